@@ -1,0 +1,1 @@
+"""Learn a better policy from a log of past decisions, with honest evidence."""

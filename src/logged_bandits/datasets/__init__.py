@@ -1,0 +1,1 @@
+"""Demo logs whose truth is known."""

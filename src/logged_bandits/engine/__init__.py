@@ -1,0 +1,1 @@
+"""Running independent pieces of work, and showing their progress."""

@@ -1,0 +1,1 @@
+"""Policy learners, one per module."""

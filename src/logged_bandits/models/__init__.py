@@ -1,0 +1,1 @@
+"""Outcome and propensity models, and their cross-fitting."""

@@ -1,0 +1,1 @@
+"""The users' questions: split, choose, test, give the verdict, save."""
