@@ -1,40 +1,22 @@
 """Fitted functions of the encoded features. They hold arrays and text only, and score without JAX."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
+from logged_bandits.core.bases import Basis
+from logged_bandits.core.chunks import in_chunks
+from logged_bandits.core.scaler import Scaler
 from logged_bandits.core.stored import stored
+from logged_bandits.core.trees import Trees
+
+__all__ = ["Blend", "Clipped", "Constant", "Expansion", "Linear", "Predictor", "Scaler", "Trees"]
 
 
 class Predictor(Protocol):
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Map (n, d) encoded features, NaN where missing, to (n, k) numbers: one per action."""
-
-
-@stored("scaler")
-@dataclass(frozen=True, eq=False)
-class Scaler:
-    """Standardises features, fills their gaps with the mean, and flags the gaps in further columns."""
-
-    centre: np.ndarray
-    scale: np.ndarray
-    gappy: np.ndarray  # The columns that had gaps when fitted.
-
-    @classmethod
-    def fit(cls, x: np.ndarray) -> Self:
-        seen = ~np.isnan(x)
-        count = np.maximum(seen.sum(axis=0), 1)
-        centre = np.where(seen, x, 0).sum(axis=0) / count
-        spread = np.sqrt((np.where(seen, x - centre, 0) ** 2).sum(axis=0) / count)
-        varies = spread > 1e-12 * np.abs(centre)
-        return cls(centre, np.where(varies, spread, np.inf), np.flatnonzero(~seen.all(axis=0)))
-
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        # Clipped, so that one wild value cannot steer a fit or a decision.
-        standard = np.nan_to_num((x - self.centre) / self.scale).clip(-5, 5)
-        return np.hstack([standard, np.isnan(x[:, self.gappy])])
 
 
 @stored("constant")
@@ -55,3 +37,48 @@ class Linear:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.scaler.transform(x) @ self.slopes + self.intercepts
+
+
+@stored("expansion")
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """A linear function of a basis: phi(x) @ slopes + intercepts."""
+
+    basis: Basis
+    slopes: np.ndarray  # (m, k)
+    intercepts: np.ndarray  # (k,)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return in_chunks(lambda rows: self.basis.combine(rows, self.slopes) + self.intercepts, x)
+
+
+@stored("blend")
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """intercepts + sum_j (weights_j f_j(x) + shared_weights_j f_j(x) @ shares), for members f_j."""
+
+    members: tuple[Predictor, ...]
+    weights: np.ndarray  # (members,)
+    intercepts: np.ndarray  # (k,)
+    shared_weights: np.ndarray | None = None  # (members,)
+    shares: np.ndarray | None = None  # (k,) how a member's actions are averaged.
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        total = np.tile(self.intercepts, (len(x), 1))
+        for j, member in enumerate(self.members):
+            predicted = member.predict(x)
+            total += self.weights[j] * predicted
+            if self.shared_weights is not None and self.shares is not None:
+                total += self.shared_weights[j] * (predicted @ self.shares)[:, None]
+        return total
+
+
+@stored("clipped")
+@dataclass(frozen=True, eq=False)
+class Clipped:
+    inner: Predictor
+    low: float
+    high: float
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.predict(x).clip(self.low, self.high)

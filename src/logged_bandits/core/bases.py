@@ -1,0 +1,67 @@
+"""Fixed expansions phi(x) of the encoded features, on which linear models are fitted."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from logged_bandits.core.scaler import Scaler
+from logged_bandits.core.stored import stored
+
+
+class Basis(Protocol):
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        """Map (n, d) features to (n, m)."""
+
+    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """`expand(x) @ slopes`, perhaps by a cheaper route."""
+
+
+@stored("additive_basis")
+@dataclass(frozen=True, eq=False)
+class AdditiveBasis:
+    """Functions of one scaled feature z_j each: z_j itself, then curves that are linear between knots."""
+
+    scaler: Scaler
+    straight: np.ndarray  # The scaled columns that enter as they are.
+    curved: np.ndarray  # (c,) the scaled column that each curve reads.
+    knots: np.ndarray  # (c, points) ascending.
+    heights: np.ndarray  # (c, points)
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        z = self.scaler.transform(x).T
+        curves = [np.interp(z[j], *points) for j, *points in zip(self.curved, self.knots, self.heights, strict=True)]
+        return np.vstack([z[self.straight], *curves]).T
+
+    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return self.expand(x) @ slopes
+
+
+@stored("kernel_basis")
+@dataclass(frozen=True, eq=False)
+class KernelBasis:
+    """Nystrom features exp(-|stretch * z - anchor|^2) @ whitener, whose inner products approximate that kernel."""
+
+    scaler: Scaler
+    columns: np.ndarray  # (c,) the scaled columns that distances are measured on.
+    stretch: np.ndarray  # (c,)
+    anchors: np.ndarray  # (anchors, c) cluster centres, already stretched.
+    whitener: np.ndarray  # (anchors, m)
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        return self._similarities(x) @ self.whitener
+
+    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return self._similarities(x) @ (self.whitener @ slopes)
+
+    def _similarities(self, x: np.ndarray) -> np.ndarray:
+        points = self.scaler.transform(x)[:, self.columns] * self.stretch
+        return np.exp(-squared_distances(points, self.anchors))
+
+
+def squared_distances(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors) squared Euclidean distances."""
+    distances = points @ (-2 * anchors.T)
+    distances += (points**2).sum(axis=1)[:, None]
+    distances += (anchors**2).sum(axis=1)
+    return distances
