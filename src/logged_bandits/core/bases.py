@@ -13,9 +13,6 @@ class Basis(Protocol):
     def expand(self, x: np.ndarray) -> np.ndarray:
         """Map (n, d) features to (n, m)."""
 
-    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """`expand(x) @ slopes`, perhaps by a cheaper route."""
-
 
 @stored("additive_basis")
 @dataclass(frozen=True, eq=False)
@@ -33,29 +30,19 @@ class AdditiveBasis:
         curves = [np.interp(z[j], *points) for j, *points in zip(self.curved, self.knots, self.heights, strict=True)]
         return np.vstack([z[self.straight], *curves]).T
 
-    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        return self.expand(x) @ slopes
-
 
 @stored("kernel_basis")
 @dataclass(frozen=True, eq=False)
 class KernelBasis:
-    """Nystrom features exp(-|stretch * z - anchor|^2) @ whitener, whose inner products approximate that kernel."""
+    """The similarity exp(-|z @ stretch - anchor|^2) of the scaled features z to each anchor."""
 
     scaler: Scaler
     columns: np.ndarray  # (c,) the scaled columns that distances are measured on.
-    stretch: np.ndarray  # (c,)
-    anchors: np.ndarray  # (anchors, c) cluster centres, already stretched.
-    whitener: np.ndarray  # (anchors, m)
+    stretch: np.ndarray  # (c, c)
+    anchors: np.ndarray  # (m, c) cluster centres, already stretched.
 
     def expand(self, x: np.ndarray) -> np.ndarray:
-        return self._similarities(x) @ self.whitener
-
-    def combine(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        return self._similarities(x) @ (self.whitener @ slopes)
-
-    def _similarities(self, x: np.ndarray) -> np.ndarray:
-        points = self.scaler.transform(x)[:, self.columns] * self.stretch
+        points = self.scaler.transform(x)[:, self.columns] @ self.stretch
         return np.exp(-squared_distances(points, self.anchors))
 
 

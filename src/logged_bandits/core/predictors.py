@@ -49,7 +49,7 @@ class Expansion:
     intercepts: np.ndarray  # (k,)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return in_chunks(lambda rows: self.basis.combine(rows, self.slopes) + self.intercepts, x)
+        return in_chunks(lambda rows: self.basis.expand(rows) @ self.slopes + self.intercepts, x)
 
 
 @stored("blend")

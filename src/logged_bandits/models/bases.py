@@ -1,61 +1,117 @@
 """Choose the knots and anchors of a basis. Only the features are read."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from logged_bandits.core.bases import AdditiveBasis, KernelBasis, squared_distances
-from logged_bandits.core.scaler import Scaler
+from logged_bandits.core.predictors import Expansion
+from logged_bandits.models.members import Task
 
 KNOTS = 12
-ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries and not records.
+ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries rather than records.
+MOST_KERNEL_COLUMNS = 200
 
 
-def additive_basis(scaler: Scaler, z: np.ndarray, columns: np.ndarray, curves: int) -> AdditiveBasis:
-    """Each of `columns` of the scaled rows z, and up to `curves` cosine waves in its rank.
+@dataclass(frozen=True, eq=False)
+class AdditiveDesign:
+    basis: AdditiveBasis
 
-    The waves are made orthogonal to the straight line, and damped by their frequency, so that one
-    penalty on all of them favours smooth shapes.
-    """
-    curved, knots, heights = [], [], []
-    ranks = np.linspace(0, 1, KNOTS)
-    for j in columns if curves else ():
-        distinct = np.unique(np.quantile(z[:, j], ranks, method="nearest"))
-        if len(distinct) < 3:
-            continue
-        points = np.interp(ranks, np.linspace(0, 1, len(distinct)), distinct) if len(distinct) < KNOTS else distinct
-        # Half rank and half value: knots follow the data, yet the tails can bend.
-        position = (ranks + (points - points[0]) / (points[-1] - points[0])) / 2
-        waves = np.cos(np.pi * position[:, None] * np.array([2, 3, 4, 5, 6, 7, 8, 9])[:curves])
-        shapes = np.linalg.qr(np.c_[np.ones(KNOTS), points, waves])[0][:, 2 : len(distinct)]
-        for order, shape in enumerate(shapes.T):
-            curved.append(j)
-            knots.append(points)
-            heights.append(shape * np.sqrt(KNOTS) / (1 + order))
-    return AdditiveBasis(
-        scaler, columns, np.array(curved, int), np.reshape(knots, (-1, KNOTS)), np.reshape(heights, (-1, KNOTS))
-    )
+    @classmethod
+    def of(cls, task: Task, columns: np.ndarray, *, curves: int) -> Self:
+        """A straight line in each of the scaled `columns`, and up to `curves` cosine waves.
+
+        The waves are made orthogonal to the line and damped by their frequency, so that one penalty on
+        all of them favours smooth shapes.
+        """
+        curved, knots, heights = [], [], []
+        ranks = np.linspace(0, 1, KNOTS)
+        for j in columns if curves else ():
+            distinct = np.unique(np.sort(task.glimpse[:, j])[(ranks * (len(task.glimpse) - 1)).astype(int)])
+            if len(distinct) < 3:
+                continue
+            points = np.interp(ranks, np.linspace(0, 1, len(distinct)), distinct)
+            # Half rank and half value: the waves follow the data, yet the tails can bend.
+            position = (ranks + (points - points[0]) / (points[-1] - points[0])) / 2
+            waves = np.cos(np.pi * position[:, None] * np.arange(2, 2 + min(curves, len(distinct) - 2)))
+            for order, shape in enumerate(np.linalg.qr(np.column_stack([np.ones(KNOTS), points, waves]))[0].T[2:]):
+                curved.append(j)
+                knots.append(points)
+                heights.append(shape * np.sqrt(KNOTS) / (1 + order))
+        tables = np.reshape(knots, (-1, KNOTS)), np.reshape(heights, (-1, KNOTS))
+        return cls(AdditiveBasis(task.scaler, columns, np.array(curved, int), *tables))
+
+    @property
+    def width(self) -> int:
+        return len(self.basis.straight) + len(self.basis.curved)
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """(width,) labels from 0: one for each feature's line, and one for its curves together."""
+        return np.unique(np.r_[self.basis.straight, -1 - self.basis.curved], return_inverse=True)[1]
+
+    def matrix(self, x: np.ndarray) -> np.ndarray:
+        return self.basis.expand(x)
+
+    def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
+        return Expansion(self.basis, slopes, intercepts)
 
 
-def kernel_basis(scaler: Scaler, z: np.ndarray, relevance: np.ndarray, *, width: float, anchors: int) -> KernelBasis:
-    """A Gaussian kernel that falls to exp(-1 / width) at the root mean square distance between rows.
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Distances between scaled rows z, measured on z[:, columns] @ stretch."""
 
-    z holds scaled rows in random order. Squared distances weigh column j by relevance_j.
-    """
-    columns = np.flatnonzero(relevance > 1e-3 * relevance.max())
-    points = z[: 10 * anchors, columns] * np.sqrt(relevance[columns])
-    reach = np.sqrt(2 * width * points.var(axis=0).sum()) or 1.0
-    centres = cluster_centres(points / reach, max(1, min(anchors, len(z) // ROWS_PER_ANCHOR)))
-    values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres)))
-    kept = values > 1e-7 * values[-1]
-    whitener = vectors[:, kept] / np.sqrt(values[kept])
-    return KernelBasis(scaler, columns, np.sqrt(relevance[columns]) / reach, centres, whitener)
+    columns: np.ndarray
+    stretch: np.ndarray
+
+    @classmethod
+    def weighted(cls, relevance: np.ndarray) -> Self:
+        """Squared distances weigh scaled column j by relevance_j."""
+        strongest = np.argsort(-relevance, kind="stable")[:MOST_KERNEL_COLUMNS]
+        columns = np.sort(strongest[relevance[strongest] >= 1e-4 * relevance.max()])
+        return cls(columns, np.diag(np.sqrt(relevance[columns])))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelDesign:
+    """Nystrom features: similarities to anchors, whitened so that their inner products approximate the kernel."""
+
+    basis: KernelBasis
+    whitener: np.ndarray  # (anchors, width)
+
+    @classmethod
+    def of(cls, task: Task, metric: Metric, *, reach: float, anchors: int) -> Self:
+        """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows."""
+        points = task.glimpse[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
+        unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
+        centres = cluster_centres(points / unit, min(anchors, len(points) // ROWS_PER_ANCHOR))
+        values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres)))
+        kept = values > 1e-7 * values[-1]
+        basis = KernelBasis(task.scaler, metric.columns, metric.stretch / unit, centres)
+        return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
+
+    @property
+    def width(self) -> int:
+        return self.whitener.shape[1]
+
+    def matrix(self, x: np.ndarray) -> np.ndarray:
+        return self.basis.expand(x) @ self.whitener
+
+    def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
+        return Expansion(self.basis, self.whitener @ slopes, intercepts)
+
+
+Design = AdditiveDesign | KernelDesign
 
 
 def cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` centres, from two rounds of Lloyd's algorithm started at the first distinct points."""
-    centres = points[np.sort(np.unique(points @ np.cos(np.arange(points.shape[1])), return_index=True)[1])[:count]]
+    fingerprints = (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
+    centres = points[np.sort(np.unique(fingerprints, return_index=True)[1])[:count]]
     for _ in range(2):
         nearest = squared_distances(points, centres).argmin(axis=1)
-        sums, sizes = np.zeros_like(centres), np.bincount(nearest, minlength=len(centres))
-        np.add.at(sums, nearest, points)
+        sizes = np.bincount(nearest)
+        sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
         centres = sums[sizes > 0] / sizes[sizes > 0, None]
     return centres

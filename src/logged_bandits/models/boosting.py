@@ -1,13 +1,35 @@
 """LightGBM, run reproducibly and stopped early on held-out rows."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from logged_bandits.core.sample import Sample
+from logged_bandits.models.members import Task
 
-REPRODUCIBLE = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbose": -1}
+MOST_CHECK_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    model: str
+    relevance: np.ndarray  # For each scaled column, how much the trees gained from it. Positive where it varies.
+
+
+def common_settings(task: Task) -> dict[str, Any]:
+    return {
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "seed": task.seed % 2**31,
+        "verbose": -1,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": max(2000, len(task.sample) // 10),  # Binning can cost more than boosting.
+        "feature_pre_filter": False,
+        "lambda_l2": 5.0,
+    }
 
 
 def action_codes(sample: Sample) -> np.ndarray:
@@ -18,20 +40,35 @@ def action_codes(sample: Sample) -> np.ndarray:
 
 
 def boost(
-    settings: dict[str, Any], train: dict[str, Any], check: dict[str, Any], *, rounds: int, patience: int
-) -> lightgbm.Booster:
-    """Boost on `train` until `check` has not improved for `patience` rounds. Both are arguments of a Dataset."""
-    settings = settings | REPRODUCIBLE
-    train_set = lightgbm.Dataset(**train, params=settings)
-    booster = lightgbm.Booster(settings, train_set)
-    booster.add_valid(lightgbm.Dataset(**check, reference=train_set, params=settings), "check")
-    best_loss, best_round = np.inf, 0
+    task: Task,
+    fold: int,
+    table: Callable[[np.ndarray], dict[str, Any]],
+    settings: dict[str, Any],
+    *,
+    rounds: int,
+    patience: int,
+    most_rows: int,
+) -> Boosted:
+    """Boost without `fold` until its loss has not improved for `patience` rounds.
+
+    `table` maps rows to the arguments of a LightGBM Dataset, whose first columns are the features.
+    """
+    import lightgbm
+
+    settings = common_settings(task) | settings
+    train = lightgbm.Dataset(**table(task.training_rows(fold, most_rows)), params=settings)
+    check = lightgbm.Dataset(**table(task.thin(task.folds[fold], MOST_CHECK_ROWS)), params=settings, reference=train)
+    booster = lightgbm.Booster(settings, train).add_valid(check, "check")
+    best_loss, best_round = np.inf, 1
     for done in range(1, rounds + 1):
         booster.update()
         loss = booster.eval_valid()[0][2]
-        if loss < best_loss * (1 - 1e-5):
+        if loss < best_loss - 1e-5:
             best_loss, best_round = loss, done
         elif done - best_round >= patience:
             break
-    booster.best_iteration = best_round
-    return booster
+    gain = booster.feature_importance("gain", best_round)[: task.sample.x.shape[1]]
+    # The root and the floor leave a say to features that the trees found weak.
+    strength = np.sqrt(np.r_[gain, gain[task.scaler.gappy]])
+    relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * task.varying
+    return Boosted(booster.model_to_string(best_round), relevance)

@@ -11,19 +11,22 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
-from logged_bandits.core.bases import Basis
 from logged_bandits.core.chunks import row_chunks
 from logged_bandits.core.sample import Sample
+from logged_bandits.models.bases import Design
+
+PRIOR_ROWS = 3  # Rows' worth of belief that an action's intercept is like the others'.
+POOLING = 0.1  # Degrees of freedom's worth of belief that a block's penalty is like the others'.
 
 
-def product_sums(basis: Basis, sample: Sample) -> np.ndarray:
+def product_sums(design: Design, sample: Sample) -> np.ndarray:
     """(k, m + 2, m + 2): for each action, the weighted sum of u u' over its rows, where u = (phi(x), y, 1)."""
-    width = basis.expand(sample.x[:0]).shape[1] + 2
+    width = design.width + 2
     sums = np.zeros((sample.n_actions, width, width))
     by_action = np.argsort(sample.action, kind="stable")
     for chunk in row_chunks(len(sample)):
         rows = by_action[chunk]
-        terms = np.column_stack([basis.expand(sample.x[rows]), sample.outcome[rows], np.ones(len(rows))])
+        terms = np.column_stack([design.matrix(sample.x[rows]), sample.outcome[rows], np.ones(len(rows))])
         terms *= np.sqrt(sample.weight[rows, None])
         actions, starts = np.unique(sample.action[rows], return_index=True)
         for action, block in zip(actions, np.split(terms, starts[1:]), strict=True):
@@ -65,7 +68,8 @@ class JointRidge:
         shared, own, _, _ = self._posterior(penalties)
         slopes = shared + own
         intercepts = self.means[:, -1] - (self.means[:, :-1] * slopes).sum(axis=1)
-        return slopes.T, np.where(self.totals > 0, intercepts, np.average(intercepts, weights=self.totals))
+        common = np.average(intercepts, weights=self.totals)
+        return slopes.T, common + (intercepts - common) * self.totals / (self.totals + PRIOR_ROWS)
 
     def tune(self, start: Penalties, blocks: np.ndarray, rounds: int) -> Penalties:
         """Raise the marginal likelihood by MacKay's (1992) updates. Columns in a block share their penalties.
@@ -76,10 +80,8 @@ class JointRidge:
         for _ in range(rounds):
             shared, own, covariance, inverses = self._posterior(penalties)
             shared_freedom = 1 - penalties.shared * covariance.diagonal()
-            own_variance = np.zeros(len(shared))
-            for inverse in inverses:
-                coupling = np.eye(len(shared)) - inverse * penalties.own
-                own_variance += inverse.diagonal() + ((coupling @ covariance) * coupling).sum(axis=1)
+            coupling = np.eye(len(shared)) - inverses * penalties.own  # How each v_a moves with w.
+            own_variance = np.einsum("ajj->j", inverses) + np.einsum("ajl,ajl->j", coupling @ covariance, coupling)
             own_freedom = k - penalties.own * own_variance
             misfit = self.scatter[:, -1, -1].sum() - (self.scatter[:, -1, :-1] * (shared + own)).sum()
             noise = max(misfit / max(self.totals.sum() - (self.totals > 0).sum(), 1), 1e-6)
@@ -102,9 +104,6 @@ class JointRidge:
         covariance = invert(precision, penalties.shared)
         shared = covariance @ (own * alone.sum(axis=0))
         return shared, alone - shared + inverses @ (own * shared), covariance, inverses
-
-
-POOLING = 0.1
 
 
 def _block_penalties(freedom: np.ndarray, squares: np.ndarray, blocks: np.ndarray) -> np.ndarray:

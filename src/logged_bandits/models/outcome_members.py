@@ -1,78 +1,107 @@
 """The regressions that the outcome model stacks. Each expects an outcome of about unit variance."""
 
+from typing import Any
+
 import numpy as np
 
-from logged_bandits.core.bases import Basis
-from logged_bandits.core.predictors import Expansion, Predictor, Trees
-from logged_bandits.engine.parallel import parallel_map
-from logged_bandits.models.bases import additive_basis, kernel_basis
-from logged_bandits.models.boosting import action_codes, boost
+from logged_bandits.core.predictors import Predictor, Trees
+from logged_bandits.core.sample import Sample
+from logged_bandits.models.bases import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.models.boosting import Boosted, action_codes, boost
 from logged_bandits.models.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.models.members import Member, Task
+from logged_bandits.models.metric_learning import learn_metric
+
+MOST_ROWS = 200_000  # For each fold's fit.
+MOST_METRIC_ROWS = 12_000
 
 
-def _fold_sums(task: Task, basis: Basis) -> list[np.ndarray]:
-    return parallel_map(lambda rows: product_sums(basis, task.sample.take(rows)), task.folds)
-
-
-def _without(sums: list[np.ndarray], fold: int | None) -> JointRidge:
-    return JointRidge.of(np.asarray(sum(part for f, part in enumerate(sums) if f != fold)))
-
-
-def additive_member(task: Task, *, curves: int) -> Member:
+def additive_member(task: Task, *, curves: int, most_terms: int) -> Member:
     """A line and a curve in each feature, each with its own two penalties, so that idle features drop out."""
-    columns = np.flatnonzero(task.varying)[:300]
-    basis = additive_basis(task.scaler, task.glimpse, columns, min(curves, 300 // len(columns) - 1))
-    blocks = np.unique(np.r_[basis.straight, -1 - basis.curved], return_inverse=True)[1]
-    start = Penalties(np.full(len(blocks), 100.0), np.full(len(blocks), 300.0))
-    sums = _fold_sums(task, basis)
 
-    def fit(fold: int | None) -> Expansion:
-        problem = _without(sums, fold)
-        return Expansion(basis, *problem.solve(problem.tune(start, blocks, rounds=5)))
+    def fit(fold: int) -> Predictor:
+        columns = task.strongest_columns(fold, task.sample.outcome, most_terms)
+        design = AdditiveDesign.of(task, columns, curves=min(curves, most_terms // len(columns) - 1))
+        problem = JointRidge.of(product_sums(design, task.sample.take(task.training_rows(fold, MOST_ROWS))))
+        start = Penalties(np.full(design.width, 100.0), np.full(design.width, 300.0))
+        return design.predictor(*problem.solve(problem.tune(start, design.blocks, rounds=5)))
 
-    *fits, whole = parallel_map(fit, [*range(len(sums)), None])
-    return Member(whole, task.predict_held_out(fits))
+    return task.bag(task.each_fold(fit))
 
 
-def kernel_member(task: Task, *, width: float, anchors: int, relevance: np.ndarray | None = None) -> Member:
-    relevance = task.varying * 1.0 if relevance is None else relevance
-    basis = kernel_basis(task.scaler, task.glimpse, relevance, width=width, anchors=anchors)
-    m = basis.whitener.shape[1]
-    sums = _fold_sums(task, basis)
-    penalties = _without(sums, None).tune(Penalties(np.full(m, 3.0), np.full(m, 3.0)), np.zeros(m, int), rounds=3)
+def local_kernel_member(task: Task, *, anchors: int) -> Member:
+    """A narrow kernel on all features, for outcomes that follow clusters of rows."""
+    # Ranges rather than standard deviations, which would let a rarely non-zero column dominate distances.
+    relevance = task.varying / np.where(task.varying, np.ptp(task.glimpse, axis=0), 1) ** 2
+    design = KernelDesign.of(task, Metric.weighted(relevance), reach=0.25, anchors=anchors)
+    sums = task.each_fold(lambda fold: product_sums(design, task.sample.take(task.folds[fold])))
+    total = sum(sums[1:], sums[0])
+    whole = JointRidge.of(total)
+    penalties = _kernel_penalties(whole, design.width)
+    fits = task.each_fold(lambda fold: design.predictor(*JointRidge.of(total - sums[fold]).solve(penalties)))
+    return Member(design.predictor(*whole.solve(penalties)), task.predict_held_out(fits))
 
-    def fit(fold: int | None) -> Expansion:
-        return Expansion(basis, *_without(sums, fold).solve(penalties))
 
-    *fits, whole = parallel_map(fit, [*range(len(sums)), None])
-    return Member(whole, task.predict_held_out(fits))
+def adaptive_kernel_member(
+    task: Task, trees: list[Boosted], *, anchors: int, reach: float, steps: int, contrasts: bool, oblique: bool = False
+) -> Member:
+    """A kernel whose metric starts from each fold's trees, then follows its own gradients for `steps` refits.
+
+    With `contrasts` it follows only the differences between actions, which often rest on few features.
+    """
+    shares = np.bincount(task.sample.action, task.sample.weight, task.sample.n_actions) / task.sample.weight.sum()
+
+    def fit(fold: int) -> Predictor:
+        metric = Metric.weighted(trees[fold].relevance)
+        few = task.sample.take(task.training_rows(fold, MOST_METRIC_ROWS))
+        for step in range(steps):
+            design = KernelDesign.of(task, metric, reach=1 if step else 2, anchors=anchors * 3 // 5)
+            slopes = design.whitener @ _fit_kernel(design, few)[0]
+            if contrasts:
+                slopes -= (slopes @ shares)[:, None]
+            metric = learn_metric(design.basis, slopes * np.sqrt(shares), task.glimpse, oblique=oblique)
+        design = KernelDesign.of(task, metric, reach=reach, anchors=anchors)
+        return design.predictor(*_fit_kernel(design, task.sample.take(task.training_rows(fold, MOST_ROWS))))
+
+    return task.bag(task.each_fold(fit))
 
 
-def boosted_member(task: Task, *, rate: float, rounds: int, **more: object) -> Member:
+def boost_outcome(task: Task, *, rate: float, rounds: int) -> list[Boosted]:
+    """For each fold, one model of the outcome given the features and the action."""
     sample, codes = task.sample, action_codes(task.sample)
     settings = {
         "objective": "l2",
         "learning_rate": rate,
-        "num_leaves": 12,
+        "num_leaves": int(np.clip(np.sqrt(len(sample)) / 5, 6, 31)),
         "min_data_in_leaf": 10,
-        "lambda_l2": 5.0,
-        "max_bin": 63,
         "max_cat_to_onehot": 16,
-        "seed": task.seed,
-    } | more
+    }
 
-    def table(rows: np.ndarray) -> dict[str, object]:
+    def table(rows: np.ndarray) -> dict[str, Any]:
         return {
-            "data": np.c_[sample.x[rows], codes[sample.action[rows]]],
+            "data": np.column_stack([sample.x[rows], codes[sample.action[rows]]]),
             "label": sample.outcome[rows],
             "weight": sample.weight[rows],
             "categorical_feature": [sample.x.shape[1]],
         }
 
-    def fit(fold: int) -> Predictor:
-        train, check = task.training_rows(fold, 200_000), task.thin(task.folds[fold], 20_000)
-        booster = boost(settings, table(train), table(check), rounds=rounds, patience=10)
-        return Trees(booster.model_to_string(), codes, reads_action=True)
+    patience = round(1.2 / rate)
+    return task.each_fold(
+        lambda fold: boost(task, fold, table, settings, rounds=rounds, patience=patience, most_rows=MOST_ROWS)
+    )
 
-    return task.bag(fit)
+
+def tree_member(task: Task, trees: list[Boosted]) -> Member:
+    codes = action_codes(task.sample)
+    # Every tree is walked once per row and action, so on a large log an average would be slow, and gain little.
+    keep = 1 if task.sample.available.size > 2_000_000 else None
+    return task.bag([Trees(fit.model, codes, reads_action=True) for fit in trees], keep=keep)
+
+
+def _fit_kernel(design: KernelDesign, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    problem = JointRidge.of(product_sums(design, sample))
+    return problem.solve(_kernel_penalties(problem, design.width))
+
+
+def _kernel_penalties(problem: JointRidge, width: int) -> Penalties:
+    return problem.tune(Penalties(np.full(width, 3.0), np.full(width, 3.0)), np.zeros(width, int), rounds=2)

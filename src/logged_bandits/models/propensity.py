@@ -1,79 +1,93 @@
-"""The default propensity model: log-linear pooling of linear, smooth and boosted classifiers."""
+"""The default propensity model: log-linear pooling of additive, kernel and boosted classifiers.
 
-from dataclasses import replace
+    logit(a | x) = b_a + sum_j weight_j f_j(x, a),   weight_j >= 0
+
+The weights minimise held-out log loss. They need not sum to 1, so they also undo or add shrinkage.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 
-from logged_bandits.core.bases import Basis
-from logged_bandits.core.predictors import Blend, Constant, Expansion, Predictor, Trees
+from logged_bandits.core.predictors import Blend, Constant, Predictor
 from logged_bandits.core.sample import Effort, Sample
-from logged_bandits.models.bases import additive_basis, kernel_basis
-from logged_bandits.models.boosting import action_codes, boost
-from logged_bandits.models.members import Member, Task
-from logged_bandits.models.softmax_regression import UNAVAILABLE, fit_softmax, log_loss
+from logged_bandits.models.boosting import action_codes
+from logged_bandits.models.members import Member, Task, fold_count
+from logged_bandits.models.propensity_members import Classification, masked
+from logged_bandits.models.softmax_regression import log_loss
+
+LEAST_GAIN = 2.0  # In held-out log likelihood. Below it, the log is taken to be randomised.
+
+
+@dataclass(frozen=True)
+class _Budget:
+    folds: int
+    learning_rate: float
+    rounds: int
+    curves: tuple[int, ...]  # One additive member for each.
+    anchors: int
+    metric_steps: int
+    cells: int  # The most rows x actions that any one fit reads.
+
+
+_BUDGETS = {
+    "quick": _Budget(3, 0.4, 20, (0,), 50, 0, 300_000),
+    "normal": _Budget(4, 0.25, 80, (0, 2), 120, 1, 1_000_000),
+    "thorough": _Budget(5, 0.15, 200, (0, 3), 250, 2, 2_000_000),
+}
 
 
 def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> Predictor:
-    """Estimate (n, k) logits, whose softmax over a row's available actions is P(action | x)."""
-    sample = replace(sample, weight=sample.weight / sample.weight.mean())
-    base = np.log(np.bincount(sample.action, sample.weight, sample.n_actions) + 0.01)
-    task = Task.of(sample, folds=3, seed=seed, purpose="propensity model")
-    if not task.learnable or sample.n_actions < 2:
+    """Estimate (n, k) finite logits, whose softmax over a row's available actions is P(action | x)."""
+    budget, codes = _BUDGETS[effort], action_codes(sample)
+    commonest = codes[sample.action] == np.bincount(codes[sample.action]).argmax()
+    task = Task.of(
+        sample, commonest * 1.0, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="propensity model"
+    )
+    most_rows = min(budget.cells // sample.n_actions, 100_000)
+    pooling_rows = task.thin(np.arange(len(sample)), 4 * most_rows)
+    frequencies = np.log(np.bincount(sample.action, sample.weight / sample.weight.mean(), sample.n_actions) + 1e-3)
+    _, base, base_loss = _pool(task.sample, pooling_rows, [], frequencies)
+    if not task.learnable or np.ptp(sample.action) == 0:
         return Constant(base)
-    offset = base + np.where(sample.available, 0, UNAVAILABLE)
-    anchors = min(200, len(sample) // 20 + 1)
+
+    problem = Classification(task, masked(base, sample.available), most_rows)
+    trees = problem.boost(rate=budget.learning_rate, rounds=budget.rounds)
     members = [
-        _softmax_member(task, additive_basis(task.scaler, task.glimpse, np.flatnonzero(task.varying), 0), offset),
-        _softmax_member(
-            task, kernel_basis(task.scaler, task.glimpse, task.varying * 1.0, width=1, anchors=anchors), offset
-        ),
-        _boosted_member(task, offset),
+        problem.tree_member(trees),
+        problem.exclusion_member(),
+        *(problem.additive_member(curves=curves) for curves in budget.curves),
+        problem.kernel_member(trees, anchors=min(budget.anchors, 10 + len(sample) // 30), steps=budget.metric_steps),
     ]
-    logits = np.array([member.out_of_fold.T for member in members])
-
-    def objective(p: np.ndarray) -> tuple[float, np.ndarray]:
-        total = offset.T + np.tensordot(p[:3], logits, 1) + p[3:, None]
-        loss, gradient = log_loss(total, sample.action, sample.weight)
-        return loss, np.r_[np.tensordot(logits, gradient), gradient.sum(axis=1)]
-
-    bounds = [(0, 3)] * 3 + [(-5, 5)] * len(base)
-    p = minimize(objective, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
-    return Blend(tuple(member.predictor for member in members), p[:3], base + p[3:])
+    weights, intercepts, loss = _pool(task.sample, pooling_rows, members, base)
+    if base_loss - loss < LEAST_GAIN:
+        return Constant(base)
+    used = np.flatnonzero(weights)
+    return Blend(tuple(members[j].predictor for j in used), weights[used], intercepts)
 
 
-def _softmax_member(task: Task, basis: Basis, offset: np.ndarray) -> Member:
-    def fit(fold: int) -> Predictor:
-        rows = task.training_rows(fold, 50_000)
-        train = task.sample.take(rows)
-        return Expansion(basis, *fit_softmax(basis.expand(train.x), offset[rows], train.action, train.weight))
+def _pool(
+    sample: Sample, rows: np.ndarray, members: list[Member], base: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The members' weights, the intercepts (near `base`) and the penalised log loss that they reach on `rows`."""
+    count, action, weight = len(members), sample.action[rows], sample.weight[rows]
+    offset = np.ascontiguousarray(masked(base, sample.available[rows]).T)
+    logits = np.reshape([member.out_of_fold[rows].T for member in members], (count, offset.size))
+    # Units in which every parameter has a curvature near 1.
+    curvature = [weight @ member.out_of_fold[rows].var(axis=1) for member in members]
+    unit = 1 / np.sqrt(1 + np.r_[curvature, np.bincount(action, weight, len(base))])
 
-    return task.bag(fit)
+    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        values = scaled * unit
+        total = offset + (values[:count] @ logits).reshape(offset.shape) + values[count:, None]
+        loss, gradient = log_loss(total, action, weight)
+        slope = np.r_[logits @ gradient.ravel(), gradient.sum(axis=1)]
+        # A standard normal prior keeps the weights finite where the actions can be told apart perfectly.
+        return loss + values @ values / 2, (slope + values) * unit
 
-
-def _boosted_member(task: Task, offset: np.ndarray) -> Member:
-    sample, codes = task.sample, action_codes(task.sample)
-    settings = {
-        "objective": "multiclass",
-        "num_class": len(codes),
-        "learning_rate": 0.25,
-        "num_leaves": 6,
-        "lambda_l2": 5.0,
-        "max_bin": 63,
-        "seed": task.seed,
-    }
-
-    def table(rows: np.ndarray) -> dict[str, object]:
-        return {
-            "data": sample.x[rows],
-            "label": codes[sample.action[rows]],
-            "weight": sample.weight[rows],
-            "init_score": offset[rows][:, np.argsort(codes)],
-        }
-
-    def fit(fold: int) -> Predictor:
-        train, check = task.training_rows(fold, 50_000), task.thin(task.folds[fold], 20_000)
-        booster = boost(settings, table(train), table(check), rounds=60, patience=5)
-        return Trees(booster.model_to_string(), codes, reads_action=False)
-
-    return task.bag(fit)
+    bounds = [(0, None)] * count + [(None, None)] * len(base)
+    options = {"maxiter": 60, "gtol": 1e-3}
+    best = minimize(objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    values = best.x * unit
+    return values[:count], base + values[count:], best.fun

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.optimize import minimize
 
-UNAVAILABLE = -50.0  # Added to a logit, it leaves a probability below rounding error.
-
 
 def log_loss(logits: np.ndarray, action: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
     """The summed loss and its gradient. Logits are (k, n): sums over few actions are far faster that way round."""
@@ -31,7 +29,7 @@ def fit_softmax(
 
     chance = np.exp(offset - offset.max(axis=0))
     chance /= chance.sum(axis=0)
-    variance = (chance * (1 - chance)) @ weight / weight.sum() * k / (k - 1) + 1e-12
+    variance = (chance * (1 - chance)) @ weight / weight.sum() * k / max(k - 1, 1) + 1e-12
     information = variance[:, None] * np.r_[spread, weight.sum()]
     score = log_loss(offset, action, weight)[1] @ rotated.T
     # The marginal likelihood of each penalty, were the loss quadratic about the offset.
@@ -51,3 +49,14 @@ def fit_softmax(
     found = minimize(objective, np.zeros(unit.size), jac=True, method="L-BFGS-B", options=options).x.reshape(k, -1)
     slopes = axes @ (found * unit)[:, :-1].T
     return slopes, (found * unit)[:, -1] - centre @ slopes
+
+
+def fit_sparse_softmax(
+    design: np.ndarray, offset: np.ndarray, action: np.ndarray, weight: np.ndarray, *, blocks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`fit_softmax`, repeated with each block of columns scaled by the size of its slopes, so that idle ones fade."""
+    slopes, _ = fit_softmax(design, offset, action, weight)
+    sizes = np.bincount(blocks, slopes.var(axis=1)) / np.bincount(blocks)
+    scale = np.sqrt(sizes / (sizes.max() or 1))[blocks]
+    slopes, intercepts = fit_softmax(design * scale, offset, action, weight)
+    return slopes * scale[:, None], intercepts
