@@ -14,6 +14,7 @@ class Notice:
 
     code: str
     message: str
+    column: str | None = None  # The feature that it is about, if any.
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

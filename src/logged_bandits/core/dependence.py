@@ -1,0 +1,61 @@
+"""How far one column settles another, judged by rows that are neighbours when sorted by it.
+
+If the target is a function of the column, neighbours have the same target; if it is unrelated, they differ
+as much as any two rows. Nothing is fitted, so a column with many values cannot overfit.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_FEW_LEVELS = 20
+_FEWEST_PAIRS = 20
+_FEWEST_DISAGREEMENTS = 8  # Expected by chance. With fewer, as with three events, agreement shows nothing.
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    ranks: np.ndarray  # (n,) the mean rank of each row's value; missing values come last.
+    left: np.ndarray  # The two rows of each pair of neighbours.
+    right: np.ndarray
+    tied: np.ndarray  # Whether the pair has one value.
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        """Ties stay in the given order, which should be random."""
+        _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+        rows = np.argsort(level, kind="stable")
+        left, right = rows[:-1], rows[1:]
+        return cls((np.cumsum(counts) - counts / 2)[level], left, right, level[left] == level[right])
+
+    def explains_numbers(self, target: np.ndarray) -> float:
+        """The share of the target's variance that the column explains."""
+        target = target / (np.ptp(target) or 1)
+        return self._share((target[self.left] - target[self.right]) ** 2, 2 * target.var(), free_jumps=1)
+
+    def explains_labels(self, target: np.ndarray) -> float:
+        """The share of disagreements between random rows that vanish between neighbours."""
+        shares = np.unique(target, return_counts=True)[1] / len(target)
+        if len(shares) > len(target) / 4:
+            return 0.0
+        return self._share(
+            target[self.left] != target[self.right], float(1 - shares @ shares), free_jumps=len(shares) - 1
+        )
+
+    def rows_amid_equal(self, target: np.ndarray) -> np.ndarray:
+        """The rows whose value of the column never comes with another target."""
+        mixed = self.ranks[self.left[self.tied & (target[self.left] != target[self.right])]]
+        return np.flatnonzero(~np.isin(self.ranks, mixed))
+
+    def _share(self, distances: np.ndarray, between_any: float, *, free_jumps: int) -> float:
+        """`distances` are at most 1."""
+        if between_any * len(distances) < _FEWEST_DISAGREEMENTS:
+            return 0.0
+        within, steps = distances[self.tied], np.sort(distances[~self.tied])
+        worst = within.mean() if len(within) >= _FEWEST_PAIRS else np.nan
+        # Among many values, ties may be one person's repeated rows, so the steps between values must agree too.
+        # A threshold rule needs a few jumps.
+        if len(steps) >= max(_FEW_LEVELS, 2 * free_jumps):
+            worst = np.fmax(worst, steps[:-free_jumps].mean() if free_jumps else steps.mean())
+        return 0.0 if np.isnan(worst) else float(1 - worst / between_any)

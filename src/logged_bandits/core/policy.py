@@ -1,0 +1,140 @@
+"""A learned policy: what `model.zip` holds and `predict` runs."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from logged_bandits.core.encoder import Encoder
+from logged_bandits.core.errors import Notice, quoted
+from logged_bandits.core.log import LabelType, Log
+from logged_bandits.core.predictors import Predictor
+from logged_bandits.core.role_columns import read_availability, refuse_rows
+from logged_bandits.core.sketch import Sketch, hash_rows
+from logged_bandits.core.stored import stored
+from logged_bandits.core.table import Table
+
+
+def allowed_actions(available: np.ndarray, avoided: np.ndarray) -> np.ndarray:
+    allowed = available & ~avoided
+    return np.where(allowed.any(axis=1, keepdims=True), allowed, available)
+
+
+@stored("rule")
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A policy on encoded features: take the available action with the best score."""
+
+    scorer: Predictor
+    avoided: np.ndarray  # (k,) bool: too rare in the log, so taken only where nothing else is available.
+    scores: Literal["preference", "expected"] = "preference"
+    sign: int = 1  # -1 if the lowest score is the best.
+
+    def choose(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return self.best(self.scorer.predict(x), available)
+
+    def best(self, scores: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return np.where(allowed_actions(available, self.avoided), self.sign * scores, -np.inf).argmax(axis=1)
+
+
+@stored("training rows")
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    outcome: str
+    with_outcome: Sketch
+    without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
+
+    @classmethod
+    def of(cls, log: Log, rows: np.ndarray) -> Self:
+        x, action, outcome = log.sample.x[rows], log.sample.action[rows], log.sample.outcome[rows]
+        return cls(log.roles.outcome, Sketch.of(hash_rows(x, action, outcome)), Sketch.of(hash_rows(x, action)))
+
+    def overlap(self, x: np.ndarray, action: np.ndarray, log: Log) -> bool:
+        """`x` and `action` are the log's, encoded as the policy encodes them."""
+        if self.with_outcome.overlaps(hash_rows(x, action, log.sample.outcome)):
+            return True
+        recoded = log.sample.binary and self.with_outcome.overlaps(hash_rows(x, action, 1 - log.sample.outcome))
+        return recoded or (log.roles.outcome != self.outcome and self.without_outcome.overlaps(hash_rows(x, action)))
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    action: np.ndarray  # (n,) positions among the policy's actions.
+    details: dict[str, np.ndarray]  # The further columns that `predict` writes.
+    notices: list[Notice]
+
+
+@stored("policy")
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Chooses an action for each row of a table. Get one from `learn_policy` or `load`.
+
+    `predict`, `probabilities`, `actions`, `features` and `method` are public.
+    """
+
+    actions: tuple[str, ...]
+    method: str
+    label_type: LabelType
+    encoder: Encoder
+    rule: Rule
+    available_columns: tuple[str | None, ...]  # One per action.
+    training_rows: TrainingRows
+
+    @classmethod
+    def of(cls, log: Log, rule: Rule, *, method: str, rows: np.ndarray) -> Self:
+        """`rows` are the rows of the log whose outcomes shaped the rule."""
+        training_rows = TrainingRows.of(log, rows)
+        return cls(log.actions, method, log.label_type, log.encoder, rule, log.available_columns, training_rows)
+
+    def __repr__(self) -> str:
+        return f"Policy(method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}])"
+
+    @property
+    def features(self) -> list[str]:
+        return self.encoder.names
+
+    def predict(self, table: Any) -> np.ndarray:
+        """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name."""
+        return self._typed_actions()[self._decide_aloud(table)]
+
+    def probabilities(self, table: Any) -> np.ndarray:
+        """The (n, k) probability that `predict` takes each of `actions`."""
+        chosen = self._decide_aloud(table)
+        return (chosen[:, None] == np.arange(len(self.actions))).astype(float)
+
+    def decide(self, table: Table) -> Decisions:
+        x, notices = self.encoder.transform(table)
+        scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, len(self.actions)))
+        details = {}
+        if self.rule.scores == "expected":
+            details = {f"expected:{label}": scores[:, index] for index, label in enumerate(self.actions)}
+        return Decisions(self.rule.best(scores, self._available(table)), details, notices)
+
+    def check(self) -> None:
+        """Score one blank row, so that parts that do not fit together fail at loading."""
+        scores = self.rule.scorer.predict(np.zeros((1, len(self.encoder.columns))))
+        if not scores.shape == (1, len(self.actions)) == (1, len(self.rule.avoided)) or not np.isfinite(scores).all():
+            raise ValueError("its parts do not fit together")
+
+    def _decide_aloud(self, table: Any) -> np.ndarray:
+        decisions = self.decide(self.encoder.table_of(table.table if isinstance(table, Log) else table))
+        for notice in decisions.notices:
+            warnings.warn(notice.message, stacklevel=3)
+        return decisions.action
+
+    def _available(self, table: Table) -> np.ndarray:
+        wanted_by = "the actions that each case may get"
+        columns = [name and table.require(name, wanted_by) for name in self.available_columns]
+        available = read_availability(table, columns)
+        if columns[0]:
+            complaint = "and its sibling columns leave this case no action. Make at least one available."
+            refuse_rows(table, columns[0], available.sum(axis=1) == 0, complaint)
+        return available
+
+    def _typed_actions(self) -> np.ndarray:
+        if self.label_type == "boolean":
+            return np.array([label.casefold() == "true" for label in self.actions])
+        if self.label_type == "text":
+            return np.array(self.actions, dtype=object)
+        return np.array([(int if self.label_type == "integer" else float)(label) for label in self.actions])

@@ -1,0 +1,116 @@
+"""What a run found. The fields are the keys of result.json."""
+
+import math
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from logged_bandits.core.errors import Notice
+
+RESULT_FORMAT = 1
+
+Verdict = Literal["better", "worse", "not_shown", "unsupported"]
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A number with its standard error and 95% interval. What the log cannot give is None."""
+
+    value: float | None
+    std_error: float | None
+    low: float | None
+    high: float | None
+
+    def __neg__(self) -> "Estimate":
+        value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
+        return Estimate(value, self.std_error, low, high)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyEvidence:
+    name: str
+    verdict: Verdict | None
+    no_verdict_reason: str | None
+    value: Estimate
+    gain: Estimate
+    estimators: dict[str, Estimate]
+    estimator_parameters: dict[str, float]
+    finite_sample_bounds: dict[str, float | None] | None
+    effective_rows: float
+    mean_weight: float
+    largest_weight_share: float | None
+    unsupported_share: float
+    action_shares: dict[str, float]
+    breakdown_gamma: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    method: str
+    validation_value: float | None
+    lead: Estimate | None = None  # Over the outcome method, on the same validation rows.
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Findings:
+    command: str
+    version: str
+    seed: int
+    rows: int
+    dropped_rows: int
+    clusters: int | None
+    action: str
+    actions: list[str]
+    outcome: str
+    success: str | None
+    minimize: bool
+    outcome_range: tuple[float, float]
+    features: list[str]
+    propensities: Literal["recorded", "estimated"]
+    logged_shares: dict[str, float]
+    current_practice: Estimate
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EvaluationFindings(Findings):
+    estimator: str
+    policies: list[PolicyEvidence]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LearningFindings(Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    verdict: Verdict
+    value: Estimate
+    gain: Estimate
+    best_action: str
+    gain_over_best_action: Estimate
+    action_shares: dict[str, float]
+    effective_rows: float
+    unsupported_share: float
+    training_rows: int
+    holdout_rows: int
+    refit: bool
+    refit_agreement: float | None
+    candidates: list[Candidate]
+    breakdown_gamma: float | None = None
+
+
+def as_json(item: Any) -> Any:
+    """Plain lists, dicts and numbers that are finite or None. Fields marked `compare=False` stay out."""
+    if isinstance(item, Notice):
+        return {"code": item.code, "message": item.message}
+    if is_dataclass(item):
+        return {field.name: as_json(getattr(item, field.name)) for field in fields(item) if field.compare}
+    if isinstance(item, dict):
+        return {str(key): as_json(value) for key, value in item.items()}
+    if isinstance(item, list | tuple | np.ndarray):
+        return [as_json(value) for value in item]
+    if isinstance(item, np.generic):
+        item = item.item()
+    return None if isinstance(item, float) and not math.isfinite(item) else item

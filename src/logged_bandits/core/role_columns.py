@@ -1,0 +1,115 @@
+"""Reading and checking the columns that are not features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.core.errors import InputError, Notice, quoted
+from logged_bandits.core.labels import key_of, position_of
+from logged_bandits.core.table import Table
+
+_YES = frozenset({"1", "true", "t", "yes", "y"})
+_NO = frozenset({"0", "false", "f", "no", "n"})
+_ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
+
+
+def refuse_rows(table: Table, name: str, bad: np.ndarray, complaint: str) -> None:
+    if bad.any():
+        raise InputError(f"{table.place(name, int(bad.argmax()))} {complaint}")
+
+
+def read_outcome(table: Table, name: str, success: str | None) -> tuple[np.ndarray, list[Notice]]:
+    """The outcome as numbers, NaN where it is missing."""
+    if success is None and not pa.types.is_boolean(table.column(name).type):
+        numbers = table.numbers(name)
+        if numbers.unreadable.sum() <= np.count_nonzero(~np.isnan(numbers.values)):
+            cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
+            refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
+            return numbers.values, []
+    labels = table.labels(name)
+    keys = [key_of(label) for label in labels.names]
+    if success is None:
+        if not set(keys) <= _YES | _NO:
+            raise InputError(
+                f"The outcome {name!r} is text: {quoted(labels.names)}. "
+                "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
+            )
+        return np.array([*(key in _YES for key in keys), np.nan])[labels.codes], []
+    position = position_of(success, labels.names)
+    if position is None:
+        raise InputError(f"--success {success!r} is not in column {name!r}. Name one of {quoted(labels.names)}.")
+    others = [label for index, label in enumerate(labels.names) if index != position]
+    notices = [Notice("outcomes_merged", f"In {name!r}, {quoted(others)} all count as 0, and {success!r} as 1.")]
+    return np.where(labels.codes < 0, np.nan, labels.codes == position), notices if len(others) > 1 else []
+
+
+def read_probabilities(table: Table, name: str, *, zero_allowed: bool, cure: str) -> np.ndarray:
+    numbers = table.numbers(name)
+    values = numbers.values
+    interval = "[0, 1]" if zero_allowed else "(0, 1]"
+    bad = ~(((values >= 0) if zero_allowed else (values > 0)) & (values <= 1))  # Negated, so that NaN fails too.
+    if numbers.unit == "%" or (np.mean(values > 1) > 0.25 and np.nanmax(values) <= 100):
+        bad |= bool(numbers.unit)
+        cure = "The values look like percentages: divide them by 100."
+    refuse_rows(table, name, bad, f"is not a probability in {interval}. {cure}")
+    return values
+
+
+def read_distributions(table: Table, columns: Sequence[str | None], option: str) -> np.ndarray:
+    """(n, k) probabilities, from one column per action. An action without a column has probability 0."""
+    cure = f"Each column of {option} holds one action's probability."
+    matrix = np.zeros((len(table), len(columns)))
+    for index, name in enumerate(columns):
+        if name is not None:
+            matrix[:, index] = read_probabilities(table, name, zero_allowed=True, cure=cure)
+    totals = matrix.sum(axis=1)
+    named = [name for name in columns if name is not None]
+    off = np.abs(totals - 1) > min(_ROUNDING_PER_ACTION * len(named), 0.05) + 1e-9
+    complaint = f"and the rest of {quoted(named)} sum to {totals[off.argmax()]:.4g}, not 1. {cure}"
+    refuse_rows(table, named[0], off, complaint)
+    return matrix
+
+
+def columns_by_action(table: Table, prefix: str, actions: Sequence[str], option: str) -> list[str | None]:
+    """For each action, the column `<prefix><label>`, if there is one."""
+    found = table.with_prefix(prefix)
+    if not found:
+        raise InputError(
+            f"No column starts with {prefix!r} (for {option}). Expected {quoted(prefix + label for label in actions)}."
+        )
+    labels = list(found)
+    return [None if (at := position_of(label, labels)) is None else found[labels[at]] for label in actions]
+
+
+def read_availability(table: Table, columns: Sequence[str | None]) -> np.ndarray:
+    """(n, k) bool. An action without a column is open to every row."""
+    available = np.ones((len(table), len(columns)), bool)
+    for index, name in enumerate(columns):
+        if name is not None:
+            labels = table.labels(name)
+            keys = [*map(key_of, labels.names), ""]
+            unclear = np.array([key not in _YES | _NO for key in keys])[labels.codes]
+            refuse_rows(table, name, unclear, "does not say if the action is available. Write 1 or 0, or yes or no.")
+            available[:, index] = np.array([key in _YES for key in keys])[labels.codes]
+    return available
+
+
+def read_weights(table: Table, name: str) -> np.ndarray:
+    values = table.numbers(name).values
+    refuse_rows(table, name, ~(values >= 0), "is not a sampling weight. Give every row a number that is 0 or more.")
+    return values
+
+
+def read_clusters(table: Table, name: str) -> np.ndarray:
+    codes = table.labels(name).codes
+    refuse_rows(table, name, codes < 0, "names no cluster. Fill it in; a row on its own needs a value of its own.")
+    if codes.max() < 1:
+        raise InputError(f"Column {name!r} holds a single cluster. Name a column that tells independent units apart.")
+    return codes
+
+
+def read_time(table: Table, name: str) -> np.ndarray:
+    values = (table.days(name) if table.kind(name) == "date" else table.numbers(name)).values
+    refuse_rows(table, name, np.isnan(values), "is not a date or a number. Give every row its time.")
+    return values

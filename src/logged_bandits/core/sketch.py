@@ -1,0 +1,64 @@
+"""A small sketch of the rows that made a policy, so that they cannot also score it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from logged_bandits.core.folds import scramble
+from logged_bandits.core.stored import stored
+
+_SIZE = 2048
+_RUN = 48
+
+
+@stored("sketch")
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Hashes of rows. Where features are few and discrete, a fresh log repeats old rows by chance, so a match
+    counts only if it is a rare row, a long and varied run of rows, or the log as a whole."""
+
+    rows: np.ndarray  # Of up to _SIZE rows that occurred once.
+    chance: float  # The probability that a fresh row equals a given one of them (Good-Turing).
+    runs: np.ndarray  # Of up to _SIZE runs of consecutive rows.
+    whole: np.ndarray  # (1,) of all the rows, in any order.
+
+    @classmethod
+    def of(cls, hashes: np.ndarray) -> Self:
+        distinct, counts = np.unique(hashes, return_counts=True)
+        once, twice = np.sum(counts == 1), np.sum(counts == 2)
+        # One unseen pair is allowed for once any row repeats.
+        chance = 2 * (twice + (counts.max() > 1)) / max(once, 1) / len(hashes)
+        return cls(distinct[counts == 1][:_SIZE], float(chance), np.unique(_runs(hashes))[:_SIZE], _whole(hashes))
+
+    def overlaps(self, hashes: np.ndarray) -> bool:
+        matched = np.isin(self.rows, hashes).sum()
+        expected = len(self.rows) * -np.expm1(-self.chance * len(hashes))
+        # Twice the expectation, since the chance is itself a rough estimate.
+        if matched > 2 * expected + 5 * np.sqrt(expected) + 1:
+            return True
+        return bool(self.whole[0] == _whole(hashes)[0] or np.isin(self.runs, _runs(hashes)).any())
+
+
+def hash_rows(x: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """(n,) hashes. Single precision lets a row survive a trip through a text file."""
+    hashes = np.zeros(len(x), np.uint64)
+    for column in (*x.T, *columns):
+        rounded = np.nan_to_num(column, nan=-1e30).clip(-1e38, 1e38).astype(np.float32) + np.float32(0)
+        hashes = scramble(hashes ^ rounded.view(np.uint32))
+    return hashes
+
+
+def _whole(hashes: np.ndarray) -> np.ndarray:
+    return hashes.sum(keepdims=True)
+
+
+def _runs(hashes: np.ndarray) -> np.ndarray:
+    count = len(hashes) - _RUN + 1
+    if count < 1:
+        return hashes[:0]
+    runs = np.zeros(count, np.uint64)
+    for offset in range(_RUN):
+        runs = runs * np.uint64(0x100000001B3) + hashes[offset : offset + count]
+    changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
+    return runs[changes[_RUN - 1 :] - changes[:count] >= _RUN // 2]

@@ -1,0 +1,66 @@
+"""Writing a table of decisions as CSV or Parquet."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from logged_bandits.core.errors import InputError, Notice, counted
+from logged_bandits.io.atomic import write_files
+
+_FORMULA_START = r"^\s*[=@+-]"
+_SIGNED_NUMBER = r"^\s*[+-]+[$€£¥]?[\d\s.,%]*([eE][+-]?\d+)?$"
+
+
+def check_table_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out {path} must end in .csv or .parquet.")
+
+
+def write_table(cells: pa.Table, path: Path) -> list[Notice]:
+    check_table_path(path)
+    notices: list[Notice] = []
+
+    def write(file: BinaryIO) -> None:
+        if path.suffix.lower() == ".parquet":
+            pyarrow.parquet.write_table(cells, file)
+        elif defused := _write_csv(cells, file):
+            message = (
+                f"Put an apostrophe before {counted(defused, 'cell')} that a spreadsheet would run as a formula. "
+                "Write .parquet to keep them unchanged."
+            )
+            notices.append(Notice("formulas_defused", message))
+
+    write_files(path.parent, {path.name: write})
+    return notices
+
+
+def _write_csv(cells: pa.Table, file: BinaryIO) -> int:
+    """Arrow's own writer quotes all text or none, so the lines are joined here. Returns the cells defused."""
+    defused = 0
+    header = [pa.array([name]) for name in cells.column_names]
+    for columns in (header, *(batch.columns for batch in cells.to_batches(max_chunksize=65_536))):
+        fields = []
+        for column in columns:
+            text, count = _csv_fields(column)
+            fields.append(text)
+            defused += count
+        lines = pc.binary_join_element_wise(*fields, ",").to_pylist()
+        file.write("".join(f"{line}\n" for line in lines).encode())
+    return defused
+
+
+def _csv_fields(column: pa.Array) -> tuple[pa.Array, int]:
+    try:
+        text = pc.cast(column, pa.string()).fill_null("")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, records and raw bytes.
+        text = pa.array(["" if value is None else str(value) for value in column.to_pylist()], pa.string())
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return text, 0
+    formula = pc.and_not(pc.match_substring_regex(text, _FORMULA_START), pc.match_substring_regex(text, _SIGNED_NUMBER))
+    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    # Semicolons and tabs too, since some spreadsheets split at them.
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), in_quotes, text), pc.sum(formula).as_py() or 0
