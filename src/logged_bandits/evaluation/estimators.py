@@ -1,0 +1,132 @@
+"""Estimators of a policy's value, each a pure function that returns per-row terms.
+
+With w = pi(a|x) / e the importance weight of the logged action, d = sum_a pi(a|x) mu(x, a) the model's
+guess and r = y - mu(x, a) its residual, every estimate is mean(plain) + mean(top) / mean(bottom).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Parts(NamedTuple):
+    """(n,) arrays. Without an outcome model, `direct` is 0 and `residual` is the outcome."""
+
+    weight: np.ndarray
+    outcome: np.ndarray
+    direct: np.ndarray
+    residual: np.ndarray
+    mass: np.ndarray  # The policy's probability on supported actions, which is what the weights average to.
+    worst: float  # The two ends of the outcome's range.
+    best: float
+
+
+class Terms(NamedTuple):
+    plain: np.ndarray | None = None
+    top: np.ndarray | None = None
+    bottom: np.ndarray | None = None
+
+
+def direct_method(parts: Parts, _: float) -> Terms:
+    """d. Its standard error ignores the model's error, so it has no interval."""
+    return Terms(parts.direct)
+
+
+def importance_sampling(parts: Parts, _: float) -> Terms:
+    """w y."""
+    return Terms(parts.weight * parts.outcome)
+
+
+def clipped_importance_sampling(parts: Parts, cap: float) -> Terms:
+    """min(w, M) y."""
+    return Terms(np.minimum(parts.weight, cap) * parts.outcome)
+
+
+def self_normalised(parts: Parts, _: float) -> Terms:
+    """sum(w y) / sum(w)."""
+    return Terms(top=parts.weight * parts.outcome, bottom=parts.weight)
+
+
+def doubly_robust(parts: Parts, _: float) -> Terms:
+    """d + w r. Unbiased if e or mu is right and neither was fitted on these rows."""
+    return Terms(parts.direct + parts.weight * parts.residual)
+
+
+def self_normalised_doubly_robust(parts: Parts, _: float) -> Terms:
+    """mean(d) + sum(w r) / sum(w)."""
+    return Terms(parts.direct, parts.weight * parts.residual, parts.weight)
+
+
+def switch(parts: Parts, cap: float) -> Terms:
+    """d + 1(w <= M) w r: the direct method at M = 0, doubly robust at infinity."""
+    return Terms(parts.direct + (parts.weight <= cap) * parts.weight * parts.residual)
+
+
+def shrinkage(parts: Parts, scale: float) -> Terms:
+    """d + r lambda w / (w^2 + lambda): the direct method at lambda = 0, doubly robust at infinity."""
+    if scale == 0:
+        return Terms(parts.direct)
+    return Terms(parts.direct + parts.residual * parts.weight / (parts.weight**2 / scale + 1))
+
+
+def log_smoothing(parts: Parts, strength: float) -> Terms:
+    """log(1 + lambda w y) / lambda, with y scaled from the worst outcome (0) to the best (1) and back."""
+    span = parts.best - parts.worst
+    scaled = (parts.outcome - parts.worst) / (span or 1.0)
+    return Terms(parts.worst * parts.mass + span * np.log1p(strength * parts.weight * scaled) / strength)
+
+
+def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Callable[[Parts, np.ndarray], float]:
+    """Tune by the least SE^2 + bias^2, over the quantiles of the positive weights raised to `power`."""
+
+    def tune(parts: Parts, sampling_weight: np.ndarray) -> float:
+        positive = parts.weight[parts.weight > 0]
+        if not positive.size:
+            return np.inf
+        unbiased = np.average(parts.direct + parts.weight * parts.residual, weights=sampling_weight)
+
+        def error(parameter: float) -> float:
+            plain = np.asarray(terms(parts, parameter).plain)
+            value = np.average(plain, weights=sampling_weight)
+            return float(np.var(sampling_weight * (plain - value), ddof=1) / len(plain) + (value - unbiased) ** 2)
+
+        return float(min([np.inf, *np.quantile(positive, [0.99, 0.95, 0.9, 0.75, 0.5]) ** power], key=error))
+
+    return tune
+
+
+@dataclass(frozen=True)
+class Estimator:
+    terms: Callable[[Parts, float], Terms]
+    uses_model: bool
+    uses_weights: bool = True
+    biased: bool = False
+    parameter: Callable[[Parts, np.ndarray], float] | None = None  # From the parts and the sampling weights.
+
+    def why_no_verdict(self, *, recorded_propensities: bool) -> str | None:
+        if not self.uses_weights:
+            return "the direct method has no valid interval, since it ignores the outcome model's error"
+        if self.biased:
+            return "this estimator is biased by design, so its interval covers a shifted target"
+        if not self.uses_model and not recorded_propensities:
+            return "weighting with estimated propensities has no valid interval"
+        return None
+
+
+ESTIMATORS = {
+    "dr": Estimator(doubly_robust, uses_model=True),
+    "dm": Estimator(direct_method, uses_model=True, uses_weights=False),
+    "ips": Estimator(importance_sampling, uses_model=False),
+    "clipped-ips": Estimator(
+        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda parts, _: len(parts.weight) ** 0.5
+    ),
+    "snips": Estimator(self_normalised, uses_model=False),
+    "sndr": Estimator(self_normalised_doubly_robust, uses_model=True),
+    "switch": Estimator(switch, uses_model=True, biased=True, parameter=_least_error(switch, 1)),
+    "shrinkage": Estimator(shrinkage, uses_model=True, biased=True, parameter=_least_error(shrinkage, 2)),
+    "log-smoothing": Estimator(
+        log_smoothing, uses_model=False, biased=True, parameter=lambda parts, _: len(parts.weight) ** -0.5
+    ),
+}

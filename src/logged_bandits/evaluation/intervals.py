@@ -1,0 +1,142 @@
+"""From a tally to intervals and verdicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from logged_bandits.core.moments import Statistic
+from logged_bandits.core.results import Estimate, Verdict
+from logged_bandits.evaluation.tally import Tally
+
+MOST_UNSUPPORTED_SHARE = 0.05
+Z_95 = float(ndtri(0.975))
+_FEWEST_EVENTS = 10
+_FEWEST_EFFECTIVE_ROWS = 30
+
+
+def simultaneous_critical_value(covariance: np.ndarray, *, error: float = 0.05, sides: int = 2, seed: int = 0) -> float:
+    """The c for which all of J normal estimates lie within c standard errors, with probability 1 - `error`."""
+    alone = float(ndtri(1 - error / sides))
+    varying = np.flatnonzero(np.diag(covariance) > 1e-24 * np.abs(covariance).max(initial=0))
+    scale = np.sqrt(np.diag(covariance)[varying])
+    correlation = covariance[np.ix_(varying, varying)] / np.outer(scale, scale)
+    distinct = np.flatnonzero(~np.tril(correlation > 1 - 1e-9, -1).any(axis=1))
+    if len(distinct) < 2:
+        return alone
+    values, vectors = np.linalg.eigh(correlation[np.ix_(distinct, distinct)])
+    root = (vectors * np.sqrt(values.clip(min=0))) @ vectors.T  # The symmetric root exists even if it is singular.
+    draws = np.random.default_rng(seed).standard_normal((10_000, len(distinct))) @ root
+    return max(alone, float(np.quantile((np.abs(draws) if sides == 2 else draws).max(axis=1), 1 - error)))
+
+
+def verdict_of(gain: Estimate, unsupported_share: float) -> Verdict:
+    if gain.low is not None and gain.low > 0:
+        return "better"
+    if gain.high is not None and gain.high < 0:
+        return "worse"
+    return "unsupported" if unsupported_share > MOST_UNSUPPORTED_SHARE else "not_shown"
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    tally: Tally
+    outcome_range: tuple[float, float]
+    sign: int
+    binary: bool
+    clustered: bool
+    seed: int = 0
+
+    def current_practice(self) -> Estimate:
+        mean = self.tally.mean("outcome")
+        error = self.tally.moments.std_error(mean)
+        below = above = self._widened(Z_95) * error
+        if self.binary and min(mean.value, 1 - mean.value) * self.tally.outcomes.units < _FEWEST_EVENTS:
+            below, above = np.maximum(below, _wilson_margins(mean.value, self.tally.outcomes.units, Z_95))
+        return Estimate(mean.value, error, mean.value - below, mean.value + above)
+
+    def value(self, policy: int) -> Estimate:
+        return self._estimate(policy, self.tally.supported_value(policy), Z_95)
+
+    def gains(self) -> list[Estimate]:
+        """Each policy's gain over current practice, paired row by row. The intervals hold all at once."""
+        policies = range(len(self.tally.weights))
+        differences = [self.tally.supported_value(policy) - self.tally.mean("outcome") for policy in policies]
+        guessed = [difference + self.tally.mean((policy, "guess")) for policy, difference in enumerate(differences)]
+        critical = simultaneous_critical_value(self.tally.moments.covariance(guessed), seed=self.seed)
+        return [self._as_gain(self._estimate(policy, differences[policy], critical)) for policy in policies]
+
+    def gain_of_difference(self, policy: int) -> Estimate:
+        """The gain of one policy over another, where the tally's target was their difference."""
+        return self._as_gain(self._estimate(policy, self.tally.supported_value(policy), Z_95, difference=True))
+
+    def unsupported_share(self, policy: int) -> float:
+        return float(np.clip(self.tally.mean((policy, "mass")).value, 0, 1))
+
+    def weight_gap(self, policy: int) -> tuple[float, float]:
+        """How far the mean weight is above its expectation, and the standard error of that."""
+        gap = self.tally.mean((policy, "weight")) - self.tally.supported_mass(policy)
+        return gap.value, self.tally.moments.std_error(gap)
+
+    def missing_weight(self, policy: int) -> float:
+        """The share of a policy that no logged row stands in for, though no test found it unsupported."""
+        gap, error = self.weight_gap(policy)
+        return -gap if -gap > max(4 * error, MOST_UNSUPPORTED_SHARE) else 0.0
+
+    def is_sparse(self, policy: int) -> bool:
+        """Whether so few rows, or events, carry the weight that their own spread cannot be trusted."""
+        sums = self.tally.weights[policy]
+        if not sums.total:
+            return False
+        if not self.binary:
+            return sums.effective_rows < _FEWEST_EFFECTIVE_ROWS
+        rate = sums.with_outcome / sums.total
+        return sums.effective_rows * min(rate, 1 - rate) < _FEWEST_EVENTS
+
+    def _as_gain(self, estimate: Estimate) -> Estimate:
+        return estimate if self.sign > 0 else -estimate
+
+    def _widened(self, critical: float) -> float:
+        """With clusters, the t quantile that leaves the same tail."""
+        return float(stdtrit(self.tally.moments.units - 1, ndtr(critical))) if self.clustered else critical
+
+    def _estimate(self, policy: int, supported: Statistic, critical: float, *, difference: bool = False) -> Estimate:
+        """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `value`."""
+        lowest, highest = self.outcome_range
+        mass, negative = self.tally.mean((policy, "mass")), self.tally.mean((policy, "negative_mass"))
+        centre = supported + self.tally.mean((policy, "guess"))
+        low = supported + mass * lowest - negative * highest
+        high = supported + mass * highest - negative * lowest
+        error = self.tally.moments.std_error
+        if not difference and not self.tally.weights[policy].total:
+            # No logged row followed the policy, so its value may be anything in the range.
+            offset = supported - self.tally.supported_value(policy)
+            margin = self._widened(critical) * error(offset)
+            return Estimate(None, None, lowest + offset.value - margin, highest + offset.value + margin)
+        below, above = self._widened(critical) * error(low), self._widened(critical) * error(high)
+        missing = 0.0
+        if not difference:
+            below, above = np.maximum((below, above), self._sparse_margins(policy, critical))
+            missing = self.missing_weight(policy) * (highest - lowest)
+        ends = float(low.value - below - missing), float(high.value + above + missing)
+        return Estimate(centre.value, error(centre), min(ends[0], centre.value), max(ends[1], centre.value))
+
+    def _sparse_margins(self, policy: int, critical: float) -> tuple[float, float]:
+        """Margins that do not shrink when the few telling rows happen to agree, as with no click in 100 views."""
+        if not self.is_sparse(policy):
+            return 0.0, 0.0
+        sums, mass = self.tally.weights[policy], self.tally.supported_mass(policy).value
+        if self.binary:
+            below, above = _wilson_margins(sums.with_outcome / sums.total, sums.effective_rows, critical)
+            return mass * below, mass * above
+        outcomes = self.tally.outcomes
+        spread = outcomes.std_error(outcomes.mean("outcome")) * np.sqrt(outcomes.units)
+        margin = mass * stdtrit(max(sums.effective_rows - 1, 2), ndtr(critical)) * spread / np.sqrt(sums.effective_rows)
+        return margin, margin
+
+
+def _wilson_margins(rate: float, rows: float, critical: float) -> tuple[float, float]:
+    rate, pull = min(max(rate, 0.0), 1.0), critical**2 / rows
+    centre = (rate + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return rate - centre + half, centre + half - rate

@@ -1,0 +1,61 @@
+"""Estimates for each row from models that never saw its fold, in fitting, tuning or calibration."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from logged_bandits.core.folds import assign_folds
+from logged_bandits.core.sample import Effort, Sample
+from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.models.outcome import OutcomeFit, fit_outcome
+from logged_bandits.models.propensity import fit_propensity
+from logged_bandits.models.user_models import UserOutcomes, user_logits
+
+
+@dataclass(frozen=True)
+class Models:
+    """How the outcome and propensity models are made: ours, unless the user gave an estimator."""
+
+    effort: Effort = "normal"
+    seed: int = 0
+    outcome_model: Any = None
+    propensity_model: Any = None
+
+    def fit_outcome(self, sample: Sample) -> OutcomeFit:
+        if self.outcome_model is None:
+            return fit_outcome(sample, effort=self.effort, seed=self.seed)
+        return OutcomeFit(UserOutcomes.fit(self.outcome_model, sample, self.seed), self.cross_fit_outcomes(sample))
+
+    def cross_fit_outcomes(self, sample: Sample) -> np.ndarray:
+        """(n, k) expected outcomes."""
+
+        def predict(train: Sample, x: np.ndarray) -> np.ndarray:
+            if self.outcome_model is None:
+                return fit_outcome(train, effort=self.effort, seed=self.seed).predictor.predict(x)
+            return UserOutcomes.fit(self.outcome_model, train, self.seed).predict(x)
+
+        return self._cross_fit(sample, predict, "Modelling the outcome")
+
+    def cross_fit_propensities(self, sample: Sample) -> np.ndarray:
+        """(n, k) probabilities, 0 where an action is not available."""
+
+        def predict(train: Sample, x: np.ndarray) -> np.ndarray:
+            if self.propensity_model is None:
+                return fit_propensity(train, effort=self.effort, seed=self.seed).predict(x)
+            return user_logits(self.propensity_model, train, x, self.seed)
+
+        logits = self._cross_fit(sample, predict, "Modelling who got which action")
+        return softmax(np.where(sample.available, logits, -np.inf), axis=1)
+
+    def _cross_fit(self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str) -> np.ndarray:
+        fold = assign_folds(sample, 2 if self.effort == "quick" else 5, seed=self.seed, purpose="cross-fitting")
+        estimates = np.empty((len(sample), sample.n_actions))
+
+        def fill(held_out: int) -> None:
+            estimates[fold == held_out] = predict(sample.take(fold != held_out), sample.x[fold == held_out])
+
+        parallel_map(fill, np.unique(fold), label=label)
+        return estimates
