@@ -1,1 +1,53 @@
-"""Learn a better policy from a log of past decisions, with honest evidence."""
+"""Learn a better policy from a log of past decisions, with honest evidence.
+
+The names here are the public interface. They load on first use, so importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from logged_bandits.core.errors import InputError as InputError
+    from logged_bandits.core.log import Log as Log
+    from logged_bandits.core.policy import Policy as Policy
+    from logged_bandits.core.results import Estimate as Estimate
+    from logged_bandits.io.model_file import load as load
+    from logged_bandits.io.reading import read_log as read_log
+    from logged_bandits.io.reading import read_table as read_table
+    from logged_bandits.learners.linear import LinearPolicy as LinearPolicy
+    from logged_bandits.learners.outcome import OutcomePolicy as OutcomePolicy
+    from logged_bandits.workflows.evaluate import evaluate as evaluate
+    from logged_bandits.workflows.learn import learn_policy as learn_policy
+    from logged_bandits.workflows.targets import Always as Always
+    from logged_bandits.workflows.targets import PolicyColumn as PolicyColumn
+    from logged_bandits.workflows.targets import PolicyPrefix as PolicyPrefix
+
+_HOMES = {
+    "Always": "workflows.targets",
+    "Estimate": "core.results",
+    "InputError": "core.errors",
+    "LinearPolicy": "learners.linear",
+    "Log": "core.log",
+    "OutcomePolicy": "learners.outcome",
+    "Policy": "core.policy",
+    "PolicyColumn": "workflows.targets",
+    "PolicyPrefix": "workflows.targets",
+    "evaluate": "workflows.evaluate",
+    "learn_policy": "workflows.learn",
+    "load": "io.model_file",
+    "read_log": "io.reading",
+    "read_table": "io.reading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("logged-bandits")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

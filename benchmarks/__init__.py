@@ -1,0 +1,1 @@
+"""Benchmarks. Run one with `uv run python -m benchmarks.NAME`; each takes `--help`."""

@@ -1,0 +1,3 @@
+from logged_bandits.cli.main import main
+
+raise SystemExit(main())

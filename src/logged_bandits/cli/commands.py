@@ -1,0 +1,84 @@
+"""Each command: call the library with the options, and print what it returns."""
+
+import inspect
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from logged_bandits.core.errors import InputError
+from logged_bandits.core.log import Log
+from logged_bandits.io.atomic import check_folder
+from logged_bandits.io.model_file import load
+from logged_bandits.io.reading import read_log
+from logged_bandits.report.demo import demo_summary
+from logged_bandits.report.text import summary
+from logged_bandits.report.words import paragraph, printable
+from logged_bandits.workflows.demo import Demo, run_demo
+from logged_bandits.workflows.evaluate import evaluate
+from logged_bandits.workflows.learn import learn_policy
+from logged_bandits.workflows.predict import predict_file
+from logged_bandits.workflows.results import Result
+from logged_bandits.workflows.targets import Always, PolicyColumn, PolicyPrefix
+
+
+def run(options: Namespace) -> None:
+    if options.command == "predict":
+        content = predict_file(options.model, options.table, options.out, **_keywords(predict_file, options))
+    else:
+        if options.out:
+            check_folder(options.out)
+        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate}[options.command](options)
+        if options.out:
+            result.save(options.out)
+        content = result.to_dict()
+    for notice in content["warnings"]:
+        print(f"warning: {printable(notice['message'])}", file=sys.stderr)
+    if options.json:
+        print(json.dumps(content, indent=2, allow_nan=False))
+        return
+    print(demo_summary(content) if options.command == "demo" else summary(content))
+    if content["command"] == "learn":
+        model = printable(options.out / "model.zip") if options.out else None
+        step = (
+            f"logged-bandits predict {model} TABLE --out decisions.csv"
+            if model
+            else "Add --out DIR to save the policy."
+        )
+        print(paragraph("Next", step))
+
+
+def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any]:
+    """The options that a function takes as keywords: the command line and the library share their names."""
+    parameters = inspect.signature(function).parameters.values()
+    names = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    return {name: value for name in names if (value := getattr(options, name, ...)) is not ...}
+
+
+def _log(options: Namespace) -> Log:
+    return read_log(options.log, **_keywords(read_log, options))
+
+
+def _demo(options: Namespace) -> Demo | Result:
+    return run_demo(options.name, **_keywords(run_demo, options))
+
+
+def _learn(options: Namespace) -> Demo | Result:
+    return learn_policy(_log(options), refit=not options.no_refit, **_keywords(learn_policy, options))
+
+
+def _evaluate(options: Namespace) -> Demo | Result:
+    given = [
+        *((f"always {label}", Always(label)) for label in options.always),
+        *((column, PolicyColumn(column)) for column in options.policy_column),
+        *((f"{prefix}*", PolicyPrefix(prefix)) for prefix in options.policy_prefix),
+        *((path, load(path)) for path in options.policy),
+    ]
+    if not given:
+        raise InputError("Name a policy to evaluate, with --always, --policy-column, --policy-prefix or --policy.")
+    policies: dict[str, Any] = {}
+    for position, (name, policy) in enumerate(given, 1):
+        policies[f"{name} ({position})" if name in policies else name] = policy
+    options.estimator = options.estimator or "dr"
+    return evaluate(_log(options), policies, **_keywords(evaluate, options))

@@ -1,0 +1,126 @@
+"""The commands and their options. Nothing heavy is imported here, so `--help` is instant."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+METHODS = ("auto", "outcome", "linear")
+ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break as soon as a similar option is added.
+        super().__init__(allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--outcome-range -5,5` is a value.
+
+    def error(self, message: str) -> NoReturn:
+        print(f"error: {message}. See `{self.prog} --help`.", file=sys.stderr)
+        raise SystemExit(2)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="logged-bandits",
+        description="Learn a better policy from a log of past decisions, with honest evidence.",
+        epilog="Start with `logged-bandits demo`.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+
+    demo = command("demo", "see it work on a log whose truth is known")
+    demo.add_argument("name", nargs="?", default="clinic", choices=("clinic", "kidney"), help="default: clinic")
+    demo.add_argument("--out", type=Path, metavar="DIR", help="write the log and the results here")
+
+    learn = command("learn", "learn what to do for each case, and test it against current practice")
+    _add_log_options(learn)
+    _add_learning_options(learn)
+
+    evaluate = command("evaluate", "estimate what given policies would have achieved")
+    _add_log_options(evaluate)
+    _add_policy_options(evaluate)
+
+    predict = command("predict", "recommend an action for each row of a table")
+    predict.add_argument("model", metavar="MODEL", help="a model.zip")
+    predict.add_argument("table", metavar="TABLE", help="a CSV or Parquet file; columns are matched by name")
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="ends in .csv or .parquet")
+    _add_encoding(predict)
+
+    for each in commands.choices.values():
+        _add_common_options(each)
+    return parser
+
+
+def _add_log_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="a CSV (or .csv.gz) or Parquet file, or a quoted glob")
+    add = parser.add_argument_group("the log").add_argument
+    add("--action", required=True, metavar="COL", help="what was done")
+    add("--outcome", required=True, metavar="COL", help="how it turned out")
+    add("--success", metavar="LABEL", help="the label of a text outcome that counts as 1")
+    add("--minimize", action="store_true", help="a lower outcome is better")
+    add(
+        "--features",
+        action="append",
+        metavar="A,B",
+        help="what was known before the action (default: all else); * matches",
+    )
+    add("--ignore", action="append", default=[], metavar="A,B", help="columns that are not features; * matches")
+    add(
+        "--propensity", metavar="COL", help="the logged action's probability: a column or a number (default: estimated)"
+    )
+    add("--propensity-prefix", metavar="P", help="columns P<label> hold every action's probability")
+    add("--available-prefix", metavar="P", help="columns P<label> say if a case may get that action")
+    add("--outcome-range", type=_pair, metavar="LOW,HIGH", help="the possible outcomes (default: those observed)")
+    add("--cluster", metavar="COL", help="rows that share it belong together, such as one person's")
+    add("--weight", metavar="COL", help="sampling weights")
+    add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
+    _add_encoding(parser)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, and any model.zip, here")
+    parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
+
+
+def _add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+
+
+def _add_learning_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("learning").add_argument
+    add("--method", choices=METHODS, default="auto", metavar="M", help=f"{', '.join(METHODS)} (default: auto)")
+    add("--holdout", type=float, default=0.3, metavar="SHARE", help="kept for the final test (default: 0.3)")
+    add("--no-refit", action="store_true", help="save the tested policy, not one refitted on all rows")
+
+
+def _add_policy_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("policies and estimators, each repeatable").add_argument
+    add("--always", action="append", default=[], metavar="LABEL", help="this action for every case")
+    add("--policy-column", action="append", default=[], metavar="COL", help="a column with an action per row")
+    add("--policy-prefix", action="append", default=[], metavar="P", help="columns P<label> hold probabilities")
+    add("--policy", action="append", default=[], metavar="MODEL", help="a model.zip")
+    add(
+        "--estimator",
+        action="append",
+        choices=ESTIMATORS,
+        metavar="E",
+        help=f"{', '.join(ESTIMATORS)} (default: dr); the first is the headline",
+    )
+
+
+def _add_common_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--json", action="store_true", help="print one JSON object in place of the summary")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--threads", type=int, metavar="N", help="default: one per core; the answer does not depend on it")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def _pair(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two numbers such as 0,100") from None
+    return low, high

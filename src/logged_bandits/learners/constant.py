@@ -1,0 +1,37 @@
+"""One action for all, and the test of whether anything beats it."""
+
+import numpy as np
+
+from logged_bandits.core.moments import Moments
+from logged_bandits.core.policy import Rule
+from logged_bandits.core.predictors import Constant
+from logged_bandits.learners.task import Task
+
+CONSTANT = "constant"
+
+
+def best_single_action(task: Task) -> tuple[int, Rule]:
+    """The action with the best doubly robust value, and the rule that falls to the next where it is unavailable."""
+    advantage = task.scores - task.sign * task.sample.outcome[:, None]
+    weight = task.sample.weight[:, None] * task.sample.available
+    # Against the logged outcome, so that an action open only to easy cases does not look better for that.
+    values = (weight * advantage).sum(axis=0) / weight.sum(axis=0).clip(min=1e-12)
+    rule = task.rule(Constant(values))
+    return int(rule.best(values[None], weight.sum(axis=0, keepdims=True) > 0)[0]), rule
+
+
+def evidence_for_tailoring(task: Task, constant: Rule) -> float:
+    """How many standard errors the outcome model's out-of-fold choices are ahead of the constant rule.
+
+    Each row counts in proportion to the advantage that the model predicts for it. That is the most powerful
+    weighting when the model is calibrated, and it ignores the many rows where the choice hardly matters.
+    """
+    sample, rows = task.sample, np.arange(len(task.sample))
+    expected = task.sign * task.outcome.out_of_fold
+    tailored, common = constant.best(expected, sample.available), constant.choose(sample.x, sample.available)
+    promised = expected[rows, tailored] - expected[rows, common]
+    realised = task.scores[rows, tailored] - task.scores[rows, common]
+    moments = Moments.of({"lead": sample.weight * promised * realised}, sample.group)
+    lead = moments.mean("lead")
+    error = moments.std_error(lead)
+    return lead.value / error if error > 0 else np.inf if lead.value > 0 else 0.0

@@ -1,0 +1,17 @@
+"""The action with the best predicted outcome."""
+
+from dataclasses import dataclass
+
+from logged_bandits.core.policy import Rule
+from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.task import Task
+
+
+@dataclass(kw_only=True)
+class OutcomePolicy(Learner):
+    """Model every action's outcome, and take the best."""
+
+    name = "outcome"
+
+    def learn(self, task: Task) -> Learned:
+        return Learned(Rule(task.outcome.predictor, task.avoided, "expected", task.sign), {})

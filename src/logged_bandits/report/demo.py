@@ -1,0 +1,38 @@
+"""The words around a demo."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from logged_bandits.report.text import summary
+from logged_bandits.report.words import WIDTH, columns, paragraph, with_interval
+
+_STORIES = {
+    "clinic": (
+        "A simulated clinic log of {rows:,} patients. Doctors chose the treatments, sent the sickest to surgery, and "
+        "recorded no probabilities. What share would recover if everyone got one treatment?"
+    ),
+    "kidney": (
+        "Kidney stones: {rows:,} patients, and Simpson's paradox. Open surgery does better on small stones and on "
+        "large ones, yet looks worse overall, because it got most of the large ones. What share would recover if "
+        "everyone got one treatment?"
+    ),
+}
+
+
+def demo_summary(result: Mapping[str, Any]) -> str:
+    demo = result["demo"]
+    simulated = "true_policy_value" in demo
+    rows = [
+        ["Treatment", "Naive average", "Adjusted (95% interval)", "Truth" if simulated else "By hand, per stone size"]
+    ]
+    for row in demo["treatments"]:
+        rows.append([row["label"], f"{row['naive']:.3f}", with_interval(row["adjusted"], 3), f"{row['truth']:.3f}"])
+    parts = [textwrap.fill(_STORIES[demo["name"]].format(rows=result["rows"]), WIDTH), columns(rows)]
+    if not simulated:
+        return "\n\n".join([*parts, "What `evaluate` says of each against current practice:", summary(result)])
+    truth = (
+        f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.3f}; "
+        f"the best possible is {demo['true_best_value']:.3f}."
+    )
+    return "\n\n".join([*parts, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])

@@ -1,0 +1,146 @@
+"""A result in a few plain lines. It reads result.json's content alone, so saved results print too."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from logged_bandits.report.words import (
+    columns,
+    decimals_for,
+    listed,
+    number,
+    paragraph,
+    percent,
+    printable,
+    with_interval,
+)
+
+Content = Mapping[str, Any]
+
+_VERDICTS = {
+    "better": "better",
+    "worse": "worse",
+    "not_shown": "no gain shown",
+    "unsupported": "log cannot tell",
+    None: "none",
+}
+_MOST_ACTIONS_NAMED = 6
+
+
+def summary(result: Content) -> str:
+    return {"learn": _learning, "evaluate": _evaluation, "predict": _prediction}[result["command"]](result)
+
+
+def _learning(result: Content) -> str:
+    decimals = decimals_for(result["gain"])
+    practice = number(result["current_practice"]["value"], decimals)
+    gain = with_interval(result["gain"], decimals, signed=True)
+    lines = [
+        paragraph("Verdict", _learning_verdict(result)),
+        paragraph("Policy", _what_to_do(result)),
+        paragraph("Worth", f"{_outcome(result)}: {with_interval(result['value'], decimals)}, against {practice} now."),
+        paragraph("Gain", f"{gain} over current practice. {_against_best_action(result, decimals)}"),
+        paragraph("Evidence", _learning_evidence(result)),
+        *_assumptions(result),
+    ]
+    return "\n".join(lines)
+
+
+def _learning_verdict(result: Content) -> str:
+    if result["verdict"] == "better":
+        return "Better than current practice."
+    if result["verdict"] == "unsupported":
+        return (
+            f"This log cannot tell: for {percent(result['unsupported_share'])} of cases the policy takes an action "
+            "that such cases practically never got. Try it on a few before relying on it."
+        )
+    if result["gain"]["high"] is not None and result["gain"]["high"] < 0:
+        return "No improvement shown: the policy below did worse than current practice. Do not use it."
+    return "No improvement shown. This log gives no reason to leave current practice for the policy below."
+
+
+def _what_to_do(result: Content) -> str:
+    if result["method"] != "constant":
+        return f"Choose case by case (method: {result['method']}): {_shares(result['action_shares'])}."
+    best = printable(result["best_action"])
+    if result["action_shares"][result["best_action"]] < 1 - 1e-9:
+        return f"Choose {best} wherever it is available, else the next best: {_shares(result['action_shares'])}."
+    return f"Choose {best} for every case."
+
+
+def _against_best_action(result: Content, decimals: int) -> str:
+    if result["method"] == "constant":
+        return "No case-by-case rule beat this one action on the training rows."
+    gain = result["gain_over_best_action"]
+    doubt = "" if gain["low"] is not None and gain["low"] > 0 else ", so tailoring is not shown to pay"
+    best = printable(result["best_action"])
+    return f"{with_interval(gain, decimals, signed=True)} over {best} for all, the best single action{doubt}."
+
+
+def _learning_evidence(result: Content) -> str:
+    text = (
+        f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "
+        "ranges are 95% intervals. "
+    )
+    if not result["refit"]:
+        return text + "The saved policy is the tested one."
+    agreement = percent(result["refit_agreement"])
+    return text + f"The saved policy was then refitted on all rows, and agrees with the tested one on {agreement}."
+
+
+def _evaluation(result: Content) -> str:
+    policies, practice = result["policies"], result["current_practice"]
+    decimals = decimals_for(practice)
+    rows = [["Policy", "Value (95% interval)", "Gain over current practice", "Verdict"]]
+    rows.append(["current practice", with_interval(practice, decimals), "", ""])
+    for policy in policies:
+        gain = with_interval(policy["gain"], decimals, signed=True)
+        rows.append(
+            [printable(policy["name"]), with_interval(policy["value"], decimals), gain, _VERDICTS[policy["verdict"]]]
+        )
+        others = [(name, value) for name, value in policy["estimators"].items() if name != result["estimator"]]
+        rows += [[f"  by {name}", with_interval(value, decimals), "", ""] for name, value in others]
+    together = " The gains' intervals hold for all the policies at once." if len(policies) > 1 else ""
+    lines = [
+        columns(rows),
+        "",
+        paragraph(
+            "Value", f"{_outcome(result)}, by the {result['estimator']} estimator on {result['rows']:,} rows.{together}"
+        ),
+    ]
+    reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
+    lines += [paragraph("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons]
+    return "\n".join([*lines, *_assumptions(result)])
+
+
+def _prediction(result: Content) -> str:
+    shares = f": {_shares(result['action_shares'])}" if result["rows"] else ""
+    return f"Wrote {result['rows']:,} decisions to {printable(result['out'])}{shares}."
+
+
+def _outcome(result: Content) -> str:
+    name = printable(result["outcome"])
+    what = f"Mean {name}" if result["success"] is None else f"Share with {name} = {printable(result['success'])}"
+    return f"{what} (lower is better)" if result["minimize"] else what
+
+
+def _shares(shares: Mapping[str, float]) -> str:
+    used = sorted(((label, share) for label, share in shares.items() if share), key=lambda pair: -pair[1])
+    named = ", ".join(f"{printable(label)} for {percent(share)}" for label, share in used[:_MOST_ACTIONS_NAMED])
+    rest = len(used) - _MOST_ACTIONS_NAMED
+    return f"{named}, and {rest} other actions for the rest" if rest > 0 else named
+
+
+def _assumptions(result: Content) -> list[str]:
+    if result["propensities"] == "recorded":
+        assumption = "The recorded propensities are the true chances with which the actions were chosen."
+    elif result["features"]:
+        assumption = (
+            "Nothing outside the features swayed both the choice of action and the outcome. The log cannot confirm "
+            "this. Propensities were estimated from the features."
+        )
+    else:
+        assumption = "The actions were chosen at random: with no features, nothing was adjusted for."
+    features = (
+        f"Assumed to be known before the action: {listed(result['features'])}." if result["features"] else "None."
+    )
+    return [paragraph("Assumes", assumption), paragraph("Features", features)]

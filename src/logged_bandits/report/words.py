@@ -1,0 +1,52 @@
+"""Numbers and users' text, made fit to print."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+WIDTH = 100
+
+
+def printable(text: object) -> str:
+    """Control characters become escapes, so that a label cannot steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def decimals_for(estimate: Mapping[str, Any]) -> int:
+    """Enough decimals for two digits of the margin of error."""
+    scale = 2 * (estimate["std_error"] or 0) or abs(estimate["value"] or 1) / 10
+    return min(max(1 - math.floor(math.log10(scale)), 0), 12)
+
+
+def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
+    return "unknown" if value is None else f"{value:{'+' if signed else ''}z,.{decimals}f}"
+
+
+def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False) -> str:
+    value, low, high = (number(estimate[key], decimals, signed=signed) for key in ("value", "low", "high"))
+    return value if estimate["low"] is None else f"{value} ({low} to {high})"
+
+
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(map(printable, names))
+
+
+def paragraph(label: str, text: str) -> str:
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=f"{label:<13}",
+        subsequent_indent=" " * 13,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,59 @@
+"""The demos: a log whose right answer is known, beside the naive answer and ours."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.core.results import as_json
+from logged_bandits.datasets.clinic import clinic
+from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
+from logged_bandits.io.reading import read_log
+from logged_bandits.io.writing import write_table
+from logged_bandits.workflows.evaluate import evaluate
+from logged_bandits.workflows.learn import learn_policy
+from logged_bandits.workflows.options import check_choice
+from logged_bandits.workflows.results import Result
+from logged_bandits.workflows.targets import Always
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    table: pa.Table
+    result: Result
+    comparison: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.result.to_dict(), "demo": as_json(self.comparison)}
+
+    def save(self, directory: Path) -> None:
+        self.result.save(directory)
+        write_table(self.table, directory / f"{self.comparison['name']}.csv")
+
+
+def run_demo(name: str, *, seed: int, threads: int | None, quiet: bool) -> Demo:
+    check_choice("demo", name, ["clinic", "kidney"])
+    table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
+    log = read_log(table, action="treatment", outcome="recovered")
+    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, seed=seed, threads=threads, quiet=quiet)
+    comparison: dict[str, Any] = {
+        "name": name,
+        "treatments": [
+            {
+                "label": label,
+                "naive": log.sample.outcome[log.sample.action == action].mean(),
+                "adjusted": adjusted.policies[action].value,
+                "truth": stratified_rate(label) if recovery is None else recovery[:, action].mean(),
+            }
+            for action, label in enumerate(log.actions)
+        ],
+    }
+    if recovery is None:
+        return Demo(table, adjusted, comparison)
+    learned = learn_policy(log, seed=seed, threads=threads, quiet=quiet)
+    new_patients, new_recovery = clinic(50_000, seed=seed + 1)
+    comparison["true_policy_value"] = np.sum(learned.policy.probabilities(new_patients) * new_recovery, axis=1).mean()
+    comparison["true_best_value"] = new_recovery.max(axis=1).mean()
+    return Demo(table, learned, comparison)

@@ -1,0 +1,83 @@
+"""Results as the user holds them: findings that print, convert and save themselves."""
+
+import html
+import json
+import os
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.core.log import Log
+from logged_bandits.core.policy import Policy
+from logged_bandits.core.results import RESULT_FORMAT, EvaluationFindings, LearningFindings, as_json
+from logged_bandits.io.atomic import Writer, write_files
+from logged_bandits.io.model_file import write_model
+from logged_bandits.report.text import summary
+
+
+class Result:
+    def to_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        return {"format_version": RESULT_FORMAT, **as_json(self)}
+
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Write the result's files. If that fails, earlier files in the folder stay whole."""
+        write_files(Path(directory), self._files())
+
+    def __str__(self) -> str:
+        return summary(self.to_dict())
+
+    def __repr__(self) -> str:
+        content = self.to_dict()
+        return "\n".join([summary(content), *(f"warning: {notice['message']}" for notice in content["warnings"])])
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+
+    def _files(self) -> dict[str, Writer]:
+        content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        return {"result.json": lambda file: file.write(content.encode())}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Evaluation(Result, EvaluationFindings):
+    """What `evaluate` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Learning(Result, LearningFindings):
+    """What `learn_policy` found. The keys of result.json are its attributes, beside `policy`."""
+
+    policy: Policy = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.policy, file), **super()._files()}
+
+
+def shares(log: Log, totals: np.ndarray) -> dict[str, float]:
+    """Each action's share, from its total of sampling weights over the log."""
+    return dict(zip(log.actions, (totals / log.sample.weight.sum()).tolist(), strict=True))
+
+
+def log_facts(log: Log, *, command: str, seed: int) -> dict[str, Any]:
+    """The fields that every result has about its log."""
+    return {
+        "command": command,
+        "version": version("logged-bandits"),
+        "seed": seed,
+        "rows": len(log),
+        "dropped_rows": log.dropped_rows,
+        "clusters": int(log.sample.group.max()) + 1 if log.roles.cluster else None,
+        "action": log.roles.action,
+        "actions": list(log.actions),
+        "outcome": log.roles.outcome,
+        "success": log.roles.success,
+        "minimize": log.roles.minimize,
+        "outcome_range": log.outcome_range,
+        "features": log.features,
+        "propensities": "estimated" if log.propensity is None else "recorded",
+        "logged_shares": shares(log, np.bincount(log.sample.action, log.sample.weight, len(log.actions))),
+    }
