@@ -17,18 +17,19 @@ class Basis(Protocol):
 @stored("additive_basis")
 @dataclass(frozen=True, eq=False)
 class AdditiveBasis:
-    """Functions of one scaled feature z_j each: z_j itself, then curves that are linear between knots."""
+    """Terms in the scaled features z: some z_j, curves in one z_j that are linear between knots, and products."""
 
     scaler: Scaler
     straight: np.ndarray  # The scaled columns that enter as they are.
     curved: np.ndarray  # (c,) the scaled column that each curve reads.
     knots: np.ndarray  # (c, points) ascending.
     heights: np.ndarray  # (c, points)
+    pairs: np.ndarray  # (2, p) the scaled columns that each product multiplies.
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         z = self.scaler.transform(x).T
         curves = [np.interp(z[j], *points) for j, *points in zip(self.curved, self.knots, self.heights, strict=True)]
-        return np.vstack([z[self.straight], *curves]).T
+        return np.vstack([z[self.straight], *curves, z[self.pairs[0]] * z[self.pairs[1]]]).T
 
 
 @stored("kernel_basis")

@@ -1,15 +1,18 @@
 """Choose the knots and anchors of a basis. Only the features are read."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from logged_bandits.core.bases import AdditiveBasis, KernelBasis, squared_distances
 from logged_bandits.core.predictors import Expansion
 from logged_bandits.models.members import Task
 
-KNOTS = 12
+KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a normal feature.
+KNOTS = len(KNOT_RANKS)
 ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries rather than records.
 MOST_KERNEL_COLUMNS = 200
 
@@ -19,19 +22,20 @@ class AdditiveDesign:
     basis: AdditiveBasis
 
     @classmethod
-    def of(cls, task: Task, columns: np.ndarray, *, curves: int) -> Self:
-        """A straight line in each of the scaled `columns`, and up to `curves` cosine waves.
+    def of(cls, task: Task, columns: np.ndarray, *, curves: int, paired: np.ndarray | None = None) -> Self:
+        """A straight line in each of the scaled `columns`, up to `curves` cosine waves, and all products of `paired`.
 
         The waves are made orthogonal to the line and damped by their frequency, so that one penalty on
         all of them favours smooth shapes.
         """
         curved, knots, heights = [], [], []
-        ranks = np.linspace(0, 1, KNOTS)
         for j in columns if curves else ():
-            distinct = np.unique(np.sort(task.glimpse[:, j])[(ranks * (len(task.glimpse) - 1)).astype(int)])
+            ordered = np.sort(task.glimpse[:, j])
+            distinct = np.unique(ordered[(KNOT_RANKS * (len(ordered) - 1)).astype(int)])
             if len(distinct) < 3:
                 continue
-            points = np.interp(ranks, np.linspace(0, 1, len(distinct)), distinct)
+            points = np.interp(np.linspace(0, 1, KNOTS), np.linspace(0, 1, len(distinct)), distinct)
+            ranks = np.searchsorted(ordered, points) / len(ordered)
             # Half rank and half value: the waves follow the data, yet the tails can bend.
             position = (ranks + (points - points[0]) / (points[-1] - points[0])) / 2
             waves = np.cos(np.pi * position[:, None] * np.arange(2, 2 + min(curves, len(distinct) - 2)))
@@ -40,16 +44,19 @@ class AdditiveDesign:
                 knots.append(points)
                 heights.append(shape * np.sqrt(KNOTS) / (1 + order))
         tables = np.reshape(knots, (-1, KNOTS)), np.reshape(heights, (-1, KNOTS))
-        return cls(AdditiveBasis(task.scaler, columns, np.array(curved, int), *tables))
+        pairs = np.array(list(combinations(() if paired is None else paired, 2)), int).reshape(-1, 2).T
+        return cls(AdditiveBasis(task.scaler, columns, np.array(curved, int), *tables, pairs))
 
     @property
     def width(self) -> int:
-        return len(self.basis.straight) + len(self.basis.curved)
+        return len(self.basis.straight) + len(self.basis.curved) + self.basis.pairs.shape[1]
 
     @property
     def blocks(self) -> np.ndarray:
-        """(width,) labels from 0: one for each feature's line, and one for its curves together."""
-        return np.unique(np.r_[self.basis.straight, -1 - self.basis.curved], return_inverse=True)[1]
+        """(width,) labels from 0: one for each line, one for each feature's curves together, one for each product."""
+        basis = self.basis
+        products = basis.straight.max() + 1 + np.arange(basis.pairs.shape[1])
+        return np.unique(np.r_[basis.straight, -1 - basis.curved, products], return_inverse=True)[1]
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
         return self.basis.expand(x)

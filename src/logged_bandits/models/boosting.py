@@ -17,6 +17,10 @@ class Boosted:
     model: str
     relevance: np.ndarray  # For each scaled column, how much the trees gained from it. Positive where it varies.
 
+    def leading_columns(self, most: int) -> np.ndarray:
+        order = np.argsort(-self.relevance, kind="stable")[:most]
+        return np.sort(order[self.relevance[order] > 0])
+
 
 def common_settings(task: Task) -> dict[str, Any]:
     return {

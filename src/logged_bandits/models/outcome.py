@@ -29,23 +29,25 @@ class _Budget:
     folds: int
     learning_rate: float
     rounds: int
+    additive_terms: int
     local_anchors: int
     adaptive_anchors: int
     metric_steps: int
-    oblique: bool
+    oblique: bool  # Whether to add kernels that may stretch along combinations of features.
 
 
 _BUDGETS = {
-    "quick": _Budget(3, 0.3, 60, 300, 120, 2, oblique=False),
-    "normal": _Budget(5, 0.2, 150, 400, 200, 3, oblique=False),
-    "thorough": _Budget(8, 0.1, 250, 600, 250, 3, oblique=True),
+    "quick": _Budget(3, 0.3, 60, 130, 300, 120, 2, oblique=False),
+    "normal": _Budget(5, 0.2, 150, 200, 400, 200, 3, oblique=False),
+    "thorough": _Budget(8, 0.1, 250, 300, 600, 250, 3, oblique=True),
 }
 
 
 def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> OutcomeFit:
     """Estimate E[outcome | x, action] for every action.
 
-    A held-out row does have a say in the stacking weights, in when boosting stops and in two penalties.
+    A held-out row does have a say in the stacking weights, in when boosting stops, in two penalties, and
+    faintly in the residuals that later members are fitted to.
     """
     budget, varies = _BUDGETS[effort], np.ptp(sample.outcome) > 0
     centre = np.average(sample.outcome, weights=sample.weight) if varies else sample.outcome[0]
@@ -63,18 +65,32 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
 
 
 def _fit_stack(task: Task, budget: _Budget) -> Stack:
-    """Fit members to the outcome, then further ones to what is left once the prognosis is taken out."""
+    """Fit members to the outcome, then further ones to what is left once the prognosis is taken out.
+
+    Any `Member` fitted to `task` can join the list: the stack gives it the weight that it earns.
+    """
     n, k = task.sample.available.shape
     widest = max(int(1600 / np.sqrt(k)), 10)  # Ridge members hold a width x width matrix per action.
-    anchors = min(budget.adaptive_anchors, widest, 10 + n // 25)
+    anchors = min(budget.adaptive_anchors, widest, 25 + n // 25)
     trees = boost_outcome(task, rate=budget.learning_rate, rounds=budget.rounds)
+    curved = additive_member(task, trees, curves=5, paired=8, most_terms=min(widest, budget.additive_terms))
     members: list[Member] = [
         tree_member(task, trees),
-        additive_member(task, curves=0, most_terms=min(widest, 200)),
-        additive_member(task, curves=3, most_terms=min(widest, 250)),
+        additive_member(task, trees, curves=0, paired=0, most_terms=min(widest, 200)),
+        curved,
         local_kernel_member(task, anchors=min(budget.local_anchors, widest, n // 4, 25 * int(task.varying.sum()))),
-        adaptive_kernel_member(task, trees, anchors=anchors, reach=1, steps=1, contrasts=False),
     ]
+    # A kernel that adds to the curves, rather than rivals them, leaves less confounding behind.
+    beyond_curves = task.with_outcome(task.sample.outcome - curved.out_of_fold[task.sample.logged])
+    members.append(
+        adaptive_kernel_member(
+            beyond_curves, trees, anchors=anchors, reach=1, steps=budget.metric_steps - 1, contrasts=False
+        )
+    )
+    if budget.oblique:
+        members.append(
+            adaptive_kernel_member(task, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
+        )
     propensity = rough_propensity(task)
     rest = task.with_outcome(task.sample.outcome - stack(task.sample, members, propensity).level)
     members += [

@@ -16,12 +16,16 @@ MOST_ROWS = 200_000  # For each fold's fit.
 MOST_METRIC_ROWS = 12_000
 
 
-def additive_member(task: Task, *, curves: int, most_terms: int) -> Member:
-    """A line and a curve in each feature, each with its own two penalties, so that idle features drop out."""
+def additive_member(task: Task, trees: list[Boosted], *, curves: int, paired: int, most_terms: int) -> Member:
+    """A line and a curve in each feature, and products of the `paired` features that the trees used most.
+
+    Each has its own two penalties, so that idle ones drop out.
+    """
 
     def fit(fold: int) -> Predictor:
         columns = task.strongest_columns(fold, task.sample.outcome, most_terms)
-        design = AdditiveDesign.of(task, columns, curves=min(curves, most_terms // len(columns) - 1))
+        affordable = min(curves, most_terms // len(columns) - 1)
+        design = AdditiveDesign.of(task, columns, curves=affordable, paired=trees[fold].leading_columns(paired))
         problem = JointRidge.of(product_sums(design, task.sample.take(task.training_rows(fold, MOST_ROWS))))
         start = Penalties(np.full(design.width, 100.0), np.full(design.width, 300.0))
         return design.predictor(*problem.solve(problem.tune(start, design.blocks, rounds=5)))

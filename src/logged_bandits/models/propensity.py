@@ -25,16 +25,16 @@ class _Budget:
     folds: int
     learning_rate: float
     rounds: int
-    curves: tuple[int, ...]  # One additive member for each.
+    additive: tuple[tuple[int, int], ...]  # For each additive member, its curves per feature and its paired features.
     anchors: int
     metric_steps: int
     cells: int  # The most rows x actions that any one fit reads.
 
 
 _BUDGETS = {
-    "quick": _Budget(3, 0.4, 20, (0,), 50, 0, 300_000),
-    "normal": _Budget(4, 0.25, 80, (0, 2), 120, 1, 1_000_000),
-    "thorough": _Budget(5, 0.15, 200, (0, 3), 250, 2, 2_000_000),
+    "quick": _Budget(3, 0.4, 20, ((0, 0),), 50, 0, 300_000),
+    "normal": _Budget(4, 0.25, 80, ((0, 0), (3, 6)), 120, 1, 1_000_000),
+    "thorough": _Budget(5, 0.15, 200, ((0, 0), (4, 8)), 250, 2, 2_000_000),
 }
 
 
@@ -57,8 +57,8 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
     members = [
         problem.tree_member(trees),
         problem.exclusion_member(),
-        *(problem.additive_member(curves=curves) for curves in budget.curves),
-        problem.kernel_member(trees, anchors=min(budget.anchors, 10 + len(sample) // 30), steps=budget.metric_steps),
+        *(problem.additive_member(trees, curves=curves, paired=paired) for curves, paired in budget.additive),
+        problem.kernel_member(trees, anchors=min(budget.anchors, 30 + len(sample) // 30), steps=budget.metric_steps),
     ]
     weights, intercepts, loss = _pool(task.sample, pooling_rows, members, base)
     if base_loss - loss < LEAST_GAIN:

@@ -74,12 +74,12 @@ class Classification:
 
         return self.task.bag(self.task.each_fold(fit))
 
-    def additive_member(self, *, curves: int) -> Member:
-        """Multinomial logistic regression on a line and `curves` waves in each feature."""
+    def additive_member(self, trees: list[Boosted], *, curves: int, paired: int) -> Member:
+        """Multinomial logistic regression on a line and waves in each feature, and products of `paired` ones."""
 
         def fit(fold: int) -> Predictor:
             columns = self.task.strongest_columns(fold, np.ones(len(self.offset)), MOST_TERMS // (1 + curves))
-            design = AdditiveDesign.of(self.task, columns, curves=curves)
+            design = AdditiveDesign.of(self.task, columns, curves=curves, paired=trees[fold].leading_columns(paired))
             data = self._data(design, self.task.training_rows(fold, self.most_rows))
             return design.predictor(*fit_sparse_softmax(*data, blocks=design.blocks))
 
