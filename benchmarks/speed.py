@@ -6,11 +6,12 @@ from pathlib import Path
 
 from benchmarks.running import measure_cli, print_table
 from benchmarks.simulations import World
+from logged_bandits.cli.parser import METHODS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=["auto"])
+    parser.add_argument("--methods", nargs="+", default=METHODS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log.csv"

@@ -1,7 +1,9 @@
 """The policy suite: each method's share of the attainable gain, beside the suite's baseline."""
 
 import argparse
-import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,12 @@ import pandas as pd
 
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
+from logged_bandits.core.sample import Effort
+from logged_bandits.engine.parallel import using_threads
+from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.learners.task import Task
+from logged_bandits.models.cross_fitting import Models
+from logged_bandits.models.logging_policy import LoggingPolicy
 
 
 def split(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -27,34 +35,72 @@ def share_of_gain(chosen: np.ndarray, test: pd.DataFrame, truth: pd.DataFrame) -
     return float((value(chosen) - logged) / (truth.max(axis=1).mean() - logged))
 
 
-def run(path: Path, method: str, effort: str) -> dict[str, object]:
+VARIANTS = {
+    **{name: learner() for name, learner in LEARNERS.items()},
+    "dacpol, lambda 0": lb.DACPOL(strength=0),
+    "dacpol, lambda > 0": lb.DACPOL(strength=(0.3, 1)),
+    "dacpol paper, lambda 0": lb.DACPOL(objective="paper", strength=0),
+    "dacpol paper, lambda > 0": lb.DACPOL(objective="paper", strength=(0.1, 0.3, 1, 3)),
+    "deep-treat paper": lb.DeepTreat(objective="paper"),
+    "poem paper": lb.POEM(objective="paper"),
+    "norm-poem paper": lb.NormPOEM(objective="paper"),
+}
+
+
+def each_method(
+    train: pd.DataFrame, test: pd.DataFrame, methods: Iterable[str], effort: Effort
+) -> dict[str, np.ndarray]:
+    """Each method's choices for the test rows, as its refitted policy would make them. They share one outcome model.
+
+    Only POEM and Norm-POEM read the recorded propensities.
+    """
+    log, models, choices = (
+        lb.read_log(train, action="action", outcome="outcome", ignore="propensity"),
+        Models(effort),
+        {},
+    )
+    with using_threads(1):
+        estimated = replace(Task.of(log, LoggingPolicy.of(log, models), models), reports=False)
+        recorded = replace(estimated, propensity=train.propensity.to_numpy())
+        vars(recorded)["outcome"] = estimated.outcome
+        for method in methods:
+            rule = VARIANTS[method].learn(recorded if "poem" in method else estimated).rule
+            choices[method] = lb.Policy.of(log, rule, method=method, rows=np.arange(len(log))).predict(test)
+    return choices
+
+
+def run(path: Path, methods: list[str], effort: Effort) -> tuple[dict[str, float], str | None]:
+    """Each method's score on one log, and the method that `auto` chose."""
     train, test, truth = split(path)
-    start = time.perf_counter()
-    log = lb.read_log(train, action="action", outcome="outcome", ignore="propensity")
-    policy = lb.learn_policy(log, method=method, effort=effort, threads=1, quiet=True).policy
-    seconds = time.perf_counter() - start
-    score = share_of_gain(policy.predict(test[policy.features]), test, truth)
-    return {"log": path.stem, "method": method, "score": score, "seconds": seconds, "winner": policy.method}
+    singles = [method for method in methods if method != "auto"]
+    choices, winner = each_method(train, test, singles, effort) if singles else {}, None
+    if "auto" in methods:
+        log = lb.read_log(train, action="action", outcome="outcome", ignore="propensity")
+        result = lb.learn_policy(log, effort=effort, threads=1, quiet=True)
+        choices["auto"], winner = result.policy.predict(test), result.method
+        tried = {one.method: one.validation_value for one in result.candidates if one.method in choices}
+        if len(tried) > 1:
+            choices["the best validation value"] = choices[max(tried, key=tried.get)]
+    return {method: share_of_gain(chosen, test, truth) for method, chosen in choices.items()}, winner
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, required=True, help="the folder with the logs and scores.csv")
-    parser.add_argument("--methods", nargs="+", default=["auto"])
+    parser.add_argument("--methods", nargs="+", default=["auto", *VARIANTS])
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--logs", default="*")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     paths = sorted(options.suite.glob(f"{options.logs}.parquet"))
-    runs = [(path, method, options.effort) for method in options.methods for path in paths]
-    found = pd.DataFrame(in_processes(run, runs, options.workers))
-    scores = found.pivot(index="log", columns="method", values="score")[options.methods]
+    found, winners = zip(
+        *in_processes(run, [(path, options.methods, options.effort) for path in paths], options.workers), strict=True
+    )
+    scores = pd.DataFrame(found, index=[path.stem for path in paths])
     scores.insert(0, "baseline", pd.read_csv(options.suite / "scores.csv", index_col="log").baseline)
     tasks = scores.groupby(scores.index.str.rpartition("-").get_level_values(0)).mean()
-    seconds = found.groupby("method").seconds.mean()
-    rows = [[method, *tasks[method], tasks[method].mean(), f"{seconds.get(method, np.nan):.1f}"] for method in tasks]
-    print_table(["Method", *tasks.index, "Mean", "Seconds a log, one thread"], rows)
-    print("Chosen by auto:", found[found.method == "auto"].winner.value_counts().to_dict())
+    print_table(["Method", *tasks.index, "Mean"], ([method, *tasks[method], tasks[method].mean()] for method in tasks))
+    print("Chosen by auto:", dict(Counter(winners)))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,22 @@ if TYPE_CHECKING:
     from logged_bandits.core.log import Log as Log
     from logged_bandits.core.policy import Policy as Policy
     from logged_bandits.core.results import Estimate as Estimate
+    from logged_bandits.evaluation.theory import bias_bound as bias_bound
+    from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
+    from logged_bandits.evaluation.theory import h_divergence as h_divergence
+    from logged_bandits.evaluation.theory import source_value as source_value
+    from logged_bandits.evaluation.theory import target_value as target_value
     from logged_bandits.io.model_file import load as load
     from logged_bandits.io.reading import read_log as read_log
     from logged_bandits.io.reading import read_table as read_table
+    from logged_bandits.learners.dacpol import DACPOL as DACPOL
+    from logged_bandits.learners.deep_treat import DeepTreat as DeepTreat
     from logged_bandits.learners.linear import LinearPolicy as LinearPolicy
+    from logged_bandits.learners.multilabel import MultiLabelPOEM as MultiLabelPOEM
+    from logged_bandits.learners.network import NetworkPolicy as NetworkPolicy
     from logged_bandits.learners.outcome import OutcomePolicy as OutcomePolicy
+    from logged_bandits.learners.poem import POEM as POEM
+    from logged_bandits.learners.poem import NormPOEM as NormPOEM
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
     from logged_bandits.workflows.targets import Always as Always
@@ -24,19 +35,30 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Always": "workflows.targets",
+    "DACPOL": "learners.dacpol",
+    "DeepTreat": "learners.deep_treat",
     "Estimate": "core.results",
     "InputError": "core.errors",
     "LinearPolicy": "learners.linear",
     "Log": "core.log",
+    "MultiLabelPOEM": "learners.multilabel",
+    "NetworkPolicy": "learners.network",
+    "NormPOEM": "learners.poem",
     "OutcomePolicy": "learners.outcome",
+    "POEM": "learners.poem",
     "Policy": "core.policy",
     "PolicyColumn": "workflows.targets",
     "PolicyPrefix": "workflows.targets",
+    "bias_bound": "evaluation.theory",
+    "estimation_bound": "evaluation.theory",
     "evaluate": "workflows.evaluate",
+    "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
     "load": "io.model_file",
     "read_log": "io.reading",
     "read_table": "io.reading",
+    "source_value": "evaluation.theory",
+    "target_value": "evaluation.theory",
 }
 __all__ = list(_HOMES)
 

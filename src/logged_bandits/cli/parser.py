@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-METHODS = ("auto", "outcome", "linear")
+METHODS = ("auto", "outcome", "linear", "network", "poem", "norm-poem", "deep-treat", "dacpol")
 ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
 
 
@@ -91,6 +91,9 @@ def _add_encoding(parser: argparse.ArgumentParser) -> None:
 def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("learning").add_argument
     add("--method", choices=METHODS, default="auto", metavar="M", help=f"{', '.join(METHODS)} (default: auto)")
+    papers = "poem, norm-poem, deep-treat and dacpol"
+    add("--objective", choices=("doubly-robust", "paper"), help=f"for {papers} (default: doubly-robust)")
+    add("--strength", type=float, metavar="LAMBDA", help=f"for {papers} (default: chosen on validation rows)")
     add("--holdout", type=float, default=0.3, metavar="SHARE", help="kept for the final test (default: 0.3)")
     add("--no-refit", action="store_true", help="save the tested policy, not one refitted on all rows")
 

@@ -1,12 +1,13 @@
 """What all learners share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError, quoted
+from logged_bandits.core.errors import InputError, Notice, quoted
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy, Rule
 from logged_bandits.core.sample import Effort
@@ -19,6 +20,7 @@ from logged_bandits.models.logging_policy import LoggingPolicy
 class Learned(NamedTuple):
     rule: Rule
     settings: dict[str, Any]  # What the learner chose for itself, for the result.
+    notices: Sequence[Notice] = ()
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ import numpy as np
 from logged_bandits.core.log import FEWEST_ROWS_OF_ACTION, Log
 from logged_bandits.core.policy import Rule, allowed_actions
 from logged_bandits.core.predictors import Predictor
-from logged_bandits.core.sample import Sample
+from logged_bandits.core.sample import Effort, Sample
 from logged_bandits.engine.progress import stage
 from logged_bandits.evaluation.evidence import doubly_robust_scores
 from logged_bandits.models.cross_fitting import Models
@@ -26,6 +26,8 @@ class Task:
     avoided: np.ndarray  # (k,) bool: actions too rare to take.
     sign: int
     models: Models
+    reports: bool = True  # Whether the learner's diagnostics will be shown, and so are worth computing.
+    audition: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
 
     @classmethod
     def of(cls, log: Log, logging: LoggingPolicy, models: Models) -> Self:
@@ -34,6 +36,12 @@ class Task:
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, sample=self.sample.take(rows), propensity=self.propensity[rows])
+
+    @property
+    def budget(self) -> Effort:
+        if not self.audition:
+            return self.models.effort
+        return "normal" if self.models.effort == "thorough" else "quick"
 
     @cached_property
     def outcome(self) -> OutcomeFit:

@@ -40,6 +40,7 @@ def _learning(result: Content) -> str:
         paragraph("Worth", f"{_outcome(result)}: {with_interval(result['value'], decimals)}, against {practice} now."),
         paragraph("Gain", f"{gain} over current practice. {_against_best_action(result, decimals)}"),
         paragraph("Evidence", _learning_evidence(result)),
+        *_training(result["settings"]),
         *_assumptions(result),
     ]
     return "\n".join(lines)
@@ -85,6 +86,17 @@ def _learning_evidence(result: Content) -> str:
         return text + "The saved policy is the tested one."
     agreement = percent(result["refit_agreement"])
     return text + f"The saved policy was then refitted on all rows, and agrees with the tested one on {agreement}."
+
+
+def _training(settings: Content) -> list[str]:
+    if "lambda" not in settings:
+        return []
+    text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
+    text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
+    if "divergence_before" in settings:
+        before, after = settings["divergence_before"], settings["divergence_after"]
+        text += f" Divergence from a trial: {before:.2f} in the features, {after:.2f} in the representation."
+    return [paragraph("Training", text)]
 
 
 def _evaluation(result: Content) -> str:

@@ -1,5 +1,6 @@
 """What should we do for each case, and is that really better than what we do now?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import verdict_of
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action
+from logged_bandits.learners.neural import ObjectiveName, Strengths
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import Task
 from logged_bandits.models.logging_policy import LoggingPolicy
@@ -33,6 +35,8 @@ def learn_policy(
     log: Log,
     *,
     method: str | Learner = "auto",
+    objective: ObjectiveName | None = None,
+    strength: Strengths = None,
     effort: Effort | None = None,
     holdout: float = 0.3,
     refit: bool = True,
@@ -46,6 +50,8 @@ def learn_policy(
 
     Args:
         method: "auto", a method's name, or a learner such as `LinearPolicy(penalty=1)`.
+        objective: For poem, norm-poem, deep-treat and dacpol: "doubly-robust" (the default) or "paper".
+        strength: For the same methods: lambda, or several to choose from.
         effort: "quick", "normal" (the default) or "thorough".
         holdout: The share of rows, or of clusters, that is kept for the test.
         refit: Whether the returned policy is the winning method fitted again on all rows, or the tested one.
@@ -53,9 +59,7 @@ def learn_policy(
         propensity_model: A scikit-learn classifier to use in place of ours.
         seed: 0 by default. Like `effort` and the models, it is the learner's own unless given here.
     """
-    if not isinstance(method, Learner):
-        check_choice("--method", method, ["auto", *LEARNERS])
-    learner = method if isinstance(method, Learner) else LEARNERS.get(method, LEARNERS["outcome"])()
+    learner = _learner(method, objective=objective, strength=strength)
     models = checked_models(
         log,
         effort or learner.effort,
@@ -98,17 +102,18 @@ def learn_policy(
         saved, saved_choices = tested, tested_choices
         if refit and choice.learner:
             with stage("Refitting on all rows"):
-                saved = choice.learner.learn(whole)
+                saved = choice.learner.learn(replace(whole, reports=False))
             saved_choices = saved.rule.choose(log.sample.x, log.sample.available)
 
     refitted, name = saved is not tested, choice.learner.name if choice.learner else CONSTANT
     gain, unsupported = intervals.gains()[0], intervals.unsupported_share(0)
     verdict = verdict_of(gain, unsupported)
+    notices += [*choice.notices, *tested.notices, *saved.notices]
     doubts = evidence_notices("The learned policy", intervals, 0, range_known=log.known_range is not None)
     return Learning(
         **log_facts(log, command="learn", seed=models.seed),
         current_practice=intervals.current_practice(),
-        warnings=[*log.warnings, *notices, *overlap_notices(log, logging), *doubts],
+        warnings=list(dict.fromkeys([*log.warnings, *notices, *overlap_notices(log, logging), *doubts])),
         method=name,
         settings=tested.settings,
         effort=models.effort,
@@ -127,6 +132,20 @@ def learn_policy(
         candidates=choice.candidates,
         policy=Policy.of(log, saved.rule, method=name, rows=np.flatnonzero(~held_out | refitted)),
     )
+
+
+def _learner(method: str | Learner, **options: Any) -> Learner:
+    """The method with the options that were given. For `auto`, the outcome method stands in."""
+    if not isinstance(method, Learner):
+        check_choice("--method", method, ["auto", *LEARNERS])
+    learner = method if isinstance(method, Learner) else LEARNERS.get(method, LEARNERS["outcome"])()
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - learner.get_params().keys():
+        takers = [other for other, kind in LEARNERS.items() if name in kind().get_params()]
+        raise InputError(
+            f"--{name.replace('_', '-')} applies only to --method {', '.join(takers)}. Choose one, or leave it out."
+        )
+    return replace(learner, **given)
 
 
 def _hold_out(log: Log, share: float, seed: int) -> tuple[np.ndarray, list[Notice]]:

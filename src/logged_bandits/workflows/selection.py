@@ -1,23 +1,27 @@
 """`auto`: choosing a method on training rows alone."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from logged_bandits.core.errors import Notice
 from logged_bandits.core.folds import set_aside
 from logged_bandits.core.moments import Moments
-from logged_bandits.core.policy import Rule
 from logged_bandits.core.results import Candidate, Estimate
-from logged_bandits.engine.progress import stage
+from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.evaluation.evidence import doubly_robust_scores
 from logged_bandits.evaluation.intervals import Z_95, simultaneous_critical_value
-from logged_bandits.learners.base import Learner
+from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action, evidence_for_tailoring
+from logged_bandits.learners.neural import DivergedError
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import Task
 
-_CHALLENGERS = {"quick": (), "normal": ("linear",), "thorough": ("linear",)}
+_NETWORKS = ("network", "poem", "norm-poem", "deep-treat", "dacpol")
+_FEWEST_ROWS_FOR_NETWORKS = 1200  # With fewer, the validation rows could hardly show a clear lead.
 _VALIDATION_SHARE = 0.25
 _TAILORING_NEEDS = 1.0  # Standard errors. Lower keeps useless rules; higher throws away weak but real ones.
 
@@ -26,6 +30,7 @@ _TAILORING_NEEDS = 1.0  # Standard errors. Lower keeps useless rules; higher thr
 class Choice:
     learner: Learner | None  # None: one action for all.
     candidates: list[Candidate]
+    notices: Sequence[Notice] = ()
 
 
 def choose(task: Task) -> Choice:
@@ -34,37 +39,45 @@ def choose(task: Task) -> Choice:
     Values estimated on a few rows are noisier than the gaps between good methods, so simply taking the best
     one does worse than not choosing.
     """
-    learners = {name: LEARNERS[name]() for name in (OutcomePolicy.name, *_CHALLENGERS[task.models.effort])}
-    constant = best_single_action(task)[1]
-    if len(learners) > 1:
-        choices, validation, scores = _on_validation_rows(task, learners)
-    else:
+    effort, constant = task.models.effort, best_single_action(task)[1]
+    left_out: list[Candidate] = []
+    notices: list[Notice] = []
+    if effort == "quick":
+        validation, scores = task, task.scores
         choices = {
             OutcomePolicy.name: constant.best(task.sign * task.outcome.out_of_fold, task.sample.available),
             CONSTANT: constant.choose(task.sample.x, task.sample.available),
         }
-        validation, scores = task, task.scores
+    else:
+        skipped = _NETWORKS if effort == "normal" and len(task.sample) < _FEWEST_ROWS_FOR_NETWORKS else ()
+        names = [name for name in (OutcomePolicy.name, "linear", *_NETWORKS) if name not in skipped]
+        aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
+        fit, validation = replace(task.take(~aside), reports=False, audition=True), task.take(aside)
+        sample = validation.sample
+        # Scored with a model that saw no validation row, or a learner that copies it would look too good.
+        scores = task.sign * doubly_robust_scores(
+            sample, validation.propensity, fit.outcome.predictor.predict(sample.x)
+        )
+        fits = dict(zip(names, parallel_map(partial(_audition, fit), names, label="Comparing methods"), strict=True))
+        rules = {name: one.rule for name, one in fits.items() if one} | {CONSTANT: best_single_action(fit)[1]}
+        choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
+        notes = dict.fromkeys(skipped, "not tried on so few rows") | {
+            name: "diverged" for name in names if not fits[name]
+        }
+        left_out = [Candidate(method=name, validation_value=None, note=note) for name, note in notes.items()]
+        for name, one in fits.items():
+            notices += one.notices if one else [Notice("run_diverged", f"{name} diverged, and was left out.")]
     candidates, winner = _compare(choices, validation, scores)
-    if winner == CONSTANT or (
-        winner == OutcomePolicy.name and evidence_for_tailoring(task, constant) < _TAILORING_NEEDS
-    ):
-        return Choice(None, candidates)
-    return Choice(learners[winner], candidates)
+    if winner == OutcomePolicy.name and evidence_for_tailoring(task, constant) < _TAILORING_NEEDS:
+        winner = CONSTANT
+    return Choice(None if winner == CONSTANT else LEARNERS[winner](), candidates + left_out, notices)
 
 
-def _on_validation_rows(task: Task, learners: dict[str, Learner]) -> tuple[dict[str, np.ndarray], Task, np.ndarray]:
-    """Each method's choices for rows that neither it nor the outcome model saw, and those rows' scores."""
-    aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
-    fit, validation = task.take(~aside), task.take(aside)
-    rules: dict[str, Rule] = {}
-    with stage("Comparing methods", len(learners)) as advance:
-        for name, learner in learners.items():
-            rules[name] = learner.learn(fit).rule
-            advance()
-    rules[CONSTANT] = best_single_action(fit)[1]
-    sample = validation.sample
-    scores = task.sign * doubly_robust_scores(sample, validation.propensity, fit.outcome.predictor.predict(sample.x))
-    return {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}, validation, scores
+def _audition(task: Task, name: str) -> Learned | None:
+    try:
+        return LEARNERS[name]().learn(task)
+    except DivergedError:
+        return None
 
 
 def _compare(choices: dict[str, np.ndarray], validation: Task, scores: np.ndarray) -> tuple[list[Candidate], str]:

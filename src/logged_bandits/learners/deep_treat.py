@@ -1,0 +1,74 @@
+"""Deep-Treat (Atan, Jordon and van der Schaar)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.neural import WIDTH, Lesson, ObjectiveName, Strengths, strength_grid
+from logged_bandits.learners.task import Task
+
+_STRENGTHS = {"quick": (0, 1), "normal": (0, 0.1, 1), "thorough": (0, 0.1, 1, 10)}
+_WIDEST_CODE = 32
+
+
+@dataclass(kw_only=True)
+class DeepTreat(Learner):
+    """An autoencoder whose code hides the logged action with weight `strength` (lambda), then a policy on that code.
+
+    With `objective="paper"` the policy maximises mean(pi(a|z) y / q(a|z)), where q is a logistic model of the
+    action given the code. Lambda is chosen by doubly robust value on validation rows.
+    """
+
+    name = "deep-treat"
+
+    objective: ObjectiveName = "doubly-robust"
+    strength: Strengths = None
+
+    def learn(self, task: Task) -> Learned:
+        from logged_bandits.nets.blocks import dense_layers
+        from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
+        from logged_bandits.nets.training import train
+
+        lesson, seed, sample = Lesson(task, self.objective), task.models.seed, task.sample
+        strengths = strength_grid(self.strength, _STRENGTHS["thorough" if lesson.paper else task.budget])
+        rng, shape = np.random.default_rng(seed), (len(lesson.validating), len(strengths))
+        x, schedule = lesson.rows["x"], lesson.schedule()
+        code = min(max(x.shape[1], 1), _WIDEST_CODE)
+        start = {
+            "encoder": dense_layers(rng, shape, (x.shape[1], WIDTH, code)),
+            "decoder": dense_layers(rng, shape, (code, WIDTH, x.shape[1])),
+            "logger": dense_layers(rng, shape, (code, sample.n_actions), 0.0),
+        }
+        frequencies = np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum()
+        rows = {
+            "x": x,
+            "action": sample.action,
+            "weight": sample.weight,
+            "frequencies": np.tile(frequencies, (len(x), 1)),
+        }
+        # The last round is kept: stopping at the best reconstruction would undo the debiasing.
+        whole = schedule._replace(rounds=max(schedule.rounds // 2, 4), warm_up=1.0)
+        coding = train(AUTOENCODER, start, rows, lesson.validating, {"rate": 1e-2, "strength": strengths}, whole, seed)
+
+        encoder = _standardised(coding.params["encoder"], x)
+        encoder[0][0][coding.diverged] = np.nan  # So that the second stage reports these runs too.
+        policy = dense_layers(rng, shape, (code, WIDTH, sample.n_actions), 0.1)
+        start = {"encoder": encoder, "logger": coding.params["logger"], "policy": policy}
+        settings = {"rate": 1e-2, "decay": 3e-4, "anchor": lesson.anchor, "paper": float(lesson.paper)}
+        runs = train(POLICY_ON_CODE, start, lesson.rows, lesson.validating, settings, schedule, seed)
+        best, record, notices = lesson.select(runs, self.name, "lambda", strengths)
+        record["curves"]["autoencoder_loss"] = coding.losses[~runs.diverged[:, best], best].mean(axis=0)
+        params = runs.chosen(best)
+        network = lesson.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none"))
+        return Learned(task.rule(network), record | lesson.balance(network, 2, record), notices)
+
+
+def _standardised(encoder: Any, x: np.ndarray) -> Any:
+    """The encoder with its code's standardisation folded into the last layer."""
+    (first, first_bias), (last, last_bias) = encoder
+    hidden = x[:: max(len(x) // 2000, 1)].astype(np.float32) @ first + first_bias[..., None, :]
+    code = np.where(hidden > 0, hidden, np.expm1(np.minimum(hidden, 0))) @ last + last_bias[..., None, :]
+    spread = np.sqrt(code.var(axis=-2) + 1e-6)
+    return [(first.copy(), first_bias), (last / spread[..., None, :], (last_bias - code.mean(axis=-2)) / spread)]

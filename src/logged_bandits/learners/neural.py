@@ -1,0 +1,161 @@
+"""What the learners that train by gradient share: their rows, their folds, and choosing among the runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from logged_bandits.core.errors import InputError, Notice
+from logged_bandits.core.folds import assign_folds
+from logged_bandits.core.network import Activation, Layer, Network
+from logged_bandits.core.predictors import Scaler
+from logged_bandits.evaluation.theory import h_divergence
+from logged_bandits.learners.task import Task
+
+if TYPE_CHECKING:
+    from logged_bandits.nets.training import Runs, Schedule
+
+ObjectiveName = Literal["doubly-robust", "paper"]
+Strengths = float | Sequence[float] | None
+
+WIDTH = 64
+_VALIDATION_FOLDS = 4
+_MEMBERS = {"quick": 1, "normal": 3, "thorough": 4}
+_MOST_STEPS = {"quick": 500, "normal": 1000, "thorough": 3000}
+_TEACHER_TEMPERATURE = 0.5  # In units of the mean gap between a row's best action and its average one.
+_MOST_DIVERGENCE_ROWS = 10_000
+
+
+class DivergedError(InputError):
+    """No run of a method stayed finite."""
+
+
+def strength_grid(given: Strengths, default: Sequence[float]) -> np.ndarray:
+    grid = np.atleast_1d(np.asarray(default if given is None else given, float))
+    if not grid.size or not np.all((grid >= 0) & np.isfinite(grid)):
+        raise InputError(f"--strength {given} cannot be used. Give a number that is 0 or more.")
+    return grid
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A task as arrays for the training loop. Each member of the ensemble validates on its own quarter of the rows."""
+
+    task: Task
+    objective: ObjectiveName = "doubly-robust"
+
+    def __post_init__(self) -> None:
+        if self.objective not in ("doubly-robust", "paper"):
+            raise InputError(f"--objective {self.objective!r} is not known. Choose 'doubly-robust' or 'paper'.")
+
+    @property
+    def paper(self) -> bool:
+        return self.objective == "paper"
+
+    @cached_property
+    def scaler(self) -> Scaler:
+        return Scaler.fit(self.task.sample.x)
+
+    @cached_property
+    def validating(self) -> np.ndarray:
+        fold = assign_folds(self.task.sample, _VALIDATION_FOLDS, seed=self.task.models.seed, purpose="networks")
+        members = 1 if self.paper else _MEMBERS[self.task.budget]
+        return fold == np.arange(members)[:, None]
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        """(n, k) out-of-fold rewards."""
+        return self.task.sign * self.task.outcome.out_of_fold
+
+    @cached_property
+    def unit(self) -> float:
+        """The spread of the scores within a row. Dividing by it lets one set of settings serve any outcome."""
+        scores = self.task.scores
+        return float(np.sqrt(scores.var(axis=1).mean())) or 1.0
+
+    @property
+    def unit_reward(self) -> np.ndarray:
+        """The logged outcome scaled from the worst (0) to the best (1), as the papers have it."""
+        reward = self.task.sign * self.task.sample.outcome
+        return (reward - reward.min()) / (np.ptp(reward) or 1.0)
+
+    @cached_property
+    def rows(self) -> dict[str, np.ndarray]:
+        from logged_bandits.nets.blocks import BARRED
+
+        task, sample = self.task, self.task.sample
+        barred = np.where(task.allowed, 0.0, BARRED)
+        test_scores = (task.scores - task.sign * sample.outcome[:, None]) / self.unit
+        advantage = self.expected - self.expected.mean(axis=1, keepdims=True)
+        temperature = _TEACHER_TEMPERATURE * advantage.max(axis=1).mean() or 1.0
+        scores = test_scores
+        if self.paper:
+            scores = np.zeros_like(scores)
+            scores[sample.logged] = self.unit_reward
+        return {
+            "x": self.scaler.transform(sample.x),
+            "action": sample.action,
+            "weight": sample.weight,
+            "barred": barred,
+            "scores": scores,
+            "test_scores": test_scores,
+            "teacher": softmax(np.where(task.allowed, advantage / temperature, -np.inf), axis=1),
+        }
+
+    @property
+    def anchor(self) -> float:
+        return 0.0 if self.paper else 1.0
+
+    def schedule(self, batch: int = 128) -> "Schedule":
+        from logged_bandits.nets.policy_losses import IMITATION_SHARE
+        from logged_bandits.nets.training import Schedule
+
+        steps = np.clip(len(self.task.sample) // 3, 200, _MOST_STEPS[self.task.budget])
+        return Schedule(batch, int(steps // 50), steps=50, patience=6, warm_up=0.0 if self.paper else IMITATION_SHARE)
+
+    def network(self, layers: Any, activations: Sequence[Activation]) -> Network:
+        pairs = zip(layers, activations, strict=True)
+        return Network(self.scaler, tuple(Layer(weights, bias, activation) for (weights, bias), activation in pairs))
+
+    def select(
+        self, runs: "Runs", method: str, name: str, grid: np.ndarray
+    ) -> tuple[int, dict[str, Any], list[Notice]]:
+        """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
+        sound = ~runs.diverged
+        if not sound.any():
+            raise DivergedError(f"Every run of {method} diverged. Try a lower --strength, or another --method.")
+        means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
+        # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
+        best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
+        record = {
+            "objective": self.objective,
+            name: grid[best],
+            "tried": [
+                {name: value, "validation_gain": gain * self.unit if finished else None}
+                for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
+            ],
+            "members": int(sound[:, best].sum()),
+            "curves": {
+                "training_loss": runs.losses[sound[:, best], best].mean(axis=0),
+                "validation_gain": runs.scores[sound[:, best], best].mean(axis=0) * self.unit,
+            },
+        }
+        lost = f"{np.sum(~sound)} of {sound.size} runs of {method} diverged, and were left out."
+        return best, record, [] if sound.all() else [Notice("run_diverged", lost)]
+
+    def balance(self, network: Network, depth: int, record: dict[str, Any]) -> dict[str, Any]:
+        """The H-divergence of the features, and of the first member's representation after `depth` layers."""
+        switched_off = record["lambda"] == 0 and len(record["tried"]) > 1
+        if not self.task.reports:
+            return {"adversary_switched_off": switched_off}
+        sample, seed = self.task.sample, self.task.models.seed
+        shares = max(len(sample) // _MOST_DIVERGENCE_ROWS, 1)
+        sample = sample.take(assign_folds(sample, shares, seed=seed, purpose="balance") == 0)
+        z = replace(network, layers=network.layers[:depth]).members(sample.x)[0]
+        before, after = (
+            h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed) for x in (sample.x, z)
+        )
+        return {"adversary_switched_off": switched_off, "divergence_before": before, "divergence_after": after}

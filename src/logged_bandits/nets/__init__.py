@@ -1,0 +1,1 @@
+"""The one JAX training loop, and the blocks and losses that run on it."""
