@@ -5,6 +5,7 @@ import numpy as np
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.policy import Rule
 from logged_bandits.core.predictors import Constant
+from logged_bandits.core.sample import Sample
 from logged_bandits.learners.task import Task
 
 CONSTANT = "constant"
@@ -29,9 +30,17 @@ def evidence_for_tailoring(task: Task, constant: Rule) -> float:
     sample, rows = task.sample, np.arange(len(task.sample))
     expected = task.sign * task.outcome.out_of_fold
     tailored, common = constant.best(expected, sample.available), constant.choose(sample.x, sample.available)
-    promised = expected[rows, tailored] - expected[rows, common]
-    realised = task.scores[rows, tailored] - task.scores[rows, common]
-    moments = Moments.of({"lead": sample.weight * promised * realised}, sample.group)
+    return errors_ahead(sample, task.scores, tailored, common, expected[rows, tailored] - expected[rows, common])
+
+
+def errors_ahead(
+    sample: Sample, scores: np.ndarray, chosen: np.ndarray, other: np.ndarray, emphasis: np.ndarray | float = 1.0
+) -> float:
+    """The lead of one set of choices over another, in standard errors."""
+    rows = np.arange(len(sample))
+    moments = Moments.of(
+        {"lead": sample.weight * emphasis * (scores[rows, chosen] - scores[rows, other])}, sample.group
+    )
     lead = moments.mean("lead")
     error = moments.std_error(lead)
     return lead.value / error if error > 0 else np.inf if lead.value > 0 else 0.0

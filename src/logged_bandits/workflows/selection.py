@@ -14,7 +14,7 @@ from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.evaluation.evidence import doubly_robust_scores
 from logged_bandits.evaluation.intervals import Z_95, simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.constant import CONSTANT, best_single_action, evidence_for_tailoring
+from logged_bandits.learners.constant import CONSTANT, best_single_action, errors_ahead, evidence_for_tailoring
 from logged_bandits.learners.neural import DivergedError
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
@@ -68,8 +68,11 @@ def choose(task: Task) -> Choice:
         for name, one in fits.items():
             notices += one.notices if one else [Notice("run_diverged", f"{name} diverged, and was left out.")]
     candidates, winner = _compare(choices, validation, scores)
-    if winner == OutcomePolicy.name and evidence_for_tailoring(task, constant) < _TAILORING_NEEDS:
-        winner = CONSTANT
+    if winner == OutcomePolicy.name:
+        tailoring = evidence_for_tailoring(task, constant)
+    else:
+        tailoring = errors_ahead(validation.sample, scores, choices[winner], choices[CONSTANT])
+    winner = winner if tailoring >= _TAILORING_NEEDS else CONSTANT
     return Choice(None if winner == CONSTANT else LEARNERS[winner](), candidates + left_out, notices)
 
 
