@@ -9,6 +9,7 @@ from pytest import approx  # noqa: PT013
 
 from logged_bandits.cli import parser
 from logged_bandits.datasets.kidney import kidney_stones
+from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.learners.registry import LEARNERS
 from tests.tables import ROLES, table_t
@@ -34,6 +35,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_help_offers_exactly_what_exists():
     assert set(parser.METHODS) == {"auto", *LEARNERS}
+    assert set(parser.EFFECT_METHODS) == set(EFFECT_LEARNERS)
     assert set(parser.ESTIMATORS) == set(ESTIMATORS)
 
 

@@ -14,8 +14,8 @@ from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
 from logged_bandits.evaluation.intervals import simultaneous_critical_value, verdict_of
+from logged_bandits.evaluation.scores import score
 from logged_bandits.evaluation.tally import Tally
-from logged_bandits.workflows.scoring import score
 
 
 def evidence_of(action, outcome, propensity, predicted, *, x=None, weight=None, cluster=None):
@@ -173,13 +173,7 @@ def test_merged_batches_equal_one_array(seed, cut, name):
     evidence, target = random_evidence(seed)
 
     def tally(rows):
-        batch = replace(
-            evidence,
-            sample=evidence.sample.take(rows),
-            propensity=evidence.propensity[rows],
-            predicted=evidence.predicted[rows],
-            supported=evidence.supported[rows],
-        )
+        batch = evidence.take(rows)
         parts, unsupported = batch.split(target[rows])
         return Tally.of(batch, [(ESTIMATORS[name].terms(parts, 2.0), parts, unsupported)])
 

@@ -18,7 +18,7 @@ from tests.tables import always, codes, log_of, message, noisy_t, table_h, table
 
 @pytest.mark.parametrize("repeats", [100, 1000])
 def test_weighting_by_hand_fits_no_model(repeats, monkeypatch):
-    monkeypatch.delattr(Models, "_cross_fit")
+    monkeypatch.delattr(Models, "cross_fit")
     found = always(log_of(table_h(repeats)), "A", estimator=["ips", "snips"]).estimators
     assert (found["ips"].value, found["snips"].value) == approx((0.5, 1 / 3))
     scale = (100 / repeats) ** 0.5

@@ -12,7 +12,7 @@ from logged_bandits.core.stored import STORED_TYPES
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.models.bases import AdditiveDesign, KernelDesign, Metric
 from logged_bandits.models.joint_ridge import JointRidge, Penalties, product_sums
-from logged_bandits.models.members import Task, design_effect
+from logged_bandits.models.members import Fitting, design_effect
 from logged_bandits.models.metric_learning import gradient_products
 from logged_bandits.models.outcome import fit_outcome
 from logged_bandits.models.propensity import fit_propensity
@@ -52,7 +52,7 @@ def interactions(x):
 
 
 def make_task(sample):
-    return Task.of(sample, sample.outcome, folds=3, seed=0, purpose="test")
+    return Fitting.of(sample, sample.outcome, folds=3, seed=0, purpose="test")
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from logged_bandits.core.effect_model import EffectModel as EffectModel
     from logged_bandits.core.errors import InputError as InputError
     from logged_bandits.core.log import Log as Log
     from logged_bandits.core.policy import Policy as Policy
     from logged_bandits.core.results import Estimate as Estimate
+    from logged_bandits.effects.cfr import CFR as CFR
+    from logged_bandits.effects.cfr import TARNet as TARNet
+    from logged_bandits.effects.gp import CausalGP as CausalGP
+    from logged_bandits.effects.meta import DRLearner as DRLearner
+    from logged_bandits.effects.meta import RLearner as RLearner
+    from logged_bandits.effects.meta import SLearner as SLearner
+    from logged_bandits.effects.meta import TLearner as TLearner
+    from logged_bandits.effects.meta import XLearner as XLearner
     from logged_bandits.evaluation.theory import bias_bound as bias_bound
     from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
     from logged_bandits.evaluation.theory import h_divergence as h_divergence
@@ -27,6 +36,7 @@ if TYPE_CHECKING:
     from logged_bandits.learners.outcome import OutcomePolicy as OutcomePolicy
     from logged_bandits.learners.poem import POEM as POEM
     from logged_bandits.learners.poem import NormPOEM as NormPOEM
+    from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
     from logged_bandits.workflows.targets import Always as Always
@@ -35,8 +45,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Always": "workflows.targets",
+    "CFR": "effects.cfr",
+    "CausalGP": "effects.gp",
     "DACPOL": "learners.dacpol",
+    "DRLearner": "effects.meta",
     "DeepTreat": "learners.deep_treat",
+    "EffectModel": "core.effect_model",
     "Estimate": "core.results",
     "InputError": "core.errors",
     "LinearPolicy": "learners.linear",
@@ -49,7 +63,13 @@ _HOMES = {
     "Policy": "core.policy",
     "PolicyColumn": "workflows.targets",
     "PolicyPrefix": "workflows.targets",
+    "RLearner": "effects.meta",
+    "SLearner": "effects.meta",
+    "TARNet": "effects.cfr",
+    "TLearner": "effects.meta",
+    "XLearner": "effects.meta",
     "bias_bound": "evaluation.theory",
+    "estimate_effects": "workflows.effects",
     "estimation_bound": "evaluation.theory",
     "evaluate": "workflows.evaluate",
     "h_divergence": "evaluation.theory",

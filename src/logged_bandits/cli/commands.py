@@ -16,6 +16,7 @@ from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph, printable
 from logged_bandits.workflows.demo import Demo, run_demo
+from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.predict import predict_file
@@ -29,7 +30,7 @@ def run(options: Namespace) -> None:
     else:
         if options.out:
             check_folder(options.out)
-        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate}[options.command](options)
+        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects}[options.command](options)
         if options.out:
             result.save(options.out)
         content = result.to_dict()
@@ -39,12 +40,10 @@ def run(options: Namespace) -> None:
         print(json.dumps(content, indent=2, allow_nan=False))
         return
     print(demo_summary(content) if options.command == "demo" else summary(content))
-    if content["command"] == "learn":
+    if content["command"] in ("learn", "effects"):
         model = printable(options.out / "model.zip") if options.out else None
         step = (
-            f"logged-bandits predict {model} TABLE --out decisions.csv"
-            if model
-            else "Add --out DIR to save the policy."
+            f"logged-bandits predict {model} TABLE --out decisions.csv" if model else "Add --out DIR to save the model."
         )
         print(paragraph("Next", step))
 
@@ -65,7 +64,11 @@ def _demo(options: Namespace) -> Demo | Result:
 
 
 def _learn(options: Namespace) -> Demo | Result:
-    return learn_policy(_log(options), refit=not options.no_refit, **_keywords(learn_policy, options))
+    return learn_policy(_log(options), **_keywords(learn_policy, options))
+
+
+def _effects(options: Namespace) -> Demo | Result:
+    return estimate_effects(_log(options), **_keywords(estimate_effects, options))
 
 
 def _evaluate(options: Namespace) -> Demo | Result:

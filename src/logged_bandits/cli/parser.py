@@ -3,10 +3,12 @@
 import argparse
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 METHODS = ("auto", "outcome", "linear", "network", "poem", "norm-poem", "deep-treat", "dacpol")
+EFFECT_METHODS = ("auto", "gp", "cfr", "tarnet", "dr", "r", "x", "t", "s")
 ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
 
 
@@ -44,6 +46,10 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "estimate what given policies would have achieved")
     _add_log_options(evaluate)
     _add_policy_options(evaluate)
+
+    effects = command("effects", "estimate what each action changes, on average and for each case")
+    _add_log_options(effects)
+    _add_effect_options(effects)
 
     predict = command("predict", "recommend an action for each row of a table")
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
@@ -94,8 +100,33 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     papers = "poem, norm-poem, deep-treat and dacpol"
     add("--objective", choices=("doubly-robust", "paper"), help=f"for {papers} (default: doubly-robust)")
     add("--strength", type=float, metavar="LAMBDA", help=f"for {papers} (default: chosen on validation rows)")
+    _add_test_options(add)
+
+
+def _add_effect_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("effects").add_argument
+    add(
+        "--method",
+        choices=EFFECT_METHODS,
+        default="auto",
+        metavar="M",
+        help=f"{', '.join(EFFECT_METHODS)} (default: auto)",
+    )
+    add(
+        "--reference",
+        metavar="LABEL",
+        help="the action to compare with (default: one named like a control, or the first)",
+    )
+    add("--by", metavar="COL", help="also give the effects for each group of this column")
+    add("--criterion", choices=("likelihood", "risk"), help="for gp (default: likelihood)")
+    add("--distance", choices=("wasserstein", "mmd", "linear-mmd"), help="for cfr (default: wasserstein)")
+    add("--strength", type=float, metavar="ALPHA", help="for cfr (default: chosen on validation rows)")
+    _add_test_options(add)
+
+
+def _add_test_options(add: Callable[..., object]) -> None:
     add("--holdout", type=float, default=0.3, metavar="SHARE", help="kept for the final test (default: 0.3)")
-    add("--no-refit", action="store_true", help="save the tested policy, not one refitted on all rows")
+    add("--no-refit", dest="refit", action="store_false", help="save the tested model, not one refitted on all rows")
 
 
 def _add_policy_options(parser: argparse.ArgumentParser) -> None:

@@ -101,6 +101,12 @@ class Log:
         return -1 if self.roles.minimize else 1
 
     @property
+    def rare_actions(self) -> np.ndarray:
+        """(k,) bool: too rare for a learned policy to take, unless all are."""
+        rare = np.bincount(self.sample.action, minlength=len(self.actions)) < FEWEST_ROWS_OF_ACTION
+        return rare & ~rare.all()
+
+    @property
     def known_range(self) -> tuple[float, float] | None:
         """The outcome's limits, if they were known before seeing the log."""
         return self.roles.outcome_range or ((0.0, 1.0) if self.sample.binary else None)

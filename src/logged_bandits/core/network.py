@@ -1,15 +1,15 @@
 """Trained networks, scored in NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from logged_bandits.core.chunks import in_chunks
 from logged_bandits.core.predictors import Scaler
 from logged_bandits.core.stored import stored
 
-Activation = Literal["none", "elu", "unit"]
-_CHUNK = 4096
+Activation = Literal["none", "elu", "sigmoid"]
 
 
 @stored("layer")
@@ -17,14 +17,14 @@ _CHUNK = 4096
 class Layer:
     weights: np.ndarray  # (members, inputs, outputs)
     bias: np.ndarray  # (members, outputs)
-    activation: Activation  # "unit" is ELU, then scaling each row to length 1.
+    activation: Activation
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         values = x @ self.weights + self.bias[:, None]
+        if self.activation == "sigmoid":
+            return (1 + np.tanh(values / 2)) / 2
         if self.activation != "none":
             values = np.where(values > 0, values, np.exp(np.minimum(values, 0)) - 1)
-        if self.activation == "unit":
-            values /= np.sqrt(np.sum(values**2, axis=-1, keepdims=True) + 1e-6)
         return values
 
 
@@ -36,12 +36,17 @@ class Network:
     scaler: Scaler
     layers: tuple[Layer, ...]
 
-    def members(self, x: np.ndarray) -> np.ndarray:
-        """(members, n, outputs)."""
-        values = self.scaler.transform(x)[None]
-        for layer in self.layers:
-            values = layer.apply(values)
-        return values
+    def member(self, index: int) -> "Network":
+        return Network(
+            self.scaler,
+            tuple(replace(one, weights=one.weights[[index]], bias=one.bias[[index]]) for one in self.layers),
+        )
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.vstack([self.members(x[row : row + _CHUNK]).mean(axis=0) for row in range(0, max(len(x), 1), _CHUNK)])
+        def mean_output(rows: np.ndarray) -> np.ndarray:
+            values = self.scaler.transform(rows)[None]
+            for layer in self.layers:
+                values = layer.apply(values)
+            return values.mean(axis=0)
+
+        return in_chunks(mean_output, x)

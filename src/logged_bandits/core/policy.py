@@ -82,13 +82,14 @@ class Policy:
     training_rows: TrainingRows
 
     @classmethod
-    def of(cls, log: Log, rule: Rule, *, method: str, rows: np.ndarray) -> Self:
+    def of(cls, log: Log, rule: Rule, *, method: str, rows: np.ndarray, **more: Any) -> Self:
         """`rows` are the rows of the log whose outcomes shaped the rule."""
         training_rows = TrainingRows.of(log, rows)
-        return cls(log.actions, method, log.label_type, log.encoder, rule, log.available_columns, training_rows)
+        return cls(log.actions, method, log.label_type, log.encoder, rule, log.available_columns, training_rows, **more)
 
     def __repr__(self) -> str:
-        return f"Policy(method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}])"
+        about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"
+        return f"{type(self).__name__}({about})"
 
     @property
     def features(self) -> list[str]:
@@ -96,20 +97,23 @@ class Policy:
 
     def predict(self, table: Any) -> np.ndarray:
         """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name."""
-        return self._typed_actions()[self._decide_aloud(table)]
+        return self._typed_actions()[self.decide_aloud(table, brief=True).action]
 
     def probabilities(self, table: Any) -> np.ndarray:
         """The (n, k) probability that `predict` takes each of `actions`."""
-        chosen = self._decide_aloud(table)
+        chosen = self.decide_aloud(table, brief=True).action
         return (chosen[:, None] == np.arange(len(self.actions))).astype(float)
 
-    def decide(self, table: Table) -> Decisions:
+    def decide(self, table: Table, *, brief: bool = False) -> Decisions:
+        """`brief` skips the details that are slow to compute."""
         x, notices = self.encoder.transform(table)
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, len(self.actions)))
-        details = {}
-        if self.rule.scores == "expected":
-            details = {f"expected:{label}": scores[:, index] for index, label in enumerate(self.actions)}
-        return Decisions(self.rule.best(scores, self._available(table)), details, notices)
+        return Decisions(self.rule.best(scores, self._available(table)), self.details(x, scores, brief=brief), notices)
+
+    def details(self, x: np.ndarray, scores: np.ndarray, *, brief: bool) -> dict[str, np.ndarray]:
+        if self.rule.scores != "expected":
+            return {}
+        return {f"expected:{label}": scores[:, index] for index, label in enumerate(self.actions)}
 
     def check(self) -> None:
         """Score one blank row, so that parts that do not fit together fail at loading."""
@@ -117,11 +121,11 @@ class Policy:
         if not scores.shape == (1, len(self.actions)) == (1, len(self.rule.avoided)) or not np.isfinite(scores).all():
             raise ValueError("its parts do not fit together")
 
-    def _decide_aloud(self, table: Any) -> np.ndarray:
-        decisions = self.decide(self.encoder.table_of(table.table if isinstance(table, Log) else table))
+    def decide_aloud(self, table: Any, *, brief: bool = False) -> Decisions:
+        decisions = self.decide(self.encoder.table_of(table.table if isinstance(table, Log) else table), brief=brief)
         for notice in decisions.notices:
             warnings.warn(notice.message, stacklevel=3)
-        return decisions.action
+        return decisions
 
     def _available(self, table: Table) -> np.ndarray:
         wanted_by = "the actions that each case may get"

@@ -11,7 +11,18 @@ from logged_bandits.core.scaler import Scaler
 from logged_bandits.core.stored import stored
 from logged_bandits.core.trees import Trees
 
-__all__ = ["Blend", "Clipped", "Constant", "Expansion", "Linear", "Predictor", "Scaler", "Trees"]
+__all__ = [
+    "Blend",
+    "Clipped",
+    "Constant",
+    "Crossed",
+    "Expansion",
+    "Linear",
+    "Predictor",
+    "Scaler",
+    "SideBySide",
+    "Trees",
+]
 
 
 class Predictor(Protocol):
@@ -82,3 +93,30 @@ class Clipped:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.inner.predict(x).clip(self.low, self.high)
+
+
+@stored("side by side")
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """One predictor of a single column for each action."""
+
+    columns: tuple[Predictor, ...]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.hstack([column.predict(x) for column in self.columns])
+
+
+@stored("crossed")
+@dataclass(frozen=True, eq=False)
+class Crossed:
+    """The X-learner's e t0 + (1 - e) t1, where e is an action's chance against the reference alone."""
+
+    from_treated: Predictor
+    from_controls: Predictor
+    logits: Predictor
+    reference: int
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        logits = self.logits.predict(x)
+        share = (1 + np.tanh((logits - logits[:, [self.reference]]) / 2)) / 2
+        return share * self.from_controls.predict(x) + (1 - share) * self.from_treated.predict(x)

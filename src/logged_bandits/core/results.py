@@ -101,6 +101,65 @@ class LearningFindings(Findings):
     breakdown_gamma: float | None = None
 
 
+@dataclass(frozen=True)
+class Curve:
+    share: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileGroup:
+    share: float
+    predicted: float
+    effect: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionCalibration:
+    rows: int
+    slope: Estimate
+    groups: list[QuantileGroup]
+    top_minus_bottom: Estimate
+    autoc: Estimate | None = None
+    qini: Estimate | None = None
+    toc_curve: Curve | None = None
+    qini_curve: Curve | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    slope: Estimate
+    heterogeneity_shown: bool
+    actions: dict[str, ActionCalibration]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupEffects:
+    group: str
+    rows: int
+    effects: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EffectFindings(Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    reference: str
+    average_effects: dict[str, Estimate]
+    effects_on_treated: dict[str, Estimate]
+    unsupported_shares: dict[str, float]
+    calibration: Calibration
+    drivers: dict[str, float]
+    by: str | None
+    effects_by: list[GroupEffects]
+    training_rows: int
+    holdout_rows: int
+    refit: bool
+
+
 def as_json(item: Any) -> Any:
     """Plain lists, dicts and numbers that are finite or None. Fields marked `compare=False` stay out."""
     if isinstance(item, Notice):

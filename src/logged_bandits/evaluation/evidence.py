@@ -1,12 +1,14 @@
 """The rows that score a policy, and the per-row terms that they give."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.core.log import Log
 from logged_bandits.core.sample import Sample
 from logged_bandits.evaluation.estimators import Parts
+from logged_bandits.models.logging_policy import LoggingPolicy
 
 
 class Unsupported(NamedTuple):
@@ -28,6 +30,20 @@ class Evidence:
     outcome_range: tuple[float, float]
     sign: int = 1  # -1 if lower outcomes are better.
     clustered: bool = False
+
+    @classmethod
+    def of(cls, log: Log, logging: LoggingPolicy, predicted: np.ndarray | None) -> Self:
+        clustered = log.roles.cluster is not None
+        return cls(log.sample, logging.propensity, predicted, logging.supported, log.outcome_range, log.sign, clustered)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            sample=self.sample.take(rows),
+            propensity=self.propensity[rows],
+            predicted=None if self.predicted is None else self.predicted[rows],
+            supported=self.supported[rows],
+        )
 
     def split(self, target: np.ndarray, elsewhere: np.ndarray | float = 0.0) -> tuple[Parts, Unsupported]:
         """`target` is a policy's (n, k) probabilities or, for a linear estimator, a difference of two.

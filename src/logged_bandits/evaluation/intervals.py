@@ -68,7 +68,16 @@ class Intervals:
 
     def gain_of_difference(self, policy: int) -> Estimate:
         """The gain of one policy over another, where the tally's target was their difference."""
-        return self._as_gain(self._estimate(policy, self.tally.supported_value(policy), Z_95, difference=True))
+        return self._as_gain(self._bracket(policy, self.tally.supported_value(policy), Z_95))
+
+    def difference(self, policy: int, first: int, second: int) -> Estimate:
+        """The value of `first` minus that of `second`, two policies that never agree, whose difference is `policy`."""
+        if not (self.tally.weights[first].total and self.tally.weights[second].total):
+            one, other = self.value(first), self.value(second)
+            return Estimate(None, None, one.low - other.high, one.high - other.low)  # type: ignore[operator]
+        sparse = np.hypot(self._sparse_margins(first, Z_95), self._sparse_margins(second, Z_95)[::-1])
+        missing = self.missing_weight(first) + self.missing_weight(second)
+        return self._bracket(policy, self.tally.supported_value(policy), Z_95, tuple(sparse), missing)
 
     def unsupported_share(self, policy: int) -> float:
         return float(np.clip(self.tally.mean((policy, "mass")).value, 0, 1))
@@ -100,7 +109,26 @@ class Intervals:
         """With clusters, the t quantile that leaves the same tail."""
         return float(stdtrit(self.tally.moments.units - 1, ndtr(critical))) if self.clustered else critical
 
-    def _estimate(self, policy: int, supported: Statistic, critical: float, *, difference: bool = False) -> Estimate:
+    def _estimate(self, policy: int, supported: Statistic, critical: float) -> Estimate:
+        if self.tally.weights[policy].total:
+            return self._bracket(
+                policy, supported, critical, self._sparse_margins(policy, critical), self.missing_weight(policy)
+            )
+        # No logged row followed the policy, so its value may be anything in the range.
+        offset = supported - self.tally.supported_value(policy)
+        margin = self._widened(critical) * self.tally.moments.std_error(offset)
+        return Estimate(
+            None, None, self.outcome_range[0] + offset.value - margin, self.outcome_range[1] + offset.value + margin
+        )
+
+    def _bracket(
+        self,
+        policy: int,
+        supported: Statistic,
+        critical: float,
+        least_margins: tuple[float, ...] = (0, 0),
+        missing: float = 0,
+    ) -> Estimate:
         """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `value`."""
         lowest, highest = self.outcome_range
         mass, negative = self.tally.mean((policy, "mass")), self.tally.mean((policy, "negative_mass"))
@@ -108,18 +136,10 @@ class Intervals:
         low = supported + mass * lowest - negative * highest
         high = supported + mass * highest - negative * lowest
         error = self.tally.moments.std_error
-        if not difference and not self.tally.weights[policy].total:
-            # No logged row followed the policy, so its value may be anything in the range.
-            offset = supported - self.tally.supported_value(policy)
-            margin = self._widened(critical) * error(offset)
-            return Estimate(None, None, lowest + offset.value - margin, highest + offset.value + margin)
-        below, above = self._widened(critical) * error(low), self._widened(critical) * error(high)
-        missing = 0.0
-        if not difference:
-            below, above = np.maximum((below, above), self._sparse_margins(policy, critical))
-            missing = self.missing_weight(policy) * (highest - lowest)
-        ends = float(low.value - below - missing), float(high.value + above + missing)
-        return Estimate(centre.value, error(centre), min(ends[0], centre.value), max(ends[1], centre.value))
+        margins = np.maximum(self._widened(critical) * np.array([error(low), error(high)]), least_margins)
+        below, above = margins + missing * (highest - lowest)
+        ends = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
+        return Estimate(centre.value, error(centre), float(ends[0]), float(ends[1]))
 
     def _sparse_margins(self, policy: int, critical: float) -> tuple[float, float]:
         """Margins that do not shrink when the few telling rows happen to agree, as with no click in 100 views."""

@@ -47,9 +47,17 @@ class Tally:
     outcomes: Moments  # Row by row, whatever the clusters.
 
     @classmethod
-    def of(cls, evidence: Evidence, policies: Sequence[tuple[Terms, Parts, Unsupported]]) -> Self:
+    def of(
+        cls,
+        evidence: Evidence,
+        policies: Sequence[tuple[Terms, Parts, Unsupported]],
+        population: np.ndarray | None = None,
+    ) -> Self:
         sample = evidence.sample
-        columns: dict[Hashable, np.ndarray] = {"rows": np.ones(len(sample)), "outcome": sample.outcome}
+        columns: dict[Hashable, np.ndarray] = {
+            "rows": np.ones(len(sample)) if population is None else population,
+            "outcome": sample.outcome,
+        }
         for policy, (terms, parts, unsupported) in enumerate(policies):
             named = {**terms._asdict(), **unsupported._asdict(), "weight": parts.weight}
             columns |= {(policy, name): values for name, values in named.items() if values is not None}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, Lesson, ObjectiveName, Strengths, strength_grid
+from logged_bandits.learners.neural import WIDTH, Lesson, ObjectiveName
 from logged_bandits.learners.task import Task
+from logged_bandits.models.tuning import Strengths, strength_grid
 
 _STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 

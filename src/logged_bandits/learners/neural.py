@@ -14,12 +14,12 @@ from logged_bandits.core.network import Activation, Layer, Network
 from logged_bandits.core.predictors import Scaler
 from logged_bandits.evaluation.theory import h_divergence
 from logged_bandits.learners.task import Task
+from logged_bandits.models.tuning import divergence_notices
 
 if TYPE_CHECKING:
     from logged_bandits.nets.training import Runs, Schedule
 
 ObjectiveName = Literal["doubly-robust", "paper"]
-Strengths = float | Sequence[float] | None
 
 WIDTH = 64
 _VALIDATION_FOLDS = 4
@@ -27,17 +27,6 @@ _MEMBERS = {"quick": 1, "normal": 3, "thorough": 4}
 _MOST_STEPS = {"quick": 500, "normal": 1000, "thorough": 3000}
 _TEACHER_TEMPERATURE = 0.5  # In units of the mean gap between a row's best action and its average one.
 _MOST_DIVERGENCE_ROWS = 10_000
-
-
-class DivergedError(InputError):
-    """No run of a method stayed finite."""
-
-
-def strength_grid(given: Strengths, default: Sequence[float]) -> np.ndarray:
-    grid = np.atleast_1d(np.asarray(default if given is None else given, float))
-    if not grid.size or not np.all((grid >= 0) & np.isfinite(grid)):
-        raise InputError(f"--strength {given} cannot be used. Give a number that is 0 or more.")
-    return grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +114,7 @@ class Lesson:
     ) -> tuple[int, dict[str, Any], list[Notice]]:
         """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
         sound = ~runs.diverged
-        if not sound.any():
-            raise DivergedError(f"Every run of {method} diverged. Try a lower --strength, or another --method.")
+        notices = divergence_notices(runs.diverged, method)
         means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
         # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
         best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
@@ -143,8 +131,7 @@ class Lesson:
                 "validation_gain": runs.scores[sound[:, best], best].mean(axis=0) * self.unit,
             },
         }
-        lost = f"{np.sum(~sound)} of {sound.size} runs of {method} diverged, and were left out."
-        return best, record, [] if sound.all() else [Notice("run_diverged", lost)]
+        return best, record, notices
 
     def balance(self, network: Network, depth: int, record: dict[str, Any]) -> dict[str, Any]:
         """The H-divergence of the features, and of the first member's representation after `depth` layers."""
@@ -154,7 +141,7 @@ class Lesson:
         sample, seed = self.task.sample, self.task.models.seed
         shares = max(len(sample) // _MOST_DIVERGENCE_ROWS, 1)
         sample = sample.take(assign_folds(sample, shares, seed=seed, purpose="balance") == 0)
-        z = replace(network, layers=network.layers[:depth]).members(sample.x)[0]
+        z = replace(network, layers=network.layers[:depth]).member(0).predict(sample.x)
         before, after = (
             h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed) for x in (sample.x, z)
         )

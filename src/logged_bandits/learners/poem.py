@@ -6,8 +6,9 @@ import numpy as np
 
 from logged_bandits.core.predictors import Linear
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import Lesson, ObjectiveName, Strengths, strength_grid
+from logged_bandits.learners.neural import Lesson, ObjectiveName
 from logged_bandits.learners.task import Task
+from logged_bandits.models.tuning import Strengths, strength_grid
 
 PAPER_MULTIPLES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _STANDARD_ERRORS = {"quick": (0, 2), "normal": (0, 1, 4), "thorough": (0, 0.5, 1, 2, 4, 8)}

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.core.log import FEWEST_ROWS_OF_ACTION, Log
+from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Rule, allowed_actions
 from logged_bandits.core.predictors import Predictor
 from logged_bandits.core.sample import Effort, Sample
@@ -31,8 +31,7 @@ class Task:
 
     @classmethod
     def of(cls, log: Log, logging: LoggingPolicy, models: Models) -> Self:
-        rare = np.bincount(log.sample.action, minlength=len(log.actions)) < FEWEST_ROWS_OF_ACTION
-        return cls(log.sample, logging.propensity, rare & ~rare.all(), log.sign, models)
+        return cls(log.sample, logging.propensity, log.rare_actions, log.sign, models)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, sample=self.sample.take(rows), propensity=self.propensity[rows])

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from logged_bandits.core.bases import AdditiveBasis, KernelBasis, squared_distances
 from logged_bandits.core.predictors import Expansion
-from logged_bandits.models.members import Task
+from logged_bandits.models.members import Fitting
 
 KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a normal feature.
 KNOTS = len(KNOT_RANKS)
@@ -22,7 +22,7 @@ class AdditiveDesign:
     basis: AdditiveBasis
 
     @classmethod
-    def of(cls, task: Task, columns: np.ndarray, *, curves: int, paired: np.ndarray | None = None) -> Self:
+    def of(cls, fitting: Fitting, columns: np.ndarray, *, curves: int, paired: np.ndarray | None = None) -> Self:
         """A straight line in each of the scaled `columns`, up to `curves` cosine waves, and all products of `paired`.
 
         The waves are made orthogonal to the line and damped by their frequency, so that one penalty on
@@ -30,7 +30,7 @@ class AdditiveDesign:
         """
         curved, knots, heights = [], [], []
         for j in columns if curves else ():
-            ordered = np.sort(task.glimpse[:, j])
+            ordered = np.sort(fitting.glimpse[:, j])
             distinct = np.unique(ordered[(KNOT_RANKS * (len(ordered) - 1)).astype(int)])
             if len(distinct) < 3:
                 continue
@@ -45,7 +45,7 @@ class AdditiveDesign:
                 heights.append(shape * np.sqrt(KNOTS) / (1 + order))
         tables = np.reshape(knots, (-1, KNOTS)), np.reshape(heights, (-1, KNOTS))
         pairs = np.array(list(combinations(() if paired is None else paired, 2)), int).reshape(-1, 2).T
-        return cls(AdditiveBasis(task.scaler, columns, np.array(curved, int), *tables, pairs))
+        return cls(AdditiveBasis(fitting.scaler, columns, np.array(curved, int), *tables, pairs))
 
     @property
     def width(self) -> int:
@@ -88,14 +88,14 @@ class KernelDesign:
     whitener: np.ndarray  # (anchors, width)
 
     @classmethod
-    def of(cls, task: Task, metric: Metric, *, reach: float, anchors: int) -> Self:
+    def of(cls, fitting: Fitting, metric: Metric, *, reach: float, anchors: int) -> Self:
         """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows."""
-        points = task.glimpse[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
+        points = fitting.glimpse[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
         centres = cluster_centres(points / unit, min(anchors, len(points) // ROWS_PER_ANCHOR))
         values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres)))
         kept = values > 1e-7 * values[-1]
-        basis = KernelBasis(task.scaler, metric.columns, metric.stretch / unit, centres)
+        basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
         return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.core.sample import Sample
-from logged_bandits.models.members import Task
+from logged_bandits.models.members import Fitting
 
 MOST_CHECK_ROWS = 20_000
 
@@ -22,15 +22,15 @@ class Boosted:
         return np.sort(order[self.relevance[order] > 0])
 
 
-def common_settings(task: Task) -> dict[str, Any]:
+def common_settings(fitting: Fitting) -> dict[str, Any]:
     return {
         "num_threads": 1,
         "deterministic": True,
         "force_col_wise": True,
-        "seed": task.seed % 2**31,
+        "seed": fitting.seed % 2**31,
         "verbose": -1,
         "max_bin": 63,
-        "bin_construct_sample_cnt": max(2000, len(task.sample) // 10),  # Binning can cost more than boosting.
+        "bin_construct_sample_cnt": max(2000, len(fitting.sample) // 10),  # Binning can cost more than boosting.
         "feature_pre_filter": False,
         "lambda_l2": 5.0,
     }
@@ -44,7 +44,7 @@ def action_codes(sample: Sample) -> np.ndarray:
 
 
 def boost(
-    task: Task,
+    fitting: Fitting,
     fold: int,
     table: Callable[[np.ndarray], dict[str, Any]],
     settings: dict[str, Any],
@@ -59,9 +59,11 @@ def boost(
     """
     import lightgbm
 
-    settings = common_settings(task) | settings
-    train = lightgbm.Dataset(**table(task.training_rows(fold, most_rows)), params=settings)
-    check = lightgbm.Dataset(**table(task.thin(task.folds[fold], MOST_CHECK_ROWS)), params=settings, reference=train)
+    settings = common_settings(fitting) | settings
+    train = lightgbm.Dataset(**table(fitting.training_rows(fold, most_rows)), params=settings)
+    check = lightgbm.Dataset(
+        **table(fitting.thin(fitting.folds[fold], MOST_CHECK_ROWS)), params=settings, reference=train
+    )
     booster = lightgbm.Booster(settings, train).add_valid(check, "check")
     best_loss, best_round = np.inf, 1
     for done in range(1, rounds + 1):
@@ -71,8 +73,8 @@ def boost(
             best_loss, best_round = loss, done
         elif done - best_round >= patience:
             break
-    gain = booster.feature_importance("gain", best_round)[: task.sample.x.shape[1]]
+    gain = booster.feature_importance("gain", best_round)[: fitting.sample.x.shape[1]]
     # The root and the floor leave a say to features that the trees found weak.
-    strength = np.sqrt(np.r_[gain, gain[task.scaler.gappy]])
-    relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * task.varying
+    strength = np.sqrt(np.r_[gain, gain[fitting.scaler.gappy]])
+    relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * fitting.varying
     return Boosted(booster.model_to_string(best_round), relevance)

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import softmax
 
 from logged_bandits.core.folds import assign_folds
+from logged_bandits.core.predictors import Predictor
 from logged_bandits.core.sample import Effort, Sample
 from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.models.outcome import OutcomeFit, fit_outcome
 from logged_bandits.models.propensity import fit_propensity
-from logged_bandits.models.user_models import UserOutcomes, user_logits
+from logged_bandits.models.user_models import UserLogits, UserOutcomes
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,26 @@ class Models:
                 return fit_outcome(train, effort=self.effort, seed=self.seed).predictor.predict(x)
             return UserOutcomes.fit(self.outcome_model, train, self.seed).predict(x)
 
-        return self._cross_fit(sample, predict, "Modelling the outcome")
+        return self.cross_fit(sample, predict, "Modelling the outcome")
+
+    def fit_propensity(self, sample: Sample) -> Predictor:
+        if self.propensity_model is None:
+            return fit_propensity(sample, effort=self.effort, seed=self.seed)
+        return UserLogits.fit(self.propensity_model, sample, self.seed)
 
     def cross_fit_propensities(self, sample: Sample) -> np.ndarray:
         """(n, k) probabilities, 0 where an action is not available."""
-
-        def predict(train: Sample, x: np.ndarray) -> np.ndarray:
-            if self.propensity_model is None:
-                return fit_propensity(train, effort=self.effort, seed=self.seed).predict(x)
-            return user_logits(self.propensity_model, train, x, self.seed)
-
-        logits = self._cross_fit(sample, predict, "Modelling who got which action")
+        logits = self.cross_fit(
+            sample, lambda train, x: self.fit_propensity(train).predict(x), "Modelling who got which action"
+        )
         return softmax(np.where(sample.available, logits, -np.inf), axis=1)
 
-    def _cross_fit(self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str) -> np.ndarray:
+    def cross_fit(
+        self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str | None = None
+    ) -> np.ndarray:
         fold = assign_folds(sample, 2 if self.effort == "quick" else 5, seed=self.seed, purpose="cross-fitting")
+        if not fold.any():
+            return predict(sample, sample.x)  # One row or cluster: a part of a log, whose fit is no evidence.
         estimates = np.empty((len(sample), sample.n_actions))
 
         def fill(held_out: int) -> None:

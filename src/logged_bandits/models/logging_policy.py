@@ -37,3 +37,13 @@ class LoggingPolicy:
         supported[log.propensity == 1] = False
         supported[sample.logged] = True
         return cls(log.propensity, None, supported, gaps, 0)
+
+    def every_propensity(self, log: Log, models: Models) -> np.ndarray:
+        """(n, k). Where only the logged action's was recorded, they are estimated, for the uses that need them all."""
+        known = self.estimated if log.all_propensities is None else log.all_propensities
+        if known is not None:
+            return known
+        assert log.propensity is not None
+        if np.allclose(log.propensity * log.sample.available.sum(axis=1), 1, atol=0.02):
+            return log.sample.available / log.sample.available.sum(axis=1, keepdims=True)
+        return models.cross_fit_propensities(log.adjusting)

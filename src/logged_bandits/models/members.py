@@ -1,4 +1,4 @@
-"""What the members of an ensemble have in common: a task, its folds, and a fit with held-out predictions."""
+"""What the members of an ensemble have in common: the rows, their folds, and a fit with held-out predictions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Fitting:
     sample: Sample  # Its weights are rescaled so that a weight of 1 is worth one independent row.
     folds: list[np.ndarray]  # The rows that each fold holds out. None is empty.
     scaler: Scaler

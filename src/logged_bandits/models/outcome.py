@@ -6,7 +6,7 @@ import numpy as np
 
 from logged_bandits.core.predictors import Blend, Clipped, Predictor
 from logged_bandits.core.sample import Effort, Sample
-from logged_bandits.models.members import Member, Task, fold_count
+from logged_bandits.models.members import Fitting, Member, fold_count
 from logged_bandits.models.outcome_members import (
     adaptive_kernel_member,
     additive_member,
@@ -53,10 +53,12 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
     centre = np.average(sample.outcome, weights=sample.weight) if varies else sample.outcome[0]
     scale = np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight)) or 1.0
     standard = replace(sample, outcome=(sample.outcome - centre) / scale)
-    task = Task.of(
+    fitting = Fitting.of(
         standard, standard.outcome, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="outcome model"
     )
-    fitted = _fit_stack(task, budget) if varies and task.learnable else stack(task.sample, [], sample.available)
+    fitted = (
+        _fit_stack(fitting, budget) if varies and fitting.learnable else stack(fitting.sample, [], sample.available)
+    )
     predictor = Blend((fitted.blend,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
@@ -64,24 +66,26 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
     return OutcomeFit(predictor, out_of_fold)
 
 
-def _fit_stack(task: Task, budget: _Budget) -> Stack:
+def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
     """Fit members to the outcome, then further ones to what is left once the prognosis is taken out.
 
-    Any `Member` fitted to `task` can join the list: the stack gives it the weight that it earns.
+    Any `Member` fitted to `fitting` can join the list: the stack gives it the weight that it earns.
     """
-    n, k = task.sample.available.shape
+    n, k = fitting.sample.available.shape
     widest = max(int(1600 / np.sqrt(k)), 10)  # Ridge members hold a width x width matrix per action.
     anchors = min(budget.adaptive_anchors, widest, 25 + n // 25)
-    trees = boost_outcome(task, rate=budget.learning_rate, rounds=budget.rounds)
-    curved = additive_member(task, trees, curves=5, paired=8, most_terms=min(widest, budget.additive_terms))
+    trees = boost_outcome(fitting, rate=budget.learning_rate, rounds=budget.rounds)
+    curved = additive_member(fitting, trees, curves=5, paired=8, most_terms=min(widest, budget.additive_terms))
     members: list[Member] = [
-        tree_member(task, trees),
-        additive_member(task, trees, curves=0, paired=0, most_terms=min(widest, 200)),
+        tree_member(fitting, trees),
+        additive_member(fitting, trees, curves=0, paired=0, most_terms=min(widest, 200)),
         curved,
-        local_kernel_member(task, anchors=min(budget.local_anchors, widest, n // 4, 25 * int(task.varying.sum()))),
+        local_kernel_member(
+            fitting, anchors=min(budget.local_anchors, widest, n // 4, 25 * int(fitting.varying.sum()))
+        ),
     ]
     # A kernel that adds to the curves, rather than rivals them, leaves less confounding behind.
-    beyond_curves = task.with_outcome(task.sample.outcome - curved.out_of_fold[task.sample.logged])
+    beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
     members.append(
         adaptive_kernel_member(
             beyond_curves, trees, anchors=anchors, reach=1, steps=budget.metric_steps - 1, contrasts=False
@@ -89,14 +93,14 @@ def _fit_stack(task: Task, budget: _Budget) -> Stack:
     )
     if budget.oblique:
         members.append(
-            adaptive_kernel_member(task, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
+            adaptive_kernel_member(fitting, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
         )
-    propensity = rough_propensity(task)
-    rest = task.with_outcome(task.sample.outcome - stack(task.sample, members, propensity).level)
+    propensity = rough_propensity(fitting)
+    rest = fitting.with_outcome(fitting.sample.outcome - stack(fitting.sample, members, propensity).level)
     members += [
         adaptive_kernel_member(
             rest, trees, anchors=anchors, reach=2, steps=budget.metric_steps, contrasts=True, oblique=oblique
         )
         for oblique in sorted({False, budget.oblique})
     ]
-    return stack(task.sample, members, propensity)
+    return stack(fitting.sample, members, propensity)

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from logged_bandits.core.predictors import Blend, Constant, Predictor
 from logged_bandits.core.sample import Effort, Sample
 from logged_bandits.models.boosting import action_codes
-from logged_bandits.models.members import Member, Task, fold_count
+from logged_bandits.models.members import Fitting, Member, fold_count
 from logged_bandits.models.propensity_members import Classification, masked
 from logged_bandits.models.softmax_regression import log_loss
 
@@ -42,17 +42,17 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
     """Estimate (n, k) finite logits, whose softmax over a row's available actions is P(action | x)."""
     budget, codes = _BUDGETS[effort], action_codes(sample)
     commonest = codes[sample.action] == np.bincount(codes[sample.action]).argmax()
-    task = Task.of(
+    fitting = Fitting.of(
         sample, commonest * 1.0, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="propensity model"
     )
     most_rows = min(budget.cells // sample.n_actions, 100_000)
-    pooling_rows = task.thin(np.arange(len(sample)), 4 * most_rows)
+    pooling_rows = fitting.thin(np.arange(len(sample)), 4 * most_rows)
     frequencies = np.log(np.bincount(sample.action, sample.weight / sample.weight.mean(), sample.n_actions) + 1e-3)
-    _, base, base_loss = _pool(task.sample, pooling_rows, [], frequencies)
-    if not task.learnable or np.ptp(sample.action) == 0:
+    _, base, base_loss = _pool(fitting.sample, pooling_rows, [], frequencies)
+    if not fitting.learnable or np.ptp(sample.action) == 0:
         return Constant(base)
 
-    problem = Classification(task, masked(base, sample.available), most_rows)
+    problem = Classification(fitting, masked(base, sample.available), most_rows)
     trees = problem.boost(rate=budget.learning_rate, rounds=budget.rounds)
     members = [
         problem.tree_member(trees),
@@ -60,7 +60,7 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
         *(problem.additive_member(trees, curves=curves, paired=paired) for curves, paired in budget.additive),
         problem.kernel_member(trees, anchors=min(budget.anchors, 30 + len(sample) // 30), steps=budget.metric_steps),
     ]
-    weights, intercepts, loss = _pool(task.sample, pooling_rows, members, base)
+    weights, intercepts, loss = _pool(fitting.sample, pooling_rows, members, base)
     if base_loss - loss < LEAST_GAIN:
         return Constant(base)
     used = np.flatnonzero(weights)

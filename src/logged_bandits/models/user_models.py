@@ -22,10 +22,7 @@ class UserOutcomes:
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
-        if _is_classifier(estimator) and not sample.binary:
-            raise InputError(
-                f"{type(estimator).__name__} is a classifier, but the outcome is not 0/1. Give a regressor."
-            )
+        _check_outcome_model(estimator, sample)
         scaler = Scaler.fit(sample.x)
         x, per_action = scaler.transform(sample.x), []
         for action in range(sample.n_actions):
@@ -43,29 +40,76 @@ class UserOutcomes:
         return f"your own {self.name}"
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        scaled, predicted = self.scaler.transform(x), np.empty((len(x), len(self.per_action)))
-        for action, model in enumerate(self.per_action):
-            if isinstance(model, float):
-                predicted[:, action] = model
-            else:
-                predicted[:, action] = (
-                    model.predict_proba(scaled)[:, 1] if _is_classifier(model) else model.predict(scaled)
-                )
-        if not np.isfinite(predicted).all():
-            raise InputError(f"{self.name} predicted outcomes that are not finite. Give another outcome model.")
-        return predicted
+        scaled = self.scaler.transform(x)
+        return np.column_stack(
+            [np.full(len(x), one) if isinstance(one, float) else _expected(one, scaled) for one in self.per_action]
+        )
 
 
-def user_logits(estimator: Any, train: Sample, x: np.ndarray, seed: int) -> np.ndarray:
-    """(n, k) log probabilities for `x`, from a classifier of the action that is fitted on `train`."""
-    if not _is_classifier(estimator):
-        raise InputError(f"{type(estimator).__name__} has no predict_proba. Give a classifier as the propensity model.")
-    scaler = Scaler.fit(train.x)
-    probabilities = np.tile(np.bincount(train.action, train.weight, train.n_actions) / train.weight.sum(), (len(x), 1))
-    if train.x.shape[1] and np.ptp(train.action):
-        model = _fitted_copy(estimator, scaler.transform(train.x), train.action, train.weight, seed)
-        probabilities[:, model.classes_] = model.predict_proba(scaler.transform(x))
-    return np.log(probabilities.clip(min=1e-12))
+@dataclass(frozen=True, eq=False, repr=False)
+class UserJointOutcomes:
+    """One copy of the estimator, on the features and an indicator per action."""
+
+    scaler: Scaler
+    model: Any
+    n_actions: int
+
+    @classmethod
+    def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
+        _check_outcome_model(estimator, sample)
+        scaler = Scaler.fit(sample.x)
+        x = np.hstack([scaler.transform(sample.x), np.eye(sample.n_actions)[sample.action]])
+        return cls(scaler, _fitted_copy(estimator, x, sample.outcome, sample.weight, seed), sample.n_actions)
+
+    def __repr__(self) -> str:
+        return f"your own {type(self.model).__name__}"
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        scaled = self.scaler.transform(x)
+        return np.column_stack(
+            [_expected(self.model, np.hstack([scaled, np.tile(one, (len(x), 1))])) for one in np.eye(self.n_actions)]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UserLogits:
+    """The (n, k) log probabilities of a classifier of the action."""
+
+    scaler: Scaler
+    model: Any  # None where there is nothing to learn from.
+    frequencies: np.ndarray
+
+    @classmethod
+    def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
+        if not _is_classifier(estimator):
+            raise InputError(
+                f"{type(estimator).__name__} has no predict_proba. Give a classifier as the propensity model."
+            )
+        scaler, model = Scaler.fit(sample.x), None
+        if sample.x.shape[1] and np.ptp(sample.action):
+            model = _fitted_copy(estimator, scaler.transform(sample.x), sample.action, sample.weight, seed)
+        return cls(scaler, model, np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum())
+
+    def __repr__(self) -> str:
+        return f"your own {type(self.model).__name__}"
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        probabilities = np.tile(self.frequencies, (len(x), 1))
+        if self.model is not None:
+            probabilities[:, self.model.classes_] = self.model.predict_proba(self.scaler.transform(x))
+        return np.log(probabilities.clip(min=1e-12))
+
+
+def _check_outcome_model(estimator: Any, sample: Sample) -> None:
+    if _is_classifier(estimator) and not sample.binary:
+        raise InputError(f"{type(estimator).__name__} is a classifier, but its target is not 0/1. Give a regressor.")
+
+
+def _expected(model: Any, x: np.ndarray) -> np.ndarray:
+    predicted = model.predict_proba(x)[:, -1] if _is_classifier(model) else model.predict(x)
+    if not np.isfinite(predicted).all():
+        raise InputError(f"{type(model).__name__} predicted outcomes that are not finite. Give another model.")
+    return predicted
 
 
 def _is_classifier(estimator: Any) -> bool:

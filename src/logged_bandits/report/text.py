@@ -27,7 +27,9 @@ _MOST_ACTIONS_NAMED = 6
 
 
 def summary(result: Content) -> str:
-    return {"learn": _learning, "evaluate": _evaluation, "predict": _prediction}[result["command"]](result)
+    return {"learn": _learning, "evaluate": _evaluation, "effects": _effects, "predict": _prediction}[
+        result["command"]
+    ](result)
 
 
 def _learning(result: Content) -> str:
@@ -122,6 +124,47 @@ def _evaluation(result: Content) -> str:
     reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
     lines += [paragraph("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons]
     return "\n".join([*lines, *_assumptions(result)])
+
+
+def _effects(result: Content) -> str:
+    decimals = decimals_for(next(iter(result["average_effects"].values())))
+    rows = [["Action", "Average effect (95% interval)", "On those who got it"]]
+    for label, effect in result["average_effects"].items():
+        both = effect, result["effects_on_treated"][label]
+        rows.append([printable(label), *(with_interval(one, decimals, signed=True) for one in both)])
+    lines = [paragraph("Differences", _heterogeneity(result)), "", columns(rows), ""]
+    if result["by"] is not None:
+        rows = [[printable(result["by"]), "Rows", *map(printable, result["average_effects"])]]
+        for group in result["effects_by"]:
+            effects = (with_interval(one, decimals, signed=True) for one in group["effects"].values())
+            rows.append([printable(group["group"]), f"{group['rows']:,}", *effects])
+        lines += [columns(rows), ""]
+    lines.append(
+        paragraph("Effect", f"{_outcome(result)} under the action, minus that under {printable(result['reference'])}.")
+    )
+    if thin := [label for label, share in result["unsupported_shares"].items() if share > 0.05]:
+        lines.append(
+            paragraph(
+                "Unsupported", f"This log cannot tell for {listed(thin)}: too many cases lack one of the two actions."
+            )
+        )
+    saved = "then refitted on all rows" if result["refit"] else "saved as tested"
+    evidence = (
+        f"Averages use all {result['rows']:,} rows. The model of each case ({result['method']}) was fitted on "
+        f"{result['training_rows']:,}, tested on {result['holdout_rows']:,} others, and {saved}."
+    )
+    return "\n".join([*lines, paragraph("Evidence", evidence), *_assumptions(result)])
+
+
+def _heterogeneity(result: Content) -> str:
+    slope = result["calibration"]["slope"]
+    if slope["value"] is None:
+        return "No heterogeneity shown: the model predicts one effect for every case that could be checked."
+    measured = f"calibration slope {with_interval(slope, 2)}, where 0 is noise and 1 is calibrated"
+    if not result["calibration"]["heterogeneity_shown"]:
+        return f"No heterogeneity shown: do not rely on differences between cases ({measured})."
+    leading = [name for name, share in result["drivers"].items() if share >= 0.1][:3] or list(result["drivers"])[:1]
+    return f"Effects differ between cases ({measured}), mostly with {listed(leading)}."
 
 
 def _prediction(result: Content) -> str:

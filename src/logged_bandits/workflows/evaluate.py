@@ -16,11 +16,13 @@ from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, 
 from logged_bandits.evaluation.estimators import ESTIMATORS, Parts
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import verdict_of
+from logged_bandits.evaluation.scores import score
+from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.workflows.doubts import evidence_notices
 from logged_bandits.workflows.options import check_choice, checked_models
 from logged_bandits.workflows.overlap import overlap_notices
 from logged_bandits.workflows.results import Evaluation, log_facts, shares
-from logged_bandits.workflows.scoring import evidence_notices, score
 from logged_bandits.workflows.targets import Target, resolve
 
 _MOST_ROWS_FOR_LIKELIHOOD = 200_000
@@ -48,7 +50,7 @@ def evaluate(
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
     """
-    models = checked_models(log, effort, seed, outcome_model, propensity_model)
+    models = checked_models(log, Models(effort, seed, outcome_model, propensity_model))
     names = list(dict.fromkeys([estimator] if isinstance(estimator, str) else estimator))
     for name in names or [""]:
         check_choice("--estimator", name, ESTIMATORS)
@@ -60,11 +62,7 @@ def evaluate(
         log = log.without_features([column for target in targets.values() for column in target.columns])
         logging = LoggingPolicy.of(log, models)
         uses_model = any(ESTIMATORS[name].uses_model for name in names)
-        predicted = models.cross_fit_outcomes(log.adjusting) if uses_model else None
-        clustered = log.roles.cluster is not None
-        evidence = Evidence(
-            log.sample, logging.propensity, predicted, logging.supported, log.outcome_range, log.sign, clustered
-        )
+        evidence = Evidence.of(log, logging, models.cross_fit_outcomes(log.adjusting) if uses_model else None)
         splits = [evidence.split(target.probabilities, target.elsewhere) for target in targets.values()]
         scores = {name: score(evidence, splits, ESTIMATORS[name], seed) for name in names}
 

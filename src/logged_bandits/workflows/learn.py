@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError, Notice
-from logged_bandits.core.folds import set_aside
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.results import Candidate
@@ -16,19 +14,21 @@ from logged_bandits.engine.progress import showing_progress, stage
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import verdict_of
+from logged_bandits.evaluation.scores import score
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action
-from logged_bandits.learners.neural import ObjectiveName, Strengths
+from logged_bandits.learners.neural import ObjectiveName
+from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import Task
 from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.workflows.options import check_choice, checked_models
+from logged_bandits.models.tuning import Strengths
+from logged_bandits.workflows.doubts import evidence_notices
+from logged_bandits.workflows.holdout import hold_out
+from logged_bandits.workflows.options import checked_models, configured
 from logged_bandits.workflows.overlap import overlap_notices
 from logged_bandits.workflows.results import Learning, log_facts, shares
-from logged_bandits.workflows.scoring import evidence_notices, score
 from logged_bandits.workflows.selection import Choice, choose
-
-_FEWEST_TRAINING_UNITS, _FEWEST_TEST_UNITS = 8, 3
 
 
 def learn_policy(
@@ -59,17 +59,14 @@ def learn_policy(
         propensity_model: A scikit-learn classifier to use in place of ours.
         seed: 0 by default. Like `effort` and the models, it is the learner's own unless given here.
     """
-    learner = _learner(method, objective=objective, strength=strength)
-    models = checked_models(
-        log,
-        effort or learner.effort,
-        learner.seed if seed is None else seed,
-        learner.outcome_model if outcome_model is None else outcome_model,
-        learner.propensity_model if propensity_model is None else propensity_model,
-    )
-    held_out, notices = _hold_out(log, holdout, models.seed)
+    shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
+    # For auto, the outcome method carries the shared options.
+    known: dict[str, type[Learner]] = {"auto": OutcomePolicy, **LEARNERS}
+    learner = configured(method, known, objective=objective, strength=strength, **shared)
+    models = checked_models(log, learner.models)
+    held_out, notices = hold_out(log, holdout, models.seed)
 
-    with using_threads(threads), showing_progress(not quiet):
+    with using_threads(learner.threads if threads is None else threads), showing_progress(not quiet):
         logging = LoggingPolicy.of(log, models)
         whole = Task.of(log, logging, models)
         training = whole.take(~held_out)
@@ -83,14 +80,8 @@ def learn_policy(
             tested = choice.learner.learn(training) if choice.learner else Learned(constant, {})
 
         test = log.sample.take(held_out)
-        evidence = Evidence(
-            test,
-            logging.propensity[held_out],
-            training.outcome.predictor.predict(test.x),
-            logging.supported[held_out],
-            log.outcome_range,
-            log.sign,
-            clustered=log.roles.cluster is not None,
+        evidence = replace(
+            Evidence.of(log, logging, None).take(held_out), predicted=training.outcome.predictor.predict(test.x)
         )
         tested_choices = tested.rule.choose(log.sample.x, log.sample.available)
         one_hot = np.eye(len(log.actions))
@@ -132,48 +123,3 @@ def learn_policy(
         candidates=choice.candidates,
         policy=Policy.of(log, saved.rule, method=name, rows=np.flatnonzero(~held_out | refitted)),
     )
-
-
-def _learner(method: str | Learner, **options: Any) -> Learner:
-    """The method with the options that were given. For `auto`, the outcome method stands in."""
-    if not isinstance(method, Learner):
-        check_choice("--method", method, ["auto", *LEARNERS])
-    learner = method if isinstance(method, Learner) else LEARNERS.get(method, LEARNERS["outcome"])()
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - learner.get_params().keys():
-        takers = [other for other, kind in LEARNERS.items() if name in kind().get_params()]
-        raise InputError(
-            f"--{name.replace('_', '-')} applies only to --method {', '.join(takers)}. Choose one, or leave it out."
-        )
-    return replace(learner, **given)
-
-
-def _hold_out(log: Log, share: float, seed: int) -> tuple[np.ndarray, list[Notice]]:
-    """A mask of the test rows: drawn by cluster, or the latest if the log has a time."""
-    if not 0 < share < 1:
-        raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
-    group, notices = log.sample.group, []
-    if log.time is None:
-        held_out = set_aside(log.sample, share, seed=seed, purpose="holdout")
-    else:
-        # A cluster stays whole, and goes by its first row, so that no test row is older than the cut.
-        start = np.full(group.max() + 1, np.inf)
-        np.minimum.at(start, group, log.time)
-        moments, counts = np.unique(start, return_counts=True)
-        if len(moments) < 2:
-            raise InputError(
-                f"All rows or clusters start at one {log.roles.time!r}, so none is latest. Leave out --time."
-            )
-        later = 1 - np.cumsum(counts)[:-1] / counts.sum()
-        held_out = start[group] > moments[np.abs(later - share).argmin()]
-        if overrun := int(np.sum(log.time[~held_out] >= log.time[held_out].min())):
-            message = f"To keep clusters whole, {overrun:,} training rows are no older than the first held-out row."
-            notices.append(Notice("clusters_span_cut", message))
-    training, test = (len(np.unique(group[rows])) for rows in (~held_out, held_out))
-    if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
-        raise InputError(
-            f"Too few {'clusters' if log.roles.cluster else 'rows'}: {training} to learn from and {test} to test on, "
-            f"where at least {_FEWEST_TRAINING_UNITS} and {_FEWEST_TEST_UNITS} are needed. Give a larger log, or "
-            "change --holdout."
-        )
-    return held_out, notices

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from logged_bandits.core.effect_model import EffectModel
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
-from logged_bandits.core.results import RESULT_FORMAT, EvaluationFindings, LearningFindings, as_json
+from logged_bandits.core.results import RESULT_FORMAT, EffectFindings, EvaluationFindings, LearningFindings, as_json
 from logged_bandits.io.atomic import Writer, write_files
 from logged_bandits.io.model_file import write_model
 from logged_bandits.report.text import summary
@@ -55,6 +56,16 @@ class Learning(Result, LearningFindings):
 
     def _files(self) -> dict[str, Writer]:
         return {"model.zip": lambda file: write_model(self.policy, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Effects(Result, EffectFindings):
+    """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
+
+    model: EffectModel = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
 
 
 def shares(log: Log, totals: np.ndarray) -> dict[str, float]:

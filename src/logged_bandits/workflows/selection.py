@@ -15,10 +15,10 @@ from logged_bandits.evaluation.evidence import doubly_robust_scores
 from logged_bandits.evaluation.intervals import Z_95, simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action, errors_ahead, evidence_for_tailoring
-from logged_bandits.learners.neural import DivergedError
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import Task
+from logged_bandits.models.tuning import DivergedError
 
 _NETWORKS = ("network", "poem", "norm-poem", "deep-treat", "dacpol")
 _FEWEST_ROWS_FOR_NETWORKS = 1200  # With fewer, the validation rows could hardly show a clear lead.

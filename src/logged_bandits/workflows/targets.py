@@ -13,7 +13,6 @@ from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.role_columns import read_distributions, refuse_rows
 from logged_bandits.core.table import to_column
-from logged_bandits.learners.base import Learner
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,9 @@ class Target:
 
 
 def resolve(name: str, policy: Any, log: Log) -> Target:
-    if isinstance(policy, Learner) or hasattr(policy, "policy"):
-        policy = policy.policy_ if isinstance(policy, Learner) else policy.policy
+    for holder in ("policy", "model", "policy_", "model_"):  # A result, or a fitted learner.
+        if isinstance(held := getattr(policy, holder, None), Policy):
+            policy = held
     if isinstance(policy, Always):
         return _from_choices([str(policy.label)], np.zeros(len(log), int), log)
     if isinstance(policy, PolicyColumn):
@@ -115,7 +115,7 @@ def _from_prefix(prefix: str, log: Log) -> Target:
 def _from_model(policy: Policy, log: Log) -> Target:
     if read := {log.table.find(name) for name in policy.features} & {log.roles.action, log.roles.outcome}:
         raise InputError(f"The policy reads {quoted(read)}, the action or outcome here. Learn it without that column.")
-    decisions = policy.decide(log.table)
+    decisions = policy.decide(log.table, brief=True)
     logged = log.table.labels(log.roles.action).recode(policy.actions, unknown=-1, missing=-1)
     overlap = policy.training_rows.overlap(policy.encoder.transform(log.table)[0], logged, log)
     return _from_choices(policy.actions, decisions.action, log, saw_these_rows=overlap, notices=decisions.notices)

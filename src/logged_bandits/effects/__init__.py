@@ -1,0 +1,1 @@
+"""Models of what each action changes for each case, one per module."""

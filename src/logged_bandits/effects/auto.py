@@ -1,0 +1,114 @@
+"""`auto`: a weighted average of effect models, chosen without ground truth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from logged_bandits.core.errors import Notice
+from logged_bandits.core.moments import Moments
+from logged_bandits.core.predictors import Blend, Clipped, Constant
+from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.cfr import CFR, TARNet
+from logged_bandits.effects.gp import CausalGP
+from logged_bandits.effects.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
+from logged_bandits.effects.study import EffectLoss, Study
+from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.models.members import Member
+from logged_bandits.models.tuning import DivergedError
+
+_MEMBERS: dict[str, tuple[type[EffectLearner], ...]] = {
+    "quick": (CausalGP, SLearner),
+    "normal": (CausalGP, TARNet, SLearner, XLearner, RLearner),
+    "thorough": (CausalGP, CFR, TARNet, SLearner, TLearner, XLearner, RLearner, DRLearner),
+}
+_MOST_REGRESSION_ROWS = 150_000  # Rows times actions, above which the learners that fit per action are too slow.
+
+
+def simplex_least_squares(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Non-negative weights that sum to 1. With that sum, the residual is (columns - target) @ weights."""
+    errors = np.asarray(np.linalg.qr(columns - target[:, None], mode="r"))
+    errors = errors / (np.abs(errors).max() or 1.0)
+    # Minimising |E w|^2 + (sum(w) - 1)^2 gives a multiple of the constrained solution.
+    weights = nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.r_[np.zeros(len(errors)), 1.0])[0]
+    return weights / weights.sum()
+
+
+@dataclass(kw_only=True)
+class StackedEffects(EffectLearner):
+    """Weights minimise the DR or R loss of out-of-fold effects. A constant effect is among the candidates."""
+
+    name = "auto"
+
+    def learn(self, study: Study) -> FittedEffects:
+        sample, outcome = study.sample, study.outcome
+        kinds = _MEMBERS[study.models.effort]
+        if sample.available.size > _MOST_REGRESSION_ROWS and study.models.effort != "thorough":
+            kinds = tuple(kind for kind in kinds if kind not in (XLearner, RLearner))
+        tried = dict(
+            zip(
+                kinds,
+                parallel_map(lambda kind: _attempt(kind(), study), kinds, label="Fitting effect models"),
+                strict=True,
+            )
+        )
+        fits = {kind.name: fit for kind, fit in tried.items() if fit}
+        notices = [
+            Notice("run_diverged", f"{kind.name} diverged, and was left out.") for kind, fit in tried.items() if not fit
+        ]
+
+        # The outcome's level is judged by factual error. It also makes the loss in the effects less noisy.
+        levelled = [name for name, fit in fits.items() if fit.predicts_outcomes]
+        root_weight = np.sqrt(sample.weight)
+        factual = np.column_stack([root_weight * fits[name].member.out_of_fold[sample.logged] for name in levelled])
+        level = dict(zip(levelled, simplex_least_squares(factual, root_weight * sample.outcome), strict=True))
+        outcomes = np.sum([weight * fits[name].member.out_of_fold for name, weight in level.items()], axis=0)
+
+        loss, average = EffectLoss(study, outcomes), np.average(outcomes, axis=0, weights=sample.weight)
+        members = {name: fit.member for name, fit in fits.items()}
+        members["constant"] = Member(Constant(average), np.broadcast_to(average, outcomes.shape))
+        contrast = simplex_least_squares(
+            np.column_stack([loss.design(one.out_of_fold) for one in members.values()]), loss.target
+        )
+        # Half the weight follows the factual error: on a small log the loss in the effects is too noisy alone.
+        levels = np.array([level.get(name, 0.0) for name in members])
+        contrast = (contrast + levels) / 2
+
+        shares, used = np.full(sample.n_actions, 1 / sample.n_actions), np.flatnonzero(contrast)
+        listed = list(members.values())
+        blend = Blend(
+            tuple(listed[j].predictor for j in used),
+            contrast[used],
+            np.zeros(sample.n_actions),
+            (levels - contrast)[used],
+            shares,
+        )
+        effects = np.sum([weight * one.out_of_fold for weight, one in zip(contrast, listed, strict=True)], axis=0)
+        stacked = Member(
+            Clipped(blend, 0.0, 1.0) if sample.binary else blend, effects + ((outcomes - effects) @ shares)[:, None]
+        )
+
+        gp = fits[CausalGP.name]
+        assert gp.uncertainty is not None
+        uncertainty = replace(gp.uncertainty, rivals=(gp.member.predictor, outcome.predictor))
+        settings = {"loss": loss.name, "candidates": _scored(members, contrast, loss)}
+        return FittedEffects(stacked, True, settings, uncertainty, notices)
+
+
+def _attempt(learner: EffectLearner, study: Study) -> FittedEffects | None:
+    try:
+        return learner.learn(study)
+    except DivergedError:
+        return None
+
+
+def _scored(members: dict[str, Member], weights: np.ndarray, loss: EffectLoss) -> list[dict[str, object]]:
+    """Each candidate's 1 - loss / the constant effect's loss, with its paired standard error."""
+    constant, scored = loss.row_losses(members["constant"].out_of_fold), []
+    for (name, member), weight in zip(members.items(), weights, strict=True):
+        moments = Moments.of(
+            {"constant": constant, "saved": constant - loss.row_losses(member.out_of_fold)}, loss.study.sample.group
+        )
+        score = moments.mean("saved") / moments.mean("constant") if constant.any() else moments.mean("constant")
+        scored.append({"method": name, "weight": weight, "score": score.value, "std_error": moments.std_error(score)})
+    return scored

@@ -1,0 +1,123 @@
+"""TARNet and counterfactual regression (Shalit, Johansson and Sontag)."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from logged_bandits.core.errors import InputError
+from logged_bandits.core.folds import assign_folds
+from logged_bandits.core.network import Layer, Network
+from logged_bandits.core.predictors import Scaler
+from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.study import EffectLoss, Study
+from logged_bandits.models.members import Member
+from logged_bandits.models.tuning import Strengths, divergence_notices, strength_grid
+
+_STRENGTHS = {"quick": (0.3,), "normal": (0.1, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
+_ROUNDS = {"quick": 10, "normal": 48, "thorough": 96}
+_DECAY = 40.0  # Per row, at a noise as large as the outcome's whole variance.
+_FOLDS, _WIDTH, _HEAD_WIDTH = 4, 48, 24
+
+
+def balancing_weights(action: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """1 / (k P(a)), whose mean is 1: each action counts equally, however rare."""
+    totals = np.bincount(action, weight)
+    return weight.sum() / (np.count_nonzero(totals) * totals[action])
+
+
+@dataclass(kw_only=True)
+class CFR(EffectLearner):
+    """A shared representation with a head per action, penalised by `strength` (alpha) times the arms' `distance`.
+
+    Four networks each stop early on their own quarter of the rows, and are averaged. Alpha is chosen by the
+    loss in the effects on those rows.
+    """
+
+    name = "cfr"
+
+    distance: Literal["wasserstein", "mmd", "linear-mmd"] = "wasserstein"
+    strength: Strengths = None
+
+    def learn(self, study: Study) -> FittedEffects:
+        if self.distance not in ("wasserstein", "mmd", "linear-mmd"):
+            raise InputError(f"--distance {self.distance!r} is not known. Choose 'wasserstein', 'mmd' or 'linear-mmd'.")
+        return _learn(study, self.name, self.distance, strength_grid(self.strength, _STRENGTHS[study.models.effort]))
+
+
+@dataclass(kw_only=True)
+class TARNet(EffectLearner):
+    """CFR without the penalty."""
+
+    name = "tarnet"
+
+    def learn(self, study: Study) -> FittedEffects:
+        return _learn(study, self.name, "none", np.zeros(1))
+
+
+def _learn(study: Study, method: str, distance: str, strengths: np.ndarray) -> FittedEffects:
+    from logged_bandits.nets import cfr
+    from logged_bandits.nets.blocks import dense_layers
+    from logged_bandits.nets.training import Schedule, train
+
+    sample, seed, k = study.sample, study.models.seed, study.sample.n_actions
+    scaler, fold = Scaler.fit(sample.x), assign_folds(sample, _FOLDS, seed=seed, purpose="cfr")
+    centre, scale = (0.0, 1.0) if sample.binary else (sample.outcome.mean(), sample.outcome.std() or 1.0)
+    rows = {
+        "x": scaler.transform(sample.x),
+        "action": sample.action,
+        "outcome": (sample.outcome - centre) / scale,
+        "binary": np.full(len(sample), float(sample.binary)),
+        "weight": sample.weight * balancing_weights(sample.action, sample.weight),
+    }
+    rng, shape = np.random.default_rng(seed), (_FOLDS, len(strengths))
+    # The heads start alike, so that they differ only where the data part them.
+    ((head, head_bias),), ((last, last_bias),) = (
+        dense_layers(rng, shape, sizes) for sizes in ((_WIDTH, _HEAD_WIDTH), (_HEAD_WIDTH, 1))
+    )
+    start = {
+        "representation": [(0.3 * w, b) for w, b in dense_layers(rng, shape, (rows["x"].shape[1], _WIDTH, _WIDTH))],
+        "heads": [(np.tile(head, k), np.tile(head_bias, k))],
+        "outputs": [(np.tile(last, k), np.tile(last_bias, k))],
+    }
+    # The noisier the outcome and the fewer the rows, the stronger the decay that a Gaussian prior implies.
+    noise = _noise_share(study)
+    settings = {"rate": 1e-2, "decay": _DECAY * max(noise, 1e-3) / len(sample), "strength": strengths * noise}
+    schedule = Schedule(64, _ROUNDS[study.models.effort] * (1 if len(sample) < 4000 else 2), steps=50, patience=10)
+    runs = train(cfr.CFR[distance], start, rows, fold == np.arange(_FOLDS)[:, None], settings, schedule, seed)
+    diverged = runs.diverged.sum(axis=0) > 0
+    notices = divergence_notices(diverged, method)
+
+    members: dict[float, Member] = {}
+    for setting in np.flatnonzero(~diverged).tolist():
+        network = _network(runs.chosen(setting), scaler, centre, scale, binary=sample.binary)
+        out_of_fold = np.empty((len(sample), k))
+        for one in range(_FOLDS):
+            out_of_fold[fold == one] = network.member(one).predict(sample.x[fold == one])
+        members[float(strengths[setting])] = Member(network, out_of_fold)
+    loss = EffectLoss(
+        study, np.mean([study.outcome.out_of_fold, *(one.out_of_fold for one in members.values())], axis=0)
+    )
+    best = min(members, key=lambda strength: loss.row_losses(members[strength].out_of_fold).mean())
+    curves = {"training_loss": runs.losses[:, list(strengths).index(best)].mean(axis=0)}
+    return FittedEffects(members[best], True, {"distance": distance, "alpha": best, "curves": curves}, notices=notices)
+
+
+def _noise_share(study: Study) -> float:
+    """The share of the outcome's variance that is noise. The median keeps a few badly fitted extremes out of it."""
+    sample = study.sample
+    squares = (sample.outcome - study.outcome.out_of_fold[sample.logged]) ** 2
+    discrete = len(np.unique(sample.outcome)) < len(sample) / 2
+    noise = squares.mean() if discrete else min(squares.mean(), np.median(squares) / 0.455)
+    return float(noise / (sample.outcome.var() or 1.0))
+
+
+def _network(params: Any, scaler: Scaler, centre: float, scale: float, *, binary: bool) -> Network:
+    (first, second), (heads,), ((weights, bias),) = params["representation"], params["heads"], params["outputs"]
+    members, width, k = weights.shape
+    block_diagonal = np.einsum("mha,ab->mahb", weights.astype(float), np.eye(k)).reshape(members, k * width, k)
+    last = Layer(scale * block_diagonal, scale * bias.astype(float) + centre, "sigmoid" if binary else "none")
+    return Network(
+        scaler,
+        (Layer(first[0], first[1], "elu"), Layer(second[0], second[1], "elu"), Layer(heads[0], heads[1], "elu"), last),
+    )

@@ -1,0 +1,34 @@
+"""Which features the predicted differences in effect rest on."""
+
+import numpy as np
+
+from logged_bandits.core.encoder import Encoder
+from logged_bandits.core.predictors import Predictor
+from logged_bandits.engine.parallel import parallel_map
+
+_ROWS, _MOST_CELLS = 300, 40_000
+
+
+def drivers(scorer: Predictor, encoder: Encoder, x: np.ndarray, seed: int) -> dict[str, float]:
+    """Each feature's share of the squared change in predicted effects when it is shuffled; largest first.
+
+    This describes the model, not causes: correlated features share the credit.
+    """
+    rng = np.random.default_rng(seed)
+    x = x[rng.permutation(len(x))[: np.clip(_MOST_CELLS // max(len(encoder.features), 1), 30, _ROWS)]]
+    owner = np.array([feature.name for feature, _ in encoder.columns])
+
+    def effects(rows: np.ndarray) -> np.ndarray:
+        outcomes = scorer.predict(rows)
+        return outcomes - outcomes.mean(axis=1, keepdims=True)
+
+    usual = effects(x)
+    changes = np.array(
+        parallel_map(
+            lambda name: np.mean((effects(np.where(owner == name, np.roll(x, 1, axis=0), x)) - usual) ** 2),
+            encoder.names,
+        )
+    )
+    if changes.sum() <= 1e-18 * np.mean(usual**2):
+        return {}
+    return {encoder.names[index]: changes[index] / changes.sum() for index in np.argsort(-changes, kind="stable")}

@@ -1,0 +1,158 @@
+"""The causal multi-task Gaussian process (Alaa and van der Schaar)."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from logged_bandits.core.chunks import row_chunks
+from logged_bandits.core.effect_model import Uncertainty
+from logged_bandits.core.errors import InputError
+from logged_bandits.core.gaussian_process import GaussianProcess, KernelPart, similarity
+from logged_bandits.core.predictors import Clipped, Predictor
+from logged_bandits.core.sample import Sample
+from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.kernel_fitting import Criterion, fit_kernel
+from logged_bandits.effects.study import Study
+from logged_bandits.models.members import Fitting, Member
+from logged_bandits.models.outcome_members import boost_outcome
+
+_KERNEL_ROWS = {"quick": 448, "normal": 768, "thorough": 2000}
+_ITERATIONS = {"quick": 30, "normal": 100, "thorough": 150}
+_MOST_EXACT_ROWS = 1000  # The model file holds a square matrix of this size.
+_INDUCING_POINTS = 500
+_MOST_COLUMNS = 30
+
+
+@dataclass(kw_only=True)
+class CausalGP(EffectLearner):
+    """All actions' outcomes as one Gaussian process, which gives each case's effect a credible interval.
+
+    `criterion` fits the kernel by marginal "likelihood", or goes on to refine it on the paper's "risk".
+    """
+
+    name = "gp"
+
+    criterion: Criterion = "likelihood"
+
+    def learn(self, study: Study) -> FittedEffects:
+        if self.criterion not in ("likelihood", "risk"):
+            raise InputError(f"--criterion {self.criterion!r} is not known. Choose 'likelihood' or 'risk'.")
+        sample, effort, seed = study.sample, study.models.effort, study.models.seed
+        centre = np.average(sample.outcome, weights=sample.weight)
+        scale = float(np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight))) or 1.0
+        standard = replace(sample, outcome=(sample.outcome - centre) / scale)
+        fitting = Fitting.of(standard, standard.outcome, folds=5, seed=seed, purpose="gaussian process")
+        columns = _columns(fitting)
+        rows = replace(fitting.sample, x=fitting.scaler.transform(sample.x)[:, columns])
+        few = rows.take(_evenly_by_action(rows.action, _KERNEL_ROWS[effort], seed))
+        parts, noise = fit_kernel(few, self.criterion, _ITERATIONS[effort])
+        inducing = None if len(rows) <= _MOST_EXACT_ROWS else _inducing_points(rows, parts, seed)
+        posterior = Posterior(rows, parts, noise, inducing)
+
+        def process(points: Sample, coefficients: np.ndarray, explained: np.ndarray) -> GaussianProcess:
+            centres = np.full(sample.n_actions, centre)
+            return GaussianProcess(
+                fitting.scaler, columns, parts, points.x, points.action, coefficients, explained, centres, scale
+            )
+
+        def bounded(inner: Predictor) -> Predictor:
+            return Clipped(inner, 0.0, 1.0) if sample.binary else inner
+
+        whole, *without_fold = (process(*solved) for solved in posterior.solve_without(fitting.folds))
+        member = Member(bounded(whole), fitting.predict_held_out([bounded(one) for one in without_fold]))
+        settings = {
+            "criterion": self.criterion,
+            "exact": inducing is None,
+            "kernel_rows": len(few),
+            "columns": len(columns),
+        }
+        return FittedEffects(member, True, settings, Uncertainty(whole))
+
+
+Solution = tuple[Sample, np.ndarray, np.ndarray]  # The points, their coefficients, and the `explained` matrix.
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    rows: Sample
+    parts: tuple[KernelPart, ...]
+    noise: np.ndarray  # (k,)
+    inducing: Sample | None
+
+    def covariance(self, first: Sample, second: Sample) -> np.ndarray:
+        return np.sum(
+            [
+                similarity(np, first.x @ part.projection, second.x @ part.projection)
+                * part.between_actions[first.action][:, second.action]
+                for part in self.parts
+            ],
+            axis=0,
+        )
+
+    def solve_without(self, folds: list[np.ndarray]) -> list[Solution]:
+        """The posterior from all rows, then from all but each fold."""
+        if self.inducing is None:
+            everyone = np.arange(len(self.rows))
+            return [self._exact(self.rows.take(np.delete(everyone, fold))) for fold in (everyone[:0], *folds)]
+        # Bayesian linear regression on F = K_nm chol(K_mm)^-T, from sums over chunks of rows.
+        whitener = _inverse_root(self.covariance(self.inducing, self.inducing))
+        sums = [reduce(np.add, (self._sums(whitener, fold[rows]) for rows in row_chunks(len(fold)))) for fold in folds]
+        total, solutions = np.sum(sums, axis=0), []
+        for products in (total, *(total - one for one in sums)):
+            values, vectors = np.linalg.eigh(products[:-1, :-1])
+            values, basis = values.clip(min=0), vectors.T @ whitener
+            coefficients = basis.T @ (vectors.T @ products[:-1, -1] / (1 + values))
+            solutions.append((self.inducing, coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
+        return solutions
+
+    def _exact(self, rows: Sample) -> Solution:
+        root = _inverse_root(self.covariance(rows, rows) + np.diag(self.noise[rows.action] / rows.weight))
+        return rows, root.T @ (root @ rows.outcome), root
+
+    def _sums(self, whitener: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        assert self.inducing is not None
+        rows = self.rows.take(indices)
+        block = np.column_stack([self.covariance(rows, self.inducing) @ whitener.T, rows.outcome])
+        block *= np.sqrt(rows.weight / self.noise[rows.action])[:, None]
+        return block.T @ block
+
+
+def _inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor, with a little jitter."""
+    identity = np.eye(len(matrix))
+    return solve_triangular(
+        cholesky(matrix + 1e-9 * np.trace(matrix) / max(len(matrix), 1) * identity, lower=True), identity, lower=True
+    )
+
+
+def _columns(fitting: Fitting) -> np.ndarray:
+    """The varying columns; of too many for a length scale each, those that boosted trees use most."""
+    columns = np.flatnonzero(fitting.varying)
+    if len(columns) <= _MOST_COLUMNS or not fitting.learnable:
+        return columns[:_MOST_COLUMNS]
+    relevance = np.sum([trees.relevance for trees in boost_outcome(fitting, rate=0.3, rounds=40)], axis=0)
+    return np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_MOST_COLUMNS]])
+
+
+def _evenly_by_action(action: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Up to `most` random rows, as evenly over the actions as their counts allow."""
+    shuffled = np.random.default_rng(seed).permutation(len(action))
+    grouped = shuffled[np.argsort(action[shuffled], kind="stable")]
+    turn = np.arange(len(action)) - np.searchsorted(action[grouped], action[grouped])
+    return np.sort(grouped[np.argsort(turn, kind="stable")[:most]])
+
+
+def _inducing_points(rows: Sample, parts: tuple[KernelPart, ...], seed: int) -> Sample:
+    """Centres of k-means within each action, in the kernel's own distances."""
+    points, pool = (
+        rows.take(_evenly_by_action(rows.action, most, seed)) for most in (_INDUCING_POINTS, 10 * _INDUCING_POINTS)
+    )
+    projection, centres = np.hstack([part.projection for part in parts]), points.x.copy()
+    for _ in range(3):
+        near = similarity(np, pool.x @ projection, centres @ projection) + (pool.action[:, None] == points.action)
+        members = near.argmax(axis=1) == np.arange(len(centres))[:, None]
+        counts = members.sum(axis=1, keepdims=True)
+        centres = np.where(counts > 0, members @ pool.x / counts.clip(min=1), centres)
+    return replace(points, x=centres)

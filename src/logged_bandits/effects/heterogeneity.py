@@ -1,0 +1,128 @@
+"""Do predicted effects differ between cases as the held-out outcomes do?
+
+Each function takes held-out doubly robust differences, whose expectation given the features is the effect.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from logged_bandits.core.moments import Moments, Statistic
+from logged_bandits.core.results import Curve, Estimate, QuantileGroup
+
+_GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
+_MOST_ROWS_RESAMPLED = 50_000
+UNKNOWN = Estimate(None, None, None, None)
+
+
+class HeldOut(NamedTuple):
+    """(n,) arrays for one action against the reference."""
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    weight: np.ndarray
+    group: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "HeldOut":
+        return HeldOut(*(values[rows] for values in self))
+
+    @property
+    def varies(self) -> bool:
+        return len(self.predicted) > 2 and bool(np.ptp(self.predicted) > 1e-9 * np.abs(self.observed).mean())
+
+
+def _estimate(moments: Moments, statistic: Statistic) -> Estimate:
+    error = moments.std_error(statistic)
+    margin = float(stdtrit(moments.units - 1, 0.975)) * error
+    return Estimate(statistic.value, error, statistic.value - margin, statistic.value + margin)
+
+
+def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
+    """The slope of observed on predicted effects, pooled over actions, with an HC3 error summed within clusters.
+
+    1 means calibrated, and above 0 that the predicted differences are real. A constant prediction has none.
+    """
+    actions = [one for one in actions if one.varies]
+    if not actions:
+        return UNKNOWN
+    centred = [
+        [values - np.average(values, weights=one.weight) for values in (one.observed, one.predicted)] for one in actions
+    ]
+    observed, predicted = np.hstack(centred)
+    weight, group = (np.concatenate([getattr(one, name) for one in actions]) for name in ("weight", "group"))
+    spread = weight @ predicted**2
+    slope = float((weight * predicted) @ observed / spread)
+    leverage = np.concatenate([one.weight / one.weight.sum() for one in actions]) + weight * predicted**2 / spread
+    influence = weight * predicted * (observed - slope * predicted) / spread / (1 - leverage).clip(min=1e-6)
+    sums = np.bincount(np.unique(group, return_inverse=True)[1], influence)
+    error = float(np.sqrt(sums @ sums))
+    margin = float(stdtrit(len(sums) - 1, 0.975)) * error
+    return Estimate(slope, error, slope - margin, slope + margin)
+
+
+def quantile_groups(rows: HeldOut) -> tuple[list[QuantileGroup], Estimate]:
+    """The effect in up to five groups of rising predicted effect, ties kept together; and the top minus the bottom."""
+    if not rows.varies:
+        return [], UNKNOWN
+    cuts = np.quantile(rows.predicted, np.arange(1, _GROUPS) / _GROUPS, method="lower")
+    band = np.unique(np.searchsorted(cuts, rows.predicted), return_inverse=True)[1]
+    weights = [rows.weight * (band == one) for one in range(band.max() + 1)]
+    columns = {
+        (one, name): weight * values
+        for one, weight in enumerate(weights)
+        for name, values in (("rows", 1), ("sum", rows.observed))
+    }
+    moments = Moments.of(columns, rows.group)  # type: ignore[arg-type]
+    means = [moments.mean((one, "sum")) / moments.mean((one, "rows")) for one in range(len(weights))]
+    groups = [
+        QuantileGroup(
+            share=weight.sum() / rows.weight.sum(),
+            predicted=float(np.average(rows.predicted, weights=weight)),
+            effect=_estimate(moments, mean),
+        )
+        for weight, mean in zip(weights, means, strict=True)
+    ]
+    return groups, _estimate(moments, means[-1] - means[0])
+
+
+@dataclass(frozen=True)
+class Targeting:
+    autoc: Estimate
+    qini: Estimate
+    toc_curve: Curve
+    qini_curve: Curve
+
+
+def targeting(rows: HeldOut, seed: int) -> Targeting:
+    """Treat in order of falling prediction. TOC(q) is the mean effect in the first share q, less the overall mean.
+
+    The Qini curve is q TOC(q). Standard errors are the spread over half-samples, and intervals are pointwise.
+    """
+    rows = rows.take(np.argsort(-rows.predicted, kind="stable"))
+    tie = np.cumsum(np.r_[0, np.diff(rows.predicted) != 0])
+    unit = np.unique(rows.group, return_inverse=True)[1]
+    shares, units, rng = np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS, unit.max() + 1, np.random.default_rng(seed)
+
+    def statistics(kept: np.ndarray) -> np.ndarray:
+        weight, ties = rows.weight[kept] / rows.weight[kept].sum(), tie[kept]
+        effect = np.bincount(ties, weight * rows.observed[kept])[ties] / np.bincount(ties, weight)[ties]
+        share, qini = np.cumsum(weight), np.cumsum(weight * (effect - weight @ effect))
+        curve = np.interp(shares, np.r_[0, share], np.r_[0, qini])
+        return np.r_[weight @ (qini / share), weight @ qini, curve / shares, curve]
+
+    # On a large log, smaller subsamples are rescaled to the same end.
+    part = max(min(units // 2, units * _MOST_ROWS_RESAMPLED // (2 * len(unit))), 1)
+    draws = [statistics((rng.permutation(units) < part)[unit]) for _ in range(_HALF_SAMPLES)]
+    value, error = (
+        statistics(np.ones(len(unit), bool)),
+        np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1)),
+    )
+    low, high = value - 1.959964 * error, value + 1.959964 * error
+    autoc, qini = (Estimate(value[at], error[at], low[at], high[at]) for at in (0, 1))
+    toc_curve, qini_curve = (
+        Curve(shares, value[at], low[at], high[at]) for at in np.arange(2, len(value)).reshape(2, -1)
+    )
+    return Targeting(autoc, qini, toc_curve, qini_curve)

@@ -1,0 +1,158 @@
+"""The S, T, X, R and DR learners: effects from ordinary regressions, ours or the user's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.core.predictors import Constant, Crossed, SideBySide
+from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.study import Study
+from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.models.members import Member
+from logged_bandits.models.user_models import UserJointOutcomes
+
+# The rows of one action's regression, and its target and weight on all rows.
+Regression = tuple[np.ndarray, np.ndarray, np.ndarray | float]
+
+
+def _regress_each(
+    study: Study, estimator: Any, actions: list[int], problem: Callable[[int], Regression], *, binary: bool = False
+) -> Member:
+    """One regression per action, side by side; other actions get 0."""
+    sample, models = study.sample, replace(study.models, outcome_model=estimator)
+
+    def regress(action: int) -> Member:
+        rows, target, weight = (
+            problem(action) if action in actions else (np.zeros(len(sample), bool), sample.outcome, 1.0)
+        )
+        if not rows.any():
+            level = np.average(sample.outcome, weights=sample.weight) if len(actions) == sample.n_actions else 0.0
+            return Member(Constant(np.array([level])), np.full((len(sample), 1), level))
+        weight = (sample.weight * weight)[rows]
+        single = replace(
+            sample.take(rows),
+            action=np.zeros(rows.sum(), int),
+            outcome=target[rows],
+            weight=weight / weight.mean(),
+            available=np.ones((rows.sum(), 1), bool),
+            binary=binary,
+        )
+        fit, out_of_fold = models.fit_outcome(single), np.empty((len(sample), 1))
+        out_of_fold[rows] = fit.out_of_fold
+        if not rows.all():
+            out_of_fold[~rows] = fit.predictor.predict(sample.x[~rows])
+        return Member(fit.predictor, out_of_fold)
+
+    members = parallel_map(regress, range(sample.n_actions))
+    return Member(SideBySide(tuple(one.predictor for one in members)), np.hstack([one.out_of_fold for one in members]))
+
+
+@dataclass(kw_only=True)
+class SLearner(EffectLearner):
+    """One model of the outcome given the features and the action. A linear `outcome_model` finds no differences."""
+
+    name = "s"
+
+    def learn(self, study: Study) -> FittedEffects:
+        models = study.models
+        if models.outcome_model is None:
+            return FittedEffects(study.outcome, True, {})
+        out_of_fold = models.cross_fit(
+            study.sample, lambda train, x: UserJointOutcomes.fit(models.outcome_model, train, models.seed).predict(x)
+        )
+        return FittedEffects(
+            Member(UserJointOutcomes.fit(models.outcome_model, study.sample, models.seed), out_of_fold), True, {}
+        )
+
+
+@dataclass(kw_only=True)
+class TLearner(EffectLearner):
+    """One model of the outcome per action."""
+
+    name = "t"
+
+    def learn(self, study: Study) -> FittedEffects:
+        sample = study.sample
+        member = _regress_each(
+            study,
+            study.models.outcome_model,
+            list(range(sample.n_actions)),
+            lambda action: (sample.action == action, sample.outcome, 1.0),
+            binary=sample.binary,
+        )
+        return FittedEffects(member, True, {})
+
+
+@dataclass(kw_only=True)
+class _TwoStageLearner(EffectLearner):
+    """`effect_model` is a scikit-learn regressor for the second stage, in place of ours."""
+
+    effect_model: Any = None
+
+
+@dataclass(kw_only=True)
+class XLearner(_TwoStageLearner):
+    """Regress each row's outcome minus its imputed other outcome, within each arm, and mix by the propensity."""
+
+    name = "x"
+
+    def learn(self, study: Study) -> FittedEffects:
+        sample, reference, outcomes = study.sample, study.reference, study.outcome.out_of_fold
+        treated = _regress_each(
+            study,
+            self.effect_model,
+            study.others,
+            lambda a: (sample.action == a, sample.outcome - outcomes[:, reference], 1.0),
+        )
+        controls = _regress_each(
+            study,
+            self.effect_model,
+            study.others,
+            lambda a: (sample.action == reference, outcomes[:, a] - sample.outcome, 1.0),
+        )
+        share = _against_reference_alone(study)
+        predictor = Crossed(treated.predictor, controls.predictor, study.models.fit_propensity(sample), reference)
+        return FittedEffects(
+            Member(predictor, share * controls.out_of_fold + (1 - share) * treated.out_of_fold), False, {}
+        )
+
+
+@dataclass(kw_only=True)
+class RLearner(_TwoStageLearner):
+    """Minimise sum((y - m) - (a - e) tau(x))^2, on the rows of each action and the reference."""
+
+    name = "r"
+
+    def learn(self, study: Study) -> FittedEffects:
+        sample, outcomes, share = study.sample, study.outcome.out_of_fold, _against_reference_alone(study)
+
+        def problem(action: int) -> Regression:
+            e = share[:, action]
+            surprise = (sample.action == action) - e
+            residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, study.reference]
+            return np.isin(sample.action, (action, study.reference)), residual / surprise, surprise**2
+
+        return FittedEffects(_regress_each(study, self.effect_model, study.others, problem), False, {})
+
+
+@dataclass(kw_only=True)
+class DRLearner(_TwoStageLearner):
+    """Regress the difference of doubly robust scores on the features."""
+
+    name = "dr"
+
+    def learn(self, study: Study) -> FittedEffects:
+        differences, everyone = study.pseudo_effects(study.outcome.out_of_fold), np.ones(len(study.sample), bool)
+        return FittedEffects(
+            _regress_each(study, self.effect_model, study.others, lambda a: (everyone, differences[:, a], 1.0)),
+            False,
+            {},
+        )
+
+
+def _against_reference_alone(study: Study) -> np.ndarray:
+    """(n, k) e_a / (e_a + e_reference), kept off 0 and 1."""
+    chances = study.propensities + 1e-12
+    return (chances / (chances + chances[:, [study.reference]])).clip(1e-3, 1 - 1e-3)

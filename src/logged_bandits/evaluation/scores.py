@@ -1,0 +1,49 @@
+"""Running one estimator over several policies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logged_bandits.core.results import Estimate
+from logged_bandits.evaluation.estimators import Estimator, Parts
+from logged_bandits.evaluation.evidence import Evidence, Unsupported
+from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.tally import Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    intervals: Intervals
+    parameters: list[float | None]
+    has_interval: bool
+
+    def value(self, policy: int) -> Estimate:
+        return self._shown(self.intervals.value(policy))
+
+    def gains(self) -> list[Estimate]:
+        return [self._shown(gain) for gain in self.intervals.gains()]
+
+    def _shown(self, estimate: Estimate) -> Estimate:
+        return estimate if self.has_interval else replace(estimate, low=None, high=None)
+
+
+def score(
+    evidence: Evidence,
+    splits: Sequence[tuple[Parts, Unsupported]],
+    estimator: Estimator,
+    seed: int,
+    population: np.ndarray | None = None,
+) -> Scores:
+    """`population` marks the rows that the means are per, if not all."""
+    tune = estimator.parameter
+    parameters = [tune(parts, evidence.sample.weight) if tune else None for parts, _ in splits]
+    terms = [
+        (estimator.terms(parts, np.nan if parameter is None else parameter), parts, unsupported)
+        for (parts, unsupported), parameter in zip(splits, parameters, strict=True)
+    ]
+    tally = Tally.of(evidence, terms, population)
+    intervals = Intervals(
+        tally, evidence.outcome_range, evidence.sign, evidence.sample.binary, evidence.clustered, seed
+    )
+    return Scores(intervals, parameters, estimator.uses_weights)
