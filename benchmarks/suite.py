@@ -36,7 +36,7 @@ def share_of_gain(chosen: np.ndarray, test: pd.DataFrame, truth: pd.DataFrame) -
 
 
 VARIANTS = {
-    **{name: learner() for name, learner in LEARNERS.items()},
+    **{name: learner() for name, learner in LEARNERS.items() if name != "tree"},
     "dacpol, lambda 0": lb.DACPOL(strength=0),
     "dacpol, lambda > 0": lb.DACPOL(strength=(0.3, 1)),
     "dacpol paper, lambda 0": lb.DACPOL(objective="paper", strength=0),

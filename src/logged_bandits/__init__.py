@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from logged_bandits.learners.outcome import OutcomePolicy as OutcomePolicy
     from logged_bandits.learners.poem import POEM as POEM
     from logged_bandits.learners.poem import NormPOEM as NormPOEM
+    from logged_bandits.learners.tree import TreePolicy as TreePolicy
+    from logged_bandits.trees.best import best_tree as best_tree
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
@@ -67,7 +69,9 @@ _HOMES = {
     "SLearner": "effects.meta",
     "TARNet": "effects.cfr",
     "TLearner": "effects.meta",
+    "TreePolicy": "learners.tree",
     "XLearner": "effects.meta",
+    "best_tree": "trees.best",
     "bias_bound": "evaluation.theory",
     "estimate_effects": "workflows.effects",
     "estimation_bound": "evaluation.theory",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-METHODS = ("auto", "outcome", "linear", "network", "poem", "norm-poem", "deep-treat", "dacpol")
+METHODS = ("auto", "outcome", "linear", "network", "poem", "norm-poem", "deep-treat", "dacpol", "tree")
 EFFECT_METHODS = ("auto", "gp", "cfr", "tarnet", "dr", "r", "x", "t", "s")
 ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
 
@@ -21,6 +21,17 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         print(f"error: {message}. See `{self.prog} --help`.", file=sys.stderr)
         raise SystemExit(2)
+
+
+class _ByLabel(argparse.Action):
+    """Collects LABEL=X into a dict. The label may hold an equals sign itself."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        label, equals, value = values.rpartition("=")
+        given = getattr(namespace, self.dest) or {}
+        if not (equals and label and value) or label in given:
+            parser.error(f"{option_string} {values!r}: give {self.metavar}, once for an action")
+        setattr(namespace, self.dest, {**given, label: value})
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -85,7 +96,11 @@ def _add_log_options(parser: argparse.ArgumentParser) -> None:
     add("--cluster", metavar="COL", help="rows that share it belong together, such as one person's")
     add("--weight", metavar="COL", help="sampling weights")
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
+    add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
     _add_encoding(parser)
+    parser.add_argument(
+        "--gamma", action="append", type=float, metavar="X", help="also give bounds at this hidden confounding"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, and any model.zip, here")
     parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
 
@@ -100,7 +115,24 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     papers = "poem, norm-poem, deep-treat and dacpol"
     add("--objective", choices=("doubly-robust", "paper"), help=f"for {papers} (default: doubly-robust)")
     add("--strength", type=float, metavar="LAMBDA", help=f"for {papers} (default: chosen on validation rows)")
+    add("--depth", type=int, metavar="N", help="for tree: 1, 2 or 3 (default: 2)")
+    add("--min-leaf", type=int, metavar="N", help="for tree: training rows in a leaf (default: 1%%, and at least 20)")
+    add("--time-limit", type=float, metavar="SECONDS", help="for tree, at depth 3 (default: 30)")
     _add_test_options(add)
+    add = parser.add_argument_group("limits on the policy").add_argument
+    add("--decide-on", action="append", metavar="A,B", help="it reads only these; all features still adjust")
+    add("--cost", action=_ByLabel, metavar="LABEL=X", help="an action's cost: a number or a column; repeatable")
+    add("--budget", type=float, metavar="X", help="the most that the mean cost per case may be")
+    add(
+        "--capacity",
+        action=_ByLabel,
+        metavar="LABEL=SHARE",
+        help="the largest share that may get an action; repeatable",
+    )
+    add(
+        "--outcome-worth", type=float, metavar="X", help="what a unit of outcome is worth: maximise that less the costs"
+    )
+    add("--cautious", action="store_true", help="defer to current practice where the log is thin or the gain small")
 
 
 def _add_effect_options(parser: argparse.ArgumentParser) -> None:

@@ -26,12 +26,13 @@ class Feature:
     kind: Kind
     levels: tuple[str, ...] = ()  # Those with an indicator.
     unmarked: tuple[str, ...] = ()  # The commoner of exactly two levels, which needs none.
-    marks_missing: bool = False
+    marks_missing: bool = False  # Whether the log had gaps in it. A category then has an indicator for them.
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: Kind) -> "Feature":
         if kind != "category":
-            return cls(name, kind)
+            numbers = table.days(name) if kind == "date" else table.numbers(name)
+            return cls(name, kind, marks_missing=bool(np.isnan(numbers.values).any()))
         labels = table.labels(name)
         counts, gaps = labels.counts, bool((labels.codes < 0).any())
         by_count = np.argsort(-counts, kind="stable")
@@ -96,6 +97,11 @@ class Encoder:
             for feature in self.features
             for level in (*feature.levels, *[None] * (feature.width - len(feature.levels)))
         ]
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        """Each encoded column's feature."""
+        return tuple(feature.name for feature, _ in self.columns)
 
     def table_of(self, source: Any) -> Table:
         """What a user passed as new cases. An array has no names, so it must be as wide as the log's."""

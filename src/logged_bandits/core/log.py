@@ -1,13 +1,13 @@
 """A validated log of past decisions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from logged_bandits.core.encoder import Encoder
-from logged_bandits.core.errors import Notice, counted
+from logged_bandits.core.errors import InputError, Notice, counted, quoted
 from logged_bandits.core.sample import Sample
 from logged_bandits.core.table import Table
 
@@ -33,6 +33,7 @@ class Roles:
     cluster: str | None = None
     weight: str | None = None
     time: str | None = None
+    randomised: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +71,7 @@ class Log:
         cluster: Any = None,
         weight: Any = None,
         time: Any = None,
+        randomised: bool = False,
     ) -> "Log":
         """Make a log from features `x` (an (n, p) array, a table, or None) and one array of length n per role.
 
@@ -80,7 +82,9 @@ class Log:
 
         columns = {"action": action, "outcome": outcome, "cluster": cluster, "weight": weight, "time": time}
         label = None if success is None else str(success)
-        roles = Roles("action", "outcome", outcome_range=outcome_range, minimize=minimize, success=label)
+        roles = Roles(
+            "action", "outcome", outcome_range=outcome_range, minimize=minimize, success=label, randomised=randomised
+        )
         return log_from_arrays(x, columns, propensity, roles)
 
     def __len__(self) -> int:
@@ -124,10 +128,22 @@ class Log:
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        dropped = set(names) - {self.table.find(name) for name in self.roles.features or ()}
-        kept = [feature.name not in dropped for feature, _ in self.encoder.columns]
+        return self._without(set(names) - {self.table.find(name) for name in self.roles.features or ()})
+
+    def deciding_on(self, names: Sequence[str] | str) -> Self:
+        """The log as a policy sees it that reads only these features."""
+        listed = self.table.split_names(names)
+        wanted = set(self.table.matching(listed, "--decide-on"))
+        if strangers := {self.table.find(name) for name in listed} - {None, *self.features}:
+            raise InputError(
+                f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
+            )
+        return self._without(set(self.features) - wanted)
+
+    def _without(self, dropped: set[str]) -> Self:
         if not dropped:
             return self
+        kept = [name not in dropped for name in self.encoder.owners]
         return replace(
             self,
             encoder=replace(self.encoder, features=tuple(f for f in self.encoder.features if f.name not in dropped)),

@@ -1,41 +1,20 @@
 """A learned policy: what `model.zip` holds and `predict` runs."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from logged_bandits.core.encoder import Encoder
 from logged_bandits.core.errors import Notice, quoted
+from logged_bandits.core.folds import scramble
 from logged_bandits.core.log import LabelType, Log
-from logged_bandits.core.predictors import Predictor
-from logged_bandits.core.role_columns import read_availability, refuse_rows
+from logged_bandits.core.role_columns import read_availability, read_costs, refuse_rows
+from logged_bandits.core.rule import Rule
 from logged_bandits.core.sketch import Sketch, hash_rows
 from logged_bandits.core.stored import stored
 from logged_bandits.core.table import Table
-
-
-def allowed_actions(available: np.ndarray, avoided: np.ndarray) -> np.ndarray:
-    allowed = available & ~avoided
-    return np.where(allowed.any(axis=1, keepdims=True), allowed, available)
-
-
-@stored("rule")
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """A policy on encoded features: take the available action with the best score."""
-
-    scorer: Predictor
-    avoided: np.ndarray  # (k,) bool: too rare in the log, so taken only where nothing else is available.
-    scores: Literal["preference", "expected"] = "preference"
-    sign: int = 1  # -1 if the lowest score is the best.
-
-    def choose(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
-        return self.best(self.scorer.predict(x), available)
-
-    def best(self, scores: np.ndarray, available: np.ndarray) -> np.ndarray:
-        return np.where(allowed_actions(available, self.avoided), self.sign * scores, -np.inf).argmax(axis=1)
 
 
 @stored("training rows")
@@ -60,7 +39,8 @@ class TrainingRows:
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    action: np.ndarray  # (n,) positions among the policy's actions.
+    action: np.ndarray  # (n,) positions among the policy's actions; one past the last where it defers.
+    probabilities: np.ndarray  # (n, k)
     details: dict[str, np.ndarray]  # The further columns that `predict` writes.
     notices: list[Notice]
 
@@ -80,6 +60,7 @@ class Policy:
     rule: Rule
     available_columns: tuple[str | None, ...]  # One per action.
     training_rows: TrainingRows
+    costs: tuple[float | str, ...] = field(default=(), kw_only=True)  # Per action, if the rule prices them.
 
     @classmethod
     def of(cls, log: Log, rule: Rule, *, method: str, rows: np.ndarray, **more: Any) -> Self:
@@ -95,20 +76,41 @@ class Policy:
     def features(self) -> list[str]:
         return self.encoder.names
 
+    @property
+    def mixes_actions(self) -> bool:
+        return bool(self.rule.prices and self.rule.prices.temperature)
+
+    @property
+    def deferral(self) -> str:
+        """What a cautious policy recommends for a case that it leaves alone."""
+        return "current practice" if "current practice" not in self.actions else "(as in the log)"
+
     def predict(self, table: Any) -> np.ndarray:
         """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name."""
-        return self._typed_actions()[self.decide_aloud(table, brief=True).action]
+        labels = self._typed_actions()
+        if self.rule.guard:
+            labels = np.array([*labels.tolist(), self.deferral], dtype=object)
+        return labels[self.decide_aloud(table, brief=True).action]
 
     def probabilities(self, table: Any) -> np.ndarray:
-        """The (n, k) probability that `predict` takes each of `actions`."""
-        chosen = self.decide_aloud(table, brief=True).action
-        return (chosen[:, None] == np.arange(len(self.actions))).astype(float)
+        """The (n, k) probability that `predict` takes each of `actions`. A row left to current practice is all zero."""
+        return self.decide_aloud(table, brief=True).probabilities
 
     def decide(self, table: Table, *, brief: bool = False) -> Decisions:
         """`brief` skips the details that are slow to compute."""
         x, notices = self.encoder.transform(table)
-        scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, len(self.actions)))
-        return Decisions(self.rule.best(scores, self._available(table)), self.details(x, scores, brief=brief), notices)
+        k = len(self.actions)
+        scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
+        probabilities = self.rule.distribution(x, self._available(table), read_costs(table, self.costs, k), scores)
+        details = self.details(x, scores, brief=brief)
+        action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
+        if self.rule.prices and self.mixes_actions:
+            # The position is in the hash, so that identical rows get their own draws.
+            places = scramble(np.arange(len(x)) + (self.rule.prices.seed << 32))
+            draws = (scramble(hash_rows(x) ^ places) >> np.uint64(11)) / 2.0**53
+            action = np.sum(draws[:, None] >= probabilities.cumsum(axis=1)[:, :-1], axis=1)
+            details |= {f"probability:{label}": probabilities[:, index] for index, label in enumerate(self.actions)}
+        return Decisions(action, probabilities, details, notices)
 
     def details(self, x: np.ndarray, scores: np.ndarray, *, brief: bool) -> dict[str, np.ndarray]:
         if self.rule.scores != "expected":

@@ -27,6 +27,57 @@ class Estimate:
         return Estimate(value, self.std_error, low, high)
 
 
+@dataclass(frozen=True)
+class GammaBounds:
+    """Where a gain or effect lies under hidden confounding of this strength; and that with sampling error."""
+
+    gamma: float
+    lower: float
+    upper: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    breakdown_gamma: float  # Where the estimate reaches 0. 20 means 20 or more.
+    breakdown_gamma_of_limit: float  # Where its confidence limit does.
+    bounds: list[GammaBounds]
+
+
+@dataclass(frozen=True)
+class FeatureStrength:
+    feature: str
+    gamma: float  # The 95th percentile over the rows.
+    largest: float
+
+
+@dataclass(frozen=True)
+class Leaf:
+    condition: str
+    action: str
+    share: float
+    gain: Estimate
+
+
+@dataclass(frozen=True)
+class BudgetPoint:
+    budget: float
+    spending: float
+    value: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spending:
+    costs: dict[str, float | str]
+    budget: float | None
+    capacities: dict[str, float]
+    outcome_worth: float | None
+    per_case: Estimate
+    current_practice: Estimate
+    shares: dict[str, Estimate]
+
+
 @dataclass(frozen=True, kw_only=True)
 class PolicyEvidence:
     name: str
@@ -42,7 +93,8 @@ class PolicyEvidence:
     largest_weight_share: float | None
     unsupported_share: float
     action_shares: dict[str, float]
-    breakdown_gamma: float | None = None
+    breakdown_gamma: float | None
+    sensitivity: Sensitivity | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +121,8 @@ class Findings:
     outcome_range: tuple[float, float]
     features: list[str]
     propensities: Literal["recorded", "estimated"]
+    randomised: bool
+    yardstick: list[FeatureStrength]
     logged_shares: dict[str, float]
     current_practice: Estimate
     warnings: list[Notice]
@@ -98,7 +152,17 @@ class LearningFindings(Findings):
     refit: bool
     refit_agreement: float | None
     candidates: list[Candidate]
-    breakdown_gamma: float | None = None
+    decide_on: list[str] | None
+    net_gain: Estimate | None
+    deferred_share: float | None
+    mixes_actions: bool
+    spending: Spending | None
+    budget_curve: list[BudgetPoint]
+    leaves: list[Leaf] | None = None
+    rules: str | None = None
+    sql: str | None = None
+    breakdown_gamma: float | None
+    sensitivity: Sensitivity | None
 
 
 @dataclass(frozen=True)
@@ -149,6 +213,8 @@ class EffectFindings(Findings):
     effort: str
     reference: str
     average_effects: dict[str, Estimate]
+    breakdown_gamma: dict[str, float | None]
+    sensitivity: dict[str, Sensitivity | None]
     effects_on_treated: dict[str, Estimate]
     unsupported_shares: dict[str, float]
     calibration: Calibration

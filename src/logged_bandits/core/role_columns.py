@@ -9,8 +9,8 @@ from logged_bandits.core.errors import InputError, Notice, quoted
 from logged_bandits.core.labels import key_of, position_of
 from logged_bandits.core.table import Table
 
-_YES = frozenset({"1", "true", "t", "yes", "y"})
-_NO = frozenset({"0", "false", "f", "no", "n"})
+YES = frozenset({"1", "true", "t", "yes", "y"})
+NO = frozenset({"0", "false", "f", "no", "n"})
 _ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
 
 
@@ -30,12 +30,12 @@ def read_outcome(table: Table, name: str, success: str | None) -> tuple[np.ndarr
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None:
-        if not set(keys) <= _YES | _NO:
+        if not set(keys) <= YES | NO:
             raise InputError(
                 f"The outcome {name!r} is text: {quoted(labels.names)}. "
                 "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
             )
-        return np.array([*(key in _YES for key in keys), np.nan])[labels.codes], []
+        return np.array([*(key in YES for key in keys), np.nan])[labels.codes], []
     position = position_of(success, labels.names)
     if position is None:
         raise InputError(f"--success {success!r} is not in column {name!r}. Name one of {quoted(labels.names)}.")
@@ -89,10 +89,25 @@ def read_availability(table: Table, columns: Sequence[str | None]) -> np.ndarray
         if name is not None:
             labels = table.labels(name)
             keys = [*map(key_of, labels.names), ""]
-            unclear = np.array([key not in _YES | _NO for key in keys])[labels.codes]
+            unclear = np.array([key not in YES | NO for key in keys])[labels.codes]
             refuse_rows(table, name, unclear, "does not say if the action is available. Write 1 or 0, or yes or no.")
-            available[:, index] = np.array([key in _YES for key in keys])[labels.codes]
+            available[:, index] = np.array([key in YES for key in keys])[labels.codes]
     return available
+
+
+def read_costs(table: Table, sources: Sequence[float | str], n_actions: int) -> np.ndarray:
+    """(n, k), from a number or a column for each action; or zeros, from none."""
+    if not any(isinstance(source, str) for source in sources):
+        return np.broadcast_to(np.array(sources or [0.0] * n_actions, float), (len(table), n_actions))
+    costs = np.empty((len(table), n_actions))
+    for action, source in enumerate(sources):
+        if isinstance(source, str):
+            column = table.require(source, "each case's cost")
+            costs[:, action] = table.numbers(column).values
+            refuse_rows(table, column, np.isnan(costs[:, action]), "is not a cost. Give every row a number.")
+        else:
+            costs[:, action] = source
+    return costs
 
 
 def read_weights(table: Table, name: str) -> np.ndarray:

@@ -80,6 +80,13 @@ class Table:
             f"The table has no column {str(name)!r} (for {wanted_by}). {cure} It has {quoted(self.names, 20)}."
         )
 
+    def split_names(self, given: Iterable[str] | str) -> tuple[str, ...]:
+        """Split `a,b` at its commas, except where it is one column's name."""
+        names: list[str] = []
+        for entry in map(str, [given] if isinstance(given, str) else given):
+            names += [entry] if self.find(entry) else [name.strip() for name in entry.split(",") if name.strip()]
+        return tuple(names)
+
     def matching(self, patterns: Iterable[str], wanted_by: str) -> list[str]:
         """The columns that these names and `*` patterns stand for."""
         found: list[str] = []

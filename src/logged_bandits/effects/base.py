@@ -10,7 +10,7 @@ import numpy as np
 from logged_bandits.core.effect_model import EffectModel, Uncertainty
 from logged_bandits.core.errors import Notice
 from logged_bandits.core.log import Log
-from logged_bandits.core.policy import Rule
+from logged_bandits.core.rule import Rule
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.study import Study
 from logged_bandits.engine.parallel import using_threads

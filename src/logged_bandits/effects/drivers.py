@@ -16,7 +16,7 @@ def drivers(scorer: Predictor, encoder: Encoder, x: np.ndarray, seed: int) -> di
     """
     rng = np.random.default_rng(seed)
     x = x[rng.permutation(len(x))[: np.clip(_MOST_CELLS // max(len(encoder.features), 1), 30, _ROWS)]]
-    owner = np.array([feature.name for feature, _ in encoder.columns])
+    owner = np.array(encoder.owners)
 
     def effects(rows: np.ndarray) -> np.ndarray:
         outcomes = scorer.predict(rows)

@@ -17,6 +17,8 @@ class Unsupported(NamedTuple):
     mass: np.ndarray  # Its probability; in a difference of policies, that of the first.
     negative_mass: np.ndarray  # In a difference of policies, that of the second.
     guess: np.ndarray  # What the model, or else the mean outcome, expects it to add to the value.
+    deferred: np.ndarray | None = None  # Beside those: the probability of leaving the row to current practice,
+    deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,9 @@ class Evidence:
             supported=self.supported[rows],
         )
 
-    def split(self, target: np.ndarray, elsewhere: np.ndarray | float = 0.0) -> tuple[Parts, Unsupported]:
+    def split(
+        self, target: np.ndarray, elsewhere: np.ndarray | float = 0.0, deferred: np.ndarray | float = 0.0
+    ) -> tuple[Parts, Unsupported]:
         """`target` is a policy's (n, k) probabilities or, for a linear estimator, a difference of two.
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
@@ -61,7 +65,13 @@ class Evidence:
         worst, best = self.outcome_range[:: self.sign]
         parts = Parts(seen[logged] / self.propensity, outcome, direct, residual, seen.sum(axis=1), worst, best)
         mass, negative_mass = unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1)
-        return parts, Unsupported(mass + elsewhere, negative_mass, guess + elsewhere * mean_outcome)
+        return parts, Unsupported(
+            mass + elsewhere,
+            negative_mass,
+            guess + elsewhere * mean_outcome,
+            deferred + 0 * outcome,
+            deferred * outcome,
+        )
 
 
 def doubly_robust_scores(sample: Sample, propensity: np.ndarray, predicted: np.ndarray) -> np.ndarray:

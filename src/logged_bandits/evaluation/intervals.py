@@ -110,16 +110,16 @@ class Intervals:
         return float(stdtrit(self.tally.moments.units - 1, ndtr(critical))) if self.clustered else critical
 
     def _estimate(self, policy: int, supported: Statistic, critical: float) -> Estimate:
-        if self.tally.weights[policy].total:
+        tally = self.tally
+        if tally.weights[policy].total or tally.mean((policy, "deferred")).value > 1 - 1e-12:
             return self._bracket(
                 policy, supported, critical, self._sparse_margins(policy, critical), self.missing_weight(policy)
             )
-        # No logged row followed the policy, so its value may be anything in the range.
-        offset = supported - self.tally.supported_value(policy)
-        margin = self._widened(critical) * self.tally.moments.std_error(offset)
-        return Estimate(
-            None, None, self.outcome_range[0] + offset.value - margin, self.outcome_range[1] + offset.value + margin
-        )
+        # No logged row followed the policy, so whatever it does not defer may have any outcome in the range.
+        known = supported - tally.supported_value(policy) + tally.mean((policy, "deferred_outcome"))
+        low, high = (known + (tally.mean((policy, "deferred")) * -1.0 + 1.0) * end for end in self.outcome_range)
+        below, above = (self._widened(critical) * tally.moments.std_error(end) for end in (low, high))
+        return Estimate(None, None, low.value - below, high.value + above)
 
     def _bracket(
         self,

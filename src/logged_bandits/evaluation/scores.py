@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logged_bandits.core.results import Estimate
-from logged_bandits.evaluation.estimators import Estimator, Parts
+from logged_bandits.evaluation.estimators import ESTIMATORS, Estimator, Parts
 from logged_bandits.evaluation.evidence import Evidence, Unsupported
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.tally import Tally
@@ -47,3 +47,14 @@ def score(
         tally, evidence.outcome_range, evidence.sign, evidence.sample.binary, evidence.clustered, seed
     )
     return Scores(intervals, parameters, estimator.uses_weights)
+
+
+def doubly_robust(evidence: Evidence, target: np.ndarray) -> Intervals:
+    """Of one policy, whose all-zero rows are left to current practice."""
+    return score(evidence, [evidence.split(target, deferred=1.0 * ~target.any(axis=1))], ESTIMATORS["dr"], 0).intervals
+
+
+def doubly_robust_difference(evidence: Evidence, target: np.ndarray, other: np.ndarray) -> Estimate:
+    """The gain of one such policy over another."""
+    split = evidence.split(target - other, deferred=1.0 * other.any(axis=1) - target.any(axis=1))
+    return score(evidence, [split], ESTIMATORS["dr"], 0).intervals.gain_of_difference(0)

@@ -77,11 +77,14 @@ class Tally:
         return self.moments.mean(name) / self.moments.mean("rows")
 
     def supported_mass(self, policy: int) -> Statistic:
-        return self.mean((policy, "mass")) * -1.0 + 1.0
+        return (self.mean((policy, "mass")) + self.mean((policy, "deferred"))) * -1.0 + 1.0
 
     def supported_value(self, policy: int) -> Statistic:
         """What the supported part of the policy adds to its value."""
-        plain, bottom = self.mean((policy, "plain")), self.mean((policy, "bottom"))
+        plain, bottom = (
+            self.mean((policy, "plain")) + self.mean((policy, "deferred_outcome")),
+            self.mean((policy, "bottom")),
+        )
         if bottom.value == 0:
             return plain
         return plain + self.mean((policy, "top")) / bottom * self.supported_mass(policy)

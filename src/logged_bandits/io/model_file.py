@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+import logged_bandits.core.decision_tree
 import logged_bandits.core.effect_model
 import logged_bandits.core.network  # noqa: F401  Each stored type must be known before a file names it.
 from logged_bandits.core.errors import InputError

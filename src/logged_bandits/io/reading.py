@@ -36,6 +36,7 @@ def read_log(
     cluster: str | None = None,
     weight: str | None = None,
     time: str | None = None,
+    randomised: bool = False,
     encoding: str = "utf-8",
 ) -> Log:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
@@ -55,6 +56,7 @@ def read_log(
         cluster: The column shared by rows that belong together, such as one person's.
         weight: The column of sampling weights.
         time: The column of dates or numbers by which the latest rows are held out.
+        randomised: Whether the log is a trial, so that nothing hidden can have swayed the actions.
         encoding: The encoding of a text file.
     """
     table = open_table(source, encoding=encoding)
@@ -65,13 +67,14 @@ def read_log(
         propensity_prefix=propensity_prefix,
         available_prefix=available_prefix,
         outcome_range=None if outcome_range is None else (float(outcome_range[0]), float(outcome_range[1])),
-        features=None if features is None else _names(features, table),
-        ignore=_names(ignore, table),
+        features=None if features is None else table.split_names(features),
+        ignore=table.split_names(ignore),
         minimize=minimize,
         success=None if success is None else str(success),
         cluster=cluster,
         weight=weight,
         time=time,
+        randomised=randomised,
     )
     return build_log(table, roles, from_file=isinstance(source, str | os.PathLike))
 
@@ -79,14 +82,6 @@ def read_log(
 def read_table(source: str | os.PathLike[str], *, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
     return open_table(source, encoding=encoding).typed().for_rule(hidden=())
-
-
-def _names(given: Sequence[str] | str, table: Table) -> tuple[str, ...]:
-    """Split `a,b` at its commas, except where it is one column's name."""
-    names: list[str] = []
-    for entry in map(str, [given] if isinstance(given, str) else given):
-        names += [entry] if table.find(entry) else [name.strip() for name in entry.split(",") if name.strip()]
-    return tuple(names)
 
 
 def open_table(source: Any, *, encoding: str = "utf-8") -> Table:

@@ -9,7 +9,8 @@ import numpy as np
 
 from logged_bandits.core.errors import Notice
 from logged_bandits.core.log import Log
-from logged_bandits.core.policy import Policy, Rule
+from logged_bandits.core.policy import Policy
+from logged_bandits.core.rule import Rule
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.learners.task import Task
 from logged_bandits.models.logging_policy import LoggingPolicy

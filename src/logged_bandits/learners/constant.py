@@ -3,8 +3,8 @@
 import numpy as np
 
 from logged_bandits.core.moments import Moments
-from logged_bandits.core.policy import Rule
 from logged_bandits.core.predictors import Constant
+from logged_bandits.core.rule import Rule
 from logged_bandits.core.sample import Sample
 from logged_bandits.learners.task import Task
 
@@ -13,7 +13,7 @@ CONSTANT = "constant"
 
 def best_single_action(task: Task) -> tuple[int, Rule]:
     """The action with the best doubly robust value, and the rule that falls to the next where it is unavailable."""
-    advantage = task.scores - task.sign * task.sample.outcome[:, None]
+    advantage = task.scores - task.reward[:, None]
     weight = task.sample.weight[:, None] * task.sample.available
     # Against the logged outcome, so that an action open only to easy cases does not look better for that.
     values = (weight * advantage).sum(axis=0) / weight.sum(axis=0).clip(min=1e-12)
@@ -28,7 +28,7 @@ def evidence_for_tailoring(task: Task, constant: Rule) -> float:
     weighting when the model is calibrated, and it ignores the many rows where the choice hardly matters.
     """
     sample, rows = task.sample, np.arange(len(task.sample))
-    expected = task.sign * task.outcome.out_of_fold
+    expected = task.as_rewards(task.visible_outcome.out_of_fold)
     tailored, common = constant.best(expected, sample.available), constant.choose(sample.x, sample.available)
     return errors_ahead(sample, task.scores, tailored, common, expected[rows, tailored] - expected[rows, common])
 

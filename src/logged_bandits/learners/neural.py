@@ -57,7 +57,7 @@ class Lesson:
     @cached_property
     def expected(self) -> np.ndarray:
         """(n, k) out-of-fold rewards."""
-        return self.task.sign * self.task.outcome.out_of_fold
+        return self.task.as_rewards(self.task.outcome.out_of_fold)
 
     @cached_property
     def unit(self) -> float:
@@ -68,7 +68,7 @@ class Lesson:
     @property
     def unit_reward(self) -> np.ndarray:
         """The logged outcome scaled from the worst (0) to the best (1), as the papers have it."""
-        reward = self.task.sign * self.task.sample.outcome
+        reward = self.task.reward
         return (reward - reward.min()) / (np.ptp(reward) or 1.0)
 
     @cached_property
@@ -77,8 +77,9 @@ class Lesson:
 
         task, sample = self.task, self.task.sample
         barred = np.where(task.allowed, 0.0, BARRED)
-        test_scores = (task.scores - task.sign * sample.outcome[:, None]) / self.unit
-        advantage = self.expected - self.expected.mean(axis=1, keepdims=True)
+        test_scores = (task.scores - task.reward[:, None]) / self.unit
+        visible = task.as_rewards(task.visible_outcome.out_of_fold)
+        advantage = visible - visible.mean(axis=1, keepdims=True)
         temperature = _TEACHER_TEMPERATURE * advantage.max(axis=1).mean() or 1.0
         scores = test_scores
         if self.paper:

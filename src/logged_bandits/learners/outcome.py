@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from logged_bandits.core.policy import Rule
+from logged_bandits.core.rule import Rule
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.task import Task
 
@@ -14,4 +14,4 @@ class OutcomePolicy(Learner):
     name = "outcome"
 
     def learn(self, task: Task) -> Learned:
-        return Learned(Rule(task.outcome.predictor, task.avoided, "expected", task.sign), {})
+        return Learned(Rule(task.visible_outcome.predictor, task.avoided, "expected", task.sign), {})

@@ -52,7 +52,7 @@ class POEM(Learner):
             # Measured from each row's mean expectation, so that the penalty sees noise and not prognosis.
             level = lesson.expected.mean(axis=1)
             loss, expected = (
-                (level - task.sign * sample.outcome) / lesson.unit,
+                (level - task.reward) / lesson.unit,
                 (level[:, None] - lesson.expected) / lesson.unit,
             )
             usual = np.array(_STANDARD_ERRORS[task.budget])

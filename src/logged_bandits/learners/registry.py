@@ -7,7 +7,9 @@ from logged_bandits.learners.linear import LinearPolicy
 from logged_bandits.learners.network import NetworkPolicy
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.poem import POEM, NormPOEM
+from logged_bandits.learners.tree import TreePolicy
 
 LEARNERS: dict[str, type[Learner]] = {
-    learner.name: learner for learner in (OutcomePolicy, LinearPolicy, NetworkPolicy, POEM, NormPOEM, DeepTreat, DACPOL)
+    learner.name: learner
+    for learner in (OutcomePolicy, LinearPolicy, NetworkPolicy, POEM, NormPOEM, DeepTreat, DACPOL, TreePolicy)
 }

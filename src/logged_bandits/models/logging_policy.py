@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.core.log import Log
+from logged_bandits.core.regions import Gap
 from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.support import Gap, find_gaps, propensity_floor
+from logged_bandits.models.support import find_gaps, propensity_floor
 
 
 @dataclass(frozen=True, eq=False)

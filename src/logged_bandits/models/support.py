@@ -1,12 +1,13 @@
 """Sizeable regions of the features in which an action was never taken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from logged_bandits.core.decision_tree import ANY_NUMBER
 from logged_bandits.core.folds import scramble
+from logged_bandits.core.regions import Condition, Gap
 from logged_bandits.core.sample import Sample
 from logged_bandits.engine.parallel import parallel_map
 
@@ -14,26 +15,6 @@ _MOST_CELLS = 500_000  # Rows times features that one search sorts.
 _DEPTH = 3
 # The search tries many regions, so an absence counts only if chance gives it a probability under exp(-15).
 _SURPRISE = 15.0
-
-
-class Condition(NamedTuple):
-    column: int
-    threshold: float  # Infinite for a split on whether the value is missing.
-    above: bool
-    holds_if_missing: bool
-
-    def holds(self, x: np.ndarray) -> np.ndarray:
-        values = x[:, self.column]
-        return np.where(np.isnan(values), self.holds_if_missing, (values > self.threshold) == self.above)
-
-
-@dataclass(frozen=True)
-class Gap:
-    action: int
-    conditions: tuple[Condition, ...]
-
-    def covers(self, x: np.ndarray) -> np.ndarray:
-        return np.all([condition.holds(x) for condition in self.conditions], axis=0)
 
 
 def propensity_floor(n_actions: int) -> float:
@@ -88,5 +69,7 @@ def _paths_without_action(
         return
     column, missing_below = int(tree.feature[node]), bool(tree.missing_go_to_left[node])
     for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
-        condition = Condition(column, float(tree.threshold[node] + centre[column]), above, missing_below != above)
+        condition = Condition(
+            column, min(float(tree.threshold[node] + centre[column]), ANY_NUMBER), above, missing_below != above
+        )
         yield from _paths_without_action(tree, centre, child, (*path, condition))

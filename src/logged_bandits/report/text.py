@@ -1,6 +1,7 @@
 """A result in a few plain lines. It reads result.json's content alone, so saved results print too."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logged_bandits.report.words import (
@@ -39,8 +40,11 @@ def _learning(result: Content) -> str:
     lines = [
         paragraph("Verdict", _learning_verdict(result)),
         paragraph("Policy", _what_to_do(result)),
+        *([textwrap.indent(result["rules"], " " * 13)] if result["rules"] else []),
         paragraph("Worth", f"{_outcome(result)}: {with_interval(result['value'], decimals)}, against {practice} now."),
         paragraph("Gain", f"{gain} over current practice. {_against_best_action(result, decimals)}"),
+        *_means(result),
+        *_hidden_bias(result, {"the gain": result["sensitivity"]}),
         paragraph("Evidence", _learning_evidence(result)),
         *_training(result["settings"]),
         *_assumptions(result),
@@ -62,6 +66,71 @@ def _learning_verdict(result: Content) -> str:
 
 
 def _what_to_do(result: Content) -> str:
+    text = _choice(result)
+    if result["decide_on"] is not None:
+        text += f" It reads only {listed(result['decide_on'])}."
+    if result["mixes_actions"]:
+        text += " To meet the limits, a seeded draw decides between cases that tie."
+    return text
+
+
+def rules_text(leaves: Sequence[Content]) -> str:
+    """One rule a leaf, with its share of the held-out cases and its gain on them."""
+    return "\n".join(
+        f"If {leaf['condition']}: {printable(leaf['action'])}\n"
+        f"    {percent(leaf['share'])} of cases; "
+        f"held-out gain {with_interval(leaf['gain'], decimals_for(leaf['gain']), signed=True)}"
+        for leaf in leaves
+    )
+
+
+def _means(result: Content) -> list[str]:
+    spending = result["spending"]
+    lines: list[str] = []
+    if spending is None:
+        return lines
+    if net := result["net_gain"]:
+        shown = "a net gain" if net["low"] is not None and net["low"] > 0 else "no net gain shown"
+        text = f"{with_interval(net, decimals_for(net), signed=True)} a case after costs, "
+        text += f"with a unit of outcome worth {spending['outcome_worth']:g}: {shown}."
+        lines.append(paragraph("Net gain", text))
+    parts = []
+    if spending["costs"]:
+        decimals = decimals_for(spending["current_practice"])
+        budget = "" if spending["budget"] is None else f" of a budget of {spending['budget']:g}"
+        now = number(spending["current_practice"]["value"], decimals)
+        parts.append(f"{number(spending['per_case']['value'], decimals)} a case{budget}, against {now} now")
+    parts += [
+        f"{printable(label)} for {spending['shares'][label]['value']:.1%} (at most {limit:.1%})"
+        for label, limit in spending["capacities"].items()
+    ]
+    return [*lines, paragraph("Spending", f"On the held-out rows: {'; '.join(parts)}.")]
+
+
+def _hidden_bias(result: Content, findings: Mapping[str, Content | None]) -> list[str]:
+    """One sentence for each finding that there is something to lose of."""
+    shown = [(name, one) for name, one in findings.items() if one and one["breakdown_gamma_of_limit"] > 1]
+    sentences = [
+        f"To erase {name}, something unrecorded would have to change the odds of an action "
+        f"{_times(one['breakdown_gamma'])}; {_times(one['breakdown_gamma_of_limit'])} to bring its interval to zero."
+        for name, one in shown[:3]
+    ]
+    if sentences and result["yardstick"]:
+        strongest = result["yardstick"][0]
+        name = printable(strongest["feature"])
+        sentences.append(f"The strongest feature, {name}, changes them about {strongest['gamma']:.1f}-fold.")
+    return [paragraph("Hidden bias", " ".join(sentences))] if sentences else []
+
+
+def _times(gamma: float) -> str:
+    return "over 20-fold" if gamma >= 20 else f"{gamma:.2f}-fold"
+
+
+def _choice(result: Content) -> str:
+    if result["deferred_share"]:
+        left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
+        left += "the log is too thin there, or the gain too small."
+        return left if result["deferred_share"] == 1 else f"{left} Choose {_shares(result['action_shares'])}."
     if result["method"] != "constant":
         return f"Choose case by case (method: {result['method']}): {_shares(result['action_shares'])}."
     best = printable(result["best_action"])
@@ -75,7 +144,9 @@ def _against_best_action(result: Content, decimals: int) -> str:
         return "No case-by-case rule beat this one action on the training rows."
     gain = result["gain_over_best_action"]
     doubt = "" if gain["low"] is not None and gain["low"] > 0 else ", so tailoring is not shown to pay"
-    best = printable(result["best_action"])
+    best, spending = printable(result["best_action"]), result["spending"]
+    if spending and (spending["budget"] is not None or spending["capacities"]):
+        return f"{with_interval(gain, decimals, signed=True)} over spending the same limits without targeting{doubt}."
     return f"{with_interval(gain, decimals, signed=True)} over {best} for all, the best single action{doubt}."
 
 
@@ -123,6 +194,7 @@ def _evaluation(result: Content) -> str:
     ]
     reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
     lines += [paragraph("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons]
+    lines += _hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies})
     return "\n".join([*lines, *_assumptions(result)])
 
 
@@ -148,6 +220,9 @@ def _effects(result: Content) -> str:
                 "Unsupported", f"This log cannot tell for {listed(thin)}: too many cases lack one of the two actions."
             )
         )
+    lines += _hidden_bias(
+        result, {f"the effect of {printable(label)}": one for label, one in result["sensitivity"].items()}
+    )
     saved = "then refitted on all rows" if result["refit"] else "saved as tested"
     evidence = (
         f"Averages use all {result['rows']:,} rows. The model of each case ({result['method']}) was fitted on "
@@ -168,7 +243,11 @@ def _heterogeneity(result: Content) -> str:
 
 
 def _prediction(result: Content) -> str:
-    shares = f": {_shares(result['action_shares'])}" if result["rows"] else ""
+    shares = (
+        f": {_shares(result['action_shares'] | {'current practice': result['deferred_share']})}"
+        if result["rows"]
+        else ""
+    )
     return f"Wrote {result['rows']:,} decisions to {printable(result['out'])}{shares}."
 
 
@@ -186,7 +265,9 @@ def _shares(shares: Mapping[str, float]) -> str:
 
 
 def _assumptions(result: Content) -> list[str]:
-    if result["propensities"] == "recorded":
+    if result["randomised"]:
+        assumption = "The actions were randomised, as declared, so nothing hidden swayed them."
+    elif result["propensities"] == "recorded":
         assumption = "The recorded propensities are the true chances with which the actions were chosen."
     elif result["features"]:
         assumption = (

@@ -18,7 +18,7 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_k
             f"practically never gives to such cases. The interval allows them any outcome ({ends})."
         )
         notices.append(Notice("unsupported_rows", message))
-    if share < 1 and effective < _FEW_EFFECTIVE_ROWS:
+    if intervals.tally.supported_mass(policy).value > 1e-9 and effective < _FEW_EFFECTIVE_ROWS:
         message = (
             f"{subject} rests on an effective sample size of only {effective:.0f} rows. Log more cases that follow it."
         )

@@ -19,9 +19,11 @@ from logged_bandits.effects.study import Study
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.engine.progress import showing_progress, stage
 from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
+from logged_bandits.evaluation.sensitivity import HiddenBias
 from logged_bandits.models.logging_policy import LoggingPolicy
 from logged_bandits.models.tuning import Strengths
 from logged_bandits.workflows.doubts import evidence_notices
+from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.holdout import hold_out
 from logged_bandits.workflows.options import checked_models, configured
 from logged_bandits.workflows.overlap import overlap_notices
@@ -39,6 +41,7 @@ def estimate_effects(
     criterion: str | None = None,
     distance: str | None = None,
     strength: Strengths = None,
+    gamma: Gammas = None,
     effort: Effort | None = None,
     holdout: float = 0.3,
     refit: bool = True,
@@ -64,12 +67,12 @@ def estimate_effects(
     """
     shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
     own = {"criterion": criterion, "distance": distance, "strength": strength, "effect_model": effect_model}
-    learner = configured(method, EFFECT_LEARNERS, reference=reference, **own, **shared)
-    models = checked_models(log, learner.models)
+    learner = configured(method, EFFECT_LEARNERS, reference=reference, threads=threads, **own, **shared)
+    models, gammas = checked_models(log, learner.models), gammas_for(log, gamma)
     base, groups = reference_action(log, learner.reference), {} if by is None else _groups(log, by)
     held_out, notices = hold_out(log, holdout, models.seed)
 
-    with using_threads(learner.threads if threads is None else threads), showing_progress(not quiet):
+    with using_threads(learner.threads), showing_progress(not quiet):
         logging = LoggingPolicy.of(log, models)
         whole = Study(log.sample, logging.every_propensity(log, models), base, models)
         evidence = Evidence.of(log, logging, models.cross_fit_outcomes(log.adjusting))
@@ -82,9 +85,18 @@ def estimate_effects(
             driving = drivers(tested.member.predictor, log.encoder, test.sample.x, models.seed)
         with stage("Refitting on all rows"):
             saved = learner.learn(whole) if refit else tested
+        strengths = yardstick(log)
 
     others = {log.actions[action]: action for action in whole.others}
     contrasts = {label: contrast(evidence, action, base) for label, action in others.items()}
+    averages = {label: intervals.difference(0, 1, 2) for label, intervals in contrasts.items()}
+    one_hot = np.eye(len(log.actions))
+    sensitivity = {
+        label: HiddenBias(evidence, one_hot[[a]] - one_hot[[base]]).around(averages[label], gammas, either_sign=True)
+        if gammas
+        else None
+        for label, a in others.items()
+    }
     notices += [*overlap_notices(log, logging), *tested.notices, *saved.notices]
     for label, intervals in contrasts.items():
         for policy, name in ((1, label), (2, log.actions[base])):
@@ -105,7 +117,10 @@ def estimate_effects(
         settings=saved.settings,
         effort=models.effort,
         reference=log.actions[base],
-        average_effects={label: intervals.difference(0, 1, 2) for label, intervals in contrasts.items()},
+        average_effects=averages,
+        breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in sensitivity.items()},
+        sensitivity=sensitivity,
+        yardstick=strengths,
         effects_on_treated={
             label: effect_on_treated(evidence, whole.propensities, a, base) for label, a in others.items()
         },

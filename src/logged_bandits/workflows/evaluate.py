@@ -17,9 +17,11 @@ from logged_bandits.evaluation.estimators import ESTIMATORS, Parts
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import verdict_of
 from logged_bandits.evaluation.scores import score
+from logged_bandits.evaluation.sensitivity import of_gain
 from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.logging_policy import LoggingPolicy
 from logged_bandits.workflows.doubts import evidence_notices
+from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.options import check_choice, checked_models
 from logged_bandits.workflows.overlap import overlap_notices
 from logged_bandits.workflows.results import Evaluation, log_facts, shares
@@ -36,6 +38,7 @@ def evaluate(
     estimator: str | Sequence[str] = "dr",
     outcome_model: Any = None,
     propensity_model: Any = None,
+    gamma: Gammas = None,
     effort: Effort = "normal",
     seed: int = 0,
     threads: int | None = None,
@@ -47,10 +50,12 @@ def evaluate(
         policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, a learned `Policy`, an array of labels or
             of (n, k) probabilities, or a function that returns one from the table.
         estimator: One name or several. The first gives the value, the gain and the verdict.
+        gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
     """
     models = checked_models(log, Models(effort, seed, outcome_model, propensity_model))
+    gammas = gammas_for(log, gamma)
     names = list(dict.fromkeys([estimator] if isinstance(estimator, str) else estimator))
     for name in names or [""]:
         check_choice("--estimator", name, ESTIMATORS)
@@ -63,8 +68,11 @@ def evaluate(
         logging = LoggingPolicy.of(log, models)
         uses_model = any(ESTIMATORS[name].uses_model for name in names)
         evidence = Evidence.of(log, logging, models.cross_fit_outcomes(log.adjusting) if uses_model else None)
-        splits = [evidence.split(target.probabilities, target.elsewhere) for target in targets.values()]
+        splits = [
+            evidence.split(target.probabilities, target.elsewhere, target.deferred) for target in targets.values()
+        ]
         scores = {name: score(evidence, splits, ESTIMATORS[name], seed) for name in names}
+        strengths = yardstick(log) if uses_model else []
 
     headline = scores[names[0]]
     intervals, gains = headline.intervals, headline.gains()
@@ -76,6 +84,10 @@ def evaluate(
         notices += _target_notices(name, target, log, logging)
         notices += evidence_notices(f"Policy {name!r}", intervals, policy, range_known=log.known_range is not None)
         tuned = {key: one.parameters[policy] for key, one in scores.items()}
+        bounded = gammas and uses_model and not reason
+        sensitivity = (
+            of_gain(evidence, target.probabilities, target.deferred).around(gains[policy], gammas) if bounded else None
+        )
         found.append(
             PolicyEvidence(
                 name=name,
@@ -91,12 +103,15 @@ def evaluate(
                 largest_weight_share=weights.largest / weights.total if weights.total else None,
                 unsupported_share=unsupported,
                 action_shares=shares(log, log.sample.weight @ target.probabilities),
+                breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
+                sensitivity=sensitivity,
             )
         )
     return Evaluation(
         **log_facts(log, command="evaluate", seed=seed),
         current_practice=intervals.current_practice(),
         warnings=list(dict.fromkeys(notices)),
+        yardstick=strengths,
         estimator=names[0],
         policies=found,
     )
@@ -106,6 +121,8 @@ def _guarantees(log: Log, target: Target, parts: Parts, n_policies: int) -> dict
     """The worst that the value can be, at 95% for all the policies at once, where the bounds' conditions hold."""
     roles, rows = log.roles, len(log)
     if log.propensity is None or log.known_range is None or roles.cluster or roles.weight or target.saw_these_rows:
+        return None
+    if np.any(target.deferred):
         return None
     span, error, cap = parts.best - parts.worst, 0.05 / n_policies, np.sqrt(rows)
     weight, reward = parts.weight, (parts.outcome - parts.worst) / span

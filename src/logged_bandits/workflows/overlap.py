@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from logged_bandits.core.decision_tree import ANY_NUMBER
 from logged_bandits.core.errors import Notice, counted
 from logged_bandits.core.log import Log
+from logged_bandits.core.regions import Condition
 from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.models.support import Condition, propensity_floor
+from logged_bandits.models.support import propensity_floor
 
 _MOST_GAPS_NAMED = 5
 
@@ -42,7 +44,7 @@ def _in_words(condition: Condition, log: Log) -> str:
         name, kind = feature.name, feature.kind
         if kind == "category":
             return f"{name!r} is {'' if condition.above else 'not '}{'missing' if level is None else repr(level)}"
-    if np.isinf(condition.threshold):
+    if condition.threshold == ANY_NUMBER:
         return f"{name!r} is {'' if condition.above else 'not '}missing"
     threshold = np.datetime64(int(condition.threshold), "D") if kind == "date" else f"{condition.threshold:.6g}"
     return f"{name!r} {'>' if condition.above else '<='} {threshold}"

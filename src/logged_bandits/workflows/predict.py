@@ -24,7 +24,10 @@ def predict_file(model: str, source: str, out: Path, *, encoding: str, threads: 
     policy, table = load(model), open_table(source, encoding=encoding)
     with using_threads(threads):
         decisions = policy.decide(table)
-    added = {"recommended_action": pa.array(policy.actions).take(decisions.action), **decisions.details}
+    added = {
+        "recommended_action": pa.array([*policy.actions, policy.deferral]).take(decisions.action),
+        **decisions.details,
+    }
     notices, names = [*table.notices, *decisions.notices], list(table.names)
     for name in added.keys() & names:
         kept_as = f"previous {name}"
@@ -38,13 +41,14 @@ def predict_file(model: str, source: str, out: Path, *, encoding: str, threads: 
             )
         )
     notices += write_table(pa.table([*table.cells.columns, *added.values()], names=[*names, *added]), out)
-    counts = np.bincount(decisions.action, minlength=len(policy.actions))
+    counts = np.bincount(decisions.action, minlength=len(policy.actions) + 1) / max(len(table), 1)
     return {
         "command": "predict",
         "rows": len(table),
         "actions": list(policy.actions),
         "features": policy.features,
-        "action_shares": dict(zip(policy.actions, (counts / max(len(table), 1)).tolist(), strict=True)),
+        "action_shares": dict(zip(policy.actions, counts[:-1].tolist(), strict=True)),
+        "deferred_share": float(counts[-1]) if policy.rule.guard else None,
         "out": str(out),
         "warnings": as_json(notices),
     }

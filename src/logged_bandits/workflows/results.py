@@ -55,7 +55,8 @@ class Learning(Result, LearningFindings):
     policy: Policy = field(compare=False)
 
     def _files(self) -> dict[str, Writer]:
-        return {"model.zip": lambda file: write_model(self.policy, file), **super()._files()}
+        sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
+        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -90,5 +91,6 @@ def log_facts(log: Log, *, command: str, seed: int) -> dict[str, Any]:
         "outcome_range": log.outcome_range,
         "features": log.features,
         "propensities": "estimated" if log.propensity is None else "recorded",
+        "randomised": log.roles.randomised,
         "logged_shares": shares(log, np.bincount(log.sample.action, log.sample.weight, len(log.actions))),
     }

@@ -45,7 +45,7 @@ def choose(task: Task) -> Choice:
     if effort == "quick":
         validation, scores = task, task.scores
         choices = {
-            OutcomePolicy.name: constant.best(task.sign * task.outcome.out_of_fold, task.sample.available),
+            OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, task.sample.available),
             CONSTANT: constant.choose(task.sample.x, task.sample.available),
         }
     else:
@@ -56,7 +56,7 @@ def choose(task: Task) -> Choice:
         sample = validation.sample
         # Scored with a model that saw no validation row, or a learner that copies it would look too good.
         scores = task.sign * doubly_robust_scores(
-            sample, validation.propensity, fit.outcome.predictor.predict(sample.x)
+            sample, validation.propensity, fit.outcome.predictor.predict(validation.adjusting.x)
         )
         fits = dict(zip(names, parallel_map(partial(_audition, fit), names, label="Comparing methods"), strict=True))
         rules = {name: one.rule for name, one in fits.items() if one} | {CONSTANT: best_single_action(fit)[1]}

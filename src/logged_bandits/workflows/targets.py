@@ -38,15 +38,16 @@ class PolicyPrefix:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    probabilities: np.ndarray  # (n, k) on the log's actions. A row's shortfall from 1 went to `never_logged`.
+    probabilities: np.ndarray  # (n, k) on the log's actions. The rest of a row is deferred, or went to `never_logged`.
     never_logged: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()  # The columns of the log that hold it.
+    deferred: np.ndarray | float = 0.0  # The probability of leaving the row to current practice.
     saw_these_rows: bool = False
     notices: list[Notice] = field(default_factory=list)
 
     @property
     def elsewhere(self) -> np.ndarray | float:
-        return 1 - self.probabilities.sum(axis=1) if self.never_logged else 0.0
+        return 1 - self.deferred - self.probabilities.sum(axis=1) if self.never_logged else 0.0
 
 
 def resolve(name: str, policy: Any, log: Log) -> Target:
@@ -118,7 +119,15 @@ def _from_model(policy: Policy, log: Log) -> Target:
     decisions = policy.decide(log.table, brief=True)
     logged = log.table.labels(log.roles.action).recode(policy.actions, unknown=-1, missing=-1)
     overlap = policy.training_rows.overlap(policy.encoder.transform(log.table)[0], logged, log)
-    return _from_choices(policy.actions, decisions.action, log, saw_these_rows=overlap, notices=decisions.notices)
+    deferred = 1.0 * (decisions.action == len(policy.actions))
+    return _from_distributions(
+        policy.actions,
+        decisions.probabilities,
+        log,
+        deferred=deferred,
+        saw_these_rows=overlap,
+        notices=decisions.notices,
+    )
 
 
 def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:

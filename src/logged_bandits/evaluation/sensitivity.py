@@ -1,0 +1,113 @@
+"""How much hidden confounding a finding can bear, under the marginal sensitivity model.
+
+Something unrecorded may multiply or divide the odds of an action by up to Gamma. The sharp bounds on a value are
+again doubly robust means (Dorn, Guo and Kallus), of these scores:
+
+    G+-(i, a) = rho + 1(a was logged) [y - rho + (R - rho) (1 - e) / e],   R = Q + Gamma^(+-sign(y - Q)) (y - Q)
+
+where Q is the outcome's quantile at Gamma / (1 + Gamma) for the upper bound, or 1 / (1 + Gamma), and rho = E[R | x, a].
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import brentq
+
+from logged_bandits.core.moments import Moments
+from logged_bandits.core.results import Estimate, GammaBounds, Sensitivity
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.intervals import Z_95
+
+LARGEST_GAMMA = 20.0
+USUAL_GAMMAS = (1.25, 1.5, 2.0, 3.0, 5.0)
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenBias:
+    """Bounds on mean(sum_a target G + offset). Unsupported cells are left to the estimate's own worst case."""
+
+    evidence: Evidence
+    target: np.ndarray  # (n, k) a policy, or a difference of two. Rows where those agree add nothing.
+    offset: np.ndarray | float = 0.0
+
+    @cached_property
+    def _sides(self) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        """The target's positive and negative cells, as (sign, rows, actions, mass)."""
+        seen = self.target * self.evidence.supported
+        cells = {sign: np.nonzero(sign * seen > 0) for sign in (1, -1)}
+        return [(sign, at[0], at[1], seen[at]) for sign, at in cells.items() if len(at[0])]
+
+    @cached_property
+    def _residuals(self) -> list[np.ndarray]:
+        """Each action's, sorted. A quantile from them is rough, which widens the bounds but leaves them valid."""
+        sample, predicted = self.evidence.sample, self.evidence.predicted
+        assert predicted is not None
+        residuals = sample.outcome - predicted[sample.logged]
+        return [
+            np.sort(residuals[sample.action == a]) if (sample.action == a).any() else np.zeros(1)
+            for a in range(sample.n_actions)
+        ]
+
+    def bound(self, gamma: float, direction: int) -> tuple[float, float]:
+        """The upper (+1) or lower (-1) bound, and its standard error."""
+        evidence, sample = self.evidence, self.evidence.sample
+        terms = np.zeros(len(sample)) + self.offset
+        for sign, rows, actions, mass in self._sides:
+            terms += np.bincount(rows, mass * self._scores(rows, actions, gamma, sign * direction), len(sample))
+        moments = Moments.of(
+            {"rows": sample.weight, "terms": sample.weight * terms}, sample.group if evidence.clustered else None
+        )
+        mean = moments.mean("terms") / moments.mean("rows")
+        return mean.value, moments.std_error(mean)
+
+    def _scores(self, rows: np.ndarray, actions: np.ndarray, gamma: float, side: int) -> np.ndarray:
+        evidence, level = self.evidence, gamma / (1 + gamma) if side > 0 else 1 / (1 + gamma)
+        assert evidence.predicted is not None
+        mu, y, e = evidence.predicted[rows, actions], evidence.sample.outcome[rows], evidence.propensity[rows]
+
+        def tilted(values: np.ndarray, quantile: np.ndarray | float) -> np.ndarray:
+            return quantile + np.where(side * (values - quantile) > 0, gamma, 1 / gamma) * (values - quantile)
+
+        if evidence.sample.binary:
+            quantile = 1.0 * (mu > 1 - level)
+            rho = mu * tilted(np.ones(1), quantile) + (1 - mu) * tilted(np.zeros(1), quantile)
+        else:
+            cuts = np.array([one[int(level * len(one))] for one in self._residuals])
+            shifts = np.array([np.mean(tilted(one, cut) - one) for one, cut in zip(self._residuals, cuts, strict=True)])
+            quantile, rho = mu + cuts[actions], mu + shifts[actions]
+        return rho + (evidence.sample.action[rows] == actions) * (y - rho + (tilted(y, quantile) - rho) * (1 - e) / e)
+
+    def around(self, estimate: Estimate, gammas: Iterable[float], *, either_sign: bool = False) -> Sensitivity | None:
+        """How `estimate`, whose doubly robust terms these are, and its interval spread as Gamma grows."""
+        if estimate.value is None or estimate.low is None or estimate.high is None:
+            return None
+        centre, ends, (plain, plain_error) = estimate.value, {-1: estimate.low, 1: estimate.high}, self.bound(1.0, 1)
+
+        def moved(gamma: float, direction: int) -> tuple[float, float]:
+            value, error = self.bound(gamma, direction)
+            return centre + value - plain, ends[direction] + value - plain + direction * Z_95 * (error - plain_error)
+
+        bounds = []
+        for gamma in sorted(set(gammas)):
+            (lower, low), (upper, high) = moved(gamma, -1), moved(gamma, 1)
+            bounds.append(GammaBounds(gamma, lower, upper, low, high))
+        sign = -1 if either_sign and centre < 0 else 1
+        of_estimate, of_limit = (_first_crossing(lambda gamma, at=at: sign * moved(gamma, -sign)[at]) for at in (0, 1))  # type: ignore[misc]
+        return Sensitivity(of_estimate, of_limit, bounds)
+
+
+def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float = 0.0) -> HiddenBias:
+    """For a policy's gain over current practice."""
+    return HiddenBias(evidence, evidence.sign * target, evidence.sign * (deferred - 1) * evidence.sample.outcome)
+
+
+def _first_crossing(margin: Callable[[float], float]) -> float:
+    """The least Gamma at which the margin reaches 0. Estimated bounds need not be monotone, so a grid comes first."""
+    previous = 1.0
+    for gamma in np.geomspace(1, LARGEST_GAMMA, 16):
+        if not margin(gamma) > 0:
+            return 1.0 if gamma == 1 else float(brentq(margin, previous, gamma, xtol=1e-7))
+        previous = gamma
+    return LARGEST_GAMMA

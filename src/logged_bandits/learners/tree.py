@@ -1,0 +1,82 @@
+"""The best shallow tree on doubly robust scores: a rule that people can read."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from logged_bandits.core.decision_tree import DecisionTree, Node, Split
+from logged_bandits.core.errors import Notice
+from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.constant import best_single_action
+from logged_bandits.learners.task import Task
+
+_MOST_LEVELS_FOR_SUBSETS = 6
+
+
+@dataclass(kw_only=True)
+class TreePolicy(Learner):
+    """The best tree of at most `depth`. A leaf has `min_leaf` rows: by default 1%, and 20 at least."""
+
+    name = "tree"
+
+    depth: int = 2
+    min_leaf: int | None = None
+    time_limit: float = 30
+
+    def learn(self, task: Task) -> Learned:
+        from logged_bandits.trees.best import search_tree
+
+        sample, rows, constant = task.sample, np.arange(len(task.sample)), best_single_action(task)[1]
+        # Where a leaf's action is not allowed, the row gets the best single action that is.
+        instead = constant.choose(sample.x, sample.available)[:, None]
+        taken = np.where(task.allowed, np.arange(sample.n_actions), instead)
+        scores = task.scores[rows[:, None], taken]
+        # An action that no row may take must not win a tie with the one that stands in for it.
+        scores[:, ~task.allowed.any(axis=0)] -= np.ptp(scores) + 1
+        if task.caution is not None:
+            # Deferring is one more action, which earns what was logged.
+            forbidden = ~task.supported[rows[:, None], taken] * np.ptp(scores) * len(sample)
+            scores = np.column_stack([scores - task.caution - forbidden, task.reward])
+        subsets = _subsets(task.owners)
+        x = np.column_stack([sample.x[:, list(columns)].sum(axis=1) for columns in subsets]) if subsets else sample.x
+        min_leaf = max(20, len(sample) // 100) if self.min_leaf is None else self.min_leaf
+        best = search_tree(x, scores * sample.weight[:, None], self.depth, min_leaf, None, self.time_limit)
+
+        order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
+        tree = DecisionTree(_on_encoded_columns(best.root, subsets), sample.n_actions - 1 - np.argsort(order))
+        limits = [f"thresholds were limited to {best.bins} quantiles of each feature"] * (best.bins is not None)
+        limits += ["the search reached --time-limit"] * (best.gap > 0)
+        notices = (
+            []
+            if best.exact
+            else [Notice("tree_not_exact", f"The tree may not be the best there is: {' and '.join(limits)}.")]
+        )
+        settings = {
+            "depth": self.depth,
+            "min_leaf": min_leaf,
+            "exact": best.exact,
+            "bins": best.bins,
+            "gap": best.gap / len(sample),
+        }
+        return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, notices)
+
+
+def _subsets(owners: tuple[str, ...]) -> list[tuple[int, ...]]:
+    """The encoded columns, and every way to part a category of a few levels in two."""
+    subsets: list[tuple[int, ...]] = []
+    for name in dict.fromkeys(owners):
+        columns = [column for column, owner in enumerate(owners) if owner == name]
+        largest = len(columns) // 2 if len(columns) <= _MOST_LEVELS_FOR_SUBSETS else 1
+        for size in range(1, max(largest, 1) + 1):
+            subsets += [
+                some for some in combinations(columns, size) if 2 * size != len(columns) or columns[0] not in some
+            ]
+    return subsets
+
+
+def _on_encoded_columns(node: Node, subsets: list[tuple[int, ...]]) -> Node:
+    if not isinstance(node, Split):
+        return node
+    left, right = (_on_encoded_columns(child, subsets) for child in (node.left, node.right))
+    return replace(node, columns=subsets[node.columns[0]], left=left, right=right)

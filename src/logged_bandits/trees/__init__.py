@@ -1,0 +1,1 @@
+"""The provably best shallow decision tree for a matrix of scores."""

@@ -1,0 +1,114 @@
+"""The best decision tree for a matrix of scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from logged_bandits.core.decision_tree import Node, Split, leaf_actions
+from logged_bandits.core.errors import InputError
+from logged_bandits.engine.parallel import using_threads
+from logged_bandits.trees.deep import best_of_depth_three, split_leaves_once
+from logged_bandits.trees.ranking import Ranked, threshold_between
+from logged_bandits.trees.shallow import Cut, Found, Search
+
+_MOST_EXACT_ROWS, _MOST_EXACT_SECONDS = 100_000, 120
+_BINS, _BINS_AT_DEPTH_THREE = 64, 16
+
+
+@dataclass(frozen=True)
+class BestTree:
+    root: Node
+    total: float  # On the rows that chose it, so it is optimistic.
+    exact: bool  # Whether no tree can do better: nothing was binned, and the search finished.
+    bins: int | None  # If thresholds were limited to this many quantiles of some feature.
+    gap: float  # How much more an unfinished search might still have found.
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """(n,) each row's column of the scores."""
+        return leaf_actions(self.root, np.asarray(x, float))
+
+
+def best_tree(
+    x: ArrayLike,
+    scores: ArrayLike,
+    depth: int = 2,
+    min_leaf: int = 1,
+    *,
+    bins: int | None = None,
+    time_limit: float = 30,
+    threads: int | None = None,
+) -> BestTree:
+    """Maximise the sum of scores[i, h(x_i)] over trees h of at most `depth`, with `min_leaf` rows in each leaf.
+
+    Args:
+        x: (n, p) numbers. Missing values (NaN) go to whichever side is better.
+        scores: (n, k), higher is better.
+        bins: Cut only at this many quantiles of each feature. By default that is done only where an exact search
+            would take too long: 64 bins at depth 2, and 16 at depth 3.
+        time_limit: Seconds for the search at depth 3, after which the best tree so far is returned.
+    """
+    x, scores = np.asarray(x, float), np.asarray(scores, float)
+    if x.ndim != 2 or scores.ndim != 2 or len(x) != len(scores) or not scores.size:
+        raise InputError(
+            f"x has shape {x.shape} and scores {scores.shape}. Give (n, p) and (n, k), with n and k at least 1."
+        )
+    if np.isinf(x).any() or not np.isfinite(scores).all():
+        raise InputError("scores must be finite, and x finite or NaN. Replace the other values.")
+    with using_threads(threads):
+        return search_tree(x, scores, depth, min_leaf, bins, time_limit)
+
+
+def check_shape(depth: int, min_leaf: int, time_limit: float) -> None:
+    if depth not in (0, 1, 2, 3):
+        raise InputError(f"--depth {depth} cannot be searched. Give 0, 1, 2 or 3.")
+    if min_leaf < 1 or not time_limit > 0:
+        raise InputError("--min-leaf must be at least 1, and --time-limit above 0.")
+
+
+def search_tree(
+    x: np.ndarray, scores: np.ndarray, depth: int, min_leaf: int, bins: int | None, time_limit: float
+) -> BestTree:
+    check_shape(depth, min_leaf, time_limit)
+    if bins is not None and bins < 2:
+        raise InputError(f"bins must be at least 2, not {bins}.")
+    rows, regrets = np.arange(len(x)), np.ascontiguousarray(scores - scores.max(axis=1, keepdims=True))
+    free = bins is None
+    if free and depth > 1 and len(x) > _MOST_EXACT_ROWS:
+        bins = _BINS
+    search = Search(Ranked.of(x, bins), regrets, int(min_leaf), 1e-12 * np.abs(regrets).sum())
+    if bins is None and depth > 1 and search.nanoseconds(len(x)) > _MOST_EXACT_SECONDS * 1e9:
+        search, bins = replace(search, ranked=Ranked.of(x, _BINS)), _BINS
+    found, gap = search.best(rows, min(depth, 2)), 0.0
+    if depth == 3:
+        found, wide = split_leaves_once(search, found, rows), search
+        if free and search.nanoseconds(len(x)) * search.ranked.sizes.sum() > 4e9 * time_limit:
+            wide, bins = replace(search, ranked=Ranked.of(x, _BINS_AT_DEPTH_THREE)), _BINS_AT_DEPTH_THREE
+        better, ceiling = best_of_depth_three(wide, found.total, time_limit)
+        gap, exact = ceiling - (better or found).total, wide.ranked.exact
+        root = (
+            _with_thresholds(better, wide.ranked, x, rows)
+            if better
+            else _with_thresholds(found, search.ranked, x, rows)
+        )
+    else:
+        root, exact = _with_thresholds(found, search.ranked, x, rows), search.ranked.exact
+    return BestTree(
+        root,
+        float(scores[rows, leaf_actions(root, x)].sum()),
+        bool(exact and gap == 0),
+        None if exact else bins,
+        float(gap),
+    )
+
+
+def _with_thresholds(found: Found, ranked: Ranked, x: np.ndarray, rows: np.ndarray) -> Node:
+    if not isinstance(found.node, Cut):
+        return found.node
+    cut, column = found.node, int(ranked.columns[found.node.entry])
+    goes_left = ranked.ranks[cut.entry, rows] <= cut.rank
+    left, right = (
+        _with_thresholds(cut.left, ranked, x, rows[goes_left]),
+        _with_thresholds(cut.right, ranked, x, rows[~goes_left]),
+    )
+    return left if left == right else Split((column,), *threshold_between(x[rows, column], goes_left), left, right)

@@ -1,0 +1,27 @@
+"""What the three questions share about hidden confounding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from logged_bandits.core.errors import InputError
+from logged_bandits.core.log import Log
+from logged_bandits.core.results import FeatureStrength
+from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
+from logged_bandits.models.yardstick import feature_strengths
+
+Gammas = float | Sequence[float] | None
+
+
+def gammas_for(log: Log, given: Gammas) -> list[float]:
+    """The strengths to give bounds at; none for a trial."""
+    extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
+    if extra and log.roles.randomised:
+        raise InputError("--gamma does not apply to a trial. Leave out it or --randomised.")
+    if not all(1 <= gamma < np.inf for gamma in extra):
+        raise InputError(f"--gamma {given} cannot be used. Give an odds ratio of 1 or more.")
+    return [] if log.roles.randomised else [*USUAL_GAMMAS, *extra]
+
+
+def yardstick(log: Log) -> list[FeatureStrength]:
+    return [] if log.roles.randomised else feature_strengths(log.sample, log.encoder.owners)

@@ -1,0 +1,180 @@
+"""Costs, a budget and capacities: reading them, meeting them, and checking them on held-out rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from logged_bandits.core.errors import InputError, quoted
+from logged_bandits.core.labels import position_of
+from logged_bandits.core.log import Log
+from logged_bandits.core.moments import Moments
+from logged_bandits.core.results import BudgetPoint, Estimate, Spending
+from logged_bandits.core.role_columns import read_costs
+from logged_bandits.core.rule import Rule, allowed_actions
+from logged_bandits.core.sample import Sample
+from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.intervals import Z_95
+from logged_bandits.evaluation.scores import doubly_robust
+from logged_bandits.learners.limits import Limits
+
+_CURVE_POINTS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    log: Log
+    sources: tuple[float | str, ...]  # Each action's cost: a number or a column. Empty if none was given.
+    costs: np.ndarray  # (n, k)
+    limits: Limits
+    outcome_worth: float | None
+
+    @classmethod
+    def of(
+        cls,
+        log: Log,
+        cost: Mapping[Any, float | str],
+        budget: float | None,
+        capacity: Mapping[Any, float],
+        outcome_worth: float | None,
+    ) -> Self:
+        if not cost and (budget is not None or outcome_worth is not None):
+            raise InputError(
+                "--budget and --outcome-worth need costs. Add --cost LABEL=X for each action that has one."
+            )
+        if outcome_worth is not None and not 0 < outcome_worth < np.inf:
+            raise InputError(
+                f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
+            )
+        sources = tuple(_cost_source(log, one) for one in _by_action(log, cost, "--cost", 0.0)) if cost else ()
+        costs, capacities = (
+            read_costs(log.table, sources, len(log.actions)),
+            np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)]),
+        )
+        if not np.all((capacities >= 0) & (capacities <= 1)):
+            raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
+        allowed, weight = allowed_actions(log.sample.available, log.rare_actions), log.sample.weight
+        if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
+            raise InputError(
+                f"--capacity leaves room for only {room:.0%} of the cases, and each needs an action. Raise one."
+            )
+        cheapest = np.average(np.where(allowed, costs, np.inf).min(axis=1), weights=weight)
+        if budget is not None and not cheapest - 1e-12 <= budget < np.inf:
+            raise InputError(
+                f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
+            )
+        return cls(
+            log, sources, costs, Limits(budget, capacities, 1 / outcome_worth if outcome_worth else 0.0), outcome_worth
+        )
+
+    def applied(self, rule: Rule, sample: Sample, rows: np.ndarray, seed: int, *, net_already: bool = False) -> Rule:
+        """A rule that scores in the outcome's units, with the prices that meet the limits on these rows."""
+        if not (self.limits.bind or self.outcome_worth):
+            return rule
+        limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
+        rewards = rule.rewards(rule.scorer.predict(sample.x), sample.available)
+        return replace(rule, prices=limits.prices(rewards, self.costs[rows], sample.weight, seed))
+
+    def spending(self, evidence: Evidence, target: np.ndarray, held_out: np.ndarray) -> Spending | None:
+        if not (self.sources or self.limits.bind):
+            return None
+        sample, costs, labels = evidence.sample, self.costs[held_out], self.log.actions
+        return Spending(
+            costs=dict(zip(labels, self.sources, strict=False)),
+            budget=self.limits.budget,
+            capacities={label: share for label, share in zip(labels, self.limits.capacities, strict=True) if share < 1},
+            outcome_worth=self.outcome_worth,
+            per_case=_mean(_spent(sample, target, costs), sample),
+            current_practice=_mean(costs[sample.logged], sample),
+            shares={label: _mean(column, sample) for label, column in zip(labels, target.T, strict=True)},
+        )
+
+    def net_gain(self, evidence: Evidence, target: np.ndarray, held_out: np.ndarray) -> Estimate | None:
+        """The gain in the costs' units, less the extra spending. Current practice pays for its own actions too."""
+        if self.outcome_worth is None:
+            return None
+        assert evidence.predicted is not None
+        sample, costs, worth = evidence.sample, self.costs[held_out], evidence.sign * self.outcome_worth
+        ends = worth * np.array(evidence.outcome_range)
+        net = replace(
+            evidence,
+            sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
+            predicted=worth * evidence.predicted - costs,
+            outcome_range=(ends.min() - costs.max(), ends.max() - costs.min()),
+            sign=1,
+        )
+        return doubly_robust(net, target).gains()[0]
+
+    def budget_curve(
+        self, rule: Rule, training: Sample, x: np.ndarray, evidence: Evidence, held_out: np.ndarray, seed: int
+    ) -> list[BudgetPoint]:
+        """Held-out value at budgets from the least possible to the most of use, each priced on the training rows."""
+        test, costs, test_costs = replace(evidence.sample, x=x), self.costs[~held_out], self.costs[held_out]
+        scores, test_scores = rule.scorer.predict(training.x), rule.scorer.predict(test.x)
+        rewards = rule.rewards(scores, training.available)
+
+        def priced(limits: Limits, rewards: np.ndarray) -> Rule:
+            return replace(rule, prices=limits.prices(rewards, costs, training.weight, seed), guard=None)
+
+        def point(budget: float) -> BudgetPoint:
+            target = priced(replace(self.limits, budget=budget), rewards).distribution(
+                test.x, test.available, test_costs, test_scores
+            )
+            spent = np.average(_spent(test, target, test_costs), weights=test.weight)
+            return BudgetPoint(budget, float(spent), doubly_robust(evidence, target).value(0))
+
+        unlimited, thrifty = replace(self.limits, budget=None), Limits(None, self.limits.capacities)
+        cheap = replace(priced(thrifty, np.where(np.isfinite(rewards), -costs, -np.inf)), sign=1)
+        least, most = (
+            np.average(
+                _spent(training, one.distribution(training.x, training.available, costs, by), costs),
+                weights=training.weight,
+            )
+            for one, by in ((cheap, -costs), (priced(unlimited, rewards), scores))
+        )
+        return parallel_map(point, np.unique(np.linspace(least, max(most, least), _CURVE_POINTS)).tolist())
+
+
+def _spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    return np.sum(target * costs, axis=1) + (1 - target.sum(axis=1)) * costs[sample.logged]
+
+
+def _mean(values: np.ndarray, sample: Sample) -> Estimate:
+    moments = Moments.of({"rows": sample.weight, "values": sample.weight * values}, sample.group)
+    mean = moments.mean("values") / moments.mean("rows")
+    error = moments.std_error(mean)
+    return Estimate(mean.value, error, mean.value - Z_95 * error, mean.value + Z_95 * error)
+
+
+def _by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -> list[Any]:
+    values = [default] * len(log.actions)
+    for label, value in given.items():
+        if (position := position_of(label, log.actions)) is None:
+            raise InputError(
+                f"{option} names {str(label)!r}, which is not an action. Name one of {quoted(log.actions)}."
+            )
+        values[position] = value
+    return values
+
+
+def _cost_source(log: Log, given: float | str) -> float | str:
+    if not isinstance(given, str) or log.table.find(given) is None:
+        try:
+            if np.isfinite(number := float(given)):
+                return number
+        except ValueError:
+            pass
+    column = log.table.require(given, "--cost, which takes a finite number or a column")
+    if column in (log.roles.action, log.roles.outcome):
+        raise InputError(f"--cost names {column!r}, which is not known before the action. Name a column that is.")
+    return column
+
+
+def _share(given: float | str) -> float:
+    """The number in 0.2 or 20%, or NaN."""
+    try:
+        return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else float(given)
+    except ValueError:
+        return np.nan
