@@ -144,7 +144,7 @@ def test_kidney_stones_with_default_models(cli, saved):
     ]
     result = cli("evaluate", log, *options, "--json").json
     assert [policy["value"]["value"] for policy in result["policies"]] == approx([0.833, 0.779], abs=0.01)
-    assert result["warnings"] == []
+    assert [warning["code"] for warning in result["warnings"]] == ["ranking_reversed"]
     assert "0.780" in cli("demo", "kidney").out
 
 
@@ -153,7 +153,7 @@ def test_the_demo_recovers_its_truth(cli, tmp_path):
     treatments = result["demo"]["treatments"]
     assert all(row["adjusted"]["low"] < row["truth"] < row["adjusted"]["high"] for row in treatments)
     assert max(treatments, key=lambda row: row["naive"]) != max(treatments, key=lambda row: row["truth"])
-    assert (result["verdict"], result["warnings"]) == ("better", [])
+    assert (result["verdict"], [one["code"] for one in result["warnings"]]) == ("better", ["ranking_reversed"])
     assert cli("predict", tmp_path / "model.zip", tmp_path / "clinic.csv", "--out", tmp_path / "new.csv").status == 0
 
 

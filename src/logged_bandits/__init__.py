@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from logged_bandits.learners.poem import NormPOEM as NormPOEM
     from logged_bandits.learners.tree import TreePolicy as TreePolicy
     from logged_bandits.trees.best import best_tree as best_tree
+    from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
@@ -73,6 +74,7 @@ _HOMES = {
     "XLearner": "effects.meta",
     "best_tree": "trees.best",
     "bias_bound": "evaluation.theory",
+    "diagnose": "workflows.diagnose",
     "estimate_effects": "workflows.effects",
     "estimation_bound": "evaluation.theory",
     "evaluate": "workflows.evaluate",

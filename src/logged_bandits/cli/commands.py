@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from logged_bandits.core.errors import InputError
@@ -16,6 +18,7 @@ from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph, printable
 from logged_bandits.workflows.demo import Demo, run_demo
+from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
@@ -24,15 +27,17 @@ from logged_bandits.workflows.results import Result
 from logged_bandits.workflows.targets import Always, PolicyColumn, PolicyPrefix
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.command == "predict":
         content = predict_file(options.model, options.table, options.out, **_keywords(predict_file, options))
     else:
         if options.out:
             check_folder(options.out)
-        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects}[options.command](options)
+        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[
+            options.command
+        ](options)
         if options.out:
-            result.save(options.out)
+            replace(result, recipe=shlex.join(["logged-bandits", *arguments])).save(options.out)
         content = result.to_dict()
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
@@ -69,6 +74,10 @@ def _learn(options: Namespace) -> Demo | Result:
 
 def _effects(options: Namespace) -> Demo | Result:
     return estimate_effects(_log(options), **_keywords(estimate_effects, options))
+
+
+def _diagnose(options: Namespace) -> Demo | Result:
+    return diagnose(_log(options), **_keywords(diagnose, options))
 
 
 def _evaluate(options: Namespace) -> Demo | Result:

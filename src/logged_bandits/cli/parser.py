@@ -62,22 +62,24 @@ def build_parser() -> argparse.ArgumentParser:
     _add_log_options(effects)
     _add_effect_options(effects)
 
+    _add_log_options(command("diagnose", "check whether a log can answer such questions at all"), bounds=False)
+
     predict = command("predict", "recommend an action for each row of a table")
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
-    predict.add_argument("table", metavar="TABLE", help="a CSV or Parquet file; columns are matched by name")
+    predict.add_argument("table", metavar="TABLE", help="a file of new cases; columns are matched by name")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="ends in .csv or .parquet")
-    _add_encoding(predict)
+    _add_file_options(predict)
 
     for each in commands.choices.values():
         _add_common_options(each)
     return parser
 
 
-def _add_log_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="a CSV (or .csv.gz) or Parquet file, or a quoted glob")
+def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) -> None:
+    parser.add_argument("log", metavar="LOG", help="a CSV, Parquet, JSON Lines or Excel file, or a quoted glob")
     add = parser.add_argument_group("the log").add_argument
-    add("--action", required=True, metavar="COL", help="what was done")
-    add("--outcome", required=True, metavar="COL", help="how it turned out")
+    add("--action", metavar="COL", help="what was done")
+    add("--outcome", metavar="COL", help="how it turned out")
     add("--success", metavar="LABEL", help="the label of a text outcome that counts as 1")
     add("--minimize", action="store_true", help="a lower outcome is better")
     add(
@@ -97,15 +99,16 @@ def _add_log_options(parser: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COL", help="sampling weights")
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
     add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
-    _add_encoding(parser)
-    parser.add_argument(
-        "--gamma", action="append", type=float, metavar="X", help="also give bounds at this hidden confounding"
-    )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, and any model.zip, here")
+    _add_file_options(parser)
+    if bounds:
+        parser.add_argument("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, report.html and any model.zip")
     parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
 
 
-def _add_encoding(parser: argparse.ArgumentParser) -> None:
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("vw", "dsjson"), help="a Vowpal Wabbit log, which needs no column options")
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook with several")
     parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
 
 

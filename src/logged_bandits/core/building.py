@@ -125,23 +125,24 @@ def _check_range(table: Table, roles: Roles, outcome: np.ndarray) -> None:
 
 def _list_actions(table: Table, roles: Roles, labels: Labels) -> tuple[str, ...]:
     count = len(labels.names)
-    if count < 2:
-        raise InputError(
-            f"Column {roles.action!r} holds only one action, {labels.names[0]!r}, so there is nothing to compare. "
-            "Give a log with two or more actions, or check --action."
-        )
-    if count > MOST_ACTIONS or (count > 30 and np.median(labels.counts) == 1 and table.kind(roles.action) == "number"):
+    scattered = count > 30 and np.median(labels.counts) == 1 and not roles.known_actions
+    if count > MOST_ACTIONS or (scattered and table.kind(roles.action) == "number"):
         raise InputError(
             f"Column {roles.action!r} has {count:,} different values in {counted(len(table), 'row')}: it looks like "
             f"a continuous dose or an ID, not a choice among at most {MOST_ACTIONS:,} actions. "
             "Group it into a few bands, or check --action."
         )
     # An action can be known only from its probability or availability column.
-    names = {key_of(name): name for name in labels.names}
+    names = {key_of(name): name for name in (*roles.known_actions, *labels.names)}
     for prefix in (roles.propensity_prefix, roles.available_prefix):
         for label, column in (table.with_prefix(prefix) if prefix else {}).items():
             if column not in _single_columns(roles).values():
                 names.setdefault(key_of(label), label)
+    if len(names) < 2:
+        raise InputError(
+            f"Column {roles.action!r} holds only one action, {labels.names[0]!r}, so there is nothing to compare. "
+            "Give a log with two or more actions, or check --action."
+        )
     return tuple(sorted(names.values(), key=natural_order))
 
 

@@ -112,6 +112,7 @@ class Encoder:
 
     def transform(self, table: Table) -> tuple[np.ndarray, list[Notice]]:
         """The (n, d) matrix, NaN where a number is missing."""
+        table = table.with_columns(self.names)
         self._check_columns(table)
         x = np.zeros((len(table), sum(feature.width for feature in self.features)))
         notices: list[Notice] = []

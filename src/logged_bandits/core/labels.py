@@ -48,7 +48,7 @@ class Labels:
         distinct = pc.drop_null(pc.unique(column))
         spelling_of_row = pc.index_in(column, value_set=distinct).fill_null(len(distinct)).to_numpy()
         uses = np.bincount(spelling_of_row, minlength=len(distinct) + 1)
-        spellings = [_written(value) for value in distinct.to_pylist()]
+        spellings = [written(value) for value in distinct.to_pylist()]
         alike: dict[str, list[int]] = {}
         for index, spelling in enumerate(spellings):
             if spelling not in MISSING_LABELS:
@@ -73,7 +73,8 @@ class Labels:
         return np.array([*(position.get(key_of(name), unknown) for name in self.names), missing])[self.codes]
 
 
-def _written(value: object) -> str:
+def written(value: object) -> str:
+    """A typed cell as text."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # pandas turns whole numbers into floats as soon as one is missing.
     return str(value).strip()

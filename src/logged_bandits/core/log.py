@@ -34,6 +34,7 @@ class Roles:
     weight: str | None = None
     time: str | None = None
     randomised: bool = False
+    known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -131,6 +131,8 @@ class Policy:
 
     def _available(self, table: Table) -> np.ndarray:
         wanted_by = "the actions that each case may get"
+        # Events list what they offer, so an action that none of them lists has no column.
+        table = table.with_columns(name for name in self.available_columns if name)
         columns = [name and table.require(name, wanted_by) for name in self.available_columns]
         available = read_availability(table, columns)
         if columns[0]:

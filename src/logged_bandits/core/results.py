@@ -123,6 +123,7 @@ class Findings:
     propensities: Literal["recorded", "estimated"]
     randomised: bool
     yardstick: list[FeatureStrength]
+    diagnostics: dict[str, Any]
     logged_shares: dict[str, float]
     current_practice: Estimate
     warnings: list[Notice]

@@ -21,7 +21,7 @@ _ID_NAME = re.compile(
 )
 _PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.IGNORECASE)
 _FEWEST_ROWS = 30  # Below this, chance imitates every pattern that we look for.
-_MOST_ROWS = 50_000
+_MOST_ROWS, _FEW_LEVELS = 50_000, 20
 # Shares of variance explained. Leaving out a true confounder does harm, so a leak has to be all but exact.
 _EXACT_FOR_LABELS, _EXACT_FOR_NUMBERS, _STRONG = 0.98, 0.999, 0.8
 _KEEP_IT = "If it was known before the action and matters, name it in --features."
@@ -134,17 +134,21 @@ class _LeakTests:
             return finding
         if explained >= (_EXACT_FOR_LABELS if self.two_outcomes else _EXACT_FOR_NUMBERS):
             return _Finding("outcome_leak", "alone gives away the outcome", leaves_out=True)
-        if explained >= _STRONG or (self.sample.binary and self._implies_rarer_outcome(values)):
+        if explained >= _STRONG or (self.sample.binary and self._settles_some_rows(values)):
             cure = "If it was recorded after the action, leave it out with --ignore."
-            return _Finding("strong_predictor", "predicts the outcome very well, for some rows at least", cure=cure)
+            return _Finding(
+                "strong_predictor", "predicts the outcome very well, or settles it for some rows", cure=cure
+            )
         return None
 
-    def _implies_rarer_outcome(self, values: np.ndarray) -> bool:
-        """Does any amount at all, as of money spent, always come with the rarer outcome?"""
-        outcome = self.sample.outcome
-        rarer = outcome == (outcome.mean() < 0.5)
-        present = np.nan_to_num(values) != 0
-        return bool(present.sum() >= _FEWEST_ROWS and rarer[present].all())
+    def _settles_some_rows(self, values: np.ndarray) -> bool:
+        """Does a value, a gap or any amount at all rule out an outcome, as no date of death rules out dying?"""
+        levels = values if len(np.unique(values)) <= _FEW_LEVELS else np.sign(np.abs(values))
+        level = np.unique(levels, return_inverse=True)[1]
+        rows, ones, rate = np.bincount(level), np.bincount(level, self.sample.outcome), self.sample.outcome.mean()
+        units = rows * len(np.unique(self.sample.group)) / len(level)
+        surprise = np.where(ones == 0, units * rate, 0) + np.where(ones == rows, units * (1 - rate), 0)
+        return bool(surprise.max() >= _FEWEST_ROWS)
 
     def _of_action(self, order: Order) -> _Finding | None:
         settles = order.explains_labels(self.sample.action) >= _EXACT_FOR_LABELS

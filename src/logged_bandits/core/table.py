@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from logged_bandits.core.dates import looks_like_date, read_days
 from logged_bandits.core.errors import InputError, Notice, quoted
-from logged_bandits.core.labels import MISSING_LABELS, Labels, key_of, position_of
+from logged_bandits.core.labels import MISSING_LABELS, Labels, key_of
 from logged_bandits.core.numbers import DecimalMark, Numbers, decimal_mark_shown, finite_numbers, read_numbers
 
 Kind = Literal["number", "date", "category"]
@@ -29,6 +29,8 @@ class Table:
     default_mark: DecimalMark | None = None  # What the file's format suggests, if its numbers show nothing.
     notices: tuple[Notice, ...] = ()
     source_rows: np.ndarray | None = None  # Each row's position in the source, once rows have been dropped.
+    # Numeric columns by source row, not yet among the cells. If there are any, an absent column is all zero.
+    sparse: Mapping[str, Mapping[int, float]] | None = None
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -66,10 +68,29 @@ class Table:
         source_rows = rows if self.source_rows is None else self.source_rows[rows]
         return replace(self, cells=self.cells.take(rows), source_rows=source_rows, default_mark=self.decimal_mark)
 
+    def with_columns(self, names: Iterable[str]) -> Self:
+        """A sparse table with these columns written out."""
+        if self.sparse is None:
+            return self
+        rows = range(len(self)) if self.source_rows is None else self.source_rows.tolist()
+        present = set(self.names)
+        wanted = {name: self.sparse.get(name, {}) for name in names if name not in present}
+        added = [pa.array([values.get(row, 0.0) for row in rows], pa.float64()) for values in wanted.values()]
+        return replace(self, cells=pa.table([*self.cells.columns, *added], names=[*self.names, *wanted]))
+
     def find(self, name: object) -> str | None:
         """The column with this name, but for letter case and spaces."""
-        position = position_of(name, self.names)
-        return None if position is None else self.names[position]
+        matches = self._by_key.get(key_of(name), [])
+        if len(matches) > 1 and str(name) not in matches:
+            raise InputError(f"{str(name)!r} could mean any of the columns {quoted(matches)}. Spell it exactly.")
+        return str(name) if str(name) in matches else next(iter(matches), None)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(key_of(name), []).append(name)
+        return found
 
     def require(self, name: object, wanted_by: str) -> str:
         if (found := self.find(name)) is not None:

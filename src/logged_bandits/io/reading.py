@@ -2,29 +2,41 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from logged_bandits.core.building import build_log
-from logged_bandits.core.errors import InputError, quoted
+from logged_bandits.core.errors import InputError, Notice, quoted
 from logged_bandits.core.labels import natural_order
 from logged_bandits.core.log import Log, Roles
 from logged_bandits.core.table import Table
 from logged_bandits.io.delimited import read_delimited
+from logged_bandits.io.dsjson import dsjson_events
+from logged_bandits.io.events import Event, event_roles, events_table
+from logged_bandits.io.json_lines import read_json_lines
+from logged_bandits.io.lines import read_lines
+from logged_bandits.io.obp import feedback_table, is_bandit_feedback
+from logged_bandits.io.vw_text import vw_events
+from logged_bandits.io.workbook import read_workbook
 
-_NOT_TABLES = frozenset({".xlsx", ".xls", ".xlsm", ".ods", ".json", ".jsonl", ".zip", ".sav", ".dta", ".rds"})
+Format = Literal["vw", "dsjson"]
+
+_WORKBOOKS = frozenset({".xlsx", ".xls", ".xlsm", ".xlsb", ".ods"})
+_JSON_LINES = frozenset({".jsonl", ".ndjson", ".json"})
+_NOT_TABLES = frozenset({".zip", ".sav", ".dta", ".rds", ".sas7bdat"})
 
 
 def read_log(
     source: Any,
     *,
-    action: str,
-    outcome: str,
+    action: str | None = None,
+    outcome: str | None = None,
     propensity: str | float | None = None,
     propensity_prefix: str | None = None,
     available_prefix: str | None = None,
@@ -37,9 +49,13 @@ def read_log(
     weight: str | None = None,
     time: str | None = None,
     randomised: bool = False,
+    format: Format | None = None,
+    sheet: str | None = None,
     encoding: str = "utf-8",
 ) -> Log:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
+
+    Open Bandit Pipeline's `bandit_feedback`, and a file with a `format`, say themselves which column is what.
 
     Args:
         action: The column that says what was done.
@@ -57,38 +73,66 @@ def read_log(
         weight: The column of sampling weights.
         time: The column of dates or numbers by which the latest rows are held out.
         randomised: Whether the log is a trial, so that nothing hidden can have swayed the actions.
+        format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost, minimised.
+        sheet: The sheet to read, of a workbook with several.
         encoding: The encoding of a text file.
     """
-    table = open_table(source, encoding=encoding)
+    columns: dict[str, Any] = {
+        "action": action,
+        "outcome": outcome,
+        "propensity": propensity,
+        "propensity_prefix": propensity_prefix,
+        "available_prefix": available_prefix,
+        "success": None if success is None else str(success),
+        "weight": weight,
+    }
+    given = {role: name for role, name in columns.items() if name is not None}
+    if is_bandit_feedback(source) and not given:
+        table, given = feedback_table(source)
+    elif format is not None and given:
+        raise InputError(
+            f"--format {format} says itself which column is what. Leave out --{next(iter(given)).replace('_', '-')}."
+        )
+    elif format is None and (action is None or outcome is None):
+        raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
+    else:
+        table = open_table(source, format=format, sheet=sheet, encoding=encoding)
+        given = event_roles(table) if format else given | {"action": str(action), "outcome": str(outcome)}
     roles = Roles(
-        action=str(action),
-        outcome=str(outcome),
-        propensity=propensity,
-        propensity_prefix=propensity_prefix,
-        available_prefix=available_prefix,
+        **given,
         outcome_range=None if outcome_range is None else (float(outcome_range[0]), float(outcome_range[1])),
         features=None if features is None else table.split_names(features),
         ignore=table.split_names(ignore),
-        minimize=minimize,
-        success=None if success is None else str(success),
+        minimize=minimize or format is not None,
         cluster=cluster,
-        weight=weight,
         time=time,
         randomised=randomised,
     )
     return build_log(table, roles, from_file=isinstance(source, str | os.PathLike))
 
 
-def read_table(source: str | os.PathLike[str], *, encoding: str = "utf-8") -> Any:
+def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
-    return open_table(source, encoding=encoding).typed().for_rule(hidden=())
+    return open_table(source, sheet=sheet, encoding=encoding).typed().for_rule(hidden=())
 
 
-def open_table(source: Any, *, encoding: str = "utf-8") -> Table:
+def open_table(
+    source: Any, *, format: Format | None = None, sheet: str | None = None, encoding: str = "utf-8"
+) -> Table:
+    if format not in (None, "vw", "dsjson") or (format and not isinstance(source, str | os.PathLike)):
+        raise InputError(f"--format {format!r} cannot be used here. Give 'vw' or 'dsjson', with the path of a file.")
     if not isinstance(source, str | os.PathLike):
         return Table.of(source)
     paths = _paths(os.fspath(source))
-    tables = [_read_file(path, encoding) for path in paths]
+    if format:
+        notices: list[Notice] = []
+        events: list[Event] = []
+        for path in paths:
+            with _reading(path):
+                lines = read_lines(path, encoding)
+                events += vw_events(lines, str(path)) if format == "vw" else dsjson_events(lines, str(path), notices)
+        return events_table(events, os.fspath(source), notices)
+    tables = [_read_file(path, sheet, encoding) for path in paths]
     return tables[0] if len(tables) == 1 else _joined(tables, paths)
 
 
@@ -102,20 +146,30 @@ def _paths(source: str) -> list[Path]:
     return [Path(match) for match in sorted(matches, key=natural_order)]
 
 
-def _read_file(path: Path, encoding: str) -> Table:
-    suffix = path.suffix.lower()
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        if path.stat().st_size == 0 and path.is_file():
+            raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
+        yield
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise InputError(f"{path} cannot be read ({reason!r}). Check that it is whole, or export it again.") from error
+
+
+def _read_file(path: Path, sheet: str | None, encoding: str) -> Table:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _NOT_TABLES:
         raise InputError(f"{path}: {suffix} files cannot be read. Save the table as CSV or Parquet.")
-    try:
-        if path.stat().st_size == 0:
-            raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
+    with _reading(path):
         if suffix in (".parquet", ".pq"):
             with pyarrow.parquet.ParquetFile(path) as file:
                 return Table(file.read().replace_schema_metadata())
-        return read_delimited(path, encoding)
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        reason = str(error).splitlines()[0][:200]
-        raise InputError(f"{path} cannot be read ({reason!r}). Check that it is whole, or export it again.") from error
+        if suffix in _WORKBOOKS:
+            return read_workbook(path, sheet)
+        return read_json_lines(path, encoding) if suffix in _JSON_LINES else read_delimited(path, encoding)
 
 
 def _joined(tables: list[Table], paths: list[Path]) -> Table:

@@ -1,6 +1,6 @@
 """Sizeable regions of the features in which an action was never taken."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
         return []
     from sklearn.tree import DecisionTreeClassifier
 
-    rows = np.argsort(scramble(np.arange(len(sample))))[: max(_MOST_CELLS // sample.x.shape[1], 5000)]
-    # The tree works in single precision, which needs values near 0.
-    centre = np.nan_to_num(sample.x[rows]).mean(axis=0)
-    x = (sample.x[rows] - centre).clip(-1e30, 1e30).astype(np.float32)
+    rows, x, centre = _glimpse(sample.x)
     sizeable = min(0.05 * len(sample), 6 / propensity_floor(sample.n_actions))
 
     def search(action: int) -> list[Gap]:
@@ -51,7 +48,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
         tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=smallest, random_state=0)
         tree.fit(x[available[rows]], taken[rows][available[rows]])
         gaps = []
-        for conditions in _paths_without_action(tree.tree_, centre, node=0, path=()):
+        for conditions in _paths(tree.tree_, centre, lambda share: share == 0):
             inside = Gap(action, conditions).covers(sample.x) & available
             if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= _SURPRISE:
                 gaps.append(Gap(action, conditions))
@@ -60,16 +57,37 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
     return [gap for gaps in parallel_map(search, range(sample.n_actions)) for gap in gaps]
 
 
-def _paths_without_action(
-    tree: Any, centre: np.ndarray, node: int, path: tuple[Condition, ...]
+def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
+    """Regions of one or two conditions in which most rows are marked."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    if not x.shape[1]:
+        return []
+    rows, some, centre = _glimpse(x)
+    tree = DecisionTreeClassifier(
+        max_depth=2, min_samples_leaf=0.01, min_impurity_decrease=0.02 * marked.mean(), random_state=0
+    )
+    return list(_paths(tree.fit(some, marked[rows]).tree_, centre, lambda share: share > 0.5))
+
+
+def _glimpse(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows, and their values less a centre: a tree works in single precision, which needs values near 0."""
+    rows = np.argsort(scramble(np.arange(len(x))))[: max(_MOST_CELLS // x.shape[1], 5000)]
+    centre = np.nan_to_num(x[rows]).mean(axis=0)
+    return rows, (x[rows] - centre).clip(-1e30, 1e30).astype(np.float32), centre
+
+
+def _paths(
+    tree: Any, centre: np.ndarray, wanted: Callable[[float], bool], node: int = 0, path: tuple[Condition, ...] = ()
 ) -> Iterator[tuple[Condition, ...]]:
+    """To the leaves whose share of true rows is wanted."""
     if tree.children_left[node] < 0:
-        if path and tree.value[node, 0, -1] == 0:
+        if path and wanted(tree.value[node, 0, -1]):
             yield path
         return
     column, missing_below = int(tree.feature[node]), bool(tree.missing_go_to_left[node])
+    threshold = min(float(tree.threshold[node] + centre[column]), ANY_NUMBER)
     for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
-        condition = Condition(
-            column, min(float(tree.threshold[node] + centre[column]), ANY_NUMBER), above, missing_below != above
+        yield from _paths(
+            tree, centre, wanted, child, (*path, Condition(column, threshold, above, missing_below != above))
         )
-        yield from _paths_without_action(tree, centre, child, (*path, condition))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 WIDTH = 100
+_MOST_ACTIONS_NAMED = 6
 
 
 def printable(text: object) -> str:
@@ -50,3 +51,16 @@ def paragraph(label: str, text: str) -> str:
 def columns(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def outcome(result: Mapping[str, Any]) -> str:
+    name = printable(result["outcome"])
+    what = f"Mean {name}" if result["success"] is None else f"Share with {name} = {printable(result['success'])}"
+    return f"{what} (lower is better)" if result["minimize"] else what
+
+
+def shares(by_action: Mapping[str, float]) -> str:
+    used = sorted(((label, share) for label, share in by_action.items() if share), key=lambda pair: -pair[1])
+    named = ", ".join(f"{printable(label)} for {percent(share)}" for label, share in used[:_MOST_ACTIONS_NAMED])
+    rest = len(used) - _MOST_ACTIONS_NAMED
+    return f"{named}, and {rest} other actions for the rest" if rest > 0 else named

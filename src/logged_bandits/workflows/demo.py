@@ -1,6 +1,6 @@
 """The demos: a log whose right answer is known, beside the naive answer and ours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +24,13 @@ class Demo:
     table: pa.Table
     result: Result
     comparison: dict[str, Any]
+    recipe: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.result.to_dict(), "demo": as_json(self.comparison)}
 
     def save(self, directory: Path) -> None:
-        self.result.save(directory)
+        replace(self.result, recipe=self.recipe).save(directory)
         write_table(self.table, directory / f"{self.comparison['name']}.csv")
 
 

@@ -1,5 +1,7 @@
 """Saying what weakens the evidence for a policy."""
 
+from scipy.special import ndtri
+
 from logged_bandits.core.errors import Notice
 from logged_bandits.evaluation.intervals import Intervals
 
@@ -35,7 +37,7 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_k
             "Either such actions were very rare, or the propensities are wrong."
         )
         notices.append(Notice("missing_weight", message))
-    elif abs(gap) > max(3 * error, 0.02):
+    elif abs(gap) > max(ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error, 0.02):
         message = (
             f"{subject} has weights that average {mean:.2f}, not {mean - gap:.2f}. The propensities may be wrong, or "
             "the policy may use something that shaped the logged choices and is not among the features."

@@ -9,6 +9,8 @@ from logged_bandits.core.labels import natural_order
 from logged_bandits.core.log import Log
 from logged_bandits.core.results import ActionCalibration, Calibration, GroupEffects
 from logged_bandits.core.sample import Effort
+from logged_bandits.diagnostics.check import Subject
+from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.effects.averages import contrast, effect_on_treated
 from logged_bandits.effects.base import EffectLearner
 from logged_bandits.effects.drivers import drivers
@@ -26,12 +28,13 @@ from logged_bandits.workflows.doubts import evidence_notices
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.holdout import hold_out
 from logged_bandits.workflows.options import checked_models, configured
-from logged_bandits.workflows.overlap import overlap_notices
+from logged_bandits.workflows.recipe import recorded
 from logged_bandits.workflows.results import Effects, log_facts
 
 _MOST_GROUPS, _MOST_VALUES_OF_NUMBER = 50, 8
 
 
+@recorded
 def estimate_effects(
     log: Log,
     *,
@@ -85,7 +88,7 @@ def estimate_effects(
             driving = drivers(tested.member.predictor, log.encoder, test.sample.x, models.seed)
         with stage("Refitting on all rows"):
             saved = learner.learn(whole) if refit else tested
-        strengths = yardstick(log)
+        checked, strengths = run_checks(Subject(log, logging, evidence.predicted)), yardstick(log)
 
     others = {log.actions[action]: action for action in whole.others}
     contrasts = {label: contrast(evidence, action, base) for label, action in others.items()}
@@ -97,7 +100,7 @@ def estimate_effects(
         else None
         for label, a in others.items()
     }
-    notices += [*overlap_notices(log, logging), *tested.notices, *saved.notices]
+    notices += [*tested.notices, *saved.notices]
     for label, intervals in contrasts.items():
         for policy, name in ((1, label), (2, log.actions[base])):
             notices += evidence_notices(
@@ -112,7 +115,7 @@ def estimate_effects(
     return Effects(
         **log_facts(log, command="effects", seed=models.seed),
         current_practice=next(iter(contrasts.values())).current_practice(),
-        warnings=list(dict.fromkeys([*log.warnings, *notices])),
+        warnings=list(dict.fromkeys([*checked.notices, *notices])),
         method=learner.name,
         settings=saved.settings,
         effort=models.effort,
@@ -121,6 +124,7 @@ def estimate_effects(
         breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in sensitivity.items()},
         sensitivity=sensitivity,
         yardstick=strengths,
+        diagnostics=checked.facts,
         effects_on_treated={
             label: effect_on_treated(evidence, whole.propensities, a, base) for label, a in others.items()
         },

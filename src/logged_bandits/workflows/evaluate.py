@@ -10,6 +10,8 @@ from logged_bandits.core.log import Log
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.results import PolicyEvidence
 from logged_bandits.core.sample import Effort
+from logged_bandits.diagnostics.check import Subject
+from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.engine.progress import showing_progress
 from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
@@ -23,14 +25,15 @@ from logged_bandits.models.logging_policy import LoggingPolicy
 from logged_bandits.workflows.doubts import evidence_notices
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.options import check_choice, checked_models
-from logged_bandits.workflows.overlap import overlap_notices
+from logged_bandits.workflows.recipe import recorded
 from logged_bandits.workflows.results import Evaluation, log_facts, shares
-from logged_bandits.workflows.targets import Target, resolve
+from logged_bandits.workflows.targets import Target, given_predictions, resolve
 
 _MOST_ROWS_FOR_LIKELIHOOD = 200_000
 _OWN_HOMEWORK = "the policy was learned from rows of this log, so its score here is too kind"
 
 
+@recorded
 def evaluate(
     log: Log,
     policies: Mapping[str, Any],
@@ -38,6 +41,7 @@ def evaluate(
     estimator: str | Sequence[str] = "dr",
     outcome_model: Any = None,
     propensity_model: Any = None,
+    outcome_predictions: Any = None,
     gamma: Gammas = None,
     effort: Effort = "normal",
     seed: int = 0,
@@ -50,6 +54,7 @@ def evaluate(
         policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, a learned `Policy`, an array of labels or
             of (n, k) probabilities, or a function that returns one from the table.
         estimator: One name or several. The first gives the value, the gain and the verdict.
+        outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
@@ -67,17 +72,22 @@ def evaluate(
         log = log.without_features([column for target in targets.values() for column in target.columns])
         logging = LoggingPolicy.of(log, models)
         uses_model = any(ESTIMATORS[name].uses_model for name in names)
-        evidence = Evidence.of(log, logging, models.cross_fit_outcomes(log.adjusting) if uses_model else None)
+        predicted: np.ndarray | None
+        if outcome_predictions is not None:
+            predicted = given_predictions(outcome_predictions, log)
+        else:
+            predicted = models.cross_fit_outcomes(log.adjusting) if uses_model else None
+        evidence = Evidence.of(log, logging, predicted)
         splits = [
             evidence.split(target.probabilities, target.elsewhere, target.deferred) for target in targets.values()
         ]
         scores = {name: score(evidence, splits, ESTIMATORS[name], seed) for name in names}
-        strengths = yardstick(log) if uses_model else []
+        checked, strengths = run_checks(Subject(log, logging, evidence.predicted)), yardstick(log) if uses_model else []
 
     headline = scores[names[0]]
     intervals, gains = headline.intervals, headline.gains()
     no_verdict = ESTIMATORS[names[0]].why_no_verdict(recorded_propensities=log.propensity is not None)
-    notices, found = [*log.warnings, *overlap_notices(log, logging)], []
+    notices, found = list(checked.notices), []
     for policy, (name, target) in enumerate(targets.items()):
         reason = _OWN_HOMEWORK if target.saw_these_rows else no_verdict
         weights, unsupported = intervals.tally.weights[policy], intervals.unsupported_share(policy)
@@ -112,6 +122,7 @@ def evaluate(
         current_practice=intervals.current_practice(),
         warnings=list(dict.fromkeys(notices)),
         yardstick=strengths,
+        diagnostics=checked.facts,
         estimator=names[0],
         policies=found,
     )
@@ -120,7 +131,14 @@ def evaluate(
 def _guarantees(log: Log, target: Target, parts: Parts, n_policies: int) -> dict[str, float | None] | None:
     """The worst that the value can be, at 95% for all the policies at once, where the bounds' conditions hold."""
     roles, rows = log.roles, len(log)
-    if log.propensity is None or log.known_range is None or roles.cluster or roles.weight or target.saw_these_rows:
+    if (
+        log.propensity is None
+        or log.known_range is None
+        or rows < 2
+        or roles.cluster
+        or roles.weight
+        or target.saw_these_rows
+    ):
         return None
     if np.any(target.deferred):
         return None

@@ -12,6 +12,8 @@ from logged_bandits.core.policy import Policy
 from logged_bandits.core.results import Candidate
 from logged_bandits.core.rule import Caution
 from logged_bandits.core.sample import Effort
+from logged_bandits.diagnostics.check import Subject
+from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.engine.progress import showing_progress, stage
 from logged_bandits.evaluation.evidence import Evidence
@@ -33,12 +35,13 @@ from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.holdout import hold_out
 from logged_bandits.workflows.means import Means
 from logged_bandits.workflows.options import checked_models, configured
-from logged_bandits.workflows.overlap import overlap_notices
+from logged_bandits.workflows.recipe import recorded
 from logged_bandits.workflows.results import Learning, log_facts, shares
 from logged_bandits.workflows.selection import Choice, choose
 from logged_bandits.workflows.tree_evidence import tree_findings
 
 
+@recorded
 def learn_policy(
     log: Log,
     *,
@@ -142,7 +145,7 @@ def learn_policy(
             if means.sources and tested.rule.scores == "expected"
             else []
         )
-        strengths = yardstick(log)
+        checked, strengths = run_checks(Subject(log, logging, None)), yardstick(log)
 
     refitted, name = saved is not tested, choice.learner.name if choice.learner else CONSTANT
     priced = saved.rule.prices is not None and saved.rule.prices.per_cost != 0
@@ -157,13 +160,14 @@ def learn_policy(
     gain, unsupported = intervals.gains()[0], intervals.unsupported_share(0)
     verdict = verdict_of(gain, unsupported)
     sensitivity = of_gain(evidence, target, 1 - target.sum(axis=1)).around(gain, gammas) if gammas else None
-    notices += [*overlap_notices(log, logging), *choice.notices, *tested.notices, *saved.notices]
+    notices += [*choice.notices, *tested.notices, *saved.notices]
     notices += evidence_notices("The learned policy", intervals, 0, range_known=log.known_range is not None)
     return Learning(
         **log_facts(log, command="learn", seed=models.seed),
         current_practice=intervals.current_practice(),
-        warnings=list(dict.fromkeys([*log.warnings, *notices])),
+        warnings=list(dict.fromkeys([*checked.notices, *notices])),
         yardstick=strengths,
+        diagnostics=checked.facts,
         method=name,
         settings=tested.settings,
         effort=models.effort,

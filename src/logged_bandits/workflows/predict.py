@@ -11,17 +11,19 @@ from logged_bandits.core.results import as_json
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.io.atomic import check_folder
 from logged_bandits.io.model_file import load
-from logged_bandits.io.reading import open_table
+from logged_bandits.io.reading import Format, open_table
 from logged_bandits.io.writing import check_table_path, write_table
 
 
-def predict_file(model: str, source: str, out: Path, *, encoding: str, threads: int | None) -> dict[str, Any]:
+def predict_file(
+    model: str, source: str, out: Path, *, format: Format | None, sheet: str | None, encoding: str, threads: int | None
+) -> dict[str, Any]:
     """Write the table's rows with their recommended actions, and return what was done."""
     check_table_path(out)
     check_folder(out.parent)
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"--out {out} is the table itself. Name another file.")
-    policy, table = load(model), open_table(source, encoding=encoding)
+    policy, table = load(model), open_table(source, format=format, sheet=sheet, encoding=encoding)
     with using_threads(threads):
         decisions = policy.decide(table)
     added = {

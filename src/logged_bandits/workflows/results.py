@@ -13,13 +13,24 @@ import numpy as np
 from logged_bandits.core.effect_model import EffectModel
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
-from logged_bandits.core.results import RESULT_FORMAT, EffectFindings, EvaluationFindings, LearningFindings, as_json
+from logged_bandits.core.results import (
+    RESULT_FORMAT,
+    EffectFindings,
+    EvaluationFindings,
+    Findings,
+    LearningFindings,
+    as_json,
+)
 from logged_bandits.io.atomic import Writer, write_files
 from logged_bandits.io.model_file import write_model
+from logged_bandits.report.page import page
 from logged_bandits.report.text import summary
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
+    recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
+
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return {"format_version": RESULT_FORMAT, **as_json(self)}
@@ -40,7 +51,11 @@ class Result:
 
     def _files(self) -> dict[str, Writer]:
         content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-        return {"result.json": lambda file: file.write(content.encode())}
+        report = page(json.loads(content), self.recipe)
+        return {
+            "result.json": lambda file: file.write(content.encode()),
+            "report.html": lambda file: file.write(report.encode()),
+        }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,6 +82,11 @@ class Effects(Result, EffectFindings):
 
     def _files(self) -> dict[str, Writer]:
         return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Result, Findings):
+    """What `diagnose` found. The keys of result.json are its attributes."""
 
 
 def shares(log: Log, totals: np.ndarray) -> dict[str, float]:

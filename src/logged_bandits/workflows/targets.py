@@ -64,7 +64,7 @@ def resolve(name: str, policy: Any, log: Log) -> Target:
         return _from_model(policy, log)
     if callable(policy):
         return _from_values(name, _call(name, policy, log), log)
-    if np.ndim(policy) in (1, 2):
+    if np.ndim(policy) in (1, 2, 3):
         return _from_values(name, policy, log)
     raise InputError(
         f"Policy {name!r} is a {type(policy).__name__}. Give Always(label), PolicyColumn(column), "
@@ -149,6 +149,7 @@ def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
 
 def _from_values(name: str, values: Any, log: Log) -> Target:
     """Labels, or probabilities in the order of the log's actions unless their columns are named."""
+    values = _at_positions(values, log)
     rows, labels = len(log), list(map(str, getattr(values, "columns", log.actions)))
     if np.ndim(values) == 0:
         return _from_choices([str(values)], np.zeros(rows, int), log)
@@ -168,3 +169,29 @@ def _from_values(name: str, values: Any, log: Log) -> Target:
     if not (matrix.min() >= 0 and np.abs(totals - 1).max() < 1e-3):
         raise InputError(f"Policy {name!r} gives no probabilities: each row must be non-negative and sum to 1.")
     return _from_distributions(labels, matrix / totals, log)
+
+
+def given_predictions(values: Any, log: Log) -> np.ndarray:
+    predicted = np.asarray(_at_positions(values, log), dtype=float)
+    if predicted.shape != log.sample.available.shape or not np.isfinite(predicted).all():
+        raise InputError(
+            f"outcome_predictions must be finite, with a row for each of {len(log):,} and a column for each of "
+            f"{quoted(log.actions)}."
+        )
+    return predicted
+
+
+def _at_positions(values: Any, log: Log) -> Any:
+    """Open Bandit Pipeline's [row, action, position] as [row, action], at each row's own position."""
+    if np.ndim(values) != 3:
+        return values
+    position = log.table.numbers("position").values if "position" in log.table.names else np.zeros(len(log))
+    if not log.roles.known_actions and "position" in log.table.names:
+        raise InputError(
+            "A 3-D array needs a log read from bandit_feedback, whose positions count from 0. Give (n, k)."
+        )
+    if len(values) != len(log) or not np.isin(position, np.arange(np.shape(values)[2])).all():
+        raise InputError(
+            f"An array of shape {np.shape(values)} does not cover the log's {len(log):,} rows and their positions."
+        )
+    return np.asarray(values)[np.arange(len(log)), :, position.astype(int)]

@@ -1,0 +1,89 @@
+"""Overlap: who lacks each action, in the user's terms, and what can still be asked."""
+
+import numpy as np
+
+from logged_bandits.core.decision_tree import ANY_NUMBER
+from logged_bandits.core.errors import Notice, counted, quoted
+from logged_bandits.core.log import Log
+from logged_bandits.core.regions import Condition
+from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE
+from logged_bandits.models.support import describe, propensity_floor
+
+_MOST_ACTIONS_NAMED = 5
+
+
+def check_overlap(subject: Subject) -> Checked:
+    log, logging, sample = subject.log, subject.logging, subject.log.adjusting
+    facts, notices = {}, []
+    lacking = sample.available & ~logging.supported
+    shares, rows = sample.weight @ lacking / sample.weight.sum(), np.bincount(sample.action, minlength=sample.n_actions)
+    gaps = {gap.action for gap in logging.gaps}
+    thin = [
+        a for a in np.argsort(-shares, kind="stable") if rows[a] and (a in gaps or shares[a] > MOST_UNSUPPORTED_SHARE)
+    ]
+    who = {action: _who_lacks(action, lacking[:, action], subject) for action in thin[:_MOST_ACTIONS_NAMED]}
+    for action, label in enumerate(log.actions):
+        facts[label] = {
+            "rows": rows[action],
+            "effective_rows": subject.effective_rows[action],
+            "unavailable_share": 1 - np.average(sample.available[:, action], weights=sample.weight),
+            "unsupported_share": shares[action],
+            "lacking": who.get(action),
+        }
+    for action, where in who.items():
+        rest = int(logging.supported[:, action].sum())
+        message = (
+            f"{log.actions[action]!r} was {where} ({counted(lacking[:, action].sum(), 'row')}), so the log cannot "
+            "say what it "
+            f"does there. It can still be judged on the other {counted(rest, 'row')}: keep to them, learn with "
+            "--cautious, "
+            "or, if that was a rule, declare it with --available-prefix."
+        )
+        notices.append(Notice("no_overlap", message))
+    if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
+        notices.append(
+            Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")
+        )
+    if logging.floored_rows:
+        message = (
+            f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
+            f"floor of {propensity_floor(len(log.actions)):g}. "
+            "It is raised to that for learning, and gives no support as "
+            "evidence. Recorded probabilities (--propensity) need no floor."
+        )
+        notices.append(Notice("propensities_floored", message))
+    comparable = float(np.average(~lacking.any(axis=1), weights=sample.weight))
+    return Checked({"actions": facts, "comparable_share": comparable}, notices)
+
+
+def _who_lacks(action: int, lacking: np.ndarray, subject: Subject) -> str:
+    x = subject.log.adjusting.x
+    gaps = [gap for gap in subject.logging.gaps if gap.action == action]
+    exact = bool(gaps) and np.any([gap.covers(x) for gap in gaps], axis=0).sum() >= 0.9 * lacking.sum()
+    regions = [gap.conditions for gap in gaps] if exact else describe(x, lacking)
+    where = ", or ".join(
+        " and ".join(dict.fromkeys(_in_words(one, subject.log) for one in region)) for region in regions[:3]
+    )
+    if exact:
+        return f"never given where {where}"
+    return (
+        f"practically never given to some cases, mostly where {where}"
+        if where
+        else "practically never given to many cases"
+    )
+
+
+def _in_words(condition: Condition, log: Log) -> str:
+    columns = log.encoder.columns
+    if condition.column == len(columns):
+        name, kind = str(log.roles.time), log.table.kind(str(log.roles.time))
+    else:
+        feature, level = columns[condition.column]
+        name, kind = feature.name, feature.kind
+        if kind == "category":
+            return f"{name!r} is {'' if condition.above else 'not '}{'missing' if level is None else repr(level)}"
+    if condition.threshold == ANY_NUMBER:
+        return f"{name!r} is {'' if condition.above else 'not '}missing"
+    threshold = np.datetime64(int(condition.threshold), "D") if kind == "date" else f"{condition.threshold:.6g}"
+    return f"{name!r} {'>' if condition.above else '<='} {threshold}"

@@ -1,0 +1,31 @@
+"""The smallest gain that the log could detect."""
+
+import numpy as np
+
+from logged_bandits.diagnostics.check import Checked, Subject
+
+_ERRORS_FOR_POWER = 1.96 + 0.84  # A two-sided 95% interval, and 80% power.
+
+
+def check_power(subject: Subject) -> Checked:
+    """For a typical policy that gives one action to all: the median, over the actions that have support."""
+    sample = subject.log.sample
+    expected = (
+        np.average(sample.outcome, weights=sample.weight)
+        if subject.predicted is None
+        else subject.predicted[sample.logged]
+    )
+    judged = (subject.logging.supported.mean(axis=0) > 0.95) & (subject.effective_rows > 0)
+    if not judged.any():
+        return Checked(None, [])
+    # A gain's noise is (w - 1) r: the sampling weight's share of r on every row, and w r on the action's own.
+    noise = np.mean((sample.outcome - expected) ** 2)
+    squares = (
+        subject.by_action((subject.weights - sample.weight) ** 2 - sample.weight**2) + sample.weight @ sample.weight
+    )
+    clustering = 1.0
+    if subject.log.roles.cluster and noise:
+        clustering = max(1.0, np.sum(np.bincount(sample.group, sample.outcome - expected) ** 2) / (noise * len(sample)))
+    return Checked(
+        _ERRORS_FOR_POWER * np.sqrt(noise * clustering * np.median(squares[judged])) / sample.weight.sum(), []
+    )

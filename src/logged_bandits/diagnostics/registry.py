@@ -1,0 +1,26 @@
+"""The checks, by their key in the result. IDs, leaks and rare actions are found earlier, when the log is read."""
+
+from collections.abc import Callable
+
+from logged_bandits.diagnostics.balance import check_balance
+from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.diagnostics.drift import check_drift
+from logged_bandits.diagnostics.overlap import check_overlap
+from logged_bandits.diagnostics.power import check_power
+from logged_bandits.diagnostics.propensities import check_propensities
+from logged_bandits.diagnostics.reversal import check_reversal
+
+CHECKS: dict[str, Callable[[Subject], Checked]] = {
+    "overlap": check_overlap,
+    "balance": check_balance,
+    "propensity_ratios": check_propensities,
+    "drift": check_drift,
+    "action_means": check_reversal,
+    "detectable_gain": check_power,
+}
+
+
+def run_checks(subject: Subject) -> Checked:
+    found = {key: check(subject) for key, check in CHECKS.items()}
+    notices = [*subject.log.warnings, *(notice for one in found.values() for notice in one.notices)]
+    return Checked({key: one.facts for key, one in found.items()}, notices)

@@ -1,0 +1,31 @@
+"""Keeping the call that made a result, for its page."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, ParamSpec, TypeVar
+
+from logged_bandits.core.log import Log
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
+
+
+def recorded(question: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+    @functools.wraps(question)
+    def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
+        result: Any = question(*arguments, **options)
+        written = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in options.items())]
+        return replace(result, recipe=f"lb.{question.__name__}({', '.join(written)})")
+
+    return ask
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Log):
+        roles = ((one.name, getattr(value.roles, one.name), one.default) for one in fields(value.roles))
+        return f"lb.read_log(..., {', '.join(f'{name}={given!r}' for name, given, usual in roles if given != usual)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"
+    # Arrays, tables and functions are the user's data, which has no place on the page.
+    return "..." if hasattr(value, "shape") or callable(value) or len(text := repr(value)) > 200 else text
