@@ -50,13 +50,12 @@ def main() -> None:
     parser.add_argument("--questions", nargs="+", default=["evaluate", "learn", "null"])
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    rows = []
+    header = ["Rate", f"All {options.runs} runs", *SCENARIOS]
     for question in options.questions:
         trials = [(question, seed, options.rows, options.effort) for seed in range(options.runs)]
         rates = pd.DataFrame(in_processes(trial, trials, options.workers)).astype(float)
         by_scenario = rates.groupby(rates.index % len(SCENARIOS)).mean()
-        rows += [[name, rates[name].mean(), *by_scenario[name]] for name in rates]
-    print_table(["Rate", f"All {options.runs} runs", *SCENARIOS], rows)
+        print_table(header, [[name, rates[name].mean(), *by_scenario[name]] for name in rates])
 
 
 if __name__ == "__main__":

@@ -32,7 +32,11 @@ class DeepTreat(Learner):
         from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
         from logged_bandits.nets.training import train
 
-        lesson, seed, sample = Lesson(task, self.objective), task.models.seed, task.sample
+        lesson, seed, sample = (
+            Lesson(task, self.objective, alone=self.objective == "paper"),
+            task.models.seed,
+            task.sample,
+        )
         strengths = strength_grid(self.strength, _STRENGTHS["thorough" if lesson.paper else task.budget])
         rng, shape = np.random.default_rng(seed), (len(lesson.validating), len(strengths))
         x, schedule = lesson.rows["x"], lesson.schedule()

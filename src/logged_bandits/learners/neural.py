@@ -35,6 +35,7 @@ class Lesson:
 
     task: Task
     objective: ObjectiveName = "doubly-robust"
+    alone: bool = False  # One network in place of an ensemble.
 
     def __post_init__(self) -> None:
         if self.objective not in ("doubly-robust", "paper"):
@@ -51,7 +52,7 @@ class Lesson:
     @cached_property
     def validating(self) -> np.ndarray:
         fold = assign_folds(self.task.sample, _VALIDATION_FOLDS, seed=self.task.models.seed, purpose="networks")
-        members = 1 if self.paper else _MEMBERS[self.task.budget]
+        members = 1 if self.alone else _MEMBERS[self.task.budget]
         return fold == np.arange(members)[:, None]
 
     @cached_property

@@ -43,7 +43,11 @@ class POEM(Learner):
         from logged_bandits.nets.poem import SOFTMAX
         from logged_bandits.nets.training import train
 
-        lesson, sample, seed = Lesson(task, self.objective), task.sample, task.models.seed
+        lesson, sample, seed = (
+            Lesson(task, self.objective, alone=self.objective == "paper"),
+            task.sample,
+            task.models.seed,
+        )
         rows = int(np.sum(~lesson.validating[0]))
         if lesson.paper:
             loss, expected = -lesson.unit_reward, np.zeros_like(lesson.expected)
