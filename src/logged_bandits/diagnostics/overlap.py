@@ -62,6 +62,8 @@ def _who_lacks(action: int, lacking: np.ndarray, subject: Subject) -> str:
     gaps = [gap for gap in subject.logging.gaps if gap.action == action]
     exact = bool(gaps) and np.any([gap.covers(x) for gap in gaps], axis=0).sum() >= 0.9 * lacking.sum()
     regions = [gap.conditions for gap in gaps] if exact else describe(x, lacking)
+    # A later condition on the same side of the same column is the tighter one.
+    regions = [tuple({(one.column, one.above): one for one in region}.values()) for region in regions]
     where = ", or ".join(
         " and ".join(dict.fromkeys(_in_words(one, subject.log) for one in region)) for region in regions[:3]
     )

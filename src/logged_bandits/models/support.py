@@ -13,8 +13,9 @@ from logged_bandits.engine.parallel import parallel_map
 
 _MOST_CELLS = 500_000  # Rows times features that one search sorts.
 _DEPTH = 3
-# The search tries many regions, so an absence counts only if chance gives it a probability under exp(-15).
-_SURPRISE = 15.0
+# The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
+# only if its log probability under the overall rate is below minus this, for each feature that the region names.
+_SURPRISE = 20.0
 
 
 def propensity_floor(n_actions: int) -> float:
@@ -50,7 +51,8 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
         gaps = []
         for conditions in _paths(tree.tree_, centre, lambda share: share == 0):
             inside = Gap(action, conditions).covers(sample.x) & available
-            if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= _SURPRISE:
+            needed = _SURPRISE * len({condition.column for condition in conditions})
+            if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= needed:
                 gaps.append(Gap(action, conditions))
         return gaps
 

@@ -64,7 +64,7 @@ def group_rows(groups: Iterable[Mapping[str, Any]], action: str) -> list[Row]:
 
 
 def quantile_rows(groups: Iterable[Mapping[str, Any]]) -> list[Row]:
-    return [(f"Predicted {group['predicted']:+.3g}", group["effect"]) for group in groups]
+    return [(f"Predicted {group['predicted']:+.2g}", group["effect"]) for group in groups]
 
 
 def bounds_rows(sensitivity: Mapping[str, Any], estimate: Mapping[str, Any]) -> list[Row]:
