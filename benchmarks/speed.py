@@ -1,33 +1,54 @@
-"""Time and peak memory of whole commands on 10,000 rows x 20 features x 5 actions."""
+"""Time and peak memory of whole commands, on 10,000 rows x 20 features x 5 actions unless they say otherwise."""
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
+import logged_bandits as lb
 from benchmarks.running import measure_cli, print_table
 from benchmarks.simulations import World
 from logged_bandits.cli.parser import METHODS
+from logged_bandits.diagnostics.check import Subject
+from logged_bandits.diagnostics.registry import run_checks
+from logged_bandits.engine.parallel import using_threads
+from logged_bandits.models.cross_fitting import Models
+from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.workflows.hidden_bias import yardstick
+
+
+def checks_and_page(log: lb.Log, folder: str) -> float:
+    """The seconds that the checks, the yardstick and the page add to a run."""
+    result, logging = lb.diagnose(log, effort="quick", quiet=True), LoggingPolicy.of(log, Models("quick"))
+    start = time.perf_counter()
+    with using_threads(None):
+        run_checks(Subject(log, logging, None)), yardstick(log), result.save(folder)
+    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=METHODS)
+    parser.add_argument("--methods", nargs="*", default=METHODS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder) / "log.csv"
-        World("curved", actions=5, features=20).draw(10_000, seed=0)[0].to_csv(log, index=False)
-        roles = [log, "--action", "action", "--outcome", "outcome", "--out", folder]
+
+        def roles(world: World, rows: int) -> list[object]:
+            world.draw(rows, seed=0)[0].to_csv(path := Path(folder) / f"{rows}.csv", index=False)
+            return [path, "--action", "action", "--outcome", "outcome", "--out", folder]
+
+        usual = roles(World("curved", actions=5, features=20), 10_000)
         commands = {
-            "--help": ["--help"],
-            "evaluate": ["evaluate", *roles, "--always", "0"],
-            "learn --effort quick": ["learn", *roles, "--effort", "quick"],
-            **{f"learn --method {method}": ["learn", *roles, "--method", method] for method in options.methods},
-            "predict": ["predict", folder, log, "--out", Path(folder) / "decisions.csv"],
+            "`--help`": ["--help"],
+            **{f"`learn --method {method}`": ["learn", *usual, "--method", method] for method in options.methods},
+            "`learn --effort quick`": ["learn", *usual, "--effort", "quick"],
+            "`predict`": ["predict", folder, usual[0], "--out", Path(folder) / "decisions.csv"],
+            "`effects`, 747 x 25 x 2 (the size of IHDP)": ["effects", *roles(World("curved", 2, 25), 747)],
+            "`effects`, 100,000 x 20 x 2": ["effects", *roles(World("curved", 2, 20), 100_000)],
         }
         costs = ((name, measure_cli(*arguments)) for name, arguments in commands.items())
-        print_table(
-            ["Command", "Seconds", "MB"], ([f"`{name}`", f"{c.seconds:.2f}", round(c.megabytes)] for name, c in costs)
-        )
+        print_table(["Command", "Seconds", "MB"], ([name, f"{c.seconds:.2f}", round(c.megabytes)] for name, c in costs))
+        added = checks_and_page(lb.read_log(usual[0], action="action", outcome="outcome"), folder)
+        print(f"The checks and the page add {added:.2f} s.")
 
 
 if __name__ == "__main__":

@@ -147,7 +147,7 @@ def test_a_constant_effect_is_seldom_called_heterogeneous():
         table, _ = World("curved", actions=2, effect=0).draw(500, seed)
         log = lb.read_log(table.assign(outcome=table.outcome + table.action), action="action", outcome="outcome")
         claims.append(
-            lb.estimate_effects(log, method="t", effort="quick", refit=False, seed=seed).calibration.heterogeneity_shown
+            lb.estimate_effects(log, method="s", effort="quick", refit=False, seed=seed).calibration.heterogeneity_shown
         )
     assert sum(claims) <= 4  # At the nominal 2.5%, more has probability 0.001.
 

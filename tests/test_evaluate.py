@@ -11,8 +11,10 @@ from sklearn.linear_model import LogisticRegression
 
 import logged_bandits as lb
 from logged_bandits.core.folds import assign_folds
+from logged_bandits.datasets.clinic import clinic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.models.cross_fitting import Models
+from logged_bandits.models.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
 
 
@@ -113,6 +115,11 @@ def test_a_gap_among_three_actions_is_found_though_only_logged_propensities_are_
     assert [policy.unsupported_share for policy in result.policies] == approx([0, 0, np.mean(age > 80)])
     assert "'2' was never given where 'age' > 80.5" in message(result, "no_overlap")
     assert "the range observed" in message(result, "unsupported_rows")
+
+
+def test_an_uncommon_action_is_seldom_mistaken_for_an_absent_one():
+    logs = (lb.read_log(clinic(400, seed)[0], action="treatment", outcome="recovered") for seed in range(40))
+    assert sum(bool(find_gaps(log.sample, None)) for log in logs) <= 1
 
 
 def test_an_action_never_logged_may_be_worth_anything():

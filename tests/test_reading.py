@@ -61,6 +61,7 @@ SAVED_AS = {
     "row numbers": lambda: shop().to_csv(),
     "thousands commas": lambda: spent_as("{:,.2f}".format),
     "thousands points": lambda: spent_as(lambda v: f"{v:_.2f}".replace(".", ",").replace("_", "."), sep=";"),
+    "row of units": lambda: text().replace("\n", "\n,,,(share),[0/1],EUR,,\n", 1),
     "currency": lambda: spent_as("${:,.2f}".format),
     "units": lambda: spent_as("{} kg".format),
     "day first": lambda: text(date_format="%d/%m/%Y"),
@@ -125,6 +126,10 @@ def test_rows_without_action_or_outcome_are_dropped_and_counted(saved):
     log = log_of(saved(table))
     assert (len(log), log.dropped_rows) == (394, 6)
     assert "2 with no action in 'action', 4 with no outcome in 'y'" in message(log, "rows_dropped")
+
+
+def test_accountants_negative_numbers():
+    assert Table.of({"v": ["(1,200.50)", "3.5-", "(2)", "4"]}).numbers("v").values.tolist() == [-1200.5, -3.5, -2, 4]
 
 
 def test_text_outcomes():

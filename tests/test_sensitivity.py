@@ -41,8 +41,8 @@ def test_kidney_breakdown_and_yardstick():
         assert (found.breakdown_gamma, found.breakdown_gamma_of_limit) == approx((1.341072, 1), abs=1e-6)
     (size,) = feature_strengths(evidence.sample, ["size"], penalty=0)
     assert size.largest == approx(3.2875, abs=1e-5)
-    mostly_small = evidence.sample.take(evidence.sample.x[:, 0] == 0)
-    assert np.mean(mostly_small.action) / np.mean(1 - mostly_small.action) == approx(3.103448, abs=1e-6)
+    # Half the rows have each ratio, so the 95th percentile is the larger one too.
+    assert size.gamma == approx(3.2875, abs=1e-5)
 
 
 def test_numeric_bounds_match_the_closed_form_for_a_normal_outcome():

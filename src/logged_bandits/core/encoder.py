@@ -119,6 +119,13 @@ class Encoder:
         start = 0
         for feature in self.features:
             values, doubts = feature.read(table, table.require(feature.name, "the model"))
+            gaps = np.sum(values == _MISSING if feature.kind == "category" else np.isnan(values))
+            if gaps and not (doubts or feature.marks_missing):
+                message = (
+                    f"Column {feature.name!r} is empty in {counted(gaps, 'row')}, as it never was in the log. "
+                    "Those decisions are less sure; fill it in if you can."
+                )
+                doubts = [Notice("unexpected_missing", message, feature.name)]
             notices += doubts
             if feature.kind == "category":
                 marked = [*range(len(feature.levels)), *[_MISSING] * feature.marks_missing]

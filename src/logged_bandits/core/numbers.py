@@ -19,6 +19,7 @@ _MISSING = frozenset(
 _NUMBER = re.compile(
     r"([+-]?) ?([$€£¥]?) ?([+-]?)([\d.,](?:[\d.,' ]*\d)?\.?)(e[+-]?\d+)? ?([$€£¥%]|[^\W\d_][^\d]{0,7})?"
 )
+_ACCOUNTING_NEGATIVE = re.compile(r"\(([^-]*\d[^-]*)\)|([^-]*\d)-")  # (12.50) or 12.50-
 # Thousands come in threes; Indian lakhs and crores in twos.
 _DIGITS = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+"),
@@ -35,7 +36,9 @@ class Numbers:
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold().replace("−", "-").replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", text).strip().casefold().replace("−", "-").replace("\u2019", "'")
+    accounting = _ACCOUNTING_NEGATIVE.fullmatch(text)
+    return f"-{accounting[1] or accounting[2]}" if accounting else text
 
 
 def decimal_mark_shown(texts: Iterable[str]) -> DecimalMark | None:

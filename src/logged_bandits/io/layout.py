@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logged_bandits.core.errors import Notice, counted
+from logged_bandits.core.numbers import read_numbers
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 
@@ -31,6 +32,9 @@ def tidy_cells(cells: pa.Table, names: list[str], *, titles: int) -> tuple[pa.Ta
     cells = cells.select(kept).rename_columns([names[index].strip() or f"Unnamed: {index}" for index in kept])
     if len(kept) > 1:
         cells = cells.filter(np.any(filled, axis=0))
+    if _starts_with_units(cells):
+        notices.append(Notice("title_skipped", "Skipped the row below the header, which holds units and no data."))
+        cells = cells.slice(1)
     if cells.num_rows > 1:
         for column in cells.columns:
             if first := column[-1].as_py().strip():
@@ -39,3 +43,12 @@ def tidy_cells(cells: pa.Table, names: list[str], *, titles: int) -> tuple[pa.Ta
                     return cells.slice(0, cells.num_rows - 1), [*notices, notice]
                 break
     return cells, notices
+
+
+def _starts_with_units(cells: pa.Table) -> bool:
+    """Whether the first row has no number, and has words in two or more columns that hold only numbers below it."""
+    if cells.num_rows < 10:
+        return False
+    columns = [read_numbers(column, None) for column in cells.slice(0, 50).columns]
+    labelled = [one.unreadable[0] and not one.unreadable[1:].any() and np.isfinite(one.values).any() for one in columns]
+    return sum(labelled) >= 2 and all(np.isnan(one.values[0]) for one in columns)
