@@ -139,6 +139,7 @@ def test_a_tiny_recorded_propensity_is_support_but_gives_no_false_confidence():
     result = lb.evaluate(log_of(table), {"B": lb.Always("B")}, effort="quick")
     found = result.policies[0]
     assert (found.unsupported_share, found.verdict) == (0, "not_shown")
+    assert found.value.low > -0.05
     assert found.value.high > 0.5  # B may be perfect on the half where it never came up.
     assert "missing_weight" in codes(result)
 

@@ -76,7 +76,7 @@ class Intervals:
             one, other = self.value(first), self.value(second)
             return Estimate(None, None, one.low - other.high, one.high - other.low)  # type: ignore[operator]
         sparse = np.hypot(self._sparse_margins(first, Z_95), self._sparse_margins(second, Z_95)[::-1])
-        missing = self.missing_weight(first) + self.missing_weight(second)
+        missing = self._missing_margins(first) + self._missing_margins(second)[::-1]
         return self._bracket(policy, self.tally.supported_value(policy), Z_95, tuple(sparse), missing)
 
     def unsupported_share(self, policy: int) -> float:
@@ -113,7 +113,7 @@ class Intervals:
         tally = self.tally
         if tally.weights[policy].total or tally.mean((policy, "deferred")).value > 1 - 1e-12:
             return self._bracket(
-                policy, supported, critical, self._sparse_margins(policy, critical), self.missing_weight(policy)
+                policy, supported, critical, self._sparse_margins(policy, critical), self._missing_margins(policy)
             )
         # No logged row followed the policy, so whatever it does not defer may have any outcome in the range.
         known = supported - tally.supported_value(policy) + tally.mean((policy, "deferred_outcome"))
@@ -127,7 +127,7 @@ class Intervals:
         supported: Statistic,
         critical: float,
         least_margins: tuple[float, ...] = (0, 0),
-        missing: float = 0,
+        missing: np.ndarray | float = 0,
     ) -> Estimate:
         """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `value`."""
         lowest, highest = self.outcome_range
@@ -137,9 +137,15 @@ class Intervals:
         high = supported + mass * highest - negative * lowest
         error = self.tally.moments.std_error
         margins = np.maximum(self._widened(critical) * np.array([error(low), error(high)]), least_margins)
-        below, above = margins + missing * (highest - lowest)
+        below, above = margins + missing
         ends = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
         return Estimate(centre.value, error(centre), float(ends[0]), float(ends[1]))
+
+    def _missing_margins(self, policy: int) -> np.ndarray:
+        """The missing weight may have any outcome, though that cannot take the value out of the range."""
+        lowest, highest = self.outcome_range
+        value = (self.tally.supported_value(policy) + self.tally.mean((policy, "guess"))).value
+        return np.clip([value - lowest, highest - value], 0, self.missing_weight(policy) * (highest - lowest))
 
     def _sparse_margins(self, policy: int, critical: float) -> tuple[float, float]:
         """Margins that do not shrink when the few telling rows happen to agree, as with no click in 100 views."""

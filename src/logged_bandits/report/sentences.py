@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from logged_bandits.report.words import decimals_for, listed, number, outcome, percent, printable, shares, with_interval
+from logged_bandits.report.words import (
+    decimals_for,
+    in_families,
+    listed,
+    number,
+    outcome,
+    percent,
+    printable,
+    shares,
+    with_interval,
+)
 
 Content = Mapping[str, Any]
 Statement = tuple[str, str]
@@ -32,7 +42,9 @@ def statements(result: Content) -> list[Statement]:
     """What follows the headline, down to the features."""
     bodies = {"learn": _learning, "evaluate": _evaluation, "effects": _effects, "diagnose": _diagnosis}
     features = (
-        f"Assumed to be known before the action: {listed(result['features'])}." if result["features"] else "None."
+        f"Assumed to be known before the action: {listed(in_families(result['features']))}."
+        if result["features"]
+        else "None."
     )
     return [*bodies[result["command"]](result), ("Features", features)]
 

@@ -2,11 +2,12 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 WIDTH = 100
-_MOST_ACTIONS_NAMED = 6
+_MOST_ACTIONS_NAMED, _MOST_NAMES_IN_FULL = 6, 40
 
 
 def printable(text: object) -> str:
@@ -64,3 +65,14 @@ def shares(by_action: Mapping[str, float]) -> str:
     named = ", ".join(f"{printable(label)} for {percent(share)}" for label, share in used[:_MOST_ACTIONS_NAMED])
     rest = len(used) - _MOST_ACTIONS_NAMED
     return f"{named}, and {rest} other actions for the rest" if rest > 0 else named
+
+
+def in_families(names: Sequence[str]) -> list[str]:
+    """In a long list, many names that differ only in a closing number become one entry."""
+    stems = [name.rstrip("0123456789") for name in names]
+    sizes = Counter(stems if len(names) > _MOST_NAMES_IN_FULL else ())
+    entries = (
+        f"{stem}* ({sizes[stem]} columns)" if sizes[stem] >= 10 else name
+        for name, stem in zip(names, stems, strict=True)
+    )
+    return list(dict.fromkeys(entries))
