@@ -233,3 +233,23 @@ def test_users_own_models_are_used_and_seeded():
     assert always(log, "A", outcome_model=LogisticRegression()).value.value == approx(0.5, abs=0.02)
     with pytest.raises(lb.InputError, match="not 0/1"):
         always(noisy, "A", outcome_model=LogisticRegression())
+
+
+def test_a_few_purchases_one_heavy_row_or_one_cluster_prove_nothing():
+    rng, table = np.random.default_rng(0), table_t()
+    purchases = log_of(table.assign(y=20 * np.isin(table.index, [0, 2, 4, 6, 8])))
+    heavy = log_of(
+        table.assign(y=np.r_[-2, rng.normal(size=399)], w=np.r_[3000, np.ones(399)]), weight="w", features="x"
+    )
+    lone = table.assign(
+        site=table.index // 10, action=np.where(table.index < 40, "B", "A"), p=np.where(table.index < 40, 0.1, 0.9)
+    )
+    lone = log_of(lone.assign(site=lone.site.clip(lower=3), y=rng.normal(lone.action == "B")), cluster="site")
+    for log in (purchases, heavy, lone):
+        result = lb.evaluate(log, {"B": lb.Always("B")}, estimator="snips")
+        assert (result.policies[0].verdict, "sparse_evidence" in codes(result)) == ("not_shown", True)
+
+
+def test_an_impossible_estimate_is_called_so():
+    log = log_of(table_t().assign(p=np.r_[1e-5, np.full(399, 0.5)]))
+    assert "impossible_value" in codes(lb.evaluate(log, {"A": lb.Always("A")}, estimator="ips"))

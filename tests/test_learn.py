@@ -151,3 +151,11 @@ def test_users_text_stays_text_in_a_notebook_and_a_terminal():
     result = lb.learn_policy(log_of(table), effort="quick")
     assert "&lt;script&gt;" in result._repr_html_()
     assert "\x1b" not in repr(result)
+
+
+def test_an_unrefitted_policy_recognises_its_discrete_log():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(600, 3)), columns=["x", "action", "y"]).assign(p=0.5)
+    policy = lb.learn_policy(log_of(table), method="outcome", refit=False, effort="quick").policy
+    for rows in (table, table[100:300], table[::-1]):
+        assert lb.evaluate(log_of(rows), {"p": policy}, estimator="ips").policies[0].verdict is None

@@ -158,3 +158,25 @@ def test_always_deferring_gains_exactly_nothing():
     assert (gain.value, gain.std_error) == approx((0, 0), abs=1e-9)
     flat = lb.learn_policy(log_of(noisy_t().assign(y=lambda t: t.z), features="x,z"), cautious=True, effort="quick")
     assert flat.verdict == "not_shown"
+
+
+def test_every_feasible_budget_is_met_when_all_cases_tie():
+    rewards, costs = np.tile([0, 0.01], (20, 1)), np.tile([1.0, 2], (20, 1))
+    for budget in np.arange(1.1, 2, 0.05):
+        for capacities in ([0.9, 1], [0.95, 0.95]):
+            assert limited(rewards, costs, budget, capacities)[1][0, 1] == approx(
+                min(budget - 1, capacities[1]), abs=2e-3
+            )
+
+
+def test_caution_compares_with_what_is_available_and_drops_an_action_that_was_given_up():
+    rng = np.random.default_rng(0)
+    open_to_c = rng.random(600) < 0.3
+    action = np.where(open_to_c, rng.integers(3, size=600), rng.integers(2, size=600))
+    table = pd.DataFrame({"action": action, "ok_2": open_to_c, "y": rng.normal(np.array([0, 2, 10])[action], 0.3)})
+    options = {"cautious": True, "effort": "quick"}
+    assert lb.learn_policy(log_of(table, propensity=None, available_prefix="ok_"), **options).deferred_share == 0
+    action = 1 * ((rng.random(600) < 0.5) & (np.arange(600) < 420))
+    ended = pd.DataFrame({"t": np.arange(600), "action": action, "y": rng.normal(action, 0.3)})
+    result = lb.learn_policy(log_of(ended, propensity=None, time="t"), **options)
+    assert (result.deferred_share, result.verdict) == (1, "not_shown")

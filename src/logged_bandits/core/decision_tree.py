@@ -59,5 +59,5 @@ class DecisionTree:
         k = len(self.fallback)
         return np.where(leaf_actions(self.root, x)[:, None] == np.arange(k), k, self.fallback).astype(float)
 
-    def defers(self, x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
         return leaf_actions(self.root, x) == len(self.fallback)

@@ -26,8 +26,10 @@ class TrainingRows:
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray) -> Self:
-        x, action, outcome = log.sample.x[rows], log.sample.action[rows], log.sample.outcome[rows]
-        return cls(log.roles.outcome, Sketch.of(hash_rows(x, action, outcome)), Sketch.of(hash_rows(x, action)))
+        x, action, outcome = log.sample.x, log.sample.action, log.sample.outcome
+        return cls(
+            log.roles.outcome, Sketch.of(hash_rows(x, action, outcome), rows), Sketch.of(hash_rows(x, action), rows)
+        )
 
     def overlap(self, x: np.ndarray, action: np.ndarray, log: Log) -> bool:
         """`x` and `action` are the log's, encoded as the policy encodes them."""

@@ -29,4 +29,4 @@ class Gap:
     conditions: tuple[Condition, ...]
 
     def covers(self, x: np.ndarray) -> np.ndarray:
-        return np.all([condition.holds(x) for condition in self.conditions], axis=0)
+        return np.all([np.ones(len(x), bool), *(condition.holds(x) for condition in self.conditions)], axis=0)

@@ -21,7 +21,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 class Guard(Protocol):
-    def defers(self, x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
         """(n,) bool: where to leave the case to current practice."""
 
 
@@ -37,16 +37,19 @@ class Caution:
     margin: float
     sign: int
 
-    def supports(self, x: np.ndarray) -> np.ndarray:
-        supported = softmax(self.logits.predict(x)) >= self.least_propensity
+    def propensities(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return softmax(np.where(available, self.logits.predict(x), -np.inf))
+
+    def supports(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        supported = self.propensities(x, available) >= self.least_propensity
         for gap in self.gaps:
             supported[gap.covers(x), gap.action] = False
         return supported
 
-    def defers(self, x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
         rows, rewards = np.arange(len(x)), self.sign * self.outcomes.predict(x)
-        gain = rewards[rows, chosen] - np.sum(softmax(self.logits.predict(x)) * rewards, axis=1)
-        return ~self.supports(x)[rows, chosen] | (gain <= self.margin)
+        gain = rewards[rows, chosen] - np.sum(self.propensities(x, available) * rewards, axis=1)
+        return ~self.supports(x, available)[rows, chosen] | (gain <= self.margin)
 
 
 @stored("prices")
@@ -93,5 +96,5 @@ class Rule:
                 return softmax(rewards / self.prices.temperature)
         chosen = rewards.argmax(axis=1)
         if self.guard and len(x):
-            chosen[self.guard.defers(x, chosen)] = -1
+            chosen[self.guard.defers(x, chosen, available)] = -1
         return (chosen[:, None] == np.arange(rewards.shape[1])).astype(float)

@@ -21,15 +21,18 @@ class Sketch:
     rows: np.ndarray  # Of up to _SIZE rows that occurred once.
     chance: float  # The probability that a fresh row equals a given one of them (Good-Turing).
     runs: np.ndarray  # Of up to _SIZE runs of consecutive rows.
-    whole: np.ndarray  # (1,) of all the rows, in any order.
+    whole: np.ndarray  # Of all the rows used, and of the log that they came from, in any order.
 
     @classmethod
-    def of(cls, hashes: np.ndarray) -> Self:
+    def of(cls, log: np.ndarray, used: np.ndarray) -> Self:
+        """From the hashes of a log's rows, and the positions of those that were used."""
+        hashes, marked = log[used], np.isin(np.arange(len(log)), used)
         distinct, counts = np.unique(hashes, return_counts=True)
         once, twice = np.sum(counts == 1), np.sum(counts == 2)
         # One unseen pair is allowed for once any row repeats.
         chance = 2 * (twice + (counts.max() > 1)) / max(once, 1) / len(hashes)
-        return cls(distinct[counts == 1][:_SIZE], float(chance), np.unique(_runs(hashes))[:_SIZE], _whole(hashes))
+        runs = np.unique(np.r_[_runs(hashes), _runs(log, marked)])[:_SIZE]
+        return cls(distinct[counts == 1][:_SIZE], float(chance), runs, np.r_[_whole(hashes), _whole(log)])
 
     def overlaps(self, hashes: np.ndarray) -> bool:
         matched = np.isin(self.rows, hashes).sum()
@@ -37,7 +40,7 @@ class Sketch:
         # Twice the expectation, since the chance is itself a rough estimate.
         if matched > 2 * expected + 5 * np.sqrt(expected) + 1:
             return True
-        return bool(self.whole[0] == _whole(hashes)[0] or np.isin(self.runs, _runs(hashes)).any())
+        return bool(_whole(hashes)[0] in self.whole or np.isin(self.runs, _runs(hashes)).any())
 
 
 def hash_rows(x: np.ndarray, *columns: np.ndarray) -> np.ndarray:
@@ -53,7 +56,7 @@ def _whole(hashes: np.ndarray) -> np.ndarray:
     return hashes.sum(keepdims=True)
 
 
-def _runs(hashes: np.ndarray) -> np.ndarray:
+def _runs(hashes: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
     count = len(hashes) - _RUN + 1
     if count < 1:
         return hashes[:0]
@@ -61,4 +64,5 @@ def _runs(hashes: np.ndarray) -> np.ndarray:
     for offset in range(_RUN):
         runs = runs * np.uint64(0x100000001B3) + hashes[offset : offset + count]
     changes = np.concatenate([[0], np.cumsum(hashes[1:] != hashes[:-1])])
-    return runs[changes[_RUN - 1 :] - changes[:count] >= _RUN // 2]
+    varied = changes[_RUN - 1 :] - changes[:count] >= _RUN // 2
+    return runs[varied if starts is None else varied & starts[:count]]

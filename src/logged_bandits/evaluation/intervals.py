@@ -7,12 +7,13 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from logged_bandits.core.moments import Statistic
 from logged_bandits.core.results import Estimate, Verdict
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.evaluation.tally import Tally, WeightSums
 
 MOST_UNSUPPORTED_SHARE = 0.05
 Z_95 = float(ndtri(0.975))
 _FEWEST_EVENTS = 10
 _FEWEST_EFFECTIVE_ROWS = 30
+_FEWEST_EFFECTIVE_CLUSTERS = 5
 
 
 def simultaneous_critical_value(covariance: np.ndarray, *, error: float = 0.05, sides: int = 2, seed: int = 0) -> float:
@@ -50,9 +51,7 @@ class Intervals:
     def current_practice(self) -> Estimate:
         mean = self.tally.mean("outcome")
         error = self.tally.moments.std_error(mean)
-        below = above = self._widened(Z_95) * error
-        if self.binary and min(mean.value, 1 - mean.value) * self.tally.outcomes.units < _FEWEST_EVENTS:
-            below, above = np.maximum(below, _wilson_margins(mean.value, self.tally.outcomes.units, Z_95))
+        below, above = np.maximum(self._widened(Z_95) * error, self._least_margins(self.tally.everyone, Z_95))
         return Estimate(mean.value, error, mean.value - below, mean.value + above)
 
     def value(self, policy: int) -> Estimate:
@@ -94,13 +93,7 @@ class Intervals:
 
     def is_sparse(self, policy: int) -> bool:
         """Whether so few rows, or events, carry the weight that their own spread cannot be trusted."""
-        sums = self.tally.weights[policy]
-        if not sums.total:
-            return False
-        if not self.binary:
-            return sums.effective_rows < _FEWEST_EFFECTIVE_ROWS
-        rate = sums.with_outcome / sums.total
-        return sums.effective_rows * min(rate, 1 - rate) < _FEWEST_EVENTS
+        return any(self._sparse_margins(policy, Z_95))
 
     def _as_gain(self, estimate: Estimate) -> Estimate:
         return estimate if self.sign > 0 else -estimate
@@ -149,16 +142,29 @@ class Intervals:
 
     def _sparse_margins(self, policy: int, critical: float) -> tuple[float, float]:
         """Margins that do not shrink when the few telling rows happen to agree, as with no click in 100 views."""
-        if not self.is_sparse(policy):
-            return 0.0, 0.0
-        sums, mass = self.tally.weights[policy], self.tally.supported_mass(policy).value
-        if self.binary:
-            below, above = _wilson_margins(sums.with_outcome / sums.total, sums.effective_rows, critical)
-            return mass * below, mass * above
-        outcomes = self.tally.outcomes
+        tally = self.tally
+        margins = tally.supported_mass(policy).value * self._least_margins(tally.weights[policy], critical)
+        # A few huge sampling weights weaken every mean, whether or not those rows followed the policy.
+        if tally.everyone.effective_rows < min(_FEWEST_EFFECTIVE_ROWS, tally.outcomes.units / 2):
+            margins = np.hypot(margins, self._least_margins(tally.everyone, critical).max())
+        return margins[0], margins[1]
+
+    def _least_margins(self, sums: WeightSums, critical: float) -> np.ndarray:
+        """Below and above; zero where enough rows, events and clusters carry the weight."""
+        margins, rows, outcomes = np.zeros(2), sums.effective_rows, self.tally.outcomes
+        if not sums.total:
+            return margins
+        rate, units = sums.on_events / sums.total, None
+        if self.binary and rows * min(rate, 1 - rate) < _FEWEST_EVENTS:
+            margins = np.array(_wilson_margins(rate, rows, critical))
+        if not self.binary and (rows < _FEWEST_EFFECTIVE_ROWS or rows * rate < _FEWEST_EVENTS):
+            units = rows
+        if self.clustered and sums.effective_units < _FEWEST_EFFECTIVE_CLUSTERS:
+            units = sums.effective_units
+        if units is None:
+            return margins
         spread = outcomes.std_error(outcomes.mean("outcome")) * np.sqrt(outcomes.units)
-        margin = mass * stdtrit(max(sums.effective_rows - 1, 2), ndtr(critical)) * spread / np.sqrt(sums.effective_rows)
-        return margin, margin
+        return np.maximum(margins, stdtrit(max(units - 1, 2), ndtr(critical)) * spread / np.sqrt(units))
 
 
 def _wilson_margins(rate: float, rows: float, critical: float) -> tuple[float, float]:

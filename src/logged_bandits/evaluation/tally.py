@@ -18,19 +18,26 @@ class WeightSums:
     total: float
     squares: float
     largest: float
-    with_outcome: float
+    on_events: float  # On rows with a 1 or, for a numeric outcome, with any but its median.
+    unit_squares: float  # Of the clusters' sums.
 
     @classmethod
-    def of(cls, weight: np.ndarray, outcome: np.ndarray) -> Self:
-        return cls(float(weight.sum()), float(weight @ weight), float(weight.max(initial=0)), float(weight @ outcome))
+    def of(cls, weight: np.ndarray, events: np.ndarray, cluster: np.ndarray | None) -> Self:
+        units = weight if cluster is None else np.bincount(cluster, weight)
+        return cls(*map(float, (weight.sum(), weight @ weight, weight.max(initial=0), weight @ events, units @ units)))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             self.total + other.total,
             self.squares + other.squares,
             max(self.largest, other.largest),
-            self.with_outcome + other.with_outcome,
+            self.on_events + other.on_events,
+            self.unit_squares + other.unit_squares,
         )
+
+    @property
+    def effective_units(self) -> float:
+        return self.total**2 / self.unit_squares if self.unit_squares else 0.0
 
     @property
     def effective_rows(self) -> float:
@@ -44,6 +51,7 @@ class Tally:
 
     moments: Moments
     weights: tuple[WeightSums, ...]
+    everyone: WeightSums  # Of the sampling weights alone.
     outcomes: Moments  # Row by row, whatever the clusters.
 
     @classmethod
@@ -62,15 +70,20 @@ class Tally:
             named = {**terms._asdict(), **unsupported._asdict(), "weight": parts.weight}
             columns |= {(policy, name): values for name, values in named.items() if values is not None}
         weighted = {name: values * sample.weight for name, values in columns.items()}
+        cluster = sample.group if evidence.clustered else None
+        events = sample.outcome if sample.binary else 1.0 * (sample.outcome != np.median(sample.outcome))
         return cls(
-            Moments.of(weighted, sample.group if evidence.clustered else None),
-            tuple(WeightSums.of(np.abs(parts.weight) * sample.weight, sample.outcome) for _, parts, _ in policies),
+            Moments.of(weighted, cluster),
+            tuple(WeightSums.of(np.abs(parts.weight) * sample.weight, events, cluster) for _, parts, _ in policies),
+            WeightSums.of(sample.weight, events, cluster),
             Moments.of({"outcome": sample.outcome}),
         )
 
     def __add__(self, other: Self) -> Self:
         weights = tuple(mine + theirs for mine, theirs in zip(self.weights, other.weights, strict=True))
-        return type(self)(self.moments + other.moments, weights, self.outcomes + other.outcomes)
+        return type(self)(
+            self.moments + other.moments, weights, self.everyone + other.everyone, self.outcomes + other.outcomes
+        )
 
     def mean(self, name: Hashable) -> Statistic:
         """A term's mean under the sampling weights."""

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from logged_bandits.core.log import Log
 from logged_bandits.core.regions import Gap
 from logged_bandits.core.rule import Caution, Rule
 from logged_bandits.learners.task import Task
+from logged_bandits.models.logging_policy import LoggingPolicy
 from logged_bandits.models.support import propensity_floor
 
 
@@ -20,12 +22,20 @@ def with_caution(task: Task) -> Task:
     return cautious
 
 
+def gaps_ahead(log: Log, logging: LoggingPolicy) -> list[Gap]:
+    """Where new cases lack support. A policy reads no time, so an action that was given up lacks it everywhere."""
+    gaps = [gap for gap in logging.gaps if all(one.column < log.sample.x.shape[1] for one in gap.conditions)]
+    if log.time is not None:
+        latest = log.time >= np.quantile(log.time, 0.9)
+        given_up = logging.supported[latest].sum(axis=0) < 0.05 * log.sample.available[latest].sum(axis=0)
+        gaps += [Gap(action, ()) for action in np.flatnonzero(given_up).tolist()]
+    return gaps
+
+
 def guarded(rule: Rule, task: Task, gaps: Sequence[Gap]) -> Rule:
     if rule.guard is not None:
         return rule  # A tree has leaves that defer.
     assert task.caution is not None
     sample = task.adjusting
-    # A gap in time is no region of the features.
-    regions = tuple(gap for gap in gaps if all(one.column < sample.x.shape[1] for one in gap.conditions))
     logits, least = task.models.fit_propensity(sample), 2 * propensity_floor(sample.n_actions)
-    return replace(rule, guard=Caution(task.outcome.predictor, logits, least, regions, task.caution, task.sign))
+    return replace(rule, guard=Caution(task.outcome.predictor, logits, least, tuple(gaps), task.caution, task.sign))

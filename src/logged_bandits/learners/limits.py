@@ -13,6 +13,7 @@ from logged_bandits.core.errors import InputError
 from logged_bandits.core.rule import Prices, softmax
 
 _COOLING = 10.0 ** -np.arange(9)
+_RESTARTS = 6
 _MOST_CELLS = 200_000
 _SLACK = 2e-3
 
@@ -53,15 +54,16 @@ class Limits:
             return weight @ (top + np.log(totals))[:, 0] + step @ limits, limits - use(odds / totals)
 
         for temperature in spread * _COOLING:
-            logits = (regrets - duals[0] * costs / unit - duals[1:]) / temperature
-            logits -= logits.max(axis=1, keepdims=True)
-            bounds = [(-dual / temperature, 1e4) for dual in duals]
-            options = {"maxiter": 100, "ftol": 1e-14, "gtol": 1e-8}
-            duals = (
-                duals
-                + temperature
-                * minimize(smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options).x
-            )
+            # L-BFGS can stall on the nearly flat faces of a cold dual, and a fresh start moves it on.
+            for _ in range(_RESTARTS):
+                logits = (regrets - duals[0] * costs / unit - duals[1:]) / temperature
+                logits -= logits.max(axis=1, keepdims=True)
+                bounds = [(-dual / temperature, 1e4) for dual in duals]
+                options = {"maxiter": 100, "maxls": 50, "ftol": 1e-14, "gtol": 1e-8}
+                fit = minimize(smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options)
+                duals = (duals + temperature * fit.x).clip(min=0)
+                if np.where(duals > 1e-6 * temperature, np.abs(fit.jac), -fit.jac).max() < _SLACK / 20:
+                    break
         policy = softmax((regrets - duals[0] * costs / unit - duals[1:]) / temperature)
         if (use(policy) > limits + _SLACK).any():
             raise InputError(

@@ -26,8 +26,18 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_k
         )
         notices.append(Notice("few_effective_rows", message))
     if intervals.is_sparse(policy):
-        message = f"{subject} has too few effective rows or events for a normal interval, so a wider one may be given."
+        message = (
+            f"{subject} has too few effective rows, events or clusters for a normal interval, so a wider one may be "
+            "given."
+        )
         notices.append(Notice("sparse_evidence", message))
+    value, (lowest, highest) = intervals.value(policy).value, intervals.outcome_range
+    if value is not None and abs(value - (lowest + highest) / 2) > 0.55 * (highest - lowest) > 0:
+        message = (
+            f"{subject} has an estimate outside the outcome's range, from a few huge weights. "
+            "Go by its interval, or try --estimator sndr."
+        )
+        notices.append(Notice("impossible_value", message))
     gap, error = intervals.weight_gap(policy)
     mean = intervals.tally.mean((policy, "weight")).value
     if missing := intervals.missing_weight(policy):

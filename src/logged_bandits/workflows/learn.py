@@ -21,7 +21,7 @@ from logged_bandits.evaluation.intervals import verdict_of
 from logged_bandits.evaluation.scores import doubly_robust, doubly_robust_difference
 from logged_bandits.evaluation.sensitivity import of_gain
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.caution import guarded, with_caution
+from logged_bandits.learners.caution import gaps_ahead, guarded, with_caution
 from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
@@ -118,7 +118,7 @@ def learn_policy(
             rule = learned.rule
             if rule.scores == "expected":
                 rule = means.applied(rule, task.sample, rows, models.seed)
-            return learned._replace(rule=guarded(rule, task, logging.gaps) if cautious else rule)
+            return learned._replace(rule=guarded(rule, task, gaps_ahead(log, logging)) if cautious else rule)
 
         with stage("Learning the policy"):
             tested = saved = fit(training, ~held_out)
@@ -131,10 +131,10 @@ def learn_policy(
         as_saved = as_tested if saved is tested else saved.rule.distribution(x, available, means.costs)
         evidence = Evidence.of(log, logging, None).take(held_out)
         evidence = replace(evidence, predicted=training.outcome.predictor.predict(evidence.sample.x))
-        if isinstance(tested.rule.guard, Caution) and log.propensity is None:
+        if isinstance(tested.rule.guard, Caution) and log.propensity is None and log.time is None:
             # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
             evidence = replace(
-                evidence, supported=evidence.supported | tested.rule.guard.supports(x[held_out]) & available[held_out]
+                evidence, supported=evidence.supported | tested.rule.guard.supports(x[held_out], available[held_out])
             )
         target = as_tested[held_out]
         if means.limits.bind:
