@@ -1,6 +1,7 @@
 """Time and peak memory of whole commands, on 10,000 rows x 20 features x 5 actions unless they say otherwise."""
 
 import argparse
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -29,6 +30,7 @@ def checks_and_page(log: lb.Log, folder: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="*", default=METHODS)
+    parser.add_argument("--only", default="", help="a pattern that a command's name must hold")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
 
@@ -45,7 +47,9 @@ def main() -> None:
             "`effects`, 747 x 25 x 2 (the size of IHDP)": ["effects", *roles(World("curved", 2, 25), 747)],
             "`effects`, 100,000 x 20 x 2": ["effects", *roles(World("curved", 2, 20), 100_000)],
         }
-        costs = ((name, measure_cli(*arguments)) for name, arguments in commands.items())
+        costs = (
+            (name, measure_cli(*arguments)) for name, arguments in commands.items() if re.search(options.only, name)
+        )
         print_table(["Command", "Seconds", "MB"], ([name, f"{c.seconds:.2f}", round(c.megabytes)] for name, c in costs))
         added = checks_and_page(lb.read_log(usual[0], action="action", outcome="outcome"), folder)
         print(f"The checks and the page add {added:.2f} s.")

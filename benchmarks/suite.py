@@ -51,7 +51,7 @@ VARIANTS = {
 def each_method(
     train: pd.DataFrame, test: pd.DataFrame, methods: Iterable[str], effort: Effort
 ) -> dict[str, np.ndarray]:
-    """Each method's choices for the test rows, as its refitted policy would make them. They share one outcome model.
+    """Each method's choices for the test rows, after tuning on all training rows. They share one outcome model.
 
     Only POEM and Norm-POEM read the recorded propensities.
     """

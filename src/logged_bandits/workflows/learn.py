@@ -112,19 +112,20 @@ def learn_policy(
         )
         best_action, constant = best_single_action(training)
 
-        def fit(task: Task, rows: np.ndarray) -> Learned:
+        def fit(winner: Learner | None, task: Task, rows: np.ndarray) -> Learned:
             task = with_caution(task) if cautious else task
-            learned = choice.learner.learn(task) if choice.learner else Learned(constant, {})
+            learned = winner.learn(task) if winner else Learned(constant, {})
             rule = learned.rule
             if rule.scores == "expected":
                 rule = means.applied(rule, task.sample, rows, models.seed)
             return learned._replace(rule=guarded(rule, task, gaps_ahead(log, logging)) if cautious else rule)
 
         with stage("Learning the policy"):
-            tested = saved = fit(training, ~held_out)
+            tested = saved = fit(choice.learner, training, ~held_out)
         if refit and choice.learner and not isinstance(choice.learner, TreePolicy):
             with stage("Refitting on all rows"):
-                saved = fit(replace(whole, reports=False), np.ones(len(log), bool))
+                chosen = {"strength": tested.settings["lambda"]} if "lambda" in tested.settings else {}
+                saved = fit(replace(choice.learner, **chosen), replace(whole, reports=False), np.ones(len(log), bool))
 
         x, available = deciding.sample.x, log.sample.available
         as_tested = tested.rule.distribution(x, available, means.costs)
