@@ -44,7 +44,7 @@ class Table:
             return source
         if isinstance(source, Mapping) or (library == "pandas" and source.ndim == 2):
             return cls(_from_columns([(str(name), values) for name, values in source.items()], len(source)))
-        if library == "polars" and hasattr(source, "columns"):
+        if library == "polars" and hasattr(source, "collect_schema"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
             return cls(pa.table(source), "arrow")
