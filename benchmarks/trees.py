@@ -68,9 +68,12 @@ def streed(x: np.ndarray, scores: np.ndarray) -> float:
 def timed(name: str, search: Callable[..., float], rows: int) -> list[Any]:
     search(*problem(200))  # Compiles and imports.
     x, scores = problem(rows)
-    start = time.perf_counter()
-    total = search(x, scores)
-    return [name, f"{rows:,}", time.perf_counter() - start, f"{total / rows:.4f}"]
+    seconds = []
+    while len(seconds) < 5 and sum(seconds) < 3:  # The best of a few, where that is cheap.
+        start = time.perf_counter()
+        total = search(x, scores)
+        seconds.append(time.perf_counter() - start)
+    return [name, f"{rows:,}", min(seconds), f"{total / rows:.4f}"]
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which can be limited only once it is loaded.
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from logged_bandits.core.errors import InputError
 from logged_bandits.engine.progress import stage
@@ -20,6 +20,7 @@ from logged_bandits.engine.progress import stage
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_BLAS = ThreadpoolController()  # Made once, since finding the libraries takes longer than a small job.
 # A pool's threads see the default, so work nested in a task stays on that task's thread.
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 
@@ -32,7 +33,7 @@ def using_threads(count: int | None) -> Iterator[None]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     token = _threads.set(count or cores or 1)
     try:
-        with threadpool_limits(1, user_api="blas"):
+        with _BLAS.limit(limits=1, user_api="blas"):
             yield
     finally:
         _threads.reset(token)
