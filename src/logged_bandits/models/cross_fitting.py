@@ -15,6 +15,8 @@ from logged_bandits.models.outcome import OutcomeFit, fit_outcome
 from logged_bandits.models.propensity import fit_propensity
 from logged_bandits.models.user_models import UserLogits, UserOutcomes
 
+_ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
+
 
 @dataclass(frozen=True)
 class Models:
@@ -55,7 +57,10 @@ class Models:
     def cross_fit(
         self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str | None = None
     ) -> np.ndarray:
-        fold = assign_folds(sample, 2 if self.effort == "quick" else 5, seed=self.seed, purpose="cross-fitting")
+        plenty = self.effort == "normal" and len(sample) >= _ROWS_FOR_TWO_FOLDS
+        fold = assign_folds(
+            sample, 2 if self.effort == "quick" or plenty else 5, seed=self.seed, purpose="cross-fitting"
+        )
         if not fold.any():
             return predict(sample, sample.x)  # One row or cluster: a part of a log, whose fit is no evidence.
         estimates = np.empty((len(sample), sample.n_actions))
