@@ -1,6 +1,7 @@
 """Fixed expansions phi(x) of the encoded features, on which linear models are fitted."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -27,9 +28,20 @@ class AdditiveBasis:
     pairs: np.ndarray  # (2, p) the scaled columns that each product multiplies.
 
     def expand(self, x: np.ndarray) -> np.ndarray:
-        z = self.scaler.transform(x).T
-        curves = [np.interp(z[j], *points) for j, *points in zip(self.curved, self.knots, self.heights, strict=True)]
-        return np.vstack([z[self.straight], *curves, z[self.pairs[0]] * z[self.pairs[1]]]).T
+        z = np.ascontiguousarray(self.scaler.transform(x).T)
+        lines, curves = len(self.straight), len(self.curved)
+        terms = np.empty((lines + curves + self.pairs.shape[1], len(x)))
+        terms[:lines] = z[self.straight]
+        np.multiply(z[self.pairs[0]], z[self.pairs[1]], out=terms[lines + curves :])
+        # A column's curves are adjacent and share their knots, so one search among those serves them all.
+        starts = np.flatnonzero(np.diff(self.curved, prepend=-1, append=-1))
+        rises, steps = np.diff(self.heights, append=0.0), np.arange(self.knots.shape[1], dtype=float)
+        for first, end in pairwise(starts):
+            place = np.interp(z[self.curved[first]], self.knots[first], steps)
+            knot, block = place.astype(np.intp), terms[lines + first : lines + end]
+            np.multiply(rises[first:end].take(knot, axis=1), place - knot, out=block)
+            block += self.heights[first:end].take(knot, axis=1)
+        return terms.T
 
 
 @stored("kernel_basis")
@@ -44,12 +56,17 @@ class KernelBasis:
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         points = self.scaler.transform(x)[:, self.columns] @ self.stretch
-        return np.exp(-squared_distances(points, self.anchors))
+        return gaussian_kernel(points, self.anchors)
 
 
-def squared_distances(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """(n, anchors) squared Euclidean distances."""
-    distances = points @ (-2 * anchors.T)
-    distances += (points**2).sum(axis=1)[:, None]
-    distances += (anchors**2).sum(axis=1)
-    return distances
+def gaussian_kernel(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors): exp(-|point - anchor|^2)."""
+    exponents = closeness(points, anchors)
+    return np.exp(exponents, out=exponents)
+
+
+def closeness(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors): minus the squared distances. One product gives them, which spares passes over a large matrix."""
+    left = np.column_stack([points, np.einsum("ij,ij->i", points, points), np.ones(len(points))])
+    right = np.column_stack([2 * anchors, -np.ones(len(anchors)), -np.einsum("ij,ij->i", anchors, anchors)])
+    return left @ right.T

@@ -24,7 +24,9 @@ class Scaler:
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         # Clipped, so that one wild value cannot steer a fit or a decision.
-        standard = ((x - self.centre) / self.scale).clip(-5, 5)
+        standard = x - self.centre
+        standard /= self.scale
+        standard.clip(-5, 5, out=standard)
         standard[np.isnan(standard)] = 0
         return np.hstack([standard, np.isnan(x[:, self.gappy])]) if len(self.gappy) else standard
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from logged_bandits.core.bases import AdditiveBasis, KernelBasis, squared_distances
+from logged_bandits.core.bases import AdditiveBasis, KernelBasis, closeness, gaussian_kernel
 from logged_bandits.core.predictors import Expansion
 from logged_bandits.models.members import Fitting
 
@@ -93,7 +93,7 @@ class KernelDesign:
         points = fitting.glimpse[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
         centres = cluster_centres(points / unit, min(anchors, len(points) // ROWS_PER_ANCHOR))
-        values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres)))
+        values, vectors = np.linalg.eigh(gaussian_kernel(centres, centres))
         kept = values > 1e-7 * values[-1]
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
         return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
@@ -117,7 +117,7 @@ def cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
     fingerprints = (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
     centres = points[np.sort(np.unique(fingerprints, return_index=True)[1])[:count]]
     for _ in range(2):
-        nearest = squared_distances(points, centres).argmin(axis=1)
+        nearest = closeness(points, centres).argmax(axis=1)
         sizes = np.bincount(nearest)
         sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
         centres = sums[sizes > 0] / sizes[sizes > 0, None]

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from logged_bandits.core.chunks import row_chunks
 from logged_bandits.core.sample import Sample
-from logged_bandits.models.bases import Design
+from logged_bandits.models.bases import Design, KernelDesign
 
 PRIOR_ROWS = 3  # Rows' worth of belief that an action's intercept is like the others'.
 POOLING = 0.1  # Degrees of freedom's worth of belief that a block's penalty is like the others'.
@@ -21,17 +21,24 @@ POOLING = 0.1  # Degrees of freedom's worth of belief that a block's penalty is 
 
 def product_sums(design: Design, sample: Sample) -> np.ndarray:
     """(k, m + 2, m + 2): for each action, the weighted sum of u u' over its rows, where u = (phi(x), y, 1)."""
-    width = design.width + 2
-    sums = np.zeros((sample.n_actions, width, width))
+    size = len(design.whitener) if isinstance(design, KernelDesign) else design.width
+    sums = np.zeros((sample.n_actions, size + 2, size + 2))
     by_action = np.argsort(sample.action, kind="stable")
     for chunk in row_chunks(len(sample)):
         rows = by_action[chunk]
-        terms = np.column_stack([design.matrix(sample.x[rows]), sample.outcome[rows], np.ones(len(rows))])
-        terms *= np.sqrt(sample.weight[rows, None])
+        terms, root = design.basis.expand(sample.x[rows]), np.sqrt(sample.weight[rows, None])
+        terms *= root
+        tails = np.column_stack([root * sample.outcome[rows, None], root])
         actions, starts = np.unique(sample.action[rows], return_index=True)
-        for action, block in zip(actions, np.split(terms, starts[1:]), strict=True):
-            sums[action] += block.T @ block
-    return sums
+        for action, block, tail in zip(actions, np.split(terms, starts[1:]), np.split(tails, starts[1:]), strict=True):
+            sums[action, :-2, :-2] += block.T @ block
+            sums[action, -2:, :-2] += tail.T @ block
+            sums[action, -2:, -2:] += tail.T @ tail
+    sums[:, :-2, -2:] = sums[:, -2:, :-2].swapaxes(1, 2)
+    if not isinstance(design, KernelDesign):
+        return sums
+    whitener = block_diag(design.whitener, np.eye(2))  # Far cheaper to apply to the sums than to the rows.
+    return whitener.T @ sums @ whitener
 
 
 def invert(matrix: np.ndarray, ridge: np.ndarray) -> np.ndarray:
@@ -39,8 +46,10 @@ def invert(matrix: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     factor, failed = lapack.dpotrf(matrix + np.diag(ridge), lower=True, clean=True)
     if failed:
         return np.linalg.pinv(matrix + np.diag(ridge), hermitian=True)
-    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    return root.T @ root
+    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse = triangle + triangle.T
+    np.fill_diagonal(inverse, triangle.diagonal())
+    return inverse
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,8 +95,10 @@ class Fitting:
 
 
 def fold_count(sample: Sample, usual: int, effort: Effort) -> int:
-    """Fewer folds on a small log, where the time goes on fixed costs per fit."""
-    return usual if effort == "thorough" or len(sample) > 2000 else min(usual, 3)
+    """Fewer folds on a small log, where the time goes on fixed costs per fit, and on a large one, which needs fewer."""
+    if effort == "thorough" or 2000 < len(sample) < 20_000:
+        return usual
+    return min(usual, 3) if len(sample) < 100_000 else 2
 
 
 def design_effect(sample: Sample, target: np.ndarray, scaler: Scaler) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logged_bandits.core.bases import KernelBasis, squared_distances
+from logged_bandits.core.bases import KernelBasis, gaussian_kernel
 from logged_bandits.models.bases import Metric
 
 PROBE_ROWS = 400
@@ -11,7 +11,7 @@ PROBE_ROWS = 400
 def gradient_products(basis: KernelBasis, slopes: np.ndarray, z: np.ndarray) -> np.ndarray:
     """(c, c): the sum of g g' over scaled rows z and functions f, the columns of basis(z) @ slopes, where g = df/dz."""
     points = z[:, basis.columns] @ basis.stretch
-    similarities = np.exp(-squared_distances(points, basis.anchors))
+    similarities = gaussian_kernel(points, basis.anchors)
     products = np.zeros(basis.stretch.shape)
     for coefficients in slopes.T:
         pulls = similarities * coefficients

@@ -11,8 +11,10 @@ from logged_bandits.core.results import FeatureStrength
 from logged_bandits.core.rule import softmax
 from logged_bandits.core.sample import Sample
 from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.models.softmax_regression import log_loss
 
-_FEATURES_NAMED, _MOST_CELLS = 5, 4_000_000
+_FEATURES_NAMED, _MOST_CELLS = 5, 2_000_000
+_SEARCH = {"maxiter": 25, "gtol": 0.01, "ftol": 1e-12}
 
 
 def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.0) -> list[FeatureStrength]:
@@ -27,22 +29,22 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
     scaler = Scaler.fit(sample.x)
     z = np.column_stack([scaler.transform(sample.x), np.ones(len(sample))])
     owner = np.array([*owners, *(owners[column] for column in scaler.gappy), None])
-    barred, taken = np.where(sample.available, 0.0, -np.inf), np.eye(sample.n_actions)[sample.action]
+    barred = np.where(sample.available, 0.0, -np.inf).T.copy()
 
     def fit(columns: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x = z[:, columns]
+        x = np.ascontiguousarray(z[:, columns].T)
+        # Whitened by the curvature at even odds, a few steps suffice however the features are correlated.
+        spread, axes = np.linalg.eigh((x * sample.weight) @ x.T / sample.n_actions + penalty * np.eye(len(x)))
+        unit = axes / np.sqrt(spread)
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            chances = softmax(x @ flat.reshape(start.shape) + barred)
-            gradient = x.T @ (sample.weight[:, None] * (chances - taken))
-            return penalty * flat @ flat / 2 - sample.weight @ np.log(
-                chances[sample.logged] + 1e-300
-            ), gradient.ravel() + penalty * flat
+            slopes = start + unit @ flat.reshape(start.shape)
+            value, gradient = log_loss(slopes.T @ x + barred, sample.action, sample.weight)
+            return value + penalty * np.sum(slopes**2) / 2, (unit.T @ (x @ gradient.T + penalty * slopes)).ravel()
 
-        slopes = minimize(
-            loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 40, "ftol": 1e-12}
-        ).x.reshape(start.shape)
-        chance = softmax(x @ slopes + barred)[sample.logged].clip(1e-9, 1 - 1e-9)
+        best = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=_SEARCH)
+        slopes = start + unit @ best.x.reshape(start.shape)
+        chance = softmax((slopes.T @ x + barred).T)[sample.logged].clip(1e-9, 1 - 1e-9)
         return slopes, np.log(chance / (1 - chance))
 
     slopes, log_odds = fit(np.ones(len(owner), bool), np.zeros((len(owner), sample.n_actions)))
