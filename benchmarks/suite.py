@@ -62,8 +62,7 @@ def each_method(
     )
     with using_threads(1):
         estimated = replace(Task.of(log, LoggingPolicy.of(log, models), models), reports=False)
-        recorded = replace(estimated, propensity=train.propensity.to_numpy())
-        vars(recorded)["outcome"] = estimated.outcome
+        recorded = estimated.varied(propensity=train.propensity.to_numpy())
         for method in methods:
             rule = VARIANTS[method].learn(recorded if "poem" in method else estimated).rule
             choices[method] = lb.Policy.of(log, rule, method=method, rows=np.arange(len(log))).predict(test)

@@ -39,3 +39,32 @@ def codes(result):
 
 def message(result, code):
     return " ".join(notice.message for notice in result.warnings if notice.code == code)
+
+
+def visits(rows=3000, seed=0):
+    """A confounded log with a column for every role. `b` adds 1 where x > 0, and takes 1 away elsewhere."""
+    rng = np.random.default_rng(seed)
+    x, person = rng.normal(size=rows).round(4), rng.integers(rows // 6, size=rows)
+    chance = np.where(x > 0.5, 0.7, 0.35)
+    b = rng.random(rows) < chance
+    return pd.DataFrame(
+        {
+            "x": x,
+            "site": rng.choice(["north", "south", "east"], rows),
+            "action": np.where(b, "b", "a"),
+            "y": (x + b * np.sign(x) + rng.normal(size=rows) + np.sin(person)).round(4),
+            "p": np.where(b, chance, 1 - chance).round(2),
+            "rule": np.where(x > 0, "b", "a"),
+            "person": np.char.add("p", person.astype(str)),
+            "w": rng.integers(1, 4, rows),
+            "day": np.arange(rows) // 10,
+        }
+    )
+
+
+def flat(content, path=""):
+    """A result's content as {path: value}, so that `approx` can compare it."""
+    if isinstance(content, dict | list):
+        pairs = content.items() if isinstance(content, dict) else enumerate(content)
+        return {key: value for name, item in pairs for key, value in flat(item, f"{path}/{name}").items()}
+    return {path: content}

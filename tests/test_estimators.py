@@ -1,6 +1,6 @@
 """The estimators against values worked by hand, and their algebra."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
+from logged_bandits.core.merging import total
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.sample import Sample
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
-from logged_bandits.evaluation.intervals import simultaneous_critical_value, verdict_of
-from logged_bandits.evaluation.scores import score
+from logged_bandits.evaluation.intervals import Intervals, simultaneous_critical_value, verdict_of
 from logged_bandits.evaluation.tally import Tally
 
 
@@ -29,7 +29,9 @@ def evidence_of(action, outcome, propensity, predicted, *, x=None, weight=None, 
         np.ones(predicted.shape, bool),
         binary=True,
     )
-    return Evidence(sample, np.array(propensity), predicted, sample.available, (0, 1), clustered=cluster is not None)
+    return Evidence(
+        sample, np.array(propensity), predicted, sample.available, (0, 1), 0.5, 0.5, clustered=cluster is not None
+    )
 
 
 F = ([0, 1, 1, 0], [1, 0, 1, 0], [0.5, 0.25, 0.2, 0.8], [[0.6, 0.4], [0.5, 0.3], [0.2, 0.7], [0.4, 0.9]])
@@ -48,8 +50,10 @@ def kidney_evidence():
 
 
 def intervals(evidence, target, name, parameter=None):
-    estimator = ESTIMATORS[name] if parameter is None else replace(ESTIMATORS[name], parameter=lambda *_: parameter)
-    return score(evidence, [evidence.split(target)], estimator, seed=0).intervals
+    split, tune = evidence.split(target), ESTIMATORS[name].parameter
+    if parameter is None and tune:
+        parameter = tune(split.parts, evidence.sample.weight, len(target))
+    return replace(Intervals.of(Tally.of(evidence, [split], {name: [parameter]}), evidence), estimator=name)
 
 
 def estimate(*arguments):
@@ -163,26 +167,52 @@ def test_tuning_cuts_a_wild_weight_only_when_that_costs_little_bias():
     propensity = np.r_[1e-4, 1e-4, np.full(998, 0.5)]
     outcome, target = np.r_[1, 0, rng.integers(2, size=998)], np.tile([1.0, 0], (1000, 1))
     parts = evidence_of(np.zeros(1000, int), outcome, propensity, np.full((1000, 2), 0.5)).split(target)[0]
-    assert ESTIMATORS["switch"].parameter(parts, np.ones(1000)) == 2
+    assert ESTIMATORS["switch"].parameter(parts, np.ones(1000), 1000) == 2
     agreeing = parts._replace(residual=np.r_[0.5, 0.5, parts.residual[2:]])
-    assert ESTIMATORS["switch"].parameter(agreeing, np.ones(1000)) == np.inf
+    assert ESTIMATORS["switch"].parameter(agreeing, np.ones(1000), 1000) == np.inf
 
 
-@given(st.integers(0, 10**6), st.integers(1, 59), st.sampled_from(sorted(ESTIMATORS)))
-def test_merged_batches_equal_one_array(seed, cut, name):
+@given(st.integers(0, 10**6), st.lists(st.integers(0, 60)), st.sampled_from(sorted(ESTIMATORS)), st.booleans())
+def test_merged_batches_equal_one_array(seed, cuts, name, clustered):
     evidence, target = random_evidence(seed)
+    # Clusters span the batches, and only some batches have unsupported rows.
+    sample, supported = replace(evidence.sample, group=np.arange(60) % 7 - 3), evidence.supported.copy()
+    supported[50:, 0] = False
+    evidence = replace(evidence, sample=sample, supported=supported, clustered=clustered, propensity_rows=20)
 
     def tally(rows):
         batch = evidence.take(rows)
-        parts, unsupported = batch.split(target[rows])
-        return Tally.of(batch, [(ESTIMATORS[name].terms(parts, 2.0), parts, unsupported)])
+        return Tally.of(batch, [batch.split(target[rows])], {name: [2.0]})
 
-    whole, merged = tally(np.arange(60)), tally(np.arange(cut)) + tally(np.arange(cut, 60))
-    summaries = [
-        (t.supported_value(0).value, t.moments.std_error(t.supported_value(0)), t.weights[0].effective_rows)
-        for t in (whole, merged)
-    ]
-    assert summaries[1] == approx(summaries[0])
+    def found(tally):
+        intervals = replace(Intervals.of(tally, evidence), estimator=name)
+        return *astuple(intervals.value(0)), *astuple(intervals.gains()[0]), tally.weights[0].effective_rows
+
+    batches = np.split(np.arange(60), sorted(cuts))
+    assert found(total(map(tally, batches))) == approx(found(tally(np.arange(60))))
+
+
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_choices_equal_their_probabilities(seed, all_supported, modelled):
+    evidence, target = random_evidence(seed)
+    supported = np.random.default_rng(seed).random(target.shape) < 0.7 + all_supported
+    evidence = replace(evidence, supported=supported, predicted=evidence.predicted if modelled else None)
+    for chosen in (target.argmax(axis=1), 1):
+        one_hot = np.eye(target.shape[1])[np.broadcast_to(chosen, 60)]
+        fast, slow = (Intervals.of(Tally.of(evidence, [evidence.split(one)]), evidence) for one in (chosen, one_hot))
+        assert astuple(fast.value(0)) == approx(astuple(slow.value(0)))
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_estimated_propensities_leave_the_error_of_the_rows_that_they_were_fitted_on(clustered):
+    rng = np.random.default_rng(0)
+    cluster = np.arange(20_000) // 10
+    outcome = rng.normal(size=20_000) + rng.normal(size=2000)[cluster]
+    evidence = evidence_of(0 * cluster, outcome, np.ones(20_000), np.zeros((20_000, 2)), cluster=cluster)
+    evidence, target = replace(evidence, clustered=clustered), np.tile([1.0, 0], (20_000, 1))
+    # A row has a variance of 2, and half of that is shared by its cluster.
+    variance = 2 / 4000 + clustered * (1 / 2000 - 1 / 20_000)
+    assert estimate(replace(evidence, propensity_rows=4000), target, "dr")[1] == approx(variance**0.5, rel=0.03)
 
 
 def test_moments_keep_a_small_spread_beside_a_huge_mean():

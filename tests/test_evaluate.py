@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,8 @@ def test_every_form_of_one_policy_gives_one_answer(saved):
     for source in (table, saved(table), pl.from_pandas(table)):
         result = lb.evaluate(log_of(source), forms, effort="quick")
         assert result.features == ["x", "z"]
-        assert len({(policy.value, policy.gain) for policy in result.policies}) == 1
+        found = [astuple(policy.value) + astuple(policy.gain) for policy in result.policies]
+        assert np.ptp(found, axis=0).max() < 1e-12
     alone = lb.evaluate(log_of(table_t()), {"alone": forms["function"]}, effort="quick").policies[0]
     assert (alone.value.value, alone.verdict) == (approx(1, abs=0.01), "better")
     assert result.policies[0].gain.low == approx(alone.gain.low)

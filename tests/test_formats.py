@@ -49,7 +49,7 @@ def test_cb_lines(saved):
     log = vw(
         saved, "1:2:0.4 tag|user:2 age:0.5 pro | cost\n1 3:0.5:0.2 'id |user age:3 user=Tom\n| unlabelled\n2:0:1 | \n"
     )
-    assert (log.actions, log.sign, log.dropped_rows) == (("1", "2", "3"), -1, 1)
+    assert (log.actions, log.sign, sum(log.census.dropped.values())) == (("1", "2", "3"), -1, 1)
     assert (log.sample.outcome.tolist(), log.propensity.tolist()) == ([2, 0.5, 0], [0.4, 0.2, 1])
     assert log.table.cells.select(["user^age", "user^pro", "user^user=Tom", "|cost"]).to_pylist()[:2] == [
         {"user^age": 1, "user^pro": 2, "user^user=Tom": 0, "|cost": 1},

@@ -104,7 +104,7 @@ def test_new_cases_with_gaps_and_unseen_levels():
     with pytest.warns(UserWarning, match="Column 'X': 'west'.* read as 'north'"):
         chosen = result.policy.predict(pd.DataFrame({"X": ["SOUTH ", "west"], "z": [None, None]}))
     assert chosen.tolist() == ["B", "A"]
-    with pytest.warns(UserWarning, match="'x' is empty in 1 row"):
+    with pytest.warns(UserWarning, match="'x' has empty cells.*1 row"):
         result.policy.predict({"x": [""], "z": [1]})
     with pytest.raises(lb.InputError, match="lacks 'x'"):
         result.policy.predict(table[["z"]])

@@ -124,7 +124,7 @@ def test_rows_without_action_or_outcome_are_dropped_and_counted(saved):
     table.loc[:2, "y"], table.loc[3, "y"], table.loc[10:11, "action"] = "NA", "", ""
     table.loc[0, "p"] = ""
     log = log_of(saved(table))
-    assert (len(log), log.dropped_rows) == (394, 6)
+    assert (len(log), sum(log.census.dropped.values())) == (394, 6)
     assert "2 with no action in 'action', 4 with no outcome in 'y'" in message(log, "rows_dropped")
 
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from logged_bandits.evaluation.theory import source_value as source_value
     from logged_bandits.evaluation.theory import target_value as target_value
     from logged_bandits.io.model_file import load as load
-    from logged_bandits.io.reading import read_log as read_log
     from logged_bandits.io.reading import read_table as read_table
     from logged_bandits.learners.dacpol import DACPOL as DACPOL
     from logged_bandits.learners.deep_treat import DeepTreat as DeepTreat
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
+    from logged_bandits.workflows.reading import read_log as read_log
     from logged_bandits.workflows.targets import Always as Always
     from logged_bandits.workflows.targets import PolicyColumn as PolicyColumn
     from logged_bandits.workflows.targets import PolicyPrefix as PolicyPrefix
@@ -81,7 +81,7 @@ _HOMES = {
     "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
     "load": "io.model_file",
-    "read_log": "io.reading",
+    "read_log": "workflows.reading",
     "read_table": "io.reading",
     "source_value": "evaluation.theory",
     "target_value": "evaluation.theory",

@@ -10,10 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from logged_bandits.core.errors import InputError
-from logged_bandits.core.log import Log
+from logged_bandits.engine.streaming import AnyLog
 from logged_bandits.io.atomic import check_folder
 from logged_bandits.io.model_file import load
-from logged_bandits.io.reading import read_log
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph, printable
@@ -23,6 +22,7 @@ from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.predict import predict_file
+from logged_bandits.workflows.reading import read_log
 from logged_bandits.workflows.results import Result
 from logged_bandits.workflows.targets import Always, PolicyColumn, PolicyPrefix
 
@@ -60,7 +60,7 @@ def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any
     return {name: value for name in names if (value := getattr(options, name, ...)) is not ...}
 
 
-def _log(options: Namespace) -> Log:
+def _log(options: Namespace) -> AnyLog:
     return read_log(options.log, **_keywords(read_log, options))
 
 

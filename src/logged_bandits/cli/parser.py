@@ -104,6 +104,9 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) ->
         parser.add_argument("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, report.html and any model.zip")
     parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
+    parser.add_argument(
+        "--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)"
+    )
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -184,6 +187,7 @@ def _add_common_options(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object in place of the summary")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--threads", type=int, metavar="N", help="default: one per core; the answer does not depend on it")
+    add("--scheduler", metavar="ADDRESS", help="run on a Dask cluster, such as tcp://host:8786")
     add("--quiet", action="store_true", help="show no progress")
 
 

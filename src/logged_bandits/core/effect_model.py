@@ -9,9 +9,8 @@ from logged_bandits.core.errors import InputError
 from logged_bandits.core.gaussian_process import GaussianProcess
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.predictors import Predictor
+from logged_bandits.core.results import Z_95
 from logged_bandits.core.stored import stored
-
-_Z_95 = 1.959963984540054
 
 
 @stored("uncertainty")
@@ -27,7 +26,7 @@ class Uncertainty:
         for rival in self.rivals:
             outcomes = rival.predict(x)
             variance += (outcomes - outcomes[:, [reference]] - effects) ** 2 / len(self.rivals)
-        return _Z_95 * np.sqrt(variance)
+        return Z_95 * np.sqrt(variance)
 
 
 @stored("effect model")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError, Notice, counted, quoted
+from logged_bandits.core.errors import InputError, Notice, quoted
 from logged_bandits.core.labels import key_of, natural_order
 from logged_bandits.core.stored import stored
 from logged_bandits.core.table import Kind, Table
@@ -60,9 +60,9 @@ class Feature:
             how = f"as {self.unmarked[0]!r}, the commoner level" if self.unmarked else "as none of the known levels"
             message = (
                 f"Column {column!r}: {quoted(names)} {'is' if len(names) == 1 else 'are'} too rare or absent in the "
-                f"log for the model to know, and read {how} ({counted(unseen.sum(), 'row')})."
+                f"log for the model to know, and read {how}."
             )
-            return codes, [Notice("unknown_level", message, column)]
+            return codes, [Notice.counting("unknown_level", message, column, unseen.sum())]
         numbers = table.days(column) if self.kind == "date" else table.numbers(column)
         strays = np.flatnonzero(numbers.unreadable)
         if not strays.size:
@@ -70,8 +70,8 @@ class Feature:
         cause = f"{table.place(column, strays[0])} is not a {self.kind}"
         if strays.size > np.count_nonzero(~np.isnan(numbers.values)):
             raise InputError(f"{cause}, nor are most of its values. Fill the column with {self.kind}s, as in the log.")
-        message = f"{cause}. {counted(strays.size, 'such cell')} counted as missing; correct them to use them."
-        return numbers.values, [Notice("unreadable_cells", message, column)]
+        message = f"{cause}. Such cells count as missing; correct them to use them."
+        return numbers.values, [Notice.counting("unreadable_cells", message, column, strays.size)]
 
 
 @stored("encoder")
@@ -122,10 +122,10 @@ class Encoder:
             gaps = np.sum(values == _MISSING if feature.kind == "category" else np.isnan(values))
             if gaps and not (doubts or feature.marks_missing):
                 message = (
-                    f"Column {feature.name!r} is empty in {counted(gaps, 'row')}, as it never was in the log. "
+                    f"Column {feature.name!r} has empty cells, as it never had in the rows that were learned from. "
                     "Those decisions are less sure; fill it in if you can."
                 )
-                doubts = [Notice("unexpected_missing", message, feature.name)]
+                doubts = [Notice.counting("unexpected_missing", message, feature.name, gaps)]
             notices += doubts
             if feature.kind == "category":
                 marked = [*range(len(feature.levels)), *[_MISSING] * feature.marks_missing]

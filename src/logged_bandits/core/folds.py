@@ -15,13 +15,33 @@ def scramble(values: np.ndarray) -> np.ndarray:
     return z ^ (z >> np.uint64(31))
 
 
+def some_rows(count: int, most: int) -> np.ndarray:
+    """Up to `most` of the positions below `count`, in hashed order."""
+    hashes = scramble(np.arange(count))
+    rows = np.argpartition(hashes, most)[:most] if most < count else np.arange(count)
+    return rows[np.argsort(hashes[rows])]
+
+
+def draws(ids: np.ndarray, *, seed: int, purpose: str) -> np.ndarray:
+    """A uniform number in [0, 1) for each ID. It needs no other row, so a batch gets the same as the whole log."""
+    return (_hashed(ids, seed, purpose) >> np.uint64(11)) / 2.0**53
+
+
+def is_sampled(position: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A mask of the rows of a streamed log that are held in memory."""
+    return draws(position, seed=seed, purpose="sample") < share
+
+
+def _hashed(ids: np.ndarray, seed: int, purpose: str) -> np.ndarray:
+    return scramble(ids.astype(np.uint64) ^ scramble(np.array([zlib.crc32(f"{purpose} {seed}".encode())])))
+
+
 def _turns(sample: Sample, seed: int, purpose: str) -> np.ndarray:
     """Number the groups action by action, in hashed order, so that dealing them out in turn stratifies."""
     groups, first_row, group_of_row = np.unique(sample.group, return_index=True, return_inverse=True)
     # Actions go by first appearance, so that renaming them moves no row.
     _, first_seen, action_of_row = np.unique(sample.action, return_index=True, return_inverse=True)
-    salt = scramble(np.array([zlib.crc32(f"{purpose} {seed}".encode())]))
-    order = np.lexsort((scramble(groups.astype(np.uint64) ^ salt), first_seen[action_of_row[first_row]]))
+    order = np.lexsort((_hashed(groups, seed, purpose), first_seen[action_of_row[first_row]]))
     return np.argsort(order)[group_of_row]
 
 

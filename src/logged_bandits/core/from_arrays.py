@@ -9,7 +9,8 @@ import pyarrow as pa
 from logged_bandits.core.building import build_log
 from logged_bandits.core.errors import InputError
 from logged_bandits.core.labels import Labels, natural_order
-from logged_bandits.core.log import Log, Roles
+from logged_bandits.core.log import Log
+from logged_bandits.core.roles import Roles
 from logged_bandits.core.table import Table, to_column
 
 

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,42 +36,64 @@ def natural_order(label: str) -> tuple[int, float, list[str]]:
     return 1, 0.0, [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key_of(label))]
 
 
+def commonest_spellings(uses: Mapping[str, int]) -> dict[str, str]:
+    """For each spelling, the commonest one of its label."""
+    keys = {spelling: key_of(spelling) for spelling in uses}
+    commonest: dict[str, str] = {}
+    for spelling in sorted(uses, key=lambda spelling: -uses[spelling]):
+        commonest.setdefault(keys[spelling], spelling)
+    return {spelling: commonest[key] for spelling, key in keys.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """A column as codes into its distinct labels, which are in order of first appearance."""
 
-    codes: np.ndarray  # (n,), -1 where missing.
     names: tuple[str, ...]  # The commonest spelling of each.
-    merged: tuple[tuple[str, str], ...]  # (a rarer spelling, the name that it became)
+    counts: np.ndarray  # The rows of each.
+    uses: dict[str, int]  # The rows of each spelling.
+    value_of_row: np.ndarray  # (n,) positions among the column's distinct values,
+    code_of_value: np.ndarray  # each of which has a code.
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
-        distinct = pc.drop_null(pc.unique(column))
-        spelling_of_row = pc.index_in(column, value_set=distinct).fill_null(len(distinct)).to_numpy()
-        uses = np.bincount(spelling_of_row, minlength=len(distinct) + 1)
-        spellings = [written(value) for value in distinct.to_pylist()]
-        alike: dict[str, list[int]] = {}
-        for index, spelling in enumerate(spellings):
-            if spelling not in MISSING_LABELS:
-                alike.setdefault(key_of(spelling), []).append(index)
-        code_of_spelling = np.full(len(distinct) + 1, -1)
-        names: list[str] = []
-        merged: list[tuple[str, str]] = []
-        for indices in alike.values():
-            name = spellings[max(indices, key=uses.__getitem__)]
-            code_of_spelling[indices] = len(names)
-            names.append(name)
-            merged += [(other, name) for other in dict.fromkeys(spellings[i] for i in indices) if other != name]
-        return cls(code_of_spelling[spelling_of_row], tuple(names), tuple(merged))
+        values, value_of_row = _distinct(column)
+        rows = np.bincount(value_of_row, minlength=len(values))
+        spellings = ["" if value is None else written(value) for value in values]
+        uses: dict[str, int] = {}
+        for spelling, count in zip(spellings, rows.tolist(), strict=True):
+            if count and spelling not in MISSING_LABELS:
+                uses[spelling] = uses.get(spelling, 0) + count
+        name_of = commonest_spellings(uses)
+        codes = {name: code for code, name in enumerate(dict.fromkeys(name_of.values()))}
+        code_of_value = np.array([codes[name_of[one]] if one in name_of else -1 for one in spellings], int)
+        counts = np.bincount(code_of_value + 1, rows, len(codes) + 1)[1:].astype(int)
+        return cls(tuple(codes), counts, uses, value_of_row, code_of_value)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """(n,), -1 where missing."""
+        return self.code_of_value.take(self.value_of_row)
 
     @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+    def merged(self) -> list[tuple[str, str]]:
+        """(a rarer spelling, the name that it became)"""
+        return [(spelling, name) for spelling, name in commonest_spellings(self.uses).items() if spelling != name]
 
     def recode(self, labels: Sequence[str], *, unknown: int, missing: int) -> np.ndarray:
         """Each row's position in `labels`."""
         position = {key_of(label): index for index, label in enumerate(labels)}
-        return np.array([*(position.get(key_of(name), unknown) for name in self.names), missing])[self.codes]
+        places = np.array([*(position.get(key_of(name), unknown) for name in self.names), missing])
+        return places[self.code_of_value].take(self.value_of_row)
+
+
+def _distinct(column: pa.ChunkedArray) -> tuple[list[object], np.ndarray]:
+    """The distinct values in order of appearance, and each row's position among them."""
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    if not len(column):
+        return [], np.zeros(0, np.intp)
+    indices = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp)
+    return encoded.chunks[-1].dictionary.to_pylist(), indices
 
 
 def written(value: object) -> str:

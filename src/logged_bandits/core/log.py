@@ -1,40 +1,22 @@
 """A validated log of past decisions."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 
+from logged_bandits.core.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.core.encoder import Encoder
 from logged_bandits.core.errors import InputError, Notice, counted, quoted
+from logged_bandits.core.roles import Roles
 from logged_bandits.core.sample import Sample
 from logged_bandits.core.table import Table
 
 LabelType = Literal["text", "integer", "float", "boolean"]
-
-FEWEST_ROWS_OF_ACTION = 10  # With fewer, an action is named as too rare, and no learned policy takes it.
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user said about the columns. `read_log` describes each field."""
-
-    action: str
-    outcome: str
-    propensity: str | float | None = None
-    propensity_prefix: str | None = None
-    available_prefix: str | None = None
-    outcome_range: tuple[float, float] | None = None
-    features: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
-    minimize: bool = False
-    success: str | None = None
-    cluster: str | None = None
-    weight: str | None = None
-    time: str | None = None
-    randomised: bool = False
-    known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,19 +26,17 @@ class Log:
     `len(log)`, `actions`, `features` and `warnings` are public; the other attributes are the library's own.
     """
 
-    actions: tuple[str, ...]
+    census: Census  # Of the whole log. The other fields may describe a sample or a batch of it.
     warnings: tuple[Notice, ...]
-    roles: Roles
-    label_type: LabelType
     table: Table  # The kept rows, with all their columns.
-    from_file: bool
     encoder: Encoder
     sample: Sample
+    position: np.ndarray  # (n,) among the kept rows of the whole log.
+    unit: np.ndarray  # (n,) the ID of the row's cluster, or else its position.
     propensity: np.ndarray | None  # (n,) recorded probability of the logged action.
-    all_propensities: np.ndarray | None  # (n, k), where the log records them or they follow from it.
+    recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
-    dropped_rows: int
 
     @classmethod
     def from_arrays(
@@ -96,6 +76,36 @@ class Log:
         return "\n".join([f"Log of {', '.join(sizes)}", *(f"warning: {notice.message}" for notice in self.warnings)])
 
     @property
+    def actions(self) -> tuple[str, ...]:
+        return self.census.actions
+
+    @property
+    def roles(self) -> Roles:
+        return self.census.roles
+
+    @property
+    def label_type(self) -> LabelType:
+        written = self.table.column(self.roles.action).type
+        if pa.types.is_boolean(written) and len(self.actions) == 2:
+            return "boolean"
+        if not all(re.fullmatch(r"-?[\d.]+(e[+-]\d+)?", label) for label in self.actions):
+            return "text"  # An action known only from a column's name need not be a number.
+        if pa.types.is_integer(written):
+            return "integer"
+        return "float" if pa.types.is_floating(written) else "text"
+
+    @cached_property
+    def all_propensities(self) -> np.ndarray | None:
+        """(n, k), where the log records them or, with two actions on offer, they follow from it."""
+        if self.propensity is None or self.recorded_propensities is not None:
+            return self.recorded_propensities
+        if self.sample.available.sum(axis=1).max(initial=0) > 2:
+            return None
+        matrix = self.sample.available * (1 - self.propensity)[:, None]
+        matrix[self.sample.logged] = self.propensity
+        return matrix
+
+    @property
     def features(self) -> list[str]:
         used = set(self.encoder.names)
         return [name for name in self.table.names if name in used]
@@ -118,7 +128,7 @@ class Log:
 
     @property
     def outcome_range(self) -> tuple[float, float]:
-        return self.known_range or (float(self.sample.outcome.min()), float(self.sample.outcome.max()))
+        return self.known_range or self.census.extremes
 
     @property
     def adjusting(self) -> Sample:
@@ -127,9 +137,13 @@ class Log:
             return self.sample
         return replace(self.sample, x=np.column_stack([self.sample.x, self.time]))
 
+    def encoded_by(self, encoder: Encoder) -> Self:
+        x, unread = encoder.transform(self.table)
+        return replace(self, encoder=encoder, sample=replace(self.sample, x=x), warnings=(*self.warnings, *unread))
+
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        return self._without(set(names) - {self.table.find(name) for name in self.roles.features or ()})
+        return self.without(set(names) - {self.table.find(name) for name in self.roles.features or ()})
 
     def deciding_on(self, names: Sequence[str] | str) -> Self:
         """The log as a policy sees it that reads only these features."""
@@ -139,10 +153,10 @@ class Log:
             raise InputError(
                 f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
             )
-        return self._without(set(self.features) - wanted)
+        return self.without(set(self.features) - wanted)
 
-    def _without(self, dropped: set[str]) -> Self:
-        if not dropped:
+    def without(self, dropped: Collection[str]) -> Self:
+        if not set(dropped) & set(self.encoder.names):
             return self
         kept = [name not in dropped for name in self.encoder.owners]
         return replace(

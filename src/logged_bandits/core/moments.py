@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from logged_bandits.core.results import Z_95, Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,24 +44,30 @@ class Moments:
     products: np.ndarray  # About the means: raw products cancel when a mean dwarfs the spread.
 
     @classmethod
-    def of(cls, columns: Mapping[Hashable, np.ndarray], cluster: np.ndarray | None = None) -> Self:
+    def of(cls, columns: Mapping[Any, np.ndarray], cluster: np.ndarray | None = None) -> "Moments":
         """With `cluster`, every row of a cluster must be in this one call."""
-        terms = list(columns.values())
         if cluster is not None:
-            unit = np.unique(cluster, return_inverse=True)[1]
-            terms = [np.bincount(unit, column) for column in terms]
-        centred = np.array(terms, dtype=np.float64)
-        units = centred.shape[1]
-        means = centred.sum(axis=1) / max(units, 1)
-        centred -= means[:, None]
+            return ClusterSums.of(columns, cluster).moments()
+        terms = list(columns.values())
+        units, centred = len(terms[0]), np.empty((len(terms), len(terms[0])))
+        means = np.array([column.sum() for column in terms]) / max(units, 1)
+        for column, mean, into in zip(terms, means, centred, strict=True):
+            np.subtract(column, mean, out=into)
         return cls(tuple(columns), units, means, centred @ centred.T)
 
     def __add__(self, other: Self) -> Self:
         """Pool two disjoint sets of units, by the update of Chan, Golub and LeVeque."""
-        units, gap = self.units + other.units, other.means - self.means
+        names, mine, theirs = _aligned(self.names, other.names)
+        units, gap = self.units + other.units, theirs @ other.means - mine @ self.means
         share = other.units / max(units, 1)
-        products = self.products + other.products + np.outer(gap, gap) * self.units * share
-        return type(self)(self.names, units, self.means + gap * share, products)
+        products = mine @ self.products @ mine.T + theirs @ other.products @ theirs.T
+        products += np.outer(gap, gap) * self.units * share
+        return type(self)(names, units, mine @ self.means + gap * share, products)
+
+    def squares(self, name: Hashable) -> float:
+        """The sum of a column's squares."""
+        at = self.names.index(name)
+        return float(self.products[at, at] + self.units * self.means[at] ** 2)
 
     def mean(self, name: Hashable) -> Statistic:
         """A column's mean. One that was left out is zero throughout."""
@@ -74,3 +82,44 @@ class Moments:
 
     def std_error(self, statistic: Statistic) -> float:
         return float(np.sqrt(np.maximum(self.covariance([statistic])[0, 0], 0)))
+
+    def estimate(self, statistic: Statistic, critical: float = Z_95) -> Estimate:
+        return Estimate.around(statistic.value, self.std_error(statistic), critical)
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """Named columns of terms, summed within clusters whose rows may come in many batches."""
+
+    names: tuple[Hashable, ...]
+    ids: np.ndarray
+    sums: np.ndarray  # (columns, clusters)
+
+    @classmethod
+    def of(cls, columns: Mapping[Any, np.ndarray], cluster: np.ndarray) -> Self:
+        ids, unit = np.unique(cluster, return_inverse=True)
+        return cls(tuple(columns), ids, np.array([np.bincount(unit, column) for column in columns.values()], float))
+
+    def __add__(self, other: Self) -> Self:
+        names, ids = _aligned(self.names, other.names)[0], np.union1d(self.ids, other.ids)
+        sums = np.zeros((len(names), len(ids)))
+        for part in (self, other):
+            places = np.searchsorted(ids, part.ids)
+            for name, column in zip(part.names, part.sums, strict=True):
+                sums[names.index(name), places] += column
+        return type(self)(names, ids, sums)
+
+    def moments(self) -> Moments:
+        return Moments.of(dict(zip(self.names, self.sums, strict=True)))
+
+
+def weighted_mean(values: np.ndarray, weight: np.ndarray, cluster: np.ndarray | None) -> Estimate:
+    moments = Moments.of({"rows": weight, "values": weight * values}, cluster)
+    return moments.estimate(moments.mean("values") / moments.mean("rows"))
+
+
+def _aligned(first: tuple[Hashable, ...], second: tuple[Hashable, ...]) -> tuple[tuple[Hashable, ...], Any, Any]:
+    """All the names, and for each side the matrix that puts its columns in their places."""
+    places = {name: place for place, name in enumerate(dict.fromkeys(first + second))}
+    mine, theirs = (np.eye(len(places))[:, [places[name] for name in side]] for side in (first, second))
+    return tuple(places), mine, theirs

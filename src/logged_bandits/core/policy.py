@@ -12,7 +12,7 @@ from logged_bandits.core.folds import scramble
 from logged_bandits.core.log import LabelType, Log
 from logged_bandits.core.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.core.rule import Rule
-from logged_bandits.core.sketch import Sketch, hash_rows
+from logged_bandits.core.sketch import Sighting, Sketch, Trace, hash_rows
 from logged_bandits.core.stored import stored
 from logged_bandits.core.table import Table
 
@@ -25,18 +25,37 @@ class TrainingRows:
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
 
     @classmethod
-    def of(cls, log: Log, rows: np.ndarray) -> Self:
-        x, action, outcome = log.sample.x, log.sample.action, log.sample.outcome
-        return cls(
-            log.roles.outcome, Sketch.of(hash_rows(x, action, outcome), rows), Sketch.of(hash_rows(x, action), rows)
+    def of(cls, log: Log, rows: np.ndarray, traces: tuple[Trace, ...] | None) -> Self:
+        sketches = [Sketch.of(hashes, rows) for hashes in _hashes(log)]
+        if traces:
+            sketches = [sketch.extended(trace) for sketch, trace in zip(sketches, traces, strict=True)]
+        return cls(log.roles.outcome, *sketches)
+
+    @staticmethod
+    def traces(batch: Log, used: np.ndarray, all_used: int) -> tuple[Trace, ...]:
+        return tuple(Trace.of(hashes, used, all_used) for hashes in _hashes(batch))
+
+    def look_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Sighting]:
+        """`x` and `action` are the log's, encoded as the policy encodes them."""
+        cases, outcome = hash_rows(x, action), log.sample.outcome
+        found = {"same outcome": self.with_outcome.look_in(hash_rows(x[:, :0], outcome, start=cases))}
+        if log.sample.binary:
+            found["opposite outcome"] = self.with_outcome.look_in(hash_rows(x[:, :0], 1 - outcome, start=cases))
+        if log.roles.outcome != self.outcome:
+            found["no outcome"] = self.without_outcome.look_in(cases)
+        return found
+
+    def recognises(self, sightings: dict[str, Sighting]) -> bool:
+        return any(
+            (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(sighting)
+            for kind, sighting in sightings.items()
         )
 
-    def overlap(self, x: np.ndarray, action: np.ndarray, log: Log) -> bool:
-        """`x` and `action` are the log's, encoded as the policy encodes them."""
-        if self.with_outcome.overlaps(hash_rows(x, action, log.sample.outcome)):
-            return True
-        recoded = log.sample.binary and self.with_outcome.overlaps(hash_rows(x, action, 1 - log.sample.outcome))
-        return recoded or (log.roles.outcome != self.outcome and self.without_outcome.overlaps(hash_rows(x, action)))
+
+def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
+    """Of the rows with their outcomes, and without."""
+    x, cases = log.sample.x, hash_rows(log.sample.x, log.sample.action)
+    return hash_rows(x[:, :0], log.sample.outcome, start=cases), cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +64,7 @@ class Decisions:
     probabilities: np.ndarray  # (n, k)
     details: dict[str, np.ndarray]  # The further columns that `predict` writes.
     notices: list[Notice]
+    x: np.ndarray  # The encoded features.
 
 
 @stored("policy")
@@ -65,9 +85,18 @@ class Policy:
     costs: tuple[float | str, ...] = field(default=(), kw_only=True)  # Per action, if the rule prices them.
 
     @classmethod
-    def of(cls, log: Log, rule: Rule, *, method: str, rows: np.ndarray, **more: Any) -> Self:
+    def of(
+        cls,
+        log: Log,
+        rule: Rule,
+        *,
+        method: str,
+        rows: np.ndarray,
+        traces: tuple[Trace, ...] | None = None,
+        **more: Any,
+    ) -> Self:
         """`rows` are the rows of the log whose outcomes shaped the rule."""
-        training_rows = TrainingRows.of(log, rows)
+        training_rows = TrainingRows.of(log, rows, traces)
         return cls(log.actions, method, log.label_type, log.encoder, rule, log.available_columns, training_rows, **more)
 
     def __repr__(self) -> str:
@@ -98,8 +127,8 @@ class Policy:
         """The (n, k) probability that `predict` takes each of `actions`. A row left to current practice is all zero."""
         return self.decide_aloud(table, brief=True).probabilities
 
-    def decide(self, table: Table, *, brief: bool = False) -> Decisions:
-        """`brief` skips the details that are slow to compute."""
+    def decide(self, table: Table, *, brief: bool = False, first_row: int = 0) -> Decisions:
+        """`brief` skips the details that are slow to compute. `first_row` places a batch in its whole table."""
         x, notices = self.encoder.transform(table)
         k = len(self.actions)
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
@@ -108,11 +137,11 @@ class Policy:
         action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
         if self.rule.prices and self.mixes_actions:
             # The position is in the hash, so that identical rows get their own draws.
-            places = scramble(np.arange(len(x)) + (self.rule.prices.seed << 32))
+            places = scramble(np.arange(len(x)) + first_row + (self.rule.prices.seed << 32))
             draws = (scramble(hash_rows(x) ^ places) >> np.uint64(11)) / 2.0**53
             action = np.sum(draws[:, None] >= probabilities.cumsum(axis=1)[:, :-1], axis=1)
             details |= {f"probability:{label}": probabilities[:, index] for index, label in enumerate(self.actions)}
-        return Decisions(action, probabilities, details, notices)
+        return Decisions(action, probabilities, details, notices, x)
 
     def details(self, x: np.ndarray, scores: np.ndarray, *, brief: bool) -> dict[str, np.ndarray]:
         if self.rule.scores != "expected":

@@ -9,6 +9,7 @@ import numpy as np
 from logged_bandits.core.errors import Notice
 
 RESULT_FORMAT = 1
+Z_95 = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
 
 Verdict = Literal["better", "worse", "not_shown", "unsupported"]
 
@@ -21,6 +22,10 @@ class Estimate:
     std_error: float | None
     low: float | None
     high: float | None
+
+    @classmethod
+    def around(cls, value: float, std_error: float, critical: float = Z_95) -> "Estimate":
+        return cls(value, std_error, value - critical * std_error, value + critical * std_error)
 
     def __neg__(self) -> "Estimate":
         value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
@@ -112,6 +117,7 @@ class Findings:
     seed: int
     rows: int
     dropped_rows: int
+    sample_rows: int | None  # Those held in memory, if the log was streamed.
     clusters: int | None
     action: str
     actions: list[str]
@@ -123,7 +129,7 @@ class Findings:
     propensities: Literal["recorded", "estimated"]
     randomised: bool
     yardstick: list[FeatureStrength]
-    diagnostics: dict[str, Any]
+    diagnostics: dict[str, Any] | None
     logged_shares: dict[str, float]
     current_practice: Estimate
     warnings: list[Notice]

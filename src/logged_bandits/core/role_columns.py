@@ -1,16 +1,20 @@
 """Reading and checking the columns that are not features."""
 
+import hashlib
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError, Notice, quoted
+from logged_bandits.core.errors import InputError, quoted
 from logged_bandits.core.labels import key_of, position_of
 from logged_bandits.core.table import Table
 
 YES = frozenset({"1", "true", "t", "yes", "y"})
 NO = frozenset({"0", "false", "f", "no", "n"})
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
 
 
@@ -19,34 +23,37 @@ def refuse_rows(table: Table, name: str, bad: np.ndarray, complaint: str) -> Non
         raise InputError(f"{table.place(name, int(bad.argmax()))} {complaint}")
 
 
-def read_outcome(table: Table, name: str, success: str | None) -> tuple[np.ndarray, list[Notice]]:
-    """The outcome as numbers, NaN where it is missing."""
+class Outcome(NamedTuple):
+    values: np.ndarray  # NaN where missing.
+    labels: dict[str, int]  # The rows of each, if one of them counts as a success.
+    unit: str = ""
+
+
+def read_outcome(table: Table, name: str, success: str | None) -> Outcome:
     if success is None and not pa.types.is_boolean(table.column(name).type):
         numbers = table.numbers(name)
-        if numbers.unreadable.sum() <= np.count_nonzero(~np.isnan(numbers.values)):
+        strays = np.count_nonzero(numbers.unreadable)
+        if not strays or strays <= np.count_nonzero(~np.isnan(numbers.values)):
             cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
             refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
-            return numbers.values, []
+            return Outcome(numbers.values, {}, numbers.unit)
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
-    if success is None:
-        if not set(keys) <= YES | NO:
-            raise InputError(
-                f"The outcome {name!r} is text: {quoted(labels.names)}. "
-                "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
-            )
-        return np.array([*(key in YES for key in keys), np.nan])[labels.codes], []
-    position = position_of(success, labels.names)
-    if position is None:
-        raise InputError(f"--success {success!r} is not in column {name!r}. Name one of {quoted(labels.names)}.")
-    others = [label for index, label in enumerate(labels.names) if index != position]
-    notices = [Notice("outcomes_merged", f"In {name!r}, {quoted(others)} all count as 0, and {success!r} as 1.")]
-    return np.where(labels.codes < 0, np.nan, labels.codes == position), notices if len(others) > 1 else []
+    if success is None and not set(keys) <= YES | NO:
+        raise InputError(
+            f"The outcome {name!r} is text: {quoted(labels.names)}. "
+            "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
+        )
+    ones = YES if success is None else {key_of(success)}
+    values = np.array([*(key in ones for key in keys), np.nan])[labels.codes]
+    return Outcome(values, {} if success is None else labels.uses)
 
 
 def read_probabilities(table: Table, name: str, *, zero_allowed: bool, cure: str) -> np.ndarray:
     numbers = table.numbers(name)
     values = numbers.values
+    if not numbers.unit and values.min(initial=1) > 0 and values.max(initial=1) <= 1:
+        return values
     interval = "[0, 1]" if zero_allowed else "(0, 1]"
     bad = ~(((values >= 0) if zero_allowed else (values > 0)) & (values <= 1))  # Negated, so that NaN fails too.
     if numbers.unit == "%" or (np.mean(values > 1) > 0.25 and np.nanmax(values) <= 100):
@@ -66,7 +73,7 @@ def read_distributions(table: Table, columns: Sequence[str | None], option: str)
     totals = matrix.sum(axis=1)
     named = [name for name in columns if name is not None]
     off = np.abs(totals - 1) > min(_ROUNDING_PER_ACTION * len(named), 0.05) + 1e-9
-    complaint = f"and the rest of {quoted(named)} sum to {totals[off.argmax()]:.4g}, not 1. {cure}"
+    complaint = f"and the rest of {quoted(named)} sum to {totals[off.argmax()] if off.any() else 1:.4g}, not 1. {cure}"
     refuse_rows(table, named[0], off, complaint)
     return matrix
 
@@ -117,11 +124,20 @@ def read_weights(table: Table, name: str) -> np.ndarray:
 
 
 def read_clusters(table: Table, name: str) -> np.ndarray:
-    codes = table.labels(name).codes
-    refuse_rows(table, name, codes < 0, "names no cluster. Fill it in; a row on its own needs a value of its own.")
-    if codes.max() < 1:
-        raise InputError(f"Column {name!r} holds a single cluster. Name a column that tells independent units apart.")
-    return codes
+    """An ID for each row's cluster that is the same in any batch: its number, or else a hash of its label."""
+    column = table.column(name)
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return column.to_numpy().astype(np.int64)
+    labels = table.labels(name)
+    complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
+    refuse_rows(table, name, labels.codes < 0, complaint)
+    return np.array([_cluster_id(key_of(label)) for label in labels.names], np.int64)[labels.codes]
+
+
+def _cluster_id(key: str) -> int:
+    if _PLAIN_INTEGER.fullmatch(key):
+        return int(key)
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
 
 
 def read_time(table: Table, name: str) -> np.ndarray:

@@ -15,7 +15,9 @@ def allowed_actions(available: np.ndarray, avoided: np.ndarray) -> np.ndarray:
     return np.where(allowed.any(axis=1, keepdims=True), allowed, available)
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
+def softmax(logits: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+    """Over each row's allowed actions."""
+    logits = logits if allowed is None else np.where(allowed, logits, -np.inf)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -38,7 +40,7 @@ class Caution:
     sign: int
 
     def propensities(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
-        return softmax(np.where(available, self.logits.predict(x), -np.inf))
+        return softmax(self.logits.predict(x), available)
 
     def supports(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
         supported = self.propensities(x, available) >= self.least_propensity

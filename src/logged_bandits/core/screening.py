@@ -1,7 +1,6 @@
 """Choosing the features: IDs and plain leaks are left out and named, and doubtful columns are pointed out."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from logged_bandits.core.dependence import Order
 from logged_bandits.core.encoder import MOST_LEVELS, Feature
 from logged_bandits.core.errors import InputError, Notice
-from logged_bandits.core.folds import scramble
-from logged_bandits.core.log import Roles
+from logged_bandits.core.folds import some_rows
+from logged_bandits.core.roles import Roles
 from logged_bandits.core.sample import Sample
 from logged_bandits.core.table import Kind, Table
 
@@ -35,21 +34,27 @@ class _Finding:
     cure: str = _KEEP_IT
 
 
-def choose_features(
-    table: Table, roles: Roles, taken: Collection[str | None], sample: Sample, propensity: np.ndarray | None
-) -> tuple[list[Feature], list[Notice]]:
-    """`taken` are the columns that have another role."""
+def feature_columns(table: Table, roles: Roles) -> list[str]:
+    """Those that the user asked for, or else all that have no other role."""
     named = {table.find(name) for name in roles.features or ()}
     if clash := named & {roles.action, roles.outcome}:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = set(table.matching(roles.ignore, "--ignore"))
-    rows = np.argsort(scramble(np.arange(len(table))))[:_MOST_ROWS]
+    taken = {*roles.single_columns.values(), *(column for _, column in roles.prefixed_columns(table))}
+    return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
+
+
+def choose_features(
+    table: Table, roles: Roles, sample: Sample, propensity: np.ndarray | None
+) -> tuple[list[Feature], list[Notice]]:
+    wanted, named = feature_columns(table, roles), {table.find(name) for name in roles.features or ()}
+    if not wanted:
+        return [], []
+    rows = some_rows(len(table), _MOST_ROWS)
     leaks = _LeakTests(sample.take(rows), None if propensity is None else propensity[rows])
     features, notices = [], []
     for name in wanted:
-        if name in ignored or (name in taken and name not in named):
-            continue
         if table.is_nested(name):
             notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
             continue
@@ -110,8 +115,7 @@ def _identifier(name: str, kind: Kind, values: np.ndarray, *, clustered: bool) -
 
 
 def _undeclared_propensity(name: str, values: np.ndarray, roles: Roles) -> _Finding | None:
-    declared = roles.propensity is not None or roles.propensity_prefix is not None
-    if declared or not _PROPENSITY_NAME.search(name) or not np.all((values > 0) & (values <= 1)):
+    if roles.records_propensities or not _PROPENSITY_NAME.search(name) or not np.all((values > 0) & (values <= 1)):
         return None
     cure = "If it is the probability of the logged action, it is no feature: pass it as --propensity."
     return _Finding("undeclared_propensity", "is used as a feature, but is named like a propensity", cure=cure)

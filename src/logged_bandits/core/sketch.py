@@ -1,7 +1,7 @@
 """A small sketch of the rows that made a policy, so that they cannot also score it."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,18 +34,47 @@ class Sketch:
         runs = np.unique(np.r_[_runs(hashes), _runs(log, marked)])[:_SIZE]
         return cls(distinct[counts == 1][:_SIZE], float(chance), runs, np.r_[_whole(hashes), _whole(log)])
 
-    def overlaps(self, hashes: np.ndarray) -> bool:
-        matched = np.isin(self.rows, hashes).sum()
-        expected = len(self.rows) * -np.expm1(-self.chance * len(hashes))
+    def extended(self, trace: "Trace") -> Self:
+        """With the trace of the larger log that the sketched rows were a sample of."""
+        return replace(self, runs=np.unique(np.array(trace.runs, np.uint64)), whole=np.r_[self.whole, trace.whole])
+
+    def look_in(self, hashes: np.ndarray) -> "Sighting":
+        runs = int(np.isin(_runs(hashes), self.runs).sum())
+        return Sighting(len(hashes), np.isin(self.rows, hashes), runs, _whole(hashes))
+
+    def recognises(self, sighting: "Sighting") -> bool:
+        expected = len(self.rows) * -np.expm1(-self.chance * sighting.rows)
         # Twice the expectation, since the chance is itself a rough estimate.
-        if matched > 2 * expected + 5 * np.sqrt(expected) + 1:
+        if sighting.matched.sum() > 2 * expected + 5 * np.sqrt(expected) + 1:
             return True
-        return bool(_whole(hashes)[0] in self.whole or np.isin(self.runs, _runs(hashes)).any())
+        return bool(sighting.runs or sighting.whole[0] in self.whole)
 
 
-def hash_rows(x: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-    """(n,) hashes. Single precision lets a row survive a trip through a text file."""
-    hashes = np.zeros(len(x), np.uint64)
+class Sighting(NamedTuple):
+    """What a batch shares with a sketch. Those of several batches merge."""
+
+    rows: int
+    matched: np.ndarray  # A mask of the sketch's rows.
+    runs: int
+    whole: np.ndarray
+
+
+class Trace(NamedTuple):
+    """What a batch of a streamed log leaves for a sketch. Those of several batches merge."""
+
+    runs: list[int]
+    whole: np.ndarray
+
+    @classmethod
+    def of(cls, hashes: np.ndarray, used: np.ndarray, all_used: int) -> Self:
+        """`used` masks the batch's training rows, of which the log has `all_used`."""
+        runs = _runs(hashes, used)
+        return cls(runs[runs / 2.0**64 < _SIZE / all_used].tolist(), _whole(hashes))
+
+
+def hash_rows(x: np.ndarray, *columns: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+    """(n,) hashes, going on from those in `start`. Single precision lets a row survive a trip through a text file."""
+    hashes = np.zeros(len(x), np.uint64) if start is None else start
     for column in (*x.T, *columns):
         rounded = np.nan_to_num(column, nan=-1e30).clip(-1e38, 1e38).astype(np.float32) + np.float32(0)
         hashes = scramble(hashes ^ rounded.view(np.uint32))

@@ -25,12 +25,13 @@ _SPREADSHEET_DAYS_TO_1970 = 25_569
 @dataclass(frozen=True, eq=False)
 class Table:
     cells: pa.Table
-    origin: Literal["pandas", "polars", "arrow", "array"] = "pandas"  # The form that a user's rule receives.
+    origin: Literal["file", "pandas", "polars", "arrow", "array"] = "file"  # A user's rule receives the same form.
     default_mark: DecimalMark | None = None  # What the file's format suggests, if its numbers show nothing.
     notices: tuple[Notice, ...] = ()
     source_rows: np.ndarray | None = None  # Each row's position in the source, once rows have been dropped.
     # Numeric columns by source row, not yet among the cells. If there are any, an absent column is all zero.
     sparse: Mapping[str, Mapping[int, float]] | None = None
+    part_of: str | None = None  # The source, if this is one of its batches. They all share the default mark.
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -43,7 +44,7 @@ class Table:
         if isinstance(source, Table):
             return source
         if isinstance(source, Mapping) or (library == "pandas" and source.ndim == 2):
-            return cls(_from_columns([(str(name), values) for name, values in source.items()], len(source)))
+            return cls(_from_columns([(str(name), values) for name, values in source.items()], len(source)), "pandas")
         if library == "polars" and hasattr(source, "collect_schema"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
@@ -63,10 +64,16 @@ class Table:
     def names(self) -> list[str]:
         return self.cells.column_names
 
-    def take(self, rows: np.ndarray) -> Self:
+    def __getstate__(self) -> dict[str, Any]:
+        # A slice of an Arrow table would be sent to a worker with all the rows of its parent.
+        return vars(self) | {"cells": self.cells.take(np.arange(len(self)))}
+
+    def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these positions. Messages still give their numbers in the source."""
-        source_rows = rows if self.source_rows is None else self.source_rows[rows]
-        return replace(self, cells=self.cells.take(rows), source_rows=source_rows, default_mark=self.decimal_mark)
+        places = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        source_rows = places if self.source_rows is None else self.source_rows[rows]
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows)
+        return replace(self, cells=cells, source_rows=source_rows, default_mark=self.decimal_mark)
 
     def with_columns(self, names: Iterable[str]) -> Self:
         """A sparse table with these columns written out."""
@@ -133,7 +140,8 @@ class Table:
         """A cell's address and content, for a message. Rows count from 1, below the header."""
         number = (row if self.source_rows is None else self.source_rows[row]) + 1
         value = self.cells[name][int(row)].as_py()
-        return f"Column {name!r}, row {number}: {'an empty cell' if value in (None, '') else repr(value)}"
+        where = f" of {self.part_of}" if self.part_of else ""
+        return f"Column {name!r}, row {number}{where}: {'an empty cell' if value in (None, '') else repr(value)}"
 
     def column(self, name: str) -> pa.ChunkedArray:
         column = self.cells[name]
@@ -196,6 +204,8 @@ class Table:
     @cached_property
     def decimal_mark(self) -> DecimalMark | None:
         """The mark that most columns show in their first rows."""
+        if self.part_of is not None:
+            return self.default_mark
         top = self.cells.slice(0, 200)
         marks = Counter(
             decimal_mark_shown(pc.drop_null(column).to_pylist()) for column in top.columns if _is_text(column)
@@ -206,7 +216,7 @@ class Table:
 
     def for_rule(self, hidden: Iterable[str]) -> Any:
         """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame."""
-        cells = self.cells.drop_columns(list(hidden))
+        cells = (self.typed() if self.origin == "file" else self).cells.drop_columns(list(hidden))
         if self.origin == "arrow":
             return cells
         if self.origin == "polars":

@@ -13,7 +13,7 @@ from logged_bandits.effects.cfr import CFR, TARNet
 from logged_bandits.effects.gp import CausalGP
 from logged_bandits.effects.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
 from logged_bandits.effects.study import EffectLoss, Study
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.engine.cluster import spread
 from logged_bandits.models.members import Member
 from logged_bandits.models.tuning import DivergedError
 
@@ -48,7 +48,7 @@ class StackedEffects(EffectLearner):
         tried = dict(
             zip(
                 kinds,
-                parallel_map(lambda kind: _attempt(kind(), study), kinds, label="Fitting effect models"),
+                spread(lambda kind: _attempt(kind(), study), kinds, label="Fitting effect models"),
                 strict=True,
             )
         )

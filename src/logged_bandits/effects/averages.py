@@ -1,44 +1,39 @@
-"""Doubly robust average effects: for everyone, for a group, and for those who got the action."""
+"""Doubly robust average effects: for everyone, for a group, and for those who got the action.
+
+In each tally, policy 0 is the difference, 1 the action and 2 the reference.
+"""
 
 import numpy as np
 
-from logged_bandits.core.results import Estimate
-from logged_bandits.evaluation.estimators import ESTIMATORS, Parts
-from logged_bandits.evaluation.evidence import Evidence, Unsupported
-from logged_bandits.evaluation.intervals import Intervals
-from logged_bandits.evaluation.scores import score
+from logged_bandits.evaluation.estimators import Parts
+from logged_bandits.evaluation.evidence import Evidence, Rest, Split
+from logged_bandits.evaluation.tally import Tally
 
 
-def contrast(evidence: Evidence, action: int, reference: int) -> Intervals:
-    """Policy 0 is the difference, 1 always the action, and 2 always the reference."""
-    one, other = np.broadcast_to(
-        np.eye(evidence.sample.n_actions)[[action, reference], None], (2, *evidence.supported.shape)
-    )
-    return score(
-        evidence, [evidence.split(target) for target in (one - other, one, other)], ESTIMATORS["dr"], 0
-    ).intervals
+def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
+    one, other = evidence.split(action), evidence.split(reference)
+    return Tally.of(evidence, [one.minus(other), one, other])
 
 
-def effect_on_treated(evidence: Evidence, propensities: np.ndarray, action: int, reference: int) -> Estimate:
+def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tally:
     """Their own outcomes, less the reference's: predicted for them, and corrected on reference rows by the odds."""
-    sample = evidence.sample
-    treated = sample.action == action
-    if not treated.any():
-        return Estimate(None, None, None, None)
     assert evidence.predicted is not None
+    assert evidence.every_propensity is not None
+    sample, (worst, best) = evidence.sample, evidence.outcome_range
+    treated, outcome = 1.0 * (sample.action == action), sample.outcome
     seen, predicted = evidence.supported[:, reference], evidence.predicted[:, reference]
-    odds = (sample.action == reference) * seen * propensities[:, action] / evidence.propensity
-    zero, (worst, best) = np.zeros(len(sample)), evidence.outcome_range
-    own = Parts(1.0 * treated, sample.outcome, zero, sample.outcome, 1.0 * treated, worst, best)
-    other = Parts(
-        odds, sample.outcome, treated * seen * predicted, sample.outcome - predicted, 1.0 * treated * seen, worst, best
-    )
-    unseen = 1.0 * treated * ~seen
-    difference = other._replace(weight=-odds, direct=treated * sample.outcome - other.direct)
+    odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
+    own = Parts(treated, outcome, 0.0, outcome, treated, worst, best)
+    other = Parts(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)
+    unseen = treated * ~seen
+    difference = other._replace(weight=-odds, direct=treated * outcome - other.direct)
     splits = [
-        (difference, Unsupported(zero, unseen, -unseen * predicted)),
-        (own, Unsupported(zero, zero, zero)),
-        (other, Unsupported(unseen, zero, unseen * predicted)),
+        Split(difference, Rest(negative_mass=unseen, guess=-unseen * predicted)),
+        Split(own, Rest()),
+        Split(other, Rest(unseen, guess=unseen * predicted)),
     ]
-    intervals = score(evidence, splits, ESTIMATORS["dr"], 0, population=1.0 * treated).intervals
-    return intervals.difference(0, 1, 2)
+    return Tally.of(evidence, splits, population=treated)
+
+
+def weight_without_support(evidence: Evidence, action: int, reference: int) -> float:
+    return float(np.sum(evidence.sample.weight * ~(evidence.supported[:, action] & evidence.supported[:, reference])))

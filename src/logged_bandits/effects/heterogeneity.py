@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from logged_bandits.core.moments import Moments, Statistic
-from logged_bandits.core.results import Curve, Estimate, QuantileGroup
+from logged_bandits.core.results import Z_95, Curve, Estimate, QuantileGroup
 
 _GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
 _MOST_ROWS_RESAMPLED = 50_000
@@ -35,9 +35,7 @@ class HeldOut(NamedTuple):
 
 
 def _estimate(moments: Moments, statistic: Statistic) -> Estimate:
-    error = moments.std_error(statistic)
-    margin = float(stdtrit(moments.units - 1, 0.975)) * error
-    return Estimate(statistic.value, error, statistic.value - margin, statistic.value + margin)
+    return moments.estimate(statistic, float(stdtrit(moments.units - 1, 0.975)))
 
 
 def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
@@ -58,9 +56,7 @@ def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
     leverage = np.concatenate([one.weight / one.weight.sum() for one in actions]) + weight * predicted**2 / spread
     influence = weight * predicted * (observed - slope * predicted) / spread / (1 - leverage).clip(min=1e-6)
     sums = np.bincount(np.unique(group, return_inverse=True)[1], influence)
-    error = float(np.sqrt(sums @ sums))
-    margin = float(stdtrit(len(sums) - 1, 0.975)) * error
-    return Estimate(slope, error, slope - margin, slope + margin)
+    return Estimate.around(slope, float(np.sqrt(sums @ sums)), float(stdtrit(len(sums) - 1, 0.975)))
 
 
 def quantile_groups(rows: HeldOut) -> tuple[list[QuantileGroup], Estimate]:
@@ -75,7 +71,7 @@ def quantile_groups(rows: HeldOut) -> tuple[list[QuantileGroup], Estimate]:
         for one, weight in enumerate(weights)
         for name, values in (("rows", 1), ("sum", rows.observed))
     }
-    moments = Moments.of(columns, rows.group)  # type: ignore[arg-type]
+    moments = Moments.of(columns, rows.group)
     means = [moments.mean((one, "sum")) / moments.mean((one, "rows")) for one in range(len(weights))]
     groups = [
         QuantileGroup(
@@ -120,7 +116,7 @@ def targeting(rows: HeldOut, seed: int) -> Targeting:
         statistics(np.ones(len(unit), bool)),
         np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1)),
     )
-    low, high = value - 1.959964 * error, value + 1.959964 * error
+    low, high = value - Z_95 * error, value + Z_95 * error
     autoc, qini = (Estimate(value[at], error[at], low[at], high[at]) for at in (0, 1))
     toc_curve, qini_curve = (
         Curve(shares, value[at], low[at], high[at]) for at in np.arange(2, len(value)).reshape(2, -1)

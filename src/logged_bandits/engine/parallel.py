@@ -4,7 +4,10 @@ Each task runs its numerical libraries on one thread, so sums keep their order a
 not depend on the number of threads. NumPy and LightGBM release the interpreter lock.
 """
 
+import itertools
 import os
+import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,7 +18,6 @@ import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which can be lim
 from threadpoolctl import ThreadpoolController
 
 from logged_bandits.core.errors import InputError
-from logged_bandits.engine.progress import stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,21 +41,27 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def parallel_map(task: Callable[[Item], Result], items: Iterable[Item], *, label: str | None = None) -> list[Result]:
-    """`[task(item) for item in items]`, with a progress bar if it has a label."""
-    pending = list(items)
-    threads = min(_threads.get(), len(pending))
-    with stage(label, len(pending)) as advance:
+def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[task(item) for item in items]`"""
+    return list(lazy_map(task, items, ahead=sys.maxsize))
 
-        def run(item: Item) -> Result:
-            result = task(item)
-            advance()
-            return result
 
-        if threads <= 1:
-            return [run(item) for item in pending]
-        pool = ThreadPoolExecutor(threads)
-        try:
-            return list(pool.map(run, pending))
-        finally:
-            pool.shutdown(cancel_futures=True)
+def lazy_map(task: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 2) -> Iterator[Result]:
+    """`map(task, items)`, which works on at most `ahead` items per thread before their results are taken."""
+    threads, rest = _threads.get(), iter(items)
+    first = list(itertools.islice(rest, min(threads, 2)))
+    if len(first) < 2:  # On the caller's thread, so that work nested in a lone task can use the pool.
+        yield from map(task, itertools.chain(first, rest))
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        pending = deque(pool.submit(task, item) for item in first)
+        first.clear()
+        for item in rest:
+            pending.append(pool.submit(task, item))
+            if len(pending) >= ahead * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

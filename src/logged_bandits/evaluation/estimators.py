@@ -1,7 +1,7 @@
 """Estimators of a policy's value, each a pure function that returns per-row terms.
 
 With w = pi(a|x) / e the importance weight of the logged action, d = sum_a pi(a|x) mu(x, a) the model's
-guess and r = y - mu(x, a) its residual, every estimate is mean(plain) + mean(top) / mean(bottom).
+guess and r = y - mu(x, a) its residual, every estimate is mean(plain) + mean(normalised) / mean(w).
 """
 
 from collections.abc import Callable
@@ -16,22 +16,21 @@ class Parts(NamedTuple):
 
     weight: np.ndarray
     outcome: np.ndarray
-    direct: np.ndarray
+    direct: np.ndarray | float
     residual: np.ndarray
-    mass: np.ndarray  # The policy's probability on supported actions, which is what the weights average to.
+    mass: np.ndarray | float  # The policy's probability on supported actions, which is what the weights average to.
     worst: float  # The two ends of the outcome's range.
     best: float
 
 
 class Terms(NamedTuple):
     plain: np.ndarray | None = None
-    top: np.ndarray | None = None
-    bottom: np.ndarray | None = None
+    normalised: np.ndarray | None = None
 
 
 def direct_method(parts: Parts, _: float) -> Terms:
     """d. Its standard error ignores the model's error, so it has no interval."""
-    return Terms(parts.direct)
+    return Terms(np.asarray(parts.direct))
 
 
 def importance_sampling(parts: Parts, _: float) -> Terms:
@@ -46,7 +45,7 @@ def clipped_importance_sampling(parts: Parts, cap: float) -> Terms:
 
 def self_normalised(parts: Parts, _: float) -> Terms:
     """sum(w y) / sum(w)."""
-    return Terms(top=parts.weight * parts.outcome, bottom=parts.weight)
+    return Terms(normalised=parts.weight * parts.outcome)
 
 
 def doubly_robust(parts: Parts, _: float) -> Terms:
@@ -56,7 +55,7 @@ def doubly_robust(parts: Parts, _: float) -> Terms:
 
 def self_normalised_doubly_robust(parts: Parts, _: float) -> Terms:
     """mean(d) + sum(w r) / sum(w)."""
-    return Terms(parts.direct, parts.weight * parts.residual, parts.weight)
+    return Terms(np.asarray(parts.direct), parts.weight * parts.residual)
 
 
 def switch(parts: Parts, cap: float) -> Terms:
@@ -67,7 +66,7 @@ def switch(parts: Parts, cap: float) -> Terms:
 def shrinkage(parts: Parts, scale: float) -> Terms:
     """d + r lambda w / (w^2 + lambda): the direct method at lambda = 0, doubly robust at infinity."""
     if scale == 0:
-        return Terms(parts.direct)
+        return Terms(np.asarray(parts.direct))
     return Terms(parts.direct + parts.residual * parts.weight / (parts.weight**2 / scale + 1))
 
 
@@ -78,10 +77,13 @@ def log_smoothing(parts: Parts, strength: float) -> Terms:
     return Terms(parts.worst * parts.mass + span * np.log1p(strength * parts.weight * scaled) / strength)
 
 
-def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Callable[[Parts, np.ndarray], float]:
+Tuner = Callable[[Parts, np.ndarray, int], float]  # From some rows' parts and sampling weights, and all rows' number.
+
+
+def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Tuner:
     """Tune by the least SE^2 + bias^2, over the quantiles of the positive weights raised to `power`."""
 
-    def tune(parts: Parts, sampling_weight: np.ndarray) -> float:
+    def tune(parts: Parts, sampling_weight: np.ndarray, rows: int) -> float:
         positive = parts.weight[parts.weight > 0]
         if not positive.size:
             return np.inf
@@ -90,7 +92,7 @@ def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Callable
         def error(parameter: float) -> float:
             plain = np.asarray(terms(parts, parameter).plain)
             value = np.average(plain, weights=sampling_weight)
-            return float(np.var(sampling_weight * (plain - value), ddof=1) / len(plain) + (value - unbiased) ** 2)
+            return float(np.var(sampling_weight * (plain - value), ddof=1) / rows + (value - unbiased) ** 2)
 
         return float(min([np.inf, *np.quantile(positive, [0.99, 0.95, 0.9, 0.75, 0.5]) ** power], key=error))
 
@@ -103,7 +105,11 @@ class Estimator:
     uses_model: bool
     uses_weights: bool = True
     biased: bool = False
-    parameter: Callable[[Parts, np.ndarray], float] | None = None  # From the parts and the sampling weights.
+    parameter: Tuner | None = None
+
+    @property
+    def tunes_on_rows(self) -> bool:
+        return self.uses_model and self.parameter is not None
 
     def why_no_verdict(self, *, recorded_propensities: bool) -> str | None:
         if not self.uses_weights:
@@ -120,13 +126,13 @@ ESTIMATORS = {
     "dm": Estimator(direct_method, uses_model=True, uses_weights=False),
     "ips": Estimator(importance_sampling, uses_model=False),
     "clipped-ips": Estimator(
-        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda parts, _: len(parts.weight) ** 0.5
+        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda parts, weight, rows: rows**0.5
     ),
     "snips": Estimator(self_normalised, uses_model=False),
     "sndr": Estimator(self_normalised_doubly_robust, uses_model=True),
     "switch": Estimator(switch, uses_model=True, biased=True, parameter=_least_error(switch, 1)),
     "shrinkage": Estimator(shrinkage, uses_model=True, biased=True, parameter=_least_error(shrinkage, 2)),
     "log-smoothing": Estimator(
-        log_smoothing, uses_model=False, biased=True, parameter=lambda parts, _: len(parts.weight) ** -0.5
+        log_smoothing, uses_model=False, biased=True, parameter=lambda parts, weight, rows: rows**-0.5
     ),
 }

@@ -1,6 +1,7 @@
 """The rows that score a policy, and the per-row terms that they give."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,15 +11,30 @@ from logged_bandits.core.sample import Sample
 from logged_bandits.evaluation.estimators import Parts
 from logged_bandits.models.logging_policy import LoggingPolicy
 
+# (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
+Target = np.ndarray | int
 
-class Unsupported(NamedTuple):
-    """(n,) arrays about the part of a policy that the log says nothing about."""
 
-    mass: np.ndarray  # Its probability; in a difference of policies, that of the first.
-    negative_mass: np.ndarray  # In a difference of policies, that of the second.
-    guess: np.ndarray  # What the model, or else the mean outcome, expects it to add to the value.
-    deferred: np.ndarray | None = None  # Beside those: the probability of leaving the row to current practice,
+class Rest(NamedTuple):
+    """(n,) arrays about the part of a policy that weighting does not cover. None is zero throughout."""
+
+    mass: np.ndarray | None = None  # Its unsupported probability; in a difference of policies, that of the first.
+    negative_mass: np.ndarray | None = None  # In a difference of policies, that of the second.
+    guess: np.ndarray | None = None  # What the model, or else the mean outcome, expects those to add to the value.
+    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice,
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
+
+
+class Split(NamedTuple):
+    parts: Parts
+    rest: Rest
+
+    def minus(self, other: "Split") -> "Split":
+        """The difference of two policies that never agree, for a linear estimator."""
+        mine, theirs = self.parts, other.parts
+        parts = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
+        guesses = [sign * one.rest.guess for sign, one in ((1, self), (-1, other)) if one.rest.guess is not None]
+        return Split(parts, Rest(self.rest.mass, other.rest.mass, np.sum(guesses, axis=0) if guesses else None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,48 +46,80 @@ class Evidence:
     predicted: np.ndarray | None  # (n, k)
     supported: np.ndarray  # (n, k) bool
     outcome_range: tuple[float, float]
+    mean_outcome: float  # This and the median are the whole log's, so that all batches share them.
+    median_outcome: float
     sign: int = 1  # -1 if lower outcomes are better.
     clustered: bool = False
+    propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
+    every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them.
 
     @classmethod
-    def of(cls, log: Log, logging: LoggingPolicy, predicted: np.ndarray | None) -> Self:
-        clustered = log.roles.cluster is not None
-        return cls(log.sample, logging.propensity, predicted, logging.supported, log.outcome_range, log.sign, clustered)
-
-    def take(self, rows: np.ndarray) -> Self:
-        return replace(
-            self,
-            sample=self.sample.take(rows),
-            propensity=self.propensity[rows],
-            predicted=None if self.predicted is None else self.predicted[rows],
-            supported=self.supported[rows],
+    def of(
+        cls, log: Log, logging: LoggingPolicy, predicted: np.ndarray | None, median_outcome: float | None = None
+    ) -> Self:
+        return cls(
+            sample=log.sample,
+            propensity=logging.propensity,
+            predicted=predicted,
+            supported=logging.supported,
+            outcome_range=log.outcome_range,
+            mean_outcome=log.census.outcome_total / log.census.total_weight,
+            median_outcome=float(np.median(log.sample.outcome)) if median_outcome is None else median_outcome,
+            sign=log.sign,
+            clustered=log.roles.cluster is not None,
         )
 
-    def split(
-        self, target: np.ndarray, elsewhere: np.ndarray | float = 0.0, deferred: np.ndarray | float = 0.0
-    ) -> tuple[Parts, Unsupported]:
-        """`target` is a policy's (n, k) probabilities or, for a linear estimator, a difference of two.
+    def take(self, rows: np.ndarray) -> Self:
+        arrays = ("propensity", "predicted", "supported", "every_propensity")
+        taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
+        return replace(self, sample=self.sample.take(rows), **taken)
+
+    def split(self, target: Target, elsewhere: np.ndarray | None = None, deferred: np.ndarray | None = None) -> Split:
+        """`target` is a policy or, for a linear estimator, a difference of two policies' probabilities.
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
         """
-        logged, outcome = self.sample.logged, self.sample.outcome
-        seen, unseen = target * self.supported, target * ~self.supported
-        mean_outcome = np.average(outcome, weights=self.sample.weight)
-        if self.predicted is None:
-            direct, residual, guess = np.zeros(len(outcome)), outcome, unseen.sum(axis=1) * mean_outcome
+        outcome, rest = self.sample.outcome, Rest()
+        if np.ndim(target) == 2:
+            logged, direct, rest = self._of_probabilities(np.asarray(target))
         else:
-            direct, residual = np.einsum("ij,ij->i", seen, self.predicted), outcome - self.predicted[logged]
-            guess = np.einsum("ij,ij->i", unseen, self.predicted)
+            logged, direct, rest = self._of_choices(target)
+        if elsewhere is not None:
+            mass, guess = (0.0 if values is None else values for values in (rest.mass, rest.guess))
+            rest = rest._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.mean_outcome)
+        if deferred is not None:
+            rest = rest._replace(deferred=deferred, deferred_outcome=deferred * outcome)
+        covered = 1.0 - sum(values for values in (rest.mass, rest.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
-        parts = Parts(seen[logged] / self.propensity, outcome, direct, residual, seen.sum(axis=1), worst, best)
-        mass, negative_mass = unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1)
-        return parts, Unsupported(
-            mass + elsewhere,
-            negative_mass,
-            guess + elsewhere * mean_outcome,
-            deferred + 0 * outcome,
-            deferred * outcome,
-        )
+        return Split(Parts(logged / self.propensity, outcome, direct, self._residual, covered, worst, best), rest)
+
+    @cached_property
+    def _residual(self) -> np.ndarray:
+        sample = self.sample
+        return sample.outcome if self.predicted is None else sample.outcome - _picked(self.predicted, sample.action)
+
+    @cached_property
+    def _all_supported(self) -> bool:
+        repeats_one_row = self.supported.strides[0] == 0
+        return bool((self.supported[:1] if repeats_one_row else self.supported).all())
+
+    def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Rest]:
+        """The probability of the logged action where it is supported, the model's value of such actions, the rest."""
+        followed = self.sample.action == chosen
+        expected = None if self.predicted is None else _picked(self.predicted, chosen)
+        if self._all_supported:
+            return followed, 0.0 if expected is None else expected, Rest()
+        seen = _picked(self.supported, chosen)
+        guess = ~seen * (self.mean_outcome if expected is None else expected)
+        return followed & seen, 0.0 if expected is None else seen * expected, Rest(1.0 * ~seen, guess=guess)
+
+    def _of_probabilities(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, Rest]:
+        rest, predicted = Rest(), self.predicted
+        if not self._all_supported:
+            target, unseen = target * self.supported, target * ~self.supported
+            guess = unseen.sum(axis=1) * self.mean_outcome if predicted is None else _dot(unseen, predicted)
+            rest = Rest(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
+        return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), rest
 
 
 def doubly_robust_scores(sample: Sample, propensity: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -79,3 +127,11 @@ def doubly_robust_scores(sample: Sample, propensity: np.ndarray, predicted: np.n
     scores = predicted.copy()
     scores[sample.logged] += (sample.outcome - predicted[sample.logged]) / propensity
     return scores
+
+
+def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:
+    return matrix[:, actions] if np.ndim(actions) == 0 else matrix[np.arange(len(matrix)), actions]
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", first, second)

@@ -10,15 +10,15 @@ where Q is the outcome's quantile at Gamma / (1 + Gamma) for the upper bound, or
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
 
-from logged_bandits.core.moments import Moments
-from logged_bandits.core.results import Estimate, GammaBounds, Sensitivity
+from logged_bandits.core.moments import weighted_mean
+from logged_bandits.core.results import Z_95, Estimate, GammaBounds, Sensitivity
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Z_95
 
 LARGEST_GAMMA = 20.0
 USUAL_GAMMAS = (1.25, 1.5, 2.0, 3.0, 5.0)
@@ -50,17 +50,18 @@ class HiddenBias:
             for a in range(sample.n_actions)
         ]
 
-    def bound(self, gamma: float, direction: int) -> tuple[float, float]:
+    def bound(self, gamma: float, direction: int, less: np.ndarray | float = 0.0) -> tuple[float, float]:
         """The upper (+1) or lower (-1) bound, and its standard error."""
-        evidence, sample = self.evidence, self.evidence.sample
-        terms = np.zeros(len(sample)) + self.offset
+        sample = self.evidence.sample
+        cluster = sample.group if self.evidence.clustered else None
+        mean = weighted_mean(self._terms(gamma, direction) - less, sample.weight, cluster)
+        return cast(float, mean.value), cast(float, mean.std_error)
+
+    def _terms(self, gamma: float, direction: int) -> np.ndarray:
+        terms = np.zeros(len(self.evidence.sample)) + self.offset
         for sign, rows, actions, mass in self._sides:
-            terms += np.bincount(rows, mass * self._scores(rows, actions, gamma, sign * direction), len(sample))
-        moments = Moments.of(
-            {"rows": sample.weight, "terms": sample.weight * terms}, sample.group if evidence.clustered else None
-        )
-        mean = moments.mean("terms") / moments.mean("rows")
-        return mean.value, moments.std_error(mean)
+            terms += np.bincount(rows, mass * self._scores(rows, actions, gamma, sign * direction), len(terms))
+        return terms
 
     def _scores(self, rows: np.ndarray, actions: np.ndarray, gamma: float, side: int) -> np.ndarray:
         evidence, level = self.evidence, gamma / (1 + gamma) if side > 0 else 1 / (1 + gamma)
@@ -79,13 +80,23 @@ class HiddenBias:
             quantile, rho = mu + cuts[actions], mu + shifts[actions]
         return rho + (evidence.sample.action[rows] == actions) * (y - rho + (tilted(y, quantile) - rho) * (1 - e) / e)
 
-    def around(self, estimate: Estimate, gammas: Iterable[float], *, either_sign: bool = False) -> Sensitivity | None:
-        """How `estimate`, whose doubly robust terms these are, and its interval spread as Gamma grows."""
+    def around(
+        self, estimate: Estimate, gammas: Iterable[float], *, either_sign: bool = False, sampled: bool = False
+    ) -> Sensitivity | None:
+        """How `estimate`, whose doubly robust terms these are, and its interval spread as Gamma grows.
+
+        If these rows are `sampled` from those behind the estimate, the spread's own error is added to the limits.
+        """
         if estimate.value is None or estimate.low is None or estimate.high is None:
             return None
         centre, ends, (plain, plain_error) = estimate.value, {-1: estimate.low, 1: estimate.high}, self.bound(1.0, 1)
+        plain_terms = self._terms(1.0, 1)
 
+        @cache
         def moved(gamma: float, direction: int) -> tuple[float, float]:
+            if sampled:
+                shift, error = self.bound(gamma, direction, less=plain_terms)
+                return centre + shift, ends[direction] + shift + direction * Z_95 * error
             value, error = self.bound(gamma, direction)
             return centre + value - plain, ends[direction] + value - plain + direction * Z_95 * (error - plain_error)
 

@@ -1,14 +1,18 @@
 """Per-row terms summed into a summary that merges, so one array and a stream of batches share the code."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from logged_bandits.core.moments import Moments, Statistic
-from logged_bandits.evaluation.estimators import Parts, Terms
-from logged_bandits.evaluation.evidence import Evidence, Unsupported
+from logged_bandits.core.merging import merged
+from logged_bandits.core.moments import ClusterSums, Moments, Statistic
+from logged_bandits.evaluation.estimators import ESTIMATORS
+from logged_bandits.evaluation.evidence import Evidence, Split
+
+Parameters = Mapping[str, Sequence[float | None]]  # By estimator, one for each policy.
 
 
 @dataclass(frozen=True)
@@ -19,25 +23,16 @@ class WeightSums:
     squares: float
     largest: float
     on_events: float  # On rows with a 1 or, for a numeric outcome, with any but its median.
-    unit_squares: float  # Of the clusters' sums.
 
     @classmethod
-    def of(cls, weight: np.ndarray, events: np.ndarray, cluster: np.ndarray | None) -> Self:
-        units = weight if cluster is None else np.bincount(cluster, weight)
-        return cls(*map(float, (weight.sum(), weight @ weight, weight.max(initial=0), weight @ events, units @ units)))
+    def of(cls, weight: np.ndarray, events: np.ndarray) -> Self:
+        return cls(*map(float, (weight.sum(), weight @ weight, weight.max(initial=0), weight @ events)))
 
     def __add__(self, other: Self) -> Self:
+        largest = max(self.largest, other.largest)
         return type(self)(
-            self.total + other.total,
-            self.squares + other.squares,
-            max(self.largest, other.largest),
-            self.on_events + other.on_events,
-            self.unit_squares + other.unit_squares,
+            self.total + other.total, self.squares + other.squares, largest, self.on_events + other.on_events
         )
-
-    @property
-    def effective_units(self) -> float:
-        return self.total**2 / self.unit_squares if self.unit_squares else 0.0
 
     @property
     def effective_rows(self) -> float:
@@ -47,57 +42,68 @@ class WeightSums:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """One estimator's terms for several policies on the same rows. Policies go by their position."""
+    """Estimators' terms for several policies on the same rows. Policies go by their position."""
 
-    moments: Moments
+    rows: Moments
+    clusters: ClusterSums | None
     weights: tuple[WeightSums, ...]
     everyone: WeightSums  # Of the sampling weights alone.
-    outcomes: Moments  # Row by row, whatever the clusters.
+    outcomes: Moments  # Without the sampling weights.
 
     @classmethod
     def of(
         cls,
         evidence: Evidence,
-        policies: Sequence[tuple[Terms, Parts, Unsupported]],
+        splits: Sequence[Split],
+        parameters: Parameters | None = None,
         population: np.ndarray | None = None,
     ) -> Self:
-        sample = evidence.sample
-        columns: dict[Hashable, np.ndarray] = {
-            "rows": np.ones(len(sample)) if population is None else population,
-            "outcome": sample.outcome,
-        }
-        for policy, (terms, parts, unsupported) in enumerate(policies):
-            named = {**terms._asdict(), **unsupported._asdict(), "weight": parts.weight}
-            columns |= {(policy, name): values for name, values in named.items() if values is not None}
-        weighted = {name: values * sample.weight for name, values in columns.items()}
-        cluster = sample.group if evidence.clustered else None
-        events = sample.outcome if sample.binary else 1.0 * (sample.outcome != np.median(sample.outcome))
+        """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all."""
+        sample, ones = evidence.sample, np.ones(len(evidence.sample))
+        columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
+        columns["outcome"] = sample.outcome
+        for policy, (parts, rest) in enumerate(splits):
+            columns |= {(policy, name): values for name, values in {**rest._asdict(), "weight": parts.weight}.items()}
+            for name, chosen in (parameters or {"dr": [None] * len(splits)}).items():
+                terms = ESTIMATORS[name].terms(parts, np.nan if (value := chosen[policy]) is None else value)
+                columns |= {(policy, name, kind): values for kind, values in terms._asdict().items()}
+        unweighted = sample.weight.strides == (0,)  # A broadcast 1, by which nothing need be multiplied.
+        kept = {name: one if unweighted else one * sample.weight for name, one in columns.items() if one is not None}
+        rows = Moments.of(kept)
+        events = sample.outcome if sample.binary else 1.0 * (sample.outcome != evidence.median_outcome)
         return cls(
-            Moments.of(weighted, cluster),
-            tuple(WeightSums.of(np.abs(parts.weight) * sample.weight, events, cluster) for _, parts, _ in policies),
-            WeightSums.of(sample.weight, events, cluster),
-            Moments.of({"outcome": sample.outcome}),
+            rows,
+            ClusterSums.of(kept, sample.group) if evidence.clustered else None,
+            tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(splits))),
+            WeightSums.of(ones if unweighted else sample.weight, events),
+            rows if unweighted else Moments.of({"outcome": sample.outcome}),
         )
 
     def __add__(self, other: Self) -> Self:
-        weights = tuple(mine + theirs for mine, theirs in zip(self.weights, other.weights, strict=True))
-        return type(self)(
-            self.moments + other.moments, weights, self.everyone + other.everyone, self.outcomes + other.outcomes
-        )
+        names = ("rows", "clusters", "weights", "everyone", "outcomes")
+        return replace(self, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Over the independent units."""
+        return self.clusters.moments() if self.clusters else self.rows
 
     def mean(self, name: Hashable) -> Statistic:
         """A term's mean under the sampling weights."""
         return self.moments.mean(name) / self.moments.mean("rows")
 
+    def effective_units(self, name: Hashable) -> float:
+        """(sum w)^2 / sum w^2, over the units' sums of a column of weights."""
+        squares = self.moments.squares(name)
+        return (self.moments.mean(name).value * self.moments.units) ** 2 / squares if squares else 0.0
+
     def supported_mass(self, policy: int) -> Statistic:
         return (self.mean((policy, "mass")) + self.mean((policy, "deferred"))) * -1.0 + 1.0
 
-    def supported_value(self, policy: int) -> Statistic:
+    def supported_value(self, policy: int, estimator: str) -> Statistic:
         """What the supported part of the policy adds to its value."""
-        plain, bottom = (
-            self.mean((policy, "plain")) + self.mean((policy, "deferred_outcome")),
-            self.mean((policy, "bottom")),
-        )
-        if bottom.value == 0:
+        plain = self.mean((policy, estimator, "plain")) + self.mean((policy, "deferred_outcome"))
+        weight, normalised = self.mean((policy, "weight")), (policy, estimator, "normalised")
+        if normalised not in self.rows.names or weight.value == 0:
             return plain
-        return plain + self.mean((policy, "top")) / bottom * self.supported_mass(policy)
+        return plain + self.mean(normalised) / weight * self.supported_mass(policy)

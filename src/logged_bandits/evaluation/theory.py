@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from logged_bandits.core.errors import InputError
 from logged_bandits.core.folds import assign_folds
+from logged_bandits.core.rule import softmax
 from logged_bandits.core.sample import Sample
 from logged_bandits.models.propensity import fit_propensity
 
@@ -44,8 +45,7 @@ def h_divergence(
     fold = assign_folds(sample, 2 * max(rows // _MOST_ROWS, 1), seed=seed, purpose="divergence")
     train, test = sample.take(fold == 0), sample.take(fold == 1)
     logits = fit_propensity(train, effort="quick", seed=seed).predict(test.x)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    called_source = odds > odds.mean(axis=1, keepdims=True)
+    called_source = softmax(logits) > 1 / n_actions
     return max(0.0, float(called_source[test.logged].mean() - called_source.mean()))
 
 

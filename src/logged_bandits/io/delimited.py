@@ -3,19 +3,22 @@
 import csv
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from logged_bandits.core.errors import InputError, counted
+from logged_bandits.core.errors import InputError, Notice, counted
 from logged_bandits.core.table import Table
-from logged_bandits.io.layout import find_header, tidy_cells
+from logged_bandits.io.layout import find_header, tidy_batches, tidy_cells
 from logged_bandits.io.lines import LONGEST_LINE, not_text, open_bytes, read_lines
 
 _SEPARATORS = ",;\t| "
 _LINES_FOR_LAYOUT = 200
+_BLOCK_BYTES = 2**20  # Of a stream. Arrow reads some thirty blocks ahead, so they are kept small.
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,28 @@ class Layout:
     names: list[str]
     lines_above_data: int
     titles: int  # Lines with text above the header.
+    longest_line: int
+
+    def table(self, cells: pa.Table, notices: list[Notice]) -> Table:
+        # Where commas part the cells, a comma inside a number parts thousands.
+        return Table(cells, default_mark="." if self.separator == "," else None, notices=tuple(notices))
 
 
 def read_delimited(path: Path, encoding: str) -> Table:
     layout = _find_layout(path, encoding)
+    (cells,) = _blocks(path, encoding, layout, block_bytes=2 * LONGEST_LINE, rows=np.inf)
+    return layout.table(*tidy_cells(cells, layout.names, titles=layout.titles))
+
+
+def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int) -> Iterator[Table]:
+    """Every column is read, since any may show that a row is not empty."""
+    layout = _find_layout(path, encoding)
+    blocks = _blocks(path, encoding, layout, block_bytes=max(_BLOCK_BYTES, 8 * layout.longest_line), rows=rows)
+    return (layout.table(*tidied) for tidied in tidy_batches(blocks, layout.names, titles=layout.titles))
+
+
+def _blocks(path: Path, encoding: str, layout: Layout, *, block_bytes: int, rows: float) -> Iterator[pa.Table]:
+    """One or more tables, of at least `rows` rows but for the last."""
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
@@ -37,20 +58,22 @@ def read_delimited(path: Path, encoding: str) -> Table:
         return "error"
 
     positions = [str(position) for position in range(len(layout.names))]
+    reading = pyarrow.csv.ReadOptions(
+        column_names=positions, skip_rows=layout.lines_above_data, encoding=encoding, block_size=block_bytes
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
+    )
+    converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string()))
     try:
-        cells = pyarrow.csv.read_csv(
-            open_bytes(path),
-            pyarrow.csv.ReadOptions(
-                column_names=positions,
-                skip_rows=layout.lines_above_data,
-                encoding=encoding,
-                block_size=2 * LONGEST_LINE,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
-        )
+        with pyarrow.csv.open_csv(open_bytes(path), reading, parsing, converting) as reader:
+            held: list[pa.RecordBatch] = []
+            for batch in reader:
+                if sum(map(len, held)) >= rows:
+                    yield pa.Table.from_batches(held)
+                    held = []
+                held.append(batch)
+            yield pa.Table.from_batches(held, reader.schema)
     except pa.ArrowInvalid as error:
         if ragged:
             raise InputError(
@@ -60,9 +83,6 @@ def read_delimited(path: Path, encoding: str) -> Table:
         if "UTF8" in str(error):
             raise not_text(path, encoding) from error
         raise
-    cells, notices = tidy_cells(cells, layout.names, titles=layout.titles)
-    # Where commas part the cells, a comma inside a number parts thousands.
-    return Table(cells, default_mark="." if layout.separator == "," else None, notices=tuple(notices))
 
 
 def _find_layout(path: Path, encoding: str) -> Layout:
@@ -77,7 +97,7 @@ def _find_layout(path: Path, encoding: str) -> Layout:
     last_line, names = rows[header]
     if any(name.strip() for name in names[width:]):
         width = len(names)  # Then the rows are too short, which reading them reports.
-    return Layout(separator, (names + [""] * width)[:width], last_line, titles=header)
+    return Layout(separator, (names + [""] * width)[:width], last_line, header, max(map(len, lines)))
 
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.building import MOST_ACTIONS
+from logged_bandits.core.census import MOST_ACTIONS
 from logged_bandits.core.errors import InputError, Notice, counted
 from logged_bandits.core.table import Table
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.building import MOST_ACTIONS
+from logged_bandits.core.census import MOST_ACTIONS
 from logged_bandits.core.errors import InputError
 from logged_bandits.core.table import Table
 

@@ -1,5 +1,7 @@
 """Writing a table of decisions as CSV or Parquet."""
 
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,14 +21,19 @@ def check_table_path(path: Path) -> None:
         raise InputError(f"--out {path} must end in .csv or .parquet.")
 
 
-def write_table(cells: pa.Table, path: Path) -> list[Notice]:
+def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
+    """One or more batches of one schema. The file appears only once all are written."""
     check_table_path(path)
     notices: list[Notice] = []
 
     def write(file: BinaryIO) -> None:
+        rest = iter(batches)
+        first = next(rest)
         if path.suffix.lower() == ".parquet":
-            pyarrow.parquet.write_table(cells, file)
-        elif defused := _write_csv(cells, file):
+            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+                for cells in itertools.chain([first], rest):
+                    writer.write_table(cells)
+        elif defused := _write_csv(first.column_names, itertools.chain([first], rest), file):
             message = (
                 f"Put an apostrophe before {counted(defused, 'cell')} that a spreadsheet would run as a formula. "
                 "Write .parquet to keep them unchanged."
@@ -37,11 +44,12 @@ def write_table(cells: pa.Table, path: Path) -> list[Notice]:
     return notices
 
 
-def _write_csv(cells: pa.Table, file: BinaryIO) -> int:
+def _write_csv(names: list[str], batches: Iterable[pa.Table], file: BinaryIO) -> int:
     """Arrow's own writer quotes all text or none, so the lines are joined here. Returns the cells defused."""
     defused = 0
-    header = [pa.array([name]) for name in cells.column_names]
-    for columns in (header, *(batch.columns for batch in cells.to_batches(max_chunksize=65_536))):
+    header = [pa.array([name]) for name in names]
+    blocks = (block.columns for cells in batches for block in cells.to_batches(max_chunksize=16_384))
+    for columns in itertools.chain([header], blocks):
         fields = []
         for column in columns:
             text, count = _csv_fields(column)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.core.errors import Notice
-from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.rule import Rule
 from logged_bandits.engine.parallel import using_threads
+from logged_bandits.engine.streaming import AnyLog, in_memory
 from logged_bandits.learners.task import Task
 from logged_bandits.models.logging_policy import LoggingPolicy
 from logged_bandits.models.method import Method
@@ -36,9 +36,10 @@ class Learner(Method):
     def learn(self, task: Task) -> Learned:
         """Fit and tune on the task's rows alone."""
 
-    def fit(self, log: Log) -> Self:
+    def fit(self, log: AnyLog) -> Self:
         models = self.models
         with using_threads(self.threads):
+            log = in_memory(log, self.seed)
             rule = self.learn(Task.of(log, LoggingPolicy.of(log, models), models)).rule
         self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(len(log)))
         return self

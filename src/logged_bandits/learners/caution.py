@@ -17,9 +17,7 @@ def with_caution(task: Task) -> Task:
     """The task with a margin: one standard error of an action's mean outcome, were the rows shared evenly."""
     sample = task.adjusting
     noise = np.std(sample.outcome - task.outcome.out_of_fold[sample.logged])
-    cautious = replace(task, caution=float(noise * np.sqrt(sample.n_actions / len(np.unique(sample.group)))))
-    vars(cautious)["outcome"] = task.outcome
-    return cautious
+    return task.varied(caution=float(noise * np.sqrt(sample.n_actions / len(np.unique(sample.group)))))
 
 
 def gaps_ahead(log: Log, logging: LoggingPolicy) -> list[Gap]:

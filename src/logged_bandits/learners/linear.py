@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
 from logged_bandits.core.folds import assign_folds
 from logged_bandits.core.predictors import Linear, Scaler
+from logged_bandits.core.rule import softmax
 from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.task import Task
@@ -60,7 +60,7 @@ def _fit_path(x: np.ndarray, scores: np.ndarray, barred: np.ndarray, penalties: 
 
     def loss(flat: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         matrix = flat.reshape(weights.shape)
-        policy = softmax(x @ matrix + barred, axis=1)
+        policy = softmax(x @ matrix + barred)
         value = np.einsum("ij,ij->i", policy, scores)
         gradient = x.T @ (policy * (scores - value[:, None]))
         # The intercepts are penalised too, or the first fit runs off to one action and its gradient dies.

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from scipy.special import softmax
 
 from logged_bandits.core.errors import InputError, Notice
 from logged_bandits.core.folds import assign_folds
 from logged_bandits.core.network import Activation, Layer, Network
 from logged_bandits.core.predictors import Scaler
+from logged_bandits.core.rule import softmax
 from logged_bandits.evaluation.theory import h_divergence
 from logged_bandits.learners.task import Task
 from logged_bandits.models.tuning import divergence_notices
@@ -93,7 +93,7 @@ class Lesson:
             "barred": barred,
             "scores": scores,
             "test_scores": test_scores,
-            "teacher": softmax(np.where(task.allowed, advantage / temperature, -np.inf), axis=1),
+            "teacher": softmax(advantage / temperature, task.allowed),
         }
 
     @property

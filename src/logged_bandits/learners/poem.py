@@ -1,5 +1,6 @@
 """POEM and Norm-POEM: counterfactual risk minimisation for a linear softmax policy (Swaminathan and Joachims)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ def natural_strength(loss: np.ndarray) -> float:
 def paper_cap(propensity: np.ndarray) -> float:
     """The ratio of the 90th to the 10th percentile of the propensities, and at least e."""
     low, high = np.quantile(propensity, [0.1, 0.9])
-    return float(max(high / low, np.e))
+    return float(max(high / low, math.e))
 
 
 @dataclass(kw_only=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,6 +59,12 @@ class Task:
             supported=self.supported[rows],
             charges=None if self.charges is None else self.charges[rows],
         )
+
+    def varied(self, **changes: Any) -> Self:
+        """The same rows on other terms, without fitting the outcome model again."""
+        other = replace(self, **changes)
+        vars(other)["outcome"] = self.outcome
+        return other
 
     @property
     def adjusting(self) -> Sample:

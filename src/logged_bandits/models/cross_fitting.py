@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from logged_bandits.core.folds import assign_folds
 from logged_bandits.core.predictors import Predictor
+from logged_bandits.core.rule import softmax
 from logged_bandits.core.sample import Effort, Sample
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.engine.cluster import spread
 from logged_bandits.models.outcome import OutcomeFit, fit_outcome
-from logged_bandits.models.propensity import fit_propensity
+from logged_bandits.models.propensity import fit_propensity, most_rows_used
 from logged_bandits.models.user_models import UserLogits, UserOutcomes
 
 _ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
@@ -34,13 +34,14 @@ class Models:
 
     def cross_fit_outcomes(self, sample: Sample) -> np.ndarray:
         """(n, k) expected outcomes."""
+        return self.cross_fit(
+            sample, lambda train, x: self.outcome_predictor(train).predict(x), "Modelling the outcome"
+        )
 
-        def predict(train: Sample, x: np.ndarray) -> np.ndarray:
-            if self.outcome_model is None:
-                return fit_outcome(train, effort=self.effort, seed=self.seed).predictor.predict(x)
-            return UserOutcomes.fit(self.outcome_model, train, self.seed).predict(x)
-
-        return self.cross_fit(sample, predict, "Modelling the outcome")
+    def outcome_predictor(self, sample: Sample) -> Predictor:
+        if self.outcome_model is None:
+            return fit_outcome(sample, effort=self.effort, seed=self.seed).predictor
+        return UserOutcomes.fit(self.outcome_model, sample, self.seed)
 
     def fit_propensity(self, sample: Sample) -> Predictor:
         if self.propensity_model is None:
@@ -52,7 +53,12 @@ class Models:
         logits = self.cross_fit(
             sample, lambda train, x: self.fit_propensity(train).predict(x), "Modelling who got which action"
         )
-        return softmax(np.where(sample.available, logits, -np.inf), axis=1)
+        return softmax(logits, sample.available)
+
+    def propensity_rows(self, sample: Sample) -> int:
+        """How many of the sample's rows the propensity model can learn from."""
+        ours = self.propensity_model is None
+        return min(len(sample), most_rows_used(sample.n_actions, self.effort)) if ours else len(sample)
 
     def cross_fit(
         self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str | None = None
@@ -63,10 +69,11 @@ class Models:
         )
         if not fold.any():
             return predict(sample, sample.x)  # One row or cluster: a part of a log, whose fit is no evidence.
+        folds = [fold == held_out for held_out in np.unique(fold)]
+        jobs = ((sample.take(~rows), sample.x[rows]) for rows in folds)
         estimates = np.empty((len(sample), sample.n_actions))
-
-        def fill(held_out: int) -> None:
-            estimates[fold == held_out] = predict(sample.take(fold != held_out), sample.x[fold == held_out])
-
-        parallel_map(fill, np.unique(fold), label=label)
+        for rows, predicted in zip(
+            folds, spread(lambda job: predict(*job), jobs, label=label, count=len(folds)), strict=True
+        ):
+            estimates[rows] = predicted
         return estimates

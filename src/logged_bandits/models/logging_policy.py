@@ -21,30 +21,55 @@ class LoggingPolicy:
 
     @classmethod
     def of(cls, log: Log, models: Models) -> Self:
-        sample = log.adjusting
-        supported = sample.available & (np.bincount(sample.action, minlength=sample.n_actions) > 0)
-        gaps = find_gaps(sample, log.all_propensities)
+        estimated = models.cross_fit_propensities(log.adjusting) if log.propensity is None else None
+        return cls.given(log, find_gaps(log.adjusting, log.all_propensities), estimated)
+
+    @classmethod
+    def given(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
+        """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
+        sample, supported = log.sample, _possible(log)
+        x = log.adjusting.x if gaps else sample.x
+        supported = supported.copy() if gaps else supported
         for gap in gaps:
-            supported[gap.covers(sample.x), gap.action] = False
-        if log.propensity is None:
-            estimated, floor = models.cross_fit_propensities(sample), propensity_floor(sample.n_actions)
-            # What the model spread over a gap belongs to the actions that were taken there.
-            estimated *= supported
-            estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
-            logged = estimated[sample.logged]
-            return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
-        if log.all_propensities is not None:
-            supported &= log.all_propensities > 0
-        supported[log.propensity == 1] = False
-        supported[sample.logged] = True
-        return cls(log.propensity, None, supported, gaps, 0)
+            supported[gap.covers(x), gap.action] = False
+        if log.propensity is not None:
+            return cls(log.propensity, None, supported, gaps, 0)
+        assert estimated is not None
+        # What the model spread over a gap belongs to the actions that were taken there.
+        estimated, floor = estimated * supported, propensity_floor(sample.n_actions)
+        estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
+        logged = estimated[sample.logged]
+        return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
 
     def every_propensity(self, log: Log, models: Models) -> np.ndarray:
         """(n, k). Where only the logged action's was recorded, they are estimated, for the uses that need them all."""
-        known = self.estimated if log.all_propensities is None else log.all_propensities
-        if known is not None:
-            return known
-        assert log.propensity is not None
-        if np.allclose(log.propensity * log.sample.available.sum(axis=1), 1, atol=0.02):
-            return log.sample.available / log.sample.available.sum(axis=1, keepdims=True)
-        return models.cross_fit_propensities(log.adjusting)
+        if self.estimated is not None:
+            return self.estimated
+        return (
+            evident_propensities(log) if shows_every_propensity(log) else models.cross_fit_propensities(log.adjusting)
+        )
+
+
+def shows_every_propensity(log: Log) -> bool:
+    """Whether they are recorded, follow from those that are, or are evidently uniform."""
+    if log.propensity is None or log.all_propensities is not None:
+        return log.propensity is not None
+    return np.allclose(log.propensity * log.sample.available.sum(axis=1), 1, atol=0.02)
+
+
+def evident_propensities(log: Log) -> np.ndarray:
+    if log.all_propensities is not None:
+        return log.all_propensities
+    return log.sample.available / log.sample.available.sum(axis=1, keepdims=True)
+
+
+def _possible(log: Log) -> np.ndarray:
+    """(n, k): available, logged somewhere, and not ruled out by the recorded propensities."""
+    sample, logged_somewhere = log.sample, log.census.action_rows > 0
+    possible = sample.available if logged_somewhere.all() else sample.available & logged_somewhere
+    if log.recorded_propensities is not None:
+        possible = possible & (log.recorded_propensities > 0)
+    if log.propensity is not None and log.propensity.max(initial=0) == 1:
+        possible = possible & (log.propensity < 1)[:, None]
+        possible[sample.logged] = True
+    return possible

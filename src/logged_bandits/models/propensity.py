@@ -38,6 +38,11 @@ _BUDGETS = {
 }
 
 
+def most_rows_used(n_actions: int, effort: Effort) -> int:
+    """By all the folds together. Each reads at most a quarter of that."""
+    return 4 * min(_BUDGETS[effort].cells // n_actions, 1_000_000 if effort == "thorough" else 100_000)
+
+
 def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> Predictor:
     """Estimate (n, k) finite logits, whose softmax over a row's available actions is P(action | x)."""
     budget, codes = _BUDGETS[effort], action_codes(sample)
@@ -45,14 +50,13 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
     fitting = Fitting.of(
         sample, commonest * 1.0, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="propensity model"
     )
-    most_rows = min(budget.cells // sample.n_actions, 100_000)
-    pooling_rows = fitting.thin(np.arange(len(sample)), 4 * most_rows)
+    pooling_rows = fitting.thin(np.arange(len(sample)), most_rows_used(sample.n_actions, effort))
     frequencies = np.log(np.bincount(sample.action, sample.weight / sample.weight.mean(), sample.n_actions) + 1e-3)
     _, base, base_loss = _pool(fitting.sample, pooling_rows, [], frequencies)
     if not fitting.learnable or np.ptp(sample.action) == 0:
         return Constant(base)
 
-    problem = Classification(fitting, masked(base, sample.available), most_rows)
+    problem = Classification(fitting, masked(base, sample.available), most_rows_used(sample.n_actions, effort) // 4)
     trees = problem.boost(rate=budget.learning_rate, rounds=budget.rounds)
     members = [
         problem.tree_member(trees),

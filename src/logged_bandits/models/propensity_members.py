@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from logged_bandits.core.predictors import Constant, Predictor, Trees
+from logged_bandits.core.rule import softmax
 from logged_bandits.models.bases import AdditiveDesign, Design, KernelDesign, Metric
 from logged_bandits.models.boosting import Boosted, action_codes, boost, common_settings
 from logged_bandits.models.members import Fitting, Member
@@ -59,7 +59,7 @@ class Classification:
             booster = lightgbm.Booster(settings, lightgbm.Dataset(**self._table(rows), params=settings))
             booster.update()
             leaves = np.reshape(booster.predict(sample.x[rows], pred_leaf=True, num_threads=1), (len(rows), -1))
-            chance, weight, found = softmax(self.offset[rows], axis=1), sample.weight[rows], False
+            chance, weight, found = softmax(self.offset[rows]), sample.weight[rows], False
             for action, code in enumerate(codes):
                 given, expected, offered = (
                     np.bincount(leaves[:, code], weight * column)
@@ -121,4 +121,4 @@ def rough_propensity(fitting: Fitting) -> np.ndarray:
     design = AdditiveDesign.of(fitting, fitting.strongest_columns(0, np.ones(len(sample)), MOST_TERMS), curves=0)
     rows = fitting.thin(np.arange(len(sample)), 20_000)
     fit = fit_softmax(design.matrix(sample.x[rows]), offset[rows], sample.action[rows], sample.weight[rows])
-    return softmax(offset + design.predictor(*fit).predict(sample.x), axis=1)
+    return softmax(offset + design.predictor(*fit).predict(sample.x))

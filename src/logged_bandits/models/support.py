@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.core.decision_tree import ANY_NUMBER
-from logged_bandits.core.folds import scramble
+from logged_bandits.core.folds import some_rows
 from logged_bandits.core.regions import Condition, Gap
 from logged_bandits.core.sample import Sample
 from logged_bandits.engine.parallel import parallel_map
@@ -74,7 +74,7 @@ def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
 
 def _glimpse(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some rows, and their values less a centre: a tree works in single precision, which needs values near 0."""
-    rows = np.argsort(scramble(np.arange(len(x))))[: max(_MOST_CELLS // x.shape[1], 5000)]
+    rows = some_rows(len(x), max(_MOST_CELLS // x.shape[1], 5000))
     centre = np.nan_to_num(x[rows]).mean(axis=0)
     return rows, (x[rows] - centre).clip(-1e30, 1e30).astype(np.float32), centre
 

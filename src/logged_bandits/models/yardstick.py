@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from logged_bandits.core.folds import scramble
+from logged_bandits.core.folds import some_rows
 from logged_bandits.core.predictors import Scaler
 from logged_bandits.core.results import FeatureStrength
 from logged_bandits.core.rule import softmax
@@ -14,7 +14,7 @@ from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.models.softmax_regression import log_loss
 
 _FEATURES_NAMED, _MOST_CELLS = 5, 2_000_000
-_SEARCH = {"maxiter": 25, "gtol": 0.01, "ftol": 1e-12}
+_SEARCH = {"maxiter": 20, "gtol": 1e-5, "ftol": 1e-12}
 
 
 def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.0) -> list[FeatureStrength]:
@@ -25,7 +25,7 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
     if not owners:
         return []
     most = int(np.clip(_MOST_CELLS // (len(owners) * sample.n_actions), 2000, 20_000))
-    sample = sample.take(np.argsort(scramble(np.arange(len(sample))))[:most])
+    sample = sample.take(some_rows(len(sample), most))
     scaler = Scaler.fit(sample.x)
     z = np.column_stack([scaler.transform(sample.x), np.ones(len(sample))])
     owner = np.array([*owners, *(owners[column] for column in scaler.gappy), None])

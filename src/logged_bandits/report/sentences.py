@@ -46,7 +46,7 @@ def statements(result: Content) -> list[Statement]:
         if result["features"]
         else "None."
     )
-    return [*bodies[result["command"]](result), ("Features", features)]
+    return [*bodies[result["command"]](result), *_size(result), ("Features", features)]
 
 
 def assumption(result: Content) -> str:
@@ -65,6 +65,26 @@ def assumption(result: Content) -> str:
 def is_limited(result: Content) -> bool:
     spending = result["spending"]
     return bool(spending and (spending["budget"] is not None or spending["capacities"]))
+
+
+def _size(result: Content) -> list[Statement]:
+    """How a streamed log's rows were used."""
+    sample, rows = result["sample_rows"], f"{result['rows']:,} rows"
+    if sample is None:
+        return []
+    if not sample:
+        text = f"All {rows} were streamed. No model was needed, so no feature was read; `diagnose` checks the log."
+        return [("Size", text)]
+    text = f"Of {rows}, a random sample of {sample:,} was held in memory, for the models and the checks of the log."
+    if result["command"] == "learn":
+        unused = result["rows"] - result["training_rows"] - result["holdout_rows"]
+        text += " The held-out rows were streamed."
+        text += f" {unused:,} others could serve as no evidence, being too early or in a training cluster." * bool(
+            unused
+        )
+    elif result["command"] != "diagnose":
+        text += " Every row was then streamed, and scored by models that were not fitted on it."
+    return [("Size", text)]
 
 
 def _learning(result: Content) -> list[Statement]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.core.building import build_log
 from logged_bandits.core.results import as_json
+from logged_bandits.core.roles import Roles
+from logged_bandits.core.table import Table
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
-from logged_bandits.io.reading import read_log
 from logged_bandits.io.writing import write_table
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
@@ -31,14 +33,15 @@ class Demo:
 
     def save(self, directory: Path) -> None:
         replace(self.result, recipe=self.recipe).save(directory)
-        write_table(self.table, directory / f"{self.comparison['name']}.csv")
+        write_table([self.table], directory / f"{self.comparison['name']}.csv")
 
 
-def run_demo(name: str, *, seed: int, threads: int | None, quiet: bool) -> Demo:
+def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
+    running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     check_choice("demo", name, ["clinic", "kidney"])
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
-    log = read_log(table, action="treatment", outcome="recovered")
-    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, seed=seed, threads=threads, quiet=quiet)
+    log = build_log(Table.of(table), Roles("treatment", "recovered"))
+    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, **running)
     comparison: dict[str, Any] = {
         "name": name,
         "treatments": [
@@ -53,7 +56,7 @@ def run_demo(name: str, *, seed: int, threads: int | None, quiet: bool) -> Demo:
     }
     if recovery is None:
         return Demo(table, adjusted, comparison)
-    learned = learn_policy(log, seed=seed, threads=threads, quiet=quiet)
+    learned = learn_policy(log, **running)
     new_patients, new_recovery = clinic(50_000, seed=seed + 1)
     comparison["true_policy_value"] = np.sum(learned.policy.probabilities(new_patients) * new_recovery, axis=1).mean()
     comparison["true_best_value"] = new_recovery.max(axis=1).mean()

@@ -42,15 +42,28 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_k
     mean = intervals.tally.mean((policy, "weight")).value
     if missing := intervals.missing_weight(policy):
         message = (
-            f"{subject} has weights that average {mean:.2f}, not {mean - gap:.2f}: no logged row stands in for "
-            f"{missing:.0%} of it, so the effective sample misses that part, and the interval allows it any outcome. "
+            f"{subject} has weights that average {mean:.3f}, not {mean - gap:.3f}: no logged row stands in for "
+            f"{missing:.1%} of it, so the effective sample misses that part, and the interval allows it any outcome. "
             "Either such actions were very rare, or the propensities are wrong."
         )
         notices.append(Notice("missing_weight", message))
-    elif abs(gap) > max(ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error, 0.02):
+    elif abs(gap) > max(
+        ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error, min(0.02, intervals.tolerated_shortfall)
+    ):
         message = (
-            f"{subject} has weights that average {mean:.2f}, not {mean - gap:.2f}. The propensities may be wrong, or "
+            f"{subject} has weights that average {mean:.3f}, not {mean - gap:.3f}. The propensities may be wrong, or "
             "the policy may use something that shaped the logged choices and is not among the features."
         )
         notices.append(Notice("mean_weight_off", message))
     return notices
+
+
+def precision_notices(intervals: Intervals) -> list[Notice]:
+    if intervals.excess < 1.05:
+        return []
+    rows = round(intervals.tally.rows.units / intervals.excess)
+    message = (
+        f"The propensities were estimated from {rows:,} rows, and their error does not shrink with the rest. The "
+        "intervals are as wide as that many rows would give. Recorded propensities (--propensity) lift this limit."
+    )
+    return [Notice("precision_limited", message)]

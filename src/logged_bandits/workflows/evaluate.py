@@ -1,41 +1,39 @@
 """What would this rule, or that one, have achieved?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from logged_bandits.core.errors import InputError, Notice, quoted
+from logged_bandits.core.errors import InputError
 from logged_bandits.core.log import Log
-from logged_bandits.core.moments import Moments
-from logged_bandits.core.results import PolicyEvidence
+from logged_bandits.core.results import Estimate, PolicyEvidence
 from logged_bandits.core.sample import Effort
-from logged_bandits.diagnostics.check import Subject
-from logged_bandits.diagnostics.registry import run_checks
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.engine.progress import showing_progress
-from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
-from logged_bandits.evaluation.estimators import ESTIMATORS, Parts
-from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import verdict_of
-from logged_bandits.evaluation.scores import score
+from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.evaluation.estimators import ESTIMATORS
+from logged_bandits.evaluation.evidence import Evidence, Split
+from logged_bandits.evaluation.intervals import Intervals, verdict_of
 from logged_bandits.evaluation.sensitivity import of_gain
+from logged_bandits.evaluation.tally import Parameters, Tally
 from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.workflows.doubts import evidence_notices
+from logged_bandits.workflows.doubts import evidence_notices, precision_notices
+from logged_bandits.workflows.footprints import Footprint, footprint_notices, saw_these_rows
+from logged_bandits.workflows.given import GivenArray
+from logged_bandits.workflows.guarantees import guarantees
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
-from logged_bandits.workflows.options import check_choice, checked_models
+from logged_bandits.workflows.options import check_choice, checked_models, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.results import Evaluation, log_facts, shares
-from logged_bandits.workflows.targets import Target, given_predictions, resolve
+from logged_bandits.workflows.results import Evaluation
+from logged_bandits.workflows.rows import ModelledRows, Rows
+from logged_bandits.workflows.targets import Applied, applied, prepared
 
-_MOST_ROWS_FOR_LIKELIHOOD = 200_000
 _OWN_HOMEWORK = "the policy was learned from rows of this log, so its score here is too kind"
+_SHORTFALL_WITHOUT_SEARCH = 0.001  # With no search for empty regions, only missing weight can show them.
 
 
 @recorded
 def evaluate(
-    log: Log,
+    log: AnyLog,
     policies: Mapping[str, Any],
     *,
     estimator: str | Sequence[str] = "dr",
@@ -44,8 +42,10 @@ def evaluate(
     outcome_predictions: Any = None,
     gamma: Gammas = None,
     effort: Effort = "normal",
+    sample_rows: int | None = None,
     seed: int = 0,
     threads: int | None = None,
+    scheduler: Any = None,
     quiet: bool = False,
 ) -> Evaluation:
     """Estimate each policy's value, and its gain over current practice.
@@ -58,6 +58,9 @@ def evaluate(
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log.
+            A larger log is streamed.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers do the work.
     """
     models = checked_models(log, Models(effort, seed, outcome_model, propensity_model))
     gammas = gammas_for(log, gamma)
@@ -66,59 +69,47 @@ def evaluate(
         check_choice("--estimator", name, ESTIMATORS)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
+    uses_model = any(ESTIMATORS[name].uses_model for name in names)
+    fits_outcomes = uses_model and outcome_predictions is None
+    needs_sample = (
+        fits_outcomes
+        or gamma is not None
+        or not log.roles.records_propensities
+        or any(ESTIMATORS[name].tunes_on_rows for name in names)
+    )
 
-    with using_threads(threads), showing_progress(not quiet):
-        targets = {str(name): resolve(str(name), policy, log) for name, policy in policies.items()}
-        log = log.without_features([column for target in targets.values() for column in target.columns])
-        logging = LoggingPolicy.of(log, models)
-        uses_model = any(ESTIMATORS[name].uses_model for name in names)
-        predicted: np.ndarray | None
+    with running(threads, scheduler, quiet):
+        held = Rows.of(log, sample_rows, seed, needs_sample=needs_sample)
+        whole = log if isinstance(log, Log) else held.log
+        policies = {str(name): prepared(str(name), policy, whole) for name, policy in policies.items()}
+        targets = {name: applied(name, policy, held.log) for name, policy in policies.items()}
+        held = replace(held, log=held.log.without_features([name for one in targets.values() for name in one.held_in]))
+        given = None
         if outcome_predictions is not None:
-            predicted = given_predictions(outcome_predictions, log)
+            given = GivenArray.of(outcome_predictions, whole, "outcome_predictions", "an array", dimensions=(2, 3))
+        rows = held.modelled(models, outcomes=given or fits_outcomes)
+        splits = [target.split(rows.evidence) for target in targets.values()]
+        parameters = _tuned(names, splits, rows.log)
+        if rows.large:
+            columns = [name for target in targets.values() for name in target.reads]
+            totals, unread = rows.summed(partial(_score_batch, policies, parameters), columns)
         else:
-            predicted = models.cross_fit_outcomes(log.adjusting) if uses_model else None
-        evidence = Evidence.of(log, logging, predicted)
-        splits = [
-            evidence.split(target.probabilities, target.elsewhere, target.deferred) for target in targets.values()
-        ]
-        scores = {name: score(evidence, splits, ESTIMATORS[name], seed) for name in names}
-        checked, strengths = run_checks(Subject(log, logging, evidence.predicted)), yardstick(log) if uses_model else []
+            totals, unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
+        checked = rows.checked(unread)
+        intervals = replace(Intervals.of(totals[0], rows.evidence), estimator=names[0], seed=seed)
+        if not rows.representative:
+            intervals = replace(intervals, tolerated_shortfall=_SHORTFALL_WITHOUT_SEARCH)
+        judging = _Judging(rows, intervals, parameters, gammas if uses_model and rows.representative else [])
+        found, notices = [], [*checked.notices, *precision_notices(intervals)]
+        for at, (name, target), gain in zip(range(len(targets)), targets.items(), intervals.gains(), strict=True):
+            footprint = totals[1][at]
+            found.append(judging.policy(at, name, target, footprint, gain))
+            notices += footprint_notices(name, target, footprint, rows)
+            notices += evidence_notices(f"Policy {name!r}", intervals, at, range_known=whole.known_range is not None)
+        strengths = yardstick(rows.log) if uses_model else []
 
-    headline = scores[names[0]]
-    intervals, gains = headline.intervals, headline.gains()
-    no_verdict = ESTIMATORS[names[0]].why_no_verdict(recorded_propensities=log.propensity is not None)
-    notices, found = list(checked.notices), []
-    for policy, (name, target) in enumerate(targets.items()):
-        reason = _OWN_HOMEWORK if target.saw_these_rows else no_verdict
-        weights, unsupported = intervals.tally.weights[policy], intervals.unsupported_share(policy)
-        notices += _target_notices(name, target, log, logging)
-        notices += evidence_notices(f"Policy {name!r}", intervals, policy, range_known=log.known_range is not None)
-        tuned = {key: one.parameters[policy] for key, one in scores.items()}
-        bounded = gammas and uses_model and not reason
-        sensitivity = (
-            of_gain(evidence, target.probabilities, target.deferred).around(gains[policy], gammas) if bounded else None
-        )
-        found.append(
-            PolicyEvidence(
-                name=name,
-                verdict=None if reason else verdict_of(gains[policy], unsupported),
-                no_verdict_reason=reason,
-                value=headline.value(policy),
-                gain=gains[policy],
-                estimators={key: one.value(policy) for key, one in scores.items()},
-                estimator_parameters={key: parameter for key, parameter in tuned.items() if parameter is not None},
-                finite_sample_bounds=_guarantees(log, target, splits[policy][0], len(targets)),
-                effective_rows=weights.effective_rows,
-                mean_weight=intervals.tally.mean((policy, "weight")).value,
-                largest_weight_share=weights.largest / weights.total if weights.total else None,
-                unsupported_share=unsupported,
-                action_shares=shares(log, log.sample.weight @ target.probabilities),
-                breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
-                sensitivity=sensitivity,
-            )
-        )
     return Evaluation(
-        **log_facts(log, command="evaluate", seed=seed),
+        **rows.facts("evaluate", seed),
         current_practice=intervals.current_practice(),
         warnings=list(dict.fromkeys(notices)),
         yardstick=strengths,
@@ -128,64 +119,58 @@ def evaluate(
     )
 
 
-def _guarantees(log: Log, target: Target, parts: Parts, n_policies: int) -> dict[str, float | None] | None:
-    """The worst that the value can be, at 95% for all the policies at once, where the bounds' conditions hold."""
-    roles, rows = log.roles, len(log)
-    if (
-        log.propensity is None
-        or log.known_range is None
-        or rows < 2
-        or roles.cluster
-        or roles.weight
-        or target.saw_these_rows
-    ):
-        return None
-    if np.any(target.deferred):
-        return None
-    span, error, cap = parts.best - parts.worst, 0.05 / n_policies, np.sqrt(rows)
-    weight, reward = parts.weight, (parts.outcome - parts.worst) / span
-    largest = np.inf
-    if log.all_propensities is not None and parts.mass.min() > 1 - 1e-9:
-        largest = (target.probabilities / log.all_propensities.clip(min=1e-300)).max()
-    bounds = {
-        "log_smoothing": log_smoothing_bound(weight, reward, 1 / cap, error),
-        "bernstein": bernstein_bound(np.minimum(weight, cap) * reward, cap, error),
-        "empirical_likelihood": (
-            likelihood_bound(weight, reward, (0, max(largest, 1)), error) if rows <= _MOST_ROWS_FOR_LIKELIHOOD else None
-        ),
-    }
+def _tuned(estimators: list[str], splits: list[Split], log: Log) -> Parameters:
+    tuners = {name: ESTIMATORS[name].parameter for name in estimators}
     return {
-        name: None if bound is None else parts.worst + span * np.clip(bound, 0, 1) for name, bound in bounds.items()
+        name: [tune(split.parts, log.sample.weight, log.census.rows) if tune else None for split in splits]
+        for name, tune in tuners.items()
     }
 
 
-def _target_notices(name: str, target: Target, log: Log, logging: LoggingPolicy) -> list[Notice]:
-    notices = list(target.notices)
-    if target.never_logged:
-        message = f"Policy {name!r} takes {quoted(target.never_logged)}, but the log has only {quoted(log.actions)}."
-        notices.append(Notice("action_never_logged", message))
-    if target.saw_these_rows:
-        message = f"Policy {name!r} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
-        notices.append(Notice("training_overlap", message))
-    if set(target.columns) - set(log.features) and _predicts_action(target, log, logging):
-        message = (
-            f"Policy {name!r} predicts the logged action beyond the features. It may rest on something that also "
-            "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
-            "--features."
+def _score_batch(
+    policies: dict[str, Any], parameters: Parameters, batch: Log, evidence: Evidence
+) -> tuple[Tally, tuple[Footprint, ...]]:
+    return _score([applied(name, policy, batch) for name, policy in policies.items()], parameters, batch, evidence)
+
+
+def _score(
+    targets: list[Applied], parameters: Parameters, log: Log, evidence: Evidence
+) -> tuple[Tally, tuple[Footprint, ...]]:
+    tally = Tally.of(evidence, [target.split(evidence) for target in targets], parameters)
+    return tally, tuple(Footprint.of(target, log) for target in targets)
+
+
+@dataclass(frozen=True, eq=False)
+class _Judging:
+    rows: ModelledRows
+    intervals: Intervals
+    parameters: Parameters
+    gammas: list[float]
+
+    def policy(self, at: int, name: str, target: Applied, footprint: Footprint, gain: Estimate) -> PolicyEvidence:
+        rows, intervals, log = self.rows, self.intervals, self.rows.log
+        weights, unsupported = intervals.tally.weights[at], intervals.unsupported_share(at)
+        reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
+        reason = _OWN_HOMEWORK if (seen := saw_these_rows(target, footprint)) else reason
+        sensitivity = None
+        if self.gammas and not reason:
+            bias = of_gain(rows.evidence, target.probabilities, 0.0 if target.deferred is None else target.deferred)
+            sensitivity = bias.around(gain, self.gammas, sampled=rows.large is not None)
+        bounds = None if seen or rows.large else guarantees(log, target, rows.evidence, len(intervals.tally.weights))
+        return PolicyEvidence(
+            name=name,
+            verdict=None if reason else verdict_of(gain, unsupported),
+            no_verdict_reason=reason,
+            value=intervals.value(at),
+            gain=gain,
+            estimators={key: replace(intervals, estimator=key).value(at) for key in self.parameters},
+            estimator_parameters={key: one for key, each in self.parameters.items() if (one := each[at]) is not None},
+            finite_sample_bounds=bounds,
+            effective_rows=weights.effective_rows,
+            mean_weight=intervals.tally.mean((at, "weight")).value,
+            largest_weight_share=weights.largest / weights.total if weights.total else None,
+            unsupported_share=unsupported,
+            action_shares=dict(zip(log.actions, (footprint.weight / log.census.rows).tolist(), strict=True)),
+            breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
+            sensitivity=sensitivity,
         )
-        notices.append(Notice("policy_predicts_action", message))
-    return notices
-
-
-def _predicts_action(target: Target, log: Log, logging: LoggingPolicy) -> bool:
-    """A score test: do the policy's choices go with the part of the logged actions that the features leave open?"""
-    centred = target.probabilities - target.probabilities.mean(axis=0)
-    logged = centred[log.sample.logged]
-    expected = log.all_propensities if logging.estimated is None else logging.estimated
-    terms = (
-        logged / logging.propensity - centred.sum(axis=1)
-        if expected is None
-        else logged - (centred * expected).sum(axis=1)
-    )
-    moments = Moments.of({"agreement": terms}, log.sample.group)
-    return abs(moments.means[0]) > 4 * moments.std_error(moments.mean("agreement")) + 1e-9

@@ -7,13 +7,14 @@ import numpy as np
 from logged_bandits.core.errors import InputError
 from logged_bandits.core.log import Log
 from logged_bandits.core.results import FeatureStrength
+from logged_bandits.engine.streaming import AnyLog
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.models.yardstick import feature_strengths
 
 Gammas = float | Sequence[float] | None
 
 
-def gammas_for(log: Log, given: Gammas) -> list[float]:
+def gammas_for(log: AnyLog, given: Gammas) -> list[float]:
     """The strengths to give bounds at; none for a trial."""
     extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
     if extra and log.roles.randomised:

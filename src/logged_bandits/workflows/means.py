@@ -9,15 +9,14 @@ import numpy as np
 from logged_bandits.core.errors import InputError, quoted
 from logged_bandits.core.labels import position_of
 from logged_bandits.core.log import Log
-from logged_bandits.core.moments import Moments
+from logged_bandits.core.moments import weighted_mean
 from logged_bandits.core.results import BudgetPoint, Estimate, Spending
 from logged_bandits.core.role_columns import read_costs
 from logged_bandits.core.rule import Rule, allowed_actions
 from logged_bandits.core.sample import Sample
 from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Z_95
-from logged_bandits.evaluation.scores import doubly_robust
+from logged_bandits.evaluation.scores import Tested, doubly_robust
 from logged_bandits.learners.limits import Limits
 
 _CURVE_POINTS = 7
@@ -25,9 +24,8 @@ _CURVE_POINTS = 7
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    log: Log
+    actions: tuple[str, ...]
     sources: tuple[float | str, ...]  # Each action's cost: a number or a column. Empty if none was given.
-    costs: np.ndarray  # (n, k)
     limits: Limits
     outcome_worth: float | None
 
@@ -66,21 +64,29 @@ class Means:
                 f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
             )
         return cls(
-            log, sources, costs, Limits(budget, capacities, 1 / outcome_worth if outcome_worth else 0.0), outcome_worth
+            log.actions, sources, Limits(budget, capacities, 1 / outcome_worth if outcome_worth else 0.0), outcome_worth
         )
 
-    def applied(self, rule: Rule, sample: Sample, rows: np.ndarray, seed: int, *, net_already: bool = False) -> Rule:
+    @property
+    def columns(self) -> list[str]:
+        return [source for source in self.sources if isinstance(source, str)]
+
+    def costs(self, log: Log) -> np.ndarray:
+        """(n, k)"""
+        return read_costs(log.table, self.sources, len(self.actions))
+
+    def applied(self, rule: Rule, sample: Sample, costs: np.ndarray, seed: int, *, net_already: bool = False) -> Rule:
         """A rule that scores in the outcome's units, with the prices that meet the limits on these rows."""
         if not (self.limits.bind or self.outcome_worth):
             return rule
         limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
         rewards = rule.rewards(rule.scorer.predict(sample.x), sample.available)
-        return replace(rule, prices=limits.prices(rewards, self.costs[rows], sample.weight, seed))
+        return replace(rule, prices=limits.prices(rewards, costs, sample.weight, seed))
 
-    def spending(self, evidence: Evidence, target: np.ndarray, held_out: np.ndarray) -> Spending | None:
+    def spending(self, evidence: Evidence, target: np.ndarray, costs: np.ndarray) -> Spending | None:
         if not (self.sources or self.limits.bind):
             return None
-        sample, costs, labels = evidence.sample, self.costs[held_out], self.log.actions
+        sample, labels = evidence.sample, self.actions
         return Spending(
             costs=dict(zip(labels, self.sources, strict=False)),
             budget=self.limits.budget,
@@ -91,27 +97,28 @@ class Means:
             shares={label: _mean(column, sample) for label, column in zip(labels, target.T, strict=True)},
         )
 
-    def net_gain(self, evidence: Evidence, target: np.ndarray, held_out: np.ndarray) -> Estimate | None:
-        """The gain in the costs' units, less the extra spending. Current practice pays for its own actions too."""
-        if self.outcome_worth is None:
-            return None
+    def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:
+        """Outcomes in the costs' units, less the spending. Current practice pays for its own actions too."""
         assert evidence.predicted is not None
-        sample, costs, worth = evidence.sample, self.costs[held_out], evidence.sign * self.outcome_worth
+        assert self.outcome_worth is not None
+        sample, worth = evidence.sample, evidence.sign * self.outcome_worth
         ends = worth * np.array(evidence.outcome_range)
-        net = replace(
+        return replace(
             evidence,
             sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
             predicted=worth * evidence.predicted - costs,
             outcome_range=(ends.min() - costs.max(), ends.max() - costs.min()),
+            median_outcome=worth * evidence.median_outcome - float(np.median(costs[sample.logged])),
             sign=1,
         )
-        return doubly_robust(net, target).gains()[0]
 
     def budget_curve(
-        self, rule: Rule, training: Sample, x: np.ndarray, evidence: Evidence, held_out: np.ndarray, seed: int
+        self, rule: Rule, training: Sample, costs: np.ndarray, tested: Tested, seed: int
     ) -> list[BudgetPoint]:
         """Held-out value at budgets from the least possible to the most of use, each priced on the training rows."""
-        test, costs, test_costs = replace(evidence.sample, x=x), self.costs[~held_out], self.costs[held_out]
+        if not self.sources or rule.scores != "expected":
+            return []
+        evidence, test, test_costs = tested.evidence, replace(tested.evidence.sample, x=tested.x), tested.costs
         scores, test_scores = rule.scorer.predict(training.x), rule.scorer.predict(test.x)
         rewards = rule.rewards(scores, training.available)
 
@@ -142,10 +149,7 @@ def _spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray, sample: Sample) -> Estimate:
-    moments = Moments.of({"rows": sample.weight, "values": sample.weight * values}, sample.group)
-    mean = moments.mean("values") / moments.mean("rows")
-    error = moments.std_error(mean)
-    return Estimate(mean.value, error, mean.value - Z_95 * error, mean.value + Z_95 * error)
+    return weighted_mean(values, sample.weight, sample.group)
 
 
 def _by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -> list[Any]:

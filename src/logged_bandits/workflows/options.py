@@ -1,12 +1,16 @@
 """Checks of the options that several questions share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from logged_bandits.core.errors import InputError, quoted
-from logged_bandits.core.log import Log
 from logged_bandits.core.sample import Effort
+from logged_bandits.engine.cluster import using_scheduler
+from logged_bandits.engine.parallel import using_threads
+from logged_bandits.engine.progress import showing_progress
+from logged_bandits.engine.streaming import AnyLog
 from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.method import Method
 
@@ -30,12 +34,18 @@ def configured(method: str | M, known: Mapping[str, type[M]], **options: Any) ->
     return replace(learner, **given)
 
 
-def checked_models(log: Log, models: Models) -> Models:
-    if not isinstance(log, Log):
+def checked_models(log: AnyLog, models: Models) -> Models:
+    if not isinstance(log, AnyLog):
         raise InputError(f"Expected a Log, not a {type(log).__name__}. Make one with read_log or Log.from_arrays.")
     check_choice("--effort", models.effort, get_args(Effort))
     if not 0 <= models.seed < 2**31:
         raise InputError(f"--seed {models.seed} is out of range. Give a whole number from 0 to {2**31 - 1}.")
-    if models.propensity_model is not None and log.propensity is not None:
+    if models.propensity_model is not None and log.roles.records_propensities:
         raise InputError("The log has recorded propensities, so propensity_model would not be used. Leave one out.")
     return models
+
+
+@contextmanager
+def running(threads: int | None, scheduler: Any, quiet: bool) -> Iterator[None]:
+    with using_threads(threads), using_scheduler(scheduler), showing_progress(not quiet):
+        yield

@@ -1,56 +1,108 @@
 """What about these new cases?"""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError, Notice
+from logged_bandits.core.errors import InputError, Notice, by_kind
+from logged_bandits.core.merging import merged
+from logged_bandits.core.policy import Policy
 from logged_bandits.core.results import as_json
-from logged_bandits.engine.parallel import using_threads
+from logged_bandits.core.table import Table
+from logged_bandits.engine.cluster import spread
 from logged_bandits.io.atomic import check_folder
 from logged_bandits.io.model_file import load
-from logged_bandits.io.reading import Format, open_table
+from logged_bandits.io.partitions import LargeTable
+from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
+from logged_bandits.workflows.options import running
+
+_RENAMED = Notice(
+    "columns_renamed", "The table already had columns that predict adds. They are kept as 'previous ...'."
+)
+
+
+class _Done(NamedTuple):
+    counts: np.ndarray  # Of each action, then of the deferred cases.
+    notices: dict[object, Notice]
 
 
 def predict_file(
-    model: str, source: str, out: Path, *, format: Format | None, sheet: str | None, encoding: str, threads: int | None
+    model: str,
+    source: str,
+    out: Path,
+    *,
+    format: Format | None,
+    sheet: str | None,
+    encoding: str,
+    threads: int | None,
+    scheduler: str | None,
+    quiet: bool,
 ) -> dict[str, Any]:
-    """Write the table's rows with their recommended actions, and return what was done."""
+    """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
     check_folder(out.parent)
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"--out {out} is the table itself. Name another file.")
-    policy, table = load(model), open_table(source, format=format, sheet=sheet, encoding=encoding)
-    with using_threads(threads):
-        decisions = policy.decide(table)
+    policy, table = load(model), open_source(source, format=format, sheet=sheet, encoding=encoding)
+    large = LargeTable.of(table) if isinstance(table, Table) else table
+    done = _Done(np.zeros(len(policy.actions) + 1, int), {})
+
+    def decided() -> Iterator[pa.Table]:
+        nonlocal done
+        for cells, batch in spread(partial(_decide, policy), _numbered(large), label="Deciding"):
+            done = merged(done, batch)
+            yield cells
+
+    with running(threads, scheduler, quiet):
+        notices = write_table(decided(), out)
+    shares = done.counts / max(done.counts.sum(), 1)
+    return {
+        "command": "predict",
+        "rows": int(done.counts.sum()),
+        "actions": list(policy.actions),
+        "features": policy.features,
+        "action_shares": dict(zip(policy.actions, shares[:-1].tolist(), strict=True)),
+        "deferred_share": float(shares[-1]) if policy.rule.guard else None,
+        "out": str(out),
+        "warnings": as_json([*done.notices.values(), *notices]),
+    }
+
+
+def _numbered(table: LargeTable) -> Iterator[tuple[int, Table]]:
+    """Each batch with its first row. A table without rows still has one, for the header."""
+    rows = 0
+    for batch in table.batches():
+        if len(batch):
+            yield rows, batch
+            rows += len(batch)
+    if not rows:
+        yield 0, table.head
+
+
+def _decide(policy: Policy, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
+    first_row, table = batch
+    decisions = policy.decide(table, first_row=first_row)
     added = {
         "recommended_action": pa.array([*policy.actions, policy.deferral]).take(decisions.action),
         **decisions.details,
     }
-    notices, names = [*table.notices, *decisions.notices], list(table.names)
-    for name in added.keys() & names:
-        kept_as = f"previous {name}"
-        while kept_as in names:
-            kept_as = f"previous {kept_as}"
-        names[names.index(name)] = kept_as
-    if names != table.names:
-        notices.append(
-            Notice(
-                "columns_renamed", "The table already had columns that predict adds. They are kept as 'previous ...'."
-            )
-        )
-    notices += write_table(pa.table([*table.cells.columns, *added.values()], names=[*names, *added]), out)
-    counts = np.bincount(decisions.action, minlength=len(policy.actions) + 1) / max(len(table), 1)
-    return {
-        "command": "predict",
-        "rows": len(table),
-        "actions": list(policy.actions),
-        "features": policy.features,
-        "action_shares": dict(zip(policy.actions, counts[:-1].tolist(), strict=True)),
-        "deferred_share": float(counts[-1]) if policy.rule.guard else None,
-        "out": str(out),
-        "warnings": as_json(notices),
-    }
+    names = _making_room(table.names, added)
+    notices = [*table.notices, *decisions.notices, *[_RENAMED] * (names != table.names)]
+    cells = pa.table([*table.cells.columns, *added.values()], names=[*names, *added])
+    return cells, _Done(np.bincount(decisions.action, minlength=len(policy.actions) + 1), by_kind(notices))
+
+
+def _making_room(names: list[str], added: Iterable[str]) -> list[str]:
+    names = list(names)
+    for name in added:
+        if name in names:
+            kept_as = f"previous {name}"
+            while kept_as in names:
+                kept_as = f"previous {kept_as}"
+            names[names.index(name)] = kept_as
+    return names

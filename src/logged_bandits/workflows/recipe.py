@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, ParamSpec, TypeVar
 
-from logged_bandits.core.log import Log
+from logged_bandits.engine.streaming import AnyLog
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -22,7 +22,7 @@ def recorded(question: Callable[Arguments, Found]) -> Callable[Arguments, Found]
 
 
 def _written(value: Any) -> str:
-    if isinstance(value, Log):
+    if isinstance(value, AnyLog):
         roles = ((one.name, getattr(value.roles, one.name), one.default) for one in fields(value.roles))
         return f"lb.read_log(..., {', '.join(f'{name}={given!r}' for name, given, usual in roles if given != usual)})"
     if isinstance(value, dict):

@@ -4,14 +4,10 @@ import html
 import json
 import os
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from logged_bandits.core.effect_model import EffectModel
-from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.results import (
     RESULT_FORMAT,
@@ -87,30 +83,3 @@ class Effects(Result, EffectFindings):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Diagnosis(Result, Findings):
     """What `diagnose` found. The keys of result.json are its attributes."""
-
-
-def shares(log: Log, totals: np.ndarray) -> dict[str, float]:
-    """Each action's share, from its total of sampling weights over the log."""
-    return dict(zip(log.actions, (totals / log.sample.weight.sum()).tolist(), strict=True))
-
-
-def log_facts(log: Log, *, command: str, seed: int) -> dict[str, Any]:
-    """The fields that every result has about its log."""
-    return {
-        "command": command,
-        "version": version("logged-bandits"),
-        "seed": seed,
-        "rows": len(log),
-        "dropped_rows": log.dropped_rows,
-        "clusters": int(log.sample.group.max()) + 1 if log.roles.cluster else None,
-        "action": log.roles.action,
-        "actions": list(log.actions),
-        "outcome": log.roles.outcome,
-        "success": log.roles.success,
-        "minimize": log.roles.minimize,
-        "outcome_range": log.outcome_range,
-        "features": log.features,
-        "propensities": "estimated" if log.propensity is None else "recorded",
-        "randomised": log.roles.randomised,
-        "logged_shares": shares(log, np.bincount(log.sample.action, log.sample.weight, len(log.actions))),
-    }

@@ -10,9 +10,9 @@ from logged_bandits.core.errors import Notice
 from logged_bandits.core.folds import set_aside
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.results import Candidate, Estimate
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.engine.cluster import spread
 from logged_bandits.evaluation.evidence import doubly_robust_scores
-from logged_bandits.evaluation.intervals import Z_95, simultaneous_critical_value
+from logged_bandits.evaluation.intervals import simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action, errors_ahead, evidence_for_tailoring
 from logged_bandits.learners.outcome import OutcomePolicy
@@ -58,7 +58,7 @@ def choose(task: Task) -> Choice:
         scores = task.sign * doubly_robust_scores(
             sample, validation.propensity, fit.outcome.predictor.predict(validation.adjusting.x)
         )
-        fits = dict(zip(names, parallel_map(partial(_audition, fit), names, label="Comparing methods"), strict=True))
+        fits = dict(zip(names, spread(partial(_audition, fit), names, label="Comparing methods"), strict=True))
         rules = {name: one.rule for name, one in fits.items() if one} | {CONSTANT: best_single_action(fit)[1]}
         choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
         notes = dict.fromkeys(skipped, "not tried on so few rows") | {
@@ -94,7 +94,7 @@ def _compare(choices: dict[str, np.ndarray], validation: Task, scores: np.ndarra
     for name, lead in leads.items():
         error = moments.std_error(lead)
         value = validation.sign * earned[name].sum() / sample.weight.sum()
-        interval = Estimate(lead.value, error, lead.value - Z_95 * error, lead.value + Z_95 * error)
+        interval = Estimate.around(lead.value, error)
         candidates.append(
             Candidate(method=name, validation_value=value, lead=None if name == OutcomePolicy.name else interval)
         )

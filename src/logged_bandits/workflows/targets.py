@@ -1,18 +1,22 @@
-"""The policies that `evaluate` takes, each turned into (n, k) probabilities on a log."""
+"""The policies that `evaluate` takes, and what each does with rows of a log."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from logged_bandits.core.errors import InputError, Notice, quoted
-from logged_bandits.core.labels import Labels, position_of
+from logged_bandits.core.labels import Labels, key_of, position_of
 from logged_bandits.core.log import Log
-from logged_bandits.core.policy import Policy
+from logged_bandits.core.policy import Policy, TrainingRows
 from logged_bandits.core.role_columns import read_distributions, refuse_rows
+from logged_bandits.core.sketch import Sighting
 from logged_bandits.core.table import to_column
+from logged_bandits.evaluation.evidence import Evidence, Split, Target
+from logged_bandits.workflows.given import GivenArray
 
 
 @dataclass(frozen=True)
@@ -37,59 +41,97 @@ class PolicyPrefix:
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    probabilities: np.ndarray  # (n, k) on the log's actions. The rest of a row is deferred, or went to `never_logged`.
+class Applied:
+    """A policy on some rows. What its `actions` leave of a row is deferred, or goes to `never_logged`."""
+
+    log: Log
+    actions: Target
     never_logged: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()  # The columns of the log that hold it.
-    deferred: np.ndarray | float = 0.0  # The probability of leaving the row to current practice.
-    saw_these_rows: bool = False
-    notices: list[Notice] = field(default_factory=list)
+    held_in: tuple[str, ...] = ()  # The columns of the log that hold its choices.
+    reads: tuple[str, ...] = ()  # Those, and any others that it needs.
+    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice.
+    training_rows: TrainingRows | None = None
+    sightings: dict[str, Sighting] = field(default_factory=dict)
+    notices: Sequence[Notice] = ()
 
-    @property
-    def elsewhere(self) -> np.ndarray | float:
-        return 1 - self.deferred - self.probabilities.sum(axis=1) if self.never_logged else 0.0
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """(n, k)"""
+        if np.ndim(self.actions) == 2:
+            return np.asarray(self.actions)
+        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, len(self.log))]
+
+    def split(self, evidence: Evidence) -> Split:
+        kept = 1.0 if self.deferred is None else 1 - self.deferred
+        elsewhere = kept - self.probabilities.sum(axis=1) if self.never_logged else None
+        return evidence.split(self.actions, elsewhere, self.deferred)
 
 
-def resolve(name: str, policy: Any, log: Log) -> Target:
+def prepared(name: str, policy: Any, log: Log) -> Any:
+    """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
     for holder in ("policy", "model", "policy_", "model_"):  # A result, or a fitted learner.
         if isinstance(held := getattr(policy, holder, None), Policy):
             policy = held
+    if isinstance(policy, Always | PolicyColumn | PolicyPrefix | Policy):
+        return policy
+    if callable(policy):
+        if len(log) < log.census.rows:
+            return policy
+        policy = _call(name, policy, log)
+        if np.ndim(policy) == 0:
+            return Always(policy)
+    elif np.ndim(policy) == 0:
+        raise InputError(
+            f"Policy {name!r} is a {type(policy).__name__}. Give Always(label), PolicyColumn(column), "
+            "PolicyPrefix(prefix), a learned policy, a function of the table, or an array."
+        )
+    return _given(name, policy, log)
+
+
+def applied(name: str, policy: Any, log: Log) -> Applied:
+    """Of a `prepared` policy."""
     if isinstance(policy, Always):
-        return _from_choices([str(policy.label)], np.zeros(len(log), int), log)
+        if (action := position_of(policy.label, log.actions)) is not None:
+            return Applied(log, action)
+        return _from_distributions([str(policy.label)], np.ones((len(log), 1)), log)
     if isinstance(policy, PolicyColumn):
         return _from_column(policy.column, log)
     if isinstance(policy, PolicyPrefix):
         return _from_prefix(policy.prefix, log)
     if isinstance(policy, Policy):
         return _from_model(policy, log)
-    if callable(policy):
-        return _from_values(name, _call(name, policy, log), log)
-    if np.ndim(policy) in (1, 2, 3):
+    if isinstance(policy, GivenArray):
         return _from_values(name, policy, log)
-    raise InputError(
-        f"Policy {name!r} is a {type(policy).__name__}. Give Always(label), PolicyColumn(column), "
-        "PolicyPrefix(prefix), a learned policy, a function of the table, or an array."
+    # To the function, the batch is the whole log.
+    alone = replace(log, census=replace(log.census, rows=len(log), dropped={}), position=np.arange(len(log)))
+    message = (
+        f"Policy {name!r} was called on one batch of rows at a time. That is right only if it treats each row on its "
+        "own: a median or a rank of the table differs between batches."
     )
+    found = applied(name, prepared(name, policy, alone), alone)
+    return replace(found, reads=tuple(log.table.names), notices=[Notice("rule_run_in_batches", message)])
 
 
-def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> Target:
+def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> Applied:
+    if tuple(labels) == log.actions:
+        return Applied(log, matrix, **more)
     probabilities, never_logged = np.zeros((len(log), len(log.actions))), []
     for label, column in zip(labels, matrix.T, strict=True):
         if (position := position_of(label, log.actions)) is not None:
             probabilities[:, position] += column
         elif column.any():
             never_logged.append(label)
-    return Target(probabilities, tuple(never_logged), **more)
+    return Applied(log, probabilities, tuple(never_logged), **more)
 
 
-def _from_choices(labels: Sequence[str], chosen: np.ndarray, log: Log, **more: Any) -> Target:
-    positions = [position_of(label, log.actions) for label in labels]
-    action = np.array([-1 if position is None else position for position in positions])[chosen]
-    never_logged = tuple(labels[index] for index in np.unique(chosen[action < 0]))
-    return Target((action[:, None] == np.arange(len(log.actions))).astype(float), never_logged, **more)
+def _from_choices(chosen: Labels, log: Log, **more: Any) -> Applied:
+    action, known = chosen.recode(log.actions, unknown=-1, missing=-1), set(map(key_of, log.actions))
+    if not (never_logged := tuple(label for label in chosen.names if key_of(label) not in known)):
+        return Applied(log, action, **more)
+    return Applied(log, (action[:, None] == np.arange(len(log.actions))).astype(float), never_logged, **more)
 
 
-def _from_column(given: str, log: Log) -> Target:
+def _from_column(given: str, log: Log) -> Applied:
     column = log.table.require(given, "--policy-column")
     if column in (log.roles.action, log.roles.outcome):
         raise InputError(
@@ -97,35 +139,38 @@ def _from_column(given: str, log: Log) -> Target:
             "Current practice is always reported; name a column of recommendations."
         )
     labels = log.table.labels(column)
-    refuse_rows(log.table, column, labels.codes < 0, "names no action. Give the policy's action for every row.")
-    return _from_choices(labels.names, labels.codes, log, columns=(column,))
+    if labels.counts.sum() < len(log):
+        refuse_rows(log.table, column, labels.codes < 0, "names no action. Give the policy's action for every row.")
+    return _from_choices(labels, log, held_in=(column,), reads=(column,))
 
 
-def _from_prefix(prefix: str, log: Log) -> Target:
-    roles = log.roles
-    taken = (roles.action, roles.outcome, roles.propensity, roles.weight, roles.cluster, roles.time)
+def _from_prefix(prefix: str, log: Log) -> Applied:
+    taken = log.roles.single_columns.values()
     columns = {label: name for label, name in log.table.with_prefix(prefix).items() if name not in taken}
     if not columns:
         expected = quoted(prefix + label for label in log.actions)
         raise InputError(f"No column starts with {prefix!r} (for --policy-prefix). Expected {expected}.")
     matrix = read_distributions(log.table, list(columns.values()), "--policy-prefix")
     matrix /= matrix.sum(axis=1, keepdims=True)
-    return _from_distributions(list(columns), matrix, log, columns=tuple(columns.values()))
+    return _from_distributions(
+        list(columns), matrix, log, held_in=tuple(columns.values()), reads=tuple(columns.values())
+    )
 
 
-def _from_model(policy: Policy, log: Log) -> Target:
+def _from_model(policy: Policy, log: Log) -> Applied:
     if read := {log.table.find(name) for name in policy.features} & {log.roles.action, log.roles.outcome}:
         raise InputError(f"The policy reads {quoted(read)}, the action or outcome here. Learn it without that column.")
     decisions = policy.decide(log.table, brief=True)
     logged = log.table.labels(log.roles.action).recode(policy.actions, unknown=-1, missing=-1)
-    overlap = policy.training_rows.overlap(policy.encoder.transform(log.table)[0], logged, log)
-    deferred = 1.0 * (decisions.action == len(policy.actions))
+    needed = (*policy.features, *policy.available_columns, *policy.costs)
     return _from_distributions(
         policy.actions,
         decisions.probabilities,
         log,
-        deferred=deferred,
-        saw_these_rows=overlap,
+        reads=tuple(found for name in needed if isinstance(name, str) and (found := log.table.find(name))),
+        deferred=1.0 * (decisions.action == len(policy.actions)) if policy.rule.guard else None,
+        training_rows=policy.training_rows,
+        sightings=policy.training_rows.look_in(decisions.x, logged, log),
         notices=decisions.notices,
     )
 
@@ -134,7 +179,7 @@ def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
     """A rule sees neither what was done nor how it turned out."""
     roles = log.roles
     hidden = [name for name in (roles.action, roles.outcome, roles.propensity) if isinstance(name, str)]
-    table = log.table.typed() if log.from_file else log.table
+    table = log.table
     if table.origin == "array":
         hidden = table.names[log.encoder.array_width :]
     try:
@@ -147,51 +192,21 @@ def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
         raise
 
 
-def _from_values(name: str, values: Any, log: Log) -> Target:
+def _given(name: str, values: Any, log: Log) -> GivenArray:
     """Labels, or probabilities in the order of the log's actions unless their columns are named."""
-    values = _at_positions(values, log)
-    rows, labels = len(log), list(map(str, getattr(values, "columns", log.actions)))
-    if np.ndim(values) == 0:
-        return _from_choices([str(values)], np.zeros(rows, int), log)
-    if np.shape(values) not in ((rows,), (rows, len(labels))):
-        dropped = f" after {log.dropped_rows:,} were dropped" if log.dropped_rows else ""
-        raise InputError(
-            f"Policy {name!r} has shape {np.shape(values)}, but the log has {rows:,} rows{dropped}. "
-            f"Give one label per row, or probabilities with one column for each of {quoted(log.actions)}."
-        )
-    if np.ndim(values) == 1:
+    return GivenArray.of(values, log, f"Policy {name!r}", "one label per row, or probabilities", dimensions=(1, 2, 3))
+
+
+def _from_values(name: str, given: GivenArray, log: Log) -> Applied:
+    values = given.at(log)
+    if values.ndim == 1:
         chosen = Labels.of(pa.chunked_array([to_column(values)]))
-        if (chosen.codes < 0).any():
-            raise InputError(f"Policy {name!r} names no action for row {chosen.codes.argmin() + 1}. Give one for each.")
-        return _from_choices(chosen.names, chosen.codes, log)
+        if chosen.counts.sum() < len(log):
+            row = log.position[chosen.codes.argmin()] + 1
+            raise InputError(f"Policy {name!r} names no action for row {row}. Give one for each.")
+        return _from_choices(chosen, log)
     matrix = np.asarray(values, dtype=float)
-    totals = matrix.sum(axis=1, keepdims=True)
-    if not (matrix.min() >= 0 and np.abs(totals - 1).max() < 1e-3):
+    totals = matrix @ np.ones(matrix.shape[1])
+    if not (matrix.min() >= 0 and (off := np.abs(totals - 1).max()) < 1e-3):
         raise InputError(f"Policy {name!r} gives no probabilities: each row must be non-negative and sum to 1.")
-    return _from_distributions(labels, matrix / totals, log)
-
-
-def given_predictions(values: Any, log: Log) -> np.ndarray:
-    predicted = np.asarray(_at_positions(values, log), dtype=float)
-    if predicted.shape != log.sample.available.shape or not np.isfinite(predicted).all():
-        raise InputError(
-            f"outcome_predictions must be finite, with a row for each of {len(log):,} and a column for each of "
-            f"{quoted(log.actions)}."
-        )
-    return predicted
-
-
-def _at_positions(values: Any, log: Log) -> Any:
-    """Open Bandit Pipeline's [row, action, position] as [row, action], at each row's own position."""
-    if np.ndim(values) != 3:
-        return values
-    position = log.table.numbers("position").values if "position" in log.table.names else np.zeros(len(log))
-    if not log.roles.known_actions and "position" in log.table.names:
-        raise InputError(
-            "A 3-D array needs a log read from bandit_feedback, whose positions count from 0. Give (n, k)."
-        )
-    if len(values) != len(log) or not np.isin(position, np.arange(np.shape(values)[2])).all():
-        raise InputError(
-            f"An array of shape {np.shape(values)} does not cover the log's {len(log):,} rows and their positions."
-        )
-    return np.asarray(values)[np.arange(len(log)), :, position.astype(int)]
+    return _from_distributions(given.labels, matrix / totals[:, None] if off > 1e-12 else matrix, log)

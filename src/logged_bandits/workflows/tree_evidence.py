@@ -2,30 +2,27 @@
 
 from typing import Any
 
-import numpy as np
-
-from logged_bandits.core.decision_tree import DecisionTree, follows, leaves
+from logged_bandits.core.decision_tree import DecisionTree, leaves
 from logged_bandits.core.policy import Policy
 from logged_bandits.core.results import Estimate, Leaf, as_json
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.scores import doubly_robust
+from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.tally import Tally
 from logged_bandits.report.rules import path_in_words, tree_as_sql
 from logged_bandits.report.text import rules_text
 
 
-def tree_findings(policy: Policy, x: np.ndarray, evidence: Evidence, target: np.ndarray) -> dict[str, Any]:
-    """The result's `leaves`, `rules` and `sql`, if the policy is a tree. `x` is its view of the held-out rows."""
-    tree, weight = policy.rule.scorer, evidence.sample.weight
+def tree_findings(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence: Evidence) -> dict[str, Any]:
+    """The result's `leaves`, `rules` and `sql`, if the policy is a tree. `tallies` are of the leaves that have rows."""
+    tree = policy.rule.scorer
     if not isinstance(tree, DecisionTree):
         return {}
     found = []
-    for path, action in leaves(tree.root):
-        rows = follows(path, x)
-        gain = (
-            doubly_robust(evidence.take(rows), target[rows]).gains()[0]
-            if rows.sum() > 1
-            else Estimate(None, None, None, None)
-        )
+    for leaf, (path, action) in enumerate(leaves(tree.root)):
+        tally, gain = tallies.get(leaf), Estimate(None, None, None, None)
+        if tally and tally.rows.units > 1:
+            gain = Intervals.of(tally, evidence, whole.rows.units).gains()[0]
+        share = tally.everyone.total / whole.everyone.total if tally else 0.0
         label = (*policy.actions, policy.deferral)[action]
-        found.append(Leaf(path_in_words(path, policy.encoder), label, weight[rows].sum() / weight.sum(), gain))
+        found.append(Leaf(path_in_words(path, policy.encoder), label, share, gain))
     return {"leaves": found, "rules": rules_text(as_json(found)), "sql": tree_as_sql(tree, policy)}

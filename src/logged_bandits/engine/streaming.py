@@ -1,0 +1,221 @@
+"""A log too large to work on at once: counting it, sampling it, and summing over its batches."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.core.building import NO_ROWS, build_log, featureless_log, with_features
+from logged_bandits.core.census import Census, UsableRows
+from logged_bandits.core.encoder import Encoder, Feature
+from logged_bandits.core.errors import InputError, Notice, counted
+from logged_bandits.core.folds import is_sampled
+from logged_bandits.core.log import Log
+from logged_bandits.core.merging import Summary, total
+from logged_bandits.core.roles import Roles
+from logged_bandits.core.screening import feature_columns
+from logged_bandits.core.table import Table
+from logged_bandits.engine.cluster import spread
+from logged_bandits.engine.parallel import lazy_map
+from logged_bandits.io.partitions import MOST_CELLS_IN_MEMORY, MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
+
+FEWEST_SAMPLE_ROWS = 200
+
+
+class Survey(NamedTuple):
+    census: Census
+    starts: list[int]  # Each partition's first position among the kept rows, then their number.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LargeLog:
+    """What `read_log` returns for large files, which are read a batch at a time whenever a question is asked.
+
+    It has the public attributes of a `Log`. They read the files, and `features` and `warnings` come from a sample.
+    """
+
+    table: LargeTable
+    roles: Roles
+    array_width: int | None = None
+    surveyed: Survey | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        table = LargeTable.of(log.table)
+        survey = Survey(log.census, np.cumsum([0, *(len(part.table) for part in table.partitions)]).tolist())  # type: ignore[attr-defined]
+        return cls(table, log.roles, log.encoder.array_width, surveyed=survey)
+
+    def __len__(self) -> int:
+        return self.census.rows
+
+    def __repr__(self) -> str:
+        return f"Log to be streamed from {counted(len(self.table.partitions), 'partition')}"
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.census.actions
+
+    @property
+    def features(self) -> list[str]:
+        return self._usual_sample.features
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self._usual_sample.warnings
+
+    @property
+    def census(self) -> Census:
+        return self._survey.census
+
+    def sample(self, rows: int, seed: int) -> Log:
+        """About `rows` rows, drawn by position, as a log with its features. If there are no more, all of them."""
+        if len(self) <= rows:
+            return build_log(_joined(list(self.table.batches())), self.roles, array_width=self.array_width)
+        job = self._job(self.table.head.names, len(self.table.head.names))
+        pick = partial(_pick, job, rows / len(self), seed)
+        tables, positions = zip(*total(spread(pick, self._parts(), label="Drawing a sample")), strict=True)
+        usable = UsableRows.of(_joined(list(tables)), self.roles)
+        return with_features(featureless_log(usable, self.census, np.concatenate(positions), self.array_width))
+
+    def first_rows(self) -> Log:
+        """A few rows with all their columns and no features, to stand for the log where no sample is needed."""
+        rows = UsableRows.of(self.table.head, self.roles)
+        if not len(rows.table):
+            job = self._job(self.table.head.names, len(self.table.head.names))
+            rows = next(rows for part in self._parts() for rows, _ in job.usable(part))
+        first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width)
+        return replace(first, warnings=tuple(self.census.notices))
+
+    def summed(
+        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
+    ) -> Summary:
+        """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
+        columns = [*self._role_columns, *encoder.names, *more_columns]
+        job = self._job(columns, len(columns) + len(encoder.columns))
+        return total(spread(partial(_sum, job, encoder, summarise), self._parts(), label=label))
+
+    def rough_width(self) -> int:
+        """Of the encoded features, judged by the first rows."""
+        head = self.table.head
+        names = [name for name in feature_columns(head, self.roles) if not head.is_nested(name)]
+        return sum(Feature.fit(head, name, "category").width if head.kind(name) == "category" else 1 for name in names)
+
+    @cached_property
+    def _usual_sample(self) -> Log:
+        return self.sample(rows_to_hold(self, None), seed=0)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        if self.surveyed:
+            return self.surveyed
+        roles, sizes = self.roles, [0]
+        columns = [name for name in self._role_columns if name != roles.time and name != roles.propensity]
+        count = partial(_count, roles, columns)
+
+        def noted(census: Census | None) -> Census | None:
+            sizes.append(census.rows if census else 0)
+            return census
+
+        census = total(map(noted, spread(count, list(self.table.partitions), label="Counting the rows")))
+        if census is None or not (census.rows or census.dropped):
+            raise InputError(NO_ROWS)
+        census.check(self.table.head)
+        return Survey(census, np.cumsum(sizes).tolist())
+
+    @property
+    def _role_columns(self) -> list[str]:
+        prefixed = (column for _, column in self.roles.prefixed_columns(self.table.head))
+        return list(dict.fromkeys([*self.roles.single_columns.values(), *prefixed]))
+
+    def _job(self, columns: list[str], width: int) -> "_Job":
+        census = replace(self.census, clusters=None)  # Workers do not need the long list.
+        columns = [name for name in dict.fromkeys(columns) if name in self.table.head.names]
+        return _Job(census, columns, batch_rows(width + len(self.actions)), self.array_width)
+
+    def _parts(self) -> list["_Part"]:
+        starts = self._survey.starts
+        parts = map(_Part, self.table.partitions, starts, starts[1:])
+        return [part for part in parts if part.end > part.start]
+
+
+AnyLog = Log | LargeLog
+
+
+def rows_to_hold(log: AnyLog, sample_rows: int | None) -> int:
+    """It does not depend on the machine's memory, so that neither does an answer."""
+    if sample_rows is None:
+        width = log.rough_width() if isinstance(log, LargeLog) else log.sample.x.shape[1]
+        return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + len(log.actions)), 20_000))
+    if sample_rows < FEWEST_SAMPLE_ROWS:
+        raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
+    return sample_rows
+
+
+def in_memory(log: AnyLog, seed: int) -> Log:
+    """For a learner's own `fit`, which has no result to say it in."""
+    if isinstance(log, Log):
+        return log
+    sample = log.sample(rows_to_hold(log, None), seed)
+    if len(sample) < len(log):
+        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
+    return sample
+
+
+class _Part(NamedTuple):
+    partition: Partition
+    start: int
+    end: int
+
+
+class _Job(NamedTuple):
+    """What a worker needs to read a partition."""
+
+    census: Census
+    columns: list[str]
+    batch_rows: int
+    array_width: int | None
+
+    def usable(self, part: _Part) -> Iterator[tuple[UsableRows, np.ndarray]]:
+        """Each batch's kept rows, and their positions."""
+        start = part.start
+        for table in part.partition.batches(self.columns, self.batch_rows):
+            rows = UsableRows.of(table, self.census.roles)
+            if len(rows.table):
+                yield rows, np.arange(start, start := start + len(rows.table))
+        if start != part.end:
+            raise InputError("The log changed while it was being read. Rerun on files that stay as they are.")
+
+
+def _count(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
+    batches = partition.batches(columns, batch_rows(len(columns)))
+    return total(lazy_map(lambda table: Census.of(UsableRows.of(table, roles), roles), batches))
+
+
+def _pick(job: _Job, share: float, seed: int, part: _Part) -> list[tuple[Table, np.ndarray]]:
+    tables, positions = [], []
+    for rows, position in job.usable(part):
+        picked = np.flatnonzero(is_sampled(position, share, seed))
+        tables.append(rows.table.take(picked))
+        positions.append(position[picked])
+    return [(_joined(tables), np.concatenate(positions))]
+
+
+def _sum(job: _Job, encoder: Encoder, summarise: Callable[[Log], Summary], part: _Part) -> Summary:
+    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
+        return summarise(featureless_log(batch[0], job.census, batch[1], job.array_width).encoded_by(encoder))
+
+    return total(lazy_map(of_batch, job.usable(part)))
+
+
+def _joined(tables: list[Table]) -> Table:
+    first, places = tables[0], np.concatenate([np.asarray(table.source_rows) for table in tables])
+    cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
+    notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
+    one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
+    return replace(
+        first, cells=cells, source_rows=places, notices=notices, part_of=first.part_of if one_file else "its file"
+    )

@@ -1,0 +1,146 @@
+"""Large tables, as partitions that a thread or a worker reads on its own, a batch at a time."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from logged_bandits.core.numbers import DecimalMark
+from logged_bandits.core.table import Table
+from logged_bandits.io.delimited import delimited_batches
+from logged_bandits.io.files import find_files, kind_of, matching_columns, reading
+from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
+
+MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
+MOST_TEXT_BYTES_IN_MEMORY = 32_000_000
+_GZIP_RATIO = 5
+_HEAD_ROWS = 2000
+_PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200  # Each partition parses its file's whole footer.
+_BATCH_ROWS, _BATCH_CELLS = 65_536, 2_000_000
+
+Reader = Callable[[list[str], int], Iterator[Table]]  # From the columns wanted and the rows in a batch.
+
+
+class Partition(Protocol):
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
+        """Tables of about `rows` rows, with at least these columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class LargeTable:
+    head: Table  # The first rows, with every column.
+    partitions: Sequence[Partition]
+
+    def batches(self) -> Iterator[Table]:
+        for partition in self.partitions:
+            yield from partition.batches(self.head.names, batch_rows(len(self.head.names)))
+
+    @classmethod
+    def of(cls, table: Table) -> "LargeTable":
+        """Of a table in memory."""
+        starts = range(0, max(len(table), 1), 2 * _BATCH_ROWS)
+        parts = [_Slice(table.take(slice(start, start + starts.step))) for start in starts]
+        return cls(table.take(slice(_HEAD_ROWS)), parts)
+
+
+def batch_rows(width: int) -> int:
+    return int(np.clip(_BATCH_CELLS // max(width, 1), 1024, _BATCH_ROWS))
+
+
+def open_if_large(source: str, encoding: str) -> LargeTable | None:
+    """None if the files are small enough to read at once, or are workbooks."""
+    paths = find_files(source)
+    if any(kind_of(path) == "workbook" for path in paths) or sum(map(_share_of_memory, paths)) <= 1:
+        return None
+    heads, readers = zip(*(_open(path, encoding) for path in paths), strict=True)
+    schema, spellings = matching_columns(list(heads), paths)
+    first = next((index for index, head in enumerate(heads) if len(head)), 0)
+    cells = heads[first].cells.select(list(spellings[first].values())).rename_columns(schema.names).cast(schema)
+    head = replace(heads[first], cells=cells)
+    partitions = [
+        _FilePart(path.absolute(), str(path), read, first_row, own, schema, head.decimal_mark)
+        for path, own, parts in zip(paths, spellings, readers, strict=True)
+        for first_row, read in parts
+    ]
+    return LargeTable(head, partitions)
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    table: Table
+
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
+        return (self.table.take(slice(start, start + rows)) for start in range(0, max(len(self.table), 1), rows))
+
+
+@dataclass(frozen=True, eq=False)
+class _FilePart:
+    path: Path
+    name: str  # As the user wrote it.
+    read: Reader
+    first_row: int
+    spellings: dict[str, str]
+    schema: pa.Schema
+    mark: DecimalMark | None
+
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
+        own, start = [self.spellings[name] for name in columns], self.first_row
+        schema = pa.schema([self.schema.field(name) for name in columns])
+        with reading(self.path):
+            for batch in self.read(own, rows):
+                cells, places = batch.cells.select(own).rename_columns(columns), np.arange(start, start + len(batch))
+                cells = cells if cells.schema == schema else cells.cast(schema)
+                yield replace(batch, cells=cells, source_rows=places, default_mark=self.mark, part_of=self.name)
+                start += len(batch)
+
+
+def _share_of_memory(path: Path) -> float:
+    with reading(path):
+        if kind_of(path) != "parquet":
+            return (
+                path.stat().st_size * (_GZIP_RATIO if path.suffix.lower() == ".gz" else 1) / MOST_TEXT_BYTES_IN_MEMORY
+            )
+        footer = pyarrow.parquet.read_metadata(path)
+    return footer.num_rows * max(1 / MOST_ROWS_IN_MEMORY, footer.num_columns / MOST_CELLS_IN_MEMORY)
+
+
+def _open(path: Path, encoding: str) -> tuple[Table, list[tuple[int, Reader]]]:
+    """A file's first rows, and for each of its partitions the first row and the reader. Text is not split."""
+    parts: list[tuple[int, Reader]]
+    with reading(path):
+        if kind_of(path) == "parquet":
+            with pyarrow.parquet.ParquetFile(path) as file:
+                sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+                head = Table(file.schema_arrow.remove_metadata().empty_table())
+            parts = [(start, partial(_parquet_batches, path.absolute(), groups)) for start, groups in _runs(sizes)]
+        elif kind_of(path) == "json lines":
+            keys = json_lines_keys(path, encoding)
+            head = Table(pa.schema(dict.fromkeys(keys, pa.string())).empty_table())
+            parts = [(0, partial(json_lines_batches, path.absolute(), encoding))]
+        else:
+            head, parts = Table(pa.table({})), [(0, partial(delimited_batches, path.absolute(), encoding))]
+        for _, read in parts[:1]:
+            with closing(read(head.names, _HEAD_ROWS)) as batches:  # type: ignore[type-var]
+                head = next(batches, head)
+    return replace(head.take(np.arange(min(len(head), _HEAD_ROWS))), source_rows=None), parts
+
+
+def _runs(sizes: list[int]) -> Iterable[tuple[int, list[int]]]:
+    """Consecutive row groups that make a partition, with their first row."""
+    starts, span = np.cumsum([0, *sizes]).tolist(), max(_PARTITION_ROWS, sum(sizes) // _MOST_PARTITIONS_OF_FILE)
+    runs = (list(run) for _, run in itertools.groupby(range(len(sizes)), lambda group: starts[group] // span))
+    return [(starts[run[0]], run) for run in runs]
+
+
+def _parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
+    # With a buffer, a row group of any size is read a page at a time.
+    with pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
+        for batch in file.iter_batches(rows, groups, columns, use_threads=False):
+            yield Table(pa.Table.from_batches([batch]).replace_schema_metadata())

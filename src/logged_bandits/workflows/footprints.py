@@ -1,0 +1,69 @@
+"""What an evaluated policy did on a log, and what about that deserves a warning."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.core.errors import Notice, by_kind, quoted
+from logged_bandits.core.log import Log
+from logged_bandits.core.moments import Moments
+from logged_bandits.core.sketch import Sighting
+from logged_bandits.workflows.rows import ModelledRows
+from logged_bandits.workflows.targets import Applied
+
+
+class Footprint(NamedTuple):
+    """Those of several batches merge."""
+
+    weight: np.ndarray  # (k,) the sampling weight that goes to each action.
+    never_logged: dict[str, None]
+    sightings: dict[str, Sighting]
+    notices: dict[object, Notice]
+
+    @classmethod
+    def of(cls, target: Applied, log: Log) -> Self:
+        chosen, weight, k = target.actions, log.sample.weight, len(log.actions)
+        if isinstance(chosen, int):
+            totals = (weight.sum() if log.roles.weight else len(log)) * (np.arange(k) == chosen)
+        elif chosen.ndim == 1:
+            totals = np.bincount(chosen, weight if log.roles.weight else None, k)
+        else:
+            totals = np.ascontiguousarray(weight) @ chosen
+        return cls(totals, dict.fromkeys(target.never_logged), target.sightings, by_kind(target.notices))
+
+
+def saw_these_rows(target: Applied, footprint: Footprint) -> bool:
+    return target.training_rows is not None and target.training_rows.recognises(footprint.sightings)
+
+
+def footprint_notices(name: str, target: Applied, footprint: Footprint, rows: ModelledRows) -> list[Notice]:
+    notices, log = list(footprint.notices.values()), rows.log
+    if footprint.never_logged:
+        message = f"Policy {name!r} takes {quoted(footprint.never_logged)}, but the log has only {quoted(log.actions)}."
+        notices.append(Notice("action_never_logged", message))
+    if saw_these_rows(target, footprint):
+        message = f"Policy {name!r} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
+        notices.append(Notice("training_overlap", message))
+    if rows.representative and set(target.held_in) - set(log.features) and _predicts_action(target, rows):
+        message = (
+            f"Policy {name!r} predicts the logged action beyond the features. It may rest on something that also "
+            "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
+            "--features."
+        )
+        notices.append(Notice("policy_predicts_action", message))
+    return notices
+
+
+def _predicts_action(target: Applied, rows: ModelledRows) -> bool:
+    """A score test: do the policy's choices go with the part of the logged actions that the features leave open?"""
+    log, logging = rows.log, rows.logging
+    centred = target.probabilities - target.probabilities.mean(axis=0)
+    logged = centred[log.sample.logged]
+    expected = log.all_propensities if logging.estimated is None else logging.estimated
+    terms = (
+        logged / logging.propensity - centred.sum(axis=1)
+        if expected is None
+        else logged - (centred * expected).sum(axis=1)
+    )
+    moments = Moments.of({"agreement": terms}, log.sample.group)
+    return abs(moments.means[0]) > 4 * moments.std_error(moments.mean("agreement")) + 1e-9

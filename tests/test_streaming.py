@@ -1,0 +1,291 @@
+"""Streamed logs: the same answer however they are stored or cut, and honest evidence from a sample's models."""
+
+import gzip
+import tracemalloc
+from dataclasses import astuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx  # noqa: PT013
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+
+import logged_bandits as lb
+from logged_bandits.engine.streaming import LargeLog
+from logged_bandits.io import delimited, partitions
+from tests.tables import flat, visits
+
+ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
+POLICIES = {"b": lb.Always("b"), "rule": lb.PolicyColumn("rule")}
+SIMPLE = {"outcome_model": LinearRegression(), "sample_rows": 1000}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """Every file is large, and comes in many partitions and batches."""
+    limits = {"MOST_ROWS_IN_MEMORY": 1, "MOST_TEXT_BYTES_IN_MEMORY": 1, "_PARTITION_ROWS": 900, "_BATCH_ROWS": 400}
+    for name, limit in limits.items():
+        monkeypatch.setattr(partitions, name, limit)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 20_000)
+
+
+def codes(result):
+    return {notice.code for notice in result.warnings}
+
+
+def stored(table, folder, form):
+    if form == "frame":
+        return table
+    if form == "parquet":
+        table.to_parquet(folder / "log.parquet", row_group_size=500)
+    elif form == "jsonl":
+        table.to_json(folder / "log.jsonl", orient="records", lines=True)
+    elif form == "csv.gz":
+        text = table.to_csv(index=False, sep=";", decimal=",").replace("\n", "\n;;\n", 1500)
+        (folder / "log.csv.gz").write_bytes(gzip.compress(text.encode()))
+    else:
+        for number, rows in enumerate(np.split(np.arange(len(table)), [0, 7, 1100])):
+            part = table.iloc[rows] if number % 2 == 0 else table.iloc[rows, ::-1].rename(columns=str.upper)
+            part.to_csv(folder / f"log{number}.csv", index=False)
+    return str(folder / "log*")
+
+
+@pytest.mark.parametrize("roles", [{}, {"weight": "w"}, {"cluster": "person", "weight": "w"}], ids=str)
+def test_streamed_weighting_equals_the_log_in_memory(roles, tmp_path):
+    table = visits().sort_values("action")  # The first batches hold one action.
+    table.loc[::50, "y"], table.loc[table.x < -2, "p"] = np.nan, 1.0
+    options = {"estimator": ["snips", "ips", "clipped-ips", "log-smoothing"]}
+    policies = POLICIES | {"never": lb.Always("c"), "array": np.tile([0.2, 0.8], (table.y.count(), 1))}
+    whole = lb.evaluate(lb.read_log(table, **ROLES, propensity="p", **roles), policies, **options)
+    log = lb.read_log(stored(table, tmp_path, "parquet"), **ROLES, propensity="p", **roles)
+    streamed = lb.evaluate(log, policies, **options, sample_rows=200)
+    assert (type(log), streamed.sample_rows, whole.sample_rows, streamed.diagnostics) == (LargeLog, 0, None, None)
+    for key in ("policies", "current_practice", "rows", "dropped_rows", "clusters", "logged_shares", "outcome_range"):
+        assert flat(streamed.to_dict()[key]) == approx(flat(whole.to_dict()[key]))
+    assert {"rows_dropped", "action_never_logged", "unsupported_rows"} <= codes(streamed)
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl", "csv.gz", "files"])
+def test_the_form_of_a_log_changes_no_doubly_robust_answer(form, tmp_path):
+    table = visits()
+    table.loc[::70, "action"] = None
+    options = {**SIMPLE, "propensity_model": LogisticRegression(), "estimator": ["dr", "switch"]}
+    clean, other = (
+        lb.evaluate(lb.read_log(source, **ROLES, cluster="person"), POLICIES, **options).to_dict()
+        for source in (table.dropna(), stored(table, tmp_path, form))
+    )
+    assert 900 < other["sample_rows"] < 1100
+    assert (other["dropped_rows"], other["warnings"].pop(0)["code"]) == (43, "rows_dropped")
+    assert flat(other | {"dropped_rows": 0}) == approx(flat(clean))
+
+
+def test_a_large_file_with_few_rows_is_read_whole(tmp_path):
+    log = lb.read_log(stored(visits(), tmp_path, "files"), **ROLES)
+    assert (len(log), log.actions, log.features, log.warnings) == (3000, ("a", "b"), ["x", "site"], ())
+    found, expected = (lb.diagnose(one, effort="quick").to_dict() for one in (log, lb.read_log(visits(), **ROLES)))
+    assert found == expected
+
+
+def test_a_title_units_and_a_total_are_skipped_in_a_stream(saved):
+    table = visits()[["site", "x", "action", "y"]]
+    header, rows = table.to_csv(index=False).split("\n", 1)
+    log = lb.read_log(saved(f"Visits\n\n{header}\n,mm,,kg\n{rows}Total,,,9\n"), **ROLES, propensity=0.5)
+    found = lb.evaluate(log, {"b": lb.Always("b")}, estimator="ips", sample_rows=200)
+    assert (found.rows, found.current_practice.value) == (3000, approx(table.y.mean()))
+    assert {"title_skipped", "total_skipped"} <= codes(found)
+
+
+@pytest.mark.parametrize("cluster", [None, "person"])
+def test_no_model_scores_a_row_that_it_was_fitted_on(cluster):
+    # One neighbour recalls its own rows, or their clusters, exactly. That would leave no residual.
+    table = visits().assign(action=lambda t: np.where(t.index < 10, "a", "b"))
+    table["x"] = table.person.str[1:].astype(int) if cluster else table.x
+    table["y"] = table.groupby("x").y.transform("first") if cluster else np.random.default_rng(1).normal(size=3000)
+    log = lb.read_log(table, action="action", outcome="y", features="x", propensity=0.5, cluster=cluster)
+    options = {"estimator": "dr", "outcome_model": KNeighborsRegressor(1), "sample_rows": 2900}
+    (policy,) = lb.evaluate(log, {"b": lb.Always("b")}, **options).policies
+    # The terms are 2y - mu, whose variance is five times the outcome's only if mu is independent of y.
+    assert (
+        policy.value.std_error
+        > 1.9 * lb.evaluate(log, {"b": lb.Always("b")}, estimator="snips").current_practice.std_error
+    )
+
+
+def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
+    monkeypatch.setattr(partitions, "_BATCH_ROWS", 65_536)
+    covered, would_cover = [], []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(30_000, 1))
+        action = rng.random(30_000) < 1 / (1 + np.exp(-x[:, 0].clip(-1.5, 1.5)))
+        log = lb.Log.from_arrays(x, action, action + 2 * (x[:, 0] > 0) + rng.normal(size=30_000), randomised=True)
+        options = {"outcome_model": LinearRegression(), "propensity_model": LogisticRegression(), "seed": seed}
+        result = lb.evaluate(log, {"all": lb.Always(True)}, **options, sample_rows=300)
+        value = result.policies[0].value
+        covered.append(value.low <= 2 <= value.high)
+        would_cover.append(abs(value.value - 2) < 1.96 * value.std_error / 10)
+    assert "precision_limited" in codes(result)
+    assert (np.mean(covered) >= 0.95, np.mean(would_cover) < 0.8) == (True, True)
+
+
+def test_a_region_without_an_action_widens_the_interval_though_no_feature_is_read():
+    rng = np.random.default_rng(0)
+    barred = np.arange(400_000) < 12_000
+    action = np.where(barred, rng.integers(2, size=400_000), rng.integers(3, size=400_000))
+    log = lb.Log.from_arrays(None, action, rng.random(400_000) < 0.5, np.where(barred, 1 / 2, 1 / 3))
+    result = lb.evaluate(log, {"2": lb.Always(2)}, estimator="snips", sample_rows=200)
+    value = result.policies[0].value
+    assert (value.low < 0.5 * 0.97, value.high > 0.5 * 0.97 + 0.03, "missing_weight" in codes(result)) == (True,) * 3
+
+
+def test_hidden_bias_bounds_from_the_sample_are_near_the_whole_logs():
+    log = lb.read_log(visits(6000), **ROLES, propensity="p")
+    whole, sampled = (
+        lb.evaluate(log, POLICIES, **SIMPLE | {"sample_rows": rows}).policies[1].sensitivity for rows in (6000, 2000)
+    )
+    assert sampled.breakdown_gamma == approx(whole.breakdown_gamma, rel=0.1)
+    assert all(one.low < one.lower < one.upper < one.high for one in sampled.bounds)
+
+
+def test_a_function_sees_a_frame_whole_and_a_file_in_batches(tmp_path):
+    table, rule = visits(), {"rule": lambda rows: np.where(rows.x > 0, "b", "a")}
+    frame, file = (
+        lb.evaluate(lb.read_log(source, **ROLES, propensity="p"), rule, estimator="ips", sample_rows=200)
+        for source in (table, stored(table, tmp_path, "files"))
+    )
+    assert astuple(frame.policies[0].value) == approx(astuple(file.policies[0].value))
+    assert codes(file) - codes(frame) == {"rule_run_in_batches"}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "complaint"),
+    [("p", "1.5", "'p', row 1401 of .*log3.csv"), ("y", "high", "'y', row 1401 of"), ("rule", "", "names no action")],
+)
+def test_a_bad_cell_deep_in_a_stream_is_named(column, cell, complaint, tmp_path):
+    table = visits().astype(str)
+    table.loc[2500, column] = cell
+    log = lb.read_log(stored(table, tmp_path, "files"), **ROLES, propensity="p")
+    with pytest.raises(lb.InputError, match=complaint):
+        lb.evaluate(log, POLICIES, estimator="ips", sample_rows=200)
+
+
+def test_facts_of_the_whole_log_span_its_batches(tmp_path):
+    table = visits().astype({"x": str})
+    table.loc[[5, 2900], "x"], table.loc[2999, "action"], table.loc[2000:2100, "action"] = "oops", "c", "B"
+    result = lb.evaluate(lb.read_log(stored(table, tmp_path, "files"), **ROLES, propensity=0.5), POLICIES, **SIMPLE)
+    messages = {notice.code: notice.message for notice in result.warnings}
+    assert (result.actions, "'B' as 'b'" in messages["labels_merged"]) == (["a", "b", "c"], True)
+    assert messages["unreadable_cells"].endswith("This affects 2 rows.")
+    mixed = table.assign(y=table.y.astype(str) + np.where(table.index < 1100, " kg", " lb"))
+    with pytest.raises(lb.InputError, match="several units"):
+        len(lb.read_log(stored(mixed, tmp_path, "files"), **ROLES))
+
+
+def test_a_log_that_changes_between_passes_is_refused(tmp_path):
+    log = lb.read_log(stored(visits(), tmp_path, "files"), **ROLES, propensity="p")
+    assert len(log) == 3000
+    stored(visits(2900), tmp_path, "files")
+    with pytest.raises(lb.InputError, match="changed while"):
+        lb.evaluate(log, POLICIES, estimator="ips", sample_rows=200)
+
+
+def test_memory_does_not_grow_with_the_rows(tmp_path):
+    peaks = []
+    for rows in (5000, 5000, 50_000):  # The first run loads modules.
+        log = lb.read_log(stored(visits(rows), tmp_path, "parquet"), **ROLES, propensity="p")
+        tracemalloc.start()
+        lb.evaluate(log, POLICIES, **SIMPLE, threads=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.3 * peaks[1]
+
+
+@pytest.mark.parametrize(
+    "roles", [{}, {"cluster": "person"}, {"time": "day"}, {"cluster": "person", "time": "day"}], ids=str
+)
+def test_learn_tests_on_the_rows_that_it_could_not_hold(roles, tmp_path):
+    log = lb.read_log(stored(visits(9000), tmp_path, "parquet"), **ROLES, propensity="p", **roles)
+    result = lb.learn_policy(log, method="tree", depth=1, effort="quick", sample_rows=1500)
+    assert (result.verdict, result.refit, result.rows) == ("better", False, 9000)
+    assert result.training_rows < result.sample_rows < 1700
+    expected = {0: 9000 - result.training_rows, 1: 0.3 * 9000, 2: 0.09 * 9000}[len(roles)]
+    assert result.holdout_rows == approx(expected, rel=0.15 * len(roles))
+    assert abs(result.value.value - 0.5) < 3 * result.value.std_error + 0.05
+    assert sum(leaf.share * leaf.gain.value for leaf in result.leaves) == approx(result.gain.value)
+    assert f"tested once on {result.holdout_rows:,} others" in " ".join(str(result).split())
+
+
+def test_costs_are_read_from_every_batch(tmp_path):
+    log = lb.read_log(stored(visits(9000), tmp_path, "files"), **ROLES, propensity="p")
+    result = lb.learn_policy(log, cost={"b": "w"}, outcome_worth=100, effort="quick", sample_rows=1500)
+    assert result.net_gain.value == approx(100 * result.gain.value, abs=0.3)
+    assert result.net_gain.std_error == approx(100 * result.gain.std_error, rel=0.02)
+
+
+def test_a_policy_from_a_sample_recognises_its_log_even_with_few_distinct_rows(tmp_path):
+    def log(seed, rows=slice(None)):
+        table = visits(9000, seed).assign(x=lambda t: t.x > 0, y=lambda t: t.y > 0)[rows]
+        return lb.read_log(stored(table, tmp_path, "parquet"), **ROLES, propensity="p")
+
+    policy = lb.learn_policy(log(0), effort="quick", sample_rows=1000).policy
+    verdicts = [
+        lb.evaluate(log(*which), {"learned": policy}, estimator="ips", sample_rows=200).policies[0].verdict
+        for which in ((0,), (0, slice(None, None, -1)), (0, slice(4000, 6000)), (1,))
+    ]
+    assert verdicts == [None, None, None, "better"]
+
+
+def test_effects_average_over_every_row(tmp_path):
+    table = visits(9000)
+    table.loc[8999, "site"] = "west"
+    log = lb.read_log(stored(table, tmp_path, "parquet"), **ROLES, propensity="p")
+    result = lb.estimate_effects(log, method="s", by="site", effort="quick", sample_rows=1500)
+    whole = lb.estimate_effects(log, method="s", by="site", effort="quick", refit=False)
+    assert {group.group: group.rows for group in result.effects_by} == dict(
+        table.site.replace("west", "(others)").value_counts()
+    )
+    for key in ("average_effects", "effects_on_treated"):
+        found, expected = getattr(result, key)["b"], getattr(whole, key)["b"]
+        assert (found.value, found.std_error) == approx((expected.value, expected.std_error), rel=0.1, abs=0.02)
+    assert (result.calibration.heterogeneity_shown, result.refit) == (True, False)
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_predict_in_batches_equals_predict_at_once(out, cli, tmp_path):
+    table = visits()
+    result = lb.learn_policy(
+        lb.read_log(table, **ROLES), decide_on="site", capacity={"a": 0.5, "b": 0.5}, effort="quick"
+    )
+    result.save(tmp_path / "model")
+    table.loc[[3, 2990], "site"] = ["west", "up"]
+    run = cli("predict", tmp_path / "model", stored(table, tmp_path, "files"), "--out", tmp_path / out, "--json")
+    written = (pd.read_csv if out.endswith("csv") else pd.read_parquet)(tmp_path / out)
+    with pytest.warns(UserWarning, match="'west', 'up'"):
+        assert (result.mixes_actions, list(written.recommended_action)) == (True, list(result.policy.predict(table)))
+    assert list(written.person) == list(table.person)
+    assert [notice["message"][-20:] for notice in run.json["warnings"]] == ["This affects 2 rows."]
+
+
+@pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left"), 2)])
+def test_an_interrupt_or_a_full_disk_leaves_the_earlier_output_whole(failure, status, cli, tmp_path, monkeypatch):
+    lb.learn_policy(lb.read_log(visits(300), **ROLES), effort="quick").save(tmp_path / "model")
+    (out := tmp_path / "out").mkdir()
+    (out / "decisions.parquet").write_text("earlier")
+    source, calls = stored(visits(), tmp_path, "parquet"), iter([None, None, failure])
+
+    def write_table(*_):
+        if error := next(calls):
+            raise error
+
+    monkeypatch.setattr("pyarrow.parquet.ParquetWriter.write_table", write_table)
+    assert cli("predict", tmp_path / "model", source, "--out", out / "decisions.parquet").status == status
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"decisions.parquet": "earlier"}
+
+
+def test_a_learner_says_when_it_fits_on_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr("logged_bandits.engine.streaming.MOST_ROWS_IN_MEMORY", 500)
+    log = lb.read_log(stored(visits(), tmp_path, "parquet"), **ROLES, propensity="p")
+    with pytest.warns(UserWarning, match="of the log's 3,000 rows"):
+        learner = lb.OutcomePolicy(effort="quick").fit(log)
+    assert np.mean(learner.predict(visits()) == visits().rule) > 0.8
