@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.engine import cluster
+from logged_bandits.engine import cluster, streaming
 from logged_bandits.io import partitions
 from tests.tables import visits
 
@@ -36,6 +36,7 @@ def client():
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.setattr(partitions, "MOST_ROWS_IN_MEMORY", 1)
+    assert streaming.MOST_ROWS_IN_MEMORY > 8000  # The files count as large, but the default sample holds them.
     monkeypatch.chdir(tmp_path)  # The workers are elsewhere.
     for number, rows in enumerate(np.split(np.arange(8000), 8)):
         visits(8000).iloc[rows].to_parquet(f"part{number}.parquet")

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import logged_bandits as lb
 from logged_bandits.engine.streaming import LargeLog
 from logged_bandits.io import delimited, partitions
-from tests.tables import flat, visits
+from tests.tables import codes, flat, visits
 
 ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
 POLICIES = {"b": lb.Always("b"), "rule": lb.PolicyColumn("rule")}
@@ -28,10 +28,6 @@ def small_batches(monkeypatch):
     for name, limit in limits.items():
         monkeypatch.setattr(partitions, name, limit)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 20_000)
-
-
-def codes(result):
-    return {notice.code for notice in result.warnings}
 
 
 def stored(table, folder, form):
@@ -63,7 +59,7 @@ def test_streamed_weighting_equals_the_log_in_memory(roles, tmp_path):
     assert (type(log), streamed.sample_rows, whole.sample_rows, streamed.diagnostics) == (LargeLog, 0, None, None)
     for key in ("policies", "current_practice", "rows", "dropped_rows", "clusters", "logged_shares", "outcome_range"):
         assert flat(streamed.to_dict()[key]) == approx(flat(whole.to_dict()[key]))
-    assert {"rows_dropped", "action_never_logged", "unsupported_rows"} <= codes(streamed)
+    assert {"rows_dropped", "action_never_logged", "unsupported_rows"} <= set(codes(streamed))
 
 
 @pytest.mark.parametrize("form", ["parquet", "jsonl", "csv.gz", "files"])
@@ -93,7 +89,7 @@ def test_a_title_units_and_a_total_are_skipped_in_a_stream(saved):
     log = lb.read_log(saved(f"Visits\n\n{header}\n,mm,,kg\n{rows}Total,,,9\n"), **ROLES, propensity=0.5)
     found = lb.evaluate(log, {"b": lb.Always("b")}, estimator="ips", sample_rows=200)
     assert (found.rows, found.current_practice.value) == (3000, approx(table.y.mean()))
-    assert {"title_skipped", "total_skipped"} <= codes(found)
+    assert {"title_skipped", "total_skipped"} <= set(codes(found))
 
 
 @pytest.mark.parametrize("cluster", [None, "person"])
@@ -155,7 +151,7 @@ def test_a_function_sees_a_frame_whole_and_a_file_in_batches(tmp_path):
         for source in (table, stored(table, tmp_path, "files"))
     )
     assert astuple(frame.policies[0].value) == approx(astuple(file.policies[0].value))
-    assert codes(file) - codes(frame) == {"rule_run_in_batches"}
+    assert set(codes(file)) - set(codes(frame)) == {"rule_run_in_batches"}
 
 
 @pytest.mark.parametrize(
@@ -238,7 +234,7 @@ def test_a_policy_from_a_sample_recognises_its_log_even_with_few_distinct_rows(t
 
 def test_effects_average_over_every_row(tmp_path):
     table = visits(9000)
-    table.loc[8999, "site"] = "west"
+    table.loc[8997, "site"] = "west"
     log = lb.read_log(stored(table, tmp_path, "parquet"), **ROLES, propensity="p")
     result = lb.estimate_effects(log, method="s", by="site", effort="quick", sample_rows=1500)
     whole = lb.estimate_effects(log, method="s", by="site", effort="quick", refit=False)

@@ -1,7 +1,9 @@
 """The same tasks on the workers of a Dask cluster."""
 
 import pickle
+import threading
 import time
+from concurrent.futures import CancelledError, Future
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -57,8 +59,18 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         return
     if not isinstance(scheduler, str) or not scheduler.strip():
         raise InputError(f"--scheduler {scheduler!r} is no address. Give one such as tcp://host:8786, or a Client.")
+    connection: Future[Any] = Future()
+
+    def connect() -> None:
+        try:
+            connection.set_result(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            connection.set_exception(error)
+
+    # Dask's own timeout does not cover a port that accepts the connection and then says nothing.
+    threading.Thread(target=connect, daemon=True).start()
     try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = connection.result(timeout=CONNECT_SECONDS + 1)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"No Dask scheduler answers at {scheduler!r}. Start one with `dask scheduler` and give the address that "
@@ -117,8 +129,6 @@ def _run(task: bytes, item: bytes) -> bytes:
 
 
 def _result(client: Any, future: Any) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     last_seen = time.monotonic()
