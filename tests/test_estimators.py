@@ -3,11 +3,13 @@
 from dataclasses import astuple, replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
+from logged_bandits.core.labels import Labels
 from logged_bandits.core.merging import total
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.sample import Sample
@@ -213,6 +215,22 @@ def test_estimated_propensities_leave_the_error_of_the_rows_that_they_were_fitte
     # A row has a variance of 2, and half of that is shared by its cluster.
     variance = 2 / 4000 + clustered * (1 / 2000 - 1 / 20_000)
     assert estimate(replace(evidence, propensity_rows=4000), target, "dr")[1] == approx(variance**0.5, rel=0.03)
+
+
+@pytest.mark.parametrize("shift", [0, 3, 1e9])
+def test_moments_of_many_rows_equal_numpys_covariance(shift):
+    terms = np.random.default_rng(0).normal(size=(2, 20_000)) + shift
+    found = Moments.of({"one": np.broadcast_to(1.0, 20_000), "a": terms[0], "b": terms[1]})
+    assert found.means == approx([1, *terms.mean(axis=1)])
+    assert found.products / 19_999 == approx(np.cov([np.ones(20_000), *terms]), rel=1e-9)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([(0, 2), (3, 20), (-1, 5), (0, 40)]), st.integers(0, 30))
+def test_numbered_labels_equal_those_read_as_text(seed, span, last):
+    numbers = np.r_[np.random.default_rng(seed).integers(*span, size=5000), last]
+    fast, slow = (Labels.of(pa.chunked_array([column])) for column in (numbers, numbers.astype(str)))
+    assert (fast.names, fast.uses, list(fast.codes)) == (slow.names, slow.uses, list(slow.codes))
+    assert list(fast.counts) == list(np.bincount(slow.codes))
 
 
 def test_moments_keep_a_small_spread_beside_a_huge_mean():

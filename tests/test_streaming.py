@@ -109,7 +109,7 @@ def test_no_model_scores_a_row_that_it_was_fitted_on(cluster):
 
 
 def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
-    monkeypatch.setattr(partitions, "_BATCH_ROWS", 65_536)
+    monkeypatch.setattr(partitions, "_BATCH_ROWS", 100_000)
     covered, would_cover = [], []
     for seed in range(30):
         rng = np.random.default_rng(seed)

@@ -1,3 +1,3 @@
-from logged_bandits.cli.main import main
+from logged_bandits.cli.main import console
 
-raise SystemExit(main())
+raise SystemExit(console())

@@ -1,8 +1,9 @@
 """The entry point: exit 0 for an answer, 2 for bad input."""
 
+import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from logged_bandits.cli.parser import build_parser
 from logged_bandits.core.errors import InputError
@@ -22,9 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be outside the terminal's character set.
     try:
-        from logged_bandits.cli.commands import run
-
-        run(options, sys.argv[1:] if arguments is None else arguments)
+        _load_commands()(options, sys.argv[1:] if arguments is None else arguments)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -32,3 +31,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _load_commands() -> Callable[..., None]:
+    gc.disable()  # Imports make many objects and no garbage, so collecting would only slow the start.
+    try:
+        from logged_bandits.cli.commands import run
+    finally:
+        gc.enable()
+    return run
+
+
+def console() -> int:
+    status = main()
+    gc.freeze()  # The process is about to end, so one last collection would free nothing of use.
+    return status

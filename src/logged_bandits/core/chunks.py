@@ -16,3 +16,8 @@ def in_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np
     if len(x) <= CHUNK_ROWS:
         return function(x)
     return np.concatenate([function(x[rows]) for rows in row_chunks(len(x))])
+
+
+def is_broadcast(array: np.ndarray) -> bool:
+    """Whether one row stands for all, as a weight of 1 does in a log without weights. It needs no pass."""
+    return array.strides[0] == 0

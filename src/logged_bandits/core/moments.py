@@ -2,11 +2,15 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 
+from logged_bandits.core.chunks import is_broadcast
 from logged_bandits.core.results import Z_95, Estimate
+
+_FEW_COLUMNS, _MANY_ROWS = 8, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +53,14 @@ class Moments:
         if cluster is not None:
             return ClusterSums.of(columns, cluster).moments()
         terms = list(columns.values())
-        units, centred = len(terms[0]), np.empty((len(terms), len(terms[0])))
-        means = np.array([column.sum() for column in terms]) / max(units, 1)
-        for column, mean, into in zip(terms, means, centred, strict=True):
-            np.subtract(column, mean, out=into)
-        return cls(tuple(columns), units, means, centred @ centred.T)
+        units = len(terms[0])
+        means = np.array(
+            [column[:1].sum() if is_broadcast(column) else column.sum() / max(units, 1) for column in terms]
+        )
+        varying = [at for at, column in enumerate(terms) if not is_broadcast(column)]
+        products = np.zeros((len(terms), len(terms)))
+        products[np.ix_(varying, varying)] = _centred_products([terms[at] for at in varying], means[varying])
+        return cls(tuple(columns), units, means.astype(float), products)
 
     def __add__(self, other: Self) -> Self:
         """Pool two disjoint sets of units, by the update of Chan, Golub and LeVeque."""
@@ -116,6 +123,22 @@ class ClusterSums:
 def weighted_mean(values: np.ndarray, weight: np.ndarray, cluster: np.ndarray | None) -> Estimate:
     moments = Moments.of({"rows": weight, "values": weight * values}, cluster)
     return moments.estimate(moments.mean("values") / moments.mean("rows"))
+
+
+def _centred_products(terms: list[np.ndarray], means: np.ndarray) -> np.ndarray:
+    if not terms:
+        return np.zeros((0, 0))
+    if len(terms) <= _FEW_COLUMNS and len(terms[0]) >= _MANY_ROWS and all(one.dtype == float for one in terms):
+        # Raw products need no copy of the columns, and lose at most two digits unless a mean dwarfs the spread.
+        raw = np.zeros((len(terms), len(terms)))
+        for first, second in combinations_with_replacement(range(len(terms)), 2):
+            raw[first, second] = raw[second, first] = np.dot(terms[first], terms[second])
+        products = raw - len(terms[0]) * np.outer(means, means)
+        if np.all(products.diagonal() >= raw.diagonal() / 100):
+            return products
+    centred = np.array(terms, float)
+    centred -= means[:, None]
+    return centred @ centred.T
 
 
 def _aligned(first: tuple[Hashable, ...], second: tuple[Hashable, ...]) -> tuple[tuple[Hashable, ...], Any, Any]:

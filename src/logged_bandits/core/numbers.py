@@ -90,6 +90,8 @@ def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None) -> Num
 
 
 def finite_numbers(column: pa.ChunkedArray) -> Numbers:
-    values = pc.cast(column, pa.float64(), safe=False).to_numpy()
+    if pa.types.is_integer(column.type):
+        return Numbers(column.to_numpy().astype(float, copy=False), np.zeros(len(column), bool))
+    values = (column if column.type == pa.float64() else pc.cast(column, pa.float64(), safe=False)).to_numpy()
     infinite = np.isinf(values)
     return Numbers(np.where(infinite, np.nan, values) if infinite.any() else values, infinite)

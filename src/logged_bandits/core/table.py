@@ -28,7 +28,7 @@ class Table:
     origin: Literal["file", "pandas", "polars", "arrow", "array"] = "file"  # A user's rule receives the same form.
     default_mark: DecimalMark | None = None  # What the file's format suggests, if its numbers show nothing.
     notices: tuple[Notice, ...] = ()
-    source_rows: np.ndarray | None = None  # Each row's position in the source, once rows have been dropped.
+    source_rows: np.ndarray | range | None = None  # Each row's position in the source, once rows have been dropped.
     # Numeric columns by source row, not yet among the cells. If there are any, an absent column is all zero.
     sparse: Mapping[str, Mapping[int, float]] | None = None
     part_of: str | None = None  # The source, if this is one of its batches. They all share the default mark.
@@ -70,16 +70,21 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these positions. Messages still give their numbers in the source."""
-        places = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        source_rows = places if self.source_rows is None else self.source_rows[rows]
-        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows)
+        places = range(len(self)) if self.source_rows is None else self.source_rows
+        if isinstance(rows, slice):
+            cells, source_rows = self.cells[rows], places[rows]
+        else:
+            cells, source_rows = (
+                self.cells.take(rows),
+                places.start + rows if isinstance(places, range) else places[rows],
+            )
         return replace(self, cells=cells, source_rows=source_rows, default_mark=self.decimal_mark)
 
     def with_columns(self, names: Iterable[str]) -> Self:
         """A sparse table with these columns written out."""
         if self.sparse is None:
             return self
-        rows = range(len(self)) if self.source_rows is None else self.source_rows.tolist()
+        rows = range(len(self)) if self.source_rows is None else list(map(int, self.source_rows))
         present = set(self.names)
         wanted = {name: self.sparse.get(name, {}) for name in names if name not in present}
         added = [pa.array([values.get(row, 0.0) for row in rows], pa.float64()) for values in wanted.values()]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from logged_bandits.core.errors import Notice
 from logged_bandits.core.moments import Moments
@@ -30,7 +30,7 @@ def simplex_least_squares(columns: np.ndarray, target: np.ndarray) -> np.ndarray
     errors = np.asarray(np.linalg.qr(columns - target[:, None], mode="r"))
     errors = errors / (np.abs(errors).max() or 1.0)
     # Minimising |E w|^2 + (sum(w) - 1)^2 gives a multiple of the constrained solution.
-    weights = nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.r_[np.zeros(len(errors)), 1.0])[0]
+    weights = scipy.optimize.nnls(np.vstack([errors, np.ones(errors.shape[1])]), np.r_[np.zeros(len(errors)), 1.0])[0]
     return weights / weights.sum()
 
 

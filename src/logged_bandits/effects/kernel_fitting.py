@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg.lapack import dpotrf, dpotri
-from scipy.optimize import minimize
 
 from logged_bandits.core.gaussian_process import KernelPart, similarity
 from logged_bandits.core.sample import Sample
@@ -150,5 +150,5 @@ def _minimise(criterion: Callable[[Kernel], tuple[float, Kernel]], start: Parame
         return value + precision @ gap**2 / 2, (parameters.pull_back(gradient).flat() + precision * gap) * unit
 
     options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-5, "maxcor": 30}
-    best = minimize(objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
+    best = scipy.optimize.minimize(objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
     return start.like(start.flat() + best.x.clip(-50, 50) * unit)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which can be limited only once it is loaded.
 from threadpoolctl import ThreadpoolController
 
@@ -33,6 +34,8 @@ def using_threads(count: int | None) -> Iterator[None]:
     if count is not None and count < 1:
         raise InputError(f"--threads must be at least 1, not {count}.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # Freeing one large block makes glibc reuse smaller ones, rather than map and fault in each temporary array afresh.
+    np.empty(30 * 2**20, np.uint8)
     token = _threads.set(count or cores or 1)
     try:
         with _BLAS.limit(limits=1, user_api="blas"):

@@ -4,7 +4,7 @@ They need a policy fixed beforehand, recorded propensities and independent rows.
 """
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+import scipy
 from scipy.special import ndtri
 
 
@@ -51,7 +51,7 @@ def likelihood_bound(
             "fun": lambda d: (1 + limits @ d) / scale,
             "jac": lambda _: limits / scale[:, None],
         }
-        fit = minimize(
+        fit = scipy.optimize.minimize(
             loss,
             np.zeros(2),
             jac=True,
@@ -69,4 +69,4 @@ def likelihood_bound(
         return log_likelihood(value, (0, None)) - limit
 
     smallest = 1e-3 / rows
-    return 0.0 if excess(smallest) <= 0 else float(brentq(excess, smallest, 1, xtol=1e-9))
+    return 0.0 if excess(smallest) <= 0 else float(scipy.optimize.brentq(excess, smallest, 1, xtol=1e-9))

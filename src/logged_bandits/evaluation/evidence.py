@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.core.chunks import is_broadcast
 from logged_bandits.core.log import Log
 from logged_bandits.core.sample import Sample
 from logged_bandits.evaluation.estimators import Parts
@@ -100,8 +101,7 @@ class Evidence:
 
     @cached_property
     def _all_supported(self) -> bool:
-        repeats_one_row = self.supported.strides[0] == 0
-        return bool((self.supported[:1] if repeats_one_row else self.supported).all())
+        return bool((self.supported[:1] if is_broadcast(self.supported) else self.supported).all())
 
     def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Rest]:
         """The probability of the logged action where it is supported, the model's value of such actions, the rest."""

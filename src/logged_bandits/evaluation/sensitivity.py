@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from logged_bandits.core.moments import weighted_mean
 from logged_bandits.core.results import Z_95, Estimate, GammaBounds, Sensitivity
@@ -119,6 +119,6 @@ def _first_crossing(margin: Callable[[float], float]) -> float:
     previous = 1.0
     for gamma in np.geomspace(1, LARGEST_GAMMA, 16):
         if not margin(gamma) > 0:
-            return 1.0 if gamma == 1 else float(brentq(margin, previous, gamma, xtol=1e-7))
+            return 1.0 if gamma == 1 else float(scipy.optimize.brentq(margin, previous, gamma, xtol=1e-7))
         previous = gamma
     return LARGEST_GAMMA

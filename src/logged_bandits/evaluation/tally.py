@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.core.chunks import is_broadcast
 from logged_bandits.core.merging import merged
 from logged_bandits.core.moments import ClusterSums, Moments, Statistic
 from logged_bandits.evaluation.estimators import ESTIMATORS
@@ -26,7 +27,9 @@ class WeightSums:
 
     @classmethod
     def of(cls, weight: np.ndarray, events: np.ndarray) -> Self:
-        return cls(*map(float, (weight.sum(), weight @ weight, weight.max(initial=0), weight @ events)))
+        if is_broadcast(weight):
+            return cls(len(weight), len(weight), 1.0, float(events.sum()))
+        return cls(*map(float, (weight.sum(), weight.dot(weight), weight.max(initial=0), weight.dot(events))))
 
     def __add__(self, other: Self) -> Self:
         largest = max(self.largest, other.largest)
@@ -59,7 +62,7 @@ class Tally:
         population: np.ndarray | None = None,
     ) -> Self:
         """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all."""
-        sample, ones = evidence.sample, np.ones(len(evidence.sample))
+        sample, ones = evidence.sample, np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
         columns["outcome"] = sample.outcome
         for policy, (parts, rest) in enumerate(splits):
@@ -67,7 +70,7 @@ class Tally:
             for name, chosen in (parameters or {"dr": [None] * len(splits)}).items():
                 terms = ESTIMATORS[name].terms(parts, np.nan if (value := chosen[policy]) is None else value)
                 columns |= {(policy, name, kind): values for kind, values in terms._asdict().items()}
-        unweighted = sample.weight.strides == (0,)  # A broadcast 1, by which nothing need be multiplied.
+        unweighted = is_broadcast(sample.weight)
         kept = {name: one if unweighted else one * sample.weight for name, one in columns.items() if one is not None}
         rows = Moments.of(kept)
         events = sample.outcome if sample.binary else 1.0 * (sample.outcome != evidence.median_outcome)
@@ -75,7 +78,7 @@ class Tally:
             rows,
             ClusterSums.of(kept, sample.group) if evidence.clustered else None,
             tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(splits))),
-            WeightSums.of(ones if unweighted else sample.weight, events),
+            WeightSums.of(sample.weight, events),
             rows if unweighted else Moments.of({"outcome": sample.outcome}),
         )
 

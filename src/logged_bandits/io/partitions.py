@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -22,8 +22,9 @@ MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
 MOST_TEXT_BYTES_IN_MEMORY = 32_000_000
 _GZIP_RATIO = 5
 _HEAD_ROWS = 2000
-_PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200  # Each partition parses its file's whole footer.
-_BATCH_ROWS, _BATCH_CELLS = 65_536, 2_000_000
+_SMALL_GROUP_BYTES = 64_000_000
+_PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200
+_BATCH_ROWS, _BATCH_CELLS = 262_144, 4_000_000
 
 Reader = Callable[[list[str], int], Iterator[Table]]  # From the columns wanted and the rows in a batch.
 
@@ -45,7 +46,7 @@ class LargeTable:
     @classmethod
     def of(cls, table: Table) -> "LargeTable":
         """Of a table in memory."""
-        starts = range(0, max(len(table), 1), 2 * _BATCH_ROWS)
+        starts = range(0, max(len(table), 1), _BATCH_ROWS // 2)
         parts = [_Slice(table.take(slice(start, start + starts.step))) for start in starts]
         return cls(table.take(slice(_HEAD_ROWS)), parts)
 
@@ -95,8 +96,9 @@ class _FilePart:
         schema = pa.schema([self.schema.field(name) for name in columns])
         with reading(self.path):
             for batch in self.read(own, rows):
-                cells, places = batch.cells.select(own).rename_columns(columns), np.arange(start, start + len(batch))
-                cells = cells if cells.schema == schema else cells.cast(schema)
+                cells, places = batch.cells, range(start, start + len(batch))
+                if cells.schema != schema or own != schema.names:
+                    cells = cells.select(own).rename_columns(columns).cast(schema)
                 yield replace(batch, cells=cells, source_rows=places, default_mark=self.mark, part_of=self.name)
                 start += len(batch)
 
@@ -140,7 +142,15 @@ def _runs(sizes: list[int]) -> Iterable[tuple[int, list[int]]]:
 
 
 def _parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
-    # With a buffer, a row group of any size is read a page at a time.
-    with pyarrow.parquet.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
+    footer = _footer(path, path.stat().st_mtime_ns, path.stat().st_size)
+    # With a buffer, a row group of any size is read a page at a time. Without, a small one is read faster.
+    buffer = 2**18 if max(footer.row_group(group).total_byte_size for group in groups) > _SMALL_GROUP_BYTES else 0
+    with pyarrow.parquet.ParquetFile(path, metadata=footer, buffer_size=buffer, pre_buffer=False) as file:
         for batch in file.iter_batches(rows, groups, columns, use_threads=False):
             yield Table(pa.Table.from_batches([batch]).replace_schema_metadata())
+
+
+@lru_cache(maxsize=4)
+def _footer(path: Path, _modified: int, _size: int) -> pyarrow.parquet.FileMetaData:
+    """Parsed once for all of a file's partitions."""
+    return pyarrow.parquet.read_metadata(path)

@@ -7,7 +7,7 @@ as prices, and mixes actions only where those tie. The duals are found by smooth
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from logged_bandits.core.errors import InputError
 from logged_bandits.core.rule import Prices, softmax
@@ -60,7 +60,9 @@ class Limits:
                 logits -= logits.max(axis=1, keepdims=True)
                 bounds = [(-dual / temperature, 1e4) for dual in duals]
                 options = {"maxiter": 100, "maxls": 50, "ftol": 1e-14, "gtol": 1e-8}
-                fit = minimize(smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options)
+                fit = scipy.optimize.minimize(
+                    smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options
+                )
                 duals = (duals + temperature * fit.x).clip(min=0)
                 if np.where(duals > 1e-6 * temperature, np.abs(fit.jac), -fit.jac).max() < _SLACK / 20:
                     break

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from logged_bandits.core.folds import assign_folds
 from logged_bandits.core.predictors import Linear, Scaler
@@ -67,7 +67,9 @@ def _fit_path(x: np.ndarray, scores: np.ndarray, barred: np.ndarray, penalties: 
         return (penalty * flat @ flat / 2 - value.sum()) / rows, (penalty * flat - gradient.ravel()) / rows
 
     for penalty in penalties:
-        fit = minimize(loss, weights.ravel(), (penalty,), "L-BFGS-B", jac=True, options={"maxiter": 60, "ftol": 1e-6})
+        fit = scipy.optimize.minimize(
+            loss, weights.ravel(), (penalty,), "L-BFGS-B", jac=True, options={"maxiter": 60, "ftol": 1e-6}
+        )
         weights = fit.x.reshape(weights.shape)
         path.append(weights)
     return path

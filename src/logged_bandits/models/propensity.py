@@ -8,7 +8,7 @@ The weights minimise held-out log loss. They need not sum to 1, so they also und
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from logged_bandits.core.predictors import Blend, Constant, Predictor
 from logged_bandits.core.sample import Effort, Sample
@@ -92,6 +92,8 @@ def _pool(
 
     bounds = [(0, None)] * count + [(None, None)] * len(base)
     options = {"maxiter": 60, "gtol": 1e-3}
-    best = minimize(objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    best = scipy.optimize.minimize(
+        objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     values = best.x * unit
     return values[:count], base + values[count:], best.fun

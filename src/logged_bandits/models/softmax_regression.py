@@ -1,7 +1,7 @@
 """Multinomial logistic regression of the action on a design matrix, with its penalty chosen by marginal likelihood."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 
 def log_loss(logits: np.ndarray, action: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
@@ -46,7 +46,9 @@ def fit_softmax(
         return loss + (penalty * slopes**2).sum() / 2, ((gradient @ rotated.T + penalty * slopes) * unit).ravel()
 
     options = {"maxiter": 30, "gtol": 0.03}
-    found = minimize(objective, np.zeros(unit.size), jac=True, method="L-BFGS-B", options=options).x.reshape(k, -1)
+    found = scipy.optimize.minimize(
+        objective, np.zeros(unit.size), jac=True, method="L-BFGS-B", options=options
+    ).x.reshape(k, -1)
     slopes = axes @ (found * unit)[:, :-1].T
     return slopes, (found * unit)[:, -1] - centre @ slopes
 

@@ -8,7 +8,7 @@ where level_j is the mean of member f_j over actions. The best judge of prognosi
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from logged_bandits.core.predictors import Blend
 from logged_bandits.core.sample import Sample
@@ -63,7 +63,9 @@ def _non_negative_ridge(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
     count = columns.shape[1]
     triangle = np.asarray(np.linalg.qr(np.column_stack([columns, target]), mode="r"))
     noise = max(abs(triangle[-1, -1]) / np.sqrt(len(target)), 1e-4)
-    return nnls(np.vstack([triangle[:, :-1], noise * np.eye(count)]), np.r_[triangle[:, -1], np.zeros(count)])[0]
+    return scipy.optimize.nnls(
+        np.vstack([triangle[:, :-1], noise * np.eye(count)]), np.r_[triangle[:, -1], np.zeros(count)]
+    )[0]
 
 
 def _intercepts(sample: Sample, predicted: np.ndarray, totals: np.ndarray) -> np.ndarray:

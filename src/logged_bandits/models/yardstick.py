@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from logged_bandits.core.folds import some_rows
 from logged_bandits.core.predictors import Scaler
@@ -42,7 +42,7 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
             value, gradient = log_loss(slopes.T @ x + barred, sample.action, sample.weight)
             return value + penalty * np.sum(slopes**2) / 2, (unit.T @ (x @ gradient.T + penalty * slopes)).ravel()
 
-        best = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=_SEARCH)
+        best = scipy.optimize.minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=_SEARCH)
         slopes = start + unit @ best.x.reshape(start.shape)
         chance = softmax((slopes.T @ x + barred).T)[sample.logged].clip(1e-9, 1 - 1e-9)
         return slopes, np.log(chance / (1 - chance))

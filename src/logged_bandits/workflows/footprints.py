@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.core.errors import Notice, by_kind, quoted
+from logged_bandits.core.labels import count_each
 from logged_bandits.core.log import Log
 from logged_bandits.core.moments import Moments
 from logged_bandits.core.sketch import Sighting
@@ -26,7 +27,7 @@ class Footprint(NamedTuple):
         if isinstance(chosen, int):
             totals = (weight.sum() if log.roles.weight else len(log)) * (np.arange(k) == chosen)
         elif chosen.ndim == 1:
-            totals = np.bincount(chosen, weight if log.roles.weight else None, k)
+            totals = np.bincount(chosen, weight, k) if log.roles.weight else count_each(chosen, k)
         else:
             totals = np.ascontiguousarray(weight) @ chosen
         return cls(totals, dict.fromkeys(target.never_logged), target.sightings, by_kind(target.notices))
