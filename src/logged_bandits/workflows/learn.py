@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from logged_bandits.core.chunks import row_chunks
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy
+from logged_bandits.core.rule import Rule
 from logged_bandits.core.sample import Effort
 from logged_bandits.engine.parallel import parallel_map
 from logged_bandits.engine.streaming import AnyLog
@@ -180,8 +182,12 @@ def _evidence(totals: Totals, tested: Tested, means: Means, gammas: list[float],
 def _behaviour(fitted: Fitted, log: Log, costs: np.ndarray, *, cautious: bool) -> dict[str, Any]:
     """The result's fields on what the saved policy does with the rows in memory."""
     x, available, weight = log.sample.x, log.sample.available, log.sample.weight
-    rules = dict.fromkeys((fitted.saved.rule, fitted.tested.rule))
-    as_saved, *as_tested = parallel_map(lambda rule: rule.distribution(x, available, costs), rules)
+    blocks = row_chunks(len(x))
+
+    def choices(rule: Rule) -> np.ndarray:
+        return np.vstack(parallel_map(lambda rows: rule.distribution(x[rows], available[rows], costs[rows]), blocks))
+
+    as_saved, *as_tested = map(choices, dict.fromkeys((fitted.saved.rule, fitted.tested.rule)))
     return {
         "action_shares": dict(zip(log.actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
         "deferred_share": float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if cautious else None,
