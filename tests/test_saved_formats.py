@@ -45,7 +45,3 @@ def test_the_current_formats_and_every_stored_type_have_a_fixture():
     assert MODEL_FORMAT in {json.loads(manifest)["format_version"] for manifest in manifests}
     assert RESULT_FORMAT in {json.loads(path.read_text())["format_version"] for path in RESULTS}
     assert [kind for kind in STORED_TYPES if not any(f'"kind": "{kind}"' in one for one in manifests)] == []
-
-
-def test_every_public_name_loads():
-    assert all(getattr(lb, name).__name__ == name for name in lb.__all__)

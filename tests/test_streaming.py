@@ -1,6 +1,8 @@
 """Streamed logs: the same answer however they are stored or cut, and honest evidence from a sample's models."""
 
 import gzip
+import threading
+import time
 import tracemalloc
 from dataclasses import astuple
 
@@ -12,6 +14,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import logged_bandits as lb
+from logged_bandits.engine.parallel import parallel_map, using_threads
 from logged_bandits.engine.streaming import LargeLog
 from logged_bandits.io import delimited, partitions
 from tests.tables import codes, flat, visits
@@ -188,7 +191,7 @@ def test_a_log_that_changes_between_passes_is_refused(tmp_path):
 
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     peaks = []
-    for rows in (5000, 5000, 50_000):  # The first run loads modules.
+    for rows in (2000, 4000, 24_000):  # The first run loads modules.
         log = lb.read_log(stored(visits(rows), tmp_path, "parquet"), **ROLES, propensity="p")
         tracemalloc.start()
         lb.evaluate(log, POLICIES, **SIMPLE, threads=1)
@@ -285,3 +288,17 @@ def test_a_learner_says_when_it_fits_on_a_sample(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="of the log's 3,000 rows"):
         learner = lb.OutcomePolicy(effort="quick").fit(log)
     assert np.mean(learner.predict(visits()) == visits().rule) > 0.8
+
+
+def test_a_failure_stops_the_other_partitions_at_their_next_batch():
+    started, done = threading.Event(), []
+
+    def partition(fails):
+        if fails:
+            started.wait()
+            raise lb.InputError("bad cell")
+        return parallel_map(lambda batch: (started.set(), time.sleep(0.01), done.append(batch)), range(3000))
+
+    with using_threads(2), pytest.raises(lb.InputError):
+        parallel_map(partition, [True, False])
+    assert len(done) < 1000

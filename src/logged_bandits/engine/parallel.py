@@ -7,9 +7,10 @@ not depend on the number of threads. NumPy and LightGBM release the interpreter 
 import itertools
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -26,6 +27,8 @@ Result = TypeVar("Result")
 _BLAS = ThreadpoolController()  # Made once, since finding the libraries takes longer than a small job.
 # A pool's threads see the default, so work nested in a task stays on that task's thread.
 _threads: ContextVar[int] = ContextVar("threads", default=1)
+# Set in a pool's threads. Once its results are no longer wanted, their tasks stop at the next nested item.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -54,9 +57,13 @@ def lazy_map(task: Callable[[Item], Result], items: Iterable[Item], *, ahead: in
     threads, rest = _threads.get(), iter(items)
     first = list(itertools.islice(rest, min(threads, 2)))
     if len(first) < 2:  # On the caller's thread, so that work nested in a lone task can use the pool.
-        yield from map(task, itertools.chain(first, rest))
+        for item in itertools.chain(first, rest):
+            if (abandoned := _abandoned.get()) and abandoned.is_set():
+                raise CancelledError
+            yield task(item)
         return
-    pool = ThreadPoolExecutor(threads)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,))
     try:
         pending = deque(pool.submit(task, item) for item in first)
         first.clear()
@@ -67,4 +74,5 @@ def lazy_map(task: Callable[[Item], Result], items: Iterable[Item], *, ahead: in
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)

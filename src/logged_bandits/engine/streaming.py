@@ -21,7 +21,14 @@ from logged_bandits.core.screening import feature_columns
 from logged_bandits.core.table import Table
 from logged_bandits.engine.cluster import spread
 from logged_bandits.engine.parallel import lazy_map
-from logged_bandits.io.partitions import MOST_CELLS_IN_MEMORY, MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
+from logged_bandits.io.partitions import (
+    MOST_CELLS_IN_MEMORY,
+    MOST_ROWS_IN_MEMORY,
+    SLICE_ROWS,
+    LargeTable,
+    Partition,
+    batch_rows,
+)
 
 FEWEST_SAMPLE_ROWS = 200
 
@@ -46,7 +53,7 @@ class LargeLog:
     @classmethod
     def of(cls, log: Log) -> Self:
         table = LargeTable.of(log.table)
-        survey = Survey(log.census, np.cumsum([0, *(len(part.table) for part in table.partitions)]).tolist())  # type: ignore[attr-defined]
+        survey = Survey(log.census, [*range(0, len(log), SLICE_ROWS), len(log)])
         return cls(table, log.roles, log.encoder.array_width, surveyed=survey)
 
     def __len__(self) -> int:
@@ -196,12 +203,12 @@ def _count(roles: Roles, columns: list[str], partition: Partition) -> Census | N
 
 
 def _pick(job: _Job, share: float, seed: int, part: _Part) -> list[tuple[Table, np.ndarray]]:
-    tables, positions = [], []
-    for rows, position in job.usable(part):
-        picked = np.flatnonzero(is_sampled(position, share, seed))
-        tables.append(rows.table.take(picked))
-        positions.append(position[picked])
-    return [(_joined(tables), np.concatenate(positions))]
+    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
+        picked = np.flatnonzero(is_sampled(batch[1], share, seed))
+        return batch[0].table.take(picked), batch[1][picked]
+
+    tables, positions = zip(*lazy_map(of_batch, job.usable(part)), strict=True)
+    return [(_joined(list(tables)), np.concatenate(positions))]
 
 
 def _sum(job: _Job, encoder: Encoder, summarise: Callable[[Log], Summary], part: _Part) -> Summary:

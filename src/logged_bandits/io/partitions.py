@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
 
 MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
 MOST_TEXT_BYTES_IN_MEMORY = 32_000_000
+SLICE_ROWS = 131_072  # In a partition of a table in memory.
 _GZIP_RATIO = 5
 _HEAD_ROWS = 2000
 _SMALL_GROUP_BYTES = 64_000_000
@@ -46,8 +46,9 @@ class LargeTable:
     @classmethod
     def of(cls, table: Table) -> "LargeTable":
         """Of a table in memory."""
-        starts = range(0, max(len(table), 1), _BATCH_ROWS // 2)
-        parts = [_Slice(table.take(slice(start, start + starts.step))) for start in starts]
+        parts = [
+            _Slice(table.take(slice(start, start + SLICE_ROWS))) for start in range(0, len(table) or 1, SLICE_ROWS)
+        ]
         return cls(table.take(slice(_HEAD_ROWS)), parts)
 
 
@@ -129,8 +130,7 @@ def _open(path: Path, encoding: str) -> tuple[Table, list[tuple[int, Reader]]]:
         else:
             head, parts = Table(pa.table({})), [(0, partial(delimited_batches, path.absolute(), encoding))]
         for _, read in parts[:1]:
-            with closing(read(head.names, _HEAD_ROWS)) as batches:  # type: ignore[type-var]
-                head = next(batches, head)
+            head = next(read(head.names, _HEAD_ROWS), head)
     return replace(head.take(np.arange(min(len(head), _HEAD_ROWS))), source_rows=None), parts
 
 

@@ -1,0 +1,72 @@
+"""The manual's examples run, print what it shows, and its links lead somewhere."""
+
+import contextlib
+import io
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from logged_bandits.cli.parser import build_parser
+from logged_bandits.datasets.clinic import clinic
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ADDRESS = "tcp://scheduler:8786"
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def shape(text):
+    """Without the digits, which vary with the processor."""
+    return " ".join(re.sub(r"\d", "0", text).split())
+
+
+@contextlib.contextmanager
+def scheduler(needed):
+    if not needed:
+        yield ADDRESS
+        return
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with pytest.importorskip("distributed").LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem != "reference" and blocks(page)], ids=lambda page: page.stem
+)
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.
+    names, printed = {}, io.StringIO()
+    with scheduler(ADDRESS in page.read_text()) as address:
+        for language, code in blocks(page):
+            if language == "python":
+                with contextlib.redirect_stdout(printed):
+                    exec(compile(code, page.name, "exec"), names)
+            elif language == "text":
+                assert shape(code) in shape(printed.getvalue())
+            for line in re.findall(r"^logged-bandits (?!demo)(.*)", code, re.MULTILINE):
+                brief = [] if line.startswith("predict") else ["--effort", "quick"]
+                run = cli(*shlex.split(line.replace(ADDRESS, address), comments=True), *brief)
+                assert run.status == 0, run.err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="ignore"), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+
+
+def test_the_reference_names_every_flag_and_warning():
+    reference, (commands,) = (ROOT / "docs/reference.md").read_text(), build_parser()._subparsers._group_actions
+    flags = {flag for command in commands.choices.values() for flag in command._option_string_actions}
+    source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
+    warnings = set(re.findall(r'(?:Notice|Notice\.counting|_Finding)\(\s*"(\w+)"', source))
+    assert len(warnings) > 30
+    assert [name for name in flags - {"-h", "--help"} | warnings if name not in reference] == []
