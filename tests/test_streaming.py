@@ -14,10 +14,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import logged_bandits as lb
+from logged_bandits.core.merging import total
+from logged_bandits.effects.heterogeneity import HeldOut, SlopeSums, calibration_slope
 from logged_bandits.engine.parallel import parallel_map, using_threads
 from logged_bandits.engine.streaming import LargeLog
 from logged_bandits.io import delimited, partitions
-from tests.tables import codes, flat, visits
+from logged_bandits.workflows.rows import Rows
+from tests.tables import codes, flat, message, visits
 
 ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
 POLICIES = {"b": lb.Always("b"), "rule": lb.PolicyColumn("rule")}
@@ -176,9 +179,6 @@ def test_facts_of_the_whole_log_span_its_batches(tmp_path):
     messages = {notice.code: notice.message for notice in result.warnings}
     assert (result.actions, "'B' as 'b'" in messages["labels_merged"]) == (["a", "b", "c"], True)
     assert messages["unreadable_cells"].endswith("This affects 2 rows.")
-    mixed = table.assign(y=table.y.astype(str) + np.where(table.index < 1100, " kg", " lb"))
-    with pytest.raises(lb.InputError, match="several units"):
-        len(lb.read_log(stored(mixed, tmp_path, "files"), **ROLES))
 
 
 def test_a_log_that_changes_between_passes_is_refused(tmp_path):
@@ -248,6 +248,8 @@ def test_effects_average_over_every_row(tmp_path):
         found, expected = getattr(result, key)["b"], getattr(whole, key)["b"]
         assert (found.value, found.std_error) == approx((expected.value, expected.std_error), rel=0.1, abs=0.02)
     assert (result.calibration.heterogeneity_shown, result.refit) == (True, False)
+    assert result.training_rows + result.holdout_rows == 9000
+    assert result.calibration.slope.std_error < 0.8 * whole.calibration.slope.std_error
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
@@ -302,3 +304,97 @@ def test_a_failure_stops_the_other_partitions_at_their_next_batch():
     with using_threads(2), pytest.raises(lb.InputError):
         parallel_map(partition, [True, False])
     assert len(done) < 1000
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_streamed_calibration_slope_equals_that_in_memory(clustered):
+    rng = np.random.default_rng(0)
+    predicted, weight, group = (
+        rng.normal(3, 1, (2, 4000)),
+        rng.random(4000),
+        np.arange(4000) % (400 if clustered else 4000),
+    )
+    actions = [HeldOut(0.5 * one + rng.normal(size=400)[group % 400] * one, one, weight, group) for one in predicted]
+    batches = np.array_split(np.arange(4000), 3)
+    sums = total(
+        SlopeSums.of(dict(enumerate(one.take(rows) for one in actions)), clustered=clustered) for rows in batches
+    )
+    assert astuple(sums.slope([0, 1], 1.0)) == approx(astuple(calibration_slope(actions)), rel=0.01)
+
+
+def late(table, column, early, later):
+    return table.assign(**{column: np.where(table.index < 2500, early, later)})
+
+
+@pytest.mark.parametrize(
+    ("column", "early", "later", "complaint"),
+    [
+        ("y", "5 kg", "5 lb", "'5 lb' is not a finite number"),
+        ("y", "yes", "2.5", "is text"),
+        ("w", "900", "1k", "'1k' is not a sampling weight"),
+        ("day", "13/01/2024", "01/14/2024", "day or the month first"),
+        ("rule", "1", "X", "would see it change type"),
+    ],
+)
+def test_a_column_that_changes_its_style_far_down_is_refused(column, early, later, complaint, saved):
+    log = lb.read_log(saved(late(visits(), column, early, later)), **ROLES, propensity="p", weight="w", time="day")
+    with pytest.raises(lb.InputError, match=complaint):
+        lb.evaluate(log, {"rule": lambda rows: np.where(rows.rule == "1", "b", "a")}, estimator="ips", sample_rows=200)
+
+
+def test_all_batches_are_read_by_one_decimal_mark(saved):
+    def mean(early, later):
+        text = late(visits()[["action", "y"]], "y", early, later).to_csv(index=False, sep=";")
+        log = lb.read_log(saved(text), action="action", outcome="y", propensity=0.5)
+        return lb.evaluate(log, {"b": lb.Always("b")}, estimator="ips", sample_rows=200).current_practice.value
+
+    assert mean("1.250,0", "1.250") == 1250
+    with pytest.raises(lb.InputError, match="decimal comma only far down"):
+        mean("1.250", "1.250,0")
+
+
+@pytest.mark.parametrize("most_bytes", [1, 10**9])
+def test_files_with_different_decimal_marks_are_refused(most_bytes, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "MOST_TEXT_BYTES_IN_MEMORY", most_bytes)
+    saved("action,y\na,4.123\nb,1\n", "1.csv"), saved("action;y\na;4,123\nb;1\n", "2.csv")
+    with pytest.raises(lb.InputError, match="another decimal mark"):
+        lb.read_log(str(tmp_path / "*.csv"), action="action", outcome="y")
+
+
+def test_sorted_dates_and_a_run_of_stray_words_are_read(saved):
+    days = pd.Timestamp("2024-02-01") + pd.to_timedelta(np.arange(6000) // 180, "D")
+    table = visits(6000).assign(day=days, x=lambda t: np.where(t.index < 5500, t.x.astype(str), "unknown"))
+    found, expected = (
+        lb.evaluate(lb.read_log(source, **ROLES, propensity="p", time="day", cluster="day"), POLICIES, **SIMPLE)
+        for source in (saved(table.assign(day=days.strftime("%d/%m/%Y"))), saved(table, "log.parquet"))
+    )
+    assert found.diagnostics["drift"]["rows"].tolist() == expected.diagnostics["drift"]["rows"].tolist()
+    assert message(found, "unreadable_cells").endswith("This affects 500 rows.")
+
+
+def test_a_sample_too_thin_for_a_confounder_or_an_action():
+    table = visits(9000).assign(site=lambda t: "s" + (t.index % 100).astype(str))
+    with pytest.raises(lb.InputError, match="too few rows of each 'site'"):
+        lb.evaluate(lb.read_log(table, **ROLES), POLICIES, **SIMPLE)
+    table.loc[::300, "action"] = "c"
+    result = lb.evaluate(lb.read_log(table, **ROLES, propensity="p"), POLICIES, **SIMPLE)
+    assert "--sample-rows" in message(result, "rare_action")
+
+
+def test_the_effect_on_the_treated_is_limited_by_the_propensities_that_were_estimated():
+    rng = np.random.default_rng(0)
+    action = rng.choice(3, 8000, p=[0.5, 0.3, 0.2])
+    log = lb.Log.from_arrays(rng.normal(size=8000), action, rng.normal(size=8000), np.array([0.5, 0.3, 0.2])[action])
+    result = lb.estimate_effects(log, method="s", effort="quick", sample_rows=500)
+    assert result.effects_on_treated["1"].std_error == approx(4 * result.average_effects["1"].std_error, rel=0.2)
+
+
+def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, monkeypatch):
+    monkeypatch.setattr("logged_bandits.engine.streaming.MOST_CELLS_IN_MEMORY", 1_100_000)
+    monkeypatch.setattr(partitions, "_BATCH_ROWS", 5000)
+    table = visits(25_000).assign(site=lambda t: "s" + (t.index // 500).astype(str))
+    sizes = {
+        Rows.of(lb.read_log(stored(table, tmp_path, form), **ROLES), None, 0).sampled_share
+        for form in ("frame", "files")
+    }
+    assert sizes == {1_100_000 // 53 / 25_000}

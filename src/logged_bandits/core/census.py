@@ -63,7 +63,6 @@ class Census:
     spellings: dict[str, int]  # The rows of each action, as written.
     weights: dict[str, float]  # The sampling weight of each action, by its key.
     outcome_labels: dict[str, int]  # If one of them counts as a success.
-    outcome_units: frozenset[str]
     outcome_total: float  # Weighted.
     fractional_rows: int  # Whose outcome is neither 0 nor 1.
     file_notices: dict[Notice, None]
@@ -84,7 +83,6 @@ class Census:
             spellings=actions.uses,
             weights=dict(zip(map(key_of, actions.names), weights.tolist(), strict=True)),
             outcome_labels=rows.outcome.labels,
-            outcome_units=frozenset([rows.outcome.unit] if outcome.any() else []),
             outcome_total=float(outcome.sum() if weight is None else weight @ outcome),
             fractional_rows=int(np.count_nonzero((outcome != 0) & (outcome != 1))),
             file_notices=dict.fromkeys(rows.table.notices),
@@ -138,8 +136,6 @@ class Census:
             )
         if not self.rows:
             raise InputError(f"No row can be used: {self._why_dropped}. Check that these are the right columns.")
-        if len(self.outcome_units) > 1:
-            raise InputError(f"{roles.outcome!r} is in several units: {quoted(sorted(self.outcome_units))}. Use one.")
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":

@@ -1,6 +1,7 @@
 """Dates as people write them, read as days since 1970 in UTC."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +22,8 @@ def looks_like_date(text: str) -> bool:
     return any(pattern.fullmatch(text.strip()) for pattern in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
 
 
-def read_days(column: pa.ChunkedArray, *, name: str) -> Numbers:
-    """Read a text, date or timestamp column."""
+def read_days(column: pa.ChunkedArray, *, name: str, day_first: bool | None = None) -> Numbers:
+    """Read a text, date or timestamp column. `day_first` is what other batches of it showed."""
     if pa.types.is_temporal(column.type):
         stamps = pc.cast(column, pa.timestamp("ms", getattr(column.type, "tz", None)), safe=False)
         days = pc.cast(stamps, pa.int64()).to_numpy() / (1000 * _SECONDS_A_DAY)
@@ -34,7 +35,7 @@ def read_days(column: pa.ChunkedArray, *, name: str) -> Numbers:
     dated = pd.Series([text if looks_like_date(text) else None for text in texts], dtype=object)
     stamps = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce").dt.as_unit("ms")
     if (rest := stamps.isna() & dated.notna()).any():
-        day_first = _day_comes_first(list(dated[rest]), name)
+        day_first = _day_comes_first(list(dated[rest]), name, day_first)
         others = pd.to_datetime(dated[rest], format="mixed", dayfirst=day_first, utc=True, errors="coerce")
         stamps[rest] = others.dt.as_unit("ms")
     days = ((stamps - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
@@ -43,14 +44,20 @@ def read_days(column: pa.ChunkedArray, *, name: str) -> Numbers:
     return Numbers(np.append(days, np.nan)[rows], np.append(unreadable, False)[rows])
 
 
-def _day_comes_first(texts: list[str], name: str) -> bool:
-    matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
-    day_first = any(int(match[1]) > 12 or match[2] == "." for match in matches)
-    month_first = any(int(match[3]) > 12 for match in matches)
+def orders_shown(texts: Iterable[str]) -> set[bool] | None:
+    """Whether the day comes first, by each date that shows it. None if no date is written with the year last."""
+    matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text.strip()))]
+    day_first = {True for match in matches if int(match[1]) > 12 or match[2] == "."}
+    return day_first | {False for match in matches if int(match[3]) > 12} if matches else None
+
+
+def _day_comes_first(texts: list[str], name: str, elsewhere: bool | None) -> bool:
+    orders = (orders_shown(texts) or set()) | ({elsewhere} if elsewhere is not None else set())
+    matches = (match for text in texts if (match := _YEAR_LAST.fullmatch(text)))
     doubtful = next((match[0] for match in matches if int(match[1]) != int(match[3])), None)
-    if doubtful and day_first == month_first:
+    if doubtful and len(orders) != 1:
         raise InputError(
             f"Column {name!r}: dates such as {doubtful!r} could have the day or the month first. "
             "Write them as year-month-day (2024-01-31), or leave the column out with --ignore."
         )
-    return day_first
+    return True in orders

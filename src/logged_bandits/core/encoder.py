@@ -68,7 +68,9 @@ class Feature:
         if not strays.size:
             return numbers.values, []
         cause = f"{table.place(column, strays[0])} is not a {self.kind}"
-        if strays.size > np.count_nonzero(~np.isnan(numbers.values)):
+        style = table.style(column)
+        mostly_strays = strays.size > np.count_nonzero(~np.isnan(numbers.values))
+        if mostly_strays and not (style and style.kind == self.kind):  # One batch of a column may be all strays.
             raise InputError(f"{cause}, nor are most of its values. Fill the column with {self.kind}s, as in the log.")
         message = f"{cause}. Such cells count as missing; correct them to use them."
         return numbers.values, [Notice.counting("unreadable_cells", message, column, strays.size)]

@@ -7,14 +7,14 @@ Summary = TypeVar("Summary")
 
 
 def merged(first: Any, second: Any) -> Any:
-    """`first + second`, through tuples and dicts. Sets are joined, and None stands for nothing."""
+    """`first + second`, through tuples and dicts. None stands for nothing."""
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, dict):
         return {key: merged(first.get(key), second.get(key)) for key in {**first, **second}}
     if isinstance(first, tuple):
         return getattr(first, "_make", tuple)(merged(*pair) for pair in zip(first, second, strict=True))
-    return first | second if isinstance(first, frozenset) else first + second
+    return first + second
 
 
 def total(summaries: Iterable[Summary]) -> Summary:

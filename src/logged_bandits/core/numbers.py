@@ -33,6 +33,7 @@ class Numbers:
     unreadable: np.ndarray  # (n,) bool: something is written there, but no finite number.
     unit: str = ""  # What stood beside the numbers.
     ambiguous: str | None = None  # A value such as 1,234, if nothing shows which of its two meanings it has.
+    mark: DecimalMark | None = None  # The one that they were read by, if any was known.
 
 
 def _tidy(text: str) -> str:
@@ -54,9 +55,12 @@ def decimal_mark_shown(texts: Iterable[str]) -> DecimalMark | None:
     return "." if votes["."] > votes[","] else ","
 
 
-def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None) -> Numbers:
-    """Read a text column. `usual_mark` is the rest of the table's, for a column that does not show its own."""
-    if usual_mark != ",":
+def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None, unit: str | None = None) -> Numbers:
+    """Read a text column. `usual_mark` is the rest of the table's, for a column that does not show its own.
+
+    If the `unit` is given, it and the mark were settled for a longer column, of which this is a batch.
+    """
+    if usual_mark != "," and not unit:
         try:
             blank = pc.is_in(column, value_set=pa.array(["", "NA"]))
             return finite_numbers(pc.if_else(blank, None, column))
@@ -64,7 +68,7 @@ def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None) -> Num
             pass  # Not all plain numbers: read each distinct value by the slower rules below.
     distinct = pc.drop_null(pc.unique(column))
     texts = distinct.to_pylist()
-    mark = decimal_mark_shown(texts) or usual_mark
+    mark = usual_mark if usual_mark and unit is not None else decimal_mark_shown(texts) or usual_mark
     values, unreadable = np.full(len(texts) + 1, np.nan), np.zeros(len(texts) + 1, bool)
     units: dict[str, list[int]] = {}
     ambiguous = None
@@ -79,14 +83,14 @@ def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None) -> Num
         else:
             unreadable[index] = text not in _MISSING
     # "5 kg" and "5 lb", or "5" and "5k", are not the same number: only the commonest unit is read.
-    unit = max(units, key=lambda name: len(units[name]), default="")
+    unit = max(units, key=lambda name: len(units[name]), default="") if unit is None else unit
     for other, indices in units.items():
         if other != unit:
             unreadable[indices] = values[indices] != 0
     unreadable |= np.isinf(values)
     values[unreadable] = np.nan
     rows = pc.index_in(column, value_set=distinct).fill_null(len(texts)).to_numpy()
-    return Numbers(values[rows], unreadable[rows], unit, ambiguous)
+    return Numbers(values[rows], unreadable[rows], unit, ambiguous, mark)
 
 
 def finite_numbers(column: pa.ChunkedArray) -> Numbers:

@@ -26,17 +26,17 @@ def refuse_rows(table: Table, name: str, bad: np.ndarray, complaint: str) -> Non
 class Outcome(NamedTuple):
     values: np.ndarray  # NaN where missing.
     labels: dict[str, int]  # The rows of each, if one of them counts as a success.
-    unit: str = ""
 
 
 def read_outcome(table: Table, name: str, success: str | None) -> Outcome:
-    if success is None and not pa.types.is_boolean(table.column(name).type):
+    style = table.style(name)
+    if success is None and not pa.types.is_boolean(table.column(name).type) and (not style or style.kind == "number"):
         numbers = table.numbers(name)
         strays = np.count_nonzero(numbers.unreadable)
-        if not strays or strays <= np.count_nonzero(~np.isnan(numbers.values)):
+        if style or not strays or strays <= np.count_nonzero(~np.isnan(numbers.values)):
             cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
             refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
-            return Outcome(numbers.values, {}, numbers.unit)
+            return Outcome(numbers.values, {})
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:
@@ -141,6 +141,7 @@ def _cluster_id(key: str) -> int:
 
 
 def read_time(table: Table, name: str) -> np.ndarray:
-    values = (table.days(name) if table.kind(name) == "date" else table.numbers(name)).values
+    style = table.style(name)
+    values = (table.days(name) if (style.kind if style else table.kind(name)) == "date" else table.numbers(name)).values
     refuse_rows(table, name, np.isnan(values), "is not a date or a number. Give every row its time.")
     return values

@@ -6,20 +6,31 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.core.dates import looks_like_date, read_days
+from logged_bandits.core.dates import looks_like_date, orders_shown, read_days
 from logged_bandits.core.errors import InputError, Notice, quoted
 from logged_bandits.core.labels import MISSING_LABELS, Labels, key_of
 from logged_bandits.core.numbers import DecimalMark, Numbers, decimal_mark_shown, finite_numbers, read_numbers
 
 Kind = Literal["number", "date", "category"]
 
+_CODE = r"^0\d+$|^\d{16,}$"
 _SPREADSHEET_DAYS_TO_1970 = 25_569
+
+
+class Style(NamedTuple):
+    """How a text column is written. It is settled once for a streamed table, so that all batches are read alike."""
+
+    kind: Kind
+    mark: DecimalMark | None = None
+    unit: str = ""
+    day_first: bool | None = None
+    codes: bool = False  # Numbers such as 007, which a user's rule gets as text.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +42,8 @@ class Table:
     source_rows: np.ndarray | range | None = None  # Each row's position in the source, once rows have been dropped.
     # Numeric columns by source row, not yet among the cells. If there are any, an absent column is all zero.
     sparse: Mapping[str, Mapping[int, float]] | None = None
-    part_of: str | None = None  # The source, if this is one of its batches. They all share the default mark.
+    part_of: str | None = None  # The file, if this is one of its batches.
+    styles: Mapping[str, Style] | None = None  # Of the text columns, if this is part of a streamed table.
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -167,7 +179,13 @@ class Table:
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)
         if _is_text(column):
-            numbers = read_numbers(column, self.decimal_mark)
+            style = self.style(name)
+            numbers = read_numbers(column, *((style.mark, style.unit) if style else (self.decimal_mark,)))
+            if style and numbers.mark == "," != style.mark:
+                raise InputError(
+                    f"Column {name!r} shows a decimal comma only far down, so earlier rows may be misread. "
+                    "Save the numbers with a decimal point and without thousands separators."
+                )
             if numbers.ambiguous and numbers.unreadable.mean() < 0.5:
                 raise InputError(
                     f"Column {name!r}: the comma in {numbers.ambiguous!r} could mark decimals or thousands. "
@@ -179,14 +197,37 @@ class Table:
         return finite_numbers(column)
 
     def days(self, name: str) -> Numbers:
-        if self.kind(name) == "number":
+        style = self.style(name)
+        if (style.kind if style else self.kind(name)) == "number":
             serial = self.numbers(name)  # A spreadsheet's count of days, if it falls in 1927 to 2119.
             wrong = np.abs(serial.values - 45_000) > 35_000
             return Numbers(
                 np.where(wrong, np.nan, serial.values - _SPREADSHEET_DAYS_TO_1970), serial.unreadable | wrong
             )
         column = self.column(name)
-        return read_days(column if pa.types.is_temporal(column.type) else pc.cast(column, pa.string()), name=name)
+        column = column if pa.types.is_temporal(column.type) else pc.cast(column, pa.string())
+        return read_days(column, name=name, day_first=style.day_first if style else None)
+
+    def style(self, name: str) -> Style | None:
+        return self.styles.get(name) if self.styles else None
+
+    def styles_shown(self) -> dict[str, Style]:
+        """Of the text columns that hold something."""
+        found = {}
+        for name in self.names:
+            if _is_text(column := self.column(name)) and pc.any(pc.not_equal(column, "")).as_py():
+                kind, codes = self.kind(name), bool(pc.any(pc.match_substring_regex(column, _CODE)).as_py())
+                if kind == "number":
+                    numbers = read_numbers(column, self.decimal_mark)
+                    found[name] = Style(kind, numbers.mark or self.decimal_mark, numbers.unit, codes=codes)
+                else:
+                    orders = self.date_orders(name) if kind == "date" else None
+                    day_first = orders.pop() if orders and len(orders) == 1 else None
+                    found[name] = Style(kind, self.decimal_mark, day_first=day_first)
+        return found
+
+    def date_orders(self, name: str) -> set[bool] | None:
+        return orders_shown(pc.drop_null(pc.unique(self.column(name))).to_pylist())
 
     def kind(self, name: str) -> Kind:
         """How a column is best read. A few stray words do not turn many distinct numbers into categories."""
@@ -209,7 +250,7 @@ class Table:
     @cached_property
     def decimal_mark(self) -> DecimalMark | None:
         """The mark that most columns show in their first rows."""
-        if self.part_of is not None:
+        if self.styles is not None:
             return self.default_mark
         top = self.cells.slice(0, 200)
         marks = Counter(
@@ -233,13 +274,19 @@ class Table:
 
     def typed(self) -> Self:
         """The table with its text columns of numbers and dates converted. Codes such as 007 stay text."""
-        columns = {}
+        columns, styles = {}, self.styles_shown() if self.styles is None else self.styles
         for name in self.names:
             column = self.cells[name]
             if _is_text(column):
-                kind = self.kind(name)
-                if kind == "number" and not pc.any(pc.match_substring_regex(column, r"^0\d+$|^\d{16,}$")).as_py():
-                    values = self.numbers(name).values
+                style = styles.get(name, Style("number"))
+                kind = style.kind
+                if kind == "number" and not style.codes:
+                    values = (numbers := self.numbers(name)).values
+                    if self.styles is not None and numbers.unreadable.any() and self.kind(name) != "number":
+                        raise InputError(
+                            f"{self.place(name, int(numbers.unreadable.argmax()))} is no number, though the column "
+                            "starts with numbers. A rule would see it change type; save the table as typed Parquet."
+                        )
                     whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
                     column = pa.array(values.astype(np.int64) if whole else values, from_pandas=True)
                 elif kind == "date":

@@ -3,14 +3,16 @@
 Each function takes held-out doubly robust differences, whose expectation given the features is the effect.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from logged_bandits.core.moments import Moments, Statistic
+from logged_bandits.core.moments import ClusterSums, Moments, Statistic
 from logged_bandits.core.results import Z_95, Curve, Estimate, QuantileGroup
 
 _GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
@@ -57,6 +59,41 @@ def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
     influence = weight * predicted * (observed - slope * predicted) / spread / (1 - leverage).clip(min=1e-6)
     sums = np.bincount(np.unique(group, return_inverse=True)[1], influence)
     return Estimate.around(slope, float(np.sqrt(sums @ sums)), float(stdtrit(len(sums) - 1, 0.975)))
+
+
+class SlopeSums(NamedTuple):
+    """What `calibration_slope` needs of a batch. Those of several batches merge."""
+
+    sums: Moments | ClusterSums
+    rows: dict[int, int]
+
+    @classmethod
+    def of(cls, actions: Mapping[int, HeldOut], *, clustered: bool) -> "SlopeSums":
+        """The actions share their rows, and a row that lacks support has no weight."""
+        columns: dict[tuple[int, str], np.ndarray] = {}
+        for action, (observed, predicted, weight, _) in actions.items():
+            terms = {"1": 1.0, "o": observed, "p": predicted, "op": observed * predicted, "pp": predicted**2}
+            columns |= {(action, name): weight * values for name, values in terms.items()}
+        group = next(iter(actions.values())).group
+        rows = {action: int(np.count_nonzero(one.weight)) for action, one in actions.items()}
+        return cls(ClusterSums.of(columns, group) if clustered else Moments.of(columns), rows)
+
+    def slope(self, actions: Sequence[int], excess: float) -> Estimate:
+        """`excess` multiplies the variance, where propensities were estimated from fewer rows."""
+        moments = self.sums.moments() if isinstance(self.sums, ClusterSums) else self.sums
+
+        def centred(product: str, other: str) -> Statistic:
+            mean = moments.mean
+            return reduce(
+                add, (mean((a, product)) - mean((a, other)) * mean((a, "p")) / mean((a, "1")) for a in actions)
+            )
+
+        if not actions:
+            return UNKNOWN
+        slope = centred("op", "o") / centred("pp", "p")
+        return Estimate.around(
+            slope.value, moments.std_error(slope) * excess**0.5, float(stdtrit(moments.units - 1, 0.975))
+        )
 
 
 def quantile_groups(rows: HeldOut) -> tuple[list[QuantileGroup], Estimate]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.building import NO_ROWS, build_log, featureless_log, with_features
+from logged_bandits.core.building import NO_ROWS, featureless_log, with_features
 from logged_bandits.core.census import Census, UsableRows
 from logged_bandits.core.encoder import Encoder, Feature
 from logged_bandits.core.errors import InputError, Notice, counted
@@ -19,6 +19,7 @@ from logged_bandits.core.merging import Summary, total
 from logged_bandits.core.roles import Roles
 from logged_bandits.core.screening import feature_columns
 from logged_bandits.core.table import Table
+from logged_bandits.core.thinness import with_doubts
 from logged_bandits.engine.cluster import spread
 from logged_bandits.engine.parallel import lazy_map
 from logged_bandits.io.partitions import (
@@ -78,15 +79,18 @@ class LargeLog:
     def census(self) -> Census:
         return self._survey.census
 
-    def sample(self, rows: int, seed: int) -> Log:
-        """About `rows` rows, drawn by position, as a log with its features. If there are no more, all of them."""
-        if len(self) <= rows:
-            return build_log(_joined(list(self.table.batches())), self.roles, array_width=self.array_width)
+    def sample(self, rows: int | None, seed: int) -> tuple[Log, float]:
+        """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn."""
+        share = min(most_rows(self, rows) / len(self), 1.0)
         job = self._job(self.table.head.names, len(self.table.head.names))
-        pick = partial(_pick, job, rows / len(self), seed)
-        tables, positions = zip(*total(spread(pick, self._parts(), label="Drawing a sample")), strict=True)
-        usable = UsableRows.of(_joined(list(tables)), self.roles)
-        return with_features(featureless_log(usable, self.census, np.concatenate(positions), self.array_width))
+        drawn = total(spread(partial(_pick, job, share, seed), self._parts(), label="Reading rows into memory"))
+        table, position = _joined([table for table, _ in drawn]), np.concatenate([rows for _, rows in drawn])
+        # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
+        if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
+            kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
+            table, position = table.take(kept), position[kept]
+        log = with_features(featureless_log(UsableRows.of(table, self.roles), self.census, position, self.array_width))
+        return (log if share == 1 else with_doubts(log)), share
 
     def first_rows(self) -> Log:
         """A few rows with all their columns and no features, to stand for the log where no sample is needed."""
@@ -105,22 +109,18 @@ class LargeLog:
         job = self._job(columns, len(columns) + len(encoder.columns))
         return total(spread(partial(_sum, job, encoder, summarise), self._parts(), label=label))
 
-    def rough_width(self) -> int:
-        """Of the encoded features, judged by the first rows."""
-        head = self.table.head
-        names = [name for name in feature_columns(head, self.roles) if not head.is_nested(name)]
-        return sum(Feature.fit(head, name, "category").width if head.kind(name) == "category" else 1 for name in names)
-
     @cached_property
     def _usual_sample(self) -> Log:
-        return self.sample(rows_to_hold(self, None), seed=0)
+        return self.sample(None, seed=0)[0]
 
     @cached_property
     def _survey(self) -> Survey:
         if self.surveyed:
             return self.surveyed
         roles, sizes = self.roles, [0]
-        columns = [name for name in self._role_columns if name != roles.time and name != roles.propensity]
+        counted_roles = (roles.action, roles.outcome, roles.weight, roles.cluster)
+        prefixed = (column for _, column in roles.prefixed_columns(self.table.head))
+        columns = list(dict.fromkeys([*filter(None, counted_roles), *prefixed]))
         count = partial(_count, roles, columns)
 
         def noted(census: Census | None) -> Census | None:
@@ -152,11 +152,11 @@ class LargeLog:
 AnyLog = Log | LargeLog
 
 
-def rows_to_hold(log: AnyLog, sample_rows: int | None) -> int:
-    """It does not depend on the machine's memory, so that neither does an answer."""
+def most_rows(log: AnyLog, sample_rows: int | None) -> int:
+    """To hold in memory. It does not depend on the machine, so that neither does an answer."""
     if sample_rows is None:
-        width = log.rough_width() if isinstance(log, LargeLog) else log.sample.x.shape[1]
-        return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + len(log.actions)), 20_000))
+        width = len(feature_columns(log.table.head, log.roles)) if isinstance(log, LargeLog) else log.sample.x.shape[1]
+        return _rows_of_width(width, log)
     if sample_rows < FEWEST_SAMPLE_ROWS:
         raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
     return sample_rows
@@ -166,10 +166,19 @@ def in_memory(log: AnyLog, seed: int) -> Log:
     """For a learner's own `fit`, which has no result to say it in."""
     if isinstance(log, Log):
         return log
-    sample = log.sample(rows_to_hold(log, None), seed)
+    sample = log.sample(None, seed)[0]
     if len(sample) < len(log):
         warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
     return sample
+
+
+def _rows_of_width(width: int, log: AnyLog) -> int:
+    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + len(log.actions)), 20_000))
+
+
+def _encoded_width(table: Table, roles: Roles) -> int:
+    names = [name for name in feature_columns(table, roles) if not table.is_nested(name)]
+    return sum(Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1 for name in names)
 
 
 class _Part(NamedTuple):

@@ -52,7 +52,9 @@ class Evidence:
     sign: int = 1  # -1 if lower outcomes are better.
     clustered: bool = False
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
-    every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them.
+    every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
+    every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
+    tolerated_shortfall: float = 0.05  # Of the mean weight, before it counts as missing.
 
     @classmethod
     def of(

@@ -48,16 +48,24 @@ class Intervals:
     sign: int
     binary: bool
     clustered: bool
-    excess: float = 1.0  # The rows that are scored for each one that the propensities were estimated from.
+    tolerated_shortfall: float
+    excess: float  # The rows that are scored for each one that the propensities were estimated from.
     estimator: str = "dr"
     seed: int = 0
-    tolerated_shortfall: float = MOST_UNSUPPORTED_SHARE  # Of the mean weight, before it counts as missing.
 
     @classmethod
     def of(cls, tally: Tally, evidence: Evidence, scored_rows: int | None = None) -> Self:
         """`evidence` is some or all of the tallied rows. If those are a group among the `scored_rows`, give that."""
         excess = max((scored_rows or tally.rows.units) / evidence.propensity_rows, 1.0)
-        return cls(tally, evidence.outcome_range, evidence.sign, evidence.sample.binary, evidence.clustered, excess)
+        return cls(
+            tally,
+            evidence.outcome_range,
+            evidence.sign,
+            evidence.sample.binary,
+            evidence.clustered,
+            evidence.tolerated_shortfall,
+            excess,
+        )
 
     def current_practice(self) -> Estimate:
         mean = self.tally.mean("outcome")

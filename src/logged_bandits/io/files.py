@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.core.errors import InputError, quoted
 from logged_bandits.core.labels import natural_order
@@ -67,3 +68,15 @@ def matching_columns(tables: list[Table], paths: list[Path]) -> tuple[pa.Schema,
         return pa.unify_schemas(schemas, promote_options="permissive"), spellings
     except pa.ArrowException as error:
         raise InputError(f"The files differ in a column's type ({error}). Give files of one layout.") from error
+
+
+def check_marks(first: Table, other: Table, path: Path) -> None:
+    """Files are read as one table, by one decimal mark."""
+    if first.decimal_mark in (None, other.decimal_mark):
+        return
+    if first.decimal_mark == "," and other.decimal_mark is None:
+        return
+    rival = r"^\W*\d+,\d+\W*$" if first.decimal_mark == "." else r"^\W*\d+\.\d+\W*$"
+    texts = [column for column in other.cells.slice(0, 200).columns if pa.types.is_string(column.type)]
+    if any(pc.any(pc.match_substring_regex(column, rival)).as_py() for column in texts):
+        raise InputError(f"{path} may use another decimal mark than the files before it. Save them all alike.")

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from logged_bandits.core.numbers import DecimalMark
-from logged_bandits.core.table import Table
+from logged_bandits.core.table import Style, Table
 from logged_bandits.io.delimited import delimited_batches
-from logged_bandits.io.files import find_files, kind_of, matching_columns, reading
+from logged_bandits.io.files import check_marks, find_files, kind_of, matching_columns, reading
 from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
 
 MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
@@ -46,6 +46,7 @@ class LargeTable:
     @classmethod
     def of(cls, table: Table) -> "LargeTable":
         """Of a table in memory."""
+        table = replace(table, default_mark=table.decimal_mark, styles=table.styles_shown())
         parts = [
             _Slice(table.take(slice(start, start + SLICE_ROWS))) for start in range(0, len(table) or 1, SLICE_ROWS)
         ]
@@ -61,17 +62,40 @@ def open_if_large(source: str, encoding: str) -> LargeTable | None:
     paths = find_files(source)
     if any(kind_of(path) == "workbook" for path in paths) or sum(map(_share_of_memory, paths)) <= 1:
         return None
-    heads, readers = zip(*(_open(path, encoding) for path in paths), strict=True)
-    schema, spellings = matching_columns(list(heads), paths)
-    first = next((index for index, head in enumerate(heads) if len(head)), 0)
-    cells = heads[first].cells.select(list(spellings[first].values())).rename_columns(schema.names).cast(schema)
-    head = replace(heads[first], cells=cells)
+    head, readers = None, []
+    layouts: list[Table] = []
+    for path in paths:
+        top, parts = _open(path, encoding)
+        if head is not None:
+            check_marks(head, top, path)
+        elif len(top) or path == paths[-1]:
+            head, at = top, len(layouts)
+        layouts.append(Table(top.cells.schema.empty_table()))
+        readers.append(parts)
+    assert head is not None
+    schema, spellings = matching_columns(layouts, paths)
+    head = replace(
+        head, cells=head.cells.select(list(spellings[at].values())).rename_columns(schema.names).cast(schema)
+    )
+    styles = head.styles_shown()
     partitions = [
-        _FilePart(path.absolute(), str(path), read, first_row, own, schema, head.decimal_mark)
+        _FilePart(path.absolute(), str(path), read, first_row, own, schema, head.decimal_mark, styles)
         for path, own, parts in zip(paths, spellings, readers, strict=True)
         for first_row, read in parts
     ]
-    return LargeTable(head, partitions)
+    styles |= _dates_settled(head, styles, partitions)
+    return LargeTable(replace(head, default_mark=head.decimal_mark, styles=styles), partitions)
+
+
+def _dates_settled(head: Table, styles: dict[str, Style], partitions: Sequence[Partition]) -> dict[str, Style]:
+    """Read on until a date shows whether the day or the month is first, as a sorted log's first rows may not."""
+    open_names = [name for name, style in styles.items() if style.kind == "date" and head.date_orders(name) == set()]
+    settled = {}
+    for name in open_names:
+        batches = (batch for part in partitions for batch in part.batches([name], batch_rows(len(head.names))))
+        if orders := next(filter(None, (batch.date_orders(name) for batch in batches)), None):
+            settled[name] = styles[name]._replace(day_first=orders.pop())
+    return settled
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +115,7 @@ class _FilePart:
     spellings: dict[str, str]
     schema: pa.Schema
     mark: DecimalMark | None
+    styles: dict[str, Style]
 
     def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
         own, start = [self.spellings[name] for name in columns], self.first_row
@@ -100,7 +125,14 @@ class _FilePart:
                 cells, places = batch.cells, range(start, start + len(batch))
                 if cells.schema != schema or own != schema.names:
                     cells = cells.select(own).rename_columns(columns).cast(schema)
-                yield replace(batch, cells=cells, source_rows=places, default_mark=self.mark, part_of=self.name)
+                yield replace(
+                    batch,
+                    cells=cells,
+                    source_rows=places,
+                    default_mark=self.mark,
+                    part_of=self.name,
+                    styles=self.styles,
+                )
                 start += len(batch)
 
 

@@ -13,7 +13,7 @@ from logged_bandits.core.table import Table
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
-from logged_bandits.io.files import find_files, kind_of, matching_columns, reading
+from logged_bandits.io.files import check_marks, find_files, kind_of, matching_columns, reading
 from logged_bandits.io.json_lines import read_json_lines
 from logged_bandits.io.lines import read_lines
 from logged_bandits.io.partitions import LargeTable, open_if_large
@@ -72,6 +72,7 @@ def _joined(tables: list[Table], paths: list[Path]) -> Table:
     schema, spellings = matching_columns(tables, paths)
     parts = []
     for table, own, path in zip(tables, spellings, paths, strict=True):
+        check_marks(tables[0], table, path)
         with reading(path):
             parts.append(table.cells.select(list(own.values())).rename_columns(schema.names).cast(schema))
     notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))

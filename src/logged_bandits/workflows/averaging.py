@@ -1,6 +1,6 @@
 """Average effects over a whole log: for everyone, for the treated, and by group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ class Averaging:
         """The result's fields, and the doubts about them."""
         log, evidence, labels = rows.log, rows.evidence, rows.log.actions
 
-        def effects(tallies: dict[int, Tally]) -> dict[str, Estimate]:
+        def effects(tallies: dict[int, Tally], evidence: Evidence = evidence) -> dict[str, Estimate]:
             return {labels[a]: Intervals.of(one, evidence, log.census.rows).difference() for a, one in tallies.items()}
 
         averages, one_hot, notices = effects(totals.everyone), np.eye(len(labels)), []
@@ -78,7 +78,9 @@ class Averaging:
         return {
             "current_practice": intervals.current_practice(),
             "average_effects": averages,
-            "effects_on_treated": effects(totals.treated),
+            "effects_on_treated": effects(
+                totals.treated, replace(evidence, propensity_rows=evidence.every_propensity_rows)
+            ),
             "unsupported_shares": {labels[a]: weight / log.census.rows for a, weight in totals.unsupported.items()},
             "breakdown_gamma": {label: one.breakdown_gamma if one else None for label, one in sensitivity.items()},
             "sensitivity": sensitivity,

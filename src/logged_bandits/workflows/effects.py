@@ -6,20 +6,20 @@ import numpy as np
 
 from logged_bandits.core.errors import Notice
 from logged_bandits.core.log import Log
-from logged_bandits.core.results import ActionCalibration, Calibration
 from logged_bandits.core.sample import Effort
 from logged_bandits.effects.base import EffectLearner
 from logged_bandits.effects.drivers import drivers
-from logged_bandits.effects.heterogeneity import HeldOut, calibration_slope, quantile_groups, targeting
+from logged_bandits.effects.heterogeneity import SlopeSums
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.study import Study
 from logged_bandits.engine.progress import stage
 from logged_bandits.engine.streaming import AnyLog
-from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
+from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.models.logging_policy import shows_every_propensity
 from logged_bandits.models.tuning import Strengths
-from logged_bandits.workflows.averaging import Averaging
+from logged_bandits.workflows.averaging import Averaging, Totals
+from logged_bandits.workflows.calibration import Calibrating, with_streamed_slopes
 from logged_bandits.workflows.groups import Groups
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.holdout import check_share, hold_out
@@ -81,15 +81,21 @@ def estimate_effects(
         whole = Study(log.sample, rows.evidence.every_propensity, base, models)
         with stage("Modelling each case's effects"):
             tested = learner.learn(whole.take(training))
+        calibrating = Calibrating(tested.member.predictor, base, parting)
         with stage("Testing them on held-out rows"):
-            test = rows.evidence.take(held_out)
-            predicted = whole.against_reference(tested.member.predictor.predict(test.sample.x))
-            calibration = _calibration(log, test, predicted, base, models.seed)
-            driving = drivers(tested.member.predictor, log.encoder, test.sample.x, models.seed)
+            calibration = calibrating.in_memory(log, rows.evidence, models.seed)
+            driving = drivers(tested.member.predictor, log.encoder, log.sample.x[held_out], models.seed)
         with stage("Refitting on all rows"):
             saved = learner.learn(whole) if refit else tested
         averaging = Averaging(base, groups, parting if rows.large else None, int(training.sum()))
-        totals, unread = rows.summed(averaging.totals, [groups.column] if groups else [])
+        streamed = rows.large is not None
+
+        def summarise(part: Log, evidence: Evidence) -> tuple[Totals, tuple[int, SlopeSums] | None]:
+            return averaging.totals(part, evidence), calibrating.of_batch(part, evidence) if streamed else None
+
+        (totals, slopes), unread = rows.summed(summarise, [groups.column] if groups else [])
+        if slopes:
+            calibration = with_streamed_slopes(calibration, *slopes, rows)
         averages, doubts = averaging.findings(totals, rows, gammas)
         checked, strengths = rows.checked(unread), yardstick(log)
 
@@ -114,32 +120,7 @@ def estimate_effects(
         calibration=calibration,
         drivers=driving,
         training_rows=int(training.sum()),
-        holdout_rows=int(held_out.sum()),
+        holdout_rows=slopes[0] if slopes else int(held_out.sum()),
         refit=refit,
         model=saved.as_model(log, base, method=learner.name, rows=used, traces=totals.traces),
     )
-
-
-def _calibration(log: Log, test: Evidence, predicted: np.ndarray, reference: int, seed: int) -> Calibration:
-    """Rows without support for both actions are left out: their scores would only repeat a model's guess."""
-    assert test.predicted is not None
-    scores, sample = doubly_robust_scores(test.sample, test.propensity, test.predicted), test.sample
-    held_out, actions = [], {}
-    for action, label in enumerate(log.actions):
-        if action == reference:
-            continue
-        rows = HeldOut(scores[:, action] - scores[:, reference], predicted[:, action], sample.weight, sample.group)
-        rows = rows.take(test.supported[:, action] & test.supported[:, reference])
-        held_out.append(rows)
-        groups, spread = quantile_groups(rows)
-        benefit = rows._replace(observed=log.sign * rows.observed, predicted=log.sign * rows.predicted)
-        ranking = targeting(benefit, seed) if rows.varies else None
-        actions[label] = ActionCalibration(
-            rows=len(rows.observed),
-            slope=calibration_slope([rows]),
-            groups=groups,
-            top_minus_bottom=spread,
-            **(vars(ranking) if ranking else {}),
-        )
-    slope = calibration_slope(held_out)
-    return Calibration(slope=slope, heterogeneity_shown=bool(slope.low is not None and slope.low > 0), actions=actions)

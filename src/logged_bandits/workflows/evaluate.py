@@ -28,7 +28,6 @@ from logged_bandits.workflows.rows import ModelledRows, Rows
 from logged_bandits.workflows.targets import Applied, applied, prepared
 
 _OWN_HOMEWORK = "the policy was learned from rows of this log, so its score here is too kind"
-_SHORTFALL_WITHOUT_SEARCH = 0.001  # With no search for empty regions, only missing weight can show them.
 
 
 @recorded
@@ -97,8 +96,6 @@ def evaluate(
             totals, unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
         checked = rows.checked(unread)
         intervals = replace(Intervals.of(totals[0], rows.evidence), estimator=names[0], seed=seed)
-        if not rows.representative:
-            intervals = replace(intervals, tolerated_shortfall=_SHORTFALL_WITHOUT_SEARCH)
         judging = _Judging(rows, intervals, parameters, gammas if uses_model and rows.representative else [])
         found, notices = [], [*checked.notices, *precision_notices(intervals)]
         for at, (name, target), gain in zip(range(len(targets)), targets.items(), intervals.gains(), strict=True):

@@ -16,7 +16,7 @@ from logged_bandits.core.table import Table
 from logged_bandits.engine.cluster import spread
 from logged_bandits.io.atomic import check_folder
 from logged_bandits.io.model_file import load
-from logged_bandits.io.partitions import LargeTable
+from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
 from logged_bandits.workflows.options import running
@@ -49,12 +49,11 @@ def predict_file(
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"--out {out} is the table itself. Name another file.")
     policy, table = load(model), open_source(source, format=format, sheet=sheet, encoding=encoding)
-    large = LargeTable.of(table) if isinstance(table, Table) else table
     done = _Done(np.zeros(len(policy.actions) + 1, int), {})
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
-        for cells, batch in spread(partial(_decide, policy), _numbered(large), label="Deciding"):
+        for cells, batch in spread(partial(_decide, policy), _numbered(table), label="Deciding"):
             done = merged(done, batch)
             yield cells
 
@@ -73,8 +72,13 @@ def predict_file(
     }
 
 
-def _numbered(table: LargeTable) -> Iterator[tuple[int, Table]]:
+def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
     """Each batch with its first row. A table without rows still has one, for the header."""
+    if isinstance(table, Table):
+        if len(table) <= SLICE_ROWS:
+            yield 0, table
+            return
+        table = LargeTable.of(table)
     rows = 0
     for batch in table.batches():
         if len(batch):

@@ -12,12 +12,15 @@ from logged_bandits.core.log import Log
 from logged_bandits.core.merging import Summary
 from logged_bandits.diagnostics.check import Checked, Subject
 from logged_bandits.diagnostics.registry import run_checks
-from logged_bandits.engine.streaming import AnyLog, LargeLog, rows_to_hold
+from logged_bandits.engine.streaming import AnyLog, LargeLog, most_rows
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.halves import Halves
-from logged_bandits.models.logging_policy import LoggingPolicy, evident_propensities
+from logged_bandits.models.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.workflows.given import GivenArray
+
+# Empty regions are searched for in the sample at most, so only missing weight can show those that it lacks.
+_SHORTFALL_OF_STREAM = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +32,14 @@ class Rows:
 
     @classmethod
     def of(cls, log: AnyLog, sample_rows: int | None, seed: int, *, needs_sample: bool = True) -> Self:
-        most = rows_to_hold(log, sample_rows)
-        if len(log) <= most:
-            return cls(log if isinstance(log, Log) else log.sample(most, seed), None)
+        fits = len(log) <= most_rows(log, sample_rows)
+        if fits and isinstance(log, Log):
+            return cls(log, None)
         large = LargeLog.of(log) if isinstance(log, Log) else log
-        held = large.sample(most, seed) if needs_sample else large.first_rows()
-        return cls(held, large, needs_sample, most / len(large))
+        if not (fits or needs_sample):
+            return cls(large.first_rows(), large, representative=False)
+        held, share = large.sample(sample_rows, seed)
+        return cls(held, None) if share == 1 else cls(held, large, sampled_share=share)
 
     def modelled(
         self, models: Models, *, outcomes: bool | GivenArray, every_propensity: bool = False
@@ -53,8 +58,13 @@ class Rows:
                 halves = Halves.fit(log, models, outcomes=outcomes is True, every_propensity=every_propensity)
             scorer = _Scorer(halves, given, float(np.median(log.sample.outcome)), every_propensity)
             logging, evidence = scorer.score(log)
+        fitted_rows = models.propensity_rows(log.sample)
         if log.propensity is None:
-            evidence = replace(evidence, propensity_rows=models.propensity_rows(log.sample))
+            evidence = replace(evidence, propensity_rows=fitted_rows)
+        elif self.large:
+            evidence = replace(evidence, tolerated_shortfall=_SHORTFALL_OF_STREAM)
+        if every_propensity and not shows_every_propensity(log):
+            evidence = replace(evidence, every_propensity_rows=fitted_rows)
         return ModelledRows(**vars(self), logging=logging, evidence=evidence, scorer=scorer)
 
     def facts(self, command: str, seed: int) -> dict[str, Any]:
