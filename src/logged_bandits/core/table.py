@@ -28,7 +28,7 @@ class Style(NamedTuple):
 
     kind: Kind
     mark: DecimalMark | None = None
-    unit: str = ""
+    unit: str | None = ""  # None if only zeros were seen, which need none.
     day_first: bool | None = None
     codes: bool = False  # Numbers such as 007, which a user's rule gets as text.
 
@@ -219,7 +219,8 @@ class Table:
                 kind, codes = self.kind(name), bool(pc.any(pc.match_substring_regex(column, _CODE)).as_py())
                 if kind == "number":
                     numbers = read_numbers(column, self.decimal_mark)
-                    found[name] = Style(kind, numbers.mark or self.decimal_mark, numbers.unit, codes=codes)
+                    unit = numbers.unit if np.nan_to_num(numbers.values).any() else None
+                    found[name] = Style(kind, numbers.mark or self.decimal_mark, unit, codes=codes)
                 else:
                     orders = self.date_orders(name) if kind == "date" else None
                     day_first = orders.pop() if orders and len(orders) == 1 else None

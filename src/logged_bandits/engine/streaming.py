@@ -89,6 +89,8 @@ class LargeLog:
         if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
             kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
             table, position = table.take(kept), position[kept]
+        if share == 1:
+            table = replace(table, styles=None)  # All its rows can show how a column is written.
         log = with_features(featureless_log(UsableRows.of(table, self.roles), self.census, position, self.array_width))
         return (log if share == 1 else with_doubts(log)), share
 

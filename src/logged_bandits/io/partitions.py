@@ -83,7 +83,7 @@ def open_if_large(source: str, encoding: str) -> LargeTable | None:
         for path, own, parts in zip(paths, spellings, readers, strict=True)
         for first_row, read in parts
     ]
-    styles |= _dates_settled(head, styles, partitions)
+    styles.update(_dates_settled(head, styles, partitions))  # The partitions share this dict.
     return LargeTable(replace(head, default_mark=head.decimal_mark, styles=styles), partitions)
 
 
