@@ -33,7 +33,13 @@ def policy(arrays: dict[str, np.ndarray]) -> dict[str, object]:
     x, action = arrays["x"], arrays["action"]
     start = time.perf_counter()
     learner = NNPolicyLearner(
-        n_actions=int(action.max()) + 1, dim_context=x.shape[1], off_policy_objective="dr", max_iter=40, random_state=0
+        n_actions=int(action.max()) + 1,
+        dim_context=x.shape[1],
+        off_policy_objective="dr",
+        max_iter=40,
+        learning_rate_init=0.003,
+        batch_size=256,
+        random_state=0,
     )
     learner.fit(context=x, action=action, reward=arrays["outcome"], pscore=arrays["propensity"])
     return {

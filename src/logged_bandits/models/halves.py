@@ -16,6 +16,8 @@ from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.logging_policy import shows_every_propensity
 from logged_bandits.models.support import find_gaps
 
+_BLOCK_ROWS = 32_768
+
 Pair = tuple[Predictor, Predictor]
 
 
@@ -57,9 +59,15 @@ class Halves:
     def _predict(self, pair: Pair, log: Log) -> np.ndarray:
         x, second = log.adjusting.x, _hashes(log, self.seed) > self.cut
         predicted = np.empty(log.sample.available.shape)
-        for predictor, rows in zip(pair, (~second, second), strict=True):
-            if rows.any():
-                predicted[rows] = predictor.predict(x[rows])
+        blocks = [
+            (half, rows[start : start + _BLOCK_ROWS])
+            for half, rows in enumerate((np.flatnonzero(~second), np.flatnonzero(second)))
+            for start in range(0, len(rows), _BLOCK_ROWS)
+        ]
+        # The sample is scored in parallel. A batch is already on a thread or worker of its own, and stays there.
+        found = spread(lambda job: pair[job[0]].predict(job[1]), ((half, x[rows]) for half, rows in blocks))
+        for (_, rows), values in zip(blocks, found, strict=True):
+            predicted[rows] = values
         return predicted
 
 
