@@ -1,13 +1,19 @@
 """What the benchmarks share: worker processes, timing a command, and printing a table."""
 
 import multiprocessing
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
+
+# A process inherits its parent's peak memory, so a small one starts the command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 class Cost(NamedTuple):
@@ -23,13 +29,11 @@ def in_processes(task: Callable[..., Any], arguments: Iterable[Sequence[Any]], w
 
 def measure(*command: object) -> Cost:
     """Wall time and peak memory of a whole command, start-up included."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output)
+    done = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed: {done.stderr}")
+    seconds, peak = map(float, done.stderr.splitlines()[-1].split())
+    return Cost(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
 def measure_cli(*arguments: object) -> Cost:
