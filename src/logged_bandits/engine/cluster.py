@@ -3,10 +3,10 @@
 import pickle
 import threading
 import time
-from concurrent.futures import CancelledError, Future
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.metadata import PackageNotFoundError, version
