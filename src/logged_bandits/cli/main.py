@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -46,6 +47,7 @@ def _load_commands() -> Callable[..., None]:
 def console() -> int:
     """`main`, in a process of its own."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `kill` also removes unfinished files.
+    logging.disable(logging.ERROR)  # Dask logs a traceback for a failure that we report in one line.
     status = main()
     gc.freeze()  # The process is about to end, so one last collection would free nothing of use.
     return status

@@ -73,7 +73,7 @@ def _size(result: Content) -> list[Statement]:
     if sample is None:
         return []
     if not sample:
-        text = f"All {rows} were streamed. No model was needed, so no feature was read; `diagnose` checks the log."
+        text = f"All {rows} were streamed. No model had to be fitted, so no feature was examined; `diagnose` does that."
         return [("Size", text)]
     text = f"Of {rows}, a random sample of {sample:,} was held in memory, for the models and the checks of the log."
     if result["command"] == "learn":
