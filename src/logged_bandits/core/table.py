@@ -178,7 +178,7 @@ class Table:
 
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)
-        if _is_text(column):
+        if is_text(column):
             style = self.style(name)
             numbers = read_numbers(column, *((style.mark, style.unit) if style else (self.decimal_mark,)))
             if style and numbers.mark == "," != style.mark:
@@ -215,7 +215,7 @@ class Table:
         """Of the text columns that hold something."""
         found = {}
         for name in self.names:
-            if _is_text(column := self.column(name)) and pc.any(pc.not_equal(column, "")).as_py():
+            if is_text(column := self.column(name)) and pc.any(pc.not_equal(column, "")).as_py():
                 kind, codes = self.kind(name), bool(pc.any(pc.match_substring_regex(column, _CODE)).as_py())
                 if kind == "number":
                     numbers = read_numbers(column, self.decimal_mark)
@@ -235,7 +235,7 @@ class Table:
         column = self.column(name)
         if pa.types.is_temporal(column.type):
             return "date"
-        if not _is_text(column):
+        if not is_text(column):
             return "category" if pa.types.is_boolean(column.type) or pa.types.is_binary(column.type) else "number"
         some = column.take(np.linspace(0, len(column) - 1, min(len(column), 2000)).astype(int))
         written = [text for text in some.to_pylist() if text and text.strip() not in MISSING_LABELS]
@@ -255,52 +255,14 @@ class Table:
             return self.default_mark
         top = self.cells.slice(0, 200)
         marks = Counter(
-            decimal_mark_shown(pc.drop_null(column).to_pylist()) for column in top.columns if _is_text(column)
+            decimal_mark_shown(pc.drop_null(column).to_pylist()) for column in top.columns if is_text(column)
         )
         if marks["."] == marks[","]:
             return self.default_mark
         return "." if marks["."] > marks[","] else ","
 
-    def for_rule(self, hidden: Iterable[str]) -> Any:
-        """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame."""
-        cells = (self.typed() if self.origin == "file" else self).cells.drop_columns(list(hidden))
-        if self.origin == "arrow":
-            return cells
-        if self.origin == "polars":
-            import polars
 
-            return polars.from_arrow(cells)
-        frame = cells.to_pandas()
-        return frame.to_numpy() if self.origin == "array" else frame
-
-    def typed(self) -> Self:
-        """The table with its text columns of numbers and dates converted. Codes such as 007 stay text."""
-        columns, styles = {}, self.styles_shown() if self.styles is None else self.styles
-        for name in self.names:
-            column = self.cells[name]
-            if _is_text(column):
-                style = styles.get(name, Style("number"))
-                kind = style.kind
-                if kind == "number" and not style.codes:
-                    values = (numbers := self.numbers(name)).values
-                    if self.styles is not None and numbers.unreadable.any() and self.kind(name) != "number":
-                        raise InputError(
-                            f"{self.place(name, int(numbers.unreadable.argmax()))} is no number, though the column "
-                            "starts with numbers. A rule would see it change type; save the table as typed Parquet."
-                        )
-                    whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
-                    column = pa.array(values.astype(np.int64) if whole else values, from_pandas=True)
-                elif kind == "date":
-                    milliseconds = pa.array(np.round(self.days(name).values * 86_400_000), from_pandas=True)
-                    column = milliseconds.cast(pa.int64()).cast(pa.timestamp("ms"))
-                else:
-                    labels = self.labels(name)
-                    column = pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0))
-            columns[name] = column
-        return replace(self, cells=pa.table(columns))
-
-
-def _is_text(column: pa.ChunkedArray) -> bool:
+def is_text(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 

@@ -1,13 +1,12 @@
 """A log too large to work on at once: counting it, sampling it, and summing over its batches."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from logged_bandits.core.building import NO_ROWS, featureless_log, with_features
 from logged_bandits.core.census import Census, UsableRows
@@ -21,13 +20,12 @@ from logged_bandits.core.screening import feature_columns
 from logged_bandits.core.table import Table
 from logged_bandits.core.thinness import with_doubts
 from logged_bandits.engine.cluster import spread
-from logged_bandits.engine.parallel import lazy_map
+from logged_bandits.engine.passes import Job, Part, count_part, joined, sample_part, sum_part
 from logged_bandits.io.partitions import (
     MOST_CELLS_IN_MEMORY,
     MOST_ROWS_IN_MEMORY,
     SLICE_ROWS,
     LargeTable,
-    Partition,
     batch_rows,
 )
 
@@ -83,8 +81,8 @@ class LargeLog:
         """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn."""
         share = min(most_rows(self, rows) / len(self), 1.0)
         job = self._job(self.table.head.names, len(self.table.head.names))
-        drawn = total(spread(partial(_pick, job, share, seed), self._parts(), label="Reading rows into memory"))
-        table, position = _joined([table for table, _ in drawn]), np.concatenate([rows for _, rows in drawn])
+        drawn = total(spread(partial(sample_part, job, share, seed), self._parts(), label="Reading rows into memory"))
+        table, position = joined([table for table, _ in drawn]), np.concatenate([rows for _, rows in drawn])
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
         if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
             kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
@@ -109,7 +107,7 @@ class LargeLog:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
         columns = [*self._role_columns, *encoder.names, *more_columns]
         job = self._job(columns, len(columns) + len(encoder.columns))
-        return total(spread(partial(_sum, job, encoder, summarise), self._parts(), label=label))
+        return total(spread(partial(sum_part, job, encoder, summarise), self._parts(), label=label))
 
     @cached_property
     def _usual_sample(self) -> Log:
@@ -123,7 +121,7 @@ class LargeLog:
         counted_roles = (roles.action, roles.outcome, roles.weight, roles.cluster)
         prefixed = (column for _, column in roles.prefixed_columns(self.table.head))
         columns = list(dict.fromkeys([*filter(None, counted_roles), *prefixed]))
-        count = partial(_count, roles, columns)
+        count = partial(count_part, roles, columns)
 
         def noted(census: Census | None) -> Census | None:
             sizes.append(census.rows if census else 0)
@@ -140,14 +138,14 @@ class LargeLog:
         prefixed = (column for _, column in self.roles.prefixed_columns(self.table.head))
         return list(dict.fromkeys([*self.roles.single_columns.values(), *prefixed]))
 
-    def _job(self, columns: list[str], width: int) -> "_Job":
+    def _job(self, columns: list[str], width: int) -> Job:
         census = replace(self.census, clusters=None)  # Workers do not need the long list.
         columns = [name for name in dict.fromkeys(columns) if name in self.table.head.names]
-        return _Job(census, columns, batch_rows(width + len(self.actions)), self.array_width)
+        return Job(census, columns, batch_rows(width + len(self.actions)), self.array_width)
 
-    def _parts(self) -> list["_Part"]:
+    def _parts(self) -> list[Part]:
         starts = self._survey.starts
-        parts = map(_Part, self.table.partitions, starts, starts[1:])
+        parts = map(Part, self.table.partitions, starts, starts[1:])
         return [part for part in parts if part.end > part.start]
 
 
@@ -181,59 +179,3 @@ def _rows_of_width(width: int, log: AnyLog) -> int:
 def _encoded_width(table: Table, roles: Roles) -> int:
     names = [name for name in feature_columns(table, roles) if not table.is_nested(name)]
     return sum(Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1 for name in names)
-
-
-class _Part(NamedTuple):
-    partition: Partition
-    start: int
-    end: int
-
-
-class _Job(NamedTuple):
-    """What a worker needs to read a partition."""
-
-    census: Census
-    columns: list[str]
-    batch_rows: int
-    array_width: int | None
-
-    def usable(self, part: _Part) -> Iterator[tuple[UsableRows, np.ndarray]]:
-        """Each batch's kept rows, and their positions."""
-        start = part.start
-        for table in part.partition.batches(self.columns, self.batch_rows):
-            rows = UsableRows.of(table, self.census.roles)
-            if len(rows.table):
-                yield rows, np.arange(start, start := start + len(rows.table))
-        if start != part.end:
-            raise InputError("The log changed while it was being read. Rerun on files that stay as they are.")
-
-
-def _count(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
-    batches = partition.batches(columns, batch_rows(len(columns)))
-    return total(lazy_map(lambda table: Census.of(UsableRows.of(table, roles), roles), batches))
-
-
-def _pick(job: _Job, share: float, seed: int, part: _Part) -> list[tuple[Table, np.ndarray]]:
-    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
-        picked = np.flatnonzero(is_sampled(batch[1], share, seed))
-        return batch[0].table.take(picked), batch[1][picked]
-
-    tables, positions = zip(*lazy_map(of_batch, job.usable(part)), strict=True)
-    return [(_joined(list(tables)), np.concatenate(positions))]
-
-
-def _sum(job: _Job, encoder: Encoder, summarise: Callable[[Log], Summary], part: _Part) -> Summary:
-    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
-        return summarise(featureless_log(batch[0], job.census, batch[1], job.array_width).encoded_by(encoder))
-
-    return total(lazy_map(of_batch, job.usable(part)))
-
-
-def _joined(tables: list[Table]) -> Table:
-    first, places = tables[0], np.concatenate([np.asarray(table.source_rows) for table in tables])
-    cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
-    notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
-    one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
-    return replace(
-        first, cells=cells, source_rows=places, notices=notices, part_of=first.part_of if one_file else "its file"
-    )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from logged_bandits.core.errors import InputError, Notice
+from logged_bandits.core.frames import user_frame
 from logged_bandits.core.table import Table
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
@@ -25,7 +26,7 @@ Format = Literal["vw", "dsjson"]
 
 def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
-    return open_table(source, sheet=sheet, encoding=encoding).for_rule(hidden=())
+    return user_frame(open_table(source, sheet=sheet, encoding=encoding))
 
 
 def open_table(

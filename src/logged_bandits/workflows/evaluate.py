@@ -91,15 +91,15 @@ def evaluate(
         parameters = _tuned(names, splits, rows.log)
         if rows.large:
             columns = [name for target in targets.values() for name in target.reads]
-            totals, unread = rows.summed(partial(_score_batch, policies, parameters), columns)
+            (tally, footprints), unread = rows.summed(partial(_score_batch, policies, parameters), columns)
         else:
-            totals, unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
+            (tally, footprints), unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
         checked = rows.checked(unread)
-        intervals = replace(Intervals.of(totals[0], rows.evidence), estimator=names[0], seed=seed)
+        intervals = replace(Intervals.of(tally, rows.evidence), estimator=names[0], seed=seed)
         judging = _Judging(rows, intervals, parameters, gammas if uses_model and rows.representative else [])
         found, notices = [], [*checked.notices, *precision_notices(intervals)]
-        for at, (name, target), gain in zip(range(len(targets)), targets.items(), intervals.gains(), strict=True):
-            footprint = totals[1][at]
+        for at, (name, footprint, gain) in enumerate(zip(targets, footprints, intervals.gains(), strict=True)):
+            target = targets[name]
             found.append(judging.policy(at, name, target, footprint, gain))
             notices += footprint_notices(name, target, footprint, rows)
             notices += evidence_notices(f"Policy {name!r}", intervals, at, range_known=whole.known_range is not None)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.core.errors import InputError, Notice, quoted
+from logged_bandits.core.frames import user_frame
 from logged_bandits.core.labels import Labels, key_of, position_of
 from logged_bandits.core.log import Log
 from logged_bandits.core.policy import Policy, TrainingRows
@@ -183,7 +184,7 @@ def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
     if table.origin == "array":
         hidden = table.names[log.encoder.array_width :]
     try:
-        return rule(table.for_rule(hidden))
+        return rule(user_frame(table, hidden))
     except KeyError as error:
         if error.args and error.args[0] in hidden:
             raise InputError(
