@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import logged_bandits as lb
 from logged_bandits.core.predictors import Scaler
 from logged_bandits.core.sample import Sample
 from logged_bandits.core.stored import STORED_TYPES
 from logged_bandits.engine.parallel import using_threads
 from logged_bandits.models.bases import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.models.cross_fitting import Models
 from logged_bandits.models.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.models.members import Fitting, design_effect
 from logged_bandits.models.metric_learning import gradient_products
@@ -243,3 +245,18 @@ def test_gradient_products_equal_finite_differences():
     gradients = np.array([((basis.expand(sample.x + h) - basis.expand(sample.x - h)) @ slopes).ravel() for h in nudges])
     products = gradient_products(basis, slopes, task.scaler.transform(sample.x))
     np.testing.assert_allclose(products, gradients @ gradients.T / 2e-5**2, rtol=1e-5)
+
+
+def test_a_large_log_resolves_a_step_beside_a_curve():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=(70_000, 2)), rng.integers(2, size=70_000)
+    truth = np.sin(1.5 * x[:, 0]) + (x[:, 1] > 0.3)
+    log = lb.Log.from_arrays(x[:60_000], action[:60_000], rng.normal(truth, 0.3)[:60_000])
+    with using_threads(1):
+        predicted = fit_outcome(log.sample, effort="quick").predictor.predict(x[60_000:])
+    assert np.sqrt(np.mean((predicted - truth[60_000:, None]) ** 2)) < 0.04
+
+
+def test_our_propensity_model_claims_the_precision_of_a_bounded_number_of_rows():
+    sample = lb.Log.from_arrays(None, np.arange(150_000) % 2, np.arange(150_000) % 3).sample
+    assert Models().propensity_rows(sample) == 100_000

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import logged_bandits as lb
+from logged_bandits.core.frames import user_frame
 from logged_bandits.core.table import Table
 from tests.tables import codes, log_of, message, table_t
 
@@ -253,7 +254,7 @@ def test_numbers_survive_any_local_spelling(cents, marks):
 @given(st.lists(st.text("0123456789.,-+e $%/:kA", max_size=10), min_size=1, max_size=6))
 def test_any_text_is_read_or_refused(cells):
     try:
-        typed = Table.of({"v": cells}).typed()
+        typed = user_frame(Table(Table.of({"v": cells}).cells))
     except lb.InputError:
         return
     assert len(typed) == len(cells)

@@ -10,6 +10,7 @@ from logged_bandits.core.sample import Sample
 from logged_bandits.models.members import Fitting
 
 MOST_CHECK_ROWS = 20_000
+MANY_ROWS = 50_000  # From here on, a model's coarseness costs more than its noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ def common_settings(fitting: Fitting) -> dict[str, Any]:
         "force_col_wise": True,
         "seed": fitting.seed % 2**31,
         "verbose": -1,
-        "max_bin": 63,
+        "max_bin": 63 if len(fitting.sample) < MANY_ROWS else 511,
         "bin_construct_sample_cnt": max(2000, len(fitting.sample) // 10),  # Binning can cost more than boosting.
         "feature_pre_filter": False,
         "lambda_l2": 5.0,

@@ -15,6 +15,8 @@ from logged_bandits.models.outcome import OutcomeFit, fit_outcome
 from logged_bandits.models.propensity import fit_propensity, most_rows_used
 from logged_bandits.models.user_models import UserLogits, UserOutcomes
 
+# Our models have a fixed size, so their bias levels off. In simulations it nears a standard error of this many rows.
+_MOST_ROWS_OF_PRECISION = 100_000
 _ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
 
 
@@ -56,9 +58,10 @@ class Models:
         return softmax(logits, sample.available)
 
     def propensity_rows(self, sample: Sample) -> int:
-        """How many of the sample's rows the propensity model can learn from."""
-        ours = self.propensity_model is None
-        return min(len(sample), most_rows_used(sample.n_actions, self.effort)) if ours else len(sample)
+        """The most rows whose precision an estimate may claim, if it rests on the propensity model."""
+        if self.propensity_model is not None:
+            return len(sample)
+        return min(len(sample), most_rows_used(sample.n_actions, self.effort), _MOST_ROWS_OF_PRECISION)
 
     def cross_fit(
         self, sample: Sample, predict: Callable[[Sample, np.ndarray], np.ndarray], label: str | None = None

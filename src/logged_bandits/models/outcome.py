@@ -6,6 +6,7 @@ import numpy as np
 
 from logged_bandits.core.predictors import Blend, Clipped, Predictor
 from logged_bandits.core.sample import Effort, Sample
+from logged_bandits.models.boosting import MANY_ROWS
 from logged_bandits.models.members import Fitting, Member, fold_count
 from logged_bandits.models.outcome_members import (
     adaptive_kernel_member,
@@ -96,6 +97,11 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
             adaptive_kernel_member(fitting, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
         )
     propensity = rough_propensity(fitting)
+    if n >= MANY_ROWS:
+        # A blend smooths over steps, and that error does not shrink with the rows. Trees on its residuals mend it.
+        blended = stack(fitting.sample, members, propensity).out_of_fold[fitting.sample.logged]
+        left = fitting.with_outcome(fitting.sample.outcome - blended)
+        members.append(tree_member(left, boost_outcome(left, rate=budget.learning_rate, rounds=budget.rounds)))
     rest = fitting.with_outcome(fitting.sample.outcome - stack(fitting.sample, members, propensity).level)
     members += [
         adaptive_kernel_member(

@@ -63,7 +63,7 @@ def precision_notices(intervals: Intervals) -> list[Notice]:
         return []
     rows = round(intervals.tally.rows.units / intervals.excess)
     message = (
-        f"The propensities were estimated from {rows:,} rows, and their error does not shrink with the rest. The "
-        "intervals are as wide as that many rows would give. Recorded propensities (--propensity) lift this limit."
+        "The error of estimated propensities does not shrink with every further row, so the intervals are as wide as "
+        f"{rows:,} rows would give. Recorded propensities (--propensity) lift this limit."
     )
     return [Notice("precision_limited", message)]
