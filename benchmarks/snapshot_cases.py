@@ -110,13 +110,15 @@ def commands() -> dict[str, str]:
         found[f"evaluate-{source_name}-bounds"] = f"evaluate {binary} {_POLICIES}"
         found[f"evaluate-{source_name}-ips"] = f"evaluate {binary} {_POLICIES} --estimator ips"
         found[f"effects-{source_name}-binary"] = f"effects {binary} --by age --reference b"
-        models = " ".join(f"--policy learn-{name}" for name in ("held-cautious", "sampled-plain", "sampled-budget"))
-        found[f"evaluate-{source_name}-models"] = f"evaluate {source} {_COLUMNS} {models}"
     for roles_name in ("plain", "all"):
         for question, options in _QUESTIONS.items():
             large = f"large.parquet --sample-rows 3000 {_COLUMNS} {_ROLES[roles_name]}"
             found[f"{question}-large-{roles_name}"] = f"{question} {large} {options}"
     found["learn-large-cluster"] = f"learn large.parquet --sample-rows 3000 {_COLUMNS} --cluster person"
+    found["learn-large-limits"] = f"learn large.parquet --sample-rows 3000 {_COLUMNS} {_LIMITS['tree-cautious']}"
+    models = " ".join(f"--policy learn-{name}" for name in ("held-cautious", "sampled-budget", "large-limits"))
+    for source_name, source in (_SOURCES | {"large": "large.parquet --sample-rows 3000"}).items():
+        found[f"evaluate-{source_name}-models"] = f"evaluate {source} {_COLUMNS} {models}"
     found["evaluate-large-ips"] = f"evaluate large.parquet {_COLUMNS} --propensity p {_POLICIES} --estimator snips"
     for method in ("network", "poem", "norm-poem", "deep-treat", "dacpol", "dacpol --objective paper"):
         found[f"learn-{method.replace(' --objective ', '-')}"] = f"learn small.csv {_COLUMNS} --method {method}"
@@ -152,6 +154,8 @@ def calls() -> dict[str, Callable[[], Any]]:
         "fit-dr": lambda: lb.DRLearner(effort="quick").fit(log).effect(cases),
         "fit-x": lambda: lb.XLearner(effort="quick", reference="b").fit(recorded).effect(cases),
     }
+    large = lb.read_log("large.parquet", **roles, propensity="p")
+    found["function-large"] = lambda: lb.evaluate(large, {"rule": policies["rule"]}, estimator="ips")
     for name, rows in (("held", None), ("sampled", 1200)):
         found |= {
             f"own-learn-{name}": lambda rows=rows: lb.learn_policy(log, **own, sample_rows=rows),
