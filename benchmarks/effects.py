@@ -12,8 +12,8 @@ import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
 from benchmarks.simulations import World
 from benchmarks.suite import split
-from logged_bandits.core.effect_model import Uncertainty
 from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.policies.effect_model import Uncertainty
 
 SHAPES = ("steps", "interactions", "weak overlap", "80 features")
 

@@ -106,7 +106,7 @@ def learning(folder: Path, threads: int) -> None:
         counts = (rows, found["training_rows"], found["holdout_rows"])
         return [*(f"{count:,}" for count in counts), round(seconds), round(megabytes), found["gain"]["value"]]
 
-    print_table(["Rows", "Learned on", "Tested on", "Seconds", "MB", "Gain"], map(cost, (10**5, 10**6)))
+    print_table(["Rows", "Learned on", "HeldOutRows on", "Seconds", "MB", "Gain"], map(cost, (10**5, 10**6)))
 
 
 def covers(seed: int, sample_rows: int) -> list[float]:
@@ -129,7 +129,7 @@ def coverage(_: Path, threads: int, runs: int = 60) -> None:
 def workers(folder: Path, _: int, rows: int = 5 * 10**6) -> None:
     from distributed import Client, LocalCluster
 
-    from logged_bandits.engine import cluster
+    from logged_bandits.parallel import cluster
 
     path, sizes, run = confounded(folder, rows, 3, 10), [], cluster._on_cluster
 

@@ -10,20 +10,20 @@ import logged_bandits as lb
 from benchmarks.running import measure_cli, print_table
 from benchmarks.simulations import World
 from logged_bandits.cli.parser import METHODS
-from logged_bandits.diagnostics.check import Subject
+from logged_bandits.diagnostics.check import CheckInputs
 from logged_bandits.diagnostics.registry import run_checks
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.parallel.threads import using_threads
 from logged_bandits.workflows.hidden_bias import yardstick
 
 
 def checks_and_page(log: lb.Log, folder: str) -> float:
     """The seconds that the checks, the yardstick and the page add to a run."""
-    result, logging = lb.diagnose(log, effort="quick", quiet=True), LoggingPolicy.of(log, Models("quick"))
+    result, logging = lb.diagnose(log, effort="quick", quiet=True), LoggingPolicy.of(log, NuisanceModels("quick"))
     start = time.perf_counter()
     with using_threads(None):
-        run_checks(Subject(log, logging, None)), yardstick(log), result.save(folder)
+        run_checks(CheckInputs(log, logging, None)), yardstick(log), result.save(folder)
     return time.perf_counter() - start
 
 

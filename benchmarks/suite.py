@@ -11,12 +11,12 @@ import pandas as pd
 
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
-from logged_bandits.core.sample import Effort
-from logged_bandits.engine.parallel import using_threads
+from logged_bandits.base.effort import Effort
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.learners.task import Task
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.parallel.threads import using_threads
 
 
 def split(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -57,11 +57,11 @@ def each_method(
     """
     log, models, choices = (
         lb.read_log(train, action="action", outcome="outcome", ignore="propensity"),
-        Models(effort),
+        NuisanceModels(effort),
         {},
     )
     with using_threads(1):
-        estimated = replace(Task.of(log, LoggingPolicy.of(log, models), models), reports=False)
+        estimated = replace(PolicyTask.of(log, LoggingPolicy.of(log, models), models), reports=False)
         recorded = estimated.varied(propensity=train.propensity.to_numpy())
         for method in methods:
             rule = VARIANTS[method].learn(recorded if "poem" in method else estimated).rule

@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.engine import cluster, streaming
 from logged_bandits.io import partitions
+from logged_bandits.logs import streaming
+from logged_bandits.parallel import cluster
 from tests.tables import visits
 
 distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")

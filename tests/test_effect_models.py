@@ -8,13 +8,13 @@ from pytest import approx  # noqa: PT013
 from scipy.stats import multivariate_normal
 
 import logged_bandits as lb
-from logged_bandits.core.gaussian_process import GaussianProcess, KernelPart
-from logged_bandits.core.scaler import Scaler
 from logged_bandits.effects.cfr import balancing_weights
 from logged_bandits.effects.gp import Posterior
 from logged_bandits.effects.kernel_fitting import negative_log_likelihood, starting_point
 from logged_bandits.nets import cfr
 from logged_bandits.nets.gp_risk import risk_with_gradient
+from logged_bandits.predictors.gaussian_process import GaussianProcess, KernelPart
+from logged_bandits.predictors.scaler import Scaler
 
 RNG = np.random.default_rng(0)
 ROWS = lb.Log.from_arrays(RNG.normal(size=(24, 2)), np.arange(24) % 2, RNG.normal(size=24)).sample

@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
-from logged_bandits.core.labels import Labels
-from logged_bandits.core.merging import total
-from logged_bandits.core.moments import Moments
-from logged_bandits.core.sample import Sample
+from logged_bandits.base.merging import total
+from logged_bandits.base.moments import Moments
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
 from logged_bandits.evaluation.intervals import Intervals, simultaneous_critical_value, verdict_of
 from logged_bandits.evaluation.tally import Tally
+from logged_bandits.logs.sample import Sample
+from logged_bandits.tables.labels import Labels
 
 
 def evidence_of(action, outcome, propensity, predicted, *, x=None, weight=None, cluster=None):
@@ -52,10 +52,10 @@ def kidney_evidence():
 
 
 def intervals(evidence, target, name, parameter=None):
-    split, tune = evidence.split(target), ESTIMATORS[name].parameter
+    terms, tune = evidence.terms(target), ESTIMATORS[name].parameter
     if parameter is None and tune:
-        parameter = tune(split.parts, evidence.sample.weight, len(target))
-    return replace(Intervals.of(Tally.of(evidence, [split], {name: [parameter]}), evidence), estimator=name)
+        parameter = tune(terms.inputs, evidence.sample.weight, len(target))
+    return replace(Intervals.of(Tally.of(evidence, [terms], {name: [parameter]}), evidence), estimator=name)
 
 
 def estimate(*arguments):
@@ -110,7 +110,7 @@ def test_kidney_stones_errors_effects_and_paired_difference():
 
 def test_correcting_ips_for_a_saturated_logit_gives_the_doubly_robust_terms():
     evidence = kidney_evidence()
-    sample, parts = evidence.sample, evidence.split(OPEN)[0]
+    sample, parts = evidence.sample, evidence.terms(OPEN)[0]
     ips, dr = (ESTIMATORS[name].terms(parts, 0).plain for name in ("ips", "dr"))
     chance = np.where(sample.action == 1, evidence.propensity, 1 - evidence.propensity)
     logit_scores = (sample.action - chance)[:, None] * np.column_stack([sample.x, 1 - sample.x])
@@ -159,7 +159,7 @@ def test_shifting_the_outcome(seed, shift):
     evidence, target = random_evidence(seed)
     sample = replace(evidence.sample, outcome=evidence.sample.outcome + shift)
     shifted = replace(evidence, sample=sample, predicted=evidence.predicted + shift)
-    mean_weight = np.average(evidence.split(target)[0].weight, weights=sample.weight)
+    mean_weight = np.average(evidence.terms(target)[0].weight, weights=sample.weight)
     for name, factor in {"dm": 1, "snips": 1, "dr": 1, "sndr": 1, "ips": mean_weight}.items():
         assert estimate(shifted, target, name)[0] == approx(estimate(evidence, target, name)[0] + factor * shift)
 
@@ -168,7 +168,7 @@ def test_tuning_cuts_a_wild_weight_only_when_that_costs_little_bias():
     rng = np.random.default_rng(0)
     propensity = np.r_[1e-4, 1e-4, np.full(998, 0.5)]
     outcome, target = np.r_[1, 0, rng.integers(2, size=998)], np.tile([1.0, 0], (1000, 1))
-    parts = evidence_of(np.zeros(1000, int), outcome, propensity, np.full((1000, 2), 0.5)).split(target)[0]
+    parts = evidence_of(np.zeros(1000, int), outcome, propensity, np.full((1000, 2), 0.5)).terms(target)[0]
     assert ESTIMATORS["switch"].parameter(parts, np.ones(1000), 1000) == 2
     agreeing = parts._replace(residual=np.r_[0.5, 0.5, parts.residual[2:]])
     assert ESTIMATORS["switch"].parameter(agreeing, np.ones(1000), 1000) == np.inf
@@ -184,13 +184,13 @@ def test_merged_batches_equal_one_array(seed, cuts, name, clustered):
 
     def tally(rows):
         batch = evidence.take(rows)
-        return Tally.of(batch, [batch.split(target[rows])], {name: [2.0]})
+        return Tally.of(batch, [batch.terms(target[rows])], {name: [2.0]})
 
     def found(tally):
         intervals = replace(Intervals.of(tally, evidence), estimator=name)
         return *astuple(intervals.value(0)), *astuple(intervals.gains()[0]), tally.weights[0].effective_rows
 
-    batches = np.split(np.arange(60), sorted(cuts))
+    batches = np.terms(np.arange(60), sorted(cuts))
     assert found(total(map(tally, batches))) == approx(found(tally(np.arange(60))))
 
 
@@ -201,7 +201,7 @@ def test_choices_equal_their_probabilities(seed, all_supported, modelled):
     evidence = replace(evidence, supported=supported, predicted=evidence.predicted if modelled else None)
     for chosen in (target.argmax(axis=1), 1):
         one_hot = np.eye(target.shape[1])[np.broadcast_to(chosen, 60)]
-        fast, slow = (Intervals.of(Tally.of(evidence, [evidence.split(one)]), evidence) for one in (chosen, one_hot))
+        fast, slow = (Intervals.of(Tally.of(evidence, [evidence.terms(one)]), evidence) for one in (chosen, one_hot))
         assert astuple(fast.value(0)) == approx(astuple(slow.value(0)))
 
 

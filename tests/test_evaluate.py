@@ -10,17 +10,17 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 
 import logged_bandits as lb
-from logged_bandits.core.folds import assign_folds
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.support import find_gaps
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
 
 
 @pytest.mark.parametrize("repeats", [100, 1000])
 def test_weighting_by_hand_fits_no_model(repeats, monkeypatch):
-    monkeypatch.delattr(Models, "cross_fit")
+    monkeypatch.delattr(NuisanceModels, "cross_fit")
     found = always(log_of(table_h(repeats)), "A", estimator=["ips", "snips"]).estimators
     assert (found["ips"].value, found["snips"].value) == approx((0.5, 1 / 3))
     scale = (100 / repeats) ** 0.5
@@ -216,7 +216,7 @@ def test_a_policy_column_that_knows_more_than_the_features_is_pointed_out():
 
 
 def test_a_row_never_informs_its_own_prediction():
-    sample, models = log_of(noisy_t()).sample, Models()
+    sample, models = log_of(noisy_t()).sample, NuisanceModels()
     fold = assign_folds(sample, 5, seed=0, purpose="cross-fitting")
     moved = replace(sample, outcome=np.r_[100, sample.outcome[1:]])
     before, after = models.cross_fit_outcomes(sample), models.cross_fit_outcomes(moved)

@@ -6,9 +6,9 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 import logged_bandits as lb
-from logged_bandits.core.folds import assign_folds, set_aside
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.logs.folds import assign_folds, set_aside
 from tests.tables import codes, log_of, noisy_t, table_t
 
 BEST = np.where(table_t().x, "B", "A")

@@ -9,10 +9,10 @@ from pytest import approx  # noqa: PT013
 from scipy.optimize import linprog
 
 import logged_bandits as lb
-from logged_bandits.core.rule import Rule
 from logged_bandits.evaluation.scores import doubly_robust
 from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.policies.rule import Rule
 from tests.tables import ROLES, log_of, noisy_t, table_t
 from tests.test_estimators import kidney_evidence
 

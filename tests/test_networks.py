@@ -11,9 +11,9 @@ from pytest import approx  # noqa: PT013
 from scipy.special import expit, softmax
 
 import logged_bandits as lb
-from logged_bandits.core.network import Layer
 from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.nets import blocks, dacpol, deep_treat, poem, training
+from logged_bandits.predictors.network import Layer
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
 
 LOSS, WEIGHT = -np.array([1.0, 0, 1, 0]), np.array([1.0, 4, 5, 1])
@@ -256,7 +256,7 @@ def test_diverged_runs_are_reported_and_left_out(monkeypatch):
     assert "run_diverged" in codes(result)
     with pytest.raises(lb.InputError, match="diverged"):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
-    monkeypatch.setattr("logged_bandits.workflows.selection._FEWEST_ROWS_FOR_NETWORKS", 0)
+    monkeypatch.setattr("logged_bandits.learners.selection._FEWEST_ROWS_FOR_NETWORKS", 0)
     monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
     notes = {one.method: one.note for one in lb.learn_policy(log).candidates}
     assert (notes["poem"], notes["dacpol"]) == ("diverged", None)

@@ -7,17 +7,17 @@ import pytest
 from scipy.special import expit
 
 import logged_bandits as lb
-from logged_bandits.core.predictors import Scaler
-from logged_bandits.core.sample import Sample
-from logged_bandits.core.stored import STORED_TYPES
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.models.bases import AdditiveDesign, KernelDesign, Metric
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.joint_ridge import JointRidge, Penalties, product_sums
-from logged_bandits.models.members import Fitting, design_effect
-from logged_bandits.models.metric_learning import gradient_products
-from logged_bandits.models.outcome import fit_outcome
-from logged_bandits.models.propensity import fit_propensity
+from logged_bandits.base.stored import STORED_TYPES
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.predictors.scaler import Scaler
+from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
+from logged_bandits.regression.members import Fitting, design_effect
+from logged_bandits.regression.metric_learning import gradient_products
+from logged_bandits.regression.outcome import fit_outcome
+from logged_bandits.regression.propensity import fit_propensity
 
 
 @pytest.fixture(autouse=True)
@@ -259,4 +259,4 @@ def test_a_large_log_resolves_a_step_beside_a_curve():
 
 def test_our_propensity_model_claims_the_precision_of_a_bounded_number_of_rows():
     sample = lb.Log.from_arrays(None, np.arange(150_000) % 2, np.arange(150_000) % 3).sample
-    assert Models().propensity_rows(sample) == 100_000
+    assert NuisanceModels().propensity_rows(sample) == 100_000

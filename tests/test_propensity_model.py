@@ -10,11 +10,11 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from logged_bandits.core.folds import assign_folds
-from logged_bandits.core.sample import Sample
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.models.propensity import fit_propensity
-from logged_bandits.models.softmax_regression import fit_softmax
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.logs.sample import Sample
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.regression.propensity import fit_propensity
+from logged_bandits.regression.softmax_regression import fit_softmax
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import logged_bandits as lb
-from logged_bandits.core.frames import user_frame
-from logged_bandits.core.table import Table
+from logged_bandits.tables.frames import user_frame
+from logged_bandits.tables.table import Table
 from tests.tables import codes, log_of, message, table_t
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.core.results import RESULT_FORMAT
-from logged_bandits.core.stored import STORED_TYPES
-from logged_bandits.io.model_file import MODEL_FORMAT
+from logged_bandits.base.stored import STORED_TYPES
+from logged_bandits.policies.model_file import MODEL_FORMAT
 from logged_bandits.report.page import page
 from logged_bandits.report.text import summary
+from logged_bandits.results.records import RESULT_FORMAT
 from tests.tables import log_of, table_t
 
 FORMATS = Path(__file__).parent / "formats"

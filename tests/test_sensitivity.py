@@ -6,10 +6,10 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import logged_bandits as lb
+from logged_bandits.diagnostics.feature_strengths import feature_strengths
 from logged_bandits.effects.averages import contrast
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.sensitivity import HiddenBias
-from logged_bandits.models.yardstick import feature_strengths
 from tests.tables import always, log_of, noisy_t
 from tests.test_estimators import OPEN, PERCUTANEOUS, kidney_evidence
 

@@ -14,11 +14,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import logged_bandits as lb
-from logged_bandits.core.merging import total
+from logged_bandits.base.merging import total
 from logged_bandits.effects.heterogeneity import HeldOut, SlopeSums, calibration_slope
-from logged_bandits.engine.parallel import parallel_map, using_threads
-from logged_bandits.engine.streaming import LargeLog
 from logged_bandits.io import delimited, partitions
+from logged_bandits.logs.streaming import LargeLog
+from logged_bandits.parallel.threads import parallel_map, using_threads
 from logged_bandits.workflows.rows import Rows
 from tests.tables import codes, flat, message, visits
 
@@ -285,7 +285,7 @@ def test_an_interrupt_or_a_full_disk_leaves_the_earlier_output_whole(failure, st
 
 
 def test_a_learner_says_when_it_fits_on_a_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr("logged_bandits.engine.streaming.MOST_ROWS_IN_MEMORY", 500)
+    monkeypatch.setattr("logged_bandits.logs.streaming.MOST_ROWS_IN_MEMORY", 500)
     log = lb.read_log(stored(visits(), tmp_path, "parquet"), **ROLES, propensity="p")
     with pytest.warns(UserWarning, match="of the log's 3,000 rows"):
         learner = lb.OutcomePolicy(effort="quick").fit(log)
@@ -390,7 +390,7 @@ def test_the_effect_on_the_treated_is_limited_by_the_propensities_that_were_esti
 
 
 def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, monkeypatch):
-    monkeypatch.setattr("logged_bandits.engine.streaming.MOST_CELLS_IN_MEMORY", 1_100_000)
+    monkeypatch.setattr("logged_bandits.logs.streaming.MOST_CELLS_IN_MEMORY", 1_100_000)
     monkeypatch.setattr(partitions, "_BATCH_ROWS", 5000)
     table = visits(25_000).assign(site=lambda t: "s" + (t.index // 500).astype(str))
     sizes = {

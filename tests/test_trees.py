@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
 import logged_bandits as lb
-from logged_bandits.core.decision_tree import follows, leaves
+from logged_bandits.predictors.decision_tree import follows, leaves
 from logged_bandits.trees.kernels import scan_histogram, sweep
 from tests.tables import ROLES, codes, log_of, table_t
 

@@ -7,11 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from logged_bandits.core.effect_model import EffectModel as EffectModel
-    from logged_bandits.core.errors import InputError as InputError
-    from logged_bandits.core.log import Log as Log
-    from logged_bandits.core.policy import Policy as Policy
-    from logged_bandits.core.results import Estimate as Estimate
+    from logged_bandits.base.errors import InputError as InputError
+    from logged_bandits.base.estimate import Estimate as Estimate
     from logged_bandits.effects.cfr import CFR as CFR
     from logged_bandits.effects.cfr import TARNet as TARNet
     from logged_bandits.effects.gp import CausalGP as CausalGP
@@ -20,12 +17,14 @@ if TYPE_CHECKING:
     from logged_bandits.effects.meta import SLearner as SLearner
     from logged_bandits.effects.meta import TLearner as TLearner
     from logged_bandits.effects.meta import XLearner as XLearner
+    from logged_bandits.evaluation.targets import Always as Always
+    from logged_bandits.evaluation.targets import PolicyColumn as PolicyColumn
+    from logged_bandits.evaluation.targets import PolicyPrefix as PolicyPrefix
     from logged_bandits.evaluation.theory import bias_bound as bias_bound
     from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
     from logged_bandits.evaluation.theory import h_divergence as h_divergence
     from logged_bandits.evaluation.theory import source_value as source_value
     from logged_bandits.evaluation.theory import target_value as target_value
-    from logged_bandits.io.model_file import load as load
     from logged_bandits.io.reading import read_table as read_table
     from logged_bandits.learners.dacpol import DACPOL as DACPOL
     from logged_bandits.learners.deep_treat import DeepTreat as DeepTreat
@@ -36,36 +35,37 @@ if TYPE_CHECKING:
     from logged_bandits.learners.poem import POEM as POEM
     from logged_bandits.learners.poem import NormPOEM as NormPOEM
     from logged_bandits.learners.tree import TreePolicy as TreePolicy
+    from logged_bandits.logs.log import Log as Log
+    from logged_bandits.logs.reading import read_log as read_log
+    from logged_bandits.policies.effect_model import EffectModel as EffectModel
+    from logged_bandits.policies.model_file import load as load
+    from logged_bandits.policies.policy import Policy as Policy
     from logged_bandits.trees.best import best_tree as best_tree
     from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
-    from logged_bandits.workflows.reading import read_log as read_log
-    from logged_bandits.workflows.targets import Always as Always
-    from logged_bandits.workflows.targets import PolicyColumn as PolicyColumn
-    from logged_bandits.workflows.targets import PolicyPrefix as PolicyPrefix
 
 _HOMES = {
-    "Always": "workflows.targets",
+    "Always": "evaluation.targets",
     "CFR": "effects.cfr",
     "CausalGP": "effects.gp",
     "DACPOL": "learners.dacpol",
     "DRLearner": "effects.meta",
     "DeepTreat": "learners.deep_treat",
-    "EffectModel": "core.effect_model",
-    "Estimate": "core.results",
-    "InputError": "core.errors",
+    "EffectModel": "policies.effect_model",
+    "Estimate": "base.estimate",
+    "InputError": "base.errors",
     "LinearPolicy": "learners.linear",
-    "Log": "core.log",
+    "Log": "logs.log",
     "MultiLabelPOEM": "learners.multilabel",
     "NetworkPolicy": "learners.network",
     "NormPOEM": "learners.poem",
     "OutcomePolicy": "learners.outcome",
     "POEM": "learners.poem",
-    "Policy": "core.policy",
-    "PolicyColumn": "workflows.targets",
-    "PolicyPrefix": "workflows.targets",
+    "Policy": "policies.policy",
+    "PolicyColumn": "evaluation.targets",
+    "PolicyPrefix": "evaluation.targets",
     "RLearner": "effects.meta",
     "SLearner": "effects.meta",
     "TARNet": "effects.cfr",
@@ -80,8 +80,8 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
-    "load": "io.model_file",
-    "read_log": "workflows.reading",
+    "load": "policies.model_file",
+    "read_log": "logs.reading",
     "read_table": "io.reading",
     "source_value": "evaluation.theory",
     "target_value": "evaluation.theory",

@@ -9,22 +9,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import printable
+from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
 from logged_bandits.io.atomic import check_folder
-from logged_bandits.io.model_file import load
+from logged_bandits.logs.reading import read_log
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import summary
-from logged_bandits.report.words import paragraph, printable
+from logged_bandits.report.words import paragraph
+from logged_bandits.results.result import Result
 from logged_bandits.workflows.demo import Demo, run_demo
 from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.predict import predict_file
-from logged_bandits.workflows.reading import read_log
-from logged_bandits.workflows.results import Result
-from logged_bandits.workflows.targets import Always, PolicyColumn, PolicyPrefix
 
 
 def run(options: Namespace, arguments: Sequence[str]) -> None:

@@ -7,8 +7,8 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
+from logged_bandits.base.errors import InputError
 from logged_bandits.cli.parser import build_parser
-from logged_bandits.core.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

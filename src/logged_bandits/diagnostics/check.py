@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.log import Log
-from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.base.errors import Notice
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
 ALARM = 4.5
 
 
-class Checked(NamedTuple):
+class CheckResult(NamedTuple):
     facts: Any  # For result.json's `diagnostics`.
     notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class CheckInputs:
     log: Log
     logging: LoggingPolicy
     predicted: np.ndarray | None  # (n, k) cross-fitted outcomes, where the command has them for all rows.

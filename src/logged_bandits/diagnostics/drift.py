@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.base.errors import Notice
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
 _PERIODS, _ALARM_CHANCE = 4, 1e-5
 _LARGE_SHIFT_OF_SHARES, _LARGE_SHIFT_OF_OUTCOME = 0.1, 0.15
 
 
-def check_drift(subject: Subject) -> Checked:
+def check_drift(inputs: CheckInputs) -> CheckResult:
     """Over quarters of --time, or else of the first date among the features."""
-    log, sample = subject.log, subject.log.sample
+    log, sample = inputs.log, inputs.log.sample
     dates = [
         (feature.name, sample.x[:, at]) for at, (feature, _) in enumerate(log.encoder.columns) if feature.kind == "date"
     ]
@@ -21,7 +21,7 @@ def check_drift(subject: Subject) -> Checked:
     )
     dated = ~np.isnan(time)
     if name is None or not dated.any():
-        return Checked(None, [])
+        return CheckResult(None, [])
     cuts = np.quantile(time[dated], np.arange(1, _PERIODS) / _PERIODS, method="lower")
     period = np.unique(np.searchsorted(cuts, time[dated]), return_inverse=True)[1]
     action, outcome = np.unique(sample.action[dated], return_inverse=True)[1], sample.outcome[dated]
@@ -41,7 +41,7 @@ def check_drift(subject: Subject) -> Checked:
     drifting = [
         what
         for what, (statistic, freedom, large) in tests.items()
-        if large and chdtrc(freedom * (len(rows) - 1), statistic / subject.rows_per_unit) < _ALARM_CHANCE
+        if large and chdtrc(freedom * (len(rows) - 1), statistic / inputs.rows_per_unit) < _ALARM_CHANCE
     ]
     cure = (
         "Recent rows may be the better guide."
@@ -51,4 +51,6 @@ def check_drift(subject: Subject) -> Checked:
     notices = (
         [Notice("drift", f"Over {name!r}, there is drift in {' and '.join(drifting)}. {cure}")] if drifting else []
     )
-    return Checked({"column": name, "rows": rows.astype(int), "mean_outcome": means, "actions_shifted": moved}, notices)
+    return CheckResult(
+        {"column": name, "rows": rows.astype(int), "mean_outcome": means, "actions_shifted": moved}, notices
+    )

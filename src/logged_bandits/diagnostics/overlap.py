@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from logged_bandits.core.decision_tree import ANY_NUMBER
-from logged_bandits.core.errors import Notice, counted, quoted
-from logged_bandits.core.log import Log
-from logged_bandits.core.regions import Condition
-from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.wording import counted, quoted
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE
-from logged_bandits.models.support import describe, propensity_floor
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.support import describe, propensity_floor
+from logged_bandits.policies.regions import Condition
+from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _MOST_ACTIONS_NAMED = 5
 
 
-def check_overlap(subject: Subject) -> Checked:
-    log, logging, sample = subject.log, subject.logging, subject.log.adjusting
+def check_overlap(inputs: CheckInputs) -> CheckResult:
+    log, logging, sample = inputs.log, inputs.logging, inputs.log.adjusting
     facts, notices = {}, []
     lacking = sample.available & ~logging.supported
     shares, rows = sample.weight @ lacking / sample.weight.sum(), np.bincount(sample.action, minlength=sample.n_actions)
@@ -22,11 +23,11 @@ def check_overlap(subject: Subject) -> Checked:
     thin = [
         a for a in np.argsort(-shares, kind="stable") if rows[a] and (a in gaps or shares[a] > MOST_UNSUPPORTED_SHARE)
     ]
-    who = {action: _who_lacks(action, lacking[:, action], subject) for action in thin[:_MOST_ACTIONS_NAMED]}
+    who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:_MOST_ACTIONS_NAMED]}
     for action, label in enumerate(log.actions):
         facts[label] = {
             "rows": rows[action],
-            "effective_rows": subject.effective_rows[action],
+            "effective_rows": inputs.effective_rows[action],
             "unavailable_share": 1 - np.average(sample.available[:, action], weights=sample.weight),
             "unsupported_share": shares[action],
             "lacking": who.get(action),
@@ -54,18 +55,18 @@ def check_overlap(subject: Subject) -> Checked:
         )
         notices.append(Notice("propensities_floored", message))
     comparable = float(np.average(~lacking.any(axis=1), weights=sample.weight))
-    return Checked({"actions": facts, "comparable_share": comparable}, notices)
+    return CheckResult({"actions": facts, "comparable_share": comparable}, notices)
 
 
-def _who_lacks(action: int, lacking: np.ndarray, subject: Subject) -> str:
-    x = subject.log.adjusting.x
-    gaps = [gap for gap in subject.logging.gaps if gap.action == action]
+def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
+    x = inputs.log.adjusting.x
+    gaps = [gap for gap in inputs.logging.gaps if gap.action == action]
     exact = bool(gaps) and np.any([gap.covers(x) for gap in gaps], axis=0).sum() >= 0.9 * lacking.sum()
     regions = [gap.conditions for gap in gaps] if exact else describe(x, lacking)
     # A later condition on the same side of the same column is the tighter one.
     regions = [tuple({(one.column, one.above): one for one in region}.values()) for region in regions]
     where = ", or ".join(
-        " and ".join(dict.fromkeys(_in_words(one, subject.log) for one in region)) for region in regions[:3]
+        " and ".join(dict.fromkeys(_in_words(one, inputs.log) for one in region)) for region in regions[:3]
     )
     if exact:
         return f"never given where {where}"

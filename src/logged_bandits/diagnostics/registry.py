@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from logged_bandits.diagnostics.balance import check_balance
-from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.drift import check_drift
 from logged_bandits.diagnostics.overlap import check_overlap
 from logged_bandits.diagnostics.power import check_power
 from logged_bandits.diagnostics.propensities import check_propensities
 from logged_bandits.diagnostics.reversal import check_reversal
 
-CHECKS: dict[str, Callable[[Subject], Checked]] = {
+CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "overlap": check_overlap,
     "balance": check_balance,
     "propensity_ratios": check_propensities,
@@ -20,7 +20,7 @@ CHECKS: dict[str, Callable[[Subject], Checked]] = {
 }
 
 
-def run_checks(subject: Subject) -> Checked:
-    found = {key: check(subject) for key, check in CHECKS.items()}
-    notices = [*subject.log.warnings, *(notice for one in found.values() for notice in one.notices)]
-    return Checked({key: one.facts for key, one in found.items()}, notices)
+def run_checks(inputs: CheckInputs) -> CheckResult:
+    found = {key: check(inputs) for key, check in CHECKS.items()}
+    notices = [*inputs.log.warnings, *(notice for one in found.values() for notice in one.notices)]
+    return CheckResult({key: one.facts for key, one in found.items()}, notices)

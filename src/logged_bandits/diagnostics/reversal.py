@@ -2,36 +2,36 @@
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.moments import Moments
-from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.moments import Moments
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
 _FEWEST_EFFECTIVE_ROWS = 30
 _CLEAR_SHIFT = 3.5  # Standard errors, for one comparison.
 
 
-def check_reversal(subject: Subject) -> Checked:
-    log, sample = subject.log, subject.log.sample
-    predicted = np.zeros((1, len(log.actions))) if subject.predicted is None else subject.predicted
+def check_reversal(inputs: CheckInputs) -> CheckResult:
+    log, sample = inputs.log, inputs.log.sample
+    predicted = np.zeros((1, len(log.actions))) if inputs.predicted is None else inputs.predicted
     predicted = np.broadcast_to(predicted, sample.available.shape)
     residual = sample.outcome - predicted[sample.logged]
-    counts, totals = subject.by_action(sample.weight), subject.by_action(subject.weights)
-    naive = subject.by_action(sample.weight * sample.outcome) / np.where(counts > 0, counts, np.nan)
-    correction = subject.by_action(subject.weights * residual) / np.where(totals > 0, totals, np.nan)
+    counts, totals = inputs.by_action(sample.weight), inputs.by_action(inputs.weights)
+    naive = inputs.by_action(sample.weight * sample.outcome) / np.where(counts > 0, counts, np.nan)
+    correction = inputs.by_action(inputs.weights * residual) / np.where(totals > 0, totals, np.nan)
     direct = np.average(predicted, axis=0, weights=sample.weight)
-    judged = (subject.effective_rows >= _FEWEST_EFFECTIVE_ROWS) & (subject.logging.supported.mean(axis=0) > 0.95)
+    judged = (inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS) & (inputs.logging.supported.mean(axis=0) > 0.95)
     adjusted = np.where(judged, direct + correction, np.nan)
     facts = {
         label: {"naive": one, "adjusted": other} for label, one, other in zip(log.actions, naive, adjusted, strict=True)
     }
     if judged.sum() < 2:
-        return Checked(facts, [])
+        return CheckResult(facts, [])
     seeming, best = (int(np.argmax(np.where(judged, log.sign * values, -np.inf))) for values in (naive, adjusted))
 
     def influence(a: int) -> np.ndarray:
         """Of the adjustment to one action's mean."""
         weighted = (
-            subject.weights * (residual - correction[a]) / totals[a]
+            inputs.weights * (residual - correction[a]) / totals[a]
             - sample.weight * (sample.outcome - naive[a]) / counts[a]
         )
         return (sample.action == a) * weighted + sample.weight * (predicted[:, a] - direct[a]) / sample.weight.sum()
@@ -40,10 +40,10 @@ def check_reversal(subject: Subject) -> Checked:
     shift = abs((adjusted - naive)[best] - (adjusted - naive)[seeming])
     # Two equally good actions swap places by chance; only a clear effect of the adjustment is worth a warning.
     if shift <= _CLEAR_SHIFT * moments.std_error(moments.mean("shift")) * moments.units + 1e-9 * np.ptp(sample.outcome):
-        return Checked(facts, [])
+        return CheckResult(facts, [])
     message = (
         f"{log.actions[seeming]!r} has the best plain average, but {log.actions[best]!r} is ahead once the features "
         "are "
         "adjusted for: they went to different kinds of case. Quote the adjusted figures, never the plain ones."
     )
-    return Checked(facts, [Notice("ranking_reversed", message)])
+    return CheckResult(facts, [Notice("ranking_reversed", message)])

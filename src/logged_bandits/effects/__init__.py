@@ -1,1 +1,1 @@
-"""Models of what each action changes for each case, one per module."""
+"""Each action's effects: their averages, the models of each case, and the evidence for those."""

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.moments import Moments
-from logged_bandits.core.predictors import Blend, Clipped, Constant
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.moments import Moments
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.cfr import CFR, TARNet
 from logged_bandits.effects.gp import CausalGP
 from logged_bandits.effects.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
-from logged_bandits.effects.study import EffectLoss, Study
-from logged_bandits.engine.cluster import spread
-from logged_bandits.models.members import Member
-from logged_bandits.models.tuning import DivergedError
+from logged_bandits.effects.task import EffectLoss, EffectTask
+from logged_bandits.methods.tuning import DivergedError
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.predictors.combined import Blend, Clipped
+from logged_bandits.predictors.linear import Constant
+from logged_bandits.regression.members import Member
 
 _MEMBERS: dict[str, tuple[type[EffectLearner], ...]] = {
     "quick": (CausalGP, SLearner),
@@ -40,15 +41,15 @@ class StackedEffects(EffectLearner):
 
     name = "auto"
 
-    def learn(self, study: Study) -> FittedEffects:
-        sample, outcome = study.sample, study.outcome
-        kinds = _MEMBERS[study.models.effort]
-        if sample.available.size > _MOST_REGRESSION_ROWS and study.models.effort != "thorough":
+    def learn(self, task: EffectTask) -> FittedEffects:
+        sample, outcome = task.sample, task.outcome
+        kinds = _MEMBERS[task.models.effort]
+        if sample.available.size > _MOST_REGRESSION_ROWS and task.models.effort != "thorough":
             kinds = tuple(kind for kind in kinds if kind not in (XLearner, RLearner))
         tried = dict(
             zip(
                 kinds,
-                spread(lambda kind: _attempt(kind(), study), kinds, label="Fitting effect models"),
+                distributed_map(lambda kind: _attempt(kind(), task), kinds, label="Fitting effect models"),
                 strict=True,
             )
         )
@@ -64,7 +65,7 @@ class StackedEffects(EffectLearner):
         level = dict(zip(levelled, simplex_least_squares(factual, root_weight * sample.outcome), strict=True))
         outcomes = np.sum([weight * fits[name].member.out_of_fold for name, weight in level.items()], axis=0)
 
-        loss, average = EffectLoss(study, outcomes), np.average(outcomes, axis=0, weights=sample.weight)
+        loss, average = EffectLoss(task, outcomes), np.average(outcomes, axis=0, weights=sample.weight)
         members = {name: fit.member for name, fit in fits.items()}
         members["constant"] = Member(Constant(average), np.broadcast_to(average, outcomes.shape))
         contrast = simplex_least_squares(
@@ -95,9 +96,9 @@ class StackedEffects(EffectLearner):
         return FittedEffects(stacked, True, settings, uncertainty, notices)
 
 
-def _attempt(learner: EffectLearner, study: Study) -> FittedEffects | None:
+def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | None:
     try:
-        return learner.learn(study)
+        return learner.learn(task)
     except DivergedError:
         return None
 
@@ -107,7 +108,7 @@ def _scored(members: dict[str, Member], weights: np.ndarray, loss: EffectLoss) -
     constant, scored = loss.row_losses(members["constant"].out_of_fold), []
     for (name, member), weight in zip(members.items(), weights, strict=True):
         moments = Moments.of(
-            {"constant": constant, "saved": constant - loss.row_losses(member.out_of_fold)}, loss.study.sample.group
+            {"constant": constant, "saved": constant - loss.row_losses(member.out_of_fold)}, loss.task.sample.group
         )
         score = moments.mean("saved") / moments.mean("constant") if constant.any() else moments.mean("constant")
         scored.append({"method": name, "weight": weight, "score": score.value, "std_error": moments.std_error(score)})

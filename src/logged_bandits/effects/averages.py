@@ -5,13 +5,13 @@ In each tally, policy 0 is the difference, 1 the action and 2 the reference.
 
 import numpy as np
 
-from logged_bandits.evaluation.estimators import Parts
-from logged_bandits.evaluation.evidence import Evidence, Rest, Split
+from logged_bandits.evaluation.estimators import EstimatorInputs
+from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Uncovered
 from logged_bandits.evaluation.tally import Tally
 
 
 def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
-    one, other = evidence.split(action), evidence.split(reference)
+    one, other = evidence.terms(action), evidence.terms(reference)
     return Tally.of(evidence, [one.minus(other), one, other])
 
 
@@ -23,16 +23,16 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     treated, outcome = 1.0 * (sample.action == action), sample.outcome
     seen, predicted = evidence.supported[:, reference], evidence.predicted[:, reference]
     odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
-    own = Parts(treated, outcome, 0.0, outcome, treated, worst, best)
-    other = Parts(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)
+    own = EstimatorInputs(treated, outcome, 0.0, outcome, treated, worst, best)
+    other = EstimatorInputs(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)
     unseen = treated * ~seen
     difference = other._replace(weight=-odds, direct=treated * outcome - other.direct)
-    splits = [
-        Split(difference, Rest(negative_mass=unseen, guess=-unseen * predicted)),
-        Split(own, Rest()),
-        Split(other, Rest(unseen, guess=unseen * predicted)),
+    policy_terms = [
+        PolicyTerms(difference, Uncovered(negative_mass=unseen, guess=-unseen * predicted)),
+        PolicyTerms(own, Uncovered()),
+        PolicyTerms(other, Uncovered(unseen, guess=unseen * predicted)),
     ]
-    return Tally.of(evidence, splits, population=treated)
+    return Tally.of(evidence, policy_terms, population=treated)
 
 
 def weight_without_support(evidence: Evidence, action: int, reference: int) -> float:

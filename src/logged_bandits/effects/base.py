@@ -7,18 +7,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.core.effect_model import EffectModel, Uncertainty
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.log import Log
-from logged_bandits.core.rule import Rule
-from logged_bandits.core.sketch import Trace
+from logged_bandits.base.errors import Notice
 from logged_bandits.effects.reference import reference_action
-from logged_bandits.effects.study import Study
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.engine.streaming import AnyLog, in_memory
-from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.models.members import Member
-from logged_bandits.models.method import Method
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog, in_memory
+from logged_bandits.methods.method import Method
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.effect_model import EffectModel, Uncertainty
+from logged_bandits.policies.rule import Rule
+from logged_bandits.policies.sketch import BatchHashes
+from logged_bandits.regression.members import Member
 
 
 class FittedEffects(NamedTuple):
@@ -29,7 +29,13 @@ class FittedEffects(NamedTuple):
     notices: Sequence[Notice] = ()
 
     def as_model(
-        self, log: Log, reference: int, *, method: str, rows: np.ndarray, traces: tuple[Trace, ...] | None = None
+        self,
+        log: Log,
+        reference: int,
+        *,
+        method: str,
+        rows: np.ndarray,
+        batch_hashes: tuple[BatchHashes, ...] | None = None,
     ) -> EffectModel:
         rule = Rule(
             self.member.predictor, log.rare_actions, "expected" if self.predicts_outcomes else "preference", log.sign
@@ -39,7 +45,7 @@ class FittedEffects(NamedTuple):
             rule,
             method=method,
             rows=rows,
-            traces=traces,
+            batch_hashes=batch_hashes,
             reference=log.actions[reference],
             uncertainty=self.uncertainty,
         )
@@ -56,15 +62,15 @@ class EffectLearner(Method):
     model_: EffectModel = field(init=False, repr=False, compare=False)
 
     @abstractmethod
-    def learn(self, study: Study) -> FittedEffects:
-        """Fit and tune on the study's rows alone."""
+    def learn(self, task: EffectTask) -> FittedEffects:
+        """Fit and tune on the task's rows alone."""
 
     def fit(self, log: AnyLog) -> Self:
         with using_threads(self.threads):
             log = in_memory(log, self.seed)
             reference, models = reference_action(log, self.reference), self.models
             propensities = LoggingPolicy.of(log, models).every_propensity(log, models)
-            fitted = self.learn(Study(log.sample, propensities, reference, models))
+            fitted = self.learn(EffectTask(log.sample, propensities, reference, models))
         self.model_ = fitted.as_model(log, reference, method=self.name, rows=np.arange(len(log)))
         return self
 

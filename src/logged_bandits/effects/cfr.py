@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.folds import assign_folds
-from logged_bandits.core.network import Layer, Network
-from logged_bandits.core.predictors import Scaler
+from logged_bandits.base.errors import InputError
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.study import EffectLoss, Study
-from logged_bandits.models.members import Member
-from logged_bandits.models.tuning import Strengths, divergence_notices, strength_grid
+from logged_bandits.effects.task import EffectLoss, EffectTask
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.methods.tuning import Strengths, divergence_notices, strength_grid
+from logged_bandits.predictors.network import Layer, Network
+from logged_bandits.predictors.scaler import Scaler
+from logged_bandits.regression.members import Member
 
 _STRENGTHS = {"quick": (0.3,), "normal": (0.1, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 _ROUNDS = {"quick": 10, "normal": 48, "thorough": 96}
@@ -39,10 +39,10 @@ class CFR(EffectLearner):
     distance: Literal["wasserstein", "mmd", "linear-mmd"] = "wasserstein"
     strength: Strengths = None
 
-    def learn(self, study: Study) -> FittedEffects:
+    def learn(self, task: EffectTask) -> FittedEffects:
         if self.distance not in ("wasserstein", "mmd", "linear-mmd"):
             raise InputError(f"--distance {self.distance!r} is not known. Choose 'wasserstein', 'mmd' or 'linear-mmd'.")
-        return _learn(study, self.name, self.distance, strength_grid(self.strength, _STRENGTHS[study.models.effort]))
+        return _learn(task, self.name, self.distance, strength_grid(self.strength, _STRENGTHS[task.models.effort]))
 
 
 @dataclass(kw_only=True)
@@ -51,16 +51,16 @@ class TARNet(EffectLearner):
 
     name = "tarnet"
 
-    def learn(self, study: Study) -> FittedEffects:
-        return _learn(study, self.name, "none", np.zeros(1))
+    def learn(self, task: EffectTask) -> FittedEffects:
+        return _learn(task, self.name, "none", np.zeros(1))
 
 
-def _learn(study: Study, method: str, distance: str, strengths: np.ndarray) -> FittedEffects:
+def _learn(task: EffectTask, method: str, distance: str, strengths: np.ndarray) -> FittedEffects:
     from logged_bandits.nets import cfr
     from logged_bandits.nets.blocks import dense_layers
     from logged_bandits.nets.training import Schedule, train
 
-    sample, seed, k = study.sample, study.models.seed, study.sample.n_actions
+    sample, seed, k = task.sample, task.models.seed, task.sample.n_actions
     scaler, fold = Scaler.fit(sample.x), assign_folds(sample, _FOLDS, seed=seed, purpose="cfr")
     centre, scale = (0.0, 1.0) if sample.binary else (sample.outcome.mean(), sample.outcome.std() or 1.0)
     rows = {
@@ -81,9 +81,9 @@ def _learn(study: Study, method: str, distance: str, strengths: np.ndarray) -> F
         "outputs": [(np.tile(last, k), np.tile(last_bias, k))],
     }
     # The noisier the outcome and the fewer the rows, the stronger the decay that a Gaussian prior implies.
-    noise = _noise_share(study)
+    noise = _noise_share(task)
     settings = {"rate": 1e-2, "decay": _DECAY * max(noise, 1e-3) / len(sample), "strength": strengths * noise}
-    schedule = Schedule(64, _ROUNDS[study.models.effort] * (1 if len(sample) < 4000 else 2), steps=50, patience=10)
+    schedule = Schedule(64, _ROUNDS[task.models.effort] * (1 if len(sample) < 4000 else 2), steps=50, patience=10)
     runs = train(cfr.CFR[distance], start, rows, fold == np.arange(_FOLDS)[:, None], settings, schedule, seed)
     diverged = runs.diverged.sum(axis=0) > 0
     notices = divergence_notices(diverged, method)
@@ -95,18 +95,16 @@ def _learn(study: Study, method: str, distance: str, strengths: np.ndarray) -> F
         for one in range(_FOLDS):
             out_of_fold[fold == one] = network.member(one).predict(sample.x[fold == one])
         members[float(strengths[setting])] = Member(network, out_of_fold)
-    loss = EffectLoss(
-        study, np.mean([study.outcome.out_of_fold, *(one.out_of_fold for one in members.values())], axis=0)
-    )
+    loss = EffectLoss(task, np.mean([task.outcome.out_of_fold, *(one.out_of_fold for one in members.values())], axis=0))
     best = min(members, key=lambda strength: loss.row_losses(members[strength].out_of_fold).mean())
     curves = {"training_loss": runs.losses[:, list(strengths).index(best)].mean(axis=0)}
     return FittedEffects(members[best], True, {"distance": distance, "alpha": best, "curves": curves}, notices=notices)
 
 
-def _noise_share(study: Study) -> float:
+def _noise_share(task: EffectTask) -> float:
     """The share of the outcome's variance that is noise. The median keeps a few badly fitted extremes out of it."""
-    sample = study.sample
-    squares = (sample.outcome - study.outcome.out_of_fold[sample.logged]) ** 2
+    sample = task.sample
+    squares = (sample.outcome - task.outcome.out_of_fold[sample.logged]) ** 2
     discrete = len(np.unique(sample.outcome)) < len(sample) / 2
     noise = squares.mean() if discrete else min(squares.mean(), np.median(squares) / 0.455)
     return float(noise / (sample.outcome.var() or 1.0))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from logged_bandits.core.encoder import Encoder
-from logged_bandits.core.predictors import Predictor
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.predictors.protocol import Predictor
 
 _ROWS, _MOST_CELLS = 300, 40_000
 

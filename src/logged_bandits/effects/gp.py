@@ -6,17 +6,18 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from logged_bandits.core.chunks import row_chunks
-from logged_bandits.core.effect_model import Uncertainty
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.gaussian_process import GaussianProcess, KernelPart, similarity
-from logged_bandits.core.predictors import Clipped, Predictor
-from logged_bandits.core.sample import Sample
+from logged_bandits.base.chunks import row_chunks
+from logged_bandits.base.errors import InputError
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.kernel_fitting import Criterion, fit_kernel
-from logged_bandits.effects.study import Study
-from logged_bandits.models.members import Fitting, Member
-from logged_bandits.models.outcome_members import boost_outcome
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.logs.sample import Sample
+from logged_bandits.policies.effect_model import Uncertainty
+from logged_bandits.predictors.combined import Clipped
+from logged_bandits.predictors.gaussian_process import GaussianProcess, KernelPart, similarity
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.members import Fitting, Member
+from logged_bandits.regression.outcome_members import boost_outcome
 
 _KERNEL_ROWS = {"quick": 448, "normal": 768, "thorough": 2000}
 _ITERATIONS = {"quick": 30, "normal": 100, "thorough": 150}
@@ -36,10 +37,10 @@ class CausalGP(EffectLearner):
 
     criterion: Criterion = "likelihood"
 
-    def learn(self, study: Study) -> FittedEffects:
+    def learn(self, task: EffectTask) -> FittedEffects:
         if self.criterion not in ("likelihood", "risk"):
             raise InputError(f"--criterion {self.criterion!r} is not known. Choose 'likelihood' or 'risk'.")
-        sample, effort, seed = study.sample, study.models.effort, study.models.seed
+        sample, effort, seed = task.sample, task.models.effort, task.models.seed
         centre = np.average(sample.outcome, weights=sample.weight)
         scale = float(np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight))) or 1.0
         standard = replace(sample, outcome=(sample.outcome - centre) / scale)

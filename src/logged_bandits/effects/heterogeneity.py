@@ -12,12 +12,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from logged_bandits.core.moments import ClusterSums, Moments, Statistic
-from logged_bandits.core.results import Z_95, Curve, Estimate, QuantileGroup
+from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.moments import ClusterSums, Moments, Statistic
 
 _GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
 _MOST_ROWS_RESAMPLED = 50_000
 UNKNOWN = Estimate(None, None, None, None)
+
+
+@dataclass(frozen=True)
+class Curve:
+    share: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileGroup:
+    share: float
+    predicted: float
+    effect: Estimate
 
 
 class HeldOut(NamedTuple):

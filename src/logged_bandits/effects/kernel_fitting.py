@@ -11,8 +11,8 @@ import numpy as np
 import scipy
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from logged_bandits.core.gaussian_process import KernelPart, similarity
-from logged_bandits.core.sample import Sample
+from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.gaussian_process import KernelPart, similarity
 
 Criterion = Literal["likelihood", "risk"]
 

@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.predictors import Constant, Crossed, SideBySide
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.study import Study
-from logged_bandits.engine.parallel import parallel_map
-from logged_bandits.models.members import Member
-from logged_bandits.models.user_models import UserJointOutcomes
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.nuisance.user_models import UserJointOutcomes
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.predictors.combined import Crossed, SideBySide
+from logged_bandits.predictors.linear import Constant
+from logged_bandits.regression.members import Member
 
 # The rows of one action's regression, and its target and weight on all rows.
 Regression = tuple[np.ndarray, np.ndarray, np.ndarray | float]
 
 
 def _regress_each(
-    study: Study, estimator: Any, actions: list[int], problem: Callable[[int], Regression], *, binary: bool = False
+    task: EffectTask, estimator: Any, actions: list[int], problem: Callable[[int], Regression], *, binary: bool = False
 ) -> Member:
     """One regression per action, side by side; other actions get 0."""
-    sample, models = study.sample, replace(study.models, outcome_model=estimator)
+    sample, models = task.sample, replace(task.models, outcome_model=estimator)
 
     def regress(action: int) -> Member:
         rows, target, weight = (
@@ -55,15 +56,15 @@ class SLearner(EffectLearner):
 
     name = "s"
 
-    def learn(self, study: Study) -> FittedEffects:
-        models = study.models
+    def learn(self, task: EffectTask) -> FittedEffects:
+        models = task.models
         if models.outcome_model is None:
-            return FittedEffects(study.outcome, True, {})
+            return FittedEffects(task.outcome, True, {})
         out_of_fold = models.cross_fit(
-            study.sample, lambda train, x: UserJointOutcomes.fit(models.outcome_model, train, models.seed).predict(x)
+            task.sample, lambda train, x: UserJointOutcomes.fit(models.outcome_model, train, models.seed).predict(x)
         )
         return FittedEffects(
-            Member(UserJointOutcomes.fit(models.outcome_model, study.sample, models.seed), out_of_fold), True, {}
+            Member(UserJointOutcomes.fit(models.outcome_model, task.sample, models.seed), out_of_fold), True, {}
         )
 
 
@@ -73,11 +74,11 @@ class TLearner(EffectLearner):
 
     name = "t"
 
-    def learn(self, study: Study) -> FittedEffects:
-        sample = study.sample
+    def learn(self, task: EffectTask) -> FittedEffects:
+        sample = task.sample
         member = _regress_each(
-            study,
-            study.models.outcome_model,
+            task,
+            task.models.outcome_model,
             list(range(sample.n_actions)),
             lambda action: (sample.action == action, sample.outcome, 1.0),
             binary=sample.binary,
@@ -98,22 +99,22 @@ class XLearner(_TwoStageLearner):
 
     name = "x"
 
-    def learn(self, study: Study) -> FittedEffects:
-        sample, reference, outcomes = study.sample, study.reference, study.outcome.out_of_fold
+    def learn(self, task: EffectTask) -> FittedEffects:
+        sample, reference, outcomes = task.sample, task.reference, task.outcome.out_of_fold
         treated = _regress_each(
-            study,
+            task,
             self.effect_model,
-            study.others,
+            task.others,
             lambda a: (sample.action == a, sample.outcome - outcomes[:, reference], 1.0),
         )
         controls = _regress_each(
-            study,
+            task,
             self.effect_model,
-            study.others,
+            task.others,
             lambda a: (sample.action == reference, outcomes[:, a] - sample.outcome, 1.0),
         )
-        share = _against_reference_alone(study)
-        predictor = Crossed(treated.predictor, controls.predictor, study.models.fit_propensity(sample), reference)
+        share = _against_reference_alone(task)
+        predictor = Crossed(treated.predictor, controls.predictor, task.models.fit_propensity(sample), reference)
         return FittedEffects(
             Member(predictor, share * controls.out_of_fold + (1 - share) * treated.out_of_fold), False, {}
         )
@@ -125,16 +126,16 @@ class RLearner(_TwoStageLearner):
 
     name = "r"
 
-    def learn(self, study: Study) -> FittedEffects:
-        sample, outcomes, share = study.sample, study.outcome.out_of_fold, _against_reference_alone(study)
+    def learn(self, task: EffectTask) -> FittedEffects:
+        sample, outcomes, share = task.sample, task.outcome.out_of_fold, _against_reference_alone(task)
 
         def problem(action: int) -> Regression:
             e = share[:, action]
             surprise = (sample.action == action) - e
-            residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, study.reference]
-            return np.isin(sample.action, (action, study.reference)), residual / surprise, surprise**2
+            residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, task.reference]
+            return np.isin(sample.action, (action, task.reference)), residual / surprise, surprise**2
 
-        return FittedEffects(_regress_each(study, self.effect_model, study.others, problem), False, {})
+        return FittedEffects(_regress_each(task, self.effect_model, task.others, problem), False, {})
 
 
 @dataclass(kw_only=True)
@@ -143,16 +144,16 @@ class DRLearner(_TwoStageLearner):
 
     name = "dr"
 
-    def learn(self, study: Study) -> FittedEffects:
-        differences, everyone = study.pseudo_effects(study.outcome.out_of_fold), np.ones(len(study.sample), bool)
+    def learn(self, task: EffectTask) -> FittedEffects:
+        differences, everyone = task.pseudo_effects(task.outcome.out_of_fold), np.ones(len(task.sample), bool)
         return FittedEffects(
-            _regress_each(study, self.effect_model, study.others, lambda a: (everyone, differences[:, a], 1.0)),
+            _regress_each(task, self.effect_model, task.others, lambda a: (everyone, differences[:, a], 1.0)),
             False,
             {},
         )
 
 
-def _against_reference_alone(study: Study) -> np.ndarray:
+def _against_reference_alone(task: EffectTask) -> np.ndarray:
     """(n, k) e_a / (e_a + e_reference), kept off 0 and 1."""
-    chances = study.propensities + 1e-12
-    return (chances / (chances + chances[:, [study.reference]])).clip(1e-3, 1 - 1e-3)
+    chances = task.propensities + 1e-12
+    return (chances / (chances + chances[:, [task.reference]])).clip(1e-3, 1 - 1e-3)

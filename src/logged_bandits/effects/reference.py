@@ -2,9 +2,10 @@
 
 import re
 
-from logged_bandits.core.errors import InputError, quoted
-from logged_bandits.core.labels import key_of, position_of
-from logged_bandits.core.log import Log
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.log import Log
+from logged_bandits.tables.labels import key_of, position_of
 
 _CONTROL = re.compile(r"(control|placebo|none|no|nothing|untreated|false|0|usual care|holdout)(?![\w.])")
 

@@ -1,1 +1,1 @@
-"""Estimators of a policy's value, as pure functions of per-row terms."""
+"""From per-row terms to estimates of a policy's value, with intervals and bounds."""

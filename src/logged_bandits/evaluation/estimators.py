@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Parts(NamedTuple):
+class EstimatorInputs(NamedTuple):
     """(n,) arrays. Without an outcome model, `direct` is 0 and `residual` is the outcome."""
 
     weight: np.ndarray
@@ -28,69 +28,71 @@ class Terms(NamedTuple):
     normalised: np.ndarray | None = None
 
 
-def direct_method(parts: Parts, _: float) -> Terms:
+def direct_method(inputs: EstimatorInputs, _: float) -> Terms:
     """d. Its standard error ignores the model's error, so it has no interval."""
-    return Terms(np.asarray(parts.direct))
+    return Terms(np.asarray(inputs.direct))
 
 
-def importance_sampling(parts: Parts, _: float) -> Terms:
+def importance_sampling(inputs: EstimatorInputs, _: float) -> Terms:
     """w y."""
-    return Terms(parts.weight * parts.outcome)
+    return Terms(inputs.weight * inputs.outcome)
 
 
-def clipped_importance_sampling(parts: Parts, cap: float) -> Terms:
+def clipped_importance_sampling(inputs: EstimatorInputs, cap: float) -> Terms:
     """min(w, M) y."""
-    return Terms(np.minimum(parts.weight, cap) * parts.outcome)
+    return Terms(np.minimum(inputs.weight, cap) * inputs.outcome)
 
 
-def self_normalised(parts: Parts, _: float) -> Terms:
+def self_normalised(inputs: EstimatorInputs, _: float) -> Terms:
     """sum(w y) / sum(w)."""
-    return Terms(normalised=parts.weight * parts.outcome)
+    return Terms(normalised=inputs.weight * inputs.outcome)
 
 
-def doubly_robust(parts: Parts, _: float) -> Terms:
+def doubly_robust(inputs: EstimatorInputs, _: float) -> Terms:
     """d + w r. Unbiased if e or mu is right and neither was fitted on these rows."""
-    return Terms(parts.direct + parts.weight * parts.residual)
+    return Terms(inputs.direct + inputs.weight * inputs.residual)
 
 
-def self_normalised_doubly_robust(parts: Parts, _: float) -> Terms:
+def self_normalised_doubly_robust(inputs: EstimatorInputs, _: float) -> Terms:
     """mean(d) + sum(w r) / sum(w)."""
-    return Terms(np.asarray(parts.direct), parts.weight * parts.residual)
+    return Terms(np.asarray(inputs.direct), inputs.weight * inputs.residual)
 
 
-def switch(parts: Parts, cap: float) -> Terms:
+def switch(inputs: EstimatorInputs, cap: float) -> Terms:
     """d + 1(w <= M) w r: the direct method at M = 0, doubly robust at infinity."""
-    return Terms(parts.direct + (parts.weight <= cap) * parts.weight * parts.residual)
+    return Terms(inputs.direct + (inputs.weight <= cap) * inputs.weight * inputs.residual)
 
 
-def shrinkage(parts: Parts, scale: float) -> Terms:
+def shrinkage(inputs: EstimatorInputs, scale: float) -> Terms:
     """d + r lambda w / (w^2 + lambda): the direct method at lambda = 0, doubly robust at infinity."""
     if scale == 0:
-        return Terms(np.asarray(parts.direct))
-    return Terms(parts.direct + parts.residual * parts.weight / (parts.weight**2 / scale + 1))
+        return Terms(np.asarray(inputs.direct))
+    return Terms(inputs.direct + inputs.residual * inputs.weight / (inputs.weight**2 / scale + 1))
 
 
-def log_smoothing(parts: Parts, strength: float) -> Terms:
+def log_smoothing(inputs: EstimatorInputs, strength: float) -> Terms:
     """log(1 + lambda w y) / lambda, with y scaled from the worst outcome (0) to the best (1) and back."""
-    span = parts.best - parts.worst
-    scaled = (parts.outcome - parts.worst) / (span or 1.0)
-    return Terms(parts.worst * parts.mass + span * np.log1p(strength * parts.weight * scaled) / strength)
+    span = inputs.best - inputs.worst
+    scaled = (inputs.outcome - inputs.worst) / (span or 1.0)
+    return Terms(inputs.worst * inputs.mass + span * np.log1p(strength * inputs.weight * scaled) / strength)
 
 
-Tuner = Callable[[Parts, np.ndarray, int], float]  # From some rows' parts and sampling weights, and all rows' number.
+Tuner = Callable[
+    [EstimatorInputs, np.ndarray, int], float
+]  # From some rows' inputs and sampling weights, and all rows' number.
 
 
-def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Tuner:
+def _least_error(terms: Callable[[EstimatorInputs, float], Terms], power: int) -> Tuner:
     """Tune by the least SE^2 + bias^2, over the quantiles of the positive weights raised to `power`."""
 
-    def tune(parts: Parts, sampling_weight: np.ndarray, rows: int) -> float:
-        positive = parts.weight[parts.weight > 0]
+    def tune(inputs: EstimatorInputs, sampling_weight: np.ndarray, rows: int) -> float:
+        positive = inputs.weight[inputs.weight > 0]
         if not positive.size:
             return np.inf
-        unbiased = np.average(parts.direct + parts.weight * parts.residual, weights=sampling_weight)
+        unbiased = np.average(inputs.direct + inputs.weight * inputs.residual, weights=sampling_weight)
 
         def error(parameter: float) -> float:
-            plain = np.asarray(terms(parts, parameter).plain)
+            plain = np.asarray(terms(inputs, parameter).plain)
             value = np.average(plain, weights=sampling_weight)
             return float(np.var(sampling_weight * (plain - value), ddof=1) / rows + (value - unbiased) ** 2)
 
@@ -101,7 +103,7 @@ def _least_error(terms: Callable[[Parts, float], Terms], power: int) -> Tuner:
 
 @dataclass(frozen=True)
 class Estimator:
-    terms: Callable[[Parts, float], Terms]
+    terms: Callable[[EstimatorInputs, float], Terms]
     uses_model: bool
     uses_weights: bool = True
     biased: bool = False
@@ -126,13 +128,13 @@ ESTIMATORS = {
     "dm": Estimator(direct_method, uses_model=True, uses_weights=False),
     "ips": Estimator(importance_sampling, uses_model=False),
     "clipped-ips": Estimator(
-        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda parts, weight, rows: rows**0.5
+        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda inputs, weight, rows: rows**0.5
     ),
     "snips": Estimator(self_normalised, uses_model=False),
     "sndr": Estimator(self_normalised_doubly_robust, uses_model=True),
     "switch": Estimator(switch, uses_model=True, biased=True, parameter=_least_error(switch, 1)),
     "shrinkage": Estimator(shrinkage, uses_model=True, biased=True, parameter=_least_error(shrinkage, 2)),
     "log-smoothing": Estimator(
-        log_smoothing, uses_model=False, biased=True, parameter=lambda parts, weight, rows: rows**-0.5
+        log_smoothing, uses_model=False, biased=True, parameter=lambda inputs, weight, rows: rows**-0.5
     ),
 }

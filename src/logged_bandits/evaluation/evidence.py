@@ -6,17 +6,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.core.chunks import is_broadcast
-from logged_bandits.core.log import Log
-from logged_bandits.core.sample import Sample
-from logged_bandits.evaluation.estimators import Parts
-from logged_bandits.models.logging_policy import LoggingPolicy
+from logged_bandits.base.chunks import is_broadcast
+from logged_bandits.evaluation.estimators import EstimatorInputs
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
 
 
-class Rest(NamedTuple):
+class Uncovered(NamedTuple):
     """(n,) arrays about the part of a policy that weighting does not cover. None is zero throughout."""
 
     mass: np.ndarray | None = None  # Its unsupported probability; in a difference of policies, that of the first.
@@ -26,16 +26,20 @@ class Rest(NamedTuple):
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
 
 
-class Split(NamedTuple):
-    parts: Parts
-    rest: Rest
+class PolicyTerms(NamedTuple):
+    inputs: EstimatorInputs
+    uncovered: Uncovered
 
-    def minus(self, other: "Split") -> "Split":
+    def minus(self, other: "PolicyTerms") -> "PolicyTerms":
         """The difference of two policies that never agree, for a linear estimator."""
-        mine, theirs = self.parts, other.parts
-        parts = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
-        guesses = [sign * one.rest.guess for sign, one in ((1, self), (-1, other)) if one.rest.guess is not None]
-        return Split(parts, Rest(self.rest.mass, other.rest.mass, np.sum(guesses, axis=0) if guesses else None))
+        mine, theirs = self.inputs, other.inputs
+        inputs = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
+        guesses = [
+            sign * one.uncovered.guess for sign, one in ((1, self), (-1, other)) if one.uncovered.guess is not None
+        ]
+        return PolicyTerms(
+            inputs, Uncovered(self.uncovered.mass, other.uncovered.mass, np.sum(guesses, axis=0) if guesses else None)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,24 +81,28 @@ class Evidence:
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
         return replace(self, sample=self.sample.take(rows), **taken)
 
-    def split(self, target: Target, elsewhere: np.ndarray | None = None, deferred: np.ndarray | None = None) -> Split:
+    def terms(
+        self, target: Target, elsewhere: np.ndarray | None = None, deferred: np.ndarray | None = None
+    ) -> PolicyTerms:
         """`target` is a policy or, for a linear estimator, a difference of two policies' probabilities.
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
         """
-        outcome, rest = self.sample.outcome, Rest()
+        outcome, uncovered = self.sample.outcome, Uncovered()
         if np.ndim(target) == 2:
-            logged, direct, rest = self._of_probabilities(np.asarray(target))
+            logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
-            logged, direct, rest = self._of_choices(target)
+            logged, direct, uncovered = self._of_choices(target)
         if elsewhere is not None:
-            mass, guess = (0.0 if values is None else values for values in (rest.mass, rest.guess))
-            rest = rest._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.mean_outcome)
+            mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
+            uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.mean_outcome)
         if deferred is not None:
-            rest = rest._replace(deferred=deferred, deferred_outcome=deferred * outcome)
-        covered = 1.0 - sum(values for values in (rest.mass, rest.deferred) if values is not None)
+            uncovered = uncovered._replace(deferred=deferred, deferred_outcome=deferred * outcome)
+        covered = 1.0 - sum(values for values in (uncovered.mass, uncovered.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
-        return Split(Parts(logged / self.propensity, outcome, direct, self._residual, covered, worst, best), rest)
+        return PolicyTerms(
+            EstimatorInputs(logged / self.propensity, outcome, direct, self._residual, covered, worst, best), uncovered
+        )
 
     @cached_property
     def _residual(self) -> np.ndarray:
@@ -105,23 +113,23 @@ class Evidence:
     def _all_supported(self) -> bool:
         return bool((self.supported[:1] if is_broadcast(self.supported) else self.supported).all())
 
-    def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Rest]:
+    def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
         """The probability of the logged action where it is supported, the model's value of such actions, the rest."""
         followed = self.sample.action == chosen
         expected = None if self.predicted is None else _picked(self.predicted, chosen)
         if self._all_supported:
-            return followed, 0.0 if expected is None else expected, Rest()
+            return followed, 0.0 if expected is None else expected, Uncovered()
         seen = _picked(self.supported, chosen)
         guess = ~seen * (self.mean_outcome if expected is None else expected)
-        return followed & seen, 0.0 if expected is None else seen * expected, Rest(1.0 * ~seen, guess=guess)
+        return followed & seen, 0.0 if expected is None else seen * expected, Uncovered(1.0 * ~seen, guess=guess)
 
-    def _of_probabilities(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, Rest]:
-        rest, predicted = Rest(), self.predicted
+    def _of_probabilities(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
+        uncovered, predicted = Uncovered(), self.predicted
         if not self._all_supported:
             target, unseen = target * self.supported, target * ~self.supported
             guess = unseen.sum(axis=1) * self.mean_outcome if predicted is None else _dot(unseen, predicted)
-            rest = Rest(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
-        return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), rest
+            uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
+        return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), uncovered
 
 
 def doubly_robust_scores(sample: Sample, propensity: np.ndarray, predicted: np.ndarray) -> np.ndarray:

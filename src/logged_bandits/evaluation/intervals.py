@@ -1,13 +1,13 @@
 """From a tally to intervals and verdicts."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from logged_bandits.core.moments import Statistic
-from logged_bandits.core.results import Z_95, Estimate, Verdict
+from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.moments import Statistic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.tally import Tally
@@ -16,6 +16,9 @@ MOST_UNSUPPORTED_SHARE = 0.05
 _FEWEST_EVENTS = 10
 _FEWEST_EFFECTIVE_ROWS = 30
 _FEWEST_EFFECTIVE_CLUSTERS = 5
+
+
+Verdict = Literal["better", "worse", "not_shown", "unsupported"]
 
 
 def simultaneous_critical_value(covariance: np.ndarray, *, error: float = 0.05, sides: int = 2, seed: int = 0) -> float:

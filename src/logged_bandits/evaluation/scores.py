@@ -9,7 +9,7 @@ from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.tally import Tally
 
 
-class Tested(NamedTuple):
+class HeldOutRows(NamedTuple):
     """Held-out rows, and what a policy does with them."""
 
     evidence: Evidence
@@ -19,11 +19,11 @@ class Tested(NamedTuple):
 
 
 def policy_tally(evidence: Evidence, target: np.ndarray) -> Tally:
-    return Tally.of(evidence, [evidence.split(target, deferred=_deferred(target))])
+    return Tally.of(evidence, [evidence.terms(target, deferred=_deferred(target))])
 
 
 def difference_tally(evidence: Evidence, target: np.ndarray, other: np.ndarray) -> Tally:
-    return Tally.of(evidence, [evidence.split(target - other, deferred=_deferred(target) - _deferred(other))])
+    return Tally.of(evidence, [evidence.terms(target - other, deferred=_deferred(target) - _deferred(other))])
 
 
 def doubly_robust(evidence: Evidence, target: np.ndarray) -> Intervals:

@@ -16,12 +16,30 @@ from typing import cast
 import numpy as np
 import scipy
 
-from logged_bandits.core.moments import weighted_mean
-from logged_bandits.core.results import Z_95, Estimate, GammaBounds, Sensitivity
+from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.moments import weighted_mean
 from logged_bandits.evaluation.evidence import Evidence
 
 LARGEST_GAMMA = 20.0
 USUAL_GAMMAS = (1.25, 1.5, 2.0, 3.0, 5.0)
+
+
+@dataclass(frozen=True)
+class GammaBounds:
+    """Where a gain or effect lies under hidden confounding of this strength; and that with sampling error."""
+
+    gamma: float
+    lower: float
+    upper: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    breakdown_gamma: float  # Where the estimate reaches 0. 20 means 20 or more.
+    breakdown_gamma_of_limit: float  # Where its confidence limit does.
+    bounds: list[GammaBounds]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.core.chunks import is_broadcast
-from logged_bandits.core.merging import merged
-from logged_bandits.core.moments import ClusterSums, Moments, Statistic
+from logged_bandits.base.chunks import is_broadcast
+from logged_bandits.base.merging import merged
+from logged_bandits.base.moments import ClusterSums, Moments, Statistic
 from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.evaluation.evidence import Evidence, Split
+from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
 
 Parameters = Mapping[str, Sequence[float | None]]  # By estimator, one for each policy.
 
@@ -57,7 +57,7 @@ class Tally:
     def of(
         cls,
         evidence: Evidence,
-        splits: Sequence[Split],
+        policy_terms: Sequence[PolicyTerms],
         parameters: Parameters | None = None,
         population: np.ndarray | None = None,
     ) -> Self:
@@ -65,11 +65,13 @@ class Tally:
         sample, ones = evidence.sample, np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
         columns["outcome"] = sample.outcome
-        for policy, (parts, rest) in enumerate(splits):
-            columns |= {(policy, name): values for name, values in {**rest._asdict(), "weight": parts.weight}.items()}
-            for name, chosen in (parameters or {"dr": [None] * len(splits)}).items():
-                terms = ESTIMATORS[name].terms(parts, np.nan if (value := chosen[policy]) is None else value)
-                columns |= {(policy, name, kind): values for kind, values in terms._asdict().items()}
+        for policy, (inputs, uncovered) in enumerate(policy_terms):
+            columns |= {
+                (policy, name): values for name, values in {**uncovered._asdict(), "weight": inputs.weight}.items()
+            }
+            for name, chosen in (parameters or {"dr": [None] * len(policy_terms)}).items():
+                estimated = ESTIMATORS[name].terms(inputs, np.nan if (value := chosen[policy]) is None else value)
+                columns |= {(policy, name, kind): values for kind, values in estimated._asdict().items()}
         unweighted = is_broadcast(sample.weight)
         kept = {name: one if unweighted else one * sample.weight for name, one in columns.items() if one is not None}
         rows = Moments.of(kept)
@@ -77,7 +79,7 @@ class Tally:
         return cls(
             rows,
             ClusterSums.of(kept, sample.group) if evidence.clustered else None,
-            tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(splits))),
+            tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(policy_terms))),
             WeightSums.of(sample.weight, events),
             rows if unweighted else Moments.of({"outcome": sample.outcome}),
         )

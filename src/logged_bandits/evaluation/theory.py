@@ -7,11 +7,11 @@ as a trial would. Outcomes lie in [0, 1], and actions are numbered 0..k-1.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.folds import assign_folds
-from logged_bandits.core.rule import softmax
-from logged_bandits.core.sample import Sample
-from logged_bandits.models.propensity import fit_propensity
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.softmax import softmax
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.logs.sample import Sample
+from logged_bandits.regression.propensity import fit_propensity
 
 _MOST_ROWS = 10_000
 

@@ -1,1 +1,1 @@
-"""Readers, writers and model.zip."""
+"""Readers and writers of files."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from logged_bandits.core.errors import InputError
+from logged_bandits.base.errors import InputError
 
 Writer = Callable[[BinaryIO], object]
 

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from logged_bandits.core.errors import InputError, Notice, counted
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import counted
 from logged_bandits.io.layout import find_header, tidy_batches, tidy_cells
 from logged_bandits.io.lines import LONGEST_LINE, not_text, open_bytes, read_lines
+from logged_bandits.tables.table import Table
 
 _SEPARATORS = ",;\t| "
 _LINES_FOR_LAYOUT = 200

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from logged_bandits.core.errors import InputError, Notice, counted
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import counted
 from logged_bandits.io.events import Event, Features
 from logged_bandits.io.json_lines import parse_object
 

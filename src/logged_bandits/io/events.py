@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.census import MOST_ACTIONS
-from logged_bandits.core.errors import InputError, Notice, counted
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import counted
+from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.table import Table
 
 AVAILABLE, PROPENSITY = "available:", "probability of "
 _MOST_FEATURES = 500

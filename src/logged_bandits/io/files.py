@@ -9,9 +9,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.core.errors import InputError, quoted
-from logged_bandits.core.labels import natural_order
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.tables.labels import natural_order
+from logged_bandits.tables.table import Table
 
 FileKind = Literal["parquet", "workbook", "json lines", "delimited"]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.labels import written
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError
 from logged_bandits.io.lines import read_lines
+from logged_bandits.tables.labels import written
+from logged_bandits.tables.table import Table
 
 _MOST_KEYS, _MOST_BATCH_RECORDS = 20_000, 16_384
 

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.core.errors import InputError, Notice, counted
-from logged_bandits.core.numbers import read_numbers
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import counted
+from logged_bandits.tables.numbers import read_numbers
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError
+from logged_bandits.base.errors import InputError
 
 LONGEST_LINE = 4_000_000
 

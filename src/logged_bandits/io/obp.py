@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.census import MOST_ACTIONS
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError
+from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.table import Table
 
 
 def is_bandit_feedback(source: Any) -> bool:

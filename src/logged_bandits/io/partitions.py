@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from logged_bandits.core.numbers import DecimalMark
-from logged_bandits.core.table import Style, Table
 from logged_bandits.io.delimited import delimited_batches
 from logged_bandits.io.files import check_marks, find_files, kind_of, matching_columns, reading
 from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
+from logged_bandits.tables.numbers import DecimalMark
+from logged_bandits.tables.table import Style, Table
 
 MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
 MOST_TEXT_BYTES_IN_MEMORY = 32_000_000

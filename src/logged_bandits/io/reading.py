@@ -8,9 +8,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet
 
-from logged_bandits.core.errors import InputError, Notice
-from logged_bandits.core.frames import user_frame
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
@@ -20,6 +18,8 @@ from logged_bandits.io.lines import read_lines
 from logged_bandits.io.partitions import LargeTable, open_if_large
 from logged_bandits.io.vw_text import vw_events
 from logged_bandits.io.workbook import read_workbook
+from logged_bandits.tables.frames import user_frame
+from logged_bandits.tables.table import Table
 
 Format = Literal["vw", "dsjson"]
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
-from logged_bandits.core.errors import InputError
+from logged_bandits.base.errors import InputError
 from logged_bandits.io.events import Event, Features
 
 _Line = tuple[str, list[str], Features]  # Where it is, the words of its label, and its features.

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError, quoted
-from logged_bandits.core.labels import position_of, written
-from logged_bandits.core.table import Table
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
 from logged_bandits.io.layout import find_header, tidy_cells
+from logged_bandits.tables.labels import position_of, written
+from logged_bandits.tables.table import Table
 
 _MOST_UNPACKED_BYTES = 2_000_000_000
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from logged_bandits.core.errors import InputError, Notice, counted
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import counted
 from logged_bandits.io.atomic import write_files
 
 _FORMULA_START = r"^\s*[=@+-]"

@@ -1,1 +1,1 @@
-"""Policy learners, one per module."""
+"""Learning a policy: the learners, the choice among them, constraints, and the test on held-out rows."""

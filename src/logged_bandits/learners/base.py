@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.policy import Policy
-from logged_bandits.core.rule import Rule
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.engine.streaming import AnyLog, in_memory
-from logged_bandits.learners.task import Task
-from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.models.method import Method
+from logged_bandits.base.errors import Notice
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.streaming import AnyLog, in_memory
+from logged_bandits.methods.method import Method
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.rule import Rule
 
 
 class Learned(NamedTuple):
@@ -33,14 +33,14 @@ class Learner(Method):
     policy_: Policy = field(init=False, repr=False, compare=False)
 
     @abstractmethod
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         """Fit and tune on the task's rows alone."""
 
     def fit(self, log: AnyLog) -> Self:
         models = self.models
         with using_threads(self.threads):
             log = in_memory(log, self.seed)
-            rule = self.learn(Task.of(log, LoggingPolicy.of(log, models), models)).rule
+            rule = self.learn(PolicyTask.of(log, LoggingPolicy.of(log, models), models)).rule
         self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(len(log)))
         return self
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from logged_bandits.core.log import Log
-from logged_bandits.core.regions import Gap
-from logged_bandits.core.rule import Caution, Rule
-from logged_bandits.learners.task import Task
-from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.models.support import propensity_floor
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.support import propensity_floor
+from logged_bandits.policies.regions import Gap
+from logged_bandits.policies.rule import Caution, Rule
 
 
-def with_caution(task: Task) -> Task:
+def with_caution(task: PolicyTask) -> PolicyTask:
     """The task with a margin: one standard error of an action's mean outcome, were the rows shared evenly."""
     sample = task.adjusting
     noise = np.std(sample.outcome - task.outcome.out_of_fold[sample.logged])
@@ -30,7 +30,7 @@ def gaps_ahead(log: Log, logging: LoggingPolicy) -> list[Gap]:
     return gaps
 
 
-def guarded(rule: Rule, task: Task, gaps: Sequence[Gap]) -> Rule:
+def guarded(rule: Rule, task: PolicyTask, gaps: Sequence[Gap]) -> Rule:
     if rule.guard is not None:
         return rule  # A tree has leaves that defer.
     assert task.caution is not None

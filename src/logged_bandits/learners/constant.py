@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from logged_bandits.core.moments import Moments
-from logged_bandits.core.predictors import Constant
-from logged_bandits.core.rule import Rule
-from logged_bandits.core.sample import Sample
-from logged_bandits.learners.task import Task
+from logged_bandits.base.moments import Moments
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.sample import Sample
+from logged_bandits.policies.rule import Rule
+from logged_bandits.predictors.linear import Constant
 
 CONSTANT = "constant"
 
 
-def best_single_action(task: Task) -> tuple[int, Rule]:
+def best_single_action(task: PolicyTask) -> tuple[int, Rule]:
     """The action with the best doubly robust value, and the rule that falls to the next where it is unavailable."""
     advantage = task.scores - task.reward[:, None]
     weight = task.sample.weight[:, None] * task.sample.available
@@ -21,7 +21,7 @@ def best_single_action(task: Task) -> tuple[int, Rule]:
     return int(rule.best(values[None], weight.sum(axis=0, keepdims=True) > 0)[0]), rule
 
 
-def evidence_for_tailoring(task: Task, constant: Rule) -> float:
+def evidence_for_tailoring(task: PolicyTask, constant: Rule) -> float:
     """How many standard errors the outcome model's out-of-fold choices are ahead of the constant rule.
 
     Each row counts in proportion to the advantage that the model predicts for it. That is the most powerful

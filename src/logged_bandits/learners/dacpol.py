@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, Lesson, ObjectiveName
-from logged_bandits.learners.task import Task
-from logged_bandits.models.tuning import Strengths, strength_grid
+from logged_bandits.learners.neural import WIDTH, NeuralTask, ObjectiveName
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.methods.tuning import Strengths, strength_grid
 
 _STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 
@@ -29,32 +29,32 @@ class DACPOL(Learner):
     strength: Strengths = None
     centre: bool = True
 
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.nets import dacpol
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.training import train
 
-        lesson, seed, k = Lesson(task, self.objective), task.models.seed, task.sample.n_actions
-        strengths = strength_grid(self.strength, _STRENGTHS[task.budget])
-        rng, shape = np.random.default_rng(seed), (len(lesson.validating), len(strengths))
+        neural, seed, k = NeuralTask(task, self.objective), task.models.seed, task.sample.n_actions
+        strengths = strength_grid(self.strength, _STRENGTHS[task.effort])
+        rng, shape = np.random.default_rng(seed), (len(neural.validating), len(strengths))
         start = {
-            "representation": dense_layers(rng, shape, (lesson.rows["x"].shape[1], WIDTH, WIDTH)),
+            "representation": dense_layers(rng, shape, (neural.rows["x"].shape[1], WIDTH, WIDTH)),
             "policy": dense_layers(rng, shape, (WIDTH, k), 0.1),
             "domain": dense_layers(rng, shape, (WIDTH, WIDTH // 2, k), 0.1),
         }
-        rows = lesson.rows
-        if lesson.paper:
-            reward, scores = lesson.unit_reward, np.zeros(task.scores.shape)
+        rows = neural.rows
+        if neural.paper:
+            reward, scores = neural.unit_reward, np.zeros(task.scores.shape)
             scores[task.sample.logged] = (reward - reward.mean()) / (2 * reward.std() or 1.0) if self.centre else reward
             rows = {**rows, "scores": k * scores}
         settings = {
-            "rate": 2e-3 if lesson.paper else 1e-2,
-            "decay": 1e-4 if lesson.paper else 3e-4,
-            "anchor": lesson.anchor,
+            "rate": 2e-3 if neural.paper else 1e-2,
+            "decay": 1e-4 if neural.paper else 3e-4,
+            "anchor": neural.anchor,
             "strength": strengths,
         }
-        runs = train(dacpol.DACPOL, start, rows, lesson.validating, settings, lesson.schedule(), seed)
-        best, record, notices = lesson.select(runs, self.name, "lambda", strengths)
+        runs = train(dacpol.DACPOL, start, rows, neural.validating, settings, neural.schedule(), seed)
+        best, record, notices = neural.select(runs, self.name, "lambda", strengths)
         params = runs.chosen(best)
-        network = lesson.network([*params["representation"], *params["policy"]], ("elu", "elu", "none"))
-        return Learned(task.rule(network), record | lesson.balance(network, 2, record), notices)
+        network = neural.network([*params["representation"], *params["policy"]], ("elu", "elu", "none"))
+        return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, Lesson, ObjectiveName
-from logged_bandits.learners.task import Task
-from logged_bandits.models.tuning import Strengths, strength_grid
+from logged_bandits.learners.neural import WIDTH, NeuralTask, ObjectiveName
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.methods.tuning import Strengths, strength_grid
 
 _STRENGTHS = {"quick": (0, 1), "normal": (0, 0.1, 1), "thorough": (0, 0.1, 1, 10)}
 _WIDEST_CODE = 32
@@ -27,19 +27,19 @@ class DeepTreat(Learner):
     objective: ObjectiveName = "doubly-robust"
     strength: Strengths = None
 
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
         from logged_bandits.nets.training import train
 
-        lesson, seed, sample = (
-            Lesson(task, self.objective, alone=self.objective == "paper"),
+        neural, seed, sample = (
+            NeuralTask(task, self.objective, alone=self.objective == "paper"),
             task.models.seed,
             task.sample,
         )
-        strengths = strength_grid(self.strength, _STRENGTHS["thorough" if lesson.paper else task.budget])
-        rng, shape = np.random.default_rng(seed), (len(lesson.validating), len(strengths))
-        x, schedule = lesson.rows["x"], lesson.schedule()
+        strengths = strength_grid(self.strength, _STRENGTHS["thorough" if neural.paper else task.effort])
+        rng, shape = np.random.default_rng(seed), (len(neural.validating), len(strengths))
+        x, schedule = neural.rows["x"], neural.schedule()
         code = min(max(x.shape[1], 1), _WIDEST_CODE)
         start = {
             "encoder": dense_layers(rng, shape, (x.shape[1], WIDTH, code)),
@@ -55,19 +55,19 @@ class DeepTreat(Learner):
         }
         # The last round is kept: stopping at the best reconstruction would undo the debiasing.
         whole = schedule._replace(rounds=max(schedule.rounds // 2, 4), warm_up=1.0)
-        coding = train(AUTOENCODER, start, rows, lesson.validating, {"rate": 1e-2, "strength": strengths}, whole, seed)
+        coding = train(AUTOENCODER, start, rows, neural.validating, {"rate": 1e-2, "strength": strengths}, whole, seed)
 
         encoder = _standardised(coding.params["encoder"], x)
         encoder[0][0][coding.diverged] = np.nan  # So that the second stage reports these runs too.
         policy = dense_layers(rng, shape, (code, WIDTH, sample.n_actions), 0.1)
         start = {"encoder": encoder, "logger": coding.params["logger"], "policy": policy}
-        settings = {"rate": 1e-2, "decay": 3e-4, "anchor": lesson.anchor, "paper": float(lesson.paper)}
-        runs = train(POLICY_ON_CODE, start, lesson.rows, lesson.validating, settings, schedule, seed)
-        best, record, notices = lesson.select(runs, self.name, "lambda", strengths)
+        settings = {"rate": 1e-2, "decay": 3e-4, "anchor": neural.anchor, "paper": float(neural.paper)}
+        runs = train(POLICY_ON_CODE, start, neural.rows, neural.validating, settings, schedule, seed)
+        best, record, notices = neural.select(runs, self.name, "lambda", strengths)
         record["curves"]["autoencoder_loss"] = coding.losses[~runs.diverged[:, best], best].mean(axis=0)
         params = runs.chosen(best)
-        network = lesson.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none"))
-        return Learned(task.rule(network), record | lesson.balance(network, 2, record), notices)
+        network = neural.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none"))
+        return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
 
 
 def _standardised(encoder: Any, x: np.ndarray) -> Any:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.rule import Prices, softmax
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.softmax import softmax
+from logged_bandits.policies.rule import Prices
 
 _COOLING = 10.0 ** -np.arange(9)
 _RESTARTS = 6

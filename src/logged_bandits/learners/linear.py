@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from logged_bandits.core.folds import assign_folds
-from logged_bandits.core.predictors import Linear, Scaler
-from logged_bandits.core.rule import softmax
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.base.softmax import softmax
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.task import Task
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.predictors.linear import Linear
+from logged_bandits.predictors.scaler import Scaler
 
 _PENALTIES = (300.0, 30.0, 3.0, 0.3)
 _FOLDS = 3
@@ -28,7 +29,7 @@ class LinearPolicy(Learner):
 
     penalty: float | None = None
 
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         scaler = Scaler.fit(task.sample.x)
         x = np.column_stack([scaler.transform(task.sample.x), np.ones(len(task.sample))])
         scores = (task.scores - task.scores.mean(axis=1, keepdims=True)) * task.sample.weight[:, None]

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError, Notice
-from logged_bandits.core.folds import assign_folds
-from logged_bandits.core.network import Activation, Layer, Network
-from logged_bandits.core.predictors import Scaler
-from logged_bandits.core.rule import softmax
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.softmax import softmax
 from logged_bandits.evaluation.theory import h_divergence
-from logged_bandits.learners.task import Task
-from logged_bandits.models.tuning import divergence_notices
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.folds import assign_folds
+from logged_bandits.methods.tuning import divergence_notices
+from logged_bandits.predictors.network import Activation, Layer, Network
+from logged_bandits.predictors.scaler import Scaler
 
 if TYPE_CHECKING:
     from logged_bandits.nets.training import Runs, Schedule
@@ -30,10 +30,10 @@ _MOST_DIVERGENCE_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class NeuralTask:
     """A task as arrays for the training loop. Each member of the ensemble validates on its own quarter of the rows."""
 
-    task: Task
+    task: PolicyTask
     objective: ObjectiveName = "doubly-robust"
     alone: bool = False  # One network in place of an ensemble.
 
@@ -52,7 +52,7 @@ class Lesson:
     @cached_property
     def validating(self) -> np.ndarray:
         fold = assign_folds(self.task.sample, _VALIDATION_FOLDS, seed=self.task.models.seed, purpose="networks")
-        members = 1 if self.alone else _MEMBERS[self.task.budget]
+        members = 1 if self.alone else _MEMBERS[self.task.effort]
         return fold == np.arange(members)[:, None]
 
     @cached_property
@@ -104,7 +104,7 @@ class Lesson:
         from logged_bandits.nets.policy_losses import IMITATION_SHARE
         from logged_bandits.nets.training import Schedule
 
-        steps = np.clip(len(self.task.sample) // 3, 200, _MOST_STEPS[self.task.budget])
+        steps = np.clip(len(self.task.sample) // 3, 200, _MOST_STEPS[self.task.effort])
         return Schedule(batch, int(steps // 50), steps=50, patience=6, warm_up=0.0 if self.paper else IMITATION_SHARE)
 
     def network(self, layers: Any, activations: Sequence[Activation]) -> Network:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from logged_bandits.core.rule import Rule
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.task import Task
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.policies.rule import Rule
 
 
 @dataclass(kw_only=True)
@@ -13,5 +13,5 @@ class OutcomePolicy(Learner):
 
     name = "outcome"
 
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         return Learned(Rule(task.visible_outcome.predictor, task.avoided, "expected", task.sign), {})

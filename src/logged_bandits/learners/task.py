@@ -6,21 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from logged_bandits.core.log import Log
-from logged_bandits.core.predictors import Predictor
-from logged_bandits.core.rule import Rule, allowed_actions
-from logged_bandits.core.sample import Effort, Sample
-from logged_bandits.engine.progress import stage
+from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.evidence import doubly_robust_scores
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.logging_policy import LoggingPolicy
-from logged_bandits.models.outcome import OutcomeFit
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.parallel.progress import stage
+from logged_bandits.policies.rule import Rule, allowed_actions
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.outcome import OutcomeFit
 
 _MOST_AVERAGED_CELLS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PolicyTask:
     """Training rows. The outcome model is fitted on these rows alone, once, when a learner first needs it."""
 
     sample: Sample  # With the features that the policy may read.
@@ -31,17 +32,17 @@ class Task:
     charges: np.ndarray | None  # (n, k) costs in the outcome's units, if the policy is to maximise the net.
     avoided: np.ndarray  # (k,) bool: actions too rare to take.
     sign: int
-    models: Models
+    models: NuisanceModels
     caution: float | None = None  # The gain under which to defer to current practice.
     reports: bool = True  # Whether the learner's diagnostics will be shown, and so are worth computing.
-    audition: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
+    is_candidate: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
 
     @classmethod
     def of(
         cls,
         log: Log,
         logging: LoggingPolicy,
-        models: Models,
+        models: NuisanceModels,
         deciding: Log | None = None,
         charges: np.ndarray | None = None,
     ) -> Self:
@@ -72,8 +73,8 @@ class Task:
         return self.sample if self.all_features is None else replace(self.sample, x=self.all_features)
 
     @property
-    def budget(self) -> Effort:
-        if not self.audition:
+    def effort(self) -> Effort:
+        if not self.is_candidate:
             return self.models.effort
         return "normal" if self.models.effort == "thorough" else "quick"
 

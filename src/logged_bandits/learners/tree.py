@@ -5,11 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from logged_bandits.core.decision_tree import DecisionTree, Node, Split
-from logged_bandits.core.errors import Notice
+from logged_bandits.base.errors import Notice
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import best_single_action
-from logged_bandits.learners.task import Task
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
 
 _MOST_LEVELS_FOR_SUBSETS = 6
 
@@ -24,7 +24,7 @@ class TreePolicy(Learner):
     min_leaf: int | None = None
     time_limit: float = 30
 
-    def learn(self, task: Task) -> Learned:
+    def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.trees.best import search_tree
 
         sample, rows, constant = task.sample, np.arange(len(task.sample)), best_single_action(task)[1]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-from logged_bandits.core.gaussian_process import similarity
+from logged_bandits.predictors.gaussian_process import similarity
 
 
 def risk(kernel: Any, z: Any, action: Any, outcome: Any, weight: Any) -> tuple[jax.Array, jax.Array]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from logged_bandits.base.wording import printable
 from logged_bandits.report.words import (
     decimals_for,
     in_families,
@@ -10,7 +11,6 @@ from logged_bandits.report.words import (
     number,
     outcome,
     percent,
-    printable,
     shares,
     with_interval,
 )
@@ -97,7 +97,7 @@ def _learning(result: Content) -> list[Statement]:
         ("Policy", _what_to_do(result)),
         ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {practice} now."),
         ("Gain", f"{gain} over current practice. {_against_best_action(result, decimals)}"),
-        *_means(result),
+        *_spending(result),
         *_hidden_bias(result, {"the gain": result["sensitivity"]}),
         ("Evidence", _learning_evidence(result)),
         *_training(result["settings"]),
@@ -226,7 +226,7 @@ def _against_best_action(result: Content, decimals: int) -> str:
     return f"{with_interval(gain, decimals, signed=True)} over {best} for all, the best single action{doubt}."
 
 
-def _means(result: Content) -> list[Statement]:
+def _spending(result: Content) -> list[Statement]:
     spending = result["spending"]
     lines: list[Statement] = []
     if spending is None:

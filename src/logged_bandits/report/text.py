@@ -3,17 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
+from logged_bandits.base.wording import printable
 from logged_bandits.report.sentences import VERDICTS, Content, assumption, headline, statements
-from logged_bandits.report.words import (
-    columns,
-    decimals_for,
-    number,
-    paragraph,
-    percent,
-    printable,
-    shares,
-    with_interval,
-)
+from logged_bandits.report.words import columns, decimals_for, number, paragraph, percent, shares, with_interval
 
 
 def summary(result: Content) -> str:

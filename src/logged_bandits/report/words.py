@@ -6,13 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from logged_bandits.base.wording import printable
+
 WIDTH = 100
 _MOST_ACTIONS_NAMED, _MOST_NAMES_IN_FULL = 6, 40
-
-
-def printable(text: object) -> str:
-    """Control characters become escapes, so that a label cannot steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def decimals_for(estimate: Mapping[str, Any]) -> int:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logged_bandits.core.decision_tree import Node, Split, leaf_actions
-from logged_bandits.core.errors import InputError
-from logged_bandits.engine.parallel import using_threads
+from logged_bandits.base.errors import InputError
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.predictors.decision_tree import Node, Split, leaf_actions
 from logged_bandits.trees.deep import best_of_depth_three, split_leaves_once
 from logged_bandits.trees.ranking import Ranked, threshold_between
 from logged_bandits.trees.shallow import Cut, Found, Search

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.trees.shallow import Cut, Found, Search
 
 

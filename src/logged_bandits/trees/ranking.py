@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.core.decision_tree import ANY_NUMBER
+from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _ROWS_FOR_QUANTILES = 100_000
 

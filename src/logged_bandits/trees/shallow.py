@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logged_bandits.engine.parallel import parallel_map
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.trees.kernels import scan_histogram, sweep
 from logged_bandits.trees.ranking import Ranked
 

@@ -1,1 +1,1 @@
-"""The users' questions: split, choose, test, give the verdict, save."""
+"""One module for each of the users' questions, and the set-up that they share."""

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.log import Log
-from logged_bandits.core.policy import TrainingRows
-from logged_bandits.core.results import Estimate, GroupEffects
-from logged_bandits.core.sketch import Trace
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.effects.averages import contrast, contrast_on_treated, weight_without_support
+from logged_bandits.effects.groups import Groups
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.sensitivity import HiddenBias
 from logged_bandits.evaluation.tally import Tally
-from logged_bandits.workflows.doubts import evidence_notices, precision_notices
-from logged_bandits.workflows.groups import Groups
-from logged_bandits.workflows.holdout import Holdout
+from logged_bandits.logs.holdout import Holdout
+from logged_bandits.logs.log import Log
+from logged_bandits.policies.sketch import BatchHashes
+from logged_bandits.policies.training_rows import TrainingRows
+from logged_bandits.results.records import GroupEffects
 from logged_bandits.workflows.rows import ModelledRows
 
 
@@ -28,7 +29,7 @@ class Totals(NamedTuple):
     treated: dict[int, Tally]
     unsupported: dict[int, float]
     groups: dict[int, dict[int, Tally]]  # First by group.
-    traces: tuple[Trace, ...] | None
+    batch_hashes: tuple[BatchHashes, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +51,13 @@ class Averaging:
             each(contrast_on_treated, evidence),
             each(weight_without_support, evidence),
             {one: each(contrast, evidence.take(group == one)) for one in np.unique(group).tolist()},
-            TrainingRows.traces(log, self.holdout.sides(log).training, self.training_rows) if self.holdout else None,
+            TrainingRows.batch_hashes(log, self.holdout.masks(log).training, self.training_rows)
+            if self.holdout
+            else None,
         )
 
     def findings(self, totals: Totals, rows: ModelledRows, gammas: list[float]) -> tuple[dict[str, Any], list[Notice]]:
-        """The result's fields, and the doubts about them."""
+        """The result's fields, and the warnings about them."""
         log, evidence, labels = rows.log, rows.evidence, rows.log.actions
 
         def effects(tallies: dict[int, Tally], evidence: Evidence = evidence) -> dict[str, Estimate]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logged_bandits.core.log import Log
-from logged_bandits.core.predictors import Predictor
-from logged_bandits.core.results import ActionCalibration, Calibration, Estimate
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.effects.heterogeneity import HeldOut, SlopeSums, calibration_slope, quantile_groups, targeting
 from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
-from logged_bandits.workflows.holdout import Holdout
+from logged_bandits.logs.holdout import Holdout
+from logged_bandits.logs.log import Log
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.results.records import ActionCalibration, Calibration
 from logged_bandits.workflows.rows import ModelledRows
 
 
@@ -38,12 +39,12 @@ class Calibrating:
 
     def of_batch(self, batch: Log, evidence: Evidence) -> tuple[int, SlopeSums] | None:
         """Its number of held-out rows, and their sums."""
-        count = int(self.holdout.sides(batch).held_out.sum())
+        count = int(self.holdout.masks(batch).held_out.sum())
         return (count, SlopeSums.of(self._held_out(batch, evidence), clustered=evidence.clustered)) if count else None
 
     def _held_out(self, log: Log, evidence: Evidence) -> dict[int, HeldOut]:
         """Rows without support for both actions get no weight: their scores would only repeat a model's guess."""
-        test, base = evidence.take(self.holdout.sides(log).held_out), self.reference
+        test, base = evidence.take(self.holdout.masks(log).held_out), self.reference
         assert test.predicted is not None
         scores, predicted = (
             doubly_robust_scores(test.sample, test.propensity, test.predicted),

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.building import build_log
-from logged_bandits.core.results import as_json
-from logged_bandits.core.roles import Roles
-from logged_bandits.core.table import Table
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
+from logged_bandits.evaluation.targets import Always
 from logged_bandits.io.writing import write_table
+from logged_bandits.logs.building import build_log
+from logged_bandits.logs.roles import Roles
+from logged_bandits.results.plain import as_json
+from logged_bandits.results.result import Result
+from logged_bandits.tables.table import Table
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import check_choice
-from logged_bandits.workflows.results import Result
-from logged_bandits.workflows.targets import Always
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from logged_bandits.core.sample import Effort
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.scores import doubly_robust
-from logged_bandits.models.cross_fitting import Models
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.results.result import Diagnosis
 from logged_bandits.workflows.hidden_bias import yardstick
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.results import Diagnosis
 from logged_bandits.workflows.rows import Rows
 
 
@@ -27,7 +27,7 @@ def diagnose(
     quiet: bool = False,
 ) -> Diagnosis:
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
-    models = checked_models(log, Models(effort, seed, outcome_model, propensity_model))
+    models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
         rows = Rows.of(log, sample_rows, seed).modelled(models, outcomes=True)
         checked, strengths = rows.checked([]), yardstick(rows.log)

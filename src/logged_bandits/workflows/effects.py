@@ -4,28 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice
-from logged_bandits.core.log import Log
-from logged_bandits.core.sample import Effort
+from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import Notice
 from logged_bandits.effects.base import EffectLearner
 from logged_bandits.effects.drivers import drivers
+from logged_bandits.effects.groups import Groups
 from logged_bandits.effects.heterogeneity import SlopeSums
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
-from logged_bandits.effects.study import Study
-from logged_bandits.engine.progress import stage
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.models.logging_policy import shows_every_propensity
-from logged_bandits.models.tuning import Strengths
+from logged_bandits.logs.holdout import check_share, hold_out
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.methods.tuning import Strengths
+from logged_bandits.nuisance.logging_policy import shows_every_propensity
+from logged_bandits.parallel.progress import stage
+from logged_bandits.results.result import Effects
 from logged_bandits.workflows.averaging import Averaging, Totals
 from logged_bandits.workflows.calibration import Calibrating, with_streamed_slopes
-from logged_bandits.workflows.groups import Groups
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
-from logged_bandits.workflows.holdout import check_share, hold_out
 from logged_bandits.workflows.options import checked_models, configured, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.results import Effects
 from logged_bandits.workflows.rows import Rows
 
 
@@ -75,19 +75,19 @@ def estimate_effects(
         held = Rows.of(log, sample_rows, models.seed)
         log, refit = held.log, refit and held.large is None
         base, groups = reference_action(log, learner.reference), None if by is None else Groups.of(log, by)
-        parting, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
-        rows, (training, held_out) = held.modelled(models, outcomes=True, every_propensity=True), parting.sides(log)
+        split, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
+        rows, (training, held_out) = held.modelled(models, outcomes=True, every_propensity=True), split.masks(log)
         assert rows.evidence.every_propensity is not None
-        whole = Study(log.sample, rows.evidence.every_propensity, base, models)
+        whole = EffectTask(log.sample, rows.evidence.every_propensity, base, models)
         with stage("Modelling each case's effects"):
             tested = learner.learn(whole.take(training))
-        calibrating = Calibrating(tested.member.predictor, base, parting)
+        calibrating = Calibrating(tested.member.predictor, base, split)
         with stage("Testing them on held-out rows"):
             calibration = calibrating.in_memory(log, rows.evidence, models.seed)
             driving = drivers(tested.member.predictor, log.encoder, log.sample.x[held_out], models.seed)
         with stage("Refitting on all rows"):
             saved = learner.learn(whole) if refit else tested
-        averaging = Averaging(base, groups, parting if rows.large else None, int(training.sum()))
+        averaging = Averaging(base, groups, split if rows.large else None, int(training.sum()))
         streamed = rows.large is not None
 
         def summarise(part: Log, evidence: Evidence) -> tuple[Totals, tuple[int, SlopeSums] | None]:
@@ -96,10 +96,10 @@ def estimate_effects(
         (totals, slopes), unread = rows.summed(summarise, [groups.column] if groups else [])
         if slopes:
             calibration = with_streamed_slopes(calibration, *slopes, rows)
-        averages, doubts = averaging.findings(totals, rows, gammas)
+        averages, average_notices = averaging.findings(totals, rows, gammas)
         checked, strengths = rows.checked(unread), yardstick(log)
 
-    notices += [*tested.notices, *saved.notices, *doubts]
+    notices += [*tested.notices, *saved.notices, *average_notices]
     if log.propensity is not None and not shows_every_propensity(log):
         message = (
             "Only the logged action's propensity is recorded. The other actions' were estimated, for the effect model "
@@ -122,5 +122,5 @@ def estimate_effects(
         training_rows=int(training.sum()),
         holdout_rows=slopes[0] if slopes else int(held_out.sum()),
         refit=refit,
-        model=saved.as_model(log, base, method=learner.name, rows=used, traces=totals.traces),
+        model=saved.as_model(log, base, method=learner.name, rows=used, batch_hashes=totals.batch_hashes),
     )

@@ -5,29 +5,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.log import Log
-from logged_bandits.core.results import Estimate, PolicyEvidence
-from logged_bandits.core.sample import Effort
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.evaluation.evidence import Evidence, Split
+from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
+from logged_bandits.evaluation.finite_sample import finite_sample_bounds
 from logged_bandits.evaluation.intervals import Intervals, verdict_of
+from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.sensitivity import of_gain
 from logged_bandits.evaluation.tally import Parameters, Tally
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.workflows.doubts import evidence_notices, precision_notices
-from logged_bandits.workflows.footprints import Footprint, footprint_notices, saw_these_rows
-from logged_bandits.workflows.given import GivenArray
-from logged_bandits.workflows.guarantees import guarantees
+from logged_bandits.evaluation.targets import AppliedPolicy, applied, prepared
+from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.results.records import PolicyEvidence
+from logged_bandits.results.result import Evaluation
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
 from logged_bandits.workflows.options import check_choice, checked_models, running
+from logged_bandits.workflows.policy_counts import PolicyCounts, policy_notices, saw_these_rows
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.results import Evaluation
 from logged_bandits.workflows.rows import ModelledRows, Rows
-from logged_bandits.workflows.targets import Applied, applied, prepared
 
-_OWN_HOMEWORK = "the policy was learned from rows of this log, so its score here is too kind"
+_TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its score here is too kind"
 
 
 @recorded
@@ -61,7 +62,7 @@ def evaluate(
             A larger log is streamed.
         scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers do the work.
     """
-    models = checked_models(log, Models(effort, seed, outcome_model, propensity_model))
+    models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
     gammas = gammas_for(log, gamma)
     names = list(dict.fromkeys([estimator] if isinstance(estimator, str) else estimator))
     for name in names or [""]:
@@ -85,23 +86,23 @@ def evaluate(
         held = replace(held, log=held.log.without_features([name for one in targets.values() for name in one.held_in]))
         given = None
         if outcome_predictions is not None:
-            given = GivenArray.of(outcome_predictions, whole, "outcome_predictions", "an array", dimensions=(2, 3))
+            given = UserArray.of(outcome_predictions, whole, "outcome_predictions", "an array", dimensions=(2, 3))
         rows = held.modelled(models, outcomes=given or fits_outcomes)
-        splits = [target.split(rows.evidence) for target in targets.values()]
-        parameters = _tuned(names, splits, rows.log)
+        policy_terms = [target.terms(rows.evidence) for target in targets.values()]
+        parameters = _tuned(names, policy_terms, rows.log)
         if rows.large:
             columns = [name for target in targets.values() for name in target.reads]
-            (tally, footprints), unread = rows.summed(partial(_score_batch, policies, parameters), columns)
+            (tally, all_counts), unread = rows.summed(partial(_score_batch, policies, parameters), columns)
         else:
-            (tally, footprints), unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
+            (tally, all_counts), unread = _score(list(targets.values()), parameters, rows.log, rows.evidence), []
         checked = rows.checked(unread)
         intervals = replace(Intervals.of(tally, rows.evidence), estimator=names[0], seed=seed)
         judging = _Judging(rows, intervals, parameters, gammas if uses_model and rows.representative else [])
         found, notices = [], [*checked.notices, *precision_notices(intervals)]
-        for at, (name, footprint, gain) in enumerate(zip(targets, footprints, intervals.gains(), strict=True)):
+        for at, (name, counts, gain) in enumerate(zip(targets, all_counts, intervals.gains(), strict=True)):
             target = targets[name]
-            found.append(judging.policy(at, name, target, footprint, gain))
-            notices += footprint_notices(name, target, footprint, rows)
+            found.append(judging.policy(at, name, target, counts, gain))
+            notices += policy_notices(name, target, counts, rows)
             notices += evidence_notices(f"Policy {name!r}", intervals, at, range_known=whole.known_range is not None)
         strengths = yardstick(rows.log) if uses_model else []
 
@@ -116,25 +117,25 @@ def evaluate(
     )
 
 
-def _tuned(estimators: list[str], splits: list[Split], log: Log) -> Parameters:
+def _tuned(estimators: list[str], policy_terms: list[PolicyTerms], log: Log) -> Parameters:
     tuners = {name: ESTIMATORS[name].parameter for name in estimators}
     return {
-        name: [tune(split.parts, log.sample.weight, log.census.rows) if tune else None for split in splits]
+        name: [tune(terms.inputs, log.sample.weight, log.census.rows) if tune else None for terms in policy_terms]
         for name, tune in tuners.items()
     }
 
 
 def _score_batch(
     policies: dict[str, Any], parameters: Parameters, batch: Log, evidence: Evidence
-) -> tuple[Tally, tuple[Footprint, ...]]:
+) -> tuple[Tally, tuple[PolicyCounts, ...]]:
     return _score([applied(name, policy, batch) for name, policy in policies.items()], parameters, batch, evidence)
 
 
 def _score(
-    targets: list[Applied], parameters: Parameters, log: Log, evidence: Evidence
-) -> tuple[Tally, tuple[Footprint, ...]]:
-    tally = Tally.of(evidence, [target.split(evidence) for target in targets], parameters)
-    return tally, tuple(Footprint.of(target, log) for target in targets)
+    targets: list[AppliedPolicy], parameters: Parameters, log: Log, evidence: Evidence
+) -> tuple[Tally, tuple[PolicyCounts, ...]]:
+    tally = Tally.of(evidence, [target.terms(evidence) for target in targets], parameters)
+    return tally, tuple(PolicyCounts.of(target, log) for target in targets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,16 +145,20 @@ class _Judging:
     parameters: Parameters
     gammas: list[float]
 
-    def policy(self, at: int, name: str, target: Applied, footprint: Footprint, gain: Estimate) -> PolicyEvidence:
+    def policy(self, at: int, name: str, target: AppliedPolicy, counts: PolicyCounts, gain: Estimate) -> PolicyEvidence:
         rows, intervals, log = self.rows, self.intervals, self.rows.log
         weights, unsupported = intervals.tally.weights[at], intervals.unsupported_share(at)
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
-        reason = _OWN_HOMEWORK if (seen := saw_these_rows(target, footprint)) else reason
+        reason = _TRAINED_ON_THESE_ROWS if (seen := saw_these_rows(target, counts)) else reason
         sensitivity = None
         if self.gammas and not reason:
             bias = of_gain(rows.evidence, target.probabilities, 0.0 if target.deferred is None else target.deferred)
             sensitivity = bias.around(gain, self.gammas, sampled=rows.large is not None)
-        bounds = None if seen or rows.large else guarantees(log, target, rows.evidence, len(intervals.tally.weights))
+        bounds = (
+            None
+            if seen or rows.large
+            else finite_sample_bounds(log, target, rows.evidence, len(intervals.tally.weights))
+        )
         return PolicyEvidence(
             name=name,
             verdict=None if reason else verdict_of(gain, unsupported),
@@ -167,7 +172,7 @@ class _Judging:
             mean_weight=intervals.tally.mean((at, "weight")).value,
             largest_weight_share=weights.largest / weights.total if weights.total else None,
             unsupported_share=unsupported,
-            action_shares=dict(zip(log.actions, (footprint.weight / log.census.rows).tolist(), strict=True)),
+            action_shares=dict(zip(log.actions, (counts.weight / log.census.rows).tolist(), strict=True)),
             breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
             sensitivity=sensitivity,
         )

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logged_bandits.core.errors import InputError
-from logged_bandits.core.log import Log
-from logged_bandits.core.results import FeatureStrength
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.base.errors import InputError
+from logged_bandits.diagnostics.feature_strengths import FeatureStrength, feature_strengths
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
-from logged_bandits.models.yardstick import feature_strengths
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog
 
 Gammas = float | Sequence[float] | None
 

@@ -5,35 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.core.chunks import row_chunks
-from logged_bandits.core.log import Log
-from logged_bandits.core.policy import Policy
-from logged_bandits.core.rule import Rule
-from logged_bandits.core.sample import Effort
-from logged_bandits.engine.parallel import parallel_map
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.base.chunks import row_chunks
+from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.intervals import Intervals, verdict_of
-from logged_bandits.evaluation.scores import Tested
+from logged_bandits.evaluation.notices import evidence_notices, precision_notices
+from logged_bandits.evaluation.scores import HeldOutRows
 from logged_bandits.evaluation.sensitivity import of_gain
 from logged_bandits.learners.base import Learner
 from logged_bandits.learners.caution import gaps_ahead
 from logged_bandits.learners.constant import CONSTANT
+from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
+from logged_bandits.learners.procedure import Fitted, PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.learners.task import Task
-from logged_bandits.models.tuning import Strengths
-from logged_bandits.workflows.doubts import evidence_notices, precision_notices
-from logged_bandits.workflows.fitting import Brief, Fitted
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.holdout import check_share, hold_out
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.methods.tuning import Strengths
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.rule import Rule
+from logged_bandits.results.result import Learning
+from logged_bandits.workflows.held_out import HeldOutScorer, Totals
 from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
-from logged_bandits.workflows.holdout import check_share, hold_out
-from logged_bandits.workflows.means import Means
+from logged_bandits.workflows.leaves import tree_findings
 from logged_bandits.workflows.options import checked_models, configured, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.results import Learning
 from logged_bandits.workflows.rows import Rows
-from logged_bandits.workflows.tree_evidence import tree_findings
-from logged_bandits.workflows.trial import Totals, Trial
 
 
 @recorded
@@ -99,22 +99,28 @@ def learn_policy(
         held = Rows.of(log, sample_rows, models.seed)
         log = held.log
         deciding = log if decide_on is None else log.deciding_on(decide_on)
-        means = Means.of(log, cost or {}, budget, capacity or {}, outcome_worth)
-        brief = Brief(learner, method == "auto", means, cautious, refit and held.large is None)
-        brief.check(restricted=deciding is not log)
-        parting, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
-        rows, training, costs = held.modelled(models, outcomes=False), parting.sides(log).training, means.costs(log)
+        constraints = Constraints.of(log, cost or {}, budget, capacity or {}, outcome_worth)
+        procedure = PolicyProcedure(learner, method == "auto", constraints, cautious, refit and held.large is None)
+        procedure.check(restricted=deciding is not log)
+        split, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
+        rows, training, costs = held.modelled(models, outcomes=False), split.masks(log).training, constraints.costs(log)
 
-        whole = Task.of(log, rows.logging, models, deciding, means.limits.per_cost * costs if outcome_worth else None)
-        fitted = brief.fit(whole, training, costs, gaps_ahead(log, rows.logging))
+        whole = PolicyTask.of(
+            log, rows.logging, models, deciding, constraints.limits.per_cost * costs if outcome_worth else None
+        )
+        fitted = procedure.fit(whole, training, costs, gaps_ahead(log, rows.logging))
         rule, task, refitted = fitted.tested.rule, fitted.task, fitted.saved is not fitted.tested
 
         hidden = frozenset(log.features) - set(deciding.features)
-        trial = Trial(rule, fitted.untailored, task.outcome.predictor, hidden, means, parting, len(task.sample))
-        tested = trial.tested(log, rows.evidence)
-        totals, unread = rows.summed(trial.of_batch, means.columns) if rows.large else (trial.totals(tested), [])
-        evidence = _evidence(totals, tested, means, gammas, sampled=rows.large is not None)
-        curve = means.budget_curve(rule, task.sample, costs[training], tested, models.seed)
+        scorer = HeldOutScorer(
+            rule, fitted.untailored, task.outcome.predictor, hidden, constraints, split, len(task.sample)
+        )
+        tested = scorer.tested(log, rows.evidence)
+        totals, unread = (
+            rows.summed(scorer.of_batch, constraints.columns) if rows.large else (scorer.totals(tested), [])
+        )
+        evidence = _evidence(totals, tested, constraints, gammas, sampled=rows.large is not None)
+        curve = constraints.budget_curve(rule, task.sample, costs[training], tested, models.seed)
         behaviour = _behaviour(fitted, deciding, costs, cautious=cautious)
         checked, strengths = rows.checked(unread), yardstick(log)
 
@@ -124,8 +130,8 @@ def learn_policy(
         fitted.saved.rule,
         method=fitted.choice.learner.name if fitted.choice.learner else CONSTANT,
         rows=np.flatnonzero(training | refitted),
-        traces=totals.traces,
-        costs=means.sources if prices and prices.per_cost else (),
+        batch_hashes=totals.batch_hashes,
+        costs=constraints.sources if prices and prices.per_cost else (),
     )
     assert totals.policy is not None
     intervals = Intervals.of(totals.policy, tested.evidence)
@@ -153,7 +159,9 @@ def learn_policy(
     )
 
 
-def _evidence(totals: Totals, tested: Tested, means: Means, gammas: list[float], *, sampled: bool) -> dict[str, Any]:
+def _evidence(
+    totals: Totals, tested: HeldOutRows, constraints: Constraints, gammas: list[float], *, sampled: bool
+) -> dict[str, Any]:
     """The result's fields from the held-out rows, of which `tested` may be a sample."""
     assert totals.policy is not None
     assert totals.over_untailored is not None
@@ -168,9 +176,11 @@ def _evidence(totals: Totals, tested: Tested, means: Means, gammas: list[float],
         "verdict": "not_shown" if verdict == "worse" else verdict,
         "value": intervals.value(0),
         "gain": gain,
-        "net_gain": Intervals.of(totals.net, means.net(evidence, tested.costs)).gains()[0] if totals.net else None,
+        "net_gain": Intervals.of(totals.net, constraints.net(evidence, tested.costs)).gains()[0]
+        if totals.net
+        else None,
         "gain_over_best_action": Intervals.of(totals.over_untailored, evidence).gain_of_difference(0),
-        "spending": means.spending(evidence, target, tested.costs),
+        "spending": constraints.spending(evidence, target, tested.costs),
         "effective_rows": totals.policy.weights[0].effective_rows,
         "unsupported_share": unsupported,
         "holdout_rows": totals.policy.rows.units,

@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
-from logged_bandits.core.errors import InputError, quoted
-from logged_bandits.core.sample import Effort
-from logged_bandits.engine.cluster import using_scheduler
-from logged_bandits.engine.parallel import using_threads
-from logged_bandits.engine.progress import showing_progress
-from logged_bandits.engine.streaming import AnyLog
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.method import Method
+from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.methods.method import Method
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.parallel.cluster import using_scheduler
+from logged_bandits.parallel.progress import showing_progress
+from logged_bandits.parallel.threads import using_threads
 
 M = TypeVar("M", bound=Method)
 
@@ -34,7 +35,7 @@ def configured(method: str | M, known: Mapping[str, type[M]], **options: Any) ->
     return replace(learner, **given)
 
 
-def checked_models(log: AnyLog, models: Models) -> Models:
+def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
     if not isinstance(log, AnyLog):
         raise InputError(f"Expected a Log, not a {type(log).__name__}. Make one with read_log or Log.from_arrays.")
     check_choice("--effort", models.effort, get_args(Effort))

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.core.errors import InputError, Notice, by_kind
-from logged_bandits.core.merging import merged
-from logged_bandits.core.policy import Policy
-from logged_bandits.core.results import as_json
-from logged_bandits.core.table import Table
-from logged_bandits.engine.cluster import spread
+from logged_bandits.base.errors import InputError, Notice, by_kind
+from logged_bandits.base.merging import merged
 from logged_bandits.io.atomic import check_folder
-from logged_bandits.io.model_file import load
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.policies.model_file import load
+from logged_bandits.policies.policy import Policy
+from logged_bandits.results.plain import as_json
+from logged_bandits.tables.table import Table
 from logged_bandits.workflows.options import running
 
 _RENAMED = Notice(
@@ -53,7 +53,7 @@ def predict_file(
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
-        for cells, batch in spread(partial(_decide, policy), _numbered(table), label="Deciding"):
+        for cells, batch in distributed_map(partial(_decide, policy), _numbered(table), label="Deciding"):
             done = merged(done, batch)
             yield cells
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, ParamSpec, TypeVar
 
-from logged_bandits.engine.streaming import AnyLog
+from logged_bandits.logs.streaming import AnyLog
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")

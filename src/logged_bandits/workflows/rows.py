@@ -7,17 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from logged_bandits.core.errors import Notice, by_kind
-from logged_bandits.core.log import Log
-from logged_bandits.core.merging import Summary
-from logged_bandits.diagnostics.check import Checked, Subject
+from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.merging import Summary
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.registry import run_checks
-from logged_bandits.engine.streaming import AnyLog, LargeLog, most_rows
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.models.cross_fitting import Models
-from logged_bandits.models.halves import Halves
-from logged_bandits.models.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
-from logged_bandits.workflows.given import GivenArray
+from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog, LargeLog, most_rows
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.halves import Halves
+from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 
 # Empty regions are searched for in the sample at most, so only missing weight can show those that it lacks.
 _SHORTFALL_OF_STREAM = 0.001
@@ -42,10 +42,10 @@ class Rows:
         return cls(held, None) if share == 1 else cls(held, large, sampled_share=share)
 
     def modelled(
-        self, models: Models, *, outcomes: bool | GivenArray, every_propensity: bool = False
+        self, models: NuisanceModels, *, outcomes: bool | UserArray, every_propensity: bool = False
     ) -> "ModelledRows":
         """`outcomes` says whether to model them, or is the user's own predictions."""
-        log, given = self.log, outcomes if isinstance(outcomes, GivenArray) else None
+        log, given = self.log, outcomes if isinstance(outcomes, UserArray) else None
         if self.large is None:
             logging, scorer = LoggingPolicy.of(log, models), None
             predicted = models.cross_fit_outcomes(log.adjusting) if outcomes is True else None
@@ -112,12 +112,12 @@ class ModelledRows(Rows):
         # A gap that the sample lacked is still part of this log.
         return summary, [notice for notice in notices.values() if notice.code != "unexpected_missing"]
 
-    def checked(self, from_batches: list[Notice]) -> Checked:
+    def checked(self, from_batches: list[Notice]) -> CheckResult:
         """The checks of the log. Counts of unread cells in all the batches replace those in the sample."""
         if not self.representative:
-            return Checked(None, list(self.log.warnings))
-        facts, notices = run_checks(Subject(self.log, self.logging, self.evidence.predicted))
-        return Checked(facts, list((by_kind(notices) | by_kind(from_batches)).values()))
+            return CheckResult(None, list(self.log.warnings))
+        facts, notices = run_checks(CheckInputs(self.log, self.logging, self.evidence.predicted))
+        return CheckResult(facts, list((by_kind(notices) | by_kind(from_batches)).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class _Scorer:
     """Turns any rows of a streamed log into evidence."""
 
     halves: Halves | None
-    given: GivenArray | None
+    given: UserArray | None
     median_outcome: float
     every_propensity: bool
 

@@ -1,0 +1,39 @@
+"""What we tell the user when the input is wrong, or when we changed or doubt something."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from logged_bandits.base.wording import counted
+
+_AFFECTS, _MORE = " This affects ", " Later rows have more of the kind."
+
+
+class InputError(ValueError):
+    """A table, option or model file that cannot be used. The message names the cause and the cure."""
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One entry of a result's `warnings`. Programs may rely on `code`; `message` is for people."""
+
+    code: str
+    message: str
+    column: str | None = None  # The feature that it is about, if any.
+    rows: int = 0  # How many it affects, if the message ends by saying so.
+
+    @classmethod
+    def counting(cls, code: str, text: str, column: str | None, rows: int) -> "Notice":
+        return cls(code, f"{text}{_AFFECTS}{counted(rows, 'row')}.", column, int(rows))
+
+    def __add__(self, other: "Notice") -> "Notice":
+        """One notice for two batches of rows."""
+        if not self.rows:
+            return self
+        text, other_text = (one.message.rpartition(_AFFECTS)[0] for one in (self, other))
+        text += _MORE * (text != other_text and not text.endswith(_MORE))
+        return self.counting(self.code, text, self.column, self.rows + other.rows)
+
+
+def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
+    """Keyed so that those of several batches merge."""
+    return {(one.code, one.column) if one.rows else one: one for one in notices}

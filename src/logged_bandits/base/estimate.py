@@ -1,0 +1,23 @@
+"""A number with its uncertainty."""
+
+from dataclasses import dataclass
+
+Z_95 = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A number with its standard error and 95% interval. What the log cannot give is None."""
+
+    value: float | None
+    std_error: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def around(cls, value: float, std_error: float, critical: float = Z_95) -> "Estimate":
+        return cls(value, std_error, value - critical * std_error, value + critical * std_error)
+
+    def __neg__(self) -> "Estimate":
+        value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
+        return Estimate(value, self.std_error, low, high)

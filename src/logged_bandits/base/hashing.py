@@ -1,0 +1,29 @@
+"""Hashes of integers, for random choices that need no other row and no generator's state."""
+
+import zlib
+
+import numpy as np
+
+
+def scramble(values: np.ndarray) -> np.ndarray:
+    """Hash 64-bit integers, by the SplitMix64 finaliser."""
+    z = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def some_rows(count: int, most: int) -> np.ndarray:
+    """Up to `most` of the positions below `count`, in hashed order."""
+    hashes = scramble(np.arange(count))
+    rows = np.argpartition(hashes, most)[:most] if most < count else np.arange(count)
+    return rows[np.argsort(hashes[rows])]
+
+
+def draws(ids: np.ndarray, *, seed: int, purpose: str) -> np.ndarray:
+    """A uniform number in [0, 1) for each ID. It needs no other row, so a batch gets the same as the whole log."""
+    return (keyed_hashes(ids, seed, purpose) >> np.uint64(11)) / 2.0**53
+
+
+def keyed_hashes(ids: np.ndarray, seed: int, purpose: str) -> np.ndarray:
+    return scramble(ids.astype(np.uint64) ^ scramble(np.array([zlib.crc32(f"{purpose} {seed}".encode())])))

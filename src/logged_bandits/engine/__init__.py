@@ -1,1 +1,0 @@
-"""Running independent pieces of work, and showing their progress."""

@@ -1,0 +1,35 @@
+"""Finite-sample bounds on a policy's value, where their conditions hold."""
+
+import numpy as np
+
+from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.targets import AppliedPolicy
+from logged_bandits.logs.log import Log
+
+_MOST_ROWS_FOR_LIKELIHOOD = 200_000
+
+
+def finite_sample_bounds(
+    log: Log, target: AppliedPolicy, evidence: Evidence, n_policies: int
+) -> dict[str, float | None] | None:
+    """The worst that the value can be, at 95% for all the policies at once."""
+    rows, defers = len(log), target.deferred is not None and target.deferred.any()
+    if log.propensity is None or log.known_range is None or log.roles.cluster or log.roles.weight or defers or rows < 2:
+        return None
+    inputs = target.terms(evidence).inputs
+    span, error, cap = inputs.best - inputs.worst, 0.05 / n_policies, np.sqrt(rows)
+    weight, reward = inputs.weight, (inputs.outcome - inputs.worst) / span
+    largest = np.inf
+    if log.all_propensities is not None and np.min(inputs.mass) > 1 - 1e-9:
+        largest = (target.probabilities / log.all_propensities.clip(min=1e-300)).max()
+    bounds = {
+        "log_smoothing": log_smoothing_bound(weight, reward, 1 / cap, error),
+        "bernstein": bernstein_bound(np.minimum(weight, cap) * reward, cap, error),
+        "empirical_likelihood": (
+            likelihood_bound(weight, reward, (0, max(largest, 1)), error) if rows <= _MOST_ROWS_FOR_LIKELIHOOD else None
+        ),
+    }
+    return {
+        name: None if bound is None else inputs.worst + span * np.clip(bound, 0, 1) for name, bound in bounds.items()
+    }

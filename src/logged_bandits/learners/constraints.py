@@ -1,0 +1,203 @@
+"""Costs, a budget and capacities: reading them, meeting them, and checking them on held-out rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.moments import weighted_mean
+from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.scores import HeldOutRows, doubly_robust
+from logged_bandits.learners.limits import Limits
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.role_columns import read_costs
+from logged_bandits.logs.sample import Sample
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.rule import Rule, allowed_actions
+from logged_bandits.tables.labels import position_of
+
+_CURVE_POINTS = 7
+
+
+@dataclass(frozen=True)
+class BudgetPoint:
+    budget: float
+    spending: float
+    value: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spending:
+    costs: dict[str, float | str]
+    budget: float | None
+    capacities: dict[str, float]
+    outcome_worth: float | None
+    per_case: Estimate
+    current_practice: Estimate
+    shares: dict[str, Estimate]
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    actions: tuple[str, ...]
+    sources: tuple[float | str, ...]  # Each action's cost: a number or a column. Empty if none was given.
+    limits: Limits
+    outcome_worth: float | None
+
+    @classmethod
+    def of(
+        cls,
+        log: Log,
+        cost: Mapping[Any, float | str],
+        budget: float | None,
+        capacity: Mapping[Any, float],
+        outcome_worth: float | None,
+    ) -> Self:
+        if not cost and (budget is not None or outcome_worth is not None):
+            raise InputError(
+                "--budget and --outcome-worth need costs. Add --cost LABEL=X for each action that has one."
+            )
+        if outcome_worth is not None and not 0 < outcome_worth < np.inf:
+            raise InputError(
+                f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
+            )
+        sources = tuple(_cost_source(log, one) for one in _by_action(log, cost, "--cost", 0.0)) if cost else ()
+        costs, capacities = (
+            read_costs(log.table, sources, len(log.actions)),
+            np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)]),
+        )
+        if not np.all((capacities >= 0) & (capacities <= 1)):
+            raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
+        allowed, weight = allowed_actions(log.sample.available, log.rare_actions), log.sample.weight
+        if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
+            raise InputError(
+                f"--capacity leaves room for only {room:.0%} of the cases, and each needs an action. Raise one."
+            )
+        cheapest = np.average(np.where(allowed, costs, np.inf).min(axis=1), weights=weight)
+        if budget is not None and not cheapest - 1e-12 <= budget < np.inf:
+            raise InputError(
+                f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
+            )
+        return cls(
+            log.actions, sources, Limits(budget, capacities, 1 / outcome_worth if outcome_worth else 0.0), outcome_worth
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return [source for source in self.sources if isinstance(source, str)]
+
+    def costs(self, log: Log) -> np.ndarray:
+        """(n, k)"""
+        return read_costs(log.table, self.sources, len(self.actions))
+
+    def applied(self, rule: Rule, sample: Sample, costs: np.ndarray, seed: int, *, net_already: bool = False) -> Rule:
+        """A rule that scores in the outcome's units, with the prices that meet the limits on these rows."""
+        if not (self.limits.bind or self.outcome_worth):
+            return rule
+        limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
+        rewards = rule.rewards(rule.scorer.predict(sample.x), sample.available)
+        return replace(rule, prices=limits.prices(rewards, costs, sample.weight, seed))
+
+    def spending(self, evidence: Evidence, target: np.ndarray, costs: np.ndarray) -> Spending | None:
+        if not (self.sources or self.limits.bind):
+            return None
+        sample, labels = evidence.sample, self.actions
+        return Spending(
+            costs=dict(zip(labels, self.sources, strict=False)),
+            budget=self.limits.budget,
+            capacities={label: share for label, share in zip(labels, self.limits.capacities, strict=True) if share < 1},
+            outcome_worth=self.outcome_worth,
+            per_case=_mean(_spent(sample, target, costs), sample),
+            current_practice=_mean(costs[sample.logged], sample),
+            shares={label: _mean(column, sample) for label, column in zip(labels, target.T, strict=True)},
+        )
+
+    def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:
+        """Outcomes in the costs' units, less the spending. Current practice pays for its own actions too."""
+        assert evidence.predicted is not None
+        assert self.outcome_worth is not None
+        sample, worth = evidence.sample, evidence.sign * self.outcome_worth
+        ends = worth * np.array(evidence.outcome_range)
+        return replace(
+            evidence,
+            sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
+            predicted=worth * evidence.predicted - costs,
+            outcome_range=(ends.min() - costs.max(), ends.max() - costs.min()),
+            median_outcome=worth * evidence.median_outcome - float(np.median(costs[sample.logged])),
+            sign=1,
+        )
+
+    def budget_curve(
+        self, rule: Rule, training: Sample, costs: np.ndarray, tested: HeldOutRows, seed: int
+    ) -> list[BudgetPoint]:
+        """Held-out value at budgets from the least possible to the most of use, each priced on the training rows."""
+        if not self.sources or rule.scores != "expected":
+            return []
+        evidence, test, test_costs = tested.evidence, replace(tested.evidence.sample, x=tested.x), tested.costs
+        scores, test_scores = rule.scorer.predict(training.x), rule.scorer.predict(test.x)
+        rewards = rule.rewards(scores, training.available)
+
+        def priced(limits: Limits, rewards: np.ndarray) -> Rule:
+            return replace(rule, prices=limits.prices(rewards, costs, training.weight, seed), guard=None)
+
+        def point(budget: float) -> BudgetPoint:
+            target = priced(replace(self.limits, budget=budget), rewards).distribution(
+                test.x, test.available, test_costs, test_scores
+            )
+            spent = np.average(_spent(test, target, test_costs), weights=test.weight)
+            return BudgetPoint(budget, float(spent), doubly_robust(evidence, target).value(0))
+
+        unlimited, thrifty = replace(self.limits, budget=None), Limits(None, self.limits.capacities)
+        cheap = replace(priced(thrifty, np.where(np.isfinite(rewards), -costs, -np.inf)), sign=1)
+        least, most = (
+            np.average(
+                _spent(training, one.distribution(training.x, training.available, costs, by), costs),
+                weights=training.weight,
+            )
+            for one, by in ((cheap, -costs), (priced(unlimited, rewards), scores))
+        )
+        return parallel_map(point, np.unique(np.linspace(least, max(most, least), _CURVE_POINTS)).tolist())
+
+
+def _spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    return np.sum(target * costs, axis=1) + (1 - target.sum(axis=1)) * costs[sample.logged]
+
+
+def _mean(values: np.ndarray, sample: Sample) -> Estimate:
+    return weighted_mean(values, sample.weight, sample.group)
+
+
+def _by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -> list[Any]:
+    values = [default] * len(log.actions)
+    for label, value in given.items():
+        if (position := position_of(label, log.actions)) is None:
+            raise InputError(
+                f"{option} names {str(label)!r}, which is not an action. Name one of {quoted(log.actions)}."
+            )
+        values[position] = value
+    return values
+
+
+def _cost_source(log: Log, given: float | str) -> float | str:
+    if not isinstance(given, str) or log.table.find(given) is None:
+        try:
+            if np.isfinite(number := float(given)):
+                return number
+        except ValueError:
+            pass
+    column = log.table.require(given, "--cost, which takes a finite number or a column")
+    if column in (log.roles.action, log.roles.outcome):
+        raise InputError(f"--cost names {column!r}, which is not known before the action. Name a column that is.")
+    return column
+
+
+def _share(given: float | str) -> float:
+    """The number in 0.2 or 20%, or NaN."""
+    try:
+        return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else float(given)
+    except ValueError:
+        return np.nan

@@ -1,0 +1,201 @@
+"""Which rows can be used, and the facts about a whole log that no part of it can give."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.merging import merged
+from logged_bandits.base.wording import counted, quoted
+from logged_bandits.logs import role_columns as read
+from logged_bandits.logs.roles import Roles
+from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of
+from logged_bandits.tables.table import Table
+
+FEWEST_ROWS_OF_ACTION = 10  # With fewer, an action is named as too rare, and no learned policy takes it.
+_FEWEST_CLUSTERS = 30
+
+
+class UsableRows(NamedTuple):
+    """The rows that have an action, an outcome and some weight."""
+
+    table: Table
+    actions: Labels
+    outcome: read.Outcome
+    weight: np.ndarray | None
+    cluster: np.ndarray | None
+    dropped: dict[str, int]  # By reason.
+
+    @classmethod
+    def of(cls, table: Table, roles: Roles) -> Self:
+        actions, outcome = table.labels(roles.action), read.read_outcome(table, roles.outcome, roles.success)
+        reasons = {f"no outcome in {roles.outcome!r}": np.isnan(outcome.values)}
+        if actions.counts.sum() < len(table):
+            reasons = {f"no action in {roles.action!r}": actions.codes < 0, **reasons}
+        if roles.weight:
+            reasons["a weight of 0"] = table.numbers(roles.weight).values == 0
+        kept, dropped = np.ones(len(table), bool), {}
+        for reason, rows in reasons.items():
+            if count := np.count_nonzero(rows & kept):
+                kept, dropped[reason] = kept & ~rows, int(count)
+        if dropped:
+            table = table.take(np.flatnonzero(kept))
+            actions, outcome = table.labels(roles.action), outcome._replace(values=outcome.values[kept])
+        if roles.outcome_range:
+            low, high = roles.outcome_range
+            complaint = f"is outside --outcome-range {low:g},{high:g}. Widen the range, or correct the cell."
+            read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
+        weight = read.read_weights(table, roles.weight) if roles.weight else None
+        cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
+        return cls(table, actions, outcome, weight, cluster, dropped)
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Censuses of batches add up to that of the log."""
+
+    roles: Roles
+    offered: tuple[str, ...]  # Actions that are declared, or have a column of their own.
+    rows: int
+    dropped: dict[str, int]
+    spellings: dict[str, int]  # The rows of each action, as written.
+    weights: dict[str, float]  # The sampling weight of each action, by its key.
+    outcome_labels: dict[str, int]  # If one of them counts as a success.
+    outcome_total: float  # Weighted.
+    fractional_rows: int  # Whose outcome is neither 0 nor 1.
+    file_notices: dict[Notice, None]
+    extremes: tuple[float, float]
+    clusters: np.ndarray | None  # Their sorted IDs.
+
+    @classmethod
+    def of(cls, rows: UsableRows, roles: Roles) -> Self:
+        actions, outcome, weight = rows.actions, rows.outcome.values, rows.weight
+        if len(actions.names) > MOST_ACTIONS:
+            raise _no_choice(roles, len(actions.names), len(outcome))
+        weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
+        return cls(
+            roles=roles,
+            offered=(*roles.known_actions, *(label for label, _ in roles.prefixed_columns(rows.table))),
+            rows=len(outcome),
+            dropped=rows.dropped,
+            spellings=actions.uses,
+            weights=dict(zip(map(key_of, actions.names), weights.tolist(), strict=True)),
+            outcome_labels=rows.outcome.labels,
+            outcome_total=float(outcome.sum() if weight is None else weight @ outcome),
+            fractional_rows=int(np.count_nonzero((outcome != 0) & (outcome != 1))),
+            file_notices=dict.fromkeys(rows.table.notices),
+            extremes=(float(outcome.min(initial=np.inf)), float(outcome.max(initial=-np.inf))),
+            clusters=None if rows.cluster is None else np.unique(rows.cluster),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        special = {
+            "roles": self.roles,
+            "offered": self.offered,
+            "extremes": (min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])),
+            "clusters": None if other.clusters is None else np.union1d(np.asarray(self.clusters), other.clusters),
+        }
+        names = [field.name for field in fields(self) if field.name not in special]
+        both = type(self)(**special, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})  # type: ignore[arg-type]
+        if len(both.weights) > MOST_ACTIONS:
+            raise _no_choice(self.roles, len(both.weights), both.rows)
+        return both
+
+    @cached_property
+    def actions(self) -> tuple[str, ...]:
+        names = {key_of(name): name for name in (*self.offered[::-1], *commonest_spellings(self.spellings).values())}
+        return tuple(sorted(names.values(), key=natural_order))
+
+    @cached_property
+    def action_rows(self) -> np.ndarray:
+        """(k,)"""
+        position = {key_of(label): index for index, label in enumerate(self.actions)}
+        places = [position[key_of(spelling)] for spelling in self.spellings]
+        return np.bincount(places, list(self.spellings.values()), len(self.actions))
+
+    @property
+    def total_weight(self) -> float:
+        return sum(self.weights.values())
+
+    @property
+    def logged_shares(self) -> dict[str, float]:
+        return {label: self.weights.get(key_of(label), 0) / self.total_weight for label in self.actions}
+
+    @property
+    def binary(self) -> bool:
+        return not self.fractional_rows and self.roles.outcome_range in (None, (0, 1))
+
+    def check(self, head: Table) -> None:
+        """Refuse a log that cannot be used. `head` is some of its rows."""
+        roles, labels = self.roles, list(self.outcome_labels)
+        if roles.success is not None and position_of(roles.success, labels) is None:
+            raise InputError(
+                f"--success {roles.success!r} is not in column {roles.outcome!r}. Name one of {quoted(labels)}."
+            )
+        if not self.rows:
+            raise InputError(f"No row can be used: {self._why_dropped}. Check that these are the right columns.")
+        counts = self.action_rows[self.action_rows > 0]
+        scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
+        if scattered and head.kind(roles.action) == "number":
+            raise _no_choice(roles, len(counts), self.rows)
+        if len(self.actions) < 2:
+            raise InputError(
+                f"Column {roles.action!r} holds only one action, {self.actions[0]!r}, so there is nothing to compare. "
+                "Give a log with two or more actions, or check --action."
+            )
+        if self.clusters is not None and len(self.clusters) < 2:
+            raise InputError(
+                f"Column {roles.cluster!r} holds a single cluster. Name a column that tells independent units apart."
+            )
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self.file_notices, *self._changes(), *self._cautions()]
+
+    @property
+    def _why_dropped(self) -> str:
+        return ", ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
+
+    def _changes(self) -> list[Notice]:
+        notices, roles = [], self.roles
+        if dropped := sum(self.dropped.values()):
+            message = f"Dropped {dropped:,} of {counted(self.rows + dropped, 'row')}: {self._why_dropped}."
+            if any(reason.startswith("no outcome") for reason in self.dropped):
+                message += " If outcomes are missing for a reason, the rest may mislead."
+            notices.append(Notice("rows_dropped", message))
+        labels = dict.fromkeys(commonest_spellings(self.outcome_labels).values())
+        if len(others := [label for label in labels if key_of(label) != key_of(roles.success)]) > 1:
+            message = f"In {roles.outcome!r}, {quoted(others)} all count as 0, and {roles.success!r} as 1."
+            notices.append(Notice("outcomes_merged", message))
+        if pairs := [
+            f"{one!r} as {name!r}" for one, name in commonest_spellings(self.spellings).items() if one != name
+        ]:
+            message = f"Actions that differ only in spelling were merged: read {', '.join(pairs[:8])}."
+            notices.append(Notice("labels_merged", message))
+        return notices
+
+    def _cautions(self) -> list[Notice]:
+        notices = []
+        if rare := [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]:
+            message = (
+                f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "
+                "such an action. Log more of it, or merge it with a similar one."
+            )
+            notices.append(Notice("rare_action", message))
+        if self.clusters is not None and len(self.clusters) < _FEWEST_CLUSTERS:
+            message = f"{self.roles.cluster!r} has only {len(self.clusters)} clusters."
+            notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {_FEWEST_CLUSTERS}."))
+        if self.extremes[0] == self.extremes[1]:
+            message = f"Every row has the same outcome, {self.extremes[0]:g}, so no action can differ. Check --outcome."
+            notices.append(Notice("constant_outcome", message))
+        return notices
+
+
+def _no_choice(roles: Roles, values: int, rows: int) -> InputError:
+    return InputError(
+        f"Column {roles.action!r} has {values:,} different values in {counted(rows, 'row')}: it looks like "
+        f"a continuous dose or an ID, not a choice among at most {MOST_ACTIONS:,} actions. "
+        "Group it into a few bands, or check --action."
+    )

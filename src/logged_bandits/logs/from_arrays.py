@@ -1,0 +1,77 @@
+"""Joining separate arrays into the one table that a log is built from."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.logs.building import build_log
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.roles import Roles
+from logged_bandits.tables.labels import Labels, natural_order
+from logged_bandits.tables.table import Table, to_column
+
+
+def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Roles) -> Log:
+    given = {role: values for role, values in columns.items() if values is not None}
+    arrays = _aligned({"x": x, **given, "propensity": propensity})
+    x, propensity = arrays.pop("x"), arrays.pop("propensity")
+    rows = len(arrays["action"])
+    if x is None:
+        x = np.empty((rows, 0))
+    elif not isinstance(x, dict) and not hasattr(x, "columns") and np.ndim(x) == 1:
+        x = np.asarray(x)[:, None]
+    features = Table.of(x)
+    if len(features) != rows:
+        raise InputError(f"x has {len(features):,} rows, but action has {rows:,}. Give one row per decision.")
+
+    if np.ndim(propensity) == 1:
+        arrays["propensity"] = propensity
+    elif propensity is not None and np.ndim(propensity) == 0:
+        roles = replace(roles, propensity=float(propensity))
+    # Brackets keep these names apart from the features' own, should one be called "weight" or "time".
+    names: dict[str, Any] = {role: role if features.find(role) is None else f"({role})" for role in arrays}
+    added = {names[role]: _column(role, values, rows) for role, values in arrays.items()}
+    if np.ndim(propensity) == 2:
+        actions = sorted(Labels.of(pa.chunked_array([added[names["action"]]])).names, key=natural_order)
+        if np.shape(propensity)[1] != len(actions):
+            raise InputError(
+                f"propensity has {np.shape(propensity)[1]} columns, but the log has {len(actions)} actions. "
+                "Give one column per logged action, or just the (n,) probabilities of the logged actions."
+            )
+        roles = replace(roles, propensity_prefix="(propensity) ")
+        for label, values in zip(actions, np.asarray(propensity).T, strict=True):
+            added[f"(propensity) {label}"] = _column("propensity", values, rows)
+    cells = pa.table({**dict(zip(features.names, features.cells.columns, strict=True)), **added})
+    width = len(features.names) if features.origin == "array" else None
+    return build_log(replace(features, cells=cells), replace(roles, **names), array_width=width)
+
+
+def _column(role: str, values: Any, rows: int) -> pa.Array:
+    if np.shape(values) == (rows, 1):
+        values = np.asarray(values)[:, 0]
+    if np.shape(values) != (rows,):
+        raise InputError(f"{role} has shape {np.shape(values)}. Give one value for each of the {rows:,} rows.")
+    return to_column(values)
+
+
+def _aligned(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Put pandas objects in the first one's order, since their rows are paired by index."""
+    indexed = {role: values for role, values in arrays.items() if hasattr(values, "reindex")}
+    if not indexed:
+        return arrays
+    first, index = next((role, values.index) for role, values in indexed.items())
+    has_plain_arrays = any(role not in indexed and np.ndim(values) > 0 for role, values in arrays.items())
+    for role, values in indexed.items():
+        if values.index.equals(index):
+            continue
+        same_rows = index.is_unique and values.index.is_unique and index.symmetric_difference(values.index).empty
+        if has_plain_arrays or not same_rows:
+            raise InputError(
+                f"{role} and {first} have different pandas indexes, so their rows cannot be paired safely. "
+                "Give them the same index, or pass .to_numpy() to pair them by position."
+            )
+        arrays = {**arrays, role: values.reindex(index)}
+    return arrays

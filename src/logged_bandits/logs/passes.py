@@ -1,0 +1,79 @@
+"""What a thread or a worker does with one partition, in each pass over a streamed log."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.merging import Summary, total
+from logged_bandits.io.partitions import (
+    Partition,
+    batch_rows,
+)
+from logged_bandits.logs.building import featureless_log
+from logged_bandits.logs.census import Census, UsableRows
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.folds import is_sampled
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.roles import Roles
+from logged_bandits.parallel.threads import lazy_map
+from logged_bandits.tables.table import Table
+
+
+class PlacedPartition(NamedTuple):
+    partition: Partition
+    start: int
+    end: int
+
+
+class ReadPlan(NamedTuple):
+    """What a worker needs to read a partition."""
+
+    census: Census
+    columns: list[str]
+    batch_rows: int
+    array_width: int | None
+
+    def usable(self, part: PlacedPartition) -> Iterator[tuple[UsableRows, np.ndarray]]:
+        """Each batch's kept rows, and their positions."""
+        start = part.start
+        for table in part.partition.batches(self.columns, self.batch_rows):
+            rows = UsableRows.of(table, self.census.roles)
+            if len(rows.table):
+                yield rows, np.arange(start, start := start + len(rows.table))
+        if start != part.end:
+            raise InputError("The log changed while it was being read. Rerun on files that stay as they are.")
+
+
+def count_part(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
+    batches = partition.batches(columns, batch_rows(len(columns)))
+    return total(lazy_map(lambda table: Census.of(UsableRows.of(table, roles), roles), batches))
+
+
+def sample_part(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) -> list[tuple[Table, np.ndarray]]:
+    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
+        picked = np.flatnonzero(is_sampled(batch[1], share, seed))
+        return batch[0].table.take(picked), batch[1][picked]
+
+    tables, positions = zip(*lazy_map(of_batch, plan.usable(part)), strict=True)
+    return [(joined(list(tables)), np.concatenate(positions))]
+
+
+def sum_part(plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition) -> Summary:
+    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
+        return summarise(featureless_log(batch[0], plan.census, batch[1], plan.array_width).encoded_by(encoder))
+
+    return total(lazy_map(of_batch, plan.usable(part)))
+
+
+def joined(tables: list[Table]) -> Table:
+    first, places = tables[0], np.concatenate([np.asarray(table.source_rows) for table in tables])
+    cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
+    notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
+    one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
+    return replace(
+        first, cells=cells, source_rows=places, notices=notices, part_of=first.part_of if one_file else "its file"
+    )

@@ -1,0 +1,95 @@
+"""From a user's table and options to a log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.io.events import event_roles
+from logged_bandits.io.obp import feedback_table, is_bandit_feedback
+from logged_bandits.io.reading import Format, open_source
+from logged_bandits.logs.building import build_log
+from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.streaming import AnyLog, LargeLog
+from logged_bandits.tables.table import Table
+
+
+def read_log(
+    source: Any,
+    *,
+    action: str | None = None,
+    outcome: str | None = None,
+    propensity: str | float | None = None,
+    propensity_prefix: str | None = None,
+    available_prefix: str | None = None,
+    outcome_range: tuple[float, float] | None = None,
+    features: Sequence[str] | str | None = None,
+    ignore: Sequence[str] | str = (),
+    minimize: bool = False,
+    success: object = None,
+    cluster: str | None = None,
+    weight: str | None = None,
+    time: str | None = None,
+    randomised: bool = False,
+    format: Format | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+) -> AnyLog:
+    """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
+
+    Large files are not loaded, but streamed by each question that is asked of the log.
+    Open Bandit Pipeline's `bandit_feedback`, and a file with a `format`, say themselves which column is what.
+
+    Args:
+        action: The column that says what was done.
+        outcome: The column that says how it turned out: numbers, yes/no, or text with `success`.
+        propensity: The column with the probability of the logged action, or one number for all rows.
+            Without this or `propensity_prefix`, probabilities are estimated.
+        propensity_prefix: Columns `<prefix><label>` hold every action's probability.
+        available_prefix: Columns `<prefix><label>` say whether the case may get that action.
+        outcome_range: The lowest and highest outcome possible.
+        features: Names or `*` patterns of what was known before the action. Default: every other usable column.
+        ignore: Names or `*` patterns of columns that are not features.
+        minimize: Whether a lower outcome is better.
+        success: The outcome's label that counts as 1; the others count as 0.
+        cluster: The column shared by rows that belong together, such as one person's.
+        weight: The column of sampling weights.
+        time: The column of dates or numbers by which the latest rows are held out.
+        randomised: Whether the log is a trial, so that nothing hidden can have swayed the actions.
+        format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost, minimised.
+        sheet: The sheet to read, of a workbook with several.
+        encoding: The encoding of a text file.
+    """
+    columns: dict[str, Any] = {
+        "action": action,
+        "outcome": outcome,
+        "propensity": propensity,
+        "propensity_prefix": propensity_prefix,
+        "available_prefix": available_prefix,
+        "success": None if success is None else str(success),
+        "weight": weight,
+    }
+    given = {role: name for role, name in columns.items() if name is not None}
+    large = None
+    if is_bandit_feedback(source) and not given:
+        table, given = feedback_table(source)
+    elif format is not None and given:
+        raise InputError(
+            f"--format {format} says itself which column is what. Leave out --{next(iter(given)).replace('_', '-')}."
+        )
+    elif format is None and (action is None or outcome is None):
+        raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
+    else:
+        opened = open_source(source, format=format, sheet=sheet, encoding=encoding)
+        table, large = (opened, None) if isinstance(opened, Table) else (opened.head, opened)
+        given = event_roles(table) if format else given | {"action": str(action), "outcome": str(outcome)}
+    roles = Roles(
+        **given,
+        outcome_range=None if outcome_range is None else (float(outcome_range[0]), float(outcome_range[1])),
+        features=None if features is None else table.split_names(features),
+        ignore=table.split_names(ignore),
+        minimize=minimize or format is not None,
+        cluster=cluster,
+        time=time,
+        randomised=randomised,
+    )
+    return LargeLog(large, roles.checked(table)) if large else build_log(table, roles)

@@ -1,0 +1,148 @@
+"""Reading and checking the columns that are not features."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.tables.labels import key_of, position_of
+from logged_bandits.tables.table import Table
+
+YES = frozenset({"1", "true", "t", "yes", "y"})
+NO = frozenset({"0", "false", "f", "no", "n"})
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
+
+
+def refuse_rows(table: Table, name: str, bad: np.ndarray, complaint: str) -> None:
+    if bad.any():
+        raise InputError(f"{table.place(name, int(bad.argmax()))} {complaint}")
+
+
+class Outcome(NamedTuple):
+    values: np.ndarray  # NaN where missing.
+    labels: dict[str, int]  # The rows of each, if one of them counts as a success.
+
+
+def read_outcome(table: Table, name: str, success: str | None) -> Outcome:
+    style = table.style(name)
+    if success is None and not pa.types.is_boolean(table.column(name).type) and (not style or style.kind == "number"):
+        numbers = table.numbers(name)
+        strays = np.count_nonzero(numbers.unreadable)
+        if style or not strays or strays <= np.count_nonzero(~np.isnan(numbers.values)):
+            cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
+            refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
+            return Outcome(numbers.values, {})
+    labels = table.labels(name)
+    keys = [key_of(label) for label in labels.names]
+    if success is None and not set(keys) <= YES | NO:
+        raise InputError(
+            f"The outcome {name!r} is text: {quoted(labels.names)}. "
+            "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
+        )
+    ones = YES if success is None else {key_of(success)}
+    values = np.array([*(key in ones for key in keys), np.nan])[labels.codes]
+    return Outcome(values, {} if success is None else labels.uses)
+
+
+def read_probabilities(table: Table, name: str, *, zero_allowed: bool, cure: str) -> np.ndarray:
+    numbers = table.numbers(name)
+    values = numbers.values
+    if not numbers.unit and values.min(initial=1) > 0 and values.max(initial=1) <= 1:
+        return values
+    interval = "[0, 1]" if zero_allowed else "(0, 1]"
+    bad = ~(((values >= 0) if zero_allowed else (values > 0)) & (values <= 1))  # Negated, so that NaN fails too.
+    if numbers.unit == "%" or (np.mean(values > 1) > 0.25 and np.nanmax(values) <= 100):
+        bad |= bool(numbers.unit)
+        cure = "The values look like percentages: divide them by 100."
+    refuse_rows(table, name, bad, f"is not a probability in {interval}. {cure}")
+    return values
+
+
+def read_distributions(table: Table, columns: Sequence[str | None], option: str) -> np.ndarray:
+    """(n, k) probabilities, from one column per action. An action without a column has probability 0."""
+    cure = f"Each column of {option} holds one action's probability."
+    matrix = np.zeros((len(table), len(columns)))
+    for index, name in enumerate(columns):
+        if name is not None:
+            matrix[:, index] = read_probabilities(table, name, zero_allowed=True, cure=cure)
+    totals = matrix.sum(axis=1)
+    named = [name for name in columns if name is not None]
+    off = np.abs(totals - 1) > min(_ROUNDING_PER_ACTION * len(named), 0.05) + 1e-9
+    complaint = f"and the rest of {quoted(named)} sum to {totals[off.argmax()] if off.any() else 1:.4g}, not 1. {cure}"
+    refuse_rows(table, named[0], off, complaint)
+    return matrix
+
+
+def columns_by_action(table: Table, prefix: str, actions: Sequence[str], option: str) -> list[str | None]:
+    """For each action, the column `<prefix><label>`, if there is one."""
+    found = table.with_prefix(prefix)
+    if not found:
+        raise InputError(
+            f"No column starts with {prefix!r} (for {option}). Expected {quoted(prefix + label for label in actions)}."
+        )
+    labels = list(found)
+    return [None if (at := position_of(label, labels)) is None else found[labels[at]] for label in actions]
+
+
+def read_availability(table: Table, columns: Sequence[str | None]) -> np.ndarray:
+    """(n, k) bool. An action without a column is open to every row."""
+    available = np.ones((len(table), len(columns)), bool)
+    for index, name in enumerate(columns):
+        if name is not None:
+            labels = table.labels(name)
+            keys = [*map(key_of, labels.names), ""]
+            unclear = np.array([key not in YES | NO for key in keys])[labels.codes]
+            refuse_rows(table, name, unclear, "does not say if the action is available. Write 1 or 0, or yes or no.")
+            available[:, index] = np.array([key in YES for key in keys])[labels.codes]
+    return available
+
+
+def read_costs(table: Table, sources: Sequence[float | str], n_actions: int) -> np.ndarray:
+    """(n, k), from a number or a column for each action; or zeros, from none."""
+    if not any(isinstance(source, str) for source in sources):
+        return np.broadcast_to(np.array(sources or [0.0] * n_actions, float), (len(table), n_actions))
+    costs = np.empty((len(table), n_actions))
+    for action, source in enumerate(sources):
+        if isinstance(source, str):
+            column = table.require(source, "each case's cost")
+            costs[:, action] = table.numbers(column).values
+            refuse_rows(table, column, np.isnan(costs[:, action]), "is not a cost. Give every row a number.")
+        else:
+            costs[:, action] = source
+    return costs
+
+
+def read_weights(table: Table, name: str) -> np.ndarray:
+    values = table.numbers(name).values
+    refuse_rows(table, name, ~(values >= 0), "is not a sampling weight. Give every row a number that is 0 or more.")
+    return values
+
+
+def read_clusters(table: Table, name: str) -> np.ndarray:
+    """An ID for each row's cluster that is the same in any batch: its number, or else a hash of its label."""
+    column = table.column(name)
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return column.to_numpy().astype(np.int64)
+    labels = table.labels(name)
+    complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
+    refuse_rows(table, name, labels.codes < 0, complaint)
+    return np.array([_cluster_id(key_of(label)) for label in labels.names], np.int64)[labels.codes]
+
+
+def _cluster_id(key: str) -> int:
+    if _PLAIN_INTEGER.fullmatch(key):
+        return int(key)
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
+
+
+def read_time(table: Table, name: str) -> np.ndarray:
+    style = table.style(name)
+    values = (table.days(name) if (style.kind if style else table.kind(name)) == "date" else table.numbers(name)).values
+    refuse_rows(table, name, np.isnan(values), "is not a date or a number. Give every row its time.")
+    return values

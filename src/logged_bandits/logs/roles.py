@@ -1,0 +1,73 @@
+"""What the user said about a log's columns."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`read_log` describes each field."""
+
+    action: str
+    outcome: str
+    propensity: str | float | None = None
+    propensity_prefix: str | None = None
+    available_prefix: str | None = None
+    outcome_range: tuple[float, float] | None = None
+    features: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    minimize: bool = False
+    success: str | None = None
+    cluster: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    randomised: bool = False
+    known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
+
+    @property
+    def records_propensities(self) -> bool:
+        return self.propensity is not None or self.propensity_prefix is not None
+
+    @property
+    def single_columns(self) -> dict[str, str]:
+        """{role: column}"""
+        named = {role: getattr(self, role) for role in ("action", "outcome", "propensity", "cluster", "weight", "time")}
+        return {role: name for role, name in named.items() if isinstance(name, str)}
+
+    def prefixed_columns(self, table: Table) -> list[tuple[str, str]]:
+        """(label, column) for each action's probability and availability."""
+        return [
+            (label, column)
+            for prefix in (self.propensity_prefix, self.available_prefix)
+            for label, column in (table.with_prefix(prefix) if prefix else {}).items()
+            if column not in self.single_columns.values()
+        ]
+
+    def checked(self, table: Table) -> Self:
+        """With the table's own spellings of the names."""
+        if self.propensity is not None and self.propensity_prefix is not None:
+            raise InputError("Give --propensity or --propensity-prefix, not both.")
+        if self.outcome_range and not float("-inf") < self.outcome_range[0] < self.outcome_range[1] < float("inf"):
+            low, high = self.outcome_range
+            raise InputError(f"--outcome-range {low:g},{high:g} is no range. Give two finite numbers, the lower first.")
+        roles = self
+        if isinstance(self.propensity, str) and table.find(self.propensity) is None:
+            number = _constant(self.propensity)
+            roles = self if number is None else replace(self, propensity=number)
+        found = {role: table.require(name, f"--{role}") for role, name in roles.single_columns.items()}
+        for role in ("action", "outcome"):
+            if twins := [other for other, name in found.items() if name == found[role] and other != role]:
+                raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
+        return replace(roles, **found)  # type: ignore[arg-type]
+
+
+def _constant(text: str) -> float | None:
+    """The number in `0.25` or `1/3`."""
+    top, _, bottom = text.partition("/")
+    try:
+        return float(top) / float(bottom or 1)
+    except (ValueError, ZeroDivisionError):
+        return None

@@ -1,0 +1,184 @@
+"""A log too large to work on at once: counting it, sampling it, and summing over its batches."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.merging import Summary, total
+from logged_bandits.base.wording import counted
+from logged_bandits.io.partitions import (
+    MOST_CELLS_IN_MEMORY,
+    MOST_ROWS_IN_MEMORY,
+    SLICE_ROWS,
+    LargeTable,
+    batch_rows,
+)
+from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
+from logged_bandits.logs.census import Census, UsableRows
+from logged_bandits.logs.encoder import Encoder, Feature
+from logged_bandits.logs.folds import is_sampled
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.passes import PlacedPartition, ReadPlan, count_part, joined, sample_part, sum_part
+from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.sample_checks import checked_sample
+from logged_bandits.logs.screening import feature_columns
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.tables.table import Table
+
+FEWEST_SAMPLE_ROWS = 200
+
+
+class RowCounts(NamedTuple):
+    census: Census
+    starts: list[int]  # Each partition's first position among the kept rows, then their number.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LargeLog:
+    """What `read_log` returns for large files, which are read a batch at a time whenever a question is asked.
+
+    It has the public attributes of a `Log`. They read the files, and `features` and `warnings` come from a sample.
+    """
+
+    table: LargeTable
+    roles: Roles
+    array_width: int | None = None
+    known_counts: RowCounts | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        table = LargeTable.of(log.table)
+        counts = RowCounts(log.census, [*range(0, len(log), SLICE_ROWS), len(log)])
+        return cls(table, log.roles, log.encoder.array_width, known_counts=counts)
+
+    def __len__(self) -> int:
+        return self.census.rows
+
+    def __repr__(self) -> str:
+        return f"Log to be streamed from {counted(len(self.table.partitions), 'partition')}"
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.census.actions
+
+    @property
+    def features(self) -> list[str]:
+        return self._usual_sample.features
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self._usual_sample.warnings
+
+    @property
+    def census(self) -> Census:
+        return self._counts.census
+
+    def sample(self, rows: int | None, seed: int) -> tuple[Log, float]:
+        """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn."""
+        share = min(most_rows(self, rows) / len(self), 1.0)
+        plan = self._read_plan(self.table.head.names, len(self.table.head.names))
+        drawn = total(
+            distributed_map(partial(sample_part, plan, share, seed), self._parts(), label="Reading rows into memory")
+        )
+        table, position = joined([table for table, _ in drawn]), np.concatenate([rows for _, rows in drawn])
+        # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
+        if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
+            kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
+            table, position = table.take(kept), position[kept]
+        if share == 1:
+            table = replace(table, styles=None)  # All its rows can show how a column is written.
+        log = with_features(featureless_log(UsableRows.of(table, self.roles), self.census, position, self.array_width))
+        return (log if share == 1 else checked_sample(log)), share
+
+    def first_rows(self) -> Log:
+        """A few rows with all their columns and no features, to stand for the log where no sample is needed."""
+        rows = UsableRows.of(self.table.head, self.roles)
+        if not len(rows.table):
+            plan = self._read_plan(self.table.head.names, len(self.table.head.names))
+            rows = next(rows for part in self._parts() for rows, _ in plan.usable(part))
+        first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width)
+        return replace(first, warnings=tuple(self.census.notices))
+
+    def summed(
+        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
+    ) -> Summary:
+        """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
+        columns = [*self._role_columns, *encoder.names, *more_columns]
+        plan = self._read_plan(columns, len(columns) + len(encoder.columns))
+        return total(distributed_map(partial(sum_part, plan, encoder, summarise), self._parts(), label=label))
+
+    @cached_property
+    def _usual_sample(self) -> Log:
+        return self.sample(None, seed=0)[0]
+
+    @cached_property
+    def _counts(self) -> RowCounts:
+        if self.known_counts:
+            return self.known_counts
+        roles, sizes = self.roles, [0]
+        counted_roles = (roles.action, roles.outcome, roles.weight, roles.cluster)
+        prefixed = (column for _, column in roles.prefixed_columns(self.table.head))
+        columns = list(dict.fromkeys([*filter(None, counted_roles), *prefixed]))
+        count = partial(count_part, roles, columns)
+
+        def noted(census: Census | None) -> Census | None:
+            sizes.append(census.rows if census else 0)
+            return census
+
+        census = total(map(noted, distributed_map(count, list(self.table.partitions), label="Counting the rows")))
+        if census is None or not (census.rows or census.dropped):
+            raise InputError(NO_ROWS)
+        census.check(self.table.head)
+        return RowCounts(census, np.cumsum(sizes).tolist())
+
+    @property
+    def _role_columns(self) -> list[str]:
+        prefixed = (column for _, column in self.roles.prefixed_columns(self.table.head))
+        return list(dict.fromkeys([*self.roles.single_columns.values(), *prefixed]))
+
+    def _read_plan(self, columns: list[str], width: int) -> ReadPlan:
+        census = replace(self.census, clusters=None)  # Workers do not need the long list.
+        columns = [name for name in dict.fromkeys(columns) if name in self.table.head.names]
+        return ReadPlan(census, columns, batch_rows(width + len(self.actions)), self.array_width)
+
+    def _parts(self) -> list[PlacedPartition]:
+        starts = self._counts.starts
+        parts = map(PlacedPartition, self.table.partitions, starts, starts[1:])
+        return [part for part in parts if part.end > part.start]
+
+
+AnyLog = Log | LargeLog
+
+
+def most_rows(log: AnyLog, sample_rows: int | None) -> int:
+    """To hold in memory. It does not depend on the machine, so that neither does an answer."""
+    if sample_rows is None:
+        width = len(feature_columns(log.table.head, log.roles)) if isinstance(log, LargeLog) else log.sample.x.shape[1]
+        return _rows_of_width(width, log)
+    if sample_rows < FEWEST_SAMPLE_ROWS:
+        raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
+    return sample_rows
+
+
+def in_memory(log: AnyLog, seed: int) -> Log:
+    """For a learner's own `fit`, which has no result to say it in."""
+    if isinstance(log, Log):
+        return log
+    sample = log.sample(None, seed)[0]
+    if len(sample) < len(log):
+        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
+    return sample
+
+
+def _rows_of_width(width: int, log: AnyLog) -> int:
+    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + len(log.actions)), 20_000))
+
+
+def _encoded_width(table: Table, roles: Roles) -> int:
+    names = [name for name in feature_columns(table, roles) if not table.is_nested(name)]
+    return sum(Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1 for name in names)

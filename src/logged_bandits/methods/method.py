@@ -1,0 +1,33 @@
+"""The constructor that policy learners and effect learners share, in the style of scikit-learn."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+
+
+@dataclass(kw_only=True)
+class Method:
+    name: ClassVar[str]
+
+    effort: Effort = "normal"
+    seed: int = 0
+    outcome_model: Any = None
+    propensity_model: Any = None
+    threads: int | None = None
+
+    @property
+    def models(self) -> NuisanceModels:
+        return NuisanceModels(self.effort, self.seed, self.outcome_model, self.propensity_model)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise InputError(f"{type(self).__name__} has no {quoted(unknown)}. It has {quoted(self.get_params(), 20)}.")
+        vars(self).update(params)
+        return self

@@ -1,1 +1,0 @@
-"""Outcome and propensity models, and their cross-fitting."""

@@ -1,0 +1,75 @@
+"""What a log shows about how its actions were chosen. No outcome is read here."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.support import find_gaps, propensity_floor
+from logged_bandits.policies.regions import Gap
+
+
+@dataclass(frozen=True, eq=False)
+class LoggingPolicy:
+    propensity: np.ndarray  # (n,) of the logged action: as recorded, or estimated and floored.
+    estimated: np.ndarray | None  # (n, k) before the floor, if they were not recorded.
+    supported: np.ndarray  # (n, k) bool: does the log speak of this action for such a case?
+    gaps: list[Gap]
+    floored_rows: int
+
+    @classmethod
+    def of(cls, log: Log, models: NuisanceModels) -> Self:
+        estimated = models.cross_fit_propensities(log.adjusting) if log.propensity is None else None
+        return cls.given(log, find_gaps(log.adjusting, log.all_propensities), estimated)
+
+    @classmethod
+    def given(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
+        """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
+        sample, supported = log.sample, _possible(log)
+        x = log.adjusting.x if gaps else sample.x
+        supported = supported.copy() if gaps else supported
+        for gap in gaps:
+            supported[gap.covers(x), gap.action] = False
+        if log.propensity is not None:
+            return cls(log.propensity, None, supported, gaps, 0)
+        assert estimated is not None
+        # What the model spread over a gap belongs to the actions that were taken there.
+        estimated, floor = estimated * supported, propensity_floor(sample.n_actions)
+        estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
+        logged = estimated[sample.logged]
+        return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
+
+    def every_propensity(self, log: Log, models: NuisanceModels) -> np.ndarray:
+        """(n, k). Where only the logged action's was recorded, they are estimated, for the uses that need them all."""
+        if self.estimated is not None:
+            return self.estimated
+        return (
+            evident_propensities(log) if shows_every_propensity(log) else models.cross_fit_propensities(log.adjusting)
+        )
+
+
+def shows_every_propensity(log: Log) -> bool:
+    """Whether they are recorded, follow from those that are, or are evidently uniform."""
+    if log.propensity is None or log.all_propensities is not None:
+        return log.propensity is not None
+    return np.allclose(log.propensity * log.sample.available.sum(axis=1), 1, atol=0.02)
+
+
+def evident_propensities(log: Log) -> np.ndarray:
+    if log.all_propensities is not None:
+        return log.all_propensities
+    return log.sample.available / log.sample.available.sum(axis=1, keepdims=True)
+
+
+def _possible(log: Log) -> np.ndarray:
+    """(n, k): available, logged somewhere, and not ruled out by the recorded propensities."""
+    sample, logged_somewhere = log.sample, log.census.action_rows > 0
+    possible = sample.available if logged_somewhere.all() else sample.available & logged_somewhere
+    if log.recorded_propensities is not None:
+        possible = possible & (log.recorded_propensities > 0)
+    if log.propensity is not None and log.propensity.max(initial=0) == 1:
+        possible = possible & (log.propensity < 1)[:, None]
+        possible[sample.logged] = True
+    return possible

@@ -1,0 +1,95 @@
+"""Sizeable regions of the features in which an action was never taken."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.base.hashing import some_rows
+from logged_bandits.logs.sample import Sample
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.regions import Condition, Gap
+from logged_bandits.predictors.decision_tree import ANY_NUMBER
+
+_MOST_CELLS = 500_000  # Rows times features that one search sorts.
+_DEPTH = 3
+# The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
+# only if its log probability under the overall rate is below minus this, for each feature that the region names.
+_SURPRISE = 20.0
+
+
+def propensity_floor(n_actions: int) -> float:
+    """An estimated propensity below this means that the action is practically never given to such a case."""
+    return min(0.01, 0.1 / n_actions)
+
+
+def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
+    """Grow a small tree on whether each action was taken, and keep its large leaves where it never was.
+
+    Recorded probabilities, however small, are believed unless the absence contradicts them.
+    """
+    if not sample.x.shape[1]:
+        return []
+    from sklearn.tree import DecisionTreeClassifier
+
+    rows, x, centre = _subsample(sample.x)
+    sizeable = min(0.05 * len(sample), 6 / propensity_floor(sample.n_actions))
+
+    def search(action: int) -> list[Gap]:
+        taken, available = sample.action == action, sample.available[:, action]
+        if not 0 < taken.sum() < available.sum():
+            return []
+        chance = (
+            np.full(len(sample), taken[available].mean()) if all_propensities is None else all_propensities[:, action]
+        )
+        surprise = -np.log1p(-chance.clip(max=0.99)) * available
+        if surprise.sum() < _SURPRISE:
+            return []
+        smallest = max(int(sizeable * len(rows) / len(sample) / 2), 5)
+        tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=smallest, random_state=0)
+        tree.fit(x[available[rows]], taken[rows][available[rows]])
+        gaps = []
+        for conditions in _paths(tree.tree_, centre, lambda share: share == 0):
+            inside = Gap(action, conditions).covers(sample.x) & available
+            needed = _SURPRISE * len({condition.column for condition in conditions})
+            if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= needed:
+                gaps.append(Gap(action, conditions))
+        return gaps
+
+    return [gap for gaps in parallel_map(search, range(sample.n_actions)) for gap in gaps]
+
+
+def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
+    """Regions of one or two conditions in which most rows are marked."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    if not x.shape[1]:
+        return []
+    rows, some, centre = _subsample(x)
+    tree = DecisionTreeClassifier(
+        max_depth=2, min_samples_leaf=0.01, min_impurity_decrease=0.02 * marked.mean(), random_state=0
+    )
+    return list(_paths(tree.fit(some, marked[rows]).tree_, centre, lambda share: share > 0.5))
+
+
+def _subsample(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows, and their values less a centre: a tree works in single precision, which needs values near 0."""
+    rows = some_rows(len(x), max(_MOST_CELLS // x.shape[1], 5000))
+    centre = np.nan_to_num(x[rows]).mean(axis=0)
+    return rows, (x[rows] - centre).clip(-1e30, 1e30).astype(np.float32), centre
+
+
+def _paths(
+    tree: Any, centre: np.ndarray, wanted: Callable[[float], bool], node: int = 0, path: tuple[Condition, ...] = ()
+) -> Iterator[tuple[Condition, ...]]:
+    """To the leaves whose share of true rows is wanted."""
+    if tree.children_left[node] < 0:
+        if path and wanted(tree.value[node, 0, -1]):
+            yield path
+        return
+    column, missing_below = int(tree.feature[node]), bool(tree.missing_go_to_left[node])
+    threshold = min(float(tree.threshold[node] + centre[column]), ANY_NUMBER)
+    for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
+        yield from _paths(
+            tree, centre, wanted, child, (*path, Condition(column, threshold, above, missing_below != above))
+        )

@@ -1,0 +1,1 @@
+"""Running independent tasks on threads or Dask workers, and showing their progress."""

@@ -1,0 +1,66 @@
+"""A fitted model of each case's effects. As a policy, it takes the best predicted action."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.stored import stored
+from logged_bandits.policies.policy import Policy
+from logged_bandits.predictors.gaussian_process import GaussianProcess
+from logged_bandits.predictors.protocol import Predictor
+
+
+@stored("uncertainty")
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """A Gaussian process's posterior variance, plus how far other models stray from the estimate."""
+
+    process: GaussianProcess
+    rivals: tuple[Predictor, ...] = ()
+
+    def margin(self, x: np.ndarray, effects: np.ndarray, reference: int) -> np.ndarray:
+        variance = self.process.effect_variance(x, reference)
+        for rival in self.rivals:
+            outcomes = rival.predict(x)
+            variance += (outcomes - outcomes[:, [reference]] - effects) ** 2 / len(self.rivals)
+        return Z_95 * np.sqrt(variance)
+
+
+@stored("effect model")
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectModel(Policy):
+    """A `Policy` that also has `effect`, `effect_interval` and `reference`."""
+
+    reference: str
+    uncertainty: Uncertainty | None
+
+    def effect(self, table: Any) -> np.ndarray:
+        """(n, k - 1): each other action's expected outcome minus the reference's, in the order of `actions`."""
+        return self._columns(self.decide_and_warn(table, intervals=False).details, "effect")
+
+    def effect_interval(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The low and high ends of 95% credible intervals for `effect`."""
+        if self.uncertainty is None:
+            raise InputError(f"The {self.method!r} method has no per-case intervals. Use 'auto' or 'gp'.")
+        details = self.decide_and_warn(table).details
+        return self._columns(details, "effect_low"), self._columns(details, "effect_high")
+
+    def details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
+        reference = self.actions.index(self.reference)
+        kinds = {"effect": scores - scores[:, [reference]]}
+        if self.uncertainty and intervals:
+            margin = self.uncertainty.margin(x, kinds["effect"], reference) if len(x) else 0
+            kinds |= {"effect_low": kinds["effect"] - margin, "effect_high": kinds["effect"] + margin}
+        columns = {
+            f"{kind}:{label}": values[:, action]
+            for action, label in enumerate(self.actions)
+            for kind, values in kinds.items()
+            if action != reference
+        }
+        return super().details(x, scores, intervals=intervals) | columns
+
+    def _columns(self, details: dict[str, np.ndarray], kind: str) -> np.ndarray:
+        return np.column_stack([details[f"{kind}:{label}"] for label in self.actions if label != self.reference])

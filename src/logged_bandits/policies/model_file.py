@@ -1,0 +1,103 @@
+"""model.zip: one JSON file that describes the model, beside its arrays and long texts. No pickle."""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import logged_bandits.policies.effect_model
+import logged_bandits.predictors.boosted_trees
+import logged_bandits.predictors.combined
+import logged_bandits.predictors.decision_tree
+import logged_bandits.predictors.linear
+import logged_bandits.predictors.network  # noqa: F401  Each stored type must be known before a file names it.
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.stored import STORED_TYPES
+from logged_bandits.policies.policy import Policy
+
+MODEL_FORMAT = 1
+MOST_UNPACKED_BYTES = 2_000_000_000
+_MANIFEST = "model.json"
+_LONGEST_INLINE_TEXT = 1000
+
+
+def write_model(model: Policy, file: BinaryIO) -> None:
+    members: dict[str, bytes] = {}
+    kinds = {cls: kind for kind, cls in STORED_TYPES.items()}
+
+    def pack(item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            buffer = io.BytesIO()
+            np.save(buffer, item, allow_pickle=False)
+            members[name := f"arrays/{len(members)}.npy"] = buffer.getvalue()
+            return {"array": name}
+        if isinstance(item, str) and len(item) > _LONGEST_INLINE_TEXT:
+            members[name := f"texts/{len(members)}.txt"] = item.encode()
+            return {"text": name}
+        if isinstance(item, tuple | list):
+            return [pack(part) for part in item]
+        if item is None or isinstance(item, str | int | float | np.generic):
+            return item.item() if isinstance(item, np.generic) else item
+        if type(item) not in kinds:
+            raise InputError(
+                f"This policy rests on {item!r}, which model.zip cannot hold, as it stores no pickle. Use the policy "
+                "in this process, or learn with the default outcome model or with method='linear'."
+            )
+        return {"kind": kinds[type(item)], "fields": {f.name: pack(getattr(item, f.name)) for f in fields(item)}}
+
+    manifest = {"format_version": MODEL_FORMAT, "written_by": version("logged-bandits"), "model": pack(model)}
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode(), **members}.items():
+            # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def load(path: str | os.PathLike[str]) -> Policy:
+    """Open a `model.zip`, or the one in a results folder. No code from the file is run."""
+    path = Path(path).expanduser()
+    path = path / "model.zip" if path.is_dir() else path
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Name the model.zip that `learn --out` wrote.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+                raise InputError(f"{path} unpacks to over {MOST_UNPACKED_BYTES:,} bytes, which no model of ours does.")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format_version"] > MODEL_FORMAT:
+                raise InputError(
+                    f"{path} has format version {manifest['format_version']}, newer than this release reads "
+                    f"({MODEL_FORMAT}). Upgrade logged-bandits."
+                )
+            model = _unpack(manifest["model"], archive)
+            model.check()
+            return model
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, *_WRONG_CONTENT) as error:
+        raise InputError(
+            f"{path} is damaged, or is no model.zip ({str(error)[:100]!r}). Copy it again, or run `learn` again."
+        ) from error
+
+
+_WRONG_CONTENT = (ValueError, LookupError, TypeError, AttributeError, MemoryError)
+
+
+def _unpack(item: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(item, list):
+        return tuple(_unpack(part, archive) for part in item)
+    if not isinstance(item, dict):
+        return item
+    if "array" in item:
+        return np.load(io.BytesIO(archive.read(item["array"])), allow_pickle=False)
+    if "text" in item:
+        return archive.read(item["text"]).decode()
+    if item["kind"] not in STORED_TYPES:
+        raise InputError(f"The model holds a {item['kind']!r}, from a newer release. Upgrade logged-bandits.")
+    return STORED_TYPES[item["kind"]](**{name: _unpack(value, archive) for name, value in item["fields"].items()})

@@ -1,0 +1,96 @@
+"""A policy on encoded features."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from logged_bandits.base.softmax import softmax
+from logged_bandits.base.stored import stored
+from logged_bandits.policies.regions import Gap
+from logged_bandits.predictors.protocol import Predictor
+
+
+def allowed_actions(available: np.ndarray, avoided: np.ndarray) -> np.ndarray:
+    allowed = available & ~avoided
+    return np.where(allowed.any(axis=1, keepdims=True), allowed, available)
+
+
+class Guard(Protocol):
+    def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
+        """(n,) bool: where to leave the case to current practice."""
+
+
+@stored("caution")
+@dataclass(frozen=True, eq=False)
+class Caution:
+    """Defers where the log is thin for the chosen action, or its predicted gain over practice is within the margin."""
+
+    outcomes: Predictor
+    logits: Predictor  # Of the logging policy.
+    least_propensity: float
+    gaps: tuple[Gap, ...]
+    margin: float
+    sign: int
+
+    def propensities(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return softmax(self.logits.predict(x), available)
+
+    def supports(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        supported = self.propensities(x, available) >= self.least_propensity
+        for gap in self.gaps:
+            supported[gap.covers(x), gap.action] = False
+        return supported
+
+    def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
+        rows, rewards = np.arange(len(x)), self.sign * self.outcomes.predict(x)
+        gain = rewards[rows, chosen] - np.sum(self.propensities(x, available) * rewards, axis=1)
+        return ~self.supports(x, available)[rows, chosen] | (gain <= self.margin)
+
+
+@stored("prices")
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """What costs and limits take off each action's reward, in the outcome's units."""
+
+    per_cost: float
+    per_action: np.ndarray  # (k,)
+    temperature: float = 0.0  # Above 0, actions whose priced rewards tie are mixed, in the shares that meet the limits.
+    seed: int = 0
+
+
+@stored("rule")
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Take the available action with the best score."""
+
+    scorer: Predictor
+    avoided: np.ndarray  # (k,) bool: too rare in the log, so taken only where nothing else is available.
+    scores: Literal["preference", "expected"] = "preference"
+    sign: int = 1  # -1 if the lowest score is the best.
+    prices: Prices | None = None
+    guard: Guard | None = None
+
+    def choose(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
+        """The best-scoring action, before prices and the guard."""
+        return self.best(self.scorer.predict(x), available)
+
+    def best(self, scores: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return self.rewards(scores, available).argmax(axis=1)
+
+    def rewards(self, scores: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return np.where(allowed_actions(available, self.avoided), self.sign * scores, -np.inf)
+
+    def distribution(
+        self, x: np.ndarray, available: np.ndarray, costs: np.ndarray, scores: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(n, k) probabilities. A row that is left to current practice is all zero."""
+        rewards = self.rewards(self.scorer.predict(x) if scores is None else scores, available)
+        if self.prices:
+            rewards = rewards - self.prices.per_cost * costs - self.prices.per_action
+            if self.prices.temperature:
+                return softmax(rewards / self.prices.temperature)
+        chosen = rewards.argmax(axis=1)
+        if self.guard and len(x):
+            chosen[self.guard.defers(x, chosen, available)] = -1
+        return (chosen[:, None] == np.arange(rewards.shape[1])).astype(float)

@@ -1,0 +1,72 @@
+"""Fixed expansions phi(x) of the encoded features, on which linear models are fitted."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from logged_bandits.base.stored import stored
+from logged_bandits.predictors.scaler import Scaler
+
+
+class Basis(Protocol):
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        """Map (n, d) features to (n, m)."""
+
+
+@stored("additive_basis")
+@dataclass(frozen=True, eq=False)
+class AdditiveBasis:
+    """Terms in the scaled features z: some z_j, curves in one z_j that are linear between knots, and products."""
+
+    scaler: Scaler
+    straight: np.ndarray  # The scaled columns that enter as they are.
+    curved: np.ndarray  # (c,) the scaled column that each curve reads.
+    knots: np.ndarray  # (c, points) ascending.
+    heights: np.ndarray  # (c, points)
+    pairs: np.ndarray  # (2, p) the scaled columns that each product multiplies.
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        z = np.ascontiguousarray(self.scaler.transform(x).T)
+        lines, curves = len(self.straight), len(self.curved)
+        terms = np.empty((lines + curves + self.pairs.shape[1], len(x)))
+        terms[:lines] = z[self.straight]
+        np.multiply(z[self.pairs[0]], z[self.pairs[1]], out=terms[lines + curves :])
+        # A column's curves are adjacent and share their knots, so one search among those serves them all.
+        starts = np.flatnonzero(np.diff(self.curved, prepend=-1, append=-1))
+        rises, steps = np.diff(self.heights, append=0.0), np.arange(self.knots.shape[1], dtype=float)
+        for first, end in pairwise(starts):
+            place = np.interp(z[self.curved[first]], self.knots[first], steps)
+            knot, block = place.astype(np.intp), terms[lines + first : lines + end]
+            np.multiply(rises[first:end].take(knot, axis=1), place - knot, out=block)
+            block += self.heights[first:end].take(knot, axis=1)
+        return terms.T
+
+
+@stored("kernel_basis")
+@dataclass(frozen=True, eq=False)
+class KernelBasis:
+    """The similarity exp(-|z @ stretch - anchor|^2) of the scaled features z to each anchor."""
+
+    scaler: Scaler
+    columns: np.ndarray  # (c,) the scaled columns that distances are measured on.
+    stretch: np.ndarray  # (c, c)
+    anchors: np.ndarray  # (m, c) cluster centres, already stretched.
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        points = self.scaler.transform(x)[:, self.columns] @ self.stretch
+        return gaussian_kernel(points, self.anchors)
+
+
+def gaussian_kernel(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors): exp(-|point - anchor|^2)."""
+    exponents = closeness(points, anchors)
+    return np.exp(exponents, out=exponents)
+
+
+def closeness(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors): minus the squared distances. One product gives them, which spares passes over a large matrix."""
+    left = np.column_stack([points, np.einsum("ij,ij->i", points, points), np.ones(len(points))])
+    right = np.column_stack([2 * anchors, -np.ones(len(anchors)), -np.einsum("ij,ij->i", anchors, anchors)])
+    return left @ right.T

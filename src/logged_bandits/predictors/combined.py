@@ -1,0 +1,67 @@
+"""Predictors that are made of other predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logged_bandits.base.stored import stored
+from logged_bandits.predictors.protocol import Predictor
+
+
+@stored("blend")
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """intercepts + sum_j (weights_j f_j(x) + shared_weights_j f_j(x) @ shares), for members f_j."""
+
+    members: tuple[Predictor, ...]
+    weights: np.ndarray  # (members,)
+    intercepts: np.ndarray  # (k,)
+    shared_weights: np.ndarray | None = None  # (members,)
+    shares: np.ndarray | None = None  # (k,) how a member's actions are averaged.
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        total = np.tile(self.intercepts, (len(x), 1))
+        for j, member in enumerate(self.members):
+            predicted = member.predict(x)
+            total += self.weights[j] * predicted
+            if self.shared_weights is not None and self.shares is not None:
+                total += self.shared_weights[j] * (predicted @ self.shares)[:, None]
+        return total
+
+
+@stored("clipped")
+@dataclass(frozen=True, eq=False)
+class Clipped:
+    inner: Predictor
+    low: float
+    high: float
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.predict(x).clip(self.low, self.high)
+
+
+@stored("side by side")
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """One predictor of a single column for each action."""
+
+    columns: tuple[Predictor, ...]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.hstack([column.predict(x) for column in self.columns])
+
+
+@stored("crossed")
+@dataclass(frozen=True, eq=False)
+class Crossed:
+    """The X-learner's e t0 + (1 - e) t1, where e is an action's chance against the reference alone."""
+
+    from_treated: Predictor
+    from_controls: Predictor
+    logits: Predictor
+    reference: int
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        logits = self.logits.predict(x)
+        share = (1 + np.tanh((logits - logits[:, [self.reference]]) / 2)) / 2
+        return share * self.from_controls.predict(x) + (1 - share) * self.from_treated.predict(x)

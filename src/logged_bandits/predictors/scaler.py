@@ -1,0 +1,45 @@
+"""Features on a common scale, without gaps."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from logged_bandits.base.stored import stored
+
+
+@stored("scaler")
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """Standardises features, fills their gaps with the mean, and flags the gaps in further columns."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    gappy: np.ndarray  # The columns that had gaps when fitted.
+
+    @classmethod
+    def fit(cls, x: np.ndarray) -> Self:
+        moments = np.reshape([_centre_and_scale(column) for column in x.T], (-1, 2))
+        return cls(moments[:, 0].copy(), moments[:, 1].copy(), np.flatnonzero(np.isnan(x).any(axis=0)))
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        # Clipped, so that one wild value cannot steer a fit or a decision.
+        standard = x - self.centre
+        standard /= self.scale
+        standard.clip(-5, 5, out=standard)
+        standard[np.isnan(standard)] = 0
+        return np.hstack([standard, np.isnan(x[:, self.gappy])]) if len(self.gappy) else standard
+
+
+def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0."""
+    values = column[~np.isnan(column)].astype(float)
+    if not len(values):
+        return 0.0, np.inf
+    ordered, tail = np.sort(values), len(values) // 100
+    tamed = values.clip(ordered[tail], ordered[-1 - tail])
+    # Where a few extremes make most of the spread, they would squeeze all other rows into one point.
+    if ordered[tail] < ordered[-1 - tail] and tamed.std() < values.std() / 2:
+        values = tamed
+    centre, spread = values.mean(), values.std()
+    return centre, spread if spread > 1e-12 * abs(centre) else np.inf

@@ -1,0 +1,1 @@
+"""The default models of the outcome and of the propensities: stacks of regressions."""

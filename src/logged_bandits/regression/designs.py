@@ -1,0 +1,124 @@
+"""Choose the knots and anchors of a basis. Only the features are read."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from logged_bandits.predictors.bases import AdditiveBasis, KernelBasis, closeness, gaussian_kernel
+from logged_bandits.predictors.linear import Expansion
+from logged_bandits.regression.members import Fitting
+
+KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a normal feature.
+KNOTS = len(KNOT_RANKS)
+ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries rather than records.
+MOST_KERNEL_COLUMNS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveDesign:
+    basis: AdditiveBasis
+
+    @classmethod
+    def of(cls, fitting: Fitting, columns: np.ndarray, *, curves: int, paired: np.ndarray | None = None) -> Self:
+        """A straight line in each of the scaled `columns`, up to `curves` cosine waves, and all products of `paired`.
+
+        The waves are made orthogonal to the line and damped by their frequency, so that one penalty on
+        all of them favours smooth shapes.
+        """
+        curved, knots, heights = [], [], []
+        for j in columns if curves else ():
+            ordered = np.sort(fitting.subsample[:, j])
+            distinct = np.unique(ordered[(KNOT_RANKS * (len(ordered) - 1)).astype(int)])
+            if len(distinct) < 3:
+                continue
+            points = np.interp(np.linspace(0, 1, KNOTS), np.linspace(0, 1, len(distinct)), distinct)
+            ranks = np.searchsorted(ordered, points) / len(ordered)
+            # Half rank and half value: the waves follow the data, yet the tails can bend.
+            position = (ranks + (points - points[0]) / (points[-1] - points[0])) / 2
+            waves = np.cos(np.pi * position[:, None] * np.arange(2, 2 + min(curves, len(distinct) - 2)))
+            for order, shape in enumerate(np.linalg.qr(np.column_stack([np.ones(KNOTS), points, waves]))[0].T[2:]):
+                curved.append(j)
+                knots.append(points)
+                heights.append(shape * np.sqrt(KNOTS) / (1 + order))
+        tables = np.reshape(knots, (-1, KNOTS)), np.reshape(heights, (-1, KNOTS))
+        pairs = np.array(list(combinations(() if paired is None else paired, 2)), int).reshape(-1, 2).T
+        return cls(AdditiveBasis(fitting.scaler, columns, np.array(curved, int), *tables, pairs))
+
+    @property
+    def width(self) -> int:
+        return len(self.basis.straight) + len(self.basis.curved) + self.basis.pairs.shape[1]
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """(width,) labels from 0: one for each line, one for each feature's curves together, one for each product."""
+        basis = self.basis
+        products = basis.straight.max() + 1 + np.arange(basis.pairs.shape[1])
+        return np.unique(np.r_[basis.straight, -1 - basis.curved, products], return_inverse=True)[1]
+
+    def matrix(self, x: np.ndarray) -> np.ndarray:
+        return self.basis.expand(x)
+
+    def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
+        return Expansion(self.basis, slopes, intercepts)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Distances between scaled rows z, measured on z[:, columns] @ stretch."""
+
+    columns: np.ndarray
+    stretch: np.ndarray
+
+    @classmethod
+    def weighted(cls, relevance: np.ndarray) -> Self:
+        """Squared distances weigh scaled column j by relevance_j."""
+        strongest = np.argsort(-relevance, kind="stable")[:MOST_KERNEL_COLUMNS]
+        columns = np.sort(strongest[relevance[strongest] >= 1e-4 * relevance.max()])
+        return cls(columns, np.diag(np.sqrt(relevance[columns])))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelDesign:
+    """Nystrom features: similarities to anchors, whitened so that their inner products approximate the kernel."""
+
+    basis: KernelBasis
+    whitener: np.ndarray  # (anchors, width)
+
+    @classmethod
+    def of(cls, fitting: Fitting, metric: Metric, *, reach: float, anchors: int) -> Self:
+        """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows."""
+        points = fitting.subsample[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
+        unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
+        centres = cluster_centres(points / unit, min(anchors, len(points) // ROWS_PER_ANCHOR))
+        values, vectors = np.linalg.eigh(gaussian_kernel(centres, centres))
+        kept = values > 1e-7 * values[-1]
+        basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
+        return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
+
+    @property
+    def width(self) -> int:
+        return self.whitener.shape[1]
+
+    def matrix(self, x: np.ndarray) -> np.ndarray:
+        return self.basis.expand(x) @ self.whitener
+
+    def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
+        return Expansion(self.basis, self.whitener @ slopes, intercepts)
+
+
+Design = AdditiveDesign | KernelDesign
+
+
+def cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` centres, from two rounds of Lloyd's algorithm started at the first distinct points."""
+    fingerprints = (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
+    centres = points[np.sort(np.unique(fingerprints, return_index=True)[1])[:count]]
+    for _ in range(2):
+        nearest = closeness(points, centres).argmax(axis=1)
+        sizes = np.bincount(nearest)
+        sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
+        centres = sums[sizes > 0] / sizes[sizes > 0, None]
+    return centres

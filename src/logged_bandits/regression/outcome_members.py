@@ -1,0 +1,122 @@
+"""The regressions that the outcome model stacks. Each expects an outcome of about unit variance."""
+
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.boosting import Boosted, action_codes, boost
+from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
+from logged_bandits.regression.members import Fitting, Member
+from logged_bandits.regression.metric_learning import learn_metric
+
+MOST_ROWS = 200_000  # For each fold's fit.
+MOST_METRIC_ROWS = 12_000
+
+
+def additive_member(fitting: Fitting, trees: list[Boosted], *, curves: int, paired: int, most_terms: int) -> Member:
+    """A line and a curve in each feature, and products of the `paired` features that the trees used most.
+
+    Each has its own two penalties, so that idle ones drop out.
+    """
+
+    def fit(fold: int) -> Predictor:
+        columns = fitting.strongest_columns(fold, fitting.sample.outcome, most_terms)
+        affordable = min(curves, most_terms // len(columns) - 1)
+        design = AdditiveDesign.of(fitting, columns, curves=affordable, paired=trees[fold].leading_columns(paired))
+        problem = JointRidge.of(product_sums(design, fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))))
+        start = Penalties(np.full(design.width, 100.0), np.full(design.width, 300.0))
+        return design.predictor(*problem.solve(problem.tune(start, design.blocks, rounds=5)))
+
+    return fitting.bag(fitting.each_fold(fit))
+
+
+def local_kernel_member(fitting: Fitting, *, anchors: int) -> Member:
+    """A narrow kernel on all features, for outcomes that follow clusters of rows."""
+    # Ranges rather than standard deviations, which would let a rarely non-zero column dominate distances.
+    relevance = fitting.varying / np.where(fitting.varying, np.ptp(fitting.subsample, axis=0), 1) ** 2
+    design = KernelDesign.of(fitting, Metric.weighted(relevance), reach=0.25, anchors=anchors)
+    sums = fitting.each_fold(lambda fold: product_sums(design, fitting.sample.take(fitting.folds[fold])))
+    total = sum(sums[1:], sums[0])
+    whole = JointRidge.of(total)
+    penalties = _kernel_penalties(whole, design.width)
+    fits = fitting.each_fold(lambda fold: design.predictor(*JointRidge.of(total - sums[fold]).solve(penalties)))
+    return Member(design.predictor(*whole.solve(penalties)), fitting.predict_held_out(fits))
+
+
+def adaptive_kernel_member(
+    fitting: Fitting,
+    trees: list[Boosted],
+    *,
+    anchors: int,
+    reach: float,
+    steps: int,
+    contrasts: bool,
+    oblique: bool = False,
+) -> Member:
+    """A kernel whose metric starts from each fold's trees, then follows its own gradients for `steps` refits.
+
+    With `contrasts` it follows only the differences between actions, which often rest on few features.
+    """
+    shares = (
+        np.bincount(fitting.sample.action, fitting.sample.weight, fitting.sample.n_actions)
+        / fitting.sample.weight.sum()
+    )
+
+    def fit(fold: int) -> Predictor:
+        metric = Metric.weighted(trees[fold].relevance)
+        few = fitting.sample.take(fitting.training_rows(fold, MOST_METRIC_ROWS))
+        for step in range(steps):
+            design = KernelDesign.of(fitting, metric, reach=1 if step else 2, anchors=anchors * 3 // 5)
+            slopes = design.whitener @ _fit_kernel(design, few)[0]
+            if contrasts:
+                slopes -= (slopes @ shares)[:, None]
+            metric = learn_metric(design.basis, slopes * np.sqrt(shares), fitting.subsample, oblique=oblique)
+        design = KernelDesign.of(fitting, metric, reach=reach, anchors=anchors)
+        return design.predictor(*_fit_kernel(design, fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))))
+
+    return fitting.bag(fitting.each_fold(fit))
+
+
+def boost_outcome(fitting: Fitting, *, rate: float, rounds: int) -> list[Boosted]:
+    """For each fold, one model of the outcome given the features and the action."""
+    sample, codes = fitting.sample, action_codes(fitting.sample)
+    settings = {
+        "objective": "l2",
+        "learning_rate": rate,
+        "num_leaves": int(np.clip(np.sqrt(len(sample)) / 5, 6, 31)),
+        "min_data_in_leaf": 10,
+        "max_cat_to_onehot": 16,
+    }
+
+    def table(rows: np.ndarray) -> dict[str, Any]:
+        return {
+            "data": np.column_stack([sample.x[rows], codes[sample.action[rows]]]),
+            "label": sample.outcome[rows],
+            "weight": sample.weight[rows],
+            "categorical_feature": [sample.x.shape[1]],
+        }
+
+    patience = round(1.2 / rate)
+    return fitting.each_fold(
+        lambda fold: boost(fitting, fold, table, settings, rounds=rounds, patience=patience, most_rows=MOST_ROWS)
+    )
+
+
+def tree_member(fitting: Fitting, trees: list[Boosted]) -> Member:
+    codes = action_codes(fitting.sample)
+    # Every tree is walked once per row and action, so on a large log an average would be slow, and gain little.
+    keep = 1 if fitting.sample.available.size > 2_000_000 else None
+    return fitting.bag([Trees(fit.model, codes, reads_action=True) for fit in trees], keep=keep)
+
+
+def _fit_kernel(design: KernelDesign, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    problem = JointRidge.of(product_sums(design, sample))
+    return problem.solve(_kernel_penalties(problem, design.width))
+
+
+def _kernel_penalties(problem: JointRidge, width: int) -> Penalties:
+    return problem.tune(Penalties(np.full(width, 3.0), np.full(width, 3.0)), np.zeros(width, int), rounds=2)

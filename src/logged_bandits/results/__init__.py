@@ -1,0 +1,1 @@
+"""The records of what a question found, and how they are saved."""

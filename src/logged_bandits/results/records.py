@@ -1,0 +1,150 @@
+"""What a run found. The fields are the keys of result.json."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.diagnostics.feature_strengths import FeatureStrength
+from logged_bandits.effects.heterogeneity import Curve, QuantileGroup
+from logged_bandits.evaluation.intervals import Verdict
+from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.learners.constraints import BudgetPoint, Spending
+from logged_bandits.learners.selection import Candidate
+
+RESULT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Leaf:
+    condition: str
+    action: str
+    share: float
+    gain: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyEvidence:
+    name: str
+    verdict: Verdict | None
+    no_verdict_reason: str | None
+    value: Estimate
+    gain: Estimate
+    estimators: dict[str, Estimate]
+    estimator_parameters: dict[str, float]
+    finite_sample_bounds: dict[str, float | None] | None
+    effective_rows: float
+    mean_weight: float
+    largest_weight_share: float | None
+    unsupported_share: float
+    action_shares: dict[str, float]
+    breakdown_gamma: float | None
+    sensitivity: Sensitivity | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Findings:
+    command: str
+    version: str
+    seed: int
+    rows: int
+    dropped_rows: int
+    sample_rows: int | None  # Those held in memory, if the log was streamed.
+    clusters: int | None
+    action: str
+    actions: list[str]
+    outcome: str
+    success: str | None
+    minimize: bool
+    outcome_range: tuple[float, float]
+    features: list[str]
+    propensities: Literal["recorded", "estimated"]
+    randomised: bool
+    yardstick: list[FeatureStrength]
+    diagnostics: dict[str, Any] | None
+    logged_shares: dict[str, float]
+    current_practice: Estimate
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EvaluationFindings(Findings):
+    estimator: str
+    policies: list[PolicyEvidence]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LearningFindings(Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    verdict: Verdict
+    value: Estimate
+    gain: Estimate
+    best_action: str
+    gain_over_best_action: Estimate
+    action_shares: dict[str, float]
+    effective_rows: float
+    unsupported_share: float
+    training_rows: int
+    holdout_rows: int
+    refit: bool
+    refit_agreement: float | None
+    candidates: list[Candidate]
+    decide_on: list[str] | None
+    net_gain: Estimate | None
+    deferred_share: float | None
+    mixes_actions: bool
+    spending: Spending | None
+    budget_curve: list[BudgetPoint]
+    leaves: list[Leaf] | None = None
+    rules: str | None = None
+    sql: str | None = None
+    breakdown_gamma: float | None
+    sensitivity: Sensitivity | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionCalibration:
+    rows: int
+    slope: Estimate
+    groups: list[QuantileGroup]
+    top_minus_bottom: Estimate
+    autoc: Estimate | None = None
+    qini: Estimate | None = None
+    toc_curve: Curve | None = None
+    qini_curve: Curve | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    slope: Estimate
+    heterogeneity_shown: bool
+    actions: dict[str, ActionCalibration]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupEffects:
+    group: str
+    rows: int
+    effects: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EffectFindings(Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    reference: str
+    average_effects: dict[str, Estimate]
+    breakdown_gamma: dict[str, float | None]
+    sensitivity: dict[str, Sensitivity | None]
+    effects_on_treated: dict[str, Estimate]
+    unsupported_shares: dict[str, float]
+    calibration: Calibration
+    drivers: dict[str, float]
+    by: str | None
+    effects_by: list[GroupEffects]
+    training_rows: int
+    holdout_rows: int
+    refit: bool

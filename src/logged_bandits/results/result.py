@@ -1,0 +1,79 @@
+"""Results as the user holds them: findings that print, convert and save themselves."""
+
+import html
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from logged_bandits.io.atomic import Writer, write_files
+from logged_bandits.policies.effect_model import EffectModel
+from logged_bandits.policies.model_file import write_model
+from logged_bandits.policies.policy import Policy
+from logged_bandits.report.page import page
+from logged_bandits.report.text import summary
+from logged_bandits.results.plain import as_json
+from logged_bandits.results.records import RESULT_FORMAT, EffectFindings, EvaluationFindings, Findings, LearningFindings
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        return {"format_version": RESULT_FORMAT, **as_json(self)}
+
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Write the result's files. If that fails, earlier files in the folder stay whole."""
+        write_files(Path(directory), self._files())
+
+    def __str__(self) -> str:
+        return summary(self.to_dict())
+
+    def __repr__(self) -> str:
+        content = self.to_dict()
+        return "\n".join([summary(content), *(f"warning: {notice['message']}" for notice in content["warnings"])])
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+
+    def _files(self) -> dict[str, Writer]:
+        content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        report = page(json.loads(content), self.recipe)
+        return {
+            "result.json": lambda file: file.write(content.encode()),
+            "report.html": lambda file: file.write(report.encode()),
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Evaluation(Result, EvaluationFindings):
+    """What `evaluate` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Learning(Result, LearningFindings):
+    """What `learn_policy` found. The keys of result.json are its attributes, beside `policy`."""
+
+    policy: Policy = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
+        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Effects(Result, EffectFindings):
+    """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
+
+    model: EffectModel = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Result, Findings):
+    """What `diagnose` found. The keys of result.json are its attributes."""

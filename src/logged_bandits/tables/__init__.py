@@ -1,0 +1,1 @@
+"""Cells as people write them: labels, numbers and dates."""
