@@ -9,27 +9,28 @@ from pathlib import Path
 import logged_bandits as lb
 from benchmarks.running import measure_cli, print_table
 from benchmarks.simulations import World
-from logged_bandits.cli.parser import METHODS
 from logged_bandits.diagnostics.check import CheckInputs
+from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
-from logged_bandits.workflows.hidden_bias import yardstick
 
 
 def checks_and_page(log: lb.Log, folder: str) -> float:
     """The seconds that the checks, the yardstick and the page add to a run."""
-    result, logging = lb.diagnose(log, effort="quick", quiet=True), LoggingPolicy.of(log, NuisanceModels("quick"))
+    result = lb.diagnose(log, effort="quick", quiet=True)
+    nuisances, _ = fit_nuisances(log, NuisanceModels("quick"))
     start = time.perf_counter()
     with using_threads(None):
-        run_checks(CheckInputs(log, logging, None)), yardstick(log), result.save(folder)
+        run_checks(CheckInputs(log, nuisances.logging, None)), yardstick(log), result.save(folder)
     return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="*", default=METHODS)
+    parser.add_argument("--methods", nargs="*", default=["auto", *LEARNERS])
     parser.add_argument("--only", default="", help="a pattern that a command's name must hold")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -14,8 +14,8 @@ from benchmarks.running import in_processes, print_table
 from logged_bandits.base.effort import Effort
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
 
 
@@ -61,7 +61,8 @@ def each_method(
         {},
     )
     with using_threads(1):
-        estimated = replace(PolicyTask.of(log, LoggingPolicy.of(log, models), models), reports=False)
+        nuisances, _ = fit_nuisances(log, models)
+        estimated = replace(PolicyTask.of(log, nuisances.logging, models), reports=False)
         recorded = estimated.varied(propensity=train.propensity.to_numpy())
         for method in methods:
             rule = VARIANTS[method].learn(recorded if "poem" in method else estimated).rule

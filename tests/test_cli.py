@@ -9,9 +9,7 @@ from pytest import approx  # noqa: PT013
 
 from logged_bandits.cli import parser
 from logged_bandits.datasets.kidney import kidney_stones
-from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.learners.registry import LEARNERS
 from tests.tables import ROLES, table_t
 
 NHEFS_FEATURES = "sex,race,education,exercise,active,age,smokeintensity,smokeyrs,wt71"
@@ -33,9 +31,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
 
 
-def test_the_help_offers_exactly_what_exists():
-    assert set(parser.METHODS) == {"auto", *LEARNERS}
-    assert set(parser.EFFECT_METHODS) == set(EFFECT_LEARNERS)
+def test_the_help_offers_exactly_the_estimators_that_exist():
     assert set(parser.ESTIMATORS) == set(ESTIMATORS)
 
 

@@ -8,17 +8,18 @@ import logged_bandits as lb
 from benchmarks.simulations import World
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.effects.auto import simplex_least_squares
-from logged_bandits.effects.heterogeneity import HeldOut, calibration_slope, quantile_groups, targeting
+from logged_bandits.effects.heterogeneity import HeldOutEffects, calibration_slope, quantile_groups, targeting
+from logged_bandits.effects.loss import EffectLoss
 from logged_bandits.effects.registry import EFFECT_LEARNERS
-from logged_bandits.effects.task import EffectLoss, EffectTask
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
-from logged_bandits.regression.members import Member
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.regression.outcome import OutcomeFit
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
 from tests.test_estimators import kidney_evidence
 
 
 def held_out(observed, predicted):
-    return HeldOut(
+    return HeldOutEffects(
         np.array(observed, float), np.array(predicted, float), np.ones(len(observed)), np.arange(len(observed))
     )
 
@@ -29,12 +30,12 @@ def test_saturated_learners_give_the_kidney_effects(name):
     sample = evidence.sample
     chance = np.where(sample.action == 1, evidence.propensity, 1 - evidence.propensity)
     task = EffectTask(
-        sample,
-        np.column_stack([1 - chance, chance]),
-        0,
-        NuisanceModels(outcome_model=tree, propensity_model=DecisionTreeClassifier()),
+        sample=sample,
+        propensities=np.column_stack([1 - chance, chance]),
+        reference=0,
+        models=NuisanceModels(outcome_model=tree, propensity_model=DecisionTreeClassifier()),
+        fitted_outcome=OutcomeFit(None, evidence.predicted),
     )
-    vars(task)["outcome"] = Member(None, evidence.predicted)
     learner = EFFECT_LEARNERS[name](**({} if name in "st" else {"effect_model": tree}))
     outcomes = learner.learn(task).member.predictor.predict(np.array([[0.0], [1.0]]))
     assert outcomes @ [-1, 1] == approx([-0.064368, -0.042538], abs=1e-6)
@@ -81,7 +82,8 @@ def test_the_loss_rises_by_the_squared_error_in_the_effect(chance, name, weight)
     action = 1 * (rng.random(100_000) < chance)
     sample = lb.Log.from_arrays(None, action, rng.normal(action, 0.3)).sample
     truth = np.tile([0.0, 1], (len(sample), 1))
-    loss = EffectLoss(EffectTask(sample, np.tile([1 - chance, chance], (len(sample), 1)), 0, NuisanceModels()), truth)
+    propensities = np.tile([1 - chance, chance], (len(sample), 1))
+    loss = EffectLoss(EffectTask(sample=sample, propensities=propensities, reference=0, models=NuisanceModels()), truth)
     rise = loss.row_losses(truth + np.array([5, 7])).mean() - loss.row_losses(truth).mean()
     assert (loss.name, rise) == (name, approx(4 * weight, rel=0.05))
 

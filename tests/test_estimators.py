@@ -13,8 +13,9 @@ from logged_bandits.base.merging import total
 from logged_bandits.base.moments import Moments
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.evaluation.evidence import Evidence, doubly_robust_scores
+from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Intervals, simultaneous_critical_value, verdict_of
+from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.labels import Labels
@@ -103,7 +104,7 @@ def test_kidney_stones_errors_effects_and_paired_difference():
     assert (difference.value, difference.std_error) == approx((0.053671, 0.033612), abs=1e-6)
     itself = intervals(evidence, OPEN - OPEN, "dr").gain_of_difference(0)
     assert (itself.value, itself.std_error, itself.low, itself.high) == (0, 0, 0, 0)
-    scores = doubly_robust_scores(evidence.sample, evidence.propensity, evidence.predicted)
+    scores = doubly_robust_scores(evidence.sample, evidence.propensity, evidence.predicted, least_propensity=0)
     by_size = [(scores @ [1, -1])[evidence.sample.x[:, 0] == large].mean() for large in (0, 1)]
     assert by_size == approx([0.064368, 0.042538], abs=1e-6)
 

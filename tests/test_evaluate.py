@@ -13,14 +13,14 @@ import logged_bandits as lb
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.logs.folds import assign_folds
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
 
 
 @pytest.mark.parametrize("repeats", [100, 1000])
 def test_weighting_by_hand_fits_no_model(repeats, monkeypatch):
-    monkeypatch.delattr(NuisanceModels, "cross_fit")
+    monkeypatch.delattr("logged_bandits.nuisance.estimates.cross_fit")
     found = always(log_of(table_h(repeats)), "A", estimator=["ips", "snips"]).estimators
     assert (found["ips"].value, found["snips"].value) == approx((0.5, 1 / 3))
     scale = (100 / repeats) ** 0.5

@@ -256,7 +256,7 @@ def test_diverged_runs_are_reported_and_left_out(monkeypatch):
     assert "run_diverged" in codes(result)
     with pytest.raises(lb.InputError, match="diverged"):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
-    monkeypatch.setattr("logged_bandits.learners.selection._FEWEST_ROWS_FOR_NETWORKS", 0)
+    monkeypatch.setattr("logged_bandits.learners.neural.NeuralLearner.fewest_rows_in_auto", 0)
     monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
     notes = {one.method: one.note for one in lb.learn_policy(log).candidates}
     assert (notes["poem"], notes["dacpol"]) == ("diverged", None)

@@ -9,7 +9,7 @@ from scipy.special import expit
 import logged_bandits as lb
 from logged_bandits.base.stored import STORED_TYPES
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import logged_bandits as lb
 from logged_bandits.diagnostics.feature_strengths import feature_strengths
-from logged_bandits.effects.averages import contrast
+from logged_bandits.effects.contrasts import contrast
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.sensitivity import HiddenBias
 from tests.tables import always, log_of, noisy_t

@@ -15,11 +15,11 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import logged_bandits as lb
 from logged_bandits.base.merging import total
-from logged_bandits.effects.heterogeneity import HeldOut, SlopeSums, calibration_slope
+from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums, calibration_slope
 from logged_bandits.io import delimited, partitions
+from logged_bandits.logs.source import LogSource
 from logged_bandits.logs.streaming import LargeLog
 from logged_bandits.parallel.threads import parallel_map, using_threads
-from logged_bandits.workflows.rows import Rows
 from tests.tables import codes, flat, message, visits
 
 ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
@@ -314,7 +314,9 @@ def test_the_streamed_calibration_slope_equals_that_in_memory(clustered):
         rng.random(4000),
         np.arange(4000) % (400 if clustered else 4000),
     )
-    actions = [HeldOut(0.5 * one + rng.normal(size=400)[group % 400] * one, one, weight, group) for one in predicted]
+    actions = [
+        HeldOutEffects(0.5 * one + rng.normal(size=400)[group % 400] * one, one, weight, group) for one in predicted
+    ]
     batches = np.array_split(np.arange(4000), 3)
     sums = total(
         SlopeSums.of(dict(enumerate(one.take(rows) for one in actions)), clustered=clustered) for rows in batches
@@ -394,7 +396,7 @@ def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, m
     monkeypatch.setattr(partitions, "_BATCH_ROWS", 5000)
     table = visits(25_000).assign(site=lambda t: "s" + (t.index // 500).astype(str))
     sizes = {
-        Rows.of(lb.read_log(stored(table, tmp_path, form), **ROLES), None, 0).sampled_share
+        LogSource.of(lb.read_log(stored(table, tmp_path, form), **ROLES), None, 0).sampled_share
         for form in ("frame", "files")
     }
     assert sizes == {1_100_000 // 53 / 25_000}

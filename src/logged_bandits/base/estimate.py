@@ -21,3 +21,6 @@ class Estimate:
     def __neg__(self) -> "Estimate":
         value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
         return Estimate(value, self.std_error, low, high)
+
+
+UNKNOWN = Estimate(None, None, None, None)

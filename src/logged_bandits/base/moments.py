@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.merging import merged
 
 _FEW_COLUMNS, _MANY_ROWS = 8, 10_000
 
@@ -108,7 +110,8 @@ class ClusterSums:
         return cls(tuple(columns), ids, np.array([np.bincount(unit, column) for column in columns.values()], float))
 
     def __add__(self, other: Self) -> Self:
-        names, ids = _aligned(self.names, other.names)[0], np.union1d(self.ids, other.ids)
+        names = tuple(dict.fromkeys(self.names + other.names))
+        ids = np.union1d(self.ids, other.ids)
         sums = np.zeros((len(names), len(ids)))
         for part in (self, other):
             places = np.searchsorted(ids, part.ids)
@@ -118,6 +121,26 @@ class ClusterSums:
 
     def moments(self) -> Moments:
         return Moments.of(dict(zip(self.names, self.sums, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class TermSums:
+    """Named columns of terms, summarised over the rows and, if there are any, over their clusters."""
+
+    rows: Moments
+    clusters: ClusterSums | None
+
+    @classmethod
+    def of(cls, columns: Mapping[Any, np.ndarray], cluster: np.ndarray | None) -> Self:
+        return cls(Moments.of(columns), None if cluster is None else ClusterSums.of(columns, cluster))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.rows + other.rows, merged(self.clusters, other.clusters))
+
+    @cached_property
+    def units(self) -> Moments:
+        """Over the independent units: the clusters, or else the rows."""
+        return self.clusters.moments() if self.clusters else self.rows
 
 
 def weighted_mean(values: np.ndarray, weight: np.ndarray, cluster: np.ndarray | None) -> Estimate:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-METHODS = ("auto", "outcome", "linear", "network", "poem", "norm-poem", "deep-treat", "dacpol", "tree")
-EFFECT_METHODS = ("auto", "gp", "cfr", "tarnet", "dr", "r", "x", "t", "s")
+from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.learners.registry import LEARNERS
+
 ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
 
 
@@ -117,7 +118,7 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("learning").add_argument
-    add("--method", choices=METHODS, default="auto", metavar="M", help=f"{', '.join(METHODS)} (default: auto)")
+    _add_method_option(add, ["auto", *LEARNERS])
     papers = "poem, norm-poem, deep-treat and dacpol"
     add("--objective", choices=("doubly-robust", "paper"), help=f"for {papers} (default: doubly-robust)")
     add("--strength", type=float, metavar="LAMBDA", help=f"for {papers} (default: chosen on validation rows)")
@@ -143,13 +144,7 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_effect_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("effects").add_argument
-    add(
-        "--method",
-        choices=EFFECT_METHODS,
-        default="auto",
-        metavar="M",
-        help=f"{', '.join(EFFECT_METHODS)} (default: auto)",
-    )
+    _add_method_option(add, list(EFFECT_LEARNERS))
     add(
         "--reference",
         metavar="LABEL",
@@ -160,6 +155,10 @@ def _add_effect_options(parser: argparse.ArgumentParser) -> None:
     add("--distance", choices=("wasserstein", "mmd", "linear-mmd"), help="for cfr (default: wasserstein)")
     add("--strength", type=float, metavar="ALPHA", help="for cfr (default: chosen on validation rows)")
     _add_test_options(add)
+
+
+def _add_method_option(add: Callable[..., object], names: list[str]) -> None:
+    add("--method", choices=names, default="auto", metavar="M", help=f"{', '.join(names)} (default: auto)")
 
 
 def _add_test_options(add: Callable[..., object]) -> None:

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit, softmax
+from scipy.special import expit
+
+from logged_bandits.base.softmax import softmax
 
 TREATMENTS = ("medication", "physiotherapy", "surgery")
 
@@ -19,7 +21,7 @@ def clinic(rows: int = 6000, seed: int = 0) -> tuple[pa.Table, np.ndarray]:
     prognosis = 0.2 - 1.1 * ill - 0.3 * old - 0.4 * smoker
     benefit = [1.6 * inflamed - 0.7, -0.1 - 0.5 * ill - 0.5 * inflamed, 0.3 + 0.5 * ill - 0.7 * old]
     recovery = expit(prognosis[:, None] + np.column_stack(benefit))
-    habit = softmax(np.column_stack([0.3 * old, -0.6 * ill, 0.9 * ill - 0.2]), axis=1)
+    habit = softmax(np.column_stack([0.3 * old, -0.6 * ill, 0.9 * ill - 0.2]))
     habit = 0.85 * habit + 0.05
     treatment = (rng.random((rows, 1)) > habit.cumsum(axis=1)[:, :-1]).sum(axis=1)
     table = {

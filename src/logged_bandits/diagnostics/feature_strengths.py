@@ -8,6 +8,7 @@ import scipy
 
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.softmax import softmax
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.scaler import Scaler
@@ -64,3 +65,8 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
         return FeatureStrength(name, float(np.quantile(ratios, 0.95)), float(ratios.max()))
 
     return sorted(parallel_map(strength, leading), key=lambda one: -one.gamma)
+
+
+def yardstick(log: Log) -> list[FeatureStrength]:
+    """Empty for a trial, where nothing hidden can have swayed the actions."""
+    return [] if log.roles.randomised else feature_strengths(log.sample, log.encoder.owners)

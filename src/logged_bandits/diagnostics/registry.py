@@ -21,6 +21,9 @@ CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
 
 
 def run_checks(inputs: CheckInputs) -> CheckResult:
+    """Rows that are no random sample of their log are not checked."""
+    if inputs.log.scope == "part":
+        return CheckResult(None, list(inputs.log.warnings))
     found = {key: check(inputs) for key, check in CHECKS.items()}
     notices = [*inputs.log.warnings, *(notice for one in found.values() for notice in one.notices)]
     return CheckResult({key: one.facts for key, one in found.items()}, notices)

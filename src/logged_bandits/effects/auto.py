@@ -8,22 +8,15 @@ import scipy
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.moments import Moments
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.cfr import CFR, TARNet
 from logged_bandits.effects.gp import CausalGP
-from logged_bandits.effects.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
-from logged_bandits.effects.task import EffectLoss, EffectTask
+from logged_bandits.effects.loss import EffectLoss
+from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.effects.task import EffectTask
 from logged_bandits.methods.tuning import DivergedError
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.members import Member
-
-_MEMBERS: dict[str, tuple[type[EffectLearner], ...]] = {
-    "quick": (CausalGP, SLearner),
-    "normal": (CausalGP, TARNet, SLearner, XLearner, RLearner),
-    "thorough": (CausalGP, CFR, TARNet, SLearner, TLearner, XLearner, RLearner, DRLearner),
-}
-_MOST_REGRESSION_ROWS = 150_000  # Rows times actions, above which the learners that fit per action are too slow.
 
 
 def simplex_least_squares(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -40,19 +33,14 @@ class StackedEffects(EffectLearner):
     """Weights minimise the DR or R loss of out-of-fold effects. A constant effect is among the candidates."""
 
     name = "auto"
+    auto_efforts = ()
 
     def learn(self, task: EffectTask) -> FittedEffects:
-        sample, outcome = task.sample, task.outcome
-        kinds = _MEMBERS[task.models.effort]
-        if sample.available.size > _MOST_REGRESSION_ROWS and task.models.effort != "thorough":
-            kinds = tuple(kind for kind in kinds if kind not in (XLearner, RLearner))
-        tried = dict(
-            zip(
-                kinds,
-                distributed_map(lambda kind: _attempt(kind(), task), kinds, label="Fitting effect models"),
-                strict=True,
-            )
-        )
+        sample = task.sample
+        outcome = task.outcome  # Fitted before the members run in parallel, since they share it.
+        kinds = [kind for kind in EFFECT_LEARNERS.values() if kind.joins_auto(task)]
+        attempts = distributed_map(lambda kind: _attempt(kind(), task), kinds, label="Fitting effect models")
+        tried = dict(zip(kinds, attempts, strict=True))
         fits = {kind.name: fit for kind, fit in tried.items() if fit}
         notices = [
             Notice("run_diverged", f"{kind.name} diverged, and was left out.") for kind, fit in tried.items() if not fit

@@ -3,21 +3,23 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import Notice
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.streaming import AnyLog, in_memory
+from logged_bandits.logs.source import in_memory
+from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel, Uncertainty
 from logged_bandits.policies.rule import Rule
-from logged_bandits.policies.sketch import BatchHashes
+from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.regression.members import Member
 
 
@@ -35,7 +37,7 @@ class FittedEffects(NamedTuple):
         *,
         method: str,
         rows: np.ndarray,
-        batch_hashes: tuple[BatchHashes, ...] | None = None,
+        batch_hashes: LogHashes = None,
     ) -> EffectModel:
         rule = Rule(
             self.member.predictor, log.rare_actions, "expected" if self.predicts_outcomes else "preference", log.sign
@@ -58,6 +60,9 @@ class EffectLearner(Method):
     `fit` uses every row and gives no evidence; for that, pass the learner to `estimate_effects` as `method`.
     """
 
+    auto_efforts: ClassVar[tuple[Effort, ...]] = ("normal", "thorough")  # Those at which `auto` fits it.
+    most_cells_in_auto: ClassVar[float] = np.inf  # Rows times actions. With more, only `thorough` fits it.
+
     reference: object = None
     model_: EffectModel = field(init=False, repr=False, compare=False)
 
@@ -65,12 +70,22 @@ class EffectLearner(Method):
     def learn(self, task: EffectTask) -> FittedEffects:
         """Fit and tune on the task's rows alone."""
 
+    def relearn(self, task: EffectTask, tested: FittedEffects) -> FittedEffects:
+        """On more rows. It tunes afresh, since the best settings depend on their number."""
+        return self.learn(task)
+
+    @classmethod
+    def joins_auto(cls, task: EffectTask) -> bool:
+        effort = task.models.effort
+        affordable = effort == "thorough" or task.sample.available.size <= cls.most_cells_in_auto
+        return effort in cls.auto_efforts and affordable
+
     def fit(self, log: AnyLog) -> Self:
         with using_threads(self.threads):
             log = in_memory(log, self.seed)
-            reference, models = reference_action(log, self.reference), self.models
-            propensities = LoggingPolicy.of(log, models).every_propensity(log, models)
-            fitted = self.learn(EffectTask(log.sample, propensities, reference, models))
+            reference = reference_action(log, self.reference)
+            nuisances, _ = fit_nuisances(log, self.models, every_propensity=True)
+            fitted = self.learn(EffectTask.of(log, nuisances, self.models, reference))
         self.model_ = fitted.as_model(log, reference, method=self.name, rows=np.arange(len(log)))
         return self
 

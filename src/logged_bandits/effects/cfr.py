@@ -7,7 +7,8 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.task import EffectLoss, EffectTask
+from logged_bandits.effects.loss import EffectLoss
+from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.methods.tuning import Strengths, divergence_notices, strength_grid
 from logged_bandits.predictors.network import Layer, Network
@@ -35,6 +36,7 @@ class CFR(EffectLearner):
     """
 
     name = "cfr"
+    auto_efforts = ("thorough",)
 
     distance: Literal["wasserstein", "mmd", "linear-mmd"] = "wasserstein"
     strength: Strengths = None

@@ -34,6 +34,7 @@ class CausalGP(EffectLearner):
     """
 
     name = "gp"
+    auto_efforts = ("quick", "normal", "thorough")
 
     criterion: Criterion = "likelihood"
 

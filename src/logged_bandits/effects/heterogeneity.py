@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from logged_bandits.base.estimate import Z_95, Estimate
-from logged_bandits.base.moments import ClusterSums, Moments, Statistic
+from logged_bandits.base.estimate import UNKNOWN, Z_95, Estimate
+from logged_bandits.base.moments import Moments, Statistic, TermSums
 
 _GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
 _MOST_ROWS_RESAMPLED = 50_000
-UNKNOWN = Estimate(None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class QuantileGroup:
     effect: Estimate
 
 
-class HeldOut(NamedTuple):
+class HeldOutEffects(NamedTuple):
     """(n,) arrays for one action against the reference."""
 
     observed: np.ndarray
@@ -43,8 +42,8 @@ class HeldOut(NamedTuple):
     weight: np.ndarray
     group: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "HeldOut":
-        return HeldOut(*(values[rows] for values in self))
+    def take(self, rows: np.ndarray) -> "HeldOutEffects":
+        return HeldOutEffects(*(values[rows] for values in self))
 
     @property
     def varies(self) -> bool:
@@ -55,7 +54,7 @@ def _estimate(moments: Moments, statistic: Statistic) -> Estimate:
     return moments.estimate(statistic, float(stdtrit(moments.units - 1, 0.975)))
 
 
-def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
+def calibration_slope(actions: Sequence[HeldOutEffects]) -> Estimate:
     """The slope of observed on predicted effects, pooled over actions, with an HC3 error summed within clusters.
 
     1 means calibrated, and above 0 that the predicted differences are real. A constant prediction has none.
@@ -79,11 +78,11 @@ def calibration_slope(actions: Sequence[HeldOut]) -> Estimate:
 class SlopeSums(NamedTuple):
     """What `calibration_slope` needs of a batch. Those of several batches merge."""
 
-    sums: Moments | ClusterSums
+    sums: TermSums
     rows: dict[int, int]
 
     @classmethod
-    def of(cls, actions: Mapping[int, HeldOut], *, clustered: bool) -> "SlopeSums":
+    def of(cls, actions: Mapping[int, HeldOutEffects], *, clustered: bool) -> "SlopeSums":
         """The actions share their rows, and a row that lacks support has no weight."""
         columns: dict[tuple[int, str], np.ndarray] = {}
         for action, (observed, predicted, weight, _) in actions.items():
@@ -91,11 +90,11 @@ class SlopeSums(NamedTuple):
             columns |= {(action, name): weight * values for name, values in terms.items()}
         group = next(iter(actions.values())).group
         rows = {action: int(np.count_nonzero(one.weight)) for action, one in actions.items()}
-        return cls(ClusterSums.of(columns, group) if clustered else Moments.of(columns), rows)
+        return cls(TermSums.of(columns, group if clustered else None), rows)
 
     def slope(self, actions: Sequence[int], excess: float) -> Estimate:
         """`excess` multiplies the variance, where propensities were estimated from fewer rows."""
-        moments = self.sums.moments() if isinstance(self.sums, ClusterSums) else self.sums
+        moments = self.sums.units
 
         def centred(product: str, other: str) -> Statistic:
             mean = moments.mean
@@ -111,7 +110,7 @@ class SlopeSums(NamedTuple):
         )
 
 
-def quantile_groups(rows: HeldOut) -> tuple[list[QuantileGroup], Estimate]:
+def quantile_groups(rows: HeldOutEffects) -> tuple[list[QuantileGroup], Estimate]:
     """The effect in up to five groups of rising predicted effect, ties kept together; and the top minus the bottom."""
     if not rows.varies:
         return [], UNKNOWN
@@ -144,7 +143,7 @@ class Targeting:
     qini_curve: Curve
 
 
-def targeting(rows: HeldOut, seed: int) -> Targeting:
+def targeting(rows: HeldOutEffects, seed: int) -> Targeting:
     """Treat in order of falling prediction. TOC(q) is the mean effect in the first share q, less the overall mean.
 
     The Qini curve is q TOC(q). Standard errors are the spread over half-samples, and intervals are pointwise.

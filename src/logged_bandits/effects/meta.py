@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,17 +56,16 @@ class SLearner(EffectLearner):
     """One model of the outcome given the features and the action. A linear `outcome_model` finds no differences."""
 
     name = "s"
+    auto_efforts = ("quick", "normal", "thorough")
 
     def learn(self, task: EffectTask) -> FittedEffects:
         models = task.models
         if models.outcome_model is None:
-            return FittedEffects(task.outcome, True, {})
-        out_of_fold = models.cross_fit(
-            task.sample, lambda train, x: UserJointOutcomes.fit(models.outcome_model, train, models.seed).predict(x)
-        )
-        return FittedEffects(
-            Member(UserJointOutcomes.fit(models.outcome_model, task.sample, models.seed), out_of_fold), True, {}
-        )
+            fit = task.outcome
+        else:
+            fit_jointly = partial(UserJointOutcomes.fit, models.outcome_model, seed=models.seed)
+            fit = models.fit_with_folds(fit_jointly, task.sample)
+        return FittedEffects(Member(fit.predictor, fit.out_of_fold), True, {})
 
 
 @dataclass(kw_only=True)
@@ -73,6 +73,7 @@ class TLearner(EffectLearner):
     """One model of the outcome per action."""
 
     name = "t"
+    auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample
@@ -89,6 +90,8 @@ class TLearner(EffectLearner):
 @dataclass(kw_only=True)
 class _TwoStageLearner(EffectLearner):
     """`effect_model` is a scikit-learn regressor for the second stage, in place of ours."""
+
+    most_cells_in_auto = 150_000  # It fits a regression for each action, which is too slow beyond this.
 
     effect_model: Any = None
 
@@ -143,6 +146,7 @@ class DRLearner(_TwoStageLearner):
     """Regress the difference of doubly robust scores on the features."""
 
     name = "dr"
+    auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         differences, everyone = task.pseudo_effects(task.outcome.out_of_fold), np.ones(len(task.sample), bool)

@@ -1,12 +1,23 @@
-"""The effect learners by name. A new one needs a module, and a line here."""
+"""The effect learners by name. A new one needs a module, and a line here: the command line and `auto` read this."""
 
-from logged_bandits.effects.auto import StackedEffects
-from logged_bandits.effects.base import EffectLearner
-from logged_bandits.effects.cfr import CFR, TARNet
-from logged_bandits.effects.gp import CausalGP
-from logged_bandits.effects.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
+from typing import TYPE_CHECKING
 
-EFFECT_LEARNERS: dict[str, type[EffectLearner]] = {
-    learner.name: learner
-    for learner in (StackedEffects, CausalGP, CFR, TARNet, DRLearner, RLearner, XLearner, TLearner, SLearner)
-}
+from logged_bandits.methods.registry import Registry
+
+if TYPE_CHECKING:
+    from logged_bandits.effects.base import EffectLearner
+
+EFFECT_LEARNERS: "Registry[EffectLearner]" = Registry(
+    "logged_bandits.effects",
+    {
+        "auto": "auto.StackedEffects",
+        "gp": "gp.CausalGP",
+        "cfr": "cfr.CFR",
+        "tarnet": "cfr.TARNet",
+        "s": "meta.SLearner",
+        "t": "meta.TLearner",
+        "x": "meta.XLearner",
+        "r": "meta.RLearner",
+        "dr": "meta.DRLearner",
+    },
+)

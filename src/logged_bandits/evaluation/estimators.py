@@ -89,7 +89,7 @@ def _least_error(terms: Callable[[EstimatorInputs, float], Terms], power: int) -
         positive = inputs.weight[inputs.weight > 0]
         if not positive.size:
             return np.inf
-        unbiased = np.average(inputs.direct + inputs.weight * inputs.residual, weights=sampling_weight)
+        unbiased = np.average(np.asarray(doubly_robust(inputs, np.nan).plain), weights=sampling_weight)
 
         def error(parameter: float) -> float:
             plain = np.asarray(terms(inputs, parameter).plain)

@@ -8,12 +8,12 @@ import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.evaluation.estimators import EstimatorInputs
-from logged_bandits.logs.log import Log
+from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
+TOLERATED_SHORTFALL = 0.05  # Of the mean weight, before it counts as missing.
 
 
 class Uncovered(NamedTuple):
@@ -58,23 +58,16 @@ class Evidence:
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
     every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
-    tolerated_shortfall: float = 0.05  # Of the mean weight, before it counts as missing.
+    tolerated_shortfall: float = TOLERATED_SHORTFALL
+    scope: Scope = "whole"  # Of the log that these rows came from.
 
-    @classmethod
-    def of(
-        cls, log: Log, logging: LoggingPolicy, predicted: np.ndarray | None, median_outcome: float | None = None
-    ) -> Self:
-        return cls(
-            sample=log.sample,
-            propensity=logging.propensity,
-            predicted=predicted,
-            supported=logging.supported,
-            outcome_range=log.outcome_range,
-            mean_outcome=log.census.outcome_total / log.census.total_weight,
-            median_outcome=float(np.median(log.sample.outcome)) if median_outcome is None else median_outcome,
-            sign=log.sign,
-            clustered=log.roles.cluster is not None,
-        )
+    @property
+    def cluster(self) -> np.ndarray | None:
+        return self.sample.group if self.clustered else None
+
+    def excess(self, scored_rows: int) -> float:
+        """The rows that are scored for each one that the propensities were estimated from; at least 1."""
+        return max(scored_rows / self.propensity_rows, 1.0)
 
     def take(self, rows: np.ndarray) -> Self:
         arrays = ("propensity", "predicted", "supported", "every_propensity")
@@ -130,13 +123,6 @@ class Evidence:
             guess = unseen.sum(axis=1) * self.mean_outcome if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
         return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), uncovered
-
-
-def doubly_robust_scores(sample: Sample, propensity: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The (n, k) matrix G = mu(x, a) + 1(a was logged) r / e. A policy's terms are sum_a pi(a|x) G."""
-    scores = predicted.copy()
-    scores[sample.logged] += (sample.outcome - predicted[sample.logged]) / propensity
-    return scores
 
 
 def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:

@@ -15,6 +15,8 @@ def finite_sample_bounds(
 ) -> dict[str, float | None] | None:
     """The worst that the value can be, at 95% for all the policies at once."""
     rows, defers = len(log), target.deferred is not None and target.deferred.any()
+    if log.scope != "whole":  # The bounds do not come from sums that merge.
+        return None
     if log.propensity is None or log.known_range is None or log.roles.cluster or log.roles.weight or defers or rows < 2:
         return None
     inputs = target.terms(evidence).inputs

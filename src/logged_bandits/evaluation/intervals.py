@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import UNKNOWN, Z_95, Estimate
 from logged_bandits.base.moments import Statistic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
@@ -52,22 +52,21 @@ class Intervals:
     binary: bool
     clustered: bool
     tolerated_shortfall: float
-    excess: float  # The rows that are scored for each one that the propensities were estimated from.
+    excess: float  # See `Evidence.excess`.
     estimator: str = "dr"
     seed: int = 0
 
     @classmethod
     def of(cls, tally: Tally, evidence: Evidence, scored_rows: int | None = None) -> Self:
         """`evidence` is some or all of the tallied rows. If those are a group among the `scored_rows`, give that."""
-        excess = max((scored_rows or tally.rows.units) / evidence.propensity_rows, 1.0)
         return cls(
-            tally,
-            evidence.outcome_range,
-            evidence.sign,
-            evidence.sample.binary,
-            evidence.clustered,
-            evidence.tolerated_shortfall,
-            excess,
+            tally=tally,
+            outcome_range=evidence.outcome_range,
+            sign=evidence.sign,
+            binary=evidence.sample.binary,
+            clustered=evidence.clustered,
+            tolerated_shortfall=evidence.tolerated_shortfall,
+            excess=evidence.excess(scored_rows or tally.rows.units),
         )
 
     def current_practice(self) -> Estimate:
@@ -95,7 +94,7 @@ class Intervals:
         """For a tally of a difference, and of the two policies that it is between, which never agree."""
         policy, first, second = range(3)
         if not self.tally.moments.mean("rows").value:
-            return Estimate(None, None, None, None)
+            return UNKNOWN
         if not (self.tally.weights[first].total and self.tally.weights[second].total):
             one, other = self.value(first), self.value(second)
             return Estimate(None, None, one.low - other.high, one.high - other.low)  # type: ignore[operator]

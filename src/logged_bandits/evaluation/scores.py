@@ -1,21 +1,25 @@
-"""The doubly robust terms of a learned policy, whose all-zero rows are left to current practice."""
-
-from typing import NamedTuple
+"""Doubly robust scores, and the tallies of a learned policy, whose all-zero rows are left to current practice."""
 
 import numpy as np
 
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.tally import Tally
+from logged_bandits.logs.sample import Sample
 
 
-class HeldOutRows(NamedTuple):
-    """Held-out rows, and what a policy does with them."""
+def doubly_robust_scores(
+    sample: Sample, propensity: np.ndarray, predicted: np.ndarray, *, least_propensity: float
+) -> np.ndarray:
+    """The (n, k) matrix G = mu(x, a) + 1(a was logged) (y - mu(x, a)) / max(e, least_propensity).
 
-    evidence: Evidence
-    x: np.ndarray  # As the policy sees them.
-    costs: np.ndarray
-    target: np.ndarray
+    A policy's doubly robust terms are sum_a pi(a|x) G. Clipping trades variance for bias, so it is for training:
+    scores that serve as evidence take a `least_propensity` of 0.
+    """
+    scores = predicted.copy()
+    scores[sample.logged] += (sample.outcome - predicted[sample.logged]) / propensity.clip(min=least_propensity)
+    return scores
 
 
 def policy_tally(evidence: Evidence, target: np.ndarray) -> Tally:
@@ -26,8 +30,13 @@ def difference_tally(evidence: Evidence, target: np.ndarray, other: np.ndarray) 
     return Tally.of(evidence, [evidence.terms(target - other, deferred=_deferred(target) - _deferred(other))])
 
 
-def doubly_robust(evidence: Evidence, target: np.ndarray) -> Intervals:
+def policy_intervals(evidence: Evidence, target: np.ndarray) -> Intervals:
     return Intervals.of(policy_tally(evidence, target), evidence)
+
+
+def current_practice(evidence: Evidence) -> Estimate:
+    defers_always = np.zeros(evidence.supported.shape)
+    return policy_intervals(evidence, defers_always).current_practice()
 
 
 def _deferred(target: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ again doubly robust means (Dorn, Guo and Kallus), of these scores:
 where Q is the outcome's quantile at Gamma / (1 + Gamma) for the upper bound, or 1 / (1 + Gamma), and rho = E[R | x, a].
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import cast
@@ -70,9 +70,7 @@ class HiddenBias:
 
     def bound(self, gamma: float, direction: int, less: np.ndarray | float = 0.0) -> tuple[float, float]:
         """The upper (+1) or lower (-1) bound, and its standard error."""
-        sample = self.evidence.sample
-        cluster = sample.group if self.evidence.clustered else None
-        mean = weighted_mean(self._terms(gamma, direction) - less, sample.weight, cluster)
+        mean = weighted_mean(self._terms(gamma, direction) - less, self.evidence.sample.weight, self.evidence.cluster)
         return cast(float, mean.value), cast(float, mean.std_error)
 
     def _terms(self, gamma: float, direction: int) -> np.ndarray:
@@ -98,13 +96,14 @@ class HiddenBias:
             quantile, rho = mu + cuts[actions], mu + shifts[actions]
         return rho + (evidence.sample.action[rows] == actions) * (y - rho + (tilted(y, quantile) - rho) * (1 - e) / e)
 
-    def around(
-        self, estimate: Estimate, gammas: Iterable[float], *, either_sign: bool = False, sampled: bool = False
-    ) -> Sensitivity | None:
+    def around(self, estimate: Estimate, gammas: Sequence[float], *, either_sign: bool = False) -> Sensitivity | None:
         """How `estimate`, whose doubly robust terms these are, and its interval spread as Gamma grows.
 
-        If these rows are `sampled` from those behind the estimate, the spread's own error is added to the limits.
+        If these rows are a sample of those behind the estimate, the spread's own error is added to the limits.
+        If they are no random sample, or there are no `gammas`, there are no bounds.
         """
+        if not gammas or self.evidence.scope == "part":
+            return None
         if estimate.value is None or estimate.low is None or estimate.high is None:
             return None
         centre, ends, (plain, plain_error) = estimate.value, {-1: estimate.low, 1: estimate.high}, self.bound(1.0, 1)
@@ -112,7 +111,7 @@ class HiddenBias:
 
         @cache
         def moved(gamma: float, direction: int) -> tuple[float, float]:
-            if sampled:
+            if self.evidence.scope == "sample":
                 shift, error = self.bound(gamma, direction, less=plain_terms)
                 return centre + shift, ends[direction] + shift + direction * Z_95 * error
             value, error = self.bound(gamma, direction)

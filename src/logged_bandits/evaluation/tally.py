@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.merging import merged
-from logged_bandits.base.moments import ClusterSums, Moments, Statistic
+from logged_bandits.base.moments import Moments, Statistic, TermSums
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
 
@@ -47,8 +46,7 @@ class WeightSums:
 class Tally:
     """Estimators' terms for several policies on the same rows. Policies go by their position."""
 
-    rows: Moments
-    clusters: ClusterSums | None
+    sums: TermSums
     weights: tuple[WeightSums, ...]
     everyone: WeightSums  # Of the sampling weights alone.
     outcomes: Moments  # Without the sampling weights.
@@ -74,24 +72,27 @@ class Tally:
                 columns |= {(policy, name, kind): values for kind, values in estimated._asdict().items()}
         unweighted = is_broadcast(sample.weight)
         kept = {name: one if unweighted else one * sample.weight for name, one in columns.items() if one is not None}
-        rows = Moments.of(kept)
+        sums = TermSums.of(kept, evidence.cluster)
         events = sample.outcome if sample.binary else 1.0 * (sample.outcome != evidence.median_outcome)
         return cls(
-            rows,
-            ClusterSums.of(kept, sample.group) if evidence.clustered else None,
-            tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(policy_terms))),
-            WeightSums.of(sample.weight, events),
-            rows if unweighted else Moments.of({"outcome": sample.outcome}),
+            sums=sums,
+            weights=tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(policy_terms))),
+            everyone=WeightSums.of(sample.weight, events),
+            outcomes=sums.rows if unweighted else Moments.of({"outcome": sample.outcome}),
         )
 
     def __add__(self, other: Self) -> Self:
-        names = ("rows", "clusters", "weights", "everyone", "outcomes")
+        names = ("sums", "weights", "everyone", "outcomes")
         return replace(self, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})
 
-    @cached_property
+    @property
+    def rows(self) -> Moments:
+        return self.sums.rows
+
+    @property
     def moments(self) -> Moments:
         """Over the independent units."""
-        return self.clusters.moments() if self.clusters else self.rows
+        return self.sums.units
 
     def mean(self, name: Hashable) -> Statistic:
         """A term's mean under the sampling weights."""

@@ -3,15 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.streaming import AnyLog, in_memory
+from logged_bandits.logs.source import in_memory
+from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
@@ -30,6 +31,12 @@ class Learner(Method):
     `fit` uses every row and gives no evidence; for that, pass the learner to `learn_policy` as `method`.
     """
 
+    tried_by_auto: ClassVar[bool] = True
+    fewest_rows_in_auto: ClassVar[int] = 0  # Training rows. At normal effort, `auto` skips it with fewer.
+    expects_outcomes: ClassVar[bool] = False  # Whether its scores are expected outcomes, which limits can price.
+    learns_to_defer: ClassVar[bool] = False  # Whether it finds its own cases to defer, where the task has a `caution`.
+    refits: ClassVar[bool] = True  # Whether the tested policy may be replaced by one from all rows.
+
     policy_: Policy = field(init=False, repr=False, compare=False)
 
     @abstractmethod
@@ -40,7 +47,8 @@ class Learner(Method):
         models = self.models
         with using_threads(self.threads):
             log = in_memory(log, self.seed)
-            rule = self.learn(PolicyTask.of(log, LoggingPolicy.of(log, models), models)).rule
+            nuisances, _ = fit_nuisances(log, models)
+            rule = self.learn(PolicyTask.of(log, nuisances.logging, models)).rule
         self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(len(log)))
         return self
 

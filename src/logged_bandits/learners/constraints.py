@@ -11,23 +11,13 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.scores import HeldOutRows, doubly_robust
 from logged_bandits.learners.limits import Limits
+from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
-from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.tables.labels import position_of
-
-_CURVE_POINTS = 7
-
-
-@dataclass(frozen=True)
-class BudgetPoint:
-    budget: float
-    spending: float
-    value: Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +42,7 @@ class Constraints:
     def of(
         cls,
         log: Log,
+        *,
         cost: Mapping[Any, float | str],
         budget: float | None,
         capacity: Mapping[Any, float],
@@ -82,9 +73,13 @@ class Constraints:
             raise InputError(
                 f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
             )
-        return cls(
-            log.actions, sources, Limits(budget, capacities, 1 / outcome_worth if outcome_worth else 0.0), outcome_worth
-        )
+        limits = Limits(budget, capacities, per_cost=1 / outcome_worth if outcome_worth else 0.0)
+        return cls(actions=log.actions, sources=sources, limits=limits, outcome_worth=outcome_worth)
+
+    @property
+    def set_prices(self) -> bool:
+        """Whether they change what the policy does. Costs alone are only reported."""
+        return self.limits.bind or self.outcome_worth is not None
 
     @property
     def columns(self) -> list[str]:
@@ -94,13 +89,12 @@ class Constraints:
         """(n, k)"""
         return read_costs(log.table, self.sources, len(self.actions))
 
-    def applied(self, rule: Rule, sample: Sample, costs: np.ndarray, seed: int, *, net_already: bool = False) -> Rule:
-        """A rule that scores in the outcome's units, with the prices that meet the limits on these rows."""
-        if not (self.limits.bind or self.outcome_worth):
-            return rule
+    def priced(self, rule: Rule, task: PolicyTask, *, net_already: bool = False) -> Rule:
+        """A rule that scores in the outcome's units, with the prices that meet the limits on the task's rows."""
+        sample = task.sample
         limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
         rewards = rule.rewards(rule.scorer.predict(sample.x), sample.available)
-        return replace(rule, prices=limits.prices(rewards, costs, sample.weight, seed))
+        return replace(rule, prices=limits.prices(rewards, task.costs, sample.weight, task.models.seed))
 
     def spending(self, evidence: Evidence, target: np.ndarray, costs: np.ndarray) -> Spending | None:
         if not (self.sources or self.limits.bind):
@@ -111,7 +105,7 @@ class Constraints:
             budget=self.limits.budget,
             capacities={label: share for label, share in zip(labels, self.limits.capacities, strict=True) if share < 1},
             outcome_worth=self.outcome_worth,
-            per_case=_mean(_spent(sample, target, costs), sample),
+            per_case=_mean(spent(sample, target, costs), sample),
             current_practice=_mean(costs[sample.logged], sample),
             shares={label: _mean(column, sample) for label, column in zip(labels, target.T, strict=True)},
         )
@@ -131,39 +125,9 @@ class Constraints:
             sign=1,
         )
 
-    def budget_curve(
-        self, rule: Rule, training: Sample, costs: np.ndarray, tested: HeldOutRows, seed: int
-    ) -> list[BudgetPoint]:
-        """Held-out value at budgets from the least possible to the most of use, each priced on the training rows."""
-        if not self.sources or rule.scores != "expected":
-            return []
-        evidence, test, test_costs = tested.evidence, replace(tested.evidence.sample, x=tested.x), tested.costs
-        scores, test_scores = rule.scorer.predict(training.x), rule.scorer.predict(test.x)
-        rewards = rule.rewards(scores, training.available)
 
-        def priced(limits: Limits, rewards: np.ndarray) -> Rule:
-            return replace(rule, prices=limits.prices(rewards, costs, training.weight, seed), guard=None)
-
-        def point(budget: float) -> BudgetPoint:
-            target = priced(replace(self.limits, budget=budget), rewards).distribution(
-                test.x, test.available, test_costs, test_scores
-            )
-            spent = np.average(_spent(test, target, test_costs), weights=test.weight)
-            return BudgetPoint(budget, float(spent), doubly_robust(evidence, target).value(0))
-
-        unlimited, thrifty = replace(self.limits, budget=None), Limits(None, self.limits.capacities)
-        cheap = replace(priced(thrifty, np.where(np.isfinite(rewards), -costs, -np.inf)), sign=1)
-        least, most = (
-            np.average(
-                _spent(training, one.distribution(training.x, training.available, costs, by), costs),
-                weights=training.weight,
-            )
-            for one, by in ((cheap, -costs), (priced(unlimited, rewards), scores))
-        )
-        return parallel_map(point, np.unique(np.linspace(least, max(most, least), _CURVE_POINTS)).tolist())
-
-
-def _spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """(n,) what a policy spends on each row. Where it defers, that is what the logged action cost."""
     return np.sum(target * costs, axis=1) + (1 - target.sum(axis=1)) * costs[sample.logged]
 
 

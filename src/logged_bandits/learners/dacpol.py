@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, NeuralTask, ObjectiveName
+from logged_bandits.learners.base import Learned
+from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 
@@ -13,7 +13,7 @@ _STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3
 
 
 @dataclass(kw_only=True)
-class DACPOL(Learner):
+class DACPOL(NeuralLearner):
     """A policy on a representation that an adversary pushes to look as it would in a trial.
 
     With `objective="paper"` the policy loss is -k mean(y pi(a|z)), which uses no propensity. The adversary is

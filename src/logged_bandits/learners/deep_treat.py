@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, NeuralTask, ObjectiveName
+from logged_bandits.learners.base import Learned
+from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 
@@ -15,7 +15,7 @@ _WIDEST_CODE = 32
 
 
 @dataclass(kw_only=True)
-class DeepTreat(Learner):
+class DeepTreat(NeuralLearner):
     """An autoencoder whose code hides the logged action with weight `strength` (lambda), then a policy on that code.
 
     With `objective="paper"` the policy maximises mean(pi(a|z) y / q(a|z)), where q is a logistic model of the

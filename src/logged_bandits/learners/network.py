@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import WIDTH, NeuralTask
+from logged_bandits.learners.base import Learned
+from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask
 from logged_bandits.learners.task import PolicyTask
 
 _DECAYS = np.array([1e-3, 1e-4])
 
 
 @dataclass(kw_only=True)
-class NetworkPolicy(Learner):
+class NetworkPolicy(NeuralLearner):
     """Two-layer networks that start from the outcome model's policy, then climb the doubly robust value."""
 
     name = "network"

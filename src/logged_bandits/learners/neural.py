@@ -10,6 +10,7 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.softmax import softmax
 from logged_bandits.evaluation.theory import h_divergence
+from logged_bandits.learners.base import Learner
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.methods.tuning import divergence_notices
@@ -27,6 +28,11 @@ _MEMBERS = {"quick": 1, "normal": 3, "thorough": 4}
 _MOST_STEPS = {"quick": 500, "normal": 1000, "thorough": 3000}
 _TEACHER_TEMPERATURE = 0.5  # In units of the mean gap between a row's best action and its average one.
 _MOST_DIVERGENCE_ROWS = 10_000
+
+
+@dataclass(kw_only=True)
+class NeuralLearner(Learner):
+    fewest_rows_in_auto = 1200  # With fewer, the validation rows could hardly show a clear lead.
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.neural import NeuralTask, ObjectiveName
+from logged_bandits.learners.base import Learned
+from logged_bandits.learners.neural import NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 from logged_bandits.predictors.linear import Linear
@@ -27,7 +27,7 @@ def paper_cap(propensity: np.ndarray) -> float:
 
 
 @dataclass(kw_only=True)
-class POEM(Learner):
+class POEM(NeuralLearner):
     """Minimise mean(u) + lambda sqrt(var(u) / n), where u is the loss times the clipped importance weight.
 
     That is `objective="paper"`. The default uses the outcome model as a control variate in u, and starts from

@@ -1,47 +1,54 @@
-"""Learning a policy within the user's limits, from some rows of a log."""
+"""Choosing and fitting a policy within the user's constraints, from some rows of a log."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-import numpy as np
-
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.caution import guarded, with_caution
-from logged_bandits.learners.constant import best_single_action
+from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
-from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.selection import Candidate, Choice, choose
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.learners.tree import TreePolicy
-from logged_bandits.parallel.progress import stage
-from logged_bandits.policies.regions import Gap
+from logged_bandits.logs.log import Log
+from logged_bandits.methods.split_log import SplitFit
+from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
+from logged_bandits.policies.training_rows import LogHashes
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedPolicy:
     choice: Choice
-    task: PolicyTask  # The training rows.
-    tested: Learned
-    saved: Learned
+    learned: Learned
     best_action: int
-    untailored: Rule
+    untailored: Rule  # The best single action, within the same limits.
+
+    @property
+    def method(self) -> str:
+        return self.choice.learner.name if self.choice.learner else CONSTANT
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self.choice.notices, *self.learned.notices]
 
 
-@dataclass(frozen=True, eq=False)
+PolicyFit = SplitFit[PolicyTask, FittedPolicy]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PolicyProcedure:
-    """What the user asked of the policy."""
+    """All that turns training rows into a policy. Nothing in it has seen an outcome."""
 
     learner: Learner
     chooses: bool  # Whether other methods may replace the learner.
     constraints: Constraints
     cautious: bool
-    refit: bool
 
-    def check(self, *, restricted: bool) -> None:
-        """`restricted` says that the policy may read only some features."""
+    def check(self, log: Log) -> None:
+        """Refuse options that do not combine."""
         limits = self.constraints.limits
-        if limits.bind and not isinstance(self.learner, OutcomePolicy):
+        if limits.bind and not self.learner.expects_outcomes:
             raise InputError(
                 f"--method {self.learner.name} cannot honour {'--capacity' if limits.budget is None else '--budget'}, "
                 "which needs expected outcomes. Use auto or outcome."
@@ -51,39 +58,54 @@ class PolicyProcedure:
                 "--cautious cannot honour --budget or --capacity: current practice need not keep to them. "
                 "Leave one out."
             )
-        if (
-            self.cautious
-            and (restricted or self.constraints.outcome_worth)
-            and not isinstance(self.learner, TreePolicy)
-        ):
+        if self.cautious and (log.withheld or self.constraints.outcome_worth) and not self.learner.learns_to_defer:
             raise InputError(
                 "--cautious with --decide-on or --outcome-worth needs --method tree. Use that, or leave one out."
             )
 
-    def fit(self, whole: PolicyTask, training: np.ndarray, costs: np.ndarray, gaps: list[Gap]) -> Fitted:
-        """`training` masks the rows of `whole` that may choose and fit the policy that is tested."""
-        task, constraints, seed = whole.take(training), self.constraints, whole.models.seed
+    def task(self, modelled: ModelledLog) -> PolicyTask:
+        """Of all the rows in memory."""
+        return PolicyTask.of(
+            modelled.log,
+            modelled.nuisances.logging,
+            self.learner.models,
+            costs=self.constraints.costs(modelled.log),
+            price_of_cost=self.constraints.limits.per_cost,
+        )
+
+    def learn(self, task: PolicyTask) -> FittedPolicy:
         # Only expected outcomes can be weighed against costs, so with them there is nothing to choose.
-        if self.chooses and not (constraints.limits.bind or constraints.outcome_worth):
+        if self.chooses and not self.constraints.set_prices:
             choice = choose(task)
         else:
             choice = Choice(self.learner, [Candidate(method=self.learner.name, validation_value=None)])
-        best_action, constant = best_single_action(task)
+        best_action, untailored = best_single_action(task)
+        learned = self._fit(choice.learner, task)
+        if self.constraints.limits.bind:
+            untailored = self.constraints.priced(untailored, task, net_already=True)
+        return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
 
-        def learn(winner: Learner | None, task: PolicyTask, costs: np.ndarray) -> Learned:
-            task = with_caution(task) if self.cautious else task
-            learned = winner.learn(task) if winner else Learned(constant, {})
-            rule = learned.rule
-            if rule.scores == "expected":
-                rule = constraints.applied(rule, task.sample, costs, seed)
-            return learned._replace(rule=guarded(rule, task, gaps) if self.cautious else rule)
+    def relearn(self, task: PolicyTask, tested: FittedPolicy) -> FittedPolicy:
+        """The chosen method, with the strength that was tested."""
+        learner = tested.choice.learner
+        if learner is None or not learner.refits:
+            return tested
+        settings = tested.learned.settings
+        chosen = {"strength": settings["lambda"]} if "lambda" in settings else {}
+        return replace(tested, learned=self._fit(replace(learner, **chosen), replace(task, reports=False)))
 
-        with stage("Learning the policy"):
-            tested = saved = learn(choice.learner, task, costs[training])
-        if self.refit and choice.learner and not isinstance(choice.learner, TreePolicy):
-            with stage("Refitting on all rows"):
-                chosen = {"strength": tested.settings["lambda"]} if "lambda" in tested.settings else {}
-                saved = learn(replace(choice.learner, **chosen), replace(whole, reports=False), costs)
-        if constraints.limits.bind:
-            constant = constraints.applied(constant, task.sample, costs[training], seed, net_already=True)
-        return Fitted(choice, task, tested, saved, best_action, constant)
+    def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
+        rule = fit.saved.learned.rule
+        costs = self.constraints.sources if rule.prices and rule.prices.per_cost else ()
+        return Policy.of(
+            log, rule, method=fit.saved.method, rows=fit.saved_rows, batch_hashes=batch_hashes, costs=costs
+        )
+
+    def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:
+        if self.cautious:
+            task = with_caution(task)
+        learned = learner.learn(task) if learner else Learned(best_single_action(task)[1], {})
+        rule = learned.rule
+        if rule.scores == "expected" and self.constraints.set_prices:
+            rule = self.constraints.priced(rule, task)
+        return learned._replace(rule=guarded(rule, task) if self.cautious else rule)

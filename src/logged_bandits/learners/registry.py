@@ -1,15 +1,22 @@
-"""The learners by name. A new one needs a module, and a line here."""
+"""The policy learners by name. A new one needs a module, and a line here: the command line and `auto` read this."""
 
-from logged_bandits.learners.base import Learner
-from logged_bandits.learners.dacpol import DACPOL
-from logged_bandits.learners.deep_treat import DeepTreat
-from logged_bandits.learners.linear import LinearPolicy
-from logged_bandits.learners.network import NetworkPolicy
-from logged_bandits.learners.outcome import OutcomePolicy
-from logged_bandits.learners.poem import POEM, NormPOEM
-from logged_bandits.learners.tree import TreePolicy
+from typing import TYPE_CHECKING
 
-LEARNERS: dict[str, type[Learner]] = {
-    learner.name: learner
-    for learner in (OutcomePolicy, LinearPolicy, NetworkPolicy, POEM, NormPOEM, DeepTreat, DACPOL, TreePolicy)
-}
+from logged_bandits.methods.registry import Registry
+
+if TYPE_CHECKING:
+    from logged_bandits.learners.base import Learner
+
+LEARNERS: "Registry[Learner]" = Registry(
+    "logged_bandits.learners",
+    {
+        "outcome": "outcome.OutcomePolicy",
+        "linear": "linear.LinearPolicy",
+        "network": "network.NetworkPolicy",
+        "poem": "poem.POEM",
+        "norm-poem": "poem.NormPOEM",
+        "deep-treat": "deep_treat.DeepTreat",
+        "dacpol": "dacpol.DACPOL",
+        "tree": "tree.TreePolicy",
+    },
+)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import Moments
-from logged_bandits.evaluation.evidence import doubly_robust_scores
 from logged_bandits.evaluation.intervals import simultaneous_critical_value
+from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import CONSTANT, best_single_action, errors_ahead, evidence_for_tailoring
 from logged_bandits.learners.outcome import OutcomePolicy
@@ -19,9 +20,8 @@ from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.folds import set_aside
 from logged_bandits.methods.tuning import DivergedError
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.policies.rule import Rule
 
-_NETWORKS = ("network", "poem", "norm-poem", "deep-treat", "dacpol")
-_FEWEST_ROWS_FOR_NETWORKS = 1200  # With fewer, the validation rows could hardly show a clear lead.
 _VALIDATION_SHARE = 0.25
 _TAILORING_NEEDS = 1.0  # Standard errors. Lower keeps useless rules; higher throws away weak but real ones.
 
@@ -41,49 +41,72 @@ class Choice:
     notices: Sequence[Notice] = ()
 
 
+class _Validation(NamedTuple):
+    """What each candidate chose for rows that it was not fitted on."""
+
+    task: PolicyTask
+    scores: np.ndarray  # (n, k) doubly robust rewards.
+    choices: dict[str, np.ndarray]
+    left_out: Sequence[Candidate] = ()
+    notices: Sequence[Notice] = ()
+
+
 def choose(task: PolicyTask) -> Choice:
     """Keep the outcome method unless a challenger clearly beats it, and one action for all unless tailoring pays.
 
     Values estimated on a few rows are noisier than the gaps between good methods, so simply taking the best
     one does worse than not choosing.
     """
-    effort, constant = task.models.effort, best_single_action(task)[1]
-    left_out: list[Candidate] = []
-    notices: list[Notice] = []
-    if effort == "quick":
-        validation, scores = task, task.scores
-        choices = {
-            OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, task.sample.available),
-            CONSTANT: constant.choose(task.sample.x, task.sample.available),
-        }
-    else:
-        skipped = _NETWORKS if effort == "normal" and len(task.sample) < _FEWEST_ROWS_FOR_NETWORKS else ()
-        names = [name for name in (OutcomePolicy.name, "linear", *_NETWORKS) if name not in skipped]
-        aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
-        fit, validation = replace(task.take(~aside), reports=False, is_candidate=True), task.take(aside)
-        sample = validation.sample
-        # Scored with a model that saw no validation row, or a learner that copies it would look too good.
-        scores = task.sign * doubly_robust_scores(
-            sample, validation.propensity, fit.outcome.predictor.predict(validation.adjusting.x)
-        )
-        fits = dict(
-            zip(names, distributed_map(partial(_fit_candidate, fit), names, label="Comparing methods"), strict=True)
-        )
-        rules = {name: one.rule for name, one in fits.items() if one} | {CONSTANT: best_single_action(fit)[1]}
-        choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
-        notes = dict.fromkeys(skipped, "not tried on so few rows") | {
-            name: "diverged" for name in names if not fits[name]
-        }
-        left_out = [Candidate(method=name, validation_value=None, note=note) for name, note in notes.items()]
-        for name, one in fits.items():
-            notices += one.notices if one else [Notice("run_diverged", f"{name} diverged, and was left out.")]
-    candidates, winner = _compare(choices, validation, scores)
+    _, constant = best_single_action(task)
+    validation = _out_of_fold(task, constant) if task.models.effort == "quick" else _on_validation_rows(task)
+    candidates, winner = _compare(validation)
     if winner == OutcomePolicy.name:
         tailoring = evidence_for_tailoring(task, constant)
     else:
-        tailoring = errors_ahead(validation.sample, scores, choices[winner], choices[CONSTANT])
-    winner = winner if tailoring >= _TAILORING_NEEDS else CONSTANT
-    return Choice(None if winner == CONSTANT else LEARNERS[winner](), candidates + left_out, notices)
+        choices = validation.choices
+        tailoring = errors_ahead(validation.task.sample, validation.scores, choices[winner], choices[CONSTANT])
+    learner = LEARNERS[winner]() if winner != CONSTANT and tailoring >= _TAILORING_NEEDS else None
+    return Choice(learner, [*candidates, *validation.left_out], validation.notices)
+
+
+def _out_of_fold(task: PolicyTask, constant: Rule) -> _Validation:
+    """The outcome method alone, which needs no further fit."""
+    sample = task.sample
+    choices = {
+        OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, sample.available),
+        CONSTANT: constant.choose(sample.x, sample.available),
+    }
+    return _Validation(task, task.scores, choices)
+
+
+def _on_validation_rows(task: PolicyTask) -> _Validation:
+    """Every registered learner that asks to be tried, fitted briefly on the other rows."""
+    kinds = {name: kind for name, kind in LEARNERS.items() if kind.tried_by_auto}
+    thorough = task.models.effort == "thorough"
+    names = [name for name, kind in kinds.items() if thorough or len(task.sample) >= kind.fewest_rows_in_auto]
+    aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
+    fitting = replace(task.take(~aside), reports=False, is_candidate=True)
+    validation = task.take(aside)
+    sample = validation.sample
+    # From a model that saw no validation row, or a learner that copies it would look too good.
+    predicted = fitting.outcome.predictor.predict(validation.adjusting.x)
+    scores = task.sign * doubly_robust_scores(sample, validation.propensity, predicted, least_propensity=0)
+
+    rules = {}
+    notes = {name: "not tried on so few rows" for name in kinds if name not in names}
+    notices: list[Notice] = []
+    fits = distributed_map(partial(_fit_candidate, fitting), names, label="Comparing methods")
+    for name, learned in zip(names, fits, strict=True):
+        if learned is None:
+            notes[name] = "diverged"
+            notices.append(Notice("run_diverged", f"{name} diverged, and was left out."))
+        else:
+            rules[name] = learned.rule
+            notices += learned.notices
+    _, rules[CONSTANT] = best_single_action(fitting)
+    choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
+    left_out = [Candidate(method=name, validation_value=None, note=note) for name, note in notes.items()]
+    return _Validation(validation, scores, choices, left_out=left_out, notices=notices)
 
 
 def _fit_candidate(task: PolicyTask, name: str) -> Learned | None:
@@ -93,21 +116,21 @@ def _fit_candidate(task: PolicyTask, name: str) -> Learned | None:
         return None
 
 
-def _compare(choices: dict[str, np.ndarray], validation: PolicyTask, scores: np.ndarray) -> tuple[list[Candidate], str]:
-    sample = validation.sample
-    earned = {name: sample.weight * scores[np.arange(len(sample)), chosen] for name, chosen in choices.items()}
+def _compare(validation: _Validation) -> tuple[list[Candidate], str]:
+    task = validation.task
+    sample = task.sample
+    rows = np.arange(len(sample))
+    earned = {name: sample.weight * validation.scores[rows, chosen] for name, chosen in validation.choices.items()}
     incumbent = earned[OutcomePolicy.name]
     moments = Moments.of({"rows": sample.weight, **{name: earned[name] - incumbent for name in earned}}, sample.group)
     leads = {name: moments.mean(name) / moments.mean("rows") for name in earned}
-    critical = simultaneous_critical_value(moments.covariance(list(leads.values())), seed=validation.models.seed)
-    candidates, clear_leads = [], {OutcomePolicy.name: 0.0}
+    critical = simultaneous_critical_value(moments.covariance(list(leads.values())), seed=task.models.seed)
+    candidates = []
+    clear_leads = {OutcomePolicy.name: 0.0}
     for name, lead in leads.items():
-        error = moments.std_error(lead)
-        value = validation.sign * earned[name].sum() / sample.weight.sum()
-        interval = Estimate.around(lead.value, error)
-        candidates.append(
-            Candidate(method=name, validation_value=value, lead=None if name == OutcomePolicy.name else interval)
-        )
-        if lead.value - critical * error > 0:
-            clear_leads[name] = lead.value - critical * error
+        value = task.sign * earned[name].sum() / sample.weight.sum()
+        shown = None if name == OutcomePolicy.name else moments.estimate(lead)
+        candidates.append(Candidate(method=name, validation_value=value, lead=shown))
+        if (least_lead := lead.value - critical * moments.std_error(lead)) > 0:
+            clear_leads[name] = least_lead
     return candidates, max(clear_leads, key=clear_leads.__getitem__)

@@ -19,6 +19,9 @@ class TreePolicy(Learner):
     """The best tree of at most `depth`. A leaf has `min_leaf` rows: by default 1%, and 20 at least."""
 
     name = "tree"
+    tried_by_auto = False
+    learns_to_defer = True
+    refits = False  # The rule that people read is the one that was tested.
 
     depth: int = 2
     min_leaf: int | None = None

@@ -9,7 +9,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs import role_columns as read
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder
-from logged_bandits.logs.log import Log
+from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.screening import choose_features
@@ -26,10 +26,12 @@ def build_log(table: Table, roles: Roles, *, array_width: int | None = None) -> 
     rows = UsableRows.of(table, roles)
     census = Census.of(rows, roles)
     census.check(rows.table)
-    return with_features(featureless_log(rows, census, np.arange(census.rows), array_width))
+    return with_features(featureless_log(rows, census, np.arange(census.rows), array_width, scope="whole"))
 
 
-def featureless_log(rows: UsableRows, census: Census, position: np.ndarray, array_width: int | None) -> Log:
+def featureless_log(
+    rows: UsableRows, census: Census, position: np.ndarray, array_width: int | None, *, scope: Scope
+) -> Log:
     """Some or all of the rows that the census counted, at these positions among them."""
     table, roles = rows.table, census.roles
     action = rows.actions.recode(census.actions, unknown=-1, missing=-1)
@@ -41,6 +43,7 @@ def featureless_log(rows: UsableRows, census: Census, position: np.ndarray, arra
     unit = position if rows.cluster is None else rows.cluster
     return Log(
         census=census,
+        scope=scope,
         warnings=(),
         table=table,
         encoder=Encoder((), array_width),

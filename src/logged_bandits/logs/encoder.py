@@ -1,7 +1,7 @@
 """From named columns to a matrix of numbers, in the same way at fitting and at prediction."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,9 @@ class Encoder:
     def owners(self) -> tuple[str, ...]:
         """Each encoded column's feature."""
         return tuple(feature.name for feature, _ in self.columns)
+
+    def without(self, names: Collection[str]) -> "Encoder":
+        return replace(self, features=tuple(feature for feature in self.features if feature.name not in names))
 
     def table_of(self, source: Any) -> Table:
         """What a user passed as new cases. An array has no names, so it must be as wide as the log's."""

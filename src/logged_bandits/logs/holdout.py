@@ -1,7 +1,7 @@
 """Setting rows aside for the final test."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,31 +9,44 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.folds import is_sampled, set_aside
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.source import LogSource
 
 _FEWEST_TRAINING_UNITS, _FEWEST_TEST_UNITS = 8, 3
 _LEAST_SHARE_OF_SAMPLE = 0.15  # Held out for the checks that need rows in memory.
 
 
 class HoldoutMasks(NamedTuple):
-    """Masks. A row of a streamed log may be on neither."""
+    """A row of a streamed log may be in neither."""
 
     training: np.ndarray
     held_out: np.ndarray
 
 
+class Holdout(Protocol):
+    def masks(self, log: Log) -> HoldoutMasks:
+        """Which of a batch's rows may be trained on, and which are evidence."""
+
+
 @dataclass(frozen=True, eq=False)
-class Holdout:
-    """Says of any rows which may be trained on, and which are evidence."""
+class ListedHoldout:
+    """For a log that is its own single batch."""
+
+    held_out: np.ndarray
+
+    def masks(self, log: Log) -> HoldoutMasks:
+        return HoldoutMasks(~self.held_out, self.held_out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HashedHoldout:
+    """Places a row by its own position, cluster and time, so it serves any batch. Only sampled rows are trained on."""
 
     seed: int
-    fixed: np.ndarray | None = None  # For a log in memory, the held-out rows.
-    sampled_share: float = 1.0  # The rest is for a streamed log.
-    held_out_share: float = 0.0  # Of the clusters, or else of the sampled rows.
+    sampled_share: float
+    held_out_share: float  # Of the clusters, or else of the sampled rows.
     cut: float | None = None  # The last time that is trained on.
 
     def masks(self, log: Log) -> HoldoutMasks:
-        if self.fixed is not None:
-            return HoldoutMasks(~self.fixed, self.fixed)
         sampled = is_sampled(log.position, self.sampled_share, self.seed)
         aside = draws(log.unit, seed=self.seed, purpose="holdout") < self.held_out_share
         if log.time is None or self.cut is None:
@@ -43,23 +56,14 @@ class Holdout:
         return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.roles.cluster else later)
 
 
-def hold_out(log: Log, share: float, seed: int, *, sampled_share: float | None) -> tuple[Holdout, list[Notice]]:
-    """Drawn by cluster, or the latest rows if the log has a time. `log` may be a sample, drawn with that share."""
-    notices: list[Notice] = []
-    if sampled_share is not None:
-        holdout = _of_stream(log, share, seed, sampled_share)
-    elif log.time is None:
-        holdout = Holdout(seed, set_aside(log.sample, share, seed=seed, purpose="holdout"))
+def hold_out(source: LogSource, share: float, seed: int) -> tuple[Holdout, list[Notice]]:
+    """Drawn by cluster, or the latest rows if the log has a time."""
+    log = source.log
+    holdout: Holdout
+    if log.scope == "whole":
+        holdout, notices = _listed(log, share, seed)
     else:
-        # A cluster stays whole, and goes by its first row, so that no test row is older than the cut.
-        group = log.sample.group
-        start = np.full(group.max() + 1, np.inf)
-        np.minimum.at(start, group, log.time)
-        held_out = start[group] > _cut(log, start, share)
-        holdout = Holdout(seed, held_out)
-        if overrun := int(np.sum(log.time[~held_out] >= log.time[held_out].min())):
-            message = f"To keep clusters whole, {overrun:,} training rows are no older than the first held-out row."
-            notices.append(Notice("clusters_span_cut", message))
+        holdout, notices = _hashed(log, share, seed, source.sampled_share), []
     training, test = (len(np.unique(log.sample.group[rows])) for rows in holdout.masks(log))
     if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
         raise InputError(
@@ -70,20 +74,29 @@ def hold_out(log: Log, share: float, seed: int, *, sampled_share: float | None) 
     return holdout, notices
 
 
-def check_share(share: float) -> None:
-    if not 0 < share < 1:
-        raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
+def _listed(log: Log, share: float, seed: int) -> tuple[ListedHoldout, list[Notice]]:
+    if log.time is None:
+        return ListedHoldout(set_aside(log.sample, share, seed=seed, purpose="holdout")), []
+    # A cluster stays whole, and goes by its first row, so that no test row is older than the cut.
+    group = log.sample.group
+    start = np.full(group.max() + 1, np.inf)
+    np.minimum.at(start, group, log.time)
+    held_out = start[group] > _cut(log, start, share)
+    overrun = int(np.sum(log.time[~held_out] >= log.time[held_out].min()))
+    message = f"To keep clusters whole, {overrun:,} training rows are no older than the first held-out row."
+    return ListedHoldout(held_out), [Notice("clusters_span_cut", message)] if overrun else []
 
 
-def _of_stream(sample: Log, share: float, seed: int, sampled_share: float) -> Holdout:
-    if sample.time is not None:
-        return Holdout(
-            seed, None, sampled_share, share if sample.roles.cluster else 0.0, _cut(sample, sample.time, share)
-        )
+def _hashed(sample: Log, share: float, seed: int, sampled_share: float) -> HashedHoldout:
     if sample.roles.cluster:
-        return Holdout(seed, None, sampled_share, share)
-    still_needed = 1 - (1 - share) / sampled_share  # Beside the rows that were not sampled.
-    return Holdout(seed, None, sampled_share, max(still_needed, min(share, _LEAST_SHARE_OF_SAMPLE)))
+        held_out_share = share
+    elif sample.time is not None:
+        held_out_share = 0.0
+    else:
+        still_needed = 1 - (1 - share) / sampled_share  # Beside the rows that were not sampled.
+        held_out_share = max(still_needed, min(share, _LEAST_SHARE_OF_SAMPLE))
+    cut = None if sample.time is None else _cut(sample, sample.time, share)
+    return HashedHoldout(seed=seed, sampled_share=sampled_share, held_out_share=held_out_share, cut=cut)
 
 
 def _cut(log: Log, times: np.ndarray, share: float) -> float:

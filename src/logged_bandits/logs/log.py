@@ -18,6 +18,8 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.table import Table
 
 LabelType = Literal["text", "integer", "float", "boolean"]
+# Which rows a `Log` holds: all of them, a random sample of a streamed log, or a part that stands for no other rows.
+Scope = Literal["whole", "sample", "part"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,19 +27,22 @@ class Log:
     """Past decisions, checked and encoded. Make one with `read_log` or `Log.from_arrays`.
 
     `len(log)`, `actions`, `features` and `warnings` are public; the other attributes are the library's own.
+    The rows come in two views: `adjusting` has all that adjusts for confounding, and `deciding` what a policy reads.
     """
 
-    census: Census  # Of the whole log. The other fields may describe a sample or a batch of it.
+    census: Census  # Of the whole log.
+    scope: Scope  # Of the rows that the other fields describe.
     warnings: tuple[Notice, ...]
     table: Table  # The kept rows, with all their columns.
     encoder: Encoder
-    sample: Sample
+    sample: Sample  # With every feature.
     position: np.ndarray  # (n,) among the kept rows of the whole log.
     unit: np.ndarray  # (n,) the ID of the row's cluster, or else its position.
     propensity: np.ndarray | None  # (n,) recorded probability of the logged action.
     recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
+    withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
 
     @classmethod
     def from_arrays(
@@ -133,10 +138,33 @@ class Log:
 
     @property
     def adjusting(self) -> Sample:
-        """The sample with time as a last column: practice and outcomes may drift together, but no policy reads it."""
+        """The rows with every feature, and time as a last column: practice and outcomes may drift together."""
         if self.time is None:
             return self.sample
         return replace(self.sample, x=np.column_stack([self.sample.x, self.time]))
+
+    @property
+    def deciding(self) -> Sample:
+        """The rows with only what a policy may read, as `policy_encoder` encodes it."""
+        return self._sample_without(self.withheld)
+
+    @property
+    def policy_encoder(self) -> Encoder:
+        return self.encoder.without(self.withheld)
+
+    @property
+    def policy_features(self) -> list[str]:
+        return [name for name in self.features if name not in self.withheld]
+
+    def deciding_on(self, names: Sequence[str] | str) -> Self:
+        """With every other feature withheld from the policy."""
+        listed = self.table.split_names(names)
+        wanted = set(self.table.matching(listed, "--decide-on"))
+        if strangers := {self.table.find(name) for name in listed} - {None, *self.features}:
+            raise InputError(
+                f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
+            )
+        return replace(self, withheld=frozenset(self.features) - wanted)
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
@@ -144,25 +172,26 @@ class Log:
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        return self.without(set(names) - {self.table.find(name) for name in self.roles.features or ()})
-
-    def deciding_on(self, names: Sequence[str] | str) -> Self:
-        """The log as a policy sees it that reads only these features."""
-        listed = self.table.split_names(names)
-        wanted = set(self.table.matching(listed, "--decide-on"))
-        if strangers := {self.table.find(name) for name in listed} - {None, *self.features}:
-            raise InputError(
-                f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
-            )
-        return self.without(set(self.features) - wanted)
-
-    def without(self, dropped: Collection[str]) -> Self:
-        if not set(dropped) & set(self.encoder.names):
+        dropped = set(names) - {self.table.find(name) for name in self.roles.features or ()}
+        if dropped.isdisjoint(self.encoder.names):
             return self
-        kept = [name not in dropped for name in self.encoder.owners]
         return replace(
             self,
-            encoder=replace(self.encoder, features=tuple(f for f in self.encoder.features if f.name not in dropped)),
-            sample=replace(self.sample, x=self.sample.x[:, np.array(kept, bool)]),
+            encoder=self.encoder.without(dropped),
+            sample=self._sample_without(dropped),
             warnings=tuple(notice for notice in self.warnings if notice.column not in dropped),
         )
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The part of the log that this mask marks."""
+        arrays: dict[str, Any] = {
+            name: values[rows]
+            for name in ("position", "unit", "propensity", "recorded_propensities", "time")
+            if (values := getattr(self, name)) is not None
+        }
+        table = self.table.take(np.flatnonzero(rows))
+        return replace(self, scope="part", table=table, sample=self.sample.take(rows), **arrays)
+
+    def _sample_without(self, features: Collection[str]) -> Sample:
+        kept = np.array([name not in features for name in self.encoder.owners], bool)
+        return self.sample if kept.all() else replace(self.sample, x=self.sample.x[:, kept])

@@ -55,8 +55,9 @@ def count_part(roles: Roles, columns: list[str], partition: Partition) -> Census
 
 def sample_part(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) -> list[tuple[Table, np.ndarray]]:
     def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
-        picked = np.flatnonzero(is_sampled(batch[1], share, seed))
-        return batch[0].table.take(picked), batch[1][picked]
+        rows, position = batch
+        picked = np.flatnonzero(is_sampled(position, share, seed))
+        return rows.table.take(picked), position[picked]
 
     tables, positions = zip(*lazy_map(of_batch, plan.usable(part)), strict=True)
     return [(joined(list(tables)), np.concatenate(positions))]
@@ -64,7 +65,9 @@ def sample_part(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) 
 
 def sum_part(plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition) -> Summary:
     def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
-        return summarise(featureless_log(batch[0], plan.census, batch[1], plan.array_width).encoded_by(encoder))
+        rows, position = batch
+        log = featureless_log(rows, plan.census, position, plan.array_width, scope="part")
+        return summarise(log.encoded_by(encoder))
 
     return total(lazy_map(of_batch, plan.usable(part)))
 

@@ -1,6 +1,5 @@
 """A log too large to work on at once: counting it, sampling it, and summing over its batches."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -22,7 +21,7 @@ from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder, Feature
 from logged_bandits.logs.folds import is_sampled
-from logged_bandits.logs.log import Log
+from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.passes import PlacedPartition, ReadPlan, count_part, joined, sample_part, sum_part
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample_checks import checked_sample
@@ -92,7 +91,9 @@ class LargeLog:
             table, position = table.take(kept), position[kept]
         if share == 1:
             table = replace(table, styles=None)  # All its rows can show how a column is written.
-        log = with_features(featureless_log(UsableRows.of(table, self.roles), self.census, position, self.array_width))
+        scope: Scope = "whole" if share == 1 else "sample"
+        usable = UsableRows.of(table, self.roles)
+        log = with_features(featureless_log(usable, self.census, position, self.array_width, scope=scope))
         return (log if share == 1 else checked_sample(log)), share
 
     def first_rows(self) -> Log:
@@ -101,7 +102,7 @@ class LargeLog:
         if not len(rows.table):
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._parts() for rows, _ in plan.usable(part))
-        first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width)
+        first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
         return replace(first, warnings=tuple(self.census.notices))
 
     def summed(
@@ -163,16 +164,6 @@ def most_rows(log: AnyLog, sample_rows: int | None) -> int:
     if sample_rows < FEWEST_SAMPLE_ROWS:
         raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
     return sample_rows
-
-
-def in_memory(log: AnyLog, seed: int) -> Log:
-    """For a learner's own `fit`, which has no result to say it in."""
-    if isinstance(log, Log):
-        return log
-    sample = log.sample(None, seed)[0]
-    if len(sample) < len(log):
-        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
-    return sample
 
 
 def _rows_of_width(width: int, log: AnyLog) -> int:

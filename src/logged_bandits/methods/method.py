@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.models import NuisanceModels
 
 
 @dataclass(kw_only=True)

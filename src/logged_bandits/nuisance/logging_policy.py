@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
-from logged_bandits.nuisance.support import find_gaps, propensity_floor
+from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.policies.regions import Gap
 
 
@@ -20,12 +19,7 @@ class LoggingPolicy:
     floored_rows: int
 
     @classmethod
-    def of(cls, log: Log, models: NuisanceModels) -> Self:
-        estimated = models.cross_fit_propensities(log.adjusting) if log.propensity is None else None
-        return cls.given(log, find_gaps(log.adjusting, log.all_propensities), estimated)
-
-    @classmethod
-    def given(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
+    def of(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
         """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
         sample, supported = log.sample, _possible(log)
         x = log.adjusting.x if gaps else sample.x
@@ -41,13 +35,14 @@ class LoggingPolicy:
         logged = estimated[sample.logged]
         return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
 
-    def every_propensity(self, log: Log, models: NuisanceModels) -> np.ndarray:
-        """(n, k). Where only the logged action's was recorded, they are estimated, for the uses that need them all."""
-        if self.estimated is not None:
-            return self.estimated
-        return (
-            evident_propensities(log) if shows_every_propensity(log) else models.cross_fit_propensities(log.adjusting)
-        )
+    def gaps_for_new_cases(self, log: Log) -> list[Gap]:
+        """A policy reads no time, so an action that was given up lacks support everywhere."""
+        gaps = [gap for gap in self.gaps if all(one.column < log.sample.x.shape[1] for one in gap.conditions)]
+        if log.time is not None:
+            latest = log.time >= np.quantile(log.time, 0.9)
+            given_up = self.supported[latest].sum(axis=0) < 0.05 * log.sample.available[latest].sum(axis=0)
+            gaps += [Gap(action, ()) for action in np.flatnonzero(given_up).tolist()]
+        return gaps
 
 
 def shows_every_propensity(log: Log) -> bool:

@@ -14,8 +14,8 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.policies.rule import Rule
-from logged_bandits.policies.sketch import BatchHashes, hash_rows
-from logged_bandits.policies.training_rows import TrainingRows
+from logged_bandits.policies.sketch import hash_rows
+from logged_bandits.policies.training_rows import LogHashes, TrainingRows
 from logged_bandits.tables.table import Table
 
 
@@ -53,12 +53,20 @@ class Policy:
         *,
         method: str,
         rows: np.ndarray,
-        batch_hashes: tuple[BatchHashes, ...] | None = None,
+        batch_hashes: LogHashes = None,
         **more: Any,
     ) -> Self:
         """`rows` are the rows of the log whose outcomes shaped the rule."""
-        training_rows = TrainingRows.of(log, rows, batch_hashes)
-        return cls(log.actions, method, log.label_type, log.encoder, rule, log.available_columns, training_rows, **more)
+        return cls(
+            actions=log.actions,
+            method=method,
+            label_type=log.label_type,
+            encoder=log.policy_encoder,
+            rule=rule,
+            available_columns=log.available_columns,
+            training_rows=TrainingRows.of(log, rows, batch_hashes),
+            **more,
+        )
 
     def __repr__(self) -> str:
         about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"

@@ -34,10 +34,10 @@ class Sketch:
         runs = np.unique(np.r_[_runs(hashes), _runs(log, marked)])[:_SIZE]
         return cls(distinct[counts == 1][:_SIZE], float(chance), runs, np.r_[_whole(hashes), _whole(log)])
 
-    def extended(self, batch_sums: "BatchHashes") -> Self:
-        """With the batch_sums of the larger log that the sketched rows were a sample of."""
+    def extended(self, streamed: "BatchHashes") -> Self:
+        """With the hashes of the streamed log that the sketched rows were a sample of."""
         return replace(
-            self, runs=np.unique(np.array(batch_sums.runs, np.uint64)), whole=np.r_[self.whole, batch_sums.whole]
+            self, runs=np.unique(np.array(streamed.runs, np.uint64)), whole=np.r_[self.whole, streamed.whole]
         )
 
     def matches_in(self, hashes: np.ndarray) -> "Matches":

@@ -9,6 +9,8 @@ from logged_bandits.base.stored import stored
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import BatchHashes, Matches, Sketch, hash_rows
 
+LogHashes = tuple[BatchHashes, ...] | None  # Of the batches of a streamed log, with their outcomes and without.
+
 
 @stored("training rows")
 @dataclass(frozen=True, eq=False)
@@ -18,14 +20,17 @@ class TrainingRows:
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
 
     @classmethod
-    def of(cls, log: Log, rows: np.ndarray, batch_hashes: tuple[BatchHashes, ...] | None) -> Self:
+    def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
         sketches = [Sketch.of(hashes, rows) for hashes in _hashes(log)]
         if batch_hashes:
-            sketches = [sketch.extended(batch_sums) for sketch, batch_sums in zip(sketches, batch_hashes, strict=True)]
+            sketches = [sketch.extended(streamed) for sketch, streamed in zip(sketches, batch_hashes, strict=True)]
         return cls(log.roles.outcome, *sketches)
 
     @staticmethod
-    def batch_hashes(batch: Log, used: np.ndarray, all_used: int) -> tuple[BatchHashes, ...]:
+    def batch_hashes(batch: Log, used: np.ndarray, all_used: int) -> LogHashes:
+        """What a batch adds to the sketches. A whole log is sketched directly, and needs nothing more."""
+        if batch.scope == "whole":
+            return None
         return tuple(BatchHashes.of(hashes, used, all_used) for hashes in _hashes(batch))
 
     def matches_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Matches]:
@@ -47,5 +52,6 @@ class TrainingRows:
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
     """Of the rows with their outcomes, and without."""
-    x, cases = log.sample.x, hash_rows(log.sample.x, log.sample.action)
-    return hash_rows(x[:, :0], log.sample.outcome, start=cases), cases
+    sample = log.deciding
+    cases = hash_rows(sample.x, sample.action)
+    return hash_rows(sample.x[:, :0], sample.outcome, start=cases), cases

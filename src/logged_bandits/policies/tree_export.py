@@ -47,8 +47,11 @@ def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
     return f"({test} or missing)" if takes_missing and feature.marks_missing else test
 
 
-def tree_as_sql(tree: DecisionTree, policy: Policy) -> str:
-    """A CASE expression that gives `predict`'s decisions, on a table whose numbers and dates are typed."""
+def policy_as_sql(policy: Policy) -> str | None:
+    """For a tree, a CASE expression that gives `predict`'s decisions on a table whose numbers and dates are typed."""
+    tree = policy.rule.scorer
+    if not isinstance(tree, DecisionTree):
+        return None
 
     def write(node: Node, indent: str) -> str:
         if not isinstance(node, Split):

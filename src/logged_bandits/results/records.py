@@ -6,40 +6,17 @@ from typing import Any, Literal
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.feature_strengths import FeatureStrength
-from logged_bandits.effects.heterogeneity import Curve, QuantileGroup
+from logged_bandits.effects.averages import GroupEffects
+from logged_bandits.effects.calibration import Calibration
 from logged_bandits.evaluation.intervals import Verdict
+from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 from logged_bandits.evaluation.sensitivity import Sensitivity
-from logged_bandits.learners.constraints import BudgetPoint, Spending
+from logged_bandits.learners.budget_curve import BudgetPoint
+from logged_bandits.learners.constraints import Spending
+from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
 
 RESULT_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Leaf:
-    condition: str
-    action: str
-    share: float
-    gain: Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class PolicyEvidence:
-    name: str
-    verdict: Verdict | None
-    no_verdict_reason: str | None
-    value: Estimate
-    gain: Estimate
-    estimators: dict[str, Estimate]
-    estimator_parameters: dict[str, float]
-    finite_sample_bounds: dict[str, float | None] | None
-    effective_rows: float
-    mean_weight: float
-    largest_weight_share: float | None
-    unsupported_share: float
-    action_shares: dict[str, float]
-    breakdown_gamma: float | None
-    sensitivity: Sensitivity | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -102,32 +79,6 @@ class LearningFindings(Findings):
     sql: str | None = None
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ActionCalibration:
-    rows: int
-    slope: Estimate
-    groups: list[QuantileGroup]
-    top_minus_bottom: Estimate
-    autoc: Estimate | None = None
-    qini: Estimate | None = None
-    toc_curve: Curve | None = None
-    qini_curve: Curve | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Calibration:
-    slope: Estimate
-    heterogeneity_shown: bool
-    actions: dict[str, ActionCalibration]
-
-
-@dataclass(frozen=True, kw_only=True)
-class GroupEffects:
-    group: str
-    rows: int
-    effects: dict[str, Estimate]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -3,14 +3,15 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.evaluation.scores import doubly_robust
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.scores import current_practice
+from logged_bandits.logs.source import LogSource
 from logged_bandits.logs.streaming import AnyLog
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Diagnosis
-from logged_bandits.workflows.hidden_bias import yardstick
+from logged_bandits.workflows.common_findings import common_findings
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.rows import Rows
 
 
 @recorded
@@ -29,12 +30,7 @@ def diagnose(
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
     models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
-        rows = Rows.of(log, sample_rows, seed).modelled(models, outcomes=True)
-        checked, strengths = rows.checked([]), yardstick(rows.log)
-    return Diagnosis(
-        **rows.facts("diagnose", seed),
-        current_practice=doubly_robust(rows.evidence, 0.0 * rows.evidence.supported).current_practice(),
-        warnings=checked.notices,
-        diagnostics=checked.facts,
-        yardstick=strengths,
-    )
+        source = LogSource.of(log, sample_rows, seed)
+        modelled = ModelledLog.of(source, models, outcomes=True)
+        common = common_findings("diagnose", modelled, seed=seed, current_practice=current_practice(modelled.evidence))
+    return Diagnosis(**vars(common))

@@ -2,31 +2,25 @@
 
 from typing import Any
 
-import numpy as np
-
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.errors import Notice
+from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner
+from logged_bandits.effects.calibration import calibrate
 from logged_bandits.effects.drivers import drivers
 from logged_bandits.effects.groups import Groups
-from logged_bandits.effects.heterogeneity import SlopeSums
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
-from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.logs.holdout import check_share, hold_out
-from logged_bandits.logs.log import Log
+from logged_bandits.logs.source import LogSource
 from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
-from logged_bandits.nuisance.logging_policy import shows_every_propensity
 from logged_bandits.parallel.progress import stage
 from logged_bandits.results.result import Effects
-from logged_bandits.workflows.averaging import Averaging, Totals
-from logged_bandits.workflows.calibration import Calibrating, with_streamed_slopes
-from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
-from logged_bandits.workflows.options import checked_models, configured, running
+from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.rows import Rows
 
 
 @recorded
@@ -68,59 +62,55 @@ def estimate_effects(
     shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
     own = {"criterion": criterion, "distance": distance, "strength": strength, "effect_model": effect_model}
     learner = configured(method, EFFECT_LEARNERS, reference=reference, threads=threads, **own, **shared)
-    models, gammas = checked_models(log, learner.models), gammas_for(log, gamma)
-    check_share(holdout)
+    models = checked_models(log, learner.models)
+    gammas = gammas_for(log, gamma)
+    check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
-        held = Rows.of(log, sample_rows, models.seed)
-        log, refit = held.log, refit and held.large is None
-        base, groups = reference_action(log, learner.reference), None if by is None else Groups.of(log, by)
-        split, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
-        rows, (training, held_out) = held.modelled(models, outcomes=True, every_propensity=True), split.masks(log)
-        assert rows.evidence.every_propensity is not None
-        whole = EffectTask(log.sample, rows.evidence.every_propensity, base, models)
-        with stage("Modelling each case's effects"):
-            tested = learner.learn(whole.take(training))
-        calibrating = Calibrating(tested.member.predictor, base, split)
-        with stage("Testing them on held-out rows"):
-            calibration = calibrating.in_memory(log, rows.evidence, models.seed)
-            driving = drivers(tested.member.predictor, log.encoder, log.sample.x[held_out], models.seed)
-        with stage("Refitting on all rows"):
-            saved = learner.learn(whole) if refit else tested
-        averaging = Averaging(base, groups, split if rows.large else None, int(training.sum()))
-        streamed = rows.large is not None
+        source = LogSource.of(log, sample_rows, models.seed)
+        log = source.log
+        base = reference_action(log, learner.reference)
+        groups = None if by is None else Groups.of(log, by)
 
-        def summarise(part: Log, evidence: Evidence) -> tuple[Totals, tuple[int, SlopeSums] | None]:
-            return averaging.totals(part, evidence), calibrating.of_batch(part, evidence) if streamed else None
-
-        (totals, slopes), unread = rows.summed(summarise, [groups.column] if groups else [])
-        if slopes:
-            calibration = with_streamed_slopes(calibration, *slopes, rows)
-        averages, average_notices = averaging.findings(totals, rows, gammas)
-        checked, strengths = rows.checked(unread), yardstick(log)
-
-    notices += [*tested.notices, *saved.notices, *average_notices]
-    if log.propensity is not None and not shows_every_propensity(log):
-        message = (
-            "Only the logged action's propensity is recorded. The other actions' were estimated, for the effect model "
-            "and the effects on the treated; the average effects use the recorded ones alone."
+        split = SplitLog.of(source, models, holdout, outcomes=True, every_propensity=True)
+        modelled = split.modelled
+        fit = split.fit(learner, EffectTask.of(log, modelled.nuisances, models, base), refit=refit)
+        scored = score_effects(split, fit, groups)
+        averages = average_effects(scored.totals.averages, modelled, reference=base, groups=groups, gammas=gammas)
+        with stage("Testing each case's effects on held-out rows"):
+            excess = modelled.evidence.excess(scored.totals.held_out_rows)
+            calibration = calibrate(scored.held_out, scored.totals.slopes, log, excess=excess, seed=models.seed)
+            held_out_cases = log.deciding.x[split.masks.held_out]
+            driving = drivers(fit.tested.member.predictor, log.policy_encoder, held_out_cases, models.seed)
+        model = fit.saved.as_model(
+            log, base, method=learner.name, rows=fit.saved_rows, batch_hashes=scored.batch_hashes
         )
-        notices.append(Notice("other_propensities_estimated", message))
-    used = np.flatnonzero(training | refit)
+        common = common_findings(
+            "effects",
+            modelled,
+            seed=models.seed,
+            current_practice=averages.current_practice,
+            unread=scored.unread,
+            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *averages.notices],
+        )
+
     return Effects(
-        **rows.facts("effects", models.seed),
-        **averages,
-        warnings=list(dict.fromkeys([*checked.notices, *notices])),
+        **vars(common),
         method=learner.name,
-        settings=saved.settings,
+        settings=fit.saved.settings,
         effort=models.effort,
         reference=log.actions[base],
-        yardstick=strengths,
-        diagnostics=checked.facts,
+        average_effects=averages.on_everyone,
+        breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in averages.sensitivity.items()},
+        sensitivity=averages.sensitivity,
+        effects_on_treated=averages.on_treated,
+        unsupported_shares=averages.unsupported_shares,
         calibration=calibration,
         drivers=driving,
-        training_rows=int(training.sum()),
-        holdout_rows=slopes[0] if slopes else int(held_out.sum()),
-        refit=refit,
-        model=saved.as_model(log, base, method=learner.name, rows=used, batch_hashes=totals.batch_hashes),
+        by=groups.column if groups else None,
+        effects_by=averages.by_group,
+        training_rows=len(fit.task.sample),
+        holdout_rows=scored.totals.held_out_rows,
+        refit=fit.refitted,
+        model=model,
     )

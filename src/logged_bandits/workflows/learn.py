@@ -3,37 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from logged_bandits.base.chunks import row_chunks
 from logged_bandits.base.effort import Effort
-from logged_bandits.evaluation.intervals import Intervals, verdict_of
-from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.scores import HeldOutRows
-from logged_bandits.evaluation.sensitivity import of_gain
+from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.caution import gaps_ahead
-from logged_bandits.learners.constant import CONSTANT
+from logged_bandits.learners.behaviour import behaviour_of
 from logged_bandits.learners.constraints import Constraints
+from logged_bandits.learners.held_out import score_holdout
+from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
-from logged_bandits.learners.procedure import Fitted, PolicyProcedure
+from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.holdout import check_share, hold_out
-from logged_bandits.logs.log import Log
+from logged_bandits.logs.source import LogSource
 from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
-from logged_bandits.parallel.threads import parallel_map
-from logged_bandits.policies.policy import Policy
-from logged_bandits.policies.rule import Rule
+from logged_bandits.policies.tree_export import policy_as_sql
+from logged_bandits.report.text import rules_text
+from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Learning
-from logged_bandits.workflows.held_out import HeldOutScorer, Totals
-from logged_bandits.workflows.hidden_bias import Gammas, gammas_for, yardstick
-from logged_bandits.workflows.leaves import tree_findings
-from logged_bandits.workflows.options import checked_models, configured, running
+from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
-from logged_bandits.workflows.rows import Rows
 
 
 @recorded
@@ -92,114 +83,66 @@ def learn_policy(
     # For auto, the outcome method carries the shared options.
     known: dict[str, type[Learner]] = {"auto": OutcomePolicy, **LEARNERS}
     learner = configured(method, known, threads=threads, **own, **shared)
-    models, gammas = checked_models(log, learner.models), gammas_for(log, gamma)
-    check_share(holdout)
+    models = checked_models(log, learner.models)
+    gammas = gammas_for(log, gamma)
+    check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
-        held = Rows.of(log, sample_rows, models.seed)
-        log = held.log
-        deciding = log if decide_on is None else log.deciding_on(decide_on)
-        constraints = Constraints.of(log, cost or {}, budget, capacity or {}, outcome_worth)
-        procedure = PolicyProcedure(learner, method == "auto", constraints, cautious, refit and held.large is None)
-        procedure.check(restricted=deciding is not log)
-        split, notices = hold_out(log, holdout, models.seed, sampled_share=held.sampled_share)
-        rows, training, costs = held.modelled(models, outcomes=False), split.masks(log).training, constraints.costs(log)
-
-        whole = PolicyTask.of(
-            log, rows.logging, models, deciding, constraints.limits.per_cost * costs if outcome_worth else None
+        source = LogSource.of(log, sample_rows, models.seed).deciding_on(decide_on)
+        log = source.log
+        constraints = Constraints.of(
+            log, cost=cost or {}, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
         )
-        fitted = procedure.fit(whole, training, costs, gaps_ahead(log, rows.logging))
-        rule, task, refitted = fitted.tested.rule, fitted.task, fitted.saved is not fitted.tested
-
-        hidden = frozenset(log.features) - set(deciding.features)
-        scorer = HeldOutScorer(
-            rule, fitted.untailored, task.outcome.predictor, hidden, constraints, split, len(task.sample)
+        procedure = PolicyProcedure(
+            learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
         )
-        tested = scorer.tested(log, rows.evidence)
-        totals, unread = (
-            rows.summed(scorer.of_batch, constraints.columns) if rows.large else (scorer.totals(tested), [])
-        )
-        evidence = _evidence(totals, tested, constraints, gammas, sampled=rows.large is not None)
-        curve = constraints.budget_curve(rule, task.sample, costs[training], tested, models.seed)
-        behaviour = _behaviour(fitted, deciding, costs, cautious=cautious)
-        checked, strengths = rows.checked(unread), yardstick(log)
+        procedure.check(log)
 
-    prices = fitted.saved.rule.prices
-    policy = Policy.of(
-        deciding,
-        fitted.saved.rule,
-        method=fitted.choice.learner.name if fitted.choice.learner else CONSTANT,
-        rows=np.flatnonzero(training | refitted),
-        batch_hashes=totals.batch_hashes,
-        costs=constraints.sources if prices and prices.per_cost else (),
-    )
-    assert totals.policy is not None
-    intervals = Intervals.of(totals.policy, tested.evidence)
-    notices += [*fitted.choice.notices, *fitted.tested.notices, *fitted.saved.notices, *precision_notices(intervals)]
-    notices += evidence_notices("The learned policy", intervals, 0, range_known=log.known_range is not None)
+        split = SplitLog.of(source, models, holdout)
+        task = procedure.task(split.modelled)
+        fit = split.fit(procedure, task, refit=refit)
+        scored = score_holdout(split, fit, constraints)
+        assessment = assess_policy(scored, fit, constraints, gammas=gammas, range_known=log.known_range is not None)
+        behaviour = behaviour_of(fit, task, log.actions)
+        policy = procedure.saved_policy(fit, log, scored.batch_hashes)
+        leaves = leaf_gains(policy, scored.totals.leaves, scored.totals.policy, scored.rows.evidence)
+        common = common_findings(
+            "learn",
+            split.modelled,
+            seed=models.seed,
+            current_practice=assessment.current_practice,
+            unread=scored.unread,
+            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *assessment.notices],
+        )
+
     return Learning(
-        **rows.facts("learn", models.seed),
-        **evidence,
-        **behaviour,
-        **tree_findings(policy, totals.leaves or {}, totals.policy, tested.evidence),
-        warnings=list(dict.fromkeys([*checked.notices, *notices])),
-        yardstick=strengths,
-        diagnostics=checked.facts,
+        **vars(common),
         method=policy.method,
-        settings=fitted.tested.settings,
+        settings=fit.tested.learned.settings,
         effort=models.effort,
-        decide_on=None if deciding is log else deciding.features,
-        best_action=log.actions[fitted.best_action],
+        verdict=assessment.verdict,
+        value=assessment.value,
+        gain=assessment.gain,
+        best_action=log.actions[fit.tested.best_action],
+        gain_over_best_action=assessment.gain_over_best_action,
+        action_shares=behaviour.action_shares,
+        effective_rows=assessment.effective_rows,
+        unsupported_share=assessment.unsupported_share,
+        training_rows=len(fit.task.sample),
+        holdout_rows=assessment.holdout_rows,
+        refit=fit.refitted,
+        refit_agreement=behaviour.refit_agreement,
+        candidates=fit.tested.choice.candidates,
+        decide_on=log.policy_features if log.withheld else None,
+        net_gain=assessment.net_gain,
+        deferred_share=behaviour.deferred_share,
         mixes_actions=policy.mixes_actions,
-        budget_curve=curve,
-        training_rows=len(task.sample),
-        refit=refitted,
-        candidates=fitted.choice.candidates,
+        spending=assessment.spending,
+        budget_curve=assessment.budget_curve,
+        leaves=leaves,
+        rules=rules_text(as_json(leaves)) if leaves else None,
+        sql=policy_as_sql(policy),
+        breakdown_gamma=assessment.sensitivity.breakdown_gamma if assessment.sensitivity else None,
+        sensitivity=assessment.sensitivity,
         policy=policy,
     )
-
-
-def _evidence(
-    totals: Totals, tested: HeldOutRows, constraints: Constraints, gammas: list[float], *, sampled: bool
-) -> dict[str, Any]:
-    """The result's fields from the held-out rows, of which `tested` may be a sample."""
-    assert totals.policy is not None
-    assert totals.over_untailored is not None
-    evidence, target = tested.evidence, tested.target
-    intervals = Intervals.of(totals.policy, evidence)
-    gain, unsupported = intervals.gains()[0], intervals.unsupported_share(0)
-    verdict = verdict_of(gain, unsupported)
-    bias = of_gain(evidence, target, 1 - target.sum(axis=1))
-    sensitivity = bias.around(gain, gammas, sampled=sampled) if gammas else None
-    return {
-        "current_practice": intervals.current_practice(),
-        "verdict": "not_shown" if verdict == "worse" else verdict,
-        "value": intervals.value(0),
-        "gain": gain,
-        "net_gain": Intervals.of(totals.net, constraints.net(evidence, tested.costs)).gains()[0]
-        if totals.net
-        else None,
-        "gain_over_best_action": Intervals.of(totals.over_untailored, evidence).gain_of_difference(0),
-        "spending": constraints.spending(evidence, target, tested.costs),
-        "effective_rows": totals.policy.weights[0].effective_rows,
-        "unsupported_share": unsupported,
-        "holdout_rows": totals.policy.rows.units,
-        "breakdown_gamma": sensitivity.breakdown_gamma if sensitivity else None,
-        "sensitivity": sensitivity,
-    }
-
-
-def _behaviour(fitted: Fitted, log: Log, costs: np.ndarray, *, cautious: bool) -> dict[str, Any]:
-    """The result's fields on what the saved policy does with the rows in memory."""
-    x, available, weight = log.sample.x, log.sample.available, log.sample.weight
-    blocks = row_chunks(len(x))
-
-    def choices(rule: Rule) -> np.ndarray:
-        return np.vstack(parallel_map(lambda rows: rule.distribution(x[rows], available[rows], costs[rows]), blocks))
-
-    as_saved, *as_tested = map(choices, dict.fromkeys((fitted.saved.rule, fitted.tested.rule)))
-    return {
-        "action_shares": dict(zip(log.actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
-        "deferred_share": float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if cautious else None,
-        "refit_agreement": float(np.mean(1 - np.abs(as_saved - as_tested[0]).max(axis=1))) if as_tested else None,
-    }

@@ -1,21 +1,25 @@
 """Checks of the options that several questions share."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
+import numpy as np
+
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.cross_fitting import NuisanceModels
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
 from logged_bandits.parallel.threads import using_threads
 
 M = TypeVar("M", bound=Method)
+Gammas = float | Sequence[float] | None
 
 
 def check_choice(option: str, given: object, known: Collection[str]) -> None:
@@ -50,3 +54,18 @@ def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
 def running(threads: int | None, scheduler: Any, quiet: bool) -> Iterator[None]:
     with using_threads(threads), using_scheduler(scheduler), showing_progress(not quiet):
         yield
+
+
+def check_holdout(share: float) -> None:
+    if not 0 < share < 1:
+        raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
+
+
+def gammas_for(log: AnyLog, given: Gammas) -> list[float]:
+    """The strengths to give bounds at; none for a trial."""
+    extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
+    if extra and log.roles.randomised:
+        raise InputError("--gamma does not apply to a trial. Leave out it or --randomised.")
+    if not all(1 <= gamma < np.inf for gamma in extra):
+        raise InputError(f"--gamma {given} cannot be used. Give an odds ratio of 1 or more.")
+    return [] if log.roles.randomised else [*USUAL_GAMMAS, *extra]

@@ -7,11 +7,11 @@ import numpy as np
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.moments import Moments
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.targets import AppliedPolicy
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import Matches
 from logged_bandits.tables.labels import count_each
-from logged_bandits.workflows.rows import ModelledRows
 
 
 class PolicyCounts(NamedTuple):
@@ -38,15 +38,15 @@ def saw_these_rows(target: AppliedPolicy, counts: PolicyCounts) -> bool:
     return target.training_rows is not None and target.training_rows.recognises(counts.matches)
 
 
-def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, rows: ModelledRows) -> list[Notice]:
-    notices, log = list(counts.notices.values()), rows.log
+def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, modelled: ModelledLog) -> list[Notice]:
+    notices, log = list(counts.notices.values()), modelled.log
     if counts.never_logged:
         message = f"Policy {name!r} takes {quoted(counts.never_logged)}, but the log has only {quoted(log.actions)}."
         notices.append(Notice("action_never_logged", message))
     if saw_these_rows(target, counts):
         message = f"Policy {name!r} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
         notices.append(Notice("training_overlap", message))
-    if rows.representative and set(target.held_in) - set(log.features) and _predicts_action(target, rows):
+    if log.scope != "part" and set(target.held_in) - set(log.features) and _predicts_action(target, modelled):
         message = (
             f"Policy {name!r} predicts the logged action beyond the features. It may rest on something that also "
             "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
@@ -56,9 +56,9 @@ def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, rows:
     return notices
 
 
-def _predicts_action(target: AppliedPolicy, rows: ModelledRows) -> bool:
+def _predicts_action(target: AppliedPolicy, modelled: ModelledLog) -> bool:
     """A score test: do the policy's choices go with the part of the logged actions that the features leave open?"""
-    log, logging = rows.log, rows.logging
+    log, logging = modelled.log, modelled.nuisances.logging
     centred = target.probabilities - target.probabilities.mean(axis=0)
     logged = centred[log.sample.logged]
     expected = log.all_propensities if logging.estimated is None else logging.estimated

@@ -1,0 +1,74 @@
+"""One pass over a log, for the average effects and for the test of the model of each case."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.effects.averages import AverageTotals
+from logged_bandits.effects.base import FittedEffects
+from logged_bandits.effects.calibration import held_out_effects, slope_sums
+from logged_bandits.effects.groups import Groups
+from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.modelled_log import Batch
+from logged_bandits.logs.holdout import Holdout
+from logged_bandits.logs.log import Log
+from logged_bandits.methods.split_log import SplitFit, SplitLog
+from logged_bandits.policies.training_rows import LogHashes
+from logged_bandits.predictors.protocol import Predictor
+
+EffectFit = SplitFit[EffectTask, FittedEffects]
+
+
+class EffectScores(NamedTuple):
+    evidence: Evidence
+    held_out: dict[int, HeldOutEffects]  # Empty for a batch without held-out rows.
+    held_out_rows: int
+
+
+class EffectTotals(NamedTuple):
+    """Those of several batches merge."""
+
+    averages: AverageTotals
+    slopes: SlopeSums | None
+    held_out_rows: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EffectScorer:
+    model: Predictor  # Fitted on the training rows alone.
+    reference: int
+    groups: Groups | None
+    holdout: Holdout
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.groups.column] if self.groups else []
+
+    def score(self, batch: Batch) -> EffectScores:
+        evidence = batch.evidence
+        rows = self.holdout.masks(batch.log).held_out
+        held_out = held_out_effects(self.model, evidence.take(rows), self.reference) if rows.any() else {}
+        return EffectScores(evidence, held_out, int(rows.sum()))
+
+    def summarise(self, log: Log, scores: EffectScores) -> EffectTotals:
+        averages = AverageTotals.of(log, scores.evidence, self.reference, self.groups)
+        return EffectTotals(averages, slope_sums(log, scores.held_out), scores.held_out_rows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoredEffects:
+    held_out: dict[int, HeldOutEffects]  # Of the rows in memory.
+    totals: EffectTotals  # Of all the rows.
+    batch_hashes: LogHashes
+    unread: list[Notice]
+
+
+def score_effects(split: SplitLog, fit: EffectFit, groups: Groups | None) -> ScoredEffects:
+    scorer = EffectScorer(
+        model=fit.tested.member.predictor, reference=fit.task.reference, groups=groups, holdout=split.holdout
+    )
+    scores = scorer.score(split.modelled)
+    (totals, batch_hashes), unread = split.total(scorer, scores)
+    return ScoredEffects(held_out=scores.held_out, totals=totals, batch_hashes=batch_hashes, unread=unread)

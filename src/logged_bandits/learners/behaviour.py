@@ -1,0 +1,43 @@
+"""What the saved policy does with the rows in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logged_bandits.base.chunks import row_chunks
+from logged_bandits.learners.procedure import PolicyFit
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.rule import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviour:
+    action_shares: dict[str, float]
+    deferred_share: float | None  # Of a cautious policy.
+    refit_agreement: float | None  # With the tested policy, if that is another.
+
+
+def behaviour_of(fit: PolicyFit, whole: PolicyTask, actions: Sequence[str]) -> Behaviour:
+    saved = fit.saved.learned.rule
+    weight = whole.sample.weight
+    as_saved = _probabilities(saved, whole)
+    agreement = None
+    if fit.refitted:
+        as_tested = _probabilities(fit.tested.learned.rule, whole)
+        agreement = float(np.mean(1 - np.abs(as_saved - as_tested).max(axis=1)))
+    return Behaviour(
+        action_shares=dict(zip(actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
+        deferred_share=float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if saved.guard else None,
+        refit_agreement=agreement,
+    )
+
+
+def _probabilities(rule: Rule, task: PolicyTask) -> np.ndarray:
+    sample = task.sample
+
+    def of_chunk(rows: slice) -> np.ndarray:
+        return rule.distribution(sample.x[rows], sample.available[rows], task.costs[rows])
+
+    return np.vstack(parallel_map(of_chunk, row_chunks(len(sample))))

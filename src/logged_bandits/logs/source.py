@@ -1,0 +1,84 @@
+"""The rows of a log that a question holds in memory, and the one way to sum over all of its rows."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, Self, TypeVar
+
+from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.merging import Summary
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.streaming import AnyLog, LargeLog, most_rows
+
+Scores = TypeVar("Scores")
+
+
+class Summed(NamedTuple, Generic[Summary]):
+    summary: Summary
+    notices: list[Notice]  # What could not be read, in rows that were not in memory.
+
+
+@dataclass(frozen=True, eq=False)
+class LogSource:
+    """A log as a stream of batches. One that fits in memory is a stream of a single batch."""
+
+    log: Log  # What models and checks work on: the whole log, a random sample or, if none is needed, the first rows.
+    loaded: Log  # The whole log if it came as a table, however large; otherwise `log`.
+    large: LargeLog | None = None
+    sampled_share: float = 1.0
+
+    @classmethod
+    def of(cls, log: AnyLog, sample_rows: int | None, seed: int, *, needs_sample: bool = True) -> Self:
+        fits = len(log) <= most_rows(log, sample_rows)
+        if fits and isinstance(log, Log):
+            return cls(log, log)
+        large = LargeLog.of(log) if isinstance(log, Log) else log
+        held, share = large.sample(sample_rows, seed) if fits or needs_sample else (large.first_rows(), 0.0)
+        loaded = log if isinstance(log, Log) else held
+        return cls(held, loaded, large=None if share == 1 else large, sampled_share=share)
+
+    @property
+    def sample_rows(self) -> int | None:
+        """As a result states it."""
+        return {"whole": None, "sample": len(self.log), "part": 0}[self.log.scope]
+
+    def deciding_on(self, names: Sequence[str] | str | None) -> Self:
+        return self if names is None else replace(self, log=self.log.deciding_on(names))
+
+    def without_features(self, names: Collection[str]) -> Self:
+        return replace(self, log=self.log.without_features(names))
+
+    def total(
+        self,
+        score: Callable[[Log], Scores],
+        summarise: Callable[[Log, Scores], Summary],
+        *,
+        scores_in_memory: Scores,
+        columns: Iterable[str],
+    ) -> Summed[Summary]:
+        """The merged `summarise(batch, score(batch))` of every batch. Those may read `columns` beside the features.
+
+        `scores_in_memory` is `score(self.log)`, which callers have at hand. A sample's rows are scored again in
+        their batches, since a worker that skipped them would see neither whole runs of rows nor every bad cell.
+        """
+        if self.large is None:
+            return Summed(summarise(self.log, scores_in_memory), [])
+        withheld = self.log.withheld  # The task must not refer to `self`, or each worker would be sent the sample.
+
+        def of_batch(batch: Log) -> tuple[Summary, dict[object, Notice]]:
+            batch = replace(batch, withheld=withheld)
+            return summarise(batch, score(batch)), by_kind(batch.warnings)
+
+        summary, notices = self.large.summed(of_batch, self.log.encoder, columns, "Scoring every row")
+        # A gap that the sample lacked is still part of this log.
+        return Summed(summary, [notice for notice in notices.values() if notice.code != "unexpected_missing"])
+
+
+def in_memory(log: AnyLog, seed: int) -> Log:
+    """For a learner's own `fit`, which takes a sample as its whole log, and has no result to say so in."""
+    if isinstance(log, Log):
+        return log
+    sample, _ = log.sample(None, seed)
+    if len(sample) < len(log):
+        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
+    return replace(sample, scope="whole")

@@ -1,0 +1,53 @@
+"""How the outcome and propensity models are made: ours, unless the user gave an estimator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from logged_bandits.base.effort import Effort
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
+from logged_bandits.nuisance.fold_plans import StratifiedFolds
+from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
+from logged_bandits.regression.propensity import fit_propensity, most_rows_used
+
+# Our models have a fixed size, so their bias levels off. In simulations it nears a standard error of this many rows.
+_MOST_ROWS_OF_PRECISION = 100_000
+
+
+@dataclass(frozen=True)
+class NuisanceModels:
+    effort: Effort = "normal"
+    seed: int = 0
+    outcome_model: Any = None
+    propensity_model: Any = None
+
+    def fit_outcome(self, sample: Sample) -> OutcomeFit:
+        """The model of all these rows, with out-of-fold predictions for them. Ours yields those as it is fitted."""
+        if self.outcome_model is None:
+            return fit_outcome(sample, effort=self.effort, seed=self.seed)
+        return self.fit_with_folds(self.outcome_predictor, sample)
+
+    def fit_with_folds(self, fit: FitModel, sample: Sample) -> OutcomeFit:
+        """`fit_outcome` for any model, by cross-fitting."""
+        predictor = fit(sample)
+        folds = StratifiedFolds(self.effort, self.seed).folds_of_sample(sample)
+        return OutcomeFit(predictor, cross_fit({"outcome": fit}, sample, folds)["outcome"].out_of_fold)
+
+    def outcome_predictor(self, sample: Sample) -> Predictor:
+        if self.outcome_model is None:
+            return fit_outcome(sample, effort=self.effort, seed=self.seed).predictor
+        return UserOutcomes.fit(self.outcome_model, sample, self.seed)
+
+    def fit_propensity(self, sample: Sample) -> Predictor:
+        """It predicts logits."""
+        if self.propensity_model is None:
+            return fit_propensity(sample, effort=self.effort, seed=self.seed)
+        return UserLogits.fit(self.propensity_model, sample, self.seed)
+
+    def propensity_rows(self, sample: Sample) -> int:
+        """The most rows whose precision an estimate may claim, if it rests on the propensity model."""
+        if self.propensity_model is not None:
+            return len(sample)
+        return min(len(sample), most_rows_used(sample.n_actions, self.effort), _MOST_ROWS_OF_PRECISION)

@@ -1,0 +1,56 @@
+"""What every question reports about its log."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.diagnostics.check import CheckInputs
+from logged_bandits.diagnostics.feature_strengths import yardstick
+from logged_bandits.diagnostics.registry import run_checks
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.results.records import Findings
+
+
+def common_findings(
+    command: str,
+    modelled: ModelledLog,
+    *,
+    seed: int,
+    current_practice: Estimate,
+    unread: Sequence[Notice] = (),
+    notices: Sequence[Notice] = (),
+    with_yardstick: bool = True,
+) -> Findings:
+    """Run the checks of the log, and put their warnings before the question's own `notices`.
+
+    `unread` counts the unreadable cells of all the rows, and replaces the counts of those in memory.
+    """
+    log = modelled.log
+    census = log.census
+    roles = log.roles
+    checks = run_checks(CheckInputs(log, modelled.nuisances.logging, modelled.evidence.predicted))
+    about_log = by_kind(checks.notices) | by_kind(unread)
+    return Findings(
+        command=command,
+        version=version("logged-bandits"),
+        seed=seed,
+        rows=census.rows,
+        dropped_rows=sum(census.dropped.values()),
+        sample_rows=modelled.source.sample_rows,
+        clusters=None if census.clusters is None else len(census.clusters),
+        action=roles.action,
+        actions=list(log.actions),
+        outcome=roles.outcome,
+        success=roles.success,
+        minimize=roles.minimize,
+        outcome_range=log.outcome_range,
+        features=log.features,
+        propensities="recorded" if roles.records_propensities else "estimated",
+        randomised=roles.randomised,
+        yardstick=yardstick(log) if with_yardstick else [],
+        diagnostics=checks.facts,
+        logged_shares=census.logged_shares,
+        current_practice=current_practice,
+        warnings=list(dict.fromkeys([*about_log.values(), *notices])),
+    )
