@@ -106,7 +106,7 @@ def learning(folder: Path, threads: int) -> None:
         counts = (rows, found["training_rows"], found["holdout_rows"])
         return [*(f"{count:,}" for count in counts), round(seconds), round(megabytes), found["gain"]["value"]]
 
-    print_table(["Rows", "Learned on", "HeldOutRows on", "Seconds", "MB", "Gain"], map(cost, (10**5, 10**6)))
+    print_table(["Rows", "Learned on", "Tested on", "Seconds", "MB", "Gain"], map(cost, (10**5, 10**6)))
 
 
 def covers(seed: int, sample_rows: int) -> list[float]:

@@ -111,8 +111,8 @@ def test_kidney_stones_errors_effects_and_paired_difference():
 
 def test_correcting_ips_for_a_saturated_logit_gives_the_doubly_robust_terms():
     evidence = kidney_evidence()
-    sample, parts = evidence.sample, evidence.terms(OPEN)[0]
-    ips, dr = (ESTIMATORS[name].terms(parts, 0).plain for name in ("ips", "dr"))
+    sample, inputs = evidence.sample, evidence.terms(OPEN)[0]
+    ips, dr = (ESTIMATORS[name].terms(inputs, 0).plain for name in ("ips", "dr"))
     chance = np.where(sample.action == 1, evidence.propensity, 1 - evidence.propensity)
     logit_scores = (sample.action - chance)[:, None] * np.column_stack([sample.x, 1 - sample.x])
     corrected = ips - ips.mean() - logit_scores @ np.linalg.lstsq(logit_scores, ips - ips.mean())[0]
@@ -169,9 +169,9 @@ def test_tuning_cuts_a_wild_weight_only_when_that_costs_little_bias():
     rng = np.random.default_rng(0)
     propensity = np.r_[1e-4, 1e-4, np.full(998, 0.5)]
     outcome, target = np.r_[1, 0, rng.integers(2, size=998)], np.tile([1.0, 0], (1000, 1))
-    parts = evidence_of(np.zeros(1000, int), outcome, propensity, np.full((1000, 2), 0.5)).terms(target)[0]
-    assert ESTIMATORS["switch"].parameter(parts, np.ones(1000), 1000) == 2
-    agreeing = parts._replace(residual=np.r_[0.5, 0.5, parts.residual[2:]])
+    inputs = evidence_of(np.zeros(1000, int), outcome, propensity, np.full((1000, 2), 0.5)).terms(target)[0]
+    assert ESTIMATORS["switch"].parameter(inputs, np.ones(1000), 1000) == 2
+    agreeing = inputs._replace(residual=np.r_[0.5, 0.5, inputs.residual[2:]])
     assert ESTIMATORS["switch"].parameter(agreeing, np.ones(1000), 1000) == np.inf
 
 
@@ -191,7 +191,7 @@ def test_merged_batches_equal_one_array(seed, cuts, name, clustered):
         intervals = replace(Intervals.of(tally, evidence), estimator=name)
         return *astuple(intervals.value(0)), *astuple(intervals.gains()[0]), tally.weights[0].effective_rows
 
-    batches = np.terms(np.arange(60), sorted(cuts))
+    batches = np.split(np.arange(60), sorted(cuts))
     assert found(total(map(tally, batches))) == approx(found(tally(np.arange(60))))
 
 

@@ -13,6 +13,7 @@ import logged_bandits as lb
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.logs.folds import assign_folds
+from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
@@ -216,10 +217,10 @@ def test_a_policy_column_that_knows_more_than_the_features_is_pointed_out():
 
 
 def test_a_row_never_informs_its_own_prediction():
-    sample, models = log_of(noisy_t()).sample, NuisanceModels()
-    fold = assign_folds(sample, 5, seed=0, purpose="cross-fitting")
-    moved = replace(sample, outcome=np.r_[100, sample.outcome[1:]])
-    before, after = models.cross_fit_outcomes(sample), models.cross_fit_outcomes(moved)
+    log = log_of(noisy_t())
+    fold = assign_folds(log.sample, 5, seed=0, purpose="cross-fitting")
+    moved = replace(log, sample=replace(log.sample, outcome=np.r_[100, log.sample.outcome[1:]]))
+    before, after = (fit_nuisances(one, NuisanceModels(), outcomes=True)[0].outcomes for one in (log, moved))
     np.testing.assert_array_equal(before[fold == fold[0]], after[fold == fold[0]])
     assert not np.allclose(before[fold != fold[0]], after[fold != fold[0]])
 

@@ -54,7 +54,7 @@ def pages(cli, tmp_path_factory):
         ("budget", ["What a budget buys", "Net gain"]),
         ("network", ["Training loss"]),
         ("evaluate", ["by each estimator", "log cannot tell"]),
-        ("effects", ["Qini", "By &lt;b&gt;x", "NuisanceModels combined"]),
+        ("effects", ["Qini", "By &lt;b&gt;x", "Models combined"]),
         ("diagnose", ["Power"]),
     ],
 )
