@@ -1,7 +1,10 @@
 """The closed list of types that model.zip may hold, so that loading one runs no foreign code."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from logged_bandits.base.formats import NewerFileError
 
 T = TypeVar("T", bound=type)
 
@@ -13,7 +16,7 @@ def stored(kind: str) -> Callable[[T], T]:
 
     Its fields may be None, bool, int, finite float, str, numeric arrays, other stored dataclasses,
     or tuples of these. The kind and the field names are part of the file format: a later field
-    needs a default, and a renamed one needs a migration.
+    needs a default, and a renamed one needs an upgrade in `base.formats`.
     """
 
     def register(cls: T) -> T:
@@ -21,3 +24,16 @@ def stored(kind: str) -> Callable[[T], T]:
         return cls
 
     return register
+
+
+def restored(kind: str, values: Mapping[str, Any]) -> Any:
+    """The stored object. A later release may add kinds, fields and choices without raising the format's version."""
+    if kind not in STORED_TYPES:
+        raise NewerFileError(f"a part of kind {kind!r}")
+    types = {field.name: field.type for field in fields(STORED_TYPES[kind])}
+    for name, value in values.items():
+        if name not in types:
+            raise NewerFileError(f"the field {name!r} of a {kind}")
+        if get_origin(types[name]) is Literal and isinstance(value, str) and value not in get_args(types[name]):
+            raise NewerFileError(f"{value!r} as the {name} of a {kind}")
+    return STORED_TYPES[kind](**values)

@@ -17,7 +17,7 @@ from logged_bandits.logs.reading import read_log
 from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
-from logged_bandits.report.text import summary
+from logged_bandits.report.text import predict_summary, summary
 from logged_bandits.report.words import paragraph
 from logged_bandits.results.result import Result
 from logged_bandits.workflows.demo import Demo, run_demo
@@ -45,7 +45,8 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
         return
-    print(demo_summary(content) if options.command == "demo" else summary(content))
+    in_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command, summary)
+    print(in_words(content))
     if content["command"] in ("learn", "effects"):
         model = printable(options.out / "model.zip") if options.out else None
         step = (

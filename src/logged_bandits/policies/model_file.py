@@ -19,13 +19,14 @@ import logged_bandits.predictors.decision_tree
 import logged_bandits.predictors.linear
 import logged_bandits.predictors.network  # noqa: F401  Each stored type must be known before a file names it.
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.stored import STORED_TYPES
+from logged_bandits.base.formats import MODEL_FORMAT, NewerFileError
+from logged_bandits.base.stored import STORED_TYPES, restored
 from logged_bandits.policies.policy import Policy
 
-MODEL_FORMAT = 1
 MOST_UNPACKED_BYTES = 2_000_000_000
 _MANIFEST = "model.json"
 _LONGEST_INLINE_TEXT = 1000
+_WRONG_CONTENT = (ValueError, LookupError, TypeError, AttributeError, MemoryError)
 
 
 def write_model(model: Policy, file: BinaryIO) -> None:
@@ -52,7 +53,7 @@ def write_model(model: Policy, file: BinaryIO) -> None:
             )
         return {"kind": kinds[type(item)], "fields": {f.name: pack(getattr(item, f.name)) for f in fields(item)}}
 
-    manifest = {"format_version": MODEL_FORMAT, "written_by": version("logged-bandits"), "model": pack(model)}
+    manifest = {"format_version": MODEL_FORMAT.version, "written_by": version("logged-bandits"), "model": pack(model)}
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode(), **members}.items():
             # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
@@ -69,35 +70,45 @@ def load(path: str | os.PathLike[str]) -> Policy:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise InputError(f"{path} unpacks to over {MOST_UNPACKED_BYTES:,} bytes, which no model of ours does.")
-            manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["format_version"] > MODEL_FORMAT:
-                raise InputError(
-                    f"{path} has format version {manifest['format_version']}, newer than this release reads "
-                    f"({MODEL_FORMAT}). Upgrade logged-bandits."
-                )
-            model = _unpack(manifest["model"], archive)
-            model.check()
-            return model
+            return _read_model(archive)
     except InputError:
         raise
+    except NewerFileError as error:
+        raise InputError(
+            f"{path} is from a newer release: it has {error!s:.100}, which this one cannot read. "
+            "Upgrade logged-bandits."
+        ) from error
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, *_WRONG_CONTENT) as error:
         raise InputError(
             f"{path} is damaged, or is no model.zip ({str(error)[:100]!r}). Copy it again, or run `learn` again."
         ) from error
 
 
-_WRONG_CONTENT = (ValueError, LookupError, TypeError, AttributeError, MemoryError)
+def _read_model(archive: zipfile.ZipFile) -> Policy:
+    manifest = json.loads(archive.read(_MANIFEST))
+    MODEL_FORMAT.check(manifest)  # First, since a newer format may name its members in another way.
+    content = MODEL_FORMAT.upgraded(manifest | {"model": _with_members(manifest["model"], archive)})
+    model = _built(content["model"])
+    model.check()
+    return model
 
 
-def _unpack(item: Any, archive: zipfile.ZipFile) -> Any:
+def _with_members(item: Any, archive: zipfile.ZipFile) -> Any:
+    """The manifest's tree, with each array and long text in place of its member's name."""
     if isinstance(item, list):
-        return tuple(_unpack(part, archive) for part in item)
+        return [_with_members(part, archive) for part in item]
     if not isinstance(item, dict):
         return item
     if "array" in item:
         return np.load(io.BytesIO(archive.read(item["array"])), allow_pickle=False)
     if "text" in item:
         return archive.read(item["text"]).decode()
-    if item["kind"] not in STORED_TYPES:
-        raise InputError(f"The model holds a {item['kind']!r}, from a newer release. Upgrade logged-bandits.")
-    return STORED_TYPES[item["kind"]](**{name: _unpack(value, archive) for name, value in item["fields"].items()})
+    return item | {"fields": {name: _with_members(value, archive) for name, value in item["fields"].items()}}
+
+
+def _built(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(_built(part) for part in item)
+    if isinstance(item, dict):
+        return restored(item["kind"], {name: _built(value) for name, value in item["fields"].items()})
+    return item

@@ -1,9 +1,8 @@
 """The words around a demo."""
 
 import textwrap
-from collections.abc import Mapping
-from typing import Any
 
+from logged_bandits.base.formats import Content
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import WIDTH, columns, paragraph, with_interval
 
@@ -20,7 +19,7 @@ _STORIES = {
 }
 
 
-def demo_summary(result: Mapping[str, Any]) -> str:
+def demo_summary(result: Content) -> str:
     demo = result["demo"]
     simulated = "true_policy_value" in demo
     rows = [

@@ -1,13 +1,11 @@
 """A result as one self-contained, printable page."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.report import charts, sentences, words
 
 
-def page(result: Mapping[str, Any], recipe: str) -> str:
-    """`result` is result.json's content, and `recipe` the command that made it."""
+def page(result: Content, recipe: str) -> str:
+    """`result` is result.json's content, from this or an earlier release, and `recipe` the command that made it."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -18,4 +16,4 @@ def page(result: Mapping[str, Any], recipe: str) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"charts": charts, "words": words, "sentences": sentences}
-    return environment.get_template("page.html").render(r=result, recipe=recipe)
+    return environment.get_template("page.html").render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)

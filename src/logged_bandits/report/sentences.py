@@ -1,8 +1,8 @@
 """What a result says, as labelled sentences. They read result.json's content alone, so saved results print too."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.words import (
     decimals_for,
@@ -15,7 +15,6 @@ from logged_bandits.report.words import (
     with_interval,
 )
 
-Content = Mapping[str, Any]
 Statement = tuple[str, str]
 
 VERDICTS = {

@@ -3,15 +3,15 @@
 import textwrap
 from collections.abc import Sequence
 
+from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.sentences import VERDICTS, Content, assumption, headline, statements
+from logged_bandits.report.sentences import VERDICTS, assumption, headline, statements
 from logged_bandits.report.words import columns, decimals_for, number, paragraph, percent, shares, with_interval
 
 
 def summary(result: Content) -> str:
-    if result["command"] == "predict":
-        given = shares(result["action_shares"] | {"current practice": result["deferred_share"]})
-        return f"Wrote {result['rows']:,} decisions to {printable(result['out'])}{': ' * bool(given)}{given}."
+    """`result` is result.json's content, from this or an earlier release."""
+    result = RESULT_FORMAT.upgraded(result)
     *body, features = (paragraph(*statement) for statement in statements(result))
     if result["command"] != "learn":
         tables = {"evaluate": _policies, "effects": _effects, "diagnose": _actions}[result["command"]](result)
@@ -19,6 +19,12 @@ def summary(result: Content) -> str:
     elif result["rules"]:
         body.insert(1, textwrap.indent(result["rules"], " " * 13))
     return "\n".join([paragraph(*headline(result)), *body, paragraph("Assumes", assumption(result)), features])
+
+
+def predict_summary(done: Content) -> str:
+    written = f"Wrote {done['rows']:,} decisions to {printable(done['out'])}"
+    given = shares(done["action_shares"] | {"current practice": done["deferred_share"]})
+    return f"{written}: {given}." if given else f"{written}."
 
 
 def rules_text(leaves: Sequence[Content]) -> str:

@@ -16,8 +16,6 @@ from logged_bandits.learners.constraints import Spending
 from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
 
-RESULT_FORMAT = 1
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Findings:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from logged_bandits.base.formats import RESULT_FORMAT
 from logged_bandits.io.atomic import Writer, write_files
 from logged_bandits.policies.effect_model import EffectModel
 from logged_bandits.policies.model_file import write_model
@@ -14,7 +15,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.report.page import page
 from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.records import RESULT_FORMAT, EffectFindings, EvaluationFindings, Findings, LearningFindings
+from logged_bandits.results.records import EffectFindings, EvaluationFindings, Findings, LearningFindings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -23,7 +24,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
-        return {"format_version": RESULT_FORMAT, **as_json(self)}
+        return {"format_version": RESULT_FORMAT.version, **as_json(self)}
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write the result's files. If that fails, earlier files in the folder stay whole."""

@@ -1,0 +1,53 @@
+"""The keys of the commands' JSON, at every depth."""
+
+import pandas as pd
+
+from logged_bandits.cli.parser import ESTIMATORS
+from tests.tables import visits
+
+_LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
+# Between them, these write every key but two of `demo clinic`. `predict` reads the model of the line above it.
+COMMANDS = {
+    "diagnose": f"diagnose {_LOG} --propensity p",
+    "evaluate": f"evaluate {_LOG} --propensity p --always b --estimator dr --estimator switch",
+    "learn": f"learn {_LOG}",
+    "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x",
+    "learn tree": f"learn {_LOG} --method tree --out out",
+    "predict": "predict out log.csv --out decisions.csv --json",
+    **{f"learn {method}": f"learn {_LOG} --method {method}" for method in ("linear", "network", "poem", "deep-treat")},
+    "effects": f"effects {_LOG} --by site --no-refit",
+    **{f"effects {method}": f"effects {_LOG} --method {method} --no-refit" for method in ("gp", "cfr")},
+    "demo": "demo kidney --json",
+}
+
+
+def write_log():
+    """A date brings the check of drift, and a missing outcome a warning."""
+    table = visits(600)
+    table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
+    table["cured"] = (1 * (table.y > 0)).where(table.index > 0)
+    table.to_csv("log.csv", index=False)
+
+
+def keys_by_path(content):
+    """{path: keys} for each object. In a path, `[]` is any item of a list, and `*` any label, feature or estimator."""
+    names_from_the_log = {*content["actions"], *content["features"], *ESTIMATORS}
+    found = {}
+
+    def visit(item, path):
+        if isinstance(item, list):
+            for value in item:
+                visit(value, f"{path}[]")
+        elif isinstance(item, dict):
+            for key, value in item.items():
+                named = key in names_from_the_log
+                if not named:
+                    found.setdefault(path, set()).add(key)
+                visit(value, f"{path}.{'*' if named else key}")
+
+    visit(content, content["command"])
+    return found
+
+
+def key_paths(contents):
+    return {f"{path}.{key}" for content in contents for path, keys in keys_by_path(content).items() for key in keys}
