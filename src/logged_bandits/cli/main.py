@@ -2,8 +2,6 @@
 
 import gc
 import io
-import logging
-import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -11,7 +9,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.cli.parser import build_parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -> int:
     parser = build_parser()
     options = parser.parse_args(arguments)
     if options.version:
@@ -22,6 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help()
         return 0
+    if own_process:
+        from logged_bandits.cli.process import set_up_process  # Here, so that `--help` need not import it.
+
+        set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be outside the terminal's character set.
     try:
@@ -46,8 +48,6 @@ def _load_commands() -> Callable[..., None]:
 
 def console() -> int:
     """`main`, in a process of its own."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `kill` also removes unfinished files.
-    logging.disable(logging.ERROR)  # Dask logs a traceback for a failure that we report in one line.
-    status = main()
+    status = main(own_process=True)
     gc.freeze()  # The process is about to end, so one last collection would free nothing of use.
     return status

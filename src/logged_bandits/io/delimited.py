@@ -2,8 +2,10 @@
 
 import csv
 import itertools
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from logged_bandits.tables.table import Table
 _SEPARATORS = ",;\t| "
 _LINES_FOR_LAYOUT = 200
 _BLOCK_BYTES = 2**20  # Of a stream. Arrow reads some thirty blocks ahead, so they are kept small.
+_FIELD_LIMIT_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,8 @@ def _find_layout(path: Path, encoding: str) -> Layout:
     lines = list(itertools.islice(read_lines(path, encoding), _LINES_FOR_LAYOUT))
     if not any(line.strip(_SEPARATORS + '"\r\n') for line in lines):
         raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
-    splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+    with _long_fields():
+        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
     separator = max(splits, key=lambda separator: _regularity(splits[separator], separator))
     rows = splits[separator]
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
@@ -101,9 +105,20 @@ def _find_layout(path: Path, encoding: str) -> Layout:
     return Layout(separator, (names + [""] * width)[:width], last_line, header, max(map(len, lines)))
 
 
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """The csv module has one limit for the whole process, so it is raised by one thread at a time, and put back."""
+    with _FIELD_LIMIT_LOCK:
+        hosts_limit = csv.field_size_limit()
+        csv.field_size_limit(max(hosts_limit, LONGEST_LINE * _LINES_FOR_LAYOUT))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(hosts_limit)
+
+
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The rows that hold something, each with the number of its last line."""
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE * _LINES_FOR_LAYOUT))
     reader = csv.reader(lines, delimiter=separator)
     return [(reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells)]
 

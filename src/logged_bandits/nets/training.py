@@ -3,11 +3,9 @@
 Rows are padded to a power of two and settings are traced, so one compilation serves many fits.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -21,11 +19,6 @@ Settings = Mapping[str, jax.Array]  # Always with "rate", Adam's step size.
 
 _MOST_VALIDATION_ROWS = 4096
 _ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam())
-
-if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-    _cache = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "logged-bandits" / "jax"
-    jax.config.update("jax_compilation_cache_dir", str(_cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 class Objective(NamedTuple):

@@ -4,10 +4,8 @@ Each task runs its numerical libraries on one thread, so sums keep their order a
 not depend on the number of threads. NumPy and LightGBM release the interpreter lock.
 """
 
-import ctypes
 import itertools
 import os
-import platform
 import sys
 import threading
 from collections import deque
@@ -15,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which can be limited only once it is loaded.
@@ -26,7 +23,6 @@ from logged_bandits.base.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 _BLAS = ThreadpoolController()  # Made once, since finding the libraries takes longer than a small job.
 # A pool's threads see the default, so work nested in a task stays on that task's thread.
 _threads: ContextVar[int] = ContextVar("threads", default=1)
@@ -40,24 +36,12 @@ def using_threads(count: int | None) -> Iterator[None]:
     if count is not None and count < 1:
         raise InputError(f"--threads must be at least 1, not {count}.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    _reuse_freed_memory()
     token = _threads.set(count or cores or 1)
     try:
         with _BLAS.limit(limits=1, user_api="blas"):
             yield
     finally:
         _threads.reset(token)
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    """Or glibc maps and faults in each temporary array afresh, which can take as long as the arithmetic.
-
-    These are the values that it would in time adapt to itself, but for the settings with which Dask starts a worker.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
-            ctypes.CDLL(None).mallopt(option, size)
 
 
 def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,0 +1,37 @@
+"""Settings of the whole process. Only the command makes them: the library leaves its host's as they are."""
+
+import ctypes
+import logging
+import os
+import platform
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+_M_TRIM_THRESHOLD = -1  # From malloc.h.
+_M_MMAP_THRESHOLD = -3
+
+
+def set_up_process() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `kill` also removes unfinished files.
+    logging.disable(logging.ERROR)  # Dask logs a traceback for a failure that we report in one line.
+    _reuse_freed_memory()
+    _keep_compiled_programs()
+
+
+def _reuse_freed_memory() -> None:
+    """Or glibc maps and faults in each temporary array afresh, until it has adapted to these same values itself."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+
+
+def _keep_compiled_programs() -> None:
+    """Through the environment, which JAX reads if a method imports it."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    with suppress(RuntimeError):  # A user without a home gets no cache.
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(caches / "logged-bandits" / "jax")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
