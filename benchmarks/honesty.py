@@ -1,4 +1,4 @@
-"""Do 95% intervals cover, and how often is a gain claimed where no action matters?"""
+"""Do 95% intervals cover, how wide are they, and how often is a gain claimed where no action matters?"""
 
 import argparse
 from functools import cache
@@ -9,6 +9,13 @@ import pandas as pd
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
 from benchmarks.simulations import SCENARIOS, World
+from logged_bandits.base.estimate import Z_95
+
+RATES = {
+    "evaluate": "evaluate: coverage of always-one-action values",
+    "learn": "learn: coverage of the learned policy's value",
+    "null": "learn: `better` where no action matters",
+}
 
 
 @cache
@@ -31,15 +38,29 @@ def trial(question: str, seed: int, rows: int, effort: str) -> dict[str, float]:
     if question == "evaluate":
         found = lb.evaluate(log, {label: lb.Always(label) for label in log.actions}, **options).policies
         truths = constant_values(world)
-        covered = [one.value.low <= truth <= one.value.high for one, truth in zip(found, truths, strict=True)]
-        return {"evaluate: coverage of always-one-action values": float(np.mean(covered))}
+        judged = pd.DataFrame(_judged(one.value, truth) for one, truth in zip(found, truths, strict=True))
+        return judged.mean().to_dict()
     result = lb.learn_policy(log, refit=False, **options)
     if question == "null":
-        return {"learn: `better` where no action matters": result.verdict == "better"}
+        return _judged(result.gain, 0.0) | {"rate": result.verdict == "better"}
     cases, means = population(world)
     advantage = np.sum(result.policy.probabilities(cases) * means, axis=1) - means.mean(axis=1)
-    truth = constant_values(world).mean() + advantage.mean()
-    return {"learn: coverage of the learned policy's value": result.value.low <= truth <= result.value.high}
+    return _judged(result.value, constant_values(world).mean() + advantage.mean())
+
+
+def _judged(estimate: lb.Estimate, truth: float) -> dict[str, float]:
+    """Whether the interval covers, and the squared error in the standard errors that its width implies."""
+    implied_error = (estimate.high - estimate.low) / (2 * Z_95)
+    return {
+        "rate": estimate.low <= truth <= estimate.high,
+        "squared_error": ((estimate.value - truth) / implied_error) ** 2,
+    }
+
+
+def rate_and_width(trials: pd.DataFrame) -> tuple[float, float]:
+    """A width of 1 is what the actual errors call for, and 2 is twice as wide as that."""
+    means = trials.astype(float).mean()
+    return means.rate, means.squared_error**-0.5
 
 
 def main() -> None:
@@ -47,15 +68,16 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--rows", type=int, default=1500)
     parser.add_argument("--effort", default="normal")
-    parser.add_argument("--questions", nargs="+", default=["evaluate", "learn", "null"])
+    parser.add_argument("--questions", nargs="+", default=list(RATES))
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    header = ["Rate", f"All {options.runs} runs", *SCENARIOS]
     for question in options.questions:
-        trials = [(question, seed, options.rows, options.effort) for seed in range(options.runs)]
-        rates = pd.DataFrame(in_processes(trial, trials, options.workers)).astype(float)
-        by_scenario = rates.groupby(rates.index % len(SCENARIOS)).mean()
-        print_table(header, [[name, rates[name].mean(), *by_scenario[name]] for name in rates])
+        arguments = [(question, seed, options.rows, options.effort) for seed in range(options.runs)]
+        trials = pd.DataFrame(in_processes(trial, arguments, options.workers))
+        by_scenario = [trials[at :: len(SCENARIOS)] for at in range(len(SCENARIOS))]
+        rates, widths = zip(*map(rate_and_width, [trials, *by_scenario]), strict=True)
+        header = ["Figure", f"All {options.runs} runs", *SCENARIOS]
+        print_table(header, [[RATES[question], *rates], ["Width, over what the errors call for", *widths]])
 
 
 if __name__ == "__main__":

@@ -148,6 +148,7 @@ def test_the_demo_recovers_its_truth(cli, tmp_path):
     result = cli("demo", "--json", "--out", tmp_path).json
     treatments = result["demo"]["treatments"]
     assert all(row["adjusted"]["low"] < row["truth"] < row["adjusted"]["high"] for row in treatments)
+    assert all(row["adjusted"]["high"] - row["adjusted"]["low"] < 0.08 for row in treatments)
     assert max(treatments, key=lambda row: row["naive"]) != max(treatments, key=lambda row: row["truth"])
     assert (result["verdict"], [one["code"] for one in result["warnings"]]) == ("better", ["ranking_reversed"])
     assert cli("predict", tmp_path / "model.zip", tmp_path / "clinic.csv", "--out", tmp_path / "new.csv").status == 0

@@ -252,14 +252,18 @@ def test_intervals_cover_and_false_gains_are_rare_despite_a_wrong_outcome_model(
     rows, runs, logging, means = 1000, 1000, np.array([0.7, 0.3]), np.array([0.2, 0.6])
     target, wrong = np.tile([0.1, 0.9], (rows, 1)), np.tile([0.5, 0.3], (rows, 1))
     covered = claimed = 0
+    values, widths = [], []
     for _ in range(runs):
         action = rng.choice(2, size=rows, p=logging)
         value = intervals(
             evidence_of(action, rng.binomial(1, means[action]), logging[action], wrong), target, "dr"
         ).value(0)
         covered += value.low <= target[0] @ means <= value.high
+        values.append(value.value)
+        widths.append(value.high - value.low)
         null = evidence_of(action, rng.binomial(1, 0.4, rows), logging[action], wrong)
         claimed += verdict_of(intervals(null, target, "dr").gains()[0], 0) == "better"
     # Coverage has sd 0.007 and the nominal 2.5% of false gains sd 0.005: these limits are about three of each.
     assert 0.93 <= covered / runs <= 0.97
     assert 0.01 <= claimed / runs <= 0.04
+    assert np.mean(widths) == approx(2 * 1.96 * np.std(values), rel=0.07)  # That spread is known to 2.2%.

@@ -96,6 +96,7 @@ def test_costs_count_against_the_outcome_only_when_it_has_a_worth(method):
     extra = net.spending.per_case.value - net.spending.current_practice.value
     assert net.net_gain.value == approx(10 * net.gain.value - extra)
     assert net.net_gain.low < (4.05 + 0.2) / 2 - 0.25 < net.net_gain.high
+    assert net.net_gain.high - net.net_gain.low < 1
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from logged_bandits.datasets.clinic import clinic
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NUMBER = re.compile(r"([+-]?\d+(?:,\d{3})*(?:\.\d+)?%?)")
 ADDRESS = "tcp://scheduler:8786"
 
 
@@ -20,9 +21,18 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def shape(text):
-    """Without the digits, which vary with the processor."""
-    return " ".join(re.sub(r"\d", "0", text).split())
+def shows(printed, shown):
+    """Whether the shown words were printed, with the same counts, and other numbers as near as processors vary."""
+    words = NUMBER.split(" ".join(shown.split()))
+    found = re.search(NUMBER.pattern.join(map(re.escape, words[::2])), " ".join(printed.split()))
+    return bool(found) and all(map(agree, found.groups(), words[1::2]))
+
+
+def agree(printed, shown):
+    if "." not in shown and "%" not in shown:
+        return printed == shown
+    tolerance = 2 if "%" in shown else 0.005  # A quarter of the guide's usual standard error.
+    return abs(float(printed.rstrip("%")) - float(shown.rstrip("%"))) <= tolerance
 
 
 @contextlib.contextmanager
@@ -48,11 +58,19 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
                 with contextlib.redirect_stdout(printed):
                     exec(compile(code, page.name, "exec"), names)
             elif language == "text":
-                assert shape(code) in shape(printed.getvalue())
+                assert shows(printed.getvalue(), code), printed.getvalue()
             for line in re.findall(r"^logged-bandits (?!demo)(.*)", code, re.MULTILINE):
                 brief = [] if line.startswith("predict") else ["--effort", "quick"]
                 run = cli(*shlex.split(line.replace(ADDRESS, address), comments=True), *brief)
                 assert run.status == 0, run.err
+
+
+def test_a_wrong_number_in_the_manual_would_be_noticed():
+    printed = "Above.\nlarge  1,070  28%  +0.521 (+0.470 to +0.571)\nBelow."
+    shown = "large 1,070 27% +0.523 (+0.470 to +0.571)"
+    assert shows(printed, shown)
+    for right, wrong in [("1,070", "1,071"), ("27%", "37%"), ("+0.523", "+0.531"), ("+0.470", "-0.470"), ("la", "ba")]:
+        assert not shows(printed, shown.replace(right, wrong))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

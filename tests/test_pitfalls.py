@@ -39,6 +39,8 @@ def test_intervals_for_an_effect_are_neither_too_narrow_nor_too_wide():
         log = lb.Log.from_arrays(x, action, rng.normal(x + action), 0.5, randomised=True)
         gain = always(log, 1, outcome_predictions=np.column_stack([x, x]), seed=seed).gain
         covered += gain.low <= 0.5 <= gain.high
+        # A row's term is 1 + noise under action 1, and -noise under action 0, so its variance is 1.25.
+        assert gain.high - gain.low == approx(2 * 1.96 * np.sqrt(1.25 / 1000), rel=0.1)
     assert 180 <= covered <= 198
 
 

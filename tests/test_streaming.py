@@ -116,7 +116,7 @@ def test_no_model_scores_a_row_that_it_was_fitted_on(cluster):
 
 def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
     monkeypatch.setattr(partitions, "_BATCH_ROWS", 100_000)
-    covered, would_cover = [], []
+    covered, would_cover, widths = [], [], []
     for seed in range(30):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(30_000, 1))
@@ -127,8 +127,12 @@ def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
         value = result.policies[0].value
         covered.append(value.low <= 2 <= value.high)
         would_cover.append(abs(value.value - 2) < 1.96 * value.std_error / 10)
+        short_log = lb.Log.from_arrays(x[:300], action[:300], log.sample.outcome[:300], randomised=True)
+        short = lb.evaluate(short_log, {"all": lb.Always(True)}, **options, effort="quick").policies[0].value
+        widths.append((value.high - value.low) / (short.high - short.low))
     assert "precision_limited" in codes(result)
     assert (np.mean(covered) >= 0.95, np.mean(would_cover) < 0.8) == (True, True)
+    assert np.median(widths) == approx(1, abs=0.15)  # As wide as a log of the sample's size gets, and no wider.
 
 
 def test_a_region_without_an_action_widens_the_interval_though_no_feature_is_read():
@@ -211,6 +215,7 @@ def test_learn_tests_on_the_rows_that_it_could_not_hold(roles, tmp_path):
     expected = {0: 9000 - result.training_rows, 1: 0.3 * 9000, 2: 0.09 * 9000}[len(roles)]
     assert result.holdout_rows == approx(expected, rel=0.15 * len(roles))
     assert abs(result.value.value - 0.5) < 3 * result.value.std_error + 0.05
+    assert result.value.high - result.value.low < 2 * 1.96 * 3 / np.sqrt(result.holdout_rows)  # Terms have sd 2.2.
     assert sum(leaf.share * leaf.gain.value for leaf in result.leaves) == approx(result.gain.value)
     assert f"tested once on {result.holdout_rows:,} others" in " ".join(str(result).split())
 
