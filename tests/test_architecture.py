@@ -1,0 +1,80 @@
+"""The shape of the code that import-linter cannot hold."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import logged_bandits as lb
+from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.learners.registry import LEARNERS
+from tests.tables import ROLES, noisy_t
+
+SOURCE = Path(lb.__file__).parent
+
+_NEW_LEARNER = """
+from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.constant import best_single_action
+
+
+class OneAction(Learner):
+    name = "one-action"
+
+    def learn(self, task):
+        return Learned(best_single_action(task)[1], {})
+"""
+_NEW_EFFECT_LEARNER = """
+from logged_bandits.effects.meta import SLearner
+
+
+class AnotherS(SLearner):
+    name = "another-s"
+"""
+
+
+def test_no_package_holds_over_a_seventh_of_the_source():
+    lines = {
+        package.parent.name: sum(len(path.read_text().splitlines()) for path in package.parent.rglob("*.py"))
+        for package in SOURCE.glob("*/__init__.py")
+    }
+    assert max(lines.values()) <= sum(lines.values()) / 7, lines
+
+
+def test_no_question_asks_whether_its_log_streams():
+    questions = "".join(path.read_text() for path in SOURCE.glob("workflows/*.py"))
+    assert [sign for sign in ("LargeLog", ".large", ".scope", "sampled_share") if sign in questions] == []
+
+
+@pytest.mark.parametrize("registry", [LEARNERS, EFFECT_LEARNERS])
+def test_a_method_is_registered_under_its_own_name(registry):
+    assert [kind.name for kind in registry.values()] == list(registry)
+
+
+@pytest.mark.parametrize(
+    ("command", "package", "name", "home", "code"),
+    [
+        ("learn", "learners", "one-action", "added.OneAction", _NEW_LEARNER),
+        ("effects", "effects", "another-s", "added.AnotherS", _NEW_EFFECT_LEARNER),
+    ],
+    ids=["learn", "effects"],
+)
+def test_one_file_and_one_line_add_a_method(command, package, name, home, code, saved, tmp_path):
+    copy = shutil.copytree(SOURCE, tmp_path / "logged_bandits")
+    (copy / package / "added.py").write_text(code)
+    registry = copy / package / "registry.py"
+    registry.write_text(registry.read_text().replace("    },\n", f'        "{name}": "{home}",\n    }},\n'))
+
+    def run(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "COLUMNS": "999"}
+        return subprocess.check_output([sys.executable, "-m", "logged_bandits", command, *arguments], env=environment)
+
+    log = saved(noisy_t()), *ROLES, "--json", "--no-refit"
+    assert name in run("--help").decode()
+    assert json.loads(run(*log, "--method", name, "--effort", "quick"))["method"] == name
+    by_auto = json.loads(run(*log, "--effort", "normal" if command == "learn" else "quick"))
+    candidates = by_auto["candidates"] if command == "learn" else by_auto["settings"]["candidates"]
+    assert name in [candidate["method"] for candidate in candidates if not candidate.get("note")]
