@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from logged_bandits.base.wording import counted
 
-_AFFECTS, _MORE = " This affects ", " Later rows have more of the kind."
+_AFFECTS = " This affects "
+_MORE = " Later rows have more of the kind."
 
 
 class InputError(ValueError):

@@ -12,7 +12,8 @@ from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.base.merging import merged
 
-_FEW_COLUMNS, _MANY_ROWS = 8, 10_000
+_FEW_COLUMNS = 8
+_MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ class Moments:
     def __add__(self, other: Self) -> Self:
         """Pool two disjoint sets of units, by the update of Chan, Golub and LeVeque."""
         names, mine, theirs = _aligned(self.names, other.names)
-        units, gap = self.units + other.units, theirs @ other.means - mine @ self.means
+        units = self.units + other.units
+        gap = theirs @ other.means - mine @ self.means
         share = other.units / max(units, 1)
         products = mine @ self.products @ mine.T + theirs @ other.products @ theirs.T
         products += np.outer(gap, gap) * self.units * share

@@ -12,14 +12,16 @@ _FEWEST_EFFECTIVE_ROWS = 30
 
 def check_balance(inputs: CheckInputs) -> CheckResult:
     """Per feature, the largest gap in standard deviations between an action's cases and all that it could go to."""
-    sample, owners = inputs.log.sample, inputs.log.encoder.owners
+    sample = inputs.log.sample
+    owners = inputs.log.encoder.owners
     judged = np.flatnonzero(inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
     facts = {name: {"before": 0.0, "after": 0.0} for name in inputs.log.features}
     if not len(judged):
         return CheckResult({}, [])
     population = (inputs.logging.supported[:, judged] * sample.weight[:, None]).T
     population /= population.sum(axis=1, keepdims=True)
-    noise, unbalanced = np.sqrt(inputs.rows_per_unit / inputs.effective_rows[judged]), []
+    noise = np.sqrt(inputs.rows_per_unit / inputs.effective_rows[judged])
+    unbalanced = []
     totals = {
         when: (weight, inputs.by_action(weight)[judged])
         for when, weight in (("before", sample.weight), ("after", inputs.weights))

@@ -6,13 +6,16 @@ from scipy.special import chdtrc
 from logged_bandits.base.errors import Notice
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
-_PERIODS, _ALARM_CHANCE = 4, 1e-5
-_LARGE_SHIFT_OF_SHARES, _LARGE_SHIFT_OF_OUTCOME = 0.1, 0.15
+_PERIODS = 4
+_ALARM_CHANCE = 1e-5
+_LARGE_SHIFT_OF_SHARES = 0.1
+_LARGE_SHIFT_OF_OUTCOME = 0.15
 
 
 def check_drift(inputs: CheckInputs) -> CheckResult:
     """Over quarters of --time, or else of the first date among the features."""
-    log, sample = inputs.log, inputs.log.sample
+    log = inputs.log
+    sample = inputs.log.sample
     dates = [
         (feature.name, sample.x[:, at]) for at, (feature, _) in enumerate(log.encoder.columns) if feature.kind == "date"
     ]
@@ -24,12 +27,15 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
         return CheckResult(None, [])
     cuts = np.quantile(time[dated], np.arange(1, _PERIODS) / _PERIODS, method="lower")
     period = np.unique(np.searchsorted(cuts, time[dated]), return_inverse=True)[1]
-    action, outcome = np.unique(sample.action[dated], return_inverse=True)[1], sample.outcome[dated]
+    action = np.unique(sample.action[dated], return_inverse=True)[1]
+    outcome = sample.outcome[dated]
     counts = np.zeros((period.max() + 1, action.max() + 1))
     np.add.at(counts, (period, action), 1)
-    rows, expected = counts.sum(axis=1), np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    rows = counts.sum(axis=1)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     means = np.bincount(period, outcome) / rows
-    shifts, moved = (means - outcome.mean()) / (outcome.std() or 1.0), np.abs(counts - expected).sum(axis=1) / rows / 2
+    shifts = (means - outcome.mean()) / (outcome.std() or 1.0)
+    moved = np.abs(counts - expected).sum(axis=1) / rows / 2
     tests = {
         "the mix of actions": (
             np.sum((counts - expected) ** 2 / expected),

@@ -14,7 +14,8 @@ from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.softmax_regression import log_loss
 
-_FEATURES_NAMED, _MOST_CELLS = 5, 2_000_000
+_FEATURES_NAMED = 5
+_MOST_CELLS = 2_000_000
 _SEARCH = {"maxiter": 20, "gtol": 1e-5, "ftol": 1e-12}
 
 

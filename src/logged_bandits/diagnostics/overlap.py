@@ -15,10 +15,14 @@ _MOST_ACTIONS_NAMED = 5
 
 
 def check_overlap(inputs: CheckInputs) -> CheckResult:
-    log, logging, sample = inputs.log, inputs.logging, inputs.log.adjusting
-    facts, notices = {}, []
+    log = inputs.log
+    logging = inputs.logging
+    sample = inputs.log.adjusting
+    facts = {}
+    notices = []
     lacking = sample.available & ~logging.supported
-    shares, rows = sample.weight @ lacking / sample.weight.sum(), np.bincount(sample.action, minlength=sample.n_actions)
+    shares = sample.weight @ lacking / sample.weight.sum()
+    rows = np.bincount(sample.action, minlength=sample.n_actions)
     gaps = {gap.action for gap in logging.gaps}
     thin = [
         a for a in np.argsort(-shares, kind="stable") if rows[a] and (a in gaps or shares[a] > MOST_UNSUPPORTED_SHARE)
@@ -80,10 +84,12 @@ def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
 def _in_words(condition: Condition, log: Log) -> str:
     columns = log.encoder.columns
     if condition.column == len(columns):
-        name, kind = str(log.roles.time), log.table.kind(str(log.roles.time))
+        name = str(log.roles.time)
+        kind = log.table.kind(str(log.roles.time))
     else:
         feature, level = columns[condition.column]
-        name, kind = feature.name, feature.kind
+        name = feature.name
+        kind = feature.kind
         if kind == "category":
             return f"{name!r} is {'' if condition.above else 'not '}{'missing' if level is None else repr(level)}"
     if condition.threshold == ANY_NUMBER:

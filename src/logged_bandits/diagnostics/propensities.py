@@ -12,7 +12,8 @@ _FEWEST_EFFECTIVE_ROWS = 30
 
 def check_propensities(inputs: CheckInputs) -> CheckResult:
     """If they are right, an action's rows weighted by 1 / propensity add up to the rows that could get it."""
-    log, sample = inputs.log, inputs.log.sample
+    log = inputs.log
+    sample = inputs.log.sample
     if log.propensity is None:
         return CheckResult(None, [])
     possible = sample.weight @ inputs.logging.supported

@@ -11,11 +11,13 @@ _CLEAR_SHIFT = 3.5  # Standard errors, for one comparison.
 
 
 def check_reversal(inputs: CheckInputs) -> CheckResult:
-    log, sample = inputs.log, inputs.log.sample
+    log = inputs.log
+    sample = inputs.log.sample
     predicted = np.zeros((1, len(log.actions))) if inputs.predicted is None else inputs.predicted
     predicted = np.broadcast_to(predicted, sample.available.shape)
     residual = sample.outcome - predicted[sample.logged]
-    counts, totals = inputs.by_action(sample.weight), inputs.by_action(inputs.weights)
+    counts = inputs.by_action(sample.weight)
+    totals = inputs.by_action(inputs.weights)
     naive = inputs.by_action(sample.weight * sample.outcome) / np.where(counts > 0, counts, np.nan)
     correction = inputs.by_action(inputs.weights * residual) / np.where(totals > 0, totals, np.nan)
     direct = np.average(predicted, axis=0, weights=sample.weight)

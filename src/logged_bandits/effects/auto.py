@@ -53,7 +53,8 @@ class StackedEffects(EffectLearner):
         level = dict(zip(levelled, simplex_least_squares(factual, root_weight * sample.outcome), strict=True))
         outcomes = np.sum([weight * fits[name].member.out_of_fold for name, weight in level.items()], axis=0)
 
-        loss, average = EffectLoss(task, outcomes), np.average(outcomes, axis=0, weights=sample.weight)
+        loss = EffectLoss(task, outcomes)
+        average = np.average(outcomes, axis=0, weights=sample.weight)
         members = {name: fit.member for name, fit in fits.items()}
         members["constant"] = Member(Constant(average), np.broadcast_to(average, outcomes.shape))
         contrast = simplex_least_squares(
@@ -63,7 +64,8 @@ class StackedEffects(EffectLearner):
         levels = np.array([level.get(name, 0.0) for name in members])
         contrast = (contrast + levels) / 2
 
-        shares, used = np.full(sample.n_actions, 1 / sample.n_actions), np.flatnonzero(contrast)
+        shares = np.full(sample.n_actions, 1 / sample.n_actions)
+        used = np.flatnonzero(contrast)
         listed = list(members.values())
         blend = Blend(
             tuple(listed[j].predictor for j in used),
@@ -93,7 +95,8 @@ def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | None:
 
 def _scored(members: dict[str, Member], weights: np.ndarray, loss: EffectLoss) -> list[dict[str, object]]:
     """Each candidate's 1 - loss / the constant effect's loss, with its paired standard error."""
-    constant, scored = loss.row_losses(members["constant"].out_of_fold), []
+    constant = loss.row_losses(members["constant"].out_of_fold)
+    scored = []
     for (name, member), weight in zip(members.items(), weights, strict=True):
         moments = Moments.of(
             {"constant": constant, "saved": constant - loss.row_losses(member.out_of_fold)}, loss.task.sample.group

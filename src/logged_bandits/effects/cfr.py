@@ -18,7 +18,9 @@ from logged_bandits.regression.members import Member
 _STRENGTHS = {"quick": (0.3,), "normal": (0.1, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 _ROUNDS = {"quick": 10, "normal": 48, "thorough": 96}
 _DECAY = 40.0  # Per row, at a noise as large as the outcome's whole variance.
-_FOLDS, _WIDTH, _HEAD_WIDTH = 4, 48, 24
+_FOLDS = 4
+_WIDTH = 48
+_HEAD_WIDTH = 24
 
 
 def balancing_weights(action: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -62,8 +64,11 @@ def _learn(task: EffectTask, method: str, distance: str, strengths: np.ndarray) 
     from logged_bandits.nets.blocks import dense_layers
     from logged_bandits.nets.training import Schedule, train
 
-    sample, seed, k = task.sample, task.models.seed, task.sample.n_actions
-    scaler, fold = Scaler.fit(sample.x), assign_folds(sample, _FOLDS, seed=seed, purpose="cfr")
+    sample = task.sample
+    seed = task.models.seed
+    k = task.sample.n_actions
+    scaler = Scaler.fit(sample.x)
+    fold = assign_folds(sample, _FOLDS, seed=seed, purpose="cfr")
     centre, scale = (0.0, 1.0) if sample.binary else (sample.outcome.mean(), sample.outcome.std() or 1.0)
     rows = {
         "x": scaler.transform(sample.x),
@@ -72,7 +77,8 @@ def _learn(task: EffectTask, method: str, distance: str, strengths: np.ndarray) 
         "binary": np.full(len(sample), float(sample.binary)),
         "weight": sample.weight * balancing_weights(sample.action, sample.weight),
     }
-    rng, shape = np.random.default_rng(seed), (_FOLDS, len(strengths))
+    rng = np.random.default_rng(seed)
+    shape = (_FOLDS, len(strengths))
     # The heads start alike, so that they differ only where the data part them.
     ((head, head_bias),), ((last, last_bias),) = (
         dense_layers(rng, shape, sizes) for sizes in ((_WIDTH, _HEAD_WIDTH), (_HEAD_WIDTH, 1))
@@ -113,7 +119,9 @@ def _noise_share(task: EffectTask) -> float:
 
 
 def _network(params: Any, scaler: Scaler, centre: float, scale: float, *, binary: bool) -> Network:
-    (first, second), (heads,), ((weights, bias),) = params["representation"], params["heads"], params["outputs"]
+    first, second = params["representation"]
+    (heads,) = params["heads"]
+    ((weights, bias),) = params["outputs"]
     members, width, k = weights.shape
     block_diagonal = np.einsum("mha,ab->mahb", weights.astype(float), np.eye(k)).reshape(members, k * width, k)
     last = Layer(scale * block_diagonal, scale * bias.astype(float) + centre, "sigmoid" if binary else "none")

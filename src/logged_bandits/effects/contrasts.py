@@ -11,7 +11,8 @@ from logged_bandits.evaluation.tally import Tally
 
 
 def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
-    one, other = evidence.terms(action), evidence.terms(reference)
+    one = evidence.terms(action)
+    other = evidence.terms(reference)
     return Tally.of(evidence, [one.minus(other), one, other])
 
 
@@ -19,9 +20,12 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     """Their own outcomes, less the reference's: predicted for them, and corrected on reference rows by the odds."""
     assert evidence.predicted is not None
     assert evidence.every_propensity is not None
-    sample, (worst, best) = evidence.sample, evidence.outcome_range
-    treated, outcome = 1.0 * (sample.action == action), sample.outcome
-    seen, predicted = evidence.supported[:, reference], evidence.predicted[:, reference]
+    sample = evidence.sample
+    worst, best = evidence.outcome_range
+    treated = 1.0 * (sample.action == action)
+    outcome = sample.outcome
+    seen = evidence.supported[:, reference]
+    predicted = evidence.predicted[:, reference]
     odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
     own = EstimatorInputs(treated, outcome, 0.0, outcome, treated, worst, best)
     other = EstimatorInputs(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)

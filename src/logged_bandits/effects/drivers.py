@@ -6,7 +6,8 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.protocol import Predictor
 
-_ROWS, _MOST_CELLS = 300, 40_000
+_ROWS = 300
+_MOST_CELLS = 40_000
 
 
 def drivers(scorer: Predictor, encoder: Encoder, x: np.ndarray, seed: int) -> dict[str, float]:

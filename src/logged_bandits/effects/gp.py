@@ -41,7 +41,9 @@ class CausalGP(EffectLearner):
     def learn(self, task: EffectTask) -> FittedEffects:
         if self.criterion not in ("likelihood", "risk"):
             raise InputError(f"--criterion {self.criterion!r} is not known. Choose 'likelihood' or 'risk'.")
-        sample, effort, seed = task.sample, task.models.effort, task.models.seed
+        sample = task.sample
+        effort = task.models.effort
+        seed = task.models.seed
         centre = np.average(sample.outcome, weights=sample.weight)
         scale = float(np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight))) or 1.0
         standard = replace(sample, outcome=(sample.outcome - centre) / scale)
@@ -101,10 +103,12 @@ class Posterior:
         # Bayesian linear regression on F = K_nm chol(K_mm)^-T, from sums over chunks of rows.
         whitener = _inverse_root(self.covariance(self.inducing, self.inducing))
         sums = [reduce(np.add, (self._sums(whitener, fold[rows]) for rows in row_chunks(len(fold)))) for fold in folds]
-        total, solutions = np.sum(sums, axis=0), []
+        total = np.sum(sums, axis=0)
+        solutions = []
         for products in (total, *(total - one for one in sums)):
             values, vectors = np.linalg.eigh(products[:-1, :-1])
-            values, basis = values.clip(min=0), vectors.T @ whitener
+            values = values.clip(min=0)
+            basis = vectors.T @ whitener
             coefficients = basis.T @ (vectors.T @ products[:-1, -1] / (1 + values))
             solutions.append((self.inducing, coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
         return solutions
@@ -151,7 +155,8 @@ def _inducing_points(rows: Sample, parts: tuple[KernelPart, ...], seed: int) -> 
     points, pool = (
         rows.take(_evenly_by_action(rows.action, most, seed)) for most in (_INDUCING_POINTS, 10 * _INDUCING_POINTS)
     )
-    projection, centres = np.hstack([part.projection for part in parts]), points.x.copy()
+    projection = np.hstack([part.projection for part in parts])
+    centres = points.x.copy()
     for _ in range(3):
         near = similarity(np, pool.x @ projection, centres @ projection) + (pool.action[:, None] == points.action)
         members = near.argmax(axis=1) == np.arange(len(centres))[:, None]

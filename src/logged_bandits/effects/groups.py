@@ -10,7 +10,8 @@ from logged_bandits.logs.log import Log
 from logged_bandits.tables.labels import natural_order
 from logged_bandits.tables.table import Table
 
-_MOST_GROUPS, _MOST_VALUES_OF_NUMBER = 50, 8
+_MOST_GROUPS = 50
+_MOST_VALUES_OF_NUMBER = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class Groups:
         column = table.require(given, "--by")
         if column in (log.roles.action, log.roles.outcome):
             raise InputError(f"--by {column!r} is the action or the outcome. Name a column that was known beforehand.")
-        kind, levels = table.kind(column), table.labels(column).names
+        kind = table.kind(column)
+        levels = table.labels(column).names
         if kind == "category" or len(levels) <= _MOST_VALUES_OF_NUMBER:
             if len(levels) > _MOST_GROUPS:
                 raise InputError(
@@ -38,7 +40,8 @@ class Groups:
         values = (table.days(column) if kind == "date" else table.numbers(column)).values
         values = values[~np.isnan(values)]
         edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="lower"))
-        edges, names = edges[edges < values.max()], []
+        edges = edges[edges < values.max()]
+        names = []
         for band in range(len(edges) + 1):
             inside = values[np.searchsorted(edges, values) == band]
             ends = inside.min(), inside.max()
@@ -50,7 +53,8 @@ class Groups:
         return (*self.names, "(others)", "(missing)")[group]
 
     def of_rows(self, table: Table) -> np.ndarray:
-        others, missing = len(self.names), len(self.names) + 1
+        others = len(self.names)
+        missing = len(self.names) + 1
         if self.edges is None:
             return table.labels(self.column).recode(self.names, unknown=others, missing=missing)
         values = (table.days(self.column) if self.dates else table.numbers(self.column)).values

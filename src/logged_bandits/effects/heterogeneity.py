@@ -15,7 +15,9 @@ from scipy.special import stdtrit
 from logged_bandits.base.estimate import UNKNOWN, Z_95, Estimate
 from logged_bandits.base.moments import Moments, Statistic, TermSums
 
-_GROUPS, _HALF_SAMPLES, _CURVE_POINTS = 5, 200, 20
+_GROUPS = 5
+_HALF_SAMPLES = 200
+_CURVE_POINTS = 20
 _MOST_ROWS_RESAMPLED = 50_000
 
 
@@ -151,23 +153,26 @@ def targeting(rows: HeldOutEffects, seed: int) -> Targeting:
     rows = rows.take(np.argsort(-rows.predicted, kind="stable"))
     tie = np.cumsum(np.r_[0, np.diff(rows.predicted) != 0])
     unit = np.unique(rows.group, return_inverse=True)[1]
-    shares, units, rng = np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS, unit.max() + 1, np.random.default_rng(seed)
+    shares = np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS
+    units = unit.max() + 1
+    rng = np.random.default_rng(seed)
 
     def statistics(kept: np.ndarray) -> np.ndarray:
-        weight, ties = rows.weight[kept] / rows.weight[kept].sum(), tie[kept]
+        weight = rows.weight[kept] / rows.weight[kept].sum()
+        ties = tie[kept]
         effect = np.bincount(ties, weight * rows.observed[kept])[ties] / np.bincount(ties, weight)[ties]
-        share, qini = np.cumsum(weight), np.cumsum(weight * (effect - weight @ effect))
+        share = np.cumsum(weight)
+        qini = np.cumsum(weight * (effect - weight @ effect))
         curve = np.interp(shares, np.r_[0, share], np.r_[0, qini])
         return np.r_[weight @ (qini / share), weight @ qini, curve / shares, curve]
 
     # On a large log, smaller subsamples are rescaled to the same end.
     part = max(min(units // 2, units * _MOST_ROWS_RESAMPLED // (2 * len(unit))), 1)
     draws = [statistics((rng.permutation(units) < part)[unit]) for _ in range(_HALF_SAMPLES)]
-    value, error = (
-        statistics(np.ones(len(unit), bool)),
-        np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1)),
-    )
-    low, high = value - Z_95 * error, value + Z_95 * error
+    value = statistics(np.ones(len(unit), bool))
+    error = np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1))
+    low = value - Z_95 * error
+    high = value + Z_95 * error
     autoc, qini = (Estimate(value[at], error[at], low[at], high[at]) for at in (0, 1))
     toc_curve, qini_curve = (
         Curve(shares, value[at], low[at], high[at]) for at in np.arange(2, len(value)).reshape(2, -1)

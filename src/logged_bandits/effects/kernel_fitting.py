@@ -65,10 +65,8 @@ class Parameters(NamedTuple):
 
 def fit_kernel(rows: Sample, criterion: Criterion, iterations: int) -> tuple[tuple[KernelPart, ...], np.ndarray]:
     """The kernel's parts and each action's noise variance, for standardised features and outcome."""
-    fitted, scale = (
-        _minimise(lambda kernel: negative_log_likelihood(kernel, rows), starting_point(rows), iterations),
-        1.0,
-    )
+    fitted = _minimise(lambda kernel: negative_log_likelihood(kernel, rows), starting_point(rows), iterations)
+    scale = 1.0
     if criterion == "risk":
         from logged_bandits.nets.gp_risk import risk_with_gradient
 
@@ -91,10 +89,12 @@ def fit_kernel(rows: Sample, criterion: Criterion, iterations: int) -> tuple[tup
 
 def starting_point(rows: Sample) -> Parameters:
     """Long length scales, actions that move together, and an index along the linear trend."""
-    z, k = rows.x, rows.n_actions
+    z = rows.x
+    k = rows.n_actions
     design = np.column_stack([z, np.eye(k)[rows.action]])
     slopes = np.linalg.solve(design.T @ design + 10 * np.eye(design.shape[1]), design.T @ rows.outcome)
-    noise, trend = max(np.mean((rows.outcome - design @ slopes) ** 2), 1e-2), slopes[: z.shape[1]]
+    noise = max(np.mean((rows.outcome - design @ slopes) ** 2), 1e-2)
+    trend = slopes[: z.shape[1]]
     return Parameters(
         np.log([[0.3], [1.0]] / np.sqrt(max(z.shape[1], 1))) * np.ones(z.shape[1]),
         0.4 * trend / (np.std(z @ trend) + 1e-3),

@@ -35,7 +35,8 @@ class EffectLoss:
 
     def design(self, candidate: np.ndarray) -> np.ndarray:
         """`candidate` is (n, k) outcomes, up to a constant in each row."""
-        task, root_weight = self.task, np.sqrt(self.task.sample.weight)
+        task = self.task
+        root_weight = np.sqrt(self.task.sample.weight)
         if self.name == "DR":
             return (root_weight[:, None] * task.against_reference(candidate)[:, task.others]).ravel()
         return root_weight * (candidate[task.sample.logged] - np.sum(task.propensities * candidate, axis=1))

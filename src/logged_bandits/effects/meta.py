@@ -23,7 +23,8 @@ def _regress_each(
     task: EffectTask, estimator: Any, actions: list[int], problem: Callable[[int], Regression], *, binary: bool = False
 ) -> Member:
     """One regression per action, side by side; other actions get 0."""
-    sample, models = task.sample, replace(task.models, outcome_model=estimator)
+    sample = task.sample
+    models = replace(task.models, outcome_model=estimator)
 
     def regress(action: int) -> Member:
         rows, target, weight = (
@@ -41,7 +42,8 @@ def _regress_each(
             available=np.ones((rows.sum(), 1), bool),
             binary=binary,
         )
-        fit, out_of_fold = models.fit_outcome(single), np.empty((len(sample), 1))
+        fit = models.fit_outcome(single)
+        out_of_fold = np.empty((len(sample), 1))
         out_of_fold[rows] = fit.out_of_fold
         if not rows.all():
             out_of_fold[~rows] = fit.predictor.predict(sample.x[~rows])
@@ -103,7 +105,9 @@ class XLearner(_TwoStageLearner):
     name = "x"
 
     def learn(self, task: EffectTask) -> FittedEffects:
-        sample, reference, outcomes = task.sample, task.reference, task.outcome.out_of_fold
+        sample = task.sample
+        reference = task.reference
+        outcomes = task.outcome.out_of_fold
         treated = _regress_each(
             task,
             self.effect_model,
@@ -130,7 +134,9 @@ class RLearner(_TwoStageLearner):
     name = "r"
 
     def learn(self, task: EffectTask) -> FittedEffects:
-        sample, outcomes, share = task.sample, task.outcome.out_of_fold, _against_reference_alone(task)
+        sample = task.sample
+        outcomes = task.outcome.out_of_fold
+        share = _against_reference_alone(task)
 
         def problem(action: int) -> Regression:
             e = share[:, action]
@@ -149,7 +155,8 @@ class DRLearner(_TwoStageLearner):
     auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
-        differences, everyone = task.pseudo_effects(task.outcome.out_of_fold), np.ones(len(task.sample), bool)
+        differences = task.pseudo_effects(task.outcome.out_of_fold)
+        everyone = np.ones(len(task.sample), bool)
         return FittedEffects(
             _regress_each(task, self.effect_model, task.others, lambda a: (everyone, differences[:, a], 1.0)),
             False,

@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 def bernstein_bound(terms: np.ndarray, width: float, error: float = 0.05) -> float:
     """The empirical Bernstein bound on the mean of terms in a range of known `width`."""
-    rows, log_odds = len(terms), np.log(2 / error)
+    rows = len(terms)
+    log_odds = np.log(2 / error)
     return float(
         terms.mean() - np.sqrt(2 * terms.var(ddof=1) * log_odds / rows) - 7 * width * log_odds / (3 * (rows - 1))
     )
@@ -31,13 +32,15 @@ def likelihood_bound(
     that could occur, and l0 is that with tau = 0. The top of `weight_range` may be infinite.
     """
     pairs, counts = np.unique(weight + 1j * weight * reward, return_counts=True)
-    shares, rows = counts / len(weight), len(weight)
+    shares = counts / len(weight)
+    rows = len(weight)
     ends = weight_range[0], min(weight_range[1], 1e9)
     corners = np.array([(w - 1, w * y) for w in ends for y in (0, 1)])
     seen = np.column_stack([pairs.real - 1, pairs.imag])
 
     def log_likelihood(value: float, tilts: tuple[float, float | None]) -> float:
-        points, limits = seen - (0, value), corners - (0, value)
+        points = seen - (0, value)
+        limits = corners - (0, value)
         scale = np.maximum(np.abs(limits).max(axis=1), 1)
 
         def loss(duals: np.ndarray) -> tuple[float, np.ndarray]:

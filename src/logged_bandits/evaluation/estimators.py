@@ -77,9 +77,8 @@ def log_smoothing(inputs: EstimatorInputs, strength: float) -> Terms:
     return Terms(inputs.worst * inputs.mass + span * np.log1p(strength * inputs.weight * scaled) / strength)
 
 
-Tuner = Callable[
-    [EstimatorInputs, np.ndarray, int], float
-]  # From some rows' inputs and sampling weights, and all rows' number.
+# From some rows' inputs and sampling weights, and the number of all the rows.
+Tuner = Callable[[EstimatorInputs, np.ndarray, int], float]
 
 
 def _least_error(terms: Callable[[EstimatorInputs, float], Terms], power: int) -> Tuner:

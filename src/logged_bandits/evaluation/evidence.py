@@ -32,7 +32,8 @@ class PolicyTerms(NamedTuple):
 
     def minus(self, other: "PolicyTerms") -> "PolicyTerms":
         """The difference of two policies that never agree, for a linear estimator."""
-        mine, theirs = self.inputs, other.inputs
+        mine = self.inputs
+        theirs = other.inputs
         inputs = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
         guesses = [
             sign * one.uncovered.guess for sign, one in ((1, self), (-1, other)) if one.uncovered.guess is not None
@@ -81,7 +82,8 @@ class Evidence:
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
         """
-        outcome, uncovered = self.sample.outcome, Uncovered()
+        outcome = self.sample.outcome
+        uncovered = Uncovered()
         if np.ndim(target) == 2:
             logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
@@ -117,7 +119,8 @@ class Evidence:
         return followed & seen, 0.0 if expected is None else seen * expected, Uncovered(1.0 * ~seen, guess=guess)
 
     def _of_probabilities(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
-        uncovered, predicted = Uncovered(), self.predicted
+        uncovered = Uncovered()
+        predicted = self.predicted
         if not self._all_supported:
             target, unseen = target * self.supported, target * ~self.supported
             guess = unseen.sum(axis=1) * self.mean_outcome if predicted is None else _dot(unseen, predicted)

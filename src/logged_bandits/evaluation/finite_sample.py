@@ -14,14 +14,18 @@ def finite_sample_bounds(
     log: Log, target: AppliedPolicy, evidence: Evidence, n_policies: int
 ) -> dict[str, float | None] | None:
     """The worst that the value can be, at 95% for all the policies at once."""
-    rows, defers = len(log), target.deferred is not None and target.deferred.any()
+    rows = len(log)
+    defers = target.deferred is not None and target.deferred.any()
     if log.scope != "whole":  # The bounds do not come from sums that merge.
         return None
     if log.propensity is None or log.known_range is None or log.roles.cluster or log.roles.weight or defers or rows < 2:
         return None
     inputs = target.terms(evidence).inputs
-    span, error, cap = inputs.best - inputs.worst, 0.05 / n_policies, np.sqrt(rows)
-    weight, reward = inputs.weight, (inputs.outcome - inputs.worst) / span
+    span = inputs.best - inputs.worst
+    error = 0.05 / n_policies
+    cap = np.sqrt(rows)
+    weight = inputs.weight
+    reward = (inputs.outcome - inputs.worst) / span
     largest = np.inf
     if log.all_propensities is not None and np.min(inputs.mass) > 1 - 1e-9:
         largest = (target.probabilities / log.all_propensities.clip(min=1e-300)).max()

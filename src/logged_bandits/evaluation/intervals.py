@@ -96,7 +96,8 @@ class Intervals:
         if not self.tally.moments.mean("rows").value:
             return UNKNOWN
         if not (self.tally.weights[first].total and self.tally.weights[second].total):
-            one, other = self.value(first), self.value(second)
+            one = self.value(first)
+            other = self.value(second)
             return Estimate(None, None, one.low - other.high, one.high - other.low)  # type: ignore[operator]
         sparse = np.hypot(self._sparse_margins(first, Z_95), self._sparse_margins(second, Z_95)[::-1])
         missing = self._missing_margins(first) + self._missing_margins(second)[::-1]
@@ -171,7 +172,8 @@ class Intervals:
     ) -> Estimate:
         """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `value`."""
         lowest, highest = self.outcome_range
-        mass, negative = self.tally.mean((policy, "mass")), self.tally.mean((policy, "negative_mass"))
+        mass = self.tally.mean((policy, "mass"))
+        negative = self.tally.mean((policy, "negative_mass"))
         centre = supported + self.tally.mean((policy, "guess"))
         low = supported + mass * lowest - negative * highest
         high = supported + mass * highest - negative * lowest
@@ -199,10 +201,13 @@ class Intervals:
     def _least_margins(self, policy: int | None, critical: float) -> np.ndarray:
         """Below and above; zero where enough rows, events and clusters carry the policy's weight, or everyone's."""
         sums = self.tally.everyone if policy is None else self.tally.weights[policy]
-        margins, rows, outcomes = np.zeros(2), sums.effective_rows, self.tally.outcomes
+        margins = np.zeros(2)
+        rows = sums.effective_rows
+        outcomes = self.tally.outcomes
         if not sums.total:
             return margins
-        rate, units = sums.on_events / sums.total, None
+        rate = sums.on_events / sums.total
+        units = None
         if self.binary and rows * min(rate, 1 - rate) < _FEWEST_EVENTS:
             margins = np.array(_wilson_margins(rate, rows, critical))
         if not self.binary and (rows < _FEWEST_EFFECTIVE_ROWS or rows * rate < _FEWEST_EVENTS):
@@ -217,7 +222,8 @@ class Intervals:
 
 
 def _wilson_margins(rate: float, rows: float, critical: float) -> tuple[float, float]:
-    rate, pull = min(max(rate, 0.0), 1.0), critical**2 / rows
+    rate = min(max(rate, 0.0), 1.0)
+    pull = critical**2 / rows
     centre = (rate + pull / 2) / (1 + pull)
     half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     return rate - centre + half, centre + half - rate

@@ -11,7 +11,8 @@ _FEW_EFFECTIVE_ROWS = 100
 def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_known: bool) -> list[Notice]:
     """`subject` names the policy at the start of a sentence."""
     notices = []
-    share, effective = intervals.unsupported_share(policy), intervals.tally.weights[policy].effective_rows
+    share = intervals.unsupported_share(policy)
+    effective = intervals.tally.weights[policy].effective_rows
     if share > 0:
         low, high = intervals.outcome_range
         ends = f"{low:g} to {high:g}" + ("" if range_known else ", the range observed; declare it with --outcome-range")
@@ -31,7 +32,8 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, *, range_k
             "given."
         )
         notices.append(Notice("sparse_evidence", message))
-    value, (lowest, highest) = intervals.value(policy).value, intervals.outcome_range
+    value = intervals.value(policy).value
+    lowest, highest = intervals.outcome_range
     if value is not None and abs(value - (lowest + highest) / 2) > 0.55 * (highest - lowest) > 0:
         message = (
             f"{subject} has an estimate outside the outcome's range, from a few huge weights. "

@@ -24,7 +24,9 @@ class PolicyCounts(NamedTuple):
 
     @classmethod
     def of(cls, target: AppliedPolicy, log: Log) -> Self:
-        chosen, weight, k = target.actions, log.sample.weight, len(log.actions)
+        chosen = target.actions
+        weight = log.sample.weight
+        k = len(log.actions)
         if isinstance(chosen, int):
             totals = (weight.sum() if log.roles.weight else len(log)) * (np.arange(k) == chosen)
         elif chosen.ndim == 1:
@@ -39,7 +41,8 @@ def saw_these_rows(target: AppliedPolicy, counts: PolicyCounts) -> bool:
 
 
 def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, modelled: ModelledLog) -> list[Notice]:
-    notices, log = list(counts.notices.values()), modelled.log
+    notices = list(counts.notices.values())
+    log = modelled.log
     if counts.never_logged:
         message = f"Policy {name!r} takes {quoted(counts.never_logged)}, but the log has only {quoted(log.actions)}."
         notices.append(Notice("action_never_logged", message))
@@ -58,7 +61,8 @@ def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, model
 
 def _predicts_action(target: AppliedPolicy, modelled: ModelledLog) -> bool:
     """A score test: do the policy's choices go with the part of the logged actions that the features leave open?"""
-    log, logging = modelled.log, modelled.nuisances.logging
+    log = modelled.log
+    logging = modelled.nuisances.logging
     centred = target.probabilities - target.probabilities.mean(axis=0)
     logged = centred[log.sample.logged]
     expected = log.all_propensities if logging.estimated is None else logging.estimated

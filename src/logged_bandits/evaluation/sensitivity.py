@@ -60,7 +60,8 @@ class HiddenBias:
     @cached_property
     def _residuals(self) -> list[np.ndarray]:
         """Each action's, sorted. A quantile from them is rough, which widens the bounds but leaves them valid."""
-        sample, predicted = self.evidence.sample, self.evidence.predicted
+        sample = self.evidence.sample
+        predicted = self.evidence.predicted
         assert predicted is not None
         residuals = sample.outcome - predicted[sample.logged]
         return [
@@ -80,9 +81,12 @@ class HiddenBias:
         return terms
 
     def _scores(self, rows: np.ndarray, actions: np.ndarray, gamma: float, side: int) -> np.ndarray:
-        evidence, level = self.evidence, gamma / (1 + gamma) if side > 0 else 1 / (1 + gamma)
+        evidence = self.evidence
+        level = gamma / (1 + gamma) if side > 0 else 1 / (1 + gamma)
         assert evidence.predicted is not None
-        mu, y, e = evidence.predicted[rows, actions], evidence.sample.outcome[rows], evidence.propensity[rows]
+        mu = evidence.predicted[rows, actions]
+        y = evidence.sample.outcome[rows]
+        e = evidence.propensity[rows]
 
         def tilted(values: np.ndarray, quantile: np.ndarray | float) -> np.ndarray:
             return quantile + np.where(side * (values - quantile) > 0, gamma, 1 / gamma) * (values - quantile)
@@ -93,7 +97,8 @@ class HiddenBias:
         else:
             cuts = np.array([one[int(level * len(one))] for one in self._residuals])
             shifts = np.array([np.mean(tilted(one, cut) - one) for one, cut in zip(self._residuals, cuts, strict=True)])
-            quantile, rho = mu + cuts[actions], mu + shifts[actions]
+            quantile = mu + cuts[actions]
+            rho = mu + shifts[actions]
         return rho + (evidence.sample.action[rows] == actions) * (y - rho + (tilted(y, quantile) - rho) * (1 - e) / e)
 
     def around(self, estimate: Estimate, gammas: Sequence[float], *, either_sign: bool = False) -> Sensitivity | None:
@@ -106,7 +111,9 @@ class HiddenBias:
             return None
         if estimate.value is None or estimate.low is None or estimate.high is None:
             return None
-        centre, ends, (plain, plain_error) = estimate.value, {-1: estimate.low, 1: estimate.high}, self.bound(1.0, 1)
+        centre = estimate.value
+        ends = {-1: estimate.low, 1: estimate.high}
+        plain, plain_error = self.bound(1.0, 1)
         plain_terms = self._terms(1.0, 1)
 
         @cache
@@ -119,7 +126,8 @@ class HiddenBias:
 
         bounds = []
         for gamma in sorted(set(gammas)):
-            (lower, low), (upper, high) = moved(gamma, -1), moved(gamma, 1)
+            lower, low = moved(gamma, -1)
+            upper, high = moved(gamma, 1)
             bounds.append(GammaBounds(gamma, lower, upper, low, high))
         sign = -1 if either_sign and centre < 0 else 1
         of_estimate, of_limit = (_first_crossing(lambda gamma, at=at: sign * moved(gamma, -sign)[at]) for at in (0, 1))  # type: ignore[misc]

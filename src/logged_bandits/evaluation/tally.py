@@ -60,7 +60,8 @@ class Tally:
         population: np.ndarray | None = None,
     ) -> Self:
         """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all."""
-        sample, ones = evidence.sample, np.broadcast_to(1.0, len(evidence.sample))
+        sample = evidence.sample
+        ones = np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
         columns["outcome"] = sample.outcome
         for policy, (inputs, uncovered) in enumerate(policy_terms):
@@ -109,7 +110,8 @@ class Tally:
     def supported_value(self, policy: int, estimator: str) -> Statistic:
         """What the supported part of the policy adds to its value."""
         plain = self.mean((policy, estimator, "plain")) + self.mean((policy, "deferred_outcome"))
-        weight, normalised = self.mean((policy, "weight")), (policy, estimator, "normalised")
+        weight = self.mean((policy, "weight"))
+        normalised = (policy, estimator, "normalised")
         if normalised not in self.rows.names or weight.value == 0:
             return plain
         return plain + self.mean(normalised) / weight * self.supported_mass(policy)

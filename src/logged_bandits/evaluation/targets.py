@@ -118,7 +118,8 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
 def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
     if tuple(labels) == log.actions:
         return AppliedPolicy(log, matrix, **more)
-    probabilities, never_logged = np.zeros((len(log), len(log.actions))), []
+    probabilities = np.zeros((len(log), len(log.actions)))
+    never_logged = []
     for label, column in zip(labels, matrix.T, strict=True):
         if (position := position_of(label, log.actions)) is not None:
             probabilities[:, position] += column
@@ -128,7 +129,8 @@ def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **m
 
 
 def _from_choices(chosen: Labels, log: Log, **more: Any) -> AppliedPolicy:
-    action, known = chosen.recode(log.actions, unknown=-1, missing=-1), set(map(key_of, log.actions))
+    action = chosen.recode(log.actions, unknown=-1, missing=-1)
+    known = set(map(key_of, log.actions))
     if not (never_logged := tuple(label for label in chosen.names if key_of(label) not in known)):
         return AppliedPolicy(log, action, **more)
     return AppliedPolicy(log, (action[:, None] == np.arange(len(log.actions))).astype(float), never_logged, **more)

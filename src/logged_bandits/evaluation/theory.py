@@ -43,7 +43,8 @@ def h_divergence(
     x = np.asarray(z, float).reshape(rows, np.size(z) // rows)
     sample = Sample(x, action, np.zeros(rows), np.ones(rows), group, np.ones((rows, n_actions), bool), binary=False)
     fold = assign_folds(sample, 2 * max(rows // _MOST_ROWS, 1), seed=seed, purpose="divergence")
-    train, test = sample.take(fold == 0), sample.take(fold == 1)
+    train = sample.take(fold == 0)
+    test = sample.take(fold == 1)
     logits = fit_propensity(train, effort="quick", seed=seed).predict(test.x)
     called_source = softmax(logits) > 1 / n_actions
     return max(0.0, float(called_source[test.logged].mean() - called_source.mean()))

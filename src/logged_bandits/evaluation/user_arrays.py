@@ -17,13 +17,14 @@ class UserArray:
 
     @classmethod
     def of(cls, values: Any, log: Log, subject: str, cure: str, *, dimensions: tuple[int, ...]) -> Self:
-        array, rows = np.asarray(values), log.census.rows
+        array = np.asarray(values)
+        rows = log.census.rows
         labels = tuple(map(str, getattr(values, "columns", log.actions)))
         if array.ndim not in dimensions or array.shape[:2] not in ((rows,), (rows, len(labels))):
             dropped = sum(log.census.dropped.values())
+            after_dropping = f" after {dropped:,} were dropped" if dropped else ""
             raise InputError(
-                f"{subject} has shape {array.shape}, but the log has {rows:,} rows"
-                f"{f' after {dropped:,} were dropped' * bool(dropped)}. "
+                f"{subject} has shape {array.shape}, but the log has {rows:,} rows{after_dropping}. "
                 f"Give {cure} with one column for each of {quoted(log.actions)}."
             )
         return cls(array, labels)

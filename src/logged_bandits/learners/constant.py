@@ -27,9 +27,11 @@ def evidence_for_tailoring(task: PolicyTask, constant: Rule) -> float:
     Each row counts in proportion to the advantage that the model predicts for it. That is the most powerful
     weighting when the model is calibrated, and it ignores the many rows where the choice hardly matters.
     """
-    sample, rows = task.sample, np.arange(len(task.sample))
+    sample = task.sample
+    rows = np.arange(len(task.sample))
     expected = task.as_rewards(task.visible_outcome.out_of_fold)
-    tailored, common = constant.best(expected, sample.available), constant.choose(sample.x, sample.available)
+    tailored = constant.best(expected, sample.available)
+    common = constant.choose(sample.x, sample.available)
     return errors_ahead(sample, task.scores, tailored, common, expected[rows, tailored] - expected[rows, common])
 
 

@@ -57,13 +57,12 @@ class Constraints:
                 f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
             )
         sources = tuple(_cost_source(log, one) for one in _by_action(log, cost, "--cost", 0.0)) if cost else ()
-        costs, capacities = (
-            read_costs(log.table, sources, len(log.actions)),
-            np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)]),
-        )
+        costs = read_costs(log.table, sources, len(log.actions))
+        capacities = np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
         if not np.all((capacities >= 0) & (capacities <= 1)):
             raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
-        allowed, weight = allowed_actions(log.sample.available, log.rare_actions), log.sample.weight
+        allowed = allowed_actions(log.sample.available, log.rare_actions)
+        weight = log.sample.weight
         if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
             raise InputError(
                 f"--capacity leaves room for only {room:.0%} of the cases, and each needs an action. Raise one."
@@ -99,7 +98,8 @@ class Constraints:
     def spending(self, evidence: Evidence, target: np.ndarray, costs: np.ndarray) -> Spending | None:
         if not (self.sources or self.limits.bind):
             return None
-        sample, labels = evidence.sample, self.actions
+        sample = evidence.sample
+        labels = self.actions
         return Spending(
             costs=dict(zip(labels, self.sources, strict=False)),
             budget=self.limits.budget,
@@ -114,7 +114,8 @@ class Constraints:
         """Outcomes in the costs' units, less the spending. Current practice pays for its own actions too."""
         assert evidence.predicted is not None
         assert self.outcome_worth is not None
-        sample, worth = evidence.sample, evidence.sign * self.outcome_worth
+        sample = evidence.sample
+        worth = evidence.sign * self.outcome_worth
         ends = worth * np.array(evidence.outcome_range)
         return replace(
             evidence,

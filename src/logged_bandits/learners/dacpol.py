@@ -34,9 +34,12 @@ class DACPOL(NeuralLearner):
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.training import train
 
-        neural, seed, k = NeuralTask(task, self.objective), task.models.seed, task.sample.n_actions
+        neural = NeuralTask(task, self.objective)
+        seed = task.models.seed
+        k = task.sample.n_actions
         strengths = strength_grid(self.strength, _STRENGTHS[task.effort])
-        rng, shape = np.random.default_rng(seed), (len(neural.validating), len(strengths))
+        rng = np.random.default_rng(seed)
+        shape = (len(neural.validating), len(strengths))
         start = {
             "representation": dense_layers(rng, shape, (neural.rows["x"].shape[1], WIDTH, WIDTH)),
             "policy": dense_layers(rng, shape, (WIDTH, k), 0.1),
@@ -44,7 +47,8 @@ class DACPOL(NeuralLearner):
         }
         rows = neural.rows
         if neural.paper:
-            reward, scores = neural.unit_reward, np.zeros(task.scores.shape)
+            reward = neural.unit_reward
+            scores = np.zeros(task.scores.shape)
             scores[task.sample.logged] = (reward - reward.mean()) / (2 * reward.std() or 1.0) if self.centre else reward
             rows = {**rows, "scores": k * scores}
         settings = {

@@ -32,14 +32,14 @@ class DeepTreat(NeuralLearner):
         from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
         from logged_bandits.nets.training import train
 
-        neural, seed, sample = (
-            NeuralTask(task, self.objective, alone=self.objective == "paper"),
-            task.models.seed,
-            task.sample,
-        )
+        neural = NeuralTask(task, self.objective, alone=self.objective == "paper")
+        seed = task.models.seed
+        sample = task.sample
         strengths = strength_grid(self.strength, _STRENGTHS["thorough" if neural.paper else task.effort])
-        rng, shape = np.random.default_rng(seed), (len(neural.validating), len(strengths))
-        x, schedule = neural.rows["x"], neural.schedule()
+        rng = np.random.default_rng(seed)
+        shape = (len(neural.validating), len(strengths))
+        x = neural.rows["x"]
+        schedule = neural.schedule()
         code = min(max(x.shape[1], 1), _WIDEST_CODE)
         start = {
             "encoder": dense_layers(rng, shape, (x.shape[1], WIDTH, code)),

@@ -34,7 +34,9 @@ class Limits:
         if not self.bind:
             return Prices(self.per_cost, np.zeros(rewards.shape[1]))
         rows = np.random.default_rng(seed).permutation(len(rewards))[: max(_MOST_CELLS // rewards.shape[1], 20_000)]
-        costs, weight, unit = costs[rows], weight[rows] / weight[rows].sum(), float(np.abs(costs).max()) or 1.0
+        unit = float(np.abs(costs).max()) or 1.0
+        costs = costs[rows]
+        weight = weight[rows] / weight[rows].sum()
         regrets = rewards[rows] - self.per_cost * costs
         regrets -= regrets.max(axis=1, keepdims=True)
         spread = float(np.abs(regrets[np.isfinite(regrets)]).max()) or 1.0

@@ -47,7 +47,8 @@ class LinearPolicy(Learner):
 
 def _tune(x: np.ndarray, scores: np.ndarray, barred: np.ndarray, fold: np.ndarray) -> float:
     def held_out_totals(held_out: int) -> list[float]:
-        fit, check = fold != held_out, fold == held_out
+        fit = fold != held_out
+        check = fold == held_out
         path = _fit_path(x[fit], scores[fit], barred[fit], list(_PENALTIES))
         choices = [(x[check] @ weights + barred[check]).argmax(axis=1) for weights in path]
         return [scores[np.flatnonzero(check), chosen].sum() for chosen in choices]
@@ -57,7 +58,9 @@ def _tune(x: np.ndarray, scores: np.ndarray, barred: np.ndarray, fold: np.ndarra
 
 def _fit_path(x: np.ndarray, scores: np.ndarray, barred: np.ndarray, penalties: list[float]) -> list[np.ndarray]:
     """One fit per penalty, each started from the last: the objective is not concave, but nearly so at first."""
-    weights, path, rows = np.zeros((x.shape[1], scores.shape[1])), [], max(len(x), 1)
+    weights = np.zeros((x.shape[1], scores.shape[1]))
+    path = []
+    rows = max(len(x), 1)
 
     def loss(flat: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         matrix = flat.reshape(weights.shape)

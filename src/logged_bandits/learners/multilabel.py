@@ -51,7 +51,8 @@ class MultiLabelPOEM:
         loss = (outcome.min() - outcome) / (np.ptp(outcome) or 1.0)
         usual = [natural_strength(loss[~validating]) * multiple for multiple in _MULTIPLES]
         strengths, decays = (grid.ravel() for grid in np.meshgrid(strength_grid(self.strength, usual), _DECAYS))
-        centre, scale = x.mean(axis=0), np.sqrt(x.var(axis=0).sum()) or 1.0
+        centre = x.mean(axis=0)
+        scale = np.sqrt(x.var(axis=0).sum()) or 1.0
         rows = {
             "x": (x - centre) / scale,
             "labels": labels,
@@ -83,7 +84,8 @@ class MultiLabelPOEM:
             raise DivergedError("Every run diverged. Try a lower strength.")
         best = int(runs.score[0].argmax())
         ((slopes, intercepts),) = runs.chosen(best)
-        self.coef_, self.strength_ = slopes[0] / scale, float(strengths[best])
+        self.coef_ = slopes[0] / scale
+        self.strength_ = float(strengths[best])
         self.intercept_ = intercepts[0] - centre @ self.coef_
         return self
 

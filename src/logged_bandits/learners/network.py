@@ -22,7 +22,8 @@ class NetworkPolicy(NeuralLearner):
         from logged_bandits.nets.policy_losses import NETWORK
         from logged_bandits.nets.training import train
 
-        neural, seed = NeuralTask(task), task.models.seed
+        neural = NeuralTask(task)
+        seed = task.models.seed
         sizes = neural.rows["x"].shape[1], WIDTH, WIDTH, task.sample.n_actions
         start = dense_layers(np.random.default_rng(seed), (len(neural.validating), len(_DECAYS)), sizes, 0.1)
         settings = {"rate": 1e-2, "decay": _DECAYS, "anchor": neural.anchor}

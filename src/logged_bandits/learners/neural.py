@@ -82,7 +82,8 @@ class NeuralTask:
     def rows(self) -> dict[str, np.ndarray]:
         from logged_bandits.nets.blocks import BARRED
 
-        task, sample = self.task, self.task.sample
+        task = self.task
+        sample = self.task.sample
         barred = np.where(task.allowed, 0.0, BARRED)
         test_scores = (task.scores - task.reward[:, None]) / self.unit
         visible = task.as_rewards(task.visible_outcome.out_of_fold)
@@ -146,7 +147,8 @@ class NeuralTask:
         switched_off = record["lambda"] == 0 and len(record["tried"]) > 1
         if not self.task.reports:
             return {"adversary_switched_off": switched_off}
-        sample, seed = self.task.sample, self.task.models.seed
+        sample = self.task.sample
+        seed = self.task.models.seed
         shares = max(len(sample) // _MOST_DIVERGENCE_ROWS, 1)
         sample = sample.take(assign_folds(sample, shares, seed=seed, purpose="balance") == 0)
         z = replace(network, layers=network.layers[:depth]).member(0).predict(sample.x)

@@ -44,22 +44,19 @@ class POEM(NeuralLearner):
         from logged_bandits.nets.poem import SOFTMAX
         from logged_bandits.nets.training import train
 
-        neural, sample, seed = (
-            NeuralTask(task, self.objective, alone=self.objective == "paper"),
-            task.sample,
-            task.models.seed,
-        )
+        neural = NeuralTask(task, self.objective, alone=self.objective == "paper")
+        sample = task.sample
+        seed = task.models.seed
         rows = int(np.sum(~neural.validating[0]))
         if neural.paper:
-            loss, expected = -neural.unit_reward, np.zeros_like(neural.expected)
+            loss = -neural.unit_reward
+            expected = np.zeros_like(neural.expected)
             usual = natural_strength(loss[~neural.validating[0]]) * np.array(PAPER_MULTIPLES)
         else:
             # Measured from each row's mean expectation, so that the penalty sees noise and not prognosis.
             level = neural.expected.mean(axis=1)
-            loss, expected = (
-                (level - task.reward) / neural.unit,
-                (level[:, None] - neural.expected) / neural.unit,
-            )
+            loss = (level - task.reward) / neural.unit
+            expected = (level[:, None] - neural.expected) / neural.unit
             usual = np.array(_STANDARD_ERRORS[task.effort])
         strengths = strength_grid(self.strength, usual.tolist())
         # The papers' cap is below k for a uniform logger, which would clip every confident policy.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import best_single_action
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
+
+if TYPE_CHECKING:
+    from logged_bandits.trees.best import BestTree
 
 _MOST_LEVELS_FOR_SUBSETS = 6
 
@@ -30,7 +34,9 @@ class TreePolicy(Learner):
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.trees.best import search_tree
 
-        sample, rows, constant = task.sample, np.arange(len(task.sample)), best_single_action(task)[1]
+        sample = task.sample
+        rows = np.arange(len(task.sample))
+        constant = best_single_action(task)[1]
         # Where a leaf's action is not allowed, the row gets the best single action that is.
         instead = constant.choose(sample.x, sample.available)[:, None]
         taken = np.where(task.allowed, np.arange(sample.n_actions), instead)
@@ -48,13 +54,6 @@ class TreePolicy(Learner):
 
         order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
         tree = DecisionTree(_on_encoded_columns(best.root, subsets), sample.n_actions - 1 - np.argsort(order))
-        limits = [f"thresholds were limited to {best.bins} quantiles of each feature"] * (best.bins is not None)
-        limits += ["the search reached --time-limit"] * (best.gap > 0)
-        notices = (
-            []
-            if best.exact
-            else [Notice("tree_not_exact", f"The tree may not be the best there is: {' and '.join(limits)}.")]
-        )
         settings = {
             "depth": self.depth,
             "min_leaf": min_leaf,
@@ -62,7 +61,18 @@ class TreePolicy(Learner):
             "bins": best.bins,
             "gap": best.gap / len(sample),
         }
-        return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, notices)
+        return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, _notices(best))
+
+
+def _notices(best: "BestTree") -> list[Notice]:
+    if best.exact:
+        return []
+    causes = []
+    if best.bins is not None:
+        causes.append(f"thresholds were limited to {best.bins} quantiles of each feature")
+    if best.gap > 0:
+        causes.append("the search reached --time-limit")
+    return [Notice("tree_not_exact", f"The tree may not be the best there is: {' and '.join(causes)}.")]
 
 
 def _subsets(owners: tuple[str, ...]) -> list[tuple[int, ...]]:

@@ -33,7 +33,8 @@ def featureless_log(
     rows: UsableRows, census: Census, position: np.ndarray, array_width: int | None, *, scope: Scope
 ) -> Log:
     """Some or all of the rows that the census counted, at these positions among them."""
-    table, roles = rows.table, census.roles
+    table = rows.table
+    roles = census.roles
     action = rows.actions.recode(census.actions, unknown=-1, missing=-1)
     available, available_columns = _availability(table, census, action)
     propensity, every_propensity = _propensities(table, census, action)
@@ -59,7 +60,8 @@ def featureless_log(
 
 def with_features(log: Log) -> Log:
     """Choose and encode the features, and number the groups from 0 in order of appearance."""
-    table, roles = log.table, log.roles
+    table = log.table
+    roles = log.roles
     group = np.arange(len(log))
     if roles.cluster:
         _, first_row, group = np.unique(log.unit, return_index=True, return_inverse=True)
@@ -76,7 +78,8 @@ def with_features(log: Log) -> Log:
 
 
 def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray, list[str | None]]:
-    roles, actions = census.roles, census.actions
+    roles = census.roles
+    actions = census.actions
     if roles.available_prefix is None:
         return np.broadcast_to(True, (len(table), len(actions))), [None] * len(actions)
     columns = read.columns_by_action(table, roles.available_prefix, actions, "--available-prefix")
@@ -88,7 +91,8 @@ def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.
 
 def _propensities(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The logged action's recorded probability, and every action's if they have columns."""
-    roles, actions = census.roles, census.actions
+    roles = census.roles
+    actions = census.actions
     if roles.propensity_prefix is not None:
         columns = read.columns_by_action(table, roles.propensity_prefix, actions, "--propensity-prefix")
         taken = np.flatnonzero(census.action_rows)

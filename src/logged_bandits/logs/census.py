@@ -30,19 +30,23 @@ class UsableRows(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
-        actions, outcome = table.labels(roles.action), read.read_outcome(table, roles.outcome, roles.success)
+        actions = table.labels(roles.action)
+        outcome = read.read_outcome(table, roles.outcome, roles.success)
         reasons = {f"no outcome in {roles.outcome!r}": np.isnan(outcome.values)}
         if actions.counts.sum() < len(table):
             reasons = {f"no action in {roles.action!r}": actions.codes < 0, **reasons}
         if roles.weight:
             reasons["a weight of 0"] = table.numbers(roles.weight).values == 0
-        kept, dropped = np.ones(len(table), bool), {}
+        kept = np.ones(len(table), bool)
+        dropped = {}
         for reason, rows in reasons.items():
             if count := np.count_nonzero(rows & kept):
-                kept, dropped[reason] = kept & ~rows, int(count)
+                kept = kept & ~rows
+                dropped[reason] = int(count)
         if dropped:
             table = table.take(np.flatnonzero(kept))
-            actions, outcome = table.labels(roles.action), outcome._replace(values=outcome.values[kept])
+            actions = table.labels(roles.action)
+            outcome = outcome._replace(values=outcome.values[kept])
         if roles.outcome_range:
             low, high = roles.outcome_range
             complaint = f"is outside --outcome-range {low:g},{high:g}. Widen the range, or correct the cell."
@@ -71,7 +75,9 @@ class Census:
 
     @classmethod
     def of(cls, rows: UsableRows, roles: Roles) -> Self:
-        actions, outcome, weight = rows.actions, rows.outcome.values, rows.weight
+        actions = rows.actions
+        outcome = rows.outcome.values
+        weight = rows.weight
         if len(actions.names) > MOST_ACTIONS:
             raise _no_choice(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
@@ -129,7 +135,8 @@ class Census:
 
     def check(self, head: Table) -> None:
         """Refuse a log that cannot be used. `head` is some of its rows."""
-        roles, labels = self.roles, list(self.outcome_labels)
+        roles = self.roles
+        labels = list(self.outcome_labels)
         if roles.success is not None and position_of(roles.success, labels) is None:
             raise InputError(
                 f"--success {roles.success!r} is not in column {roles.outcome!r}. Name one of {quoted(labels)}."
@@ -159,7 +166,8 @@ class Census:
         return ", ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
 
     def _changes(self) -> list[Notice]:
-        notices, roles = [], self.roles
+        notices = []
+        roles = self.roles
         if dropped := sum(self.dropped.values()):
             message = f"Dropped {dropped:,} of {counted(self.rows + dropped, 'row')}: {self._why_dropped}."
             if any(reason.startswith("no outcome") for reason in self.dropped):

@@ -26,7 +26,8 @@ class Order:
         """Ties stay in the given order, which should be random."""
         _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
         rows = np.argsort(level, kind="stable")
-        left, right = rows[:-1], rows[1:]
+        left = rows[:-1]
+        right = rows[1:]
         return cls((np.cumsum(counts) - counts / 2)[level], left, right, level[left] == level[right])
 
     def explains_numbers(self, target: np.ndarray) -> float:
@@ -52,7 +53,8 @@ class Order:
         """`distances` are at most 1."""
         if between_any * len(distances) < _FEWEST_DISAGREEMENTS:
             return 0.0
-        within, steps = distances[self.tied], np.sort(distances[~self.tied])
+        within = distances[self.tied]
+        steps = np.sort(distances[~self.tied])
         worst = within.mean() if len(within) >= _FEWEST_PAIRS else np.nan
         # Among many values, ties may be one person's repeated rows, so the steps between values must agree too.
         # A threshold rule needs a few jumps.

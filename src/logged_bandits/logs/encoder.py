@@ -15,7 +15,8 @@ from logged_bandits.tables.table import Kind, Table
 MOST_LEVELS = 100
 _FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
 _FEWEST_ROWS_OF_LEVEL = 5
-_OTHER, _MISSING = -2, -1
+_OTHER = -2
+_MISSING = -1
 
 
 @stored("feature")
@@ -35,7 +36,8 @@ class Feature:
             numbers = table.days(name) if kind == "date" else table.numbers(name)
             return cls(name, kind, marks_missing=bool(np.isnan(numbers.values).any()))
         labels = table.labels(name)
-        counts, gaps = labels.counts, bool((labels.codes < 0).any())
+        counts = labels.counts
+        gaps = bool((labels.codes < 0).any())
         by_count = np.argsort(-counts, kind="stable")
         if len(counts) == 2 and not gaps:
             return cls(name, kind, (labels.names[by_count[1]],), (labels.names[by_count[0]],))
@@ -134,7 +136,9 @@ class Encoder:
                 found = [Notice.counting("unexpected_missing", message, feature.name, gaps)]
             notices += found
             if feature.kind == "category":
-                marked = [*range(len(feature.levels)), *[_MISSING] * feature.marks_missing]
+                marked = list(range(len(feature.levels)))
+                if feature.marks_missing:
+                    marked.append(_MISSING)
                 x[:, start : start + feature.width] = values[:, None] == np.array(marked)
             else:
                 x[:, start] = values

@@ -17,7 +17,8 @@ from logged_bandits.tables.table import Table, to_column
 def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Roles) -> Log:
     given = {role: values for role, values in columns.items() if values is not None}
     arrays = _aligned({"x": x, **given, "propensity": propensity})
-    x, propensity = arrays.pop("x"), arrays.pop("propensity")
+    x = arrays.pop("x")
+    propensity = arrays.pop("propensity")
     rows = len(arrays["action"])
     if x is None:
         x = np.empty((rows, 0))

@@ -11,7 +11,8 @@ from logged_bandits.logs.folds import is_sampled, set_aside
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.source import LogSource
 
-_FEWEST_TRAINING_UNITS, _FEWEST_TEST_UNITS = 8, 3
+_FEWEST_TRAINING_UNITS = 8
+_FEWEST_TEST_UNITS = 3
 _LEAST_SHARE_OF_SAMPLE = 0.15  # Held out for the checks that need rows in memory.
 
 
@@ -63,7 +64,8 @@ def hold_out(source: LogSource, share: float, seed: int) -> tuple[Holdout, list[
     if log.scope == "whole":
         holdout, notices = _listed(log, share, seed)
     else:
-        holdout, notices = _hashed(log, share, seed, source.sampled_share), []
+        holdout = _hashed(log, share, seed, source.sampled_share)
+        notices = []
     training, test = (len(np.unique(log.sample.group[rows])) for rows in holdout.masks(log))
     if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
         raise InputError(

@@ -9,10 +9,7 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.merging import Summary, total
-from logged_bandits.io.partitions import (
-    Partition,
-    batch_rows,
-)
+from logged_bandits.io.partitions import Partition, batch_rows
 from logged_bandits.logs.building import featureless_log
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder
@@ -48,12 +45,12 @@ class ReadPlan(NamedTuple):
             raise InputError("The log changed while it was being read. Rerun on files that stay as they are.")
 
 
-def count_part(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
+def count_partition(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
     batches = partition.batches(columns, batch_rows(len(columns)))
     return total(lazy_map(lambda table: Census.of(UsableRows.of(table, roles), roles), batches))
 
 
-def sample_part(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) -> list[tuple[Table, np.ndarray]]:
+def sample_partition(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) -> list[tuple[Table, np.ndarray]]:
     def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
         rows, position = batch
         picked = np.flatnonzero(is_sampled(position, share, seed))
@@ -63,7 +60,9 @@ def sample_part(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) 
     return [(joined(list(tables)), np.concatenate(positions))]
 
 
-def sum_part(plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition) -> Summary:
+def sum_partition(
+    plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition
+) -> Summary:
     def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
         rows, position = batch
         log = featureless_log(rows, plan.census, position, plan.array_width, scope="part")
@@ -73,7 +72,8 @@ def sum_part(plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summar
 
 
 def joined(tables: list[Table]) -> Table:
-    first, places = tables[0], np.concatenate([np.asarray(table.source_rows) for table in tables])
+    first = tables[0]
+    places = np.concatenate([np.asarray(table.source_rows) for table in tables])
     cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
     notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
     one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)

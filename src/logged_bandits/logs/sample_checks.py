@@ -10,7 +10,8 @@ from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.encoder import MOST_LEVELS
 from logged_bandits.logs.log import Log
 
-_FEWEST_ROWS_OF_LEVEL, _MOST_THIN_SHARE = 20, 0.05
+_FEWEST_ROWS_OF_LEVEL = 20
+_MOST_THIN_SHARE = 0.05
 
 
 def checked_sample(sample: Log) -> Log:

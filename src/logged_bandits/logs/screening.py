@@ -20,9 +20,12 @@ _ID_NAME = re.compile(
 )
 _PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.IGNORECASE)
 _FEWEST_ROWS = 30  # Below this, chance imitates every pattern that we look for.
-_MOST_ROWS, _FEW_LEVELS = 50_000, 20
+_MOST_ROWS = 50_000
+_FEW_LEVELS = 20
 # Shares of variance explained. Leaving out a true confounder does harm, so a leak has to be all but exact.
-_EXACT_FOR_LABELS, _EXACT_FOR_NUMBERS, _STRONG = 0.98, 0.999, 0.8
+_EXACT_FOR_LABELS = 0.98
+_EXACT_FOR_NUMBERS = 0.999
+_STRONG = 0.8
 _KEEP_IT = "If it was known before the action and matters, name it in --features."
 
 
@@ -48,12 +51,14 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
 def choose_features(
     table: Table, roles: Roles, sample: Sample, propensity: np.ndarray | None
 ) -> tuple[list[Feature], list[Notice]]:
-    wanted, named = feature_columns(table, roles), {table.find(name) for name in roles.features or ()}
+    wanted = feature_columns(table, roles)
+    named = {table.find(name) for name in roles.features or ()}
     if not wanted:
         return [], []
     rows = some_rows(len(table), _MOST_ROWS)
     leaks = _LeakTests(sample.take(rows), None if propensity is None else propensity[rows])
-    features, notices = [], []
+    features = []
+    notices = []
     for name in wanted:
         if table.is_nested(name):
             notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
@@ -125,7 +130,8 @@ class _LeakTests:
     """Does one column alone give away the outcome or the action? The rows come in hashed order."""
 
     def __init__(self, sample: Sample, propensity: np.ndarray | None) -> None:
-        self.sample, self.propensity = sample, propensity
+        self.sample = sample
+        self.propensity = propensity
         self.by_action = Order.of(sample.action)
         self.outcome_ranks = Order.of(sample.outcome).ranks
         self.two_outcomes = len(np.unique(sample.outcome)) == 2
@@ -149,7 +155,9 @@ class _LeakTests:
         """Does a value, a gap or any amount at all rule out an outcome, as no date of death rules out dying?"""
         levels = values if len(np.unique(values)) <= _FEW_LEVELS else np.sign(np.abs(values))
         level = np.unique(levels, return_inverse=True)[1]
-        rows, ones, rate = np.bincount(level), np.bincount(level, self.sample.outcome), self.sample.outcome.mean()
+        rows = np.bincount(level)
+        ones = np.bincount(level, self.sample.outcome)
+        rate = self.sample.outcome.mean()
         units = rows * len(np.unique(self.sample.group)) / len(level)
         surprise = np.where(ones == 0, units * rate, 0) + np.where(ones == rows, units * (1 - rate), 0)
         return bool(surprise.max() >= _FEWEST_ROWS)

@@ -22,7 +22,14 @@ from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder, Feature
 from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.log import Log, Scope
-from logged_bandits.logs.passes import PlacedPartition, ReadPlan, count_part, joined, sample_part, sum_part
+from logged_bandits.logs.passes import (
+    PlacedPartition,
+    ReadPlan,
+    count_partition,
+    joined,
+    sample_partition,
+    sum_partition,
+)
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample_checks import checked_sample
 from logged_bandits.logs.screening import feature_columns
@@ -82,13 +89,19 @@ class LargeLog:
         share = min(most_rows(self, rows) / len(self), 1.0)
         plan = self._read_plan(self.table.head.names, len(self.table.head.names))
         drawn = total(
-            distributed_map(partial(sample_part, plan, share, seed), self._parts(), label="Reading rows into memory")
+            distributed_map(
+                partial(sample_partition, plan, share, seed),
+                self._placed_partitions(),
+                label="Reading rows into memory",
+            )
         )
-        table, position = joined([table for table, _ in drawn]), np.concatenate([rows for _, rows in drawn])
+        table = joined([table for table, _ in drawn])
+        position = np.concatenate([rows for _, rows in drawn])
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
         if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
             kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
-            table, position = table.take(kept), position[kept]
+            table = table.take(kept)
+            position = position[kept]
         if share == 1:
             table = replace(table, styles=None)  # All its rows can show how a column is written.
         scope: Scope = "whole" if share == 1 else "sample"
@@ -101,7 +114,7 @@ class LargeLog:
         rows = UsableRows.of(self.table.head, self.roles)
         if not len(rows.table):
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
-            rows = next(rows for part in self._parts() for rows, _ in plan.usable(part))
+            rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
         first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
         return replace(first, warnings=tuple(self.census.notices))
 
@@ -111,7 +124,9 @@ class LargeLog:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
         columns = [*self._role_columns, *encoder.names, *more_columns]
         plan = self._read_plan(columns, len(columns) + len(encoder.columns))
-        return total(distributed_map(partial(sum_part, plan, encoder, summarise), self._parts(), label=label))
+        return total(
+            distributed_map(partial(sum_partition, plan, encoder, summarise), self._placed_partitions(), label=label)
+        )
 
     @cached_property
     def _usual_sample(self) -> Log:
@@ -121,11 +136,12 @@ class LargeLog:
     def _counts(self) -> RowCounts:
         if self.known_counts:
             return self.known_counts
-        roles, sizes = self.roles, [0]
+        roles = self.roles
+        sizes = [0]
         counted_roles = (roles.action, roles.outcome, roles.weight, roles.cluster)
         prefixed = (column for _, column in roles.prefixed_columns(self.table.head))
         columns = list(dict.fromkeys([*filter(None, counted_roles), *prefixed]))
-        count = partial(count_part, roles, columns)
+        count = partial(count_partition, roles, columns)
 
         def noted(census: Census | None) -> Census | None:
             sizes.append(census.rows if census else 0)
@@ -147,7 +163,7 @@ class LargeLog:
         columns = [name for name in dict.fromkeys(columns) if name in self.table.head.names]
         return ReadPlan(census, columns, batch_rows(width + len(self.actions)), self.array_width)
 
-    def _parts(self) -> list[PlacedPartition]:
+    def _placed_partitions(self) -> list[PlacedPartition]:
         starts = self._counts.starts
         parts = map(PlacedPartition, self.table.partitions, starts, starts[1:])
         return [part for part in parts if part.end > part.start]

@@ -21,7 +21,8 @@ class LoggingPolicy:
     @classmethod
     def of(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
         """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
-        sample, supported = log.sample, _possible(log)
+        sample = log.sample
+        supported = _possible(log)
         x = log.adjusting.x if gaps else sample.x
         supported = supported.copy() if gaps else supported
         for gap in gaps:
@@ -30,7 +31,8 @@ class LoggingPolicy:
             return cls(log.propensity, None, supported, gaps, 0)
         assert estimated is not None
         # What the model spread over a gap belongs to the actions that were taken there.
-        estimated, floor = estimated * supported, propensity_floor(sample.n_actions)
+        estimated = estimated * supported
+        floor = propensity_floor(sample.n_actions)
         estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
         logged = estimated[sample.logged]
         return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
@@ -60,7 +62,8 @@ def evident_propensities(log: Log) -> np.ndarray:
 
 def _possible(log: Log) -> np.ndarray:
     """(n, k): available, logged somewhere, and not ruled out by the recorded propensities."""
-    sample, logged_somewhere = log.sample, log.census.action_rows > 0
+    sample = log.sample
+    logged_somewhere = log.census.action_rows > 0
     possible = sample.available if logged_somewhere.all() else sample.available & logged_somewhere
     if log.recorded_propensities is not None:
         possible = possible & (log.recorded_propensities > 0)

@@ -36,7 +36,8 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
     sizeable = min(0.05 * len(sample), 6 / propensity_floor(sample.n_actions))
 
     def search(action: int) -> list[Gap]:
-        taken, available = sample.action == action, sample.available[:, action]
+        taken = sample.action == action
+        available = sample.available[:, action]
         if not 0 < taken.sum() < available.sum():
             return []
         chance = (
@@ -87,7 +88,8 @@ def _paths(
         if path and wanted(tree.value[node, 0, -1]):
             yield path
         return
-    column, missing_below = int(tree.feature[node]), bool(tree.missing_go_to_left[node])
+    column = int(tree.feature[node])
+    missing_below = bool(tree.missing_go_to_left[node])
     threshold = min(float(tree.threshold[node] + centre[column]), ANY_NUMBER)
     for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
         yield from _paths(

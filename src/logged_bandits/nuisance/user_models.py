@@ -24,10 +24,12 @@ class UserOutcomes:
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
         _check_outcome_model(estimator, sample)
         scaler = Scaler.fit(sample.x)
-        x, per_action = scaler.transform(sample.x), []
+        x = scaler.transform(sample.x)
+        per_action = []
         for action in range(sample.n_actions):
             rows = sample.action == action
-            outcome, weight = sample.outcome[rows], sample.weight[rows]
+            outcome = sample.outcome[rows]
+            weight = sample.weight[rows]
             if not rows.any():
                 per_action.append(np.average(sample.outcome, weights=sample.weight))
             elif rows.sum() < _FEWEST_ROWS or not x.shape[1] or np.ptp(outcome) == 0:
@@ -85,7 +87,8 @@ class UserLogits:
             raise InputError(
                 f"{type(estimator).__name__} has no predict_proba. Give a classifier as the propensity model."
             )
-        scaler, model = Scaler.fit(sample.x), None
+        scaler = Scaler.fit(sample.x)
+        model = None
         if sample.x.shape[1] and np.ptp(sample.action):
             model = _fitted_copy(estimator, scaler.transform(sample.x), sample.action, sample.weight, seed)
         return cls(scaler, model, np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum())

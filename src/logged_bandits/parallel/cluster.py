@@ -16,7 +16,8 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.parallel.progress import stage
 from logged_bandits.parallel.threads import Item, Result, lazy_map, using_threads
 
-CONNECT_SECONDS, WORKERLESS_SECONDS = 4, 30
+CONNECT_SECONDS = 4
+WORKERLESS_SECONDS = 30
 _TASKS_AHEAD_PER_THREAD = 3
 
 _client: ContextVar[Any] = ContextVar("client", default=None)

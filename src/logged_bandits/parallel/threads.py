@@ -51,7 +51,8 @@ def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 def lazy_map(task: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 2) -> Iterator[Result]:
     """`map(task, items)`, which works on at most `ahead` items per thread before their results are taken."""
-    threads, rest = _threads.get(), iter(items)
+    threads = _threads.get()
+    rest = iter(items)
     first = list(itertools.islice(rest, min(threads, 2)))
     if len(first) < 2:  # On the caller's thread, so that work nested in a lone task can use the pool.
         for item in itertools.chain(first, rest):

@@ -43,7 +43,8 @@ class Caution:
         return supported
 
     def defers(self, x: np.ndarray, chosen: np.ndarray, available: np.ndarray) -> np.ndarray:
-        rows, rewards = np.arange(len(x)), self.sign * self.outcomes.predict(x)
+        rows = np.arange(len(x))
+        rewards = self.sign * self.outcomes.predict(x)
         gain = rewards[rows, chosen] - np.sum(self.propensities(x, available) * rewards, axis=1)
         return ~self.supports(x, available)[rows, chosen] | (gain <= self.margin)
 

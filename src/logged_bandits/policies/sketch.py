@@ -26,9 +26,11 @@ class Sketch:
     @classmethod
     def of(cls, log: np.ndarray, used: np.ndarray) -> Self:
         """From the hashes of a log's rows, and the positions of those that were used."""
-        hashes, marked = log[used], np.isin(np.arange(len(log)), used)
+        hashes = log[used]
+        marked = np.isin(np.arange(len(log)), used)
         distinct, counts = np.unique(hashes, return_counts=True)
-        once, twice = np.sum(counts == 1), np.sum(counts == 2)
+        once = np.sum(counts == 1)
+        twice = np.sum(counts == 2)
         # One unseen pair is allowed for once any row repeats.
         chance = 2 * (twice + (counts.max() > 1)) / max(once, 1) / len(hashes)
         runs = np.unique(np.r_[_runs(hashes), _runs(log, marked)])[:_SIZE]

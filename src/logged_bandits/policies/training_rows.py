@@ -35,7 +35,8 @@ class TrainingRows:
 
     def matches_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Matches]:
         """`x` and `action` are the log's, encoded as the policy encodes them."""
-        cases, outcome = hash_rows(x, action), log.sample.outcome
+        cases = hash_rows(x, action)
+        outcome = log.sample.outcome
         found = {"same outcome": self.with_outcome.matches_in(hash_rows(x[:, :0], outcome, start=cases))}
         if log.sample.binary:
             found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(x[:, :0], 1 - outcome, start=cases))

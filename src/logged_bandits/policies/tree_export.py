@@ -120,7 +120,8 @@ def _leaf(action: int, tree: DecisionTree, policy: Policy) -> str:
     )
     branches: list[str] = []
     for one in order:
-        column, label = policy.available_columns[one], _literal(policy.actions[one])
+        column = policy.available_columns[one]
+        label = _literal(policy.actions[one])
         if column is None:
             return f"CASE {' '.join(branches)} ELSE {label} END" if branches else label
         branches.append(f"WHEN {_is_one_of(column, [*sorted(YES), '1.0'])} THEN {label}")

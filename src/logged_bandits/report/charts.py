@@ -20,9 +20,11 @@ class Axis:
     def over(cls, values: Iterable[float | None]) -> Self:
         """A range that holds the values, with a few round ticks."""
         known = [value for value in values if value is not None] or [0.0]
-        low, high = min(known), max(known)
+        low = min(known)
+        high = max(known)
         margin = 0.04 * (high - low) if high - low > 1e-9 * max(abs(low), abs(high)) else abs(low) / 10 or 1.0
-        low, high = low - margin, high + margin
+        low = low - margin
+        high = high + margin
         power = 10.0 ** math.floor(math.log10((high - low) / 4))
         step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5)
         decimals = max(-math.floor(math.log10(step) + 1e-9), 0)
@@ -42,7 +44,8 @@ def curve(
     x: Sequence[float], y: Sequence[float | None], low: Sequence[float | None] = (), high: Sequence[float | None] = ()
 ) -> dict[str, Any]:
     """A line, and any band about it, in a 100 x 100 box."""
-    across, up = Axis.over(x), Axis.over([*y, *low, *high])
+    across = Axis.over(x)
+    up = Axis.over([*y, *low, *high])
 
     def points(values: Sequence[float | None]) -> list[str]:
         return [f"{across.at(a)},{100 - up.at(b):.2f}" for a, b in zip(x, values, strict=False) if b is not None]

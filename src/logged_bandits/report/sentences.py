@@ -68,7 +68,8 @@ def is_limited(result: Content) -> bool:
 
 def _size(result: Content) -> list[Statement]:
     """How a streamed log's rows were used."""
-    sample, rows = result["sample_rows"], f"{result['rows']:,} rows"
+    sample = result["sample_rows"]
+    rows = f"{result['rows']:,} rows"
     if sample is None:
         return []
     if not sample:
@@ -78,9 +79,8 @@ def _size(result: Content) -> list[Statement]:
     if result["command"] == "learn":
         unused = result["rows"] - result["training_rows"] - result["holdout_rows"]
         text += " The held-out rows were streamed."
-        text += f" {unused:,} others could serve as no evidence, being too early or in a training cluster." * bool(
-            unused
-        )
+        if unused:
+            text += f" {unused:,} others could serve as no evidence, being too early or in a training cluster."
     elif result["command"] != "diagnose":
         text += " Every row was then streamed, and scored by models that were not fitted on it."
     return [("Size", text)]
@@ -88,10 +88,8 @@ def _size(result: Content) -> list[Statement]:
 
 def _learning(result: Content) -> list[Statement]:
     decimals = decimals_for(result["gain"])
-    practice, gain = (
-        number(result["current_practice"]["value"], decimals),
-        with_interval(result["gain"], decimals, signed=True),
-    )
+    practice = number(result["current_practice"]["value"], decimals)
+    gain = with_interval(result["gain"], decimals, signed=True)
     return [
         ("Policy", _what_to_do(result)),
         ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {practice} now."),
@@ -134,10 +132,10 @@ def _effects(result: Content) -> list[Statement]:
     )
     if (slope := result["calibration"]["slope"])["value"] is not None:
         evidence += f" Its calibration slope is {with_interval(slope, 2)}, where 0 is noise and 1 is calibrated."
+    cannot_tell = f"This log cannot tell for {listed(thin)}: too many cases lack one of the two actions."
     return [
         ("Effect", f"{outcome(result)} under the action, minus that under {printable(result['reference'])}."),
-        *[("Unsupported", f"This log cannot tell for {listed(thin)}: too many cases lack one of the two actions.")]
-        * bool(thin),
+        *([("Unsupported", cannot_tell)] if thin else []),
         *_hidden_bias(
             result, {f"the effect of {printable(label)}": one for label, one in result["sensitivity"].items()}
         ),
@@ -284,6 +282,7 @@ def _training(settings: Content) -> list[Statement]:
     text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
     text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
     if "divergence_before" in settings:
-        before, after = settings["divergence_before"], settings["divergence_after"]
+        before = settings["divergence_before"]
+        after = settings["divergence_after"]
         text += f" Divergence from a trial: {before:.2f} in the features, {after:.2f} in the representation."
     return [("Training", text)]

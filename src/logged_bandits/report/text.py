@@ -42,7 +42,8 @@ def _policies(result: Content) -> list[list[list[str]]]:
     rows = [["Policy", "Value (95% interval)", "Gain over current practice", "Verdict"]]
     rows.append(["current practice", with_interval(result["current_practice"], decimals), "", ""])
     for policy in result["policies"]:
-        value, gain = with_interval(policy["value"], decimals), with_interval(policy["gain"], decimals, signed=True)
+        value = with_interval(policy["value"], decimals)
+        gain = with_interval(policy["gain"], decimals, signed=True)
         rows.append([printable(policy["name"]), value, gain, VERDICTS[policy["verdict"]]])
         others = [(name, value) for name, value in policy["estimators"].items() if name != result["estimator"]]
         rows += [[f"  by {name}", with_interval(value, decimals), "", ""] for name, value in others]
@@ -63,7 +64,8 @@ def _effects(result: Content) -> list[list[list[str]]]:
 
 
 def _actions(result: Content) -> list[list[list[str]]]:
-    checks, decimals = result["diagnostics"], decimals_for(result["current_practice"])
+    checks = result["diagnostics"]
+    decimals = decimals_for(result["current_practice"])
     rows = [["Action", "Rows", "Effective", "Unsupported", "Plain average", "Adjusted"]]
     for label, one in checks["overlap"]["actions"].items():
         means = (number(mean, decimals) for mean in checks["action_means"][label].values())

@@ -9,7 +9,8 @@ from typing import Any
 from logged_bandits.base.wording import printable
 
 WIDTH = 100
-_MOST_ACTIONS_NAMED, _MOST_NAMES_IN_FULL = 6, 40
+_MOST_ACTIONS_NAMED = 6
+_MOST_NAMES_IN_FULL = 40
 
 
 def decimals_for(estimate: Mapping[str, Any]) -> int:

@@ -48,7 +48,8 @@ def predict_file(
     check_folder(out.parent)
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"--out {out} is the table itself. Name another file.")
-    policy, table = load(model), open_source(source, format=format, sheet=sheet, encoding=encoding)
+    policy = load(model)
+    table = open_source(source, format=format, sheet=sheet, encoding=encoding)
     done = _Done(np.zeros(len(policy.actions) + 1, int), {})
 
     def decided() -> Iterator[pa.Table]:
@@ -96,7 +97,9 @@ def _decide(policy: Policy, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
         **decisions.details,
     }
     names = _making_room(table.names, added)
-    notices = [*table.notices, *decisions.notices, *[_RENAMED] * (names != table.names)]
+    notices = [*table.notices, *decisions.notices]
+    if names != table.names:
+        notices.append(_RENAMED)
     cells = pa.table([*table.cells.columns, *added.values()], names=[*names, *added])
     return cells, _Done(np.bincount(decisions.action, minlength=len(policy.actions) + 1), by_kind(notices))
 
