@@ -111,8 +111,8 @@ def test_a_result_is_upgraded_before_it_is_shown(module, show, monkeypatch):
     ("change", "named"),
     [
         (lambda manifest: manifest.update(format_version=99, model="in a shape to come"), "format version 99"),
-        (lambda manifest: rule_of(manifest).update(guard={"kind": "oracle", "fields": {}}), "'oracle'"),
-        (lambda manifest: rule_of(manifest).update(exploration=0.1), "'exploration'"),
+        (lambda manifest: rule_of(manifest).update(guard={"kind": "oracle", "fields": {"a": {"b": 1}}}), "'oracle'"),
+        (lambda manifest: rule_of(manifest).update(exploration={"share": 0.1}), "'exploration'"),
         (lambda manifest: rule_of(manifest).update(scores="survival"), "'survival'"),
     ],
 )

@@ -25,15 +25,15 @@ class StoredFormat:
 
     def check(self, content: Content) -> None:
         written = content["format_version"]
-        if not isinstance(written, int) or written < 1:
-            raise ValueError(f"{written!r} is no format version")
         if written > self.version:
             raise NewerFileError(f"format version {written}")
+        if written not in range(1, self.version + 1):
+            raise ValueError(f"{written!r} is no format version")
 
     def upgraded(self, content: Content) -> Content:
         """Content of this or any earlier version, in the shape that this release writes."""
         self.check(content)
-        for upgrade in self.upgrades[content["format_version"] - 1 :]:
+        for upgrade in self.upgrades[int(content["format_version"]) - 1 :]:
             content = upgrade(content)
         return {**content, "format_version": self.version}
 

@@ -1,6 +1,6 @@
 """The closed list of types that model.zip may hold, so that loading one runs no foreign code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -26,14 +26,19 @@ def stored(kind: str) -> Callable[[T], T]:
     return register
 
 
-def restored(kind: str, values: Mapping[str, Any]) -> Any:
-    """The stored object. A later release may add kinds, fields and choices without raising the format's version."""
+def restored(item: Any) -> Any:
+    """The objects in a tree of kinds and fields. A later release may add kinds, fields and choices to a format."""
+    if isinstance(item, list):
+        return tuple(map(restored, item))
+    if not isinstance(item, dict):
+        return item
+    kind = item["kind"]
     if kind not in STORED_TYPES:
         raise NewerFileError(f"a part of kind {kind!r}")
     types = {field.name: field.type for field in fields(STORED_TYPES[kind])}
-    for name, value in values.items():
+    for name, value in item["fields"].items():
         if name not in types:
             raise NewerFileError(f"the field {name!r} of a {kind}")
         if get_origin(types[name]) is Literal and isinstance(value, str) and value not in get_args(types[name]):
             raise NewerFileError(f"{value!r} as the {name} of a {kind}")
-    return STORED_TYPES[kind](**values)
+    return STORED_TYPES[kind](**{name: restored(value) for name, value in item["fields"].items()})

@@ -88,7 +88,7 @@ def _read_model(archive: zipfile.ZipFile) -> Policy:
     manifest = json.loads(archive.read(_MANIFEST))
     MODEL_FORMAT.check(manifest)  # First, since a newer format may name its members in another way.
     content = MODEL_FORMAT.upgraded(manifest | {"model": _with_members(manifest["model"], archive)})
-    model = _built(content["model"])
+    model = restored(content["model"])
     model.check()
     return model
 
@@ -103,12 +103,6 @@ def _with_members(item: Any, archive: zipfile.ZipFile) -> Any:
         return np.load(io.BytesIO(archive.read(item["array"])), allow_pickle=False)
     if "text" in item:
         return archive.read(item["text"]).decode()
+    if "fields" not in item:
+        return item  # It may be inside a newer part, which `restored` will name.
     return item | {"fields": {name: _with_members(value, archive) for name, value in item["fields"].items()}}
-
-
-def _built(item: Any) -> Any:
-    if isinstance(item, list):
-        return tuple(_built(part) for part in item)
-    if isinstance(item, dict):
-        return restored(item["kind"], {name: _built(value) for name, value in item["fields"].items()})
-    return item
