@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,17 +17,8 @@ from tests.tables import ROLES, noisy_t
 
 SOURCE = Path(lb.__file__).parent
 
-_NEW_LEARNER = """
-from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.constant import best_single_action
-
-
-class OneAction(Learner):
-    name = "one-action"
-
-    def learn(self, task):
-        return Learned(best_single_action(task)[1], {})
-"""
+_GUIDE = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+(_NEW_LEARNER,) = re.findall(r"```python\n(.*?)```", _GUIDE, re.DOTALL)
 _NEW_EFFECT_LEARNER = """
 from logged_bandits.effects.meta import SLearner
 
@@ -57,7 +49,7 @@ def test_a_method_is_registered_under_its_own_name(registry):
 @pytest.mark.parametrize(
     ("command", "package", "name", "home", "code"),
     [
-        ("learn", "learners", "one-action", "added.OneAction", _NEW_LEARNER),
+        ("learn", "learners", "ridge", "added.RidgePolicy", _NEW_LEARNER),
         ("effects", "effects", "another-s", "added.AnotherS", _NEW_EFFECT_LEARNER),
     ],
     ids=["learn", "effects"],
@@ -72,9 +64,9 @@ def test_one_file_and_one_line_add_a_method(command, package, name, home, code, 
         environment = os.environ | {"PYTHONPATH": str(tmp_path), "COLUMNS": "999"}
         return subprocess.check_output([sys.executable, "-m", "logged_bandits", command, *arguments], env=environment)
 
-    log = saved(noisy_t()), *ROLES, "--json", "--no-refit"
+    log = saved(noisy_t()), *ROLES, "--json"
     assert name in run("--help").decode()
     assert json.loads(run(*log, "--method", name, "--effort", "quick"))["method"] == name
-    by_auto = json.loads(run(*log, "--effort", "normal" if command == "learn" else "quick"))
+    by_auto = json.loads(run(*log, "--no-refit", "--effort", "normal" if command == "learn" else "quick"))
     candidates = by_auto["candidates"] if command == "learn" else by_auto["settings"]["candidates"]
     assert name in [candidate["method"] for candidate in candidates if not candidate.get("note")]

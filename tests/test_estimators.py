@@ -105,6 +105,8 @@ def test_kidney_stones_errors_effects_and_paired_difference():
     itself = intervals(evidence, OPEN - OPEN, "dr").gain_of_difference(0)
     assert (itself.value, itself.std_error, itself.low, itself.high) == (0, 0, 0, 0)
     scores = doubly_robust_scores(evidence.sample, evidence.propensity, evidence.predicted, least_propensity=0)
+    inputs = evidence.terms(OPEN).inputs
+    assert ESTIMATORS["dr"].terms(inputs, np.nan).plain == approx(np.sum(OPEN * scores, axis=1), abs=1e-12)
     by_size = [(scores @ [1, -1])[evidence.sample.x[:, 0] == large].mean() for large in (0, 1)]
     assert by_size == approx([0.064368, 0.042538], abs=1e-6)
 

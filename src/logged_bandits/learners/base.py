@@ -43,6 +43,10 @@ class Learner(Method):
     def learn(self, task: PolicyTask) -> Learned:
         """Fit and tune on the task's rows alone."""
 
+    def for_refit(self, settings: dict[str, Any]) -> Self:
+        """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""
+        return self
+
     def fit(self, log: AnyLog) -> Self:
         models = self.models
         with using_threads(self.threads):

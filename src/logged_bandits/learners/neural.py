@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -33,6 +33,11 @@ _MOST_DIVERGENCE_ROWS = 10_000
 @dataclass(kw_only=True)
 class NeuralLearner(Learner):
     fewest_rows_in_auto = 1200  # With fewer, the validation rows could hardly show a clear lead.
+
+    def for_refit(self, settings: dict[str, Any]) -> Self:
+        """With the strength that was tested, if the method has one."""
+        tested = {"strength": settings["lambda"]} if "lambda" in settings else {}
+        return replace(self, **tested)
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,13 +86,12 @@ class PolicyProcedure:
         return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
 
     def relearn(self, task: PolicyTask, tested: FittedPolicy) -> FittedPolicy:
-        """The chosen method, with the strength that was tested."""
+        """The method that was chosen, without choosing again."""
         learner = tested.choice.learner
         if learner is None or not learner.refits:
             return tested
-        settings = tested.learned.settings
-        chosen = {"strength": settings["lambda"]} if "lambda" in settings else {}
-        return replace(tested, learned=self._fit(replace(learner, **chosen), replace(task, reports=False)))
+        learner = learner.for_refit(tested.learned.settings)
+        return replace(tested, learned=self._fit(learner, replace(task, reports=False)))
 
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule

@@ -277,7 +277,7 @@ def _learning_evidence(result: Content) -> str:
 
 
 def _training(settings: Content) -> list[Statement]:
-    if "lambda" not in settings:
+    if "objective" not in settings or "lambda" not in settings:
         return []
     text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
     text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
