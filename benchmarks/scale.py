@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import time
@@ -131,6 +132,7 @@ def workers(folder: Path, _: int, rows: int = 5 * 10**6) -> None:
 
     from logged_bandits.parallel import cluster
 
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**26))  # As the manual advises.
     path, sizes, run = confounded(folder, rows, 3, 10), [], cluster._on_cluster
 
     def counted(client: Client, task: Callable[..., object], items: list[object]) -> object:
