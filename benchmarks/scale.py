@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 import logged_bandits as lb
-from benchmarks.honesty import constant_values
+from benchmarks.coverage import constant_values
 from benchmarks.running import in_processes, measure, measure_cli, print_table
 from benchmarks.simulations import SCENARIOS, World
 

@@ -24,7 +24,7 @@ def checks_and_page(log: lb.Log, folder: str) -> float:
     nuisances, _ = fit_nuisances(log, NuisanceModels("quick"))
     start = time.perf_counter()
     with using_threads(None):
-        run_checks(CheckInputs(log, nuisances.logging, None)), yardstick(log), result.save(folder)
+        run_checks(CheckInputs(log, nuisances, None)), yardstick(log), result.save(folder)
     return time.perf_counter() - start
 
 

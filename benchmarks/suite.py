@@ -62,7 +62,7 @@ def each_method(
     )
     with using_threads(1):
         nuisances, _ = fit_nuisances(log, models)
-        estimated = replace(PolicyTask.of(log, nuisances.logging, models), reports=False)
+        estimated = replace(PolicyTask.of(log, nuisances, models), reports=False)
         recorded = estimated.varied(propensity=train.propensity.to_numpy())
         for method in methods:
             rule = VARIANTS[method].learn(recorded if "poem" in method else estimated).rule

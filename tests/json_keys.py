@@ -10,6 +10,7 @@ _LOG = "log.csv --action action --outcome cured --features x,site,date --effort 
 COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
     "evaluate": f"evaluate {_LOG} --propensity p --always b --estimator dr --estimator switch",
+    "evaluate the complete cases": f"evaluate {_LOG} --propensity p --always b --missing-outcomes drop",
     "learn": f"learn {_LOG}",
     "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x",
     "learn tree": f"learn {_LOG} --method tree --out out",
@@ -22,7 +23,7 @@ COMMANDS = {
 
 
 def write_log():
-    """A date brings the check of drift, and a missing outcome a warning."""
+    """A date brings the check of drift, and a missing outcome a warning and bounds."""
     table = visits(600)
     table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
     table["cured"] = (1 * (table.y > 0)).where(table.index > 0)

@@ -38,7 +38,9 @@ def test_each_row_is_scored_once_by_a_model_of_all_the_other_folds(plan):
     log = clustered_log()
     folds = PLANS[plan](log).folds(log)
     assert np.sum([fold.scored for fold in folds], axis=0).tolist() == [1] * len(log)
-    saw_its_cluster, rows_seen = cross_fit({"memory": Memory.fit}, log.sample, folds)["memory"].out_of_fold.T
+    saw_its_cluster, rows_seen = cross_fit({"memory": Memory.fit}, {"memory": log.sample}, folds)[
+        "memory"
+    ].out_of_fold.T
     assert not saw_its_cluster.any()
     for fold in folds:
         assert set(rows_seen[fold.scored]) == {len(log) - fold.scored.sum()}
@@ -47,7 +49,7 @@ def test_each_row_is_scored_once_by_a_model_of_all_the_other_folds(plan):
 def test_a_batch_gets_the_estimates_that_its_rows_had_in_the_whole_log():
     log = clustered_log()
     plan = HashedFolds.of(log, seed=0)
-    fit = cross_fit({"memory": Memory.fit}, log.sample, plan.folds(log), keep_predictors=True)["memory"]
+    fit = cross_fit({"memory": Memory.fit}, {"memory": log.sample}, plan.folds(log), keep_predictors=True)["memory"]
     rows = np.arange(len(log)) % 7 == 0
     batch = log.take(rows)
     again = predict_out_of_fold(fit.predictors, batch.sample, plan.folds(batch))

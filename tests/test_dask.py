@@ -14,8 +14,8 @@ import pytest
 
 import logged_bandits as lb
 from logged_bandits.io import partitions
-from logged_bandits.logs import streaming
 from logged_bandits.parallel import cluster
+from logged_bandits.sources import streaming
 from tests.tables import visits
 
 distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")

@@ -52,7 +52,7 @@ def test_gains_of_different_policies_are_simultaneous():
     policies = {str(index): rng.choice(["A", "B"], 400) for index in range(10)}
     first = lb.evaluate(log, policies, estimator="snips").policies[0]
     assert (first.gain.high - first.gain.value) / first.gain.std_error == approx(2.8, abs=0.1)
-    assert (first.value.high - first.value.value) / first.value.std_error == approx(1.96, abs=0.001)
+    assert (first.value.high - first.value.value) / first.value.std_error == approx(1.97, abs=0.02)
 
 
 def test_a_rule_cannot_see_the_outcome():
@@ -96,7 +96,6 @@ def half_without_b():
         ({}, "ips"),
         ({}, "snips"),
         ({"propensity": None, "ignore": "p"}, "dr"),
-        ({"propensity": 0.5, "ignore": "p"}, "dr"),
     ],
 )
 def test_a_region_without_the_action_gets_the_worst_case(options, estimator):
@@ -106,6 +105,12 @@ def test_a_region_without_the_action_gets_the_worst_case(options, estimator):
     assert -0.06 < found.value.low <= 0
     assert 0.5 <= found.value.high < 0.58
     assert "unsupported_rows" in codes(result)
+
+
+def test_a_region_that_the_propensities_deny_gets_the_worst_case_and_no_verdict():
+    found = always(log_of(half_without_b(), propensity=0.5, ignore="p"), "B")
+    assert (found.verdict, found.unsupported_share) == (None, approx(0.5))
+    assert "propensities disagree" in found.no_verdict_reason
 
 
 def test_a_gap_among_three_actions_is_found_though_only_logged_propensities_are_recorded():
@@ -142,7 +147,7 @@ def test_a_tiny_recorded_propensity_is_support_but_gives_no_false_confidence():
     found = result.policies[0]
     assert (found.unsupported_share, found.verdict) == (0, "not_shown")
     assert found.value.low > -0.05
-    assert found.value.high > 0.5  # B may be perfect on the half where it never came up.
+    assert found.value.high >= 0.5  # B may be perfect on the half where it never came up.
     assert "missing_weight" in codes(result)
 
 

@@ -51,7 +51,8 @@ def test_when_nothing_beats_one_action_the_policy_is_that_action(effort):
     result = lb.learn_policy(lb.Log.from_arrays(x, action, rng.normal(x[:, 0] + 0.5 * (action == 2))), effort=effort)
     assert (result.method, result.best_action, result.verdict) == ("constant", "2", "better")
     assert result.gain_over_best_action == lb.Estimate(0, 0, 0, 0)
-    assert result.policy.predict(3 * x).tolist() == [2] * 1500
+    with pytest.warns(UserWarning, match="unlike the log"):
+        assert result.policy.predict(3 * x).tolist() == [2] * 1500
 
 
 def test_held_out_outcomes_do_not_touch_the_tested_policy():

@@ -17,9 +17,9 @@ import logged_bandits as lb
 from logged_bandits.base.merging import total
 from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums, calibration_slope
 from logged_bandits.io import delimited, partitions
-from logged_bandits.logs.source import LogSource
-from logged_bandits.logs.streaming import LargeLog
 from logged_bandits.parallel.threads import parallel_map, using_threads
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import LargeLog
 from tests.tables import codes, flat, message, visits
 
 ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
@@ -59,6 +59,7 @@ def test_streamed_weighting_equals_the_log_in_memory(roles, tmp_path):
     table.loc[::50, "y"], table.loc[table.x < -2, "p"] = np.nan, 1.0
     options = {"estimator": ["snips", "ips", "clipped-ips", "log-smoothing"]}
     policies = POLICIES | {"never": lb.Always("c"), "array": np.tile([0.2, 0.8], (table.y.count(), 1))}
+    roles = {**roles, "missing_outcomes": "drop"}
     whole = lb.evaluate(lb.read_log(table, **ROLES, propensity="p", **roles), policies, **options)
     log = lb.read_log(stored(table, tmp_path, "parquet"), **ROLES, propensity="p", **roles)
     streamed = lb.evaluate(log, policies, **options, sample_rows=200)
@@ -121,13 +122,13 @@ def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(30_000, 1))
         action = rng.random(30_000) < 1 / (1 + np.exp(-x[:, 0].clip(-1.5, 1.5)))
-        log = lb.Log.from_arrays(x, action, action + 2 * (x[:, 0] > 0) + rng.normal(size=30_000), randomised=True)
+        log = lb.Log.from_arrays(x, action, action + 2 * (x[:, 0] > 0) + rng.normal(size=30_000))
         options = {"outcome_model": LinearRegression(), "propensity_model": LogisticRegression(), "seed": seed}
         result = lb.evaluate(log, {"all": lb.Always(True)}, **options, sample_rows=300)
         value = result.policies[0].value
         covered.append(value.low <= 2 <= value.high)
         would_cover.append(abs(value.value - 2) < 1.96 * value.std_error / 10)
-        short_log = lb.Log.from_arrays(x[:300], action[:300], log.sample.outcome[:300], randomised=True)
+        short_log = lb.Log.from_arrays(x[:300], action[:300], log.sample.outcome[:300])
         short = lb.evaluate(short_log, {"all": lb.Always(True)}, **options, effort="quick").policies[0].value
         widths.append((value.high - value.low) / (short.high - short.low))
     assert "precision_limited" in codes(result)
@@ -290,7 +291,7 @@ def test_an_interrupt_or_a_full_disk_leaves_the_earlier_output_whole(failure, st
 
 
 def test_a_learner_says_when_it_fits_on_a_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr("logged_bandits.logs.streaming.MOST_ROWS_IN_MEMORY", 500)
+    monkeypatch.setattr("logged_bandits.sources.streaming.MOST_ROWS_IN_MEMORY", 500)
     log = lb.read_log(stored(visits(), tmp_path, "parquet"), **ROLES, propensity="p")
     with pytest.warns(UserWarning, match="of the log's 3,000 rows"):
         learner = lb.OutcomePolicy(effort="quick").fit(log)
@@ -397,7 +398,7 @@ def test_the_effect_on_the_treated_is_limited_by_the_propensities_that_were_esti
 
 
 def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, monkeypatch):
-    monkeypatch.setattr("logged_bandits.logs.streaming.MOST_CELLS_IN_MEMORY", 1_100_000)
+    monkeypatch.setattr("logged_bandits.sources.streaming.MOST_CELLS_IN_MEMORY", 1_100_000)
     monkeypatch.setattr(partitions, "_BATCH_ROWS", 5000)
     table = visits(25_000).assign(site=lambda t: "s" + (t.index // 500).astype(str))
     sizes = {

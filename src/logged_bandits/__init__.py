@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from logged_bandits.learners.poem import NormPOEM as NormPOEM
     from logged_bandits.learners.tree import TreePolicy as TreePolicy
     from logged_bandits.logs.log import Log as Log
-    from logged_bandits.logs.reading import read_log as read_log
     from logged_bandits.policies.effect_model import EffectModel as EffectModel
     from logged_bandits.policies.model_file import load as load
     from logged_bandits.policies.policy import Policy as Policy
+    from logged_bandits.sources.reading import read_log as read_log
     from logged_bandits.trees.best import best_tree as best_tree
     from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
@@ -81,7 +81,7 @@ _HOMES = {
     "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
     "load": "policies.model_file",
-    "read_log": "logs.reading",
+    "read_log": "sources.reading",
     "read_table": "io.reading",
     "source_value": "evaluation.theory",
     "target_value": "evaluation.theory",

@@ -21,6 +21,7 @@ class Notice:
     message: str
     column: str | None = None  # The feature that it is about, if any.
     rows: int = 0  # How many it affects, if the message ends by saying so.
+    no_verdict_reason: str | None = None  # A clause, if this shows that the intervals do not hold.
 
     @classmethod
     def counting(cls, code: str, text: str, column: str | None, rows: int) -> "Notice":
@@ -38,3 +39,7 @@ class Notice:
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
     """Keyed so that those of several batches merge."""
     return {(one.code, one.column) if one.rows else one: one for one in notices}
+
+
+def no_verdict_reason(notices: Iterable[Notice]) -> str | None:
+    return next((one.no_verdict_reason for one in notices if one.no_verdict_reason), None)

@@ -18,6 +18,9 @@ class Estimate:
     def around(cls, value: float, std_error: float, critical: float = Z_95) -> "Estimate":
         return cls(value, std_error, value - critical * std_error, value + critical * std_error)
 
+    def without_limits(self) -> "Estimate":
+        return Estimate(self.value, self.std_error, None, None)
+
     def __neg__(self) -> "Estimate":
         value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
         return Estimate(value, self.std_error, low, high)

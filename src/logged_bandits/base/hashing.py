@@ -27,3 +27,10 @@ def draws(ids: np.ndarray, *, seed: int, purpose: str) -> np.ndarray:
 
 def keyed_hashes(ids: np.ndarray, seed: int, purpose: str) -> np.ndarray:
     return scramble(ids.astype(np.uint64) ^ scramble(np.array([zlib.crc32(f"{purpose} {seed}".encode())])))
+
+
+def row_keys(x: np.ndarray) -> np.ndarray:
+    """(n,) integers that are equal where the rows of a matrix are."""
+    bits = (np.nan_to_num(x, nan=-np.pi) + 0.0).view(np.uint64)
+    bits ^= bits >> np.uint64(32)  # Round numbers differ only in their high bits.
+    return scramble(bits @ (scramble(np.arange(x.shape[1])) | np.uint64(1))).view(np.int64)

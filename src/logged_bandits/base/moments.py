@@ -13,6 +13,7 @@ from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.base.merging import merged
 
 _FEW_COLUMNS = 8
+_MOST_LEVERAGE = 0.8  # Without a cluster that has all the weight, there would be no estimate to compare with.
 _MANY_ROWS = 10_000
 
 
@@ -75,11 +76,6 @@ class Moments:
         products += np.outer(gap, gap) * self.units * share
         return type(self)(names, units, mine @ self.means + gap * share, products)
 
-    def squares(self, name: Hashable) -> float:
-        """The sum of a column's squares."""
-        at = self.names.index(name)
-        return float(self.products[at, at] + self.units * self.means[at] ** 2)
-
     def mean(self, name: Hashable) -> Statistic:
         """A column's mean. One that was left out is zero throughout."""
         gradient = np.array([known == name for known in self.names], dtype=float)
@@ -120,6 +116,18 @@ class ClusterSums:
             for name, column in zip(part.names, part.sums, strict=True):
                 sums[names.index(name), places] += column
         return type(self)(names, ids, sums)
+
+    def column(self, name: Hashable) -> np.ndarray:
+        return self.sums[self.names.index(name)]
+
+    def jackknife_variance(self, statistic: Statistic, leverage: np.ndarray) -> float:
+        """A cluster draws the estimate towards itself by its `leverage`, its share of the weight, which is undone."""
+        count = len(self.ids)
+        if count < 2:
+            return np.nan
+        influence = statistic.gradient @ self.sums
+        shifts = (influence - influence.mean()) / count / (1 - leverage.clip(max=_MOST_LEVERAGE))
+        return float(shifts @ shifts * (count - 1) / count)
 
     def moments(self) -> Moments:
         return Moments.of(dict(zip(self.names, self.sums, strict=True)))

@@ -13,13 +13,13 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import printable
 from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
 from logged_bandits.io.atomic import check_folder
-from logged_bandits.logs.reading import read_log
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import predict_summary, summary
 from logged_bandits.report.words import paragraph
 from logged_bandits.results.result import Result
+from logged_bandits.sources.reading import read_log
+from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.demo import Demo, run_demo
 from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects

@@ -90,14 +90,18 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) ->
         help="what was known before the action (default: all else); * matches",
     )
     add("--ignore", action="append", default=[], metavar="A,B", help="columns that are not features; * matches")
+    add("--categorical", action="append", default=[], metavar="A,B", help="features that are codes, not amounts")
     add(
         "--propensity", metavar="COL", help="the logged action's probability: a column or a number (default: estimated)"
     )
+    add("--propensity-of", metavar="LABEL", help="with two actions: --propensity is this one's, whichever was logged")
     add("--propensity-prefix", metavar="P", help="columns P<label> hold every action's probability")
     add("--available-prefix", metavar="P", help="columns P<label> say if a case may get that action")
     add("--outcome-range", type=_pair, metavar="LOW,HIGH", help="the possible outcomes (default: those observed)")
     add("--cluster", metavar="COL", help="rows that share it belong together, such as one person's")
     add("--weight", metavar="COL", help="sampling weights")
+    add("--count", metavar="COL", help="each row stands for that many cases")
+    add("--missing-outcomes", choices=("adjust", "drop"), default="adjust", help="default: adjust")
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
     add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
     _add_file_options(parser)

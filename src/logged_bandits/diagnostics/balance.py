@@ -18,9 +18,9 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
     facts = {name: {"before": 0.0, "after": 0.0} for name in inputs.log.features}
     if not len(judged):
         return CheckResult({}, [])
-    population = (inputs.logging.supported[:, judged] * sample.weight[:, None]).T
+    population = (inputs.logging.judged[:, judged] * sample.weight[:, None]).T
     population /= population.sum(axis=1, keepdims=True)
-    noise = np.sqrt(inputs.rows_per_unit / inputs.effective_rows[judged])
+    noise = np.sqrt(inputs.rows_per_choice / inputs.effective_rows[judged])
     unbalanced = []
     totals = {
         when: (weight, inputs.by_action(weight)[judged])

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import Notice, no_verdict_reason
+from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
@@ -18,23 +20,45 @@ class CheckResult(NamedTuple):
     facts: Any  # For result.json's `diagnostics`.
     notices: list[Notice]
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why no interval on this log holds, if a check shows that."""
+        return no_verdict_reason(self.notices)
+
 
 @dataclass(frozen=True, eq=False)
 class CheckInputs:
     log: Log
-    logging: LoggingPolicy
+    nuisances: Nuisances
     predicted: np.ndarray | None  # (n, k) cross-fitted outcomes, where the command has them for all rows.
+
+    @property
+    def logging(self) -> LoggingPolicy:
+        return self.nuisances.logging
+
+    @cached_property
+    def residual(self) -> np.ndarray:
+        """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
+        sample = self.log.sample
+        census = self.log.census
+        mean = census.outcome_total / census.outcome_weight
+        residual = sample.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
+        return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 
     @cached_property
     def weights(self) -> np.ndarray:
         """(n,) what each row stands for under its own action; 0 where that lacks support."""
         sample = self.log.sample
-        return sample.weight * self.logging.supported[sample.logged] / self.logging.propensity
+        return sample.weight * self.logging.judged[sample.logged] / self.logging.propensity
 
     @cached_property
     def rows_per_unit(self) -> float:
         """At worst, a cluster's rows are worth one."""
-        return len(self.log) / (self.log.sample.group.max() + 1)
+        return float(np.sum(np.bincount(self.log.sample.group) ** 2.0) / self.log.cases)
+
+    @cached_property
+    def rows_per_choice(self) -> float:
+        return float(rows_per_choice(self.log.sample).mean())
 
     def by_action(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.log.sample.action, values, len(self.log.actions))

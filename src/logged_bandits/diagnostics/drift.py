@@ -22,7 +22,7 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
     name, time = (
         (log.roles.time, log.time) if log.time is not None else dates[0] if dates else (None, np.full(1, np.nan))
     )
-    dated = ~np.isnan(time)
+    dated = ~np.isnan(time) & sample.observed
     if name is None or not dated.any():
         return CheckResult(None, [])
     cuts = np.quantile(time[dated], np.arange(1, _PERIODS) / _PERIODS, method="lower")

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from scipy.special import chdtri
 
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.softmax import softmax
+from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.threads import parallel_map
@@ -15,6 +17,7 @@ from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.softmax_regression import log_loss
 
 _FEATURES_NAMED = 5
+_FALSE_ALARM_CHANCE = 0.001
 _MOST_CELLS = 2_000_000
 _SEARCH = {"maxiter": 20, "gtol": 1e-5, "ftol": 1e-12}
 
@@ -29,7 +32,8 @@ class FeatureStrength:
 def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.0) -> list[FeatureStrength]:
     """For the strongest features: how far leaving one out of a logistic model moves the logged action's odds.
 
-    It is a yardstick and no limit on what is hidden: correlated features understate it, and noise inflates it.
+    It is a yardstick and no limit on what is hidden: correlated features understate it. A feature whose pull
+    is within chance gets 1.
     """
     if not owners:
         return []
@@ -61,8 +65,15 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
         :_FEATURES_NAMED
     ]
 
+    rows_worth_one = np.mean(sample.weight**2 * rows_per_choice(sample)) / sample.weight.mean()
+
     def strength(name: str) -> FeatureStrength:
-        ratios = np.exp(np.abs(log_odds - fit(owner != name, slopes[owner != name])[1]))
+        without = fit(owner != name, slopes[owner != name])[1]
+        deviance = 2 * sample.weight @ (np.logaddexp(0, -without) - np.logaddexp(0, -log_odds)) / rows_worth_one
+        freedom = np.sum(owner == name) * (np.count_nonzero(np.bincount(sample.action)) - 1)
+        if deviance <= chdtri(max(freedom, 1), _FALSE_ALARM_CHANCE):
+            return FeatureStrength(name, 1.0, 1.0)
+        ratios = np.exp(np.abs(log_odds - without))
         return FeatureStrength(name, float(np.quantile(ratios, 0.95)), float(ratios.max()))
 
     return sorted(parallel_map(strength, leading), key=lambda one: -one.gamma)

@@ -17,7 +17,7 @@ _MOST_ACTIONS_NAMED = 5
 def check_overlap(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     logging = inputs.logging
-    sample = inputs.log.adjusting
+    sample = inputs.log.with_time
     facts = {}
     notices = []
     lacking = sample.available & ~logging.supported
@@ -50,6 +50,13 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
         notices.append(
             Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")
         )
+    if thin and log.propensity is not None and 0 < (fixed := np.mean(log.propensity == 1)) < 1:
+        message = (
+            f"{fixed:.0%} of the rows have a propensity of 1, so they say nothing of other actions. If the other rows "
+            "were picked at random to explore, keep only those (where the propensity is under 1), or record each "
+            "action's overall chance: the share that explores times its chance there, plus the rest for the rule's own."
+        )
+        notices.append(Notice("partly_explored", message))
     if logging.floored_rows:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
@@ -63,7 +70,7 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
 
 
 def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
-    x = inputs.log.adjusting.x
+    x = inputs.log.with_time.x
     gaps = [gap for gap in inputs.logging.gaps if gap.action == action]
     exact = bool(gaps) and np.any([gap.covers(x) for gap in gaps], axis=0).sum() >= 0.9 * lacking.sum()
     regions = [gap.conditions for gap in gaps] if exact else describe(x, lacking)

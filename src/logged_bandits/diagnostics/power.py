@@ -10,20 +10,15 @@ _ERRORS_FOR_POWER = 1.96 + 0.84  # A two-sided 95% interval, and 80% power.
 def check_power(inputs: CheckInputs) -> CheckResult:
     """For a typical policy that gives one action to all: the median, over the actions that have support."""
     sample = inputs.log.sample
-    expected = (
-        np.average(sample.outcome, weights=sample.weight)
-        if inputs.predicted is None
-        else inputs.predicted[sample.logged]
-    )
     judged = (inputs.logging.supported.mean(axis=0) > 0.95) & (inputs.effective_rows > 0)
     if not judged.any():
         return CheckResult(None, [])
     # A gain's noise is (w - 1) r: the sampling weight's share of r on every row, and w r on the action's own.
-    noise = np.mean((sample.outcome - expected) ** 2)
+    noise = np.mean(inputs.residual**2)
     squares = inputs.by_action((inputs.weights - sample.weight) ** 2 - sample.weight**2) + sample.weight @ sample.weight
     clustering = 1.0
-    if inputs.log.roles.cluster and noise:
-        clustering = max(1.0, np.sum(np.bincount(sample.group, sample.outcome - expected) ** 2) / (noise * len(sample)))
+    if inputs.log.clustered and noise:
+        clustering = max(1.0, np.sum(np.bincount(sample.group, inputs.residual) ** 2) / (noise * len(sample)))
     return CheckResult(
         _ERRORS_FOR_POWER * np.sqrt(noise * clustering * np.median(squares[judged])) / sample.weight.sum(), []
     )

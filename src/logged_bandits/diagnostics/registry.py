@@ -5,6 +5,7 @@ from collections.abc import Callable
 from logged_bandits.diagnostics.balance import check_balance
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.drift import check_drift
+from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes
 from logged_bandits.diagnostics.overlap import check_overlap
 from logged_bandits.diagnostics.power import check_power
 from logged_bandits.diagnostics.propensities import check_propensities
@@ -14,6 +15,7 @@ CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "overlap": check_overlap,
     "balance": check_balance,
     "propensity_ratios": check_propensities,
+    "missing_shares": check_missing_outcomes,
     "drift": check_drift,
     "action_means": check_reversal,
     "detectable_gain": check_power,

@@ -13,15 +13,21 @@ _CLEAR_SHIFT = 3.5  # Standard errors, for one comparison.
 def check_reversal(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     sample = inputs.log.sample
-    predicted = np.zeros((1, len(log.actions))) if inputs.predicted is None else inputs.predicted
-    predicted = np.broadcast_to(predicted, sample.available.shape)
-    residual = sample.outcome - predicted[sample.logged]
-    counts = inputs.by_action(sample.weight)
+    mean = log.census.outcome_total / log.census.outcome_weight
+    predicted = np.broadcast_to(mean if inputs.predicted is None else inputs.predicted, sample.available.shape)
+    residual = inputs.residual
+    outcome = np.nan_to_num(sample.outcome)
+    plain_weight = sample.weight * sample.observed
+    counts = inputs.by_action(plain_weight)
     totals = inputs.by_action(inputs.weights)
-    naive = inputs.by_action(sample.weight * sample.outcome) / np.where(counts > 0, counts, np.nan)
+    naive = inputs.by_action(plain_weight * outcome) / np.where(counts > 0, counts, np.nan)
     correction = inputs.by_action(inputs.weights * residual) / np.where(totals > 0, totals, np.nan)
     direct = np.average(predicted, axis=0, weights=sample.weight)
-    judged = (inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS) & (inputs.logging.supported.mean(axis=0) > 0.95)
+    judged = (
+        (counts > 0)
+        & (inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
+        & (inputs.logging.supported.mean(axis=0) > 0.95)
+    )
     adjusted = np.where(judged, direct + correction, np.nan)
     facts = {
         label: {"naive": one, "adjusted": other} for label, one, other in zip(log.actions, naive, adjusted, strict=True)
@@ -33,15 +39,14 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
     def influence(a: int) -> np.ndarray:
         """Of the adjustment to one action's mean."""
         weighted = (
-            inputs.weights * (residual - correction[a]) / totals[a]
-            - sample.weight * (sample.outcome - naive[a]) / counts[a]
+            inputs.weights * (residual - correction[a]) / totals[a] - plain_weight * (outcome - naive[a]) / counts[a]
         )
         return (sample.action == a) * weighted + sample.weight * (predicted[:, a] - direct[a]) / sample.weight.sum()
 
-    moments = Moments.of({"shift": influence(best) - influence(seeming)}, sample.group if log.roles.cluster else None)
+    moments = Moments.of({"shift": influence(best) - influence(seeming)}, sample.group if log.clustered else None)
     shift = abs((adjusted - naive)[best] - (adjusted - naive)[seeming])
     # Two equally good actions swap places by chance; only a clear effect of the adjustment is worth a warning.
-    if shift <= _CLEAR_SHIFT * moments.std_error(moments.mean("shift")) * moments.units + 1e-9 * np.ptp(sample.outcome):
+    if shift <= _CLEAR_SHIFT * moments.std_error(moments.mean("shift")) * moments.units + 1e-9 * np.ptp(outcome):
         return CheckResult(facts, [])
     message = (
         f"{log.actions[seeming]!r} has the best plain average, but {log.actions[best]!r} is ahead once the features "

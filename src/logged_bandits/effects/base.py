@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,15 +12,15 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.source import in_memory
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel, Uncertainty
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
+from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.members import Member
+from logged_bandits.sources.streaming import AnyLog
 
 
 class FittedEffects(NamedTuple):
@@ -82,12 +82,31 @@ class EffectLearner(Method):
 
     def fit(self, log: AnyLog) -> Self:
         with using_threads(self.threads):
-            log = in_memory(log, self.seed)
+            log = self._prepared(log)
             reference = reference_action(log, self.reference)
             nuisances, _ = fit_nuisances(log, self.models, every_propensity=True)
-            fitted = self.learn(EffectTask.of(log, nuisances, self.models, reference))
-        self.model_ = fitted.as_model(log, reference, method=self.name, rows=np.arange(len(log)))
+            fitted = EffectProcedure(self).learn(EffectTask.of(log, nuisances, self.models, reference).complete_cases())
+        self.model_ = fitted.as_model(log, reference, method=self.name, rows=np.arange(log.cases))
         return self
 
     def effect(self, table: Any) -> np.ndarray:
         return self.model_.effect(table)
+
+
+@dataclass(frozen=True)
+class EffectProcedure:
+    """Runs a learner on a task from which time and groups have been taken out, since its model cannot read them."""
+
+    learner: EffectLearner
+
+    def learn(self, task: EffectTask) -> FittedEffects:
+        return _within_range(self.learner.learn(task.adjusted()), task)
+
+    def relearn(self, task: EffectTask, tested: FittedEffects) -> FittedEffects:
+        return _within_range(self.learner.relearn(task.adjusted(), tested), task)
+
+
+def _within_range(fitted: FittedEffects, task: EffectTask) -> FittedEffects:
+    if task.adjusting_x is None or not (task.sample.binary and fitted.predicts_outcomes):
+        return fitted
+    return fitted._replace(member=replace(fitted.member, predictor=Clipped(fitted.member.predictor, 0.0, 1.0)))

@@ -29,6 +29,15 @@ class ActionCalibration:
     toc_curve: Curve | None = None
     qini_curve: Curve | None = None
 
+    def without_limits(self) -> "ActionCalibration":
+        groups = [replace(group, effect=group.effect.without_limits()) for group in self.groups]
+        return ActionCalibration(
+            rows=self.rows,
+            slope=self.slope.without_limits(),
+            groups=groups,
+            top_minus_bottom=self.top_minus_bottom.without_limits(),
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
@@ -36,14 +45,20 @@ class Calibration:
     heterogeneity_shown: bool
     actions: dict[str, ActionCalibration]
 
+    def without_limits(self) -> "Calibration":
+        """For a log on which no interval holds."""
+        actions = {label: one.without_limits() for label, one in self.actions.items()}
+        return Calibration(slope=self.slope.without_limits(), heterogeneity_shown=False, actions=actions)
+
 
 def held_out_effects(model: Predictor, evidence: Evidence, reference: int) -> dict[int, HeldOutEffects]:
     """By action. Rows without support for both actions get no weight: their scores would only repeat a guess."""
     assert evidence.predicted is not None
-    sample = evidence.sample
+    sample = replace(evidence.sample, outcome=evidence.outcome)
     scores = doubly_robust_scores(sample, evidence.propensity, evidence.predicted, least_propensity=0)
     predicted = model.predict(sample.x)
-    weights = sample.weight[:, None] * (evidence.supported & evidence.supported[:, [reference]])
+    judged = evidence.supported if evidence.comparable is None else evidence.supported & evidence.comparable
+    weights = sample.weight[:, None] * (judged & judged[:, [reference]])
     return {
         action: HeldOutEffects(
             observed=scores[:, action] - scores[:, reference],
@@ -56,11 +71,11 @@ def held_out_effects(model: Predictor, evidence: Evidence, reference: int) -> di
     }
 
 
-def slope_sums(log: Log, held_out: dict[int, HeldOutEffects]) -> SlopeSums | None:
+def slope_sums(log: Log, held_out: dict[int, HeldOutEffects], *, clustered: bool) -> SlopeSums | None:
     """A whole log needs none: its slopes come from the rows themselves, whose leverage corrects the errors."""
     if log.scope == "whole" or not held_out:
         return None
-    return SlopeSums.of(held_out, clustered=log.roles.cluster is not None)
+    return SlopeSums.of(held_out, clustered=clustered)
 
 
 def calibrate(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from logged_bandits.base.errors import Notice
 from logged_bandits.effects.averages import AverageTotals
 from logged_bandits.effects.base import FittedEffects
@@ -12,11 +14,11 @@ from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
-from logged_bandits.logs.holdout import Holdout
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit, SplitLog
 from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.sources.holdout import Holdout
 
 EffectFit = SplitFit[EffectTask, FittedEffects]
 
@@ -50,11 +52,12 @@ class EffectScorer:
         evidence = batch.evidence
         rows = self.holdout.masks(batch.log).held_out
         held_out = held_out_effects(self.model, evidence.take(rows), self.reference) if rows.any() else {}
-        return EffectScores(evidence, held_out, int(rows.sum()))
+        return EffectScores(evidence, held_out, int(np.sum(rows & batch.log.sample.observed)))
 
     def summarise(self, log: Log, scores: EffectScores) -> EffectTotals:
         averages = AverageTotals.of(log, scores.evidence, self.reference, self.groups)
-        return EffectTotals(averages, slope_sums(log, scores.held_out), scores.held_out_rows)
+        slopes = slope_sums(log, scores.held_out, clustered=scores.evidence.clustered)
+        return EffectTotals(averages, slopes, scores.held_out_rows)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,6 @@
 """What every effect learner learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import propensity_floor
+from logged_bandits.nuisance.user_models import is_classifier
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,7 +24,22 @@ class EffectTask(Task):
     @classmethod
     def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels, reference: int) -> Self:
         assert nuisances.every_propensity is not None
-        return cls(sample=log.deciding, models=models, propensities=nuisances.every_propensity, reference=reference)
+        rows = cls.rows_of(log, nuisances)
+        return cls(**rows, models=models, propensities=nuisances.every_propensity, reference=reference)
+
+    def adjusted(self) -> Self:
+        """With outcomes from which the part that only the further adjusting columns explain is taken out."""
+        if self.adjusting_x is None:
+            return self
+        sample = self.sample
+        hidden_part = (self.outcome.out_of_fold - self.visible_outcome.out_of_fold)[sample.logged]
+        takes_numbers = not is_classifier(self.models.outcome_model)
+        return replace(
+            self,
+            sample=replace(sample, outcome=sample.outcome - hidden_part, binary=False),
+            models=self.models if takes_numbers else replace(self.models, outcome_model=None),
+            adjusting_x=None,
+        )
 
     @property
     def others(self) -> list[int]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.evaluation.estimators import EstimatorInputs
+from logged_bandits.evaluation.outcome_types import MissingAtRandom, ObservedOutcome
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
-TOLERATED_SHORTFALL = 0.05  # Of the mean weight, before it counts as missing.
 
 
 class Uncovered(NamedTuple):
@@ -24,6 +24,8 @@ class Uncovered(NamedTuple):
     guess: np.ndarray | None = None  # What the model, or else the mean outcome, expects those to add to the value.
     deferred: np.ndarray | None = None  # The probability of leaving the row to current practice,
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
+    uncompared: np.ndarray | None = None  # The part of `deferred` that is there because the row's group cannot compare.
+    thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
 
 
 class PolicyTerms(NamedTuple):
@@ -51,16 +53,38 @@ class Evidence:
     propensity: np.ndarray  # (n,) of the logged action.
     predicted: np.ndarray | None  # (n, k)
     supported: np.ndarray  # (n, k) bool
-    outcome_range: tuple[float, float]
-    mean_outcome: float  # This and the median are the whole log's, so that all batches share them.
-    median_outcome: float
-    sign: int = 1  # -1 if lower outcomes are better.
+    outcome_type: ObservedOutcome
     clustered: bool = False
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
     every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
-    tolerated_shortfall: float = TOLERATED_SHORTFALL
+    comparable: np.ndarray | None = None  # (n, k) bool, if groups adjust: did the row's get this action, and another?
+    thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
+    outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
+    propensity_error: np.ndarray | None = None  # if the propensities were estimated.
     scope: Scope = "whole"  # Of the log that these rows came from.
+
+    @property
+    def outcome_range(self) -> tuple[float, float]:
+        return self.outcome_type.range
+
+    @property
+    def sign(self) -> int:
+        return self.outcome_type.sign
+
+    @cached_property
+    def expected(self) -> np.ndarray | float:
+        """(n,) the outcome that is expected of the logged action: the model's, or else the mean."""
+        return self.outcome_type.mean if self.predicted is None else _picked(self.predicted, self.sample.action)
+
+    @cached_property
+    def outcome(self) -> np.ndarray:
+        """(n,) as the estimators use it."""
+        return self.outcome_type.corrected(self.sample.outcome, self.expected)
+
+    @cached_property
+    def residual(self) -> np.ndarray:
+        return self.outcome - self.expected
 
     @property
     def cluster(self) -> np.ndarray | None:
@@ -71,9 +95,29 @@ class Evidence:
         return max(scored_rows / self.propensity_rows, 1.0)
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "comparable", "thin")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
-        return replace(self, sample=self.sample.take(rows), **taken)
+        return replace(self, sample=self.sample.take(rows), outcome_type=self.outcome_type.take(rows), **taken)
+
+    def comparing(self, actions: np.ndarray) -> Self:
+        """With no weight on a row whose group cannot compare these actions, which an (n, k) or (k,) mask marks."""
+        if self.comparable is None:
+            return self
+        compared = (self.comparable | ~actions).all(axis=1)
+        return replace(self, sample=replace(self.sample, weight=self.sample.weight * compared), comparable=None)
+
+    def weighted_by_response(self) -> Self:
+        """With the rows that have an outcome standing for the others, which get no weight."""
+        kind = self.outcome_type
+        if not isinstance(kind, MissingAtRandom):
+            return self
+        sample = self.sample
+        weight = sample.weight * sample.observed / kind.response
+        return replace(
+            self,
+            sample=replace(sample, outcome=np.nan_to_num(sample.outcome), weight=weight),
+            outcome_type=ObservedOutcome(range=kind.range, mean=kind.mean, sign=kind.sign),
+        )
 
     def terms(
         self, target: Target, elsewhere: np.ndarray | None = None, deferred: np.ndarray | None = None
@@ -82,27 +126,38 @@ class Evidence:
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
         """
-        outcome = self.sample.outcome
-        uncovered = Uncovered()
+        outcome = self.outcome
+        uncompared = None
+        if self.comparable is not None:
+            target = self._as_probabilities(target)
+            skipped = target * (self.supported & ~self.comparable)
+            target = target - skipped
+            uncompared = skipped.sum(axis=1)
+            deferred = uncompared if deferred is None else deferred + uncompared
         if np.ndim(target) == 2:
             logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
             logged, direct, uncovered = self._of_choices(target)
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
-            uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.mean_outcome)
+            uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)
         if deferred is not None:
-            uncovered = uncovered._replace(deferred=deferred, deferred_outcome=deferred * outcome)
+            uncovered = uncovered._replace(
+                deferred=deferred, deferred_outcome=deferred * outcome, uncompared=uncompared
+            )
+        if self.thin is not None and not is_broadcast(self.thin):
+            uncovered = uncovered._replace(thin=_dot(self._as_probabilities(target), self.thin & self.supported))
         covered = 1.0 - sum(values for values in (uncovered.mass, uncovered.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
+        residual = outcome if self.predicted is None else self.residual
         return PolicyTerms(
-            EstimatorInputs(logged / self.propensity, outcome, direct, self._residual, covered, worst, best), uncovered
+            EstimatorInputs(logged / self.propensity, outcome, direct, residual, covered, worst, best), uncovered
         )
 
-    @cached_property
-    def _residual(self) -> np.ndarray:
-        sample = self.sample
-        return sample.outcome if self.predicted is None else sample.outcome - _picked(self.predicted, sample.action)
+    def _as_probabilities(self, target: Target) -> np.ndarray:
+        if np.ndim(target) == 2:
+            return np.asarray(target)
+        return np.eye(self.sample.n_actions)[np.broadcast_to(target, len(self.sample))]
 
     @cached_property
     def _all_supported(self) -> bool:
@@ -115,7 +170,7 @@ class Evidence:
         if self._all_supported:
             return followed, 0.0 if expected is None else expected, Uncovered()
         seen = _picked(self.supported, chosen)
-        guess = ~seen * (self.mean_outcome if expected is None else expected)
+        guess = ~seen * (self.outcome_type.mean if expected is None else expected)
         return followed & seen, 0.0 if expected is None else seen * expected, Uncovered(1.0 * ~seen, guess=guess)
 
     def _of_probabilities(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
@@ -123,7 +178,7 @@ class Evidence:
         predicted = self.predicted
         if not self._all_supported:
             target, unseen = target * self.supported, target * ~self.supported
-            guess = unseen.sum(axis=1) * self.mean_outcome if predicted is None else _dot(unseen, predicted)
+            guess = unseen.sum(axis=1) * self.outcome_type.mean if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
         return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), uncovered
 

@@ -14,11 +14,12 @@ def finite_sample_bounds(
     log: Log, target: AppliedPolicy, evidence: Evidence, n_policies: int
 ) -> dict[str, float | None] | None:
     """The worst that the value can be, at 95% for all the policies at once."""
-    rows = len(log)
+    rows = log.cases
     defers = target.deferred is not None and target.deferred.any()
     if log.scope != "whole":  # The bounds do not come from sums that merge.
         return None
-    if log.propensity is None or log.known_range is None or log.roles.cluster or log.roles.weight or defers or rows < 2:
+    plain_rows = not (log.clustered or log.roles.weight or log.census.keeps_missing_outcomes)
+    if log.propensity is None or log.known_range is None or not plain_rows or defers or rows < 2:
         return None
     inputs = target.terms(evidence).inputs
     span = inputs.best - inputs.worst

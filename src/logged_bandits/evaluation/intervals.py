@@ -1,7 +1,7 @@
 """From a tally to intervals and verdicts."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -10,13 +10,11 @@ from logged_bandits.base.estimate import UNKNOWN, Z_95, Estimate
 from logged_bandits.base.moments import Statistic
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.margins import Margins, unseen_event_margins
 from logged_bandits.evaluation.tally import Tally
 
 MOST_UNSUPPORTED_SHARE = 0.05
-_FEWEST_EVENTS = 10
-_FEWEST_EFFECTIVE_ROWS = 30
-_FEWEST_EFFECTIVE_CLUSTERS = 5
-
+_MUCH_WIDER = 1.25  # Than a normal interval, so that the result says why.
 
 Verdict = Literal["better", "worse", "not_shown", "unsupported"]
 
@@ -44,14 +42,34 @@ def verdict_of(gain: Estimate, unsupported_share: float) -> Verdict:
     return "unsupported" if unsupported_share > MOST_UNSUPPORTED_SHARE else "not_shown"
 
 
+@dataclass(frozen=True)
+class Bounds:
+    """Where a gain or effect lies, whatever the missing outcomes were; and that with sampling error."""
+
+    lower: float
+    upper: float
+    low: float
+    high: float
+
+
+class _Ends(NamedTuple):
+    """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `centre`."""
+
+    low: Statistic
+    centre: Statistic
+    high: Statistic
+
+
+Kind = Literal["value", "gain", "difference"]
+
+
 @dataclass(frozen=True, eq=False)
 class Intervals:
     tally: Tally
     outcome_range: tuple[float, float]
     sign: int
     binary: bool
-    clustered: bool
-    tolerated_shortfall: float
+    knows_every_propensity: bool
     excess: float  # See `Evidence.excess`.
     estimator: str = "dr"
     seed: int = 0
@@ -64,44 +82,56 @@ class Intervals:
             outcome_range=evidence.outcome_range,
             sign=evidence.sign,
             binary=evidence.sample.binary,
-            clustered=evidence.clustered,
-            tolerated_shortfall=evidence.tolerated_shortfall,
+            knows_every_propensity=evidence.thin is not None,
             excess=evidence.excess(scored_rows or tally.rows.units),
         )
 
     def current_practice(self) -> Estimate:
         mean = self.tally.mean("outcome")
-        error = self.tally.moments.std_error(mean)
-        below, above = np.maximum(self._widened(Z_95) * error, self._least_margins(None, Z_95))
+        error = float(np.sqrt(np.maximum(self.tally.variance(mean, None, self.estimator), 0)))
+        below, above = self._margins(None, "value", np.full(2, error), Z_95, self._unseen_events(None, Z_95))
         return Estimate(mean.value, error, mean.value - below, mean.value + above)
 
     def value(self, policy: int) -> Estimate:
-        return self._estimate(policy, self._supported(policy), Z_95)
+        return self._estimate(policy, "value", Z_95)
 
     def gains(self) -> list[Estimate]:
         """Each policy's gain over current practice, paired row by row. The intervals hold all at once."""
         policies = range(len(self.tally.weights))
-        differences = [self._supported(policy) - self.tally.mean("outcome") for policy in policies]
-        guessed = [difference + self.tally.mean((policy, "guess")) for policy, difference in enumerate(differences)]
-        critical = simultaneous_critical_value(self._covariance(guessed), seed=self.seed)
-        return [self._as_gain(self._estimate(policy, differences[policy], critical)) for policy in policies]
+        centres = [self._ends(policy, "gain").centre for policy in policies]
+        covariance = self.tally.moments.covariance(centres) + self._unshrinking_covariance(centres)
+        critical = simultaneous_critical_value(covariance, seed=self.seed)
+        return [self._as_gain(self._estimate(policy, "gain", critical)) for policy in policies]
 
     def gain_of_difference(self, policy: int) -> Estimate:
         """The gain of one policy over another, where the tally's target was their difference."""
-        return self._as_gain(self._bracket(policy, self._supported(policy), Z_95))
+        return self._as_gain(self._bracket(policy, "difference", Z_95)) if self.tally.total_weight else UNKNOWN
 
     def difference(self) -> Estimate:
         """For a tally of a difference, and of the two policies that it is between, which never agree."""
         policy, first, second = range(3)
-        if not self.tally.moments.mean("rows").value:
+        if not self.tally.total_weight:
             return UNKNOWN
         if not (self.tally.weights[first].total and self.tally.weights[second].total):
             one = self.value(first)
             other = self.value(second)
             return Estimate(None, None, one.low - other.high, one.high - other.low)  # type: ignore[operator]
-        sparse = np.hypot(self._sparse_margins(first, Z_95), self._sparse_margins(second, Z_95)[::-1])
+        least = np.hypot(self._unseen_events(first, Z_95), self._unseen_events(second, Z_95)[::-1])
         missing = self._missing_margins(first) + self._missing_margins(second)[::-1]
-        return self._bracket(policy, self._supported(policy), Z_95, tuple(sparse), missing)
+        return self._bracket(policy, "difference", Z_95, least, missing)
+
+    def missing_outcome_bounds(self, policy: int, kind: Kind) -> Bounds | None:
+        """For a gain or a difference, if outcomes were missing."""
+        tally = self.tally
+        if (policy, "filled low") not in tally.rows.names or not tally.total_weight:
+            return None
+        ends = self._ends(policy, kind)
+        lower = ends.low + tally.mean((policy, "filled low")) / self._compared(policy)
+        upper = ends.high + tally.mean((policy, "filled high")) / self._compared(policy)
+        below, above = (self._widened(Z_95) * self._error(end, policy) for end in (lower, upper))
+        if kind == "gain" and self.sign < 0:
+            return Bounds(-upper.value, -lower.value, -upper.value - above, -lower.value + below)
+        return Bounds(lower.value, upper.value, lower.value - below, upper.value + above)
 
     def unsupported_share(self, policy: int) -> float:
         return float(np.clip(self.tally.mean((policy, "mass")).value, 0, 1))
@@ -109,121 +139,130 @@ class Intervals:
     def weight_gap(self, policy: int) -> tuple[float, float]:
         """How far the mean weight is above its expectation, and the standard error of that."""
         gap = self.tally.mean((policy, "weight")) - self.tally.supported_mass(policy)
-        return gap.value, self._error(gap)
+        rows = self.tally.errors.residuals
+        # The spread about no gap, since a row with a huge sampling weight draws the mean to itself.
+        return gap.value, float(
+            np.hypot(self._error(gap, None), gap.value * np.sqrt(rows.squared_weight) / rows.weight)
+        )
 
     def missing_weight(self, policy: int) -> float:
-        """The share of a policy that no logged row stands in for, though no test found it unsupported."""
+        """The share of a policy that no logged row stands in for, beyond sampling error, though it has support."""
         gap, error = self.weight_gap(policy)
-        return -gap if -gap > max(4 * error, self.tolerated_shortfall) else 0.0
+        # Weights that fall short by chance also understate their own spread, in the same proportion.
+        expected = self.tally.supported_mass(policy).value
+        shortfall = -gap - Z_95 * error * np.sqrt(expected / max(expected + gap, expected / 4, 1e-300))
+        if self.knows_every_propensity:  # Only tiny ones can be missing, and a clear shortfall shows that all are.
+            shortfall = min(2 * shortfall, self.tally.mean((policy, "thin")).value)
+        return float(shortfall) if shortfall > 1e-9 else 0.0
 
     def is_sparse(self, policy: int) -> bool:
-        """Whether so few rows, or events, carry the weight that their own spread cannot be trusted."""
-        return any(self._sparse_margins(policy, Z_95))
+        """Whether few rows, few events or skew made a margin of the value much wider than a normal one."""
+        if not self.tally.weights[policy].total:
+            return False
+        errors = self._errors(self._ends(policy, "value"), policy)
+        margins = self._margins(policy, "value", errors, Z_95, self._unseen_events(policy, Z_95))
+        return bool(np.any(margins > _MUCH_WIDER * self._widened(Z_95) * errors + 1e-12))
 
-    def _supported(self, policy: int) -> Statistic:
-        return self.tally.supported_value(policy, self.estimator)
+    def rests_on_unsure_models(self, policy: int) -> bool:
+        """Whether the allowance for the models' bias made the gain's interval much wider."""
+        error = self._error(self._ends(policy, "gain").centre, policy)
+        return bool(np.hypot(error, self._bias(policy)) > _MUCH_WIDER * error + 1e-12)
 
-    def _covariance(self, statistics: list[Statistic]) -> np.ndarray:
+    def _compared(self, policy: int) -> Statistic:
+        compared = self.tally.mean((policy, "uncompared")) * -1.0 + 1.0
+        return compared if compared.value > 1e-9 else compared + 1.0
+
+    def _ends(self, policy: int, kind: Kind) -> _Ends:
+        """Where groups adjust, the gain is that of the rows that could be compared."""
+        tally = self.tally
+        lowest, highest = self.outcome_range
+        supported = tally.supported_value(policy, self.estimator)
+        mass = tally.mean((policy, "mass"))
+        negative = tally.mean((policy, "negative_mass"))
+        ends = _Ends(
+            low=supported + mass * lowest - negative * highest,
+            centre=supported + tally.mean((policy, "guess")),
+            high=supported + mass * highest - negative * lowest,
+        )
+        if kind == "difference" or (kind == "value" and (policy, "uncompared") not in tally.rows.names):
+            return ends
+        practice = tally.mean("outcome")
+        gains = ((end - practice) / self._compared(policy) for end in ends)
+        return _Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
+
+    def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:
         """The error of estimated propensities does not shrink with rows that they were not fitted on.
 
-        So this is the covariance that a random sample of as many rows as they were fitted on would have.
+        This brings the covariance up to that of a random sample of as many rows as they were fitted on.
         """
-        covariance = self.tally.moments.covariance(statistics)
-        return covariance + (self.excess - 1) * self.tally.rows.covariance(statistics) * self._rows_per_unit**2
+        rows_per_unit = self.tally.rows.units / max(self.tally.moments.units, 1)
+        return (self.excess - 1) * self.tally.rows.covariance(statistics) * rows_per_unit**2
 
-    @property
-    def _rows_per_unit(self) -> float:
-        """Turns a gradient in the units' means into one in the rows' means."""
-        return self.tally.rows.units / max(self.tally.moments.units, 1)
+    def _error(self, statistic: Statistic, policy: int | None) -> float:
+        variance = self.tally.variance(statistic, policy, self.estimator)
+        return float(np.sqrt(np.maximum(variance + self._unshrinking_covariance([statistic])[0, 0], 0)))
 
-    def _error(self, statistic: Statistic) -> float:
-        return float(np.sqrt(np.maximum(self._covariance([statistic])[0, 0], 0)))
+    def _errors(self, ends: _Ends, policy: int) -> np.ndarray:
+        return np.hypot([self._error(ends.low, policy), self._error(ends.high, policy)], self._bias(policy))
+
+    def _bias(self, policy: int) -> float:
+        return (self.tally.mean((policy, "bias")) / self._compared(policy)).value
 
     def _as_gain(self, estimate: Estimate) -> Estimate:
         return estimate if self.sign > 0 else -estimate
 
     def _widened(self, critical: float) -> float:
-        """With clusters, the t quantile that leaves the same tail."""
-        return float(stdtrit(self.tally.moments.units - 1, ndtr(critical))) if self.clustered else critical
+        """The t quantile that leaves the same tail."""
+        return float(stdtrit(self.tally.moments.units - 1, ndtr(critical)))
 
-    def _estimate(self, policy: int, supported: Statistic, critical: float) -> Estimate:
-        estimate = self._with_interval(policy, supported, critical)
-        return estimate if ESTIMATORS[self.estimator].uses_weights else replace(estimate, low=None, high=None)
-
-    def _with_interval(self, policy: int, supported: Statistic, critical: float) -> Estimate:
+    def _estimate(self, policy: int, kind: Kind, critical: float) -> Estimate:
         tally = self.tally
-        if tally.weights[policy].total or tally.mean((policy, "deferred")).value > 1 - 1e-12:
-            return self._bracket(
-                policy, supported, critical, self._sparse_margins(policy, critical), self._missing_margins(policy)
-            )
-        # No logged row followed the policy, so whatever it does not defer may have any outcome in the range.
-        known = supported - self._supported(policy) + tally.mean((policy, "deferred_outcome"))
-        low, high = (known + (tally.mean((policy, "deferred")) * -1.0 + 1.0) * end for end in self.outcome_range)
+        deferred = tally.mean((policy, "deferred")) - tally.mean((policy, "uncompared"))
+        if tally.weights[policy].total or deferred.value > 1 - 1e-12:
+            least = self._unseen_events(policy, critical)
+            estimate = self._bracket(policy, kind, critical, least, self._missing_margins(policy))
+        else:
+            estimate = self._never_followed(policy, kind, critical)
+        return estimate if ESTIMATORS[self.estimator].uses_weights else estimate.without_limits()
+
+    def _never_followed(self, policy: int, kind: Kind, critical: float) -> Estimate:
+        """Whatever the policy does not defer may have any outcome in the range."""
+        tally = self.tally
+        defers = float((policy, "uncompared") not in tally.rows.names)
+        known = tally.mean((policy, "deferred_outcome")) * defers - tally.mean("outcome") * float(kind == "gain")
+        low, high = (known + (tally.mean((policy, "deferred")) * -defers + 1.0) * end for end in self.outcome_range)
         below, above = (self._widened(critical) * tally.moments.std_error(end) for end in (low, high))
         return Estimate(None, None, low.value - below, high.value + above)
 
     def _bracket(
-        self,
-        policy: int,
-        supported: Statistic,
-        critical: float,
-        least_margins: tuple[float, ...] = (0, 0),
-        missing: np.ndarray | float = 0,
+        self, policy: int, kind: Kind, critical: float, least: np.ndarray | float = 0, missing: np.ndarray | float = 0
     ) -> Estimate:
-        """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `value`."""
-        lowest, highest = self.outcome_range
-        mass = self.tally.mean((policy, "mass"))
-        negative = self.tally.mean((policy, "negative_mass"))
-        centre = supported + self.tally.mean((policy, "guess"))
-        low = supported + mass * lowest - negative * highest
-        high = supported + mass * highest - negative * lowest
-        error = self._error
-        margins = np.maximum(self._widened(critical) * np.array([error(low), error(high)]), least_margins)
-        below, above = margins + missing
-        ends = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
-        return Estimate(centre.value, error(centre), float(ends[0]), float(ends[1]))
+        low, centre, high = ends = self._ends(policy, kind)
+        below, above = self._margins(policy, kind, self._errors(ends, policy), critical, least) + missing
+        limits = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
+        return Estimate(centre.value, self._error(centre, policy), float(limits[0]), float(limits[1]))
+
+    def _margins(
+        self, policy: int | None, kind: Kind, errors: np.ndarray, critical: float, least: np.ndarray | float
+    ) -> np.ndarray:
+        margins = Margins(
+            sums=self.tally.errors,
+            policy=policy,
+            of_gain=kind == "gain",
+            of_contrast=kind != "value",
+            binary=self.binary,
+            units=self.tally.moments.units,
+            total_weight=self.tally.total_weight,
+        )
+        return np.maximum(margins.around(errors, critical) * self._widened(critical) / critical, least)
+
+    def _unseen_events(self, policy: int | None, critical: float) -> np.ndarray:
+        if not self.binary or (policy is not None and not self.tally.weights[policy].total):
+            return np.zeros(2)
+        return unseen_event_margins(self.tally.errors, policy, self.tally.total_weight, critical)
 
     def _missing_margins(self, policy: int) -> np.ndarray:
         """The missing weight may have any outcome, though that cannot take the value out of the range."""
         lowest, highest = self.outcome_range
-        value = (self._supported(policy) + self.tally.mean((policy, "guess"))).value
+        value = self._ends(policy, "value").centre.value
         return np.clip([value - lowest, highest - value], 0, self.missing_weight(policy) * (highest - lowest))
-
-    def _sparse_margins(self, policy: int, critical: float) -> tuple[float, float]:
-        """Margins that do not shrink when the few telling rows happen to agree, as with no click in 100 views."""
-        tally = self.tally
-        margins = tally.supported_mass(policy).value * self._least_margins(policy, critical)
-        # A few huge sampling weights weaken every mean, whether or not those rows followed the policy.
-        if tally.everyone.effective_rows < min(_FEWEST_EFFECTIVE_ROWS, tally.outcomes.units / 2):
-            margins = np.hypot(margins, self._least_margins(None, critical).max())
-        return margins[0], margins[1]
-
-    def _least_margins(self, policy: int | None, critical: float) -> np.ndarray:
-        """Below and above; zero where enough rows, events and clusters carry the policy's weight, or everyone's."""
-        sums = self.tally.everyone if policy is None else self.tally.weights[policy]
-        margins = np.zeros(2)
-        rows = sums.effective_rows
-        outcomes = self.tally.outcomes
-        if not sums.total:
-            return margins
-        rate = sums.on_events / sums.total
-        units = None
-        if self.binary and rows * min(rate, 1 - rate) < _FEWEST_EVENTS:
-            margins = np.array(_wilson_margins(rate, rows, critical))
-        if not self.binary and (rows < _FEWEST_EFFECTIVE_ROWS or rows * rate < _FEWEST_EVENTS):
-            units = rows
-        clusters = self.tally.effective_units("rows" if policy is None else (policy, "weight"))
-        if self.clustered and clusters < _FEWEST_EFFECTIVE_CLUSTERS:
-            units = clusters
-        if units is None:
-            return margins
-        spread = outcomes.std_error(outcomes.mean("outcome")) * np.sqrt(outcomes.units)
-        return np.maximum(margins, stdtrit(max(units - 1, 2), ndtr(critical)) * spread / np.sqrt(units))
-
-
-def _wilson_margins(rate: float, rows: float, critical: float) -> tuple[float, float]:
-    rate = min(max(rate, 0.0), 1.0)
-    pull = critical**2 / rows
-    centre = (rate + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return rate - centre + half, centre + half - rate

@@ -7,16 +7,15 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from logged_bandits.base.merging import Summary
-from logged_bandits.evaluation.evidence import TOLERATED_SHORTFALL, Evidence
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.outcome_types import MissingAtRandom, ObservedOutcome
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.source import LogSource, Scores, Summed
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances
-from logged_bandits.nuisance.logging_policy import shows_every_propensity
+from logged_bandits.nuisance.groups import with_groups_adjusted
+from logged_bandits.nuisance.logging_policy import shows_every_propensity, thin_propensities
 from logged_bandits.nuisance.models import NuisanceModels
-
-# Empty regions are searched for in the sample at most, so only missing weight can show those that it lacks.
-_SHORTFALL_OF_STREAM = 0.001
+from logged_bandits.sources.source import LogSource, Scores, Summed
 
 BatchSummary = TypeVar("BatchSummary", covariant=True)
 
@@ -52,28 +51,33 @@ class _EvidenceModel:
 
     nuisance_fit: NuisanceFit
     predictions: UserArray | None  # The user's own, in place of an outcome model.
-    median_outcome: float
+    observed_only: bool  # Whether the user's arrays lack the rows without an outcome.
     propensity_rows: float
     every_propensity_rows: float
 
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
-        gaps_may_be_missed = log.scope != "whole" and log.propensity is not None
-        return Evidence(
-            sample=log.sample,
+        dependent = log.dependent
+        mean = log.census.outcome_total / log.census.outcome_weight
+        outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign)
+        if nuisances.response is not None:
+            outcome_type = MissingAtRandom(**vars(outcome_type), response=nuisances.response)
+        evidence = Evidence(
+            sample=log.sample if dependent is None else dependent,
             propensity=nuisances.logging.propensity,
             predicted=self.predictions.predictions(log) if self.predictions else nuisances.outcomes,
             supported=nuisances.logging.supported,
-            outcome_range=log.outcome_range,
-            mean_outcome=log.census.outcome_total / log.census.total_weight,
-            median_outcome=self.median_outcome,
-            sign=log.sign,
-            clustered=log.roles.cluster is not None,
+            outcome_type=outcome_type,
+            clustered=dependent is not None,
             propensity_rows=self.propensity_rows,
             every_propensity=nuisances.every_propensity,
             every_propensity_rows=self.every_propensity_rows,
-            tolerated_shortfall=_SHORTFALL_OF_STREAM if gaps_may_be_missed else TOLERATED_SHORTFALL,
+            comparable=nuisances.logging.comparable,
+            thin=thin_propensities(log),
+            outcome_error=self.nuisance_fit.outcome_error,
+            propensity_error=self.nuisance_fit.propensity_error,
             scope=log.scope,
         )
+        return evidence.weighted_by_response() if self.observed_only else evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +111,18 @@ class ModelledLog:
         outcomes: bool = False,
         every_propensity: bool = False,
         predictions: UserArray | None = None,
+        observed_only: bool = False,
     ) -> Self:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
+        source = with_groups_adjusted(source, models.seed)
         log = source.log
         nuisances, nuisance_fit = fit_nuisances(log, models, outcomes=outcomes, every_propensity=every_propensity)
-        fitted_rows = models.propensity_rows(log.sample)
+        # The propensities of a trial are simple, so their error does not level off.
+        fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
             nuisance_fit=nuisance_fit,
             predictions=predictions,
-            median_outcome=float(np.median(log.sample.outcome)),
+            observed_only=observed_only,
             propensity_rows=fitted_rows if log.propensity is None else np.inf,
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
         )

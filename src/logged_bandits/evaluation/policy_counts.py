@@ -28,7 +28,7 @@ class PolicyCounts(NamedTuple):
         weight = log.sample.weight
         k = len(log.actions)
         if isinstance(chosen, int):
-            totals = (weight.sum() if log.roles.weight else len(log)) * (np.arange(k) == chosen)
+            totals = (weight.sum() if log.roles.weight else log.cases) * (np.arange(k) == chosen)
         elif chosen.ndim == 1:
             totals = np.bincount(chosen, weight, k) if log.roles.weight else count_each(chosen, k)
         else:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.finite_sample import finite_sample_bounds
-from logged_bandits.evaluation.intervals import Intervals, Verdict, verdict_of
+from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
@@ -35,6 +35,7 @@ class PolicyEvidence:
     action_shares: dict[str, float]
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
+    missing_outcome_bounds: Bounds | None
 
 
 class Comparison(NamedTuple):
@@ -44,18 +45,29 @@ class Comparison(NamedTuple):
 
 
 def compare_policies(
-    modelled: ModelledLog, scored: ScoredPolicies, *, estimator: str, gammas: Sequence[float], seed: int
+    modelled: ModelledLog,
+    scored: ScoredPolicies,
+    *,
+    estimator: str,
+    gammas: Sequence[float],
+    seed: int,
+    obstacle: str | None,
 ) -> Comparison:
-    """Each policy against current practice. `estimator` gives the value, the gain and the verdict."""
+    """Each policy against current practice. `estimator` gives the value, the gain and the verdict.
+
+    `obstacle` says why no interval on this log holds, if that is known.
+    """
     intervals = replace(Intervals.of(scored.totals.tally, modelled.evidence), estimator=estimator, seed=seed)
     gains = intervals.gains()
-    range_known = modelled.log.known_range is not None
     policies = []
     notices = precision_notices(intervals)
     for position, (name, target) in enumerate(scored.targets.items()):
-        policies.append(_evidence_for(name, modelled, scored, intervals=intervals, gain=gains[position], gammas=gammas))
+        found = evidence_notices(f"Policy {name!r}", intervals, position, modelled.log)
+        reason = obstacle or no_verdict_reason(found)
+        gain = gains[position]
+        policies.append(_evidence_for(name, modelled, scored, intervals, gain=gain, gammas=gammas, obstacle=reason))
         notices += policy_notices(name, target, scored.totals.counts[position], modelled)
-        notices += evidence_notices(f"Policy {name!r}", intervals, position, range_known=range_known)
+        notices += found
     return Comparison(intervals.current_practice(), policies, notices)
 
 
@@ -63,10 +75,11 @@ def _evidence_for(
     name: str,
     modelled: ModelledLog,
     scored: ScoredPolicies,
-    *,
     intervals: Intervals,
+    *,
     gain: Estimate,
     gammas: Sequence[float],
+    obstacle: str | None,
 ) -> PolicyEvidence:
     log = modelled.log
     target = scored.targets[name]
@@ -76,9 +89,8 @@ def _evidence_for(
     unsupported = intervals.unsupported_share(position)
 
     bounds = None
-    if saw_these_rows(target, counts):
-        reason: str | None = _TRAINED_ON_THESE_ROWS
-    else:
+    reason = _TRAINED_ON_THESE_ROWS if saw_these_rows(target, counts) else obstacle
+    if not reason:
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
         bounds = finite_sample_bounds(log, target, modelled.evidence, len(scored.targets))
     sensitivity = None
@@ -100,7 +112,8 @@ def _evidence_for(
         mean_weight=intervals.tally.mean((position, "weight")).value,
         largest_weight_share=weights.largest / weights.total if weights.total else None,
         unsupported_share=unsupported,
-        action_shares=dict(zip(log.actions, (counts.weight / log.census.rows).tolist(), strict=True)),
+        action_shares=dict(zip(log.actions, (counts.weight / log.census.cases).tolist(), strict=True)),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
+        missing_outcome_bounds=None if reason else intervals.missing_outcome_bounds(position, "gain"),
     )

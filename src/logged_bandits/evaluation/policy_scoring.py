@@ -69,4 +69,4 @@ def _tuned(estimator: str, target: AppliedPolicy, modelled: ModelledLog) -> floa
     tune = ESTIMATORS[estimator].parameter
     if tune is None:
         return None
-    return tune(target.terms(modelled.evidence).inputs, modelled.log.sample.weight, modelled.log.census.rows)
+    return tune(target.terms(modelled.evidence).inputs, modelled.log.sample.weight, modelled.log.census.cases)

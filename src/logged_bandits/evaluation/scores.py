@@ -1,5 +1,7 @@
 """Doubly robust scores, and the tallies of a learned policy, whose all-zero rows are left to current practice."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from logged_bandits.base.estimate import Estimate
@@ -27,16 +29,22 @@ def policy_tally(evidence: Evidence, target: np.ndarray) -> Tally:
 
 
 def difference_tally(evidence: Evidence, target: np.ndarray, other: np.ndarray) -> Tally:
-    return Tally.of(evidence, [evidence.terms(target - other, deferred=_deferred(target) - _deferred(other))])
+    evidence = evidence.comparing(target != other)
+    terms = evidence.terms(target - other, deferred=_deferred(target) - _deferred(other))
+    return Tally.of(evidence, [terms], of_difference=True)
 
 
 def policy_intervals(evidence: Evidence, target: np.ndarray) -> Intervals:
     return Intervals.of(policy_tally(evidence, target), evidence)
 
 
+def practice_tally(evidence: Evidence) -> Tally:
+    """For current practice alone."""
+    return Tally.of(evidence, [replace(evidence, comparable=None).terms(0)])
+
+
 def current_practice(evidence: Evidence) -> Estimate:
-    defers_always = np.zeros(evidence.supported.shape)
-    return policy_intervals(evidence, defers_always).current_practice()
+    return Intervals.of(practice_tally(evidence), evidence).current_practice()
 
 
 def _deferred(target: np.ndarray) -> np.ndarray:

@@ -64,10 +64,8 @@ class HiddenBias:
         predicted = self.evidence.predicted
         assert predicted is not None
         residuals = sample.outcome - predicted[sample.logged]
-        return [
-            np.sort(residuals[sample.action == a]) if (sample.action == a).any() else np.zeros(1)
-            for a in range(sample.n_actions)
-        ]
+        own_rows = ((sample.action == action) & (sample.weight > 0) for action in range(sample.n_actions))
+        return [np.sort(residuals[rows]) if rows.any() else np.zeros(1) for rows in own_rows]
 
     def bound(self, gamma: float, direction: int, less: np.ndarray | float = 0.0) -> tuple[float, float]:
         """The upper (+1) or lower (-1) bound, and its standard error."""
@@ -107,7 +105,7 @@ class HiddenBias:
         If these rows are a sample of those behind the estimate, the spread's own error is added to the limits.
         If they are no random sample, or there are no `gammas`, there are no bounds.
         """
-        if not gammas or self.evidence.scope == "part":
+        if not gammas or self.evidence.scope == "part" or not self.evidence.sample.weight.any():
             return None
         if estimate.value is None or estimate.low is None or estimate.high is None:
             return None
@@ -135,8 +133,21 @@ class HiddenBias:
 
 
 def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float = 0.0) -> HiddenBias:
-    """For a policy's gain over current practice."""
-    return HiddenBias(evidence, evidence.sign * target, evidence.sign * (deferred - 1) * evidence.sample.outcome)
+    """For a policy's gain over current practice, on the rows that could be compared."""
+    evidence = evidence.weighted_by_response()
+    scale = float(evidence.sign)
+    if evidence.comparable is not None:
+        skipped = target * (evidence.supported & ~evidence.comparable)
+        target = target - skipped
+        deferred = deferred + skipped.sum(axis=1)
+        scale /= max(1 - np.mean(skipped.sum(axis=1)), 1e-9)
+    return HiddenBias(evidence, scale * target, scale * (deferred - 1) * evidence.outcome)
+
+
+def of_effect(evidence: Evidence, action: int, reference: int) -> HiddenBias:
+    one_hot = np.eye(evidence.sample.n_actions)
+    contrast = one_hot[[action]] - one_hot[[reference]]
+    return HiddenBias(evidence.comparing(contrast != 0).weighted_by_response(), contrast)
 
 
 def _first_crossing(margin: Callable[[float], float]) -> float:

@@ -9,8 +9,11 @@ import numpy as np
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.merging import merged
 from logged_bandits.base.moments import Moments, Statistic, TermSums
+from logged_bandits.evaluation.error_sums import ErrorSums
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
+from logged_bandits.evaluation.outcome_types import MissingAtRandom
+from logged_bandits.nuisance.disagreement import bias_allowance
 
 Parameters = Mapping[str, Sequence[float | None]]  # By estimator, one for each policy.
 
@@ -22,19 +25,13 @@ class WeightSums:
     total: float
     squares: float
     largest: float
-    on_events: float  # On rows with a 1 or, for a numeric outcome, with any but its median.
 
     @classmethod
-    def of(cls, weight: np.ndarray, events: np.ndarray) -> Self:
-        if is_broadcast(weight):
-            return cls(len(weight), len(weight), 1.0, float(events.sum()))
-        return cls(*map(float, (weight.sum(), weight.dot(weight), weight.max(initial=0), weight.dot(events))))
+    def of(cls, weight: np.ndarray) -> Self:
+        return cls(*map(float, (weight.sum(), weight.dot(weight), weight.max(initial=0))))
 
     def __add__(self, other: Self) -> Self:
-        largest = max(self.largest, other.largest)
-        return type(self)(
-            self.total + other.total, self.squares + other.squares, largest, self.on_events + other.on_events
-        )
+        return type(self)(self.total + other.total, self.squares + other.squares, max(self.largest, other.largest))
 
     @property
     def effective_rows(self) -> float:
@@ -48,8 +45,7 @@ class Tally:
 
     sums: TermSums
     weights: tuple[WeightSums, ...]
-    everyone: WeightSums  # Of the sampling weights alone.
-    outcomes: Moments  # Without the sampling weights.
+    errors: ErrorSums
 
     @classmethod
     def of(
@@ -57,13 +53,19 @@ class Tally:
         evidence: Evidence,
         policy_terms: Sequence[PolicyTerms],
         parameters: Parameters | None = None,
+        *,
         population: np.ndarray | None = None,
+        of_difference: bool = False,
     ) -> Self:
-        """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all."""
+        """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all.
+
+        With `of_difference`, the first of the terms is a difference of two policies.
+        """
         sample = evidence.sample
         ones = np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
-        columns["outcome"] = sample.outcome
+        columns["outcome"] = evidence.outcome
+        coefficients = []
         for policy, (inputs, uncovered) in enumerate(policy_terms):
             columns |= {
                 (policy, name): values for name, values in {**uncovered._asdict(), "weight": inputs.weight}.items()
@@ -71,20 +73,23 @@ class Tally:
             for name, chosen in (parameters or {"dr": [None] * len(policy_terms)}).items():
                 estimated = ESTIMATORS[name].terms(inputs, np.nan if (value := chosen[policy]) is None else value)
                 columns |= {(policy, name, kind): values for kind, values in estimated._asdict().items()}
+            coefficients.append(inputs.weight if uncovered.deferred is None else inputs.weight + uncovered.deferred)
+        if (allowance := bias_allowance(evidence.outcome_error, evidence.propensity_error)) is not None:
+            for policy, (inputs, _) in enumerate(policy_terms):
+                columns[policy, "bias"] = np.abs(inputs.weight) * allowance[sample.action]
+        if isinstance(evidence.outcome_type, MissingAtRandom):
+            for policy, contrast in enumerate(coefficients[:1] if of_difference else (c - 1 for c in coefficients)):
+                columns[policy, "filled low"], columns[policy, "filled high"] = _worst_fillings(evidence, contrast)
         unweighted = is_broadcast(sample.weight)
         kept = {name: one if unweighted else one * sample.weight for name, one in columns.items() if one is not None}
-        sums = TermSums.of(kept, evidence.cluster)
-        events = sample.outcome if sample.binary else 1.0 * (sample.outcome != evidence.median_outcome)
         return cls(
-            sums=sums,
-            weights=tuple(WeightSums.of(kept[policy, "weight"], events) for policy in range(len(policy_terms))),
-            everyone=WeightSums.of(sample.weight, events),
-            outcomes=sums.rows if unweighted else Moments.of({"outcome": sample.outcome}),
+            sums=TermSums.of(kept, evidence.cluster),
+            weights=tuple(WeightSums.of(kept[policy, "weight"]) for policy in range(len(policy_terms))),
+            errors=ErrorSums.of(evidence, coefficients),
         )
 
     def __add__(self, other: Self) -> Self:
-        names = ("sums", "weights", "everyone", "outcomes")
-        return replace(self, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})
+        return replace(self, **{name: merged(mine, getattr(other, name)) for name, mine in vars(self).items()})
 
     @property
     def rows(self) -> Moments:
@@ -95,14 +100,14 @@ class Tally:
         """Over the independent units."""
         return self.sums.units
 
+    @property
+    def total_weight(self) -> float:
+        """Of the rows that means are per."""
+        return self.rows.mean("rows").value * self.rows.units
+
     def mean(self, name: Hashable) -> Statistic:
         """A term's mean under the sampling weights."""
         return self.moments.mean(name) / self.moments.mean("rows")
-
-    def effective_units(self, name: Hashable) -> float:
-        """(sum w)^2 / sum w^2, over the units' sums of a column of weights."""
-        squares = self.moments.squares(name)
-        return (self.moments.mean(name).value * self.moments.units) ** 2 / squares if squares else 0.0
 
     def supported_mass(self, policy: int) -> Statistic:
         return (self.mean((policy, "mass")) + self.mean((policy, "deferred"))) * -1.0 + 1.0
@@ -115,3 +120,24 @@ class Tally:
         if normalised not in self.rows.names or weight.value == 0:
             return plain
         return plain + self.mean(normalised) / weight * self.supported_mass(policy)
+
+    def variance(self, statistic: Statistic, policy: int | None, estimator: str) -> float:
+        """Of a statistic of this policy, or else of current practice."""
+        clusters = self.sums.clusters
+        if clusters is None:
+            return float(self.moments.covariance([statistic])[0, 0])
+        carried: list[Hashable] = ["rows"]
+        if (policy, estimator, "normalised") in clusters.names and self.weights[policy or 0].total:
+            carried.append((policy, "weight"))
+        leverage = np.max([clusters.column(name) / clusters.column(name).sum() for name in carried], axis=0)
+        return clusters.jackknife_variance(statistic, leverage)
+
+
+def _worst_fillings(evidence: Evidence, contrast: np.ndarray) -> list[np.ndarray]:
+    """What the terms lose, and gain, if each missing outcome is the end of the range that hurts, or helps, the most."""
+    sample = evidence.sample
+    lowest, highest = evidence.outcome_range
+    return [
+        contrast * (np.where(sample.observed, sample.outcome, np.where(contrast > 0, *ends)) - evidence.outcome)
+        for ends in ((lowest, highest), (highest, lowest))
+    ]

@@ -62,7 +62,7 @@ class AppliedPolicy:
         """(n, k)"""
         if np.ndim(self.actions) == 2:
             return np.asarray(self.actions)
-        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, len(self.log))]
+        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, self.log.cases)]
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
         kept = 1.0 if self.deferred is None else 1 - self.deferred
@@ -78,7 +78,7 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
     if isinstance(policy, Always | PolicyColumn | PolicyPrefix | Policy):
         return policy
     if callable(policy):
-        if len(log) < log.census.rows:
+        if log.cases < log.census.cases:
             return policy
         policy = _call(name, policy, log)
         if np.ndim(policy) == 0:
@@ -96,7 +96,7 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
     if isinstance(policy, Always):
         if (action := position_of(policy.label, log.actions)) is not None:
             return AppliedPolicy(log, action)
-        return _from_distributions([str(policy.label)], np.ones((len(log), 1)), log)
+        return _from_distributions([str(policy.label)], np.ones((log.cases, 1)), log)
     if isinstance(policy, PolicyColumn):
         return _from_column(policy.column, log)
     if isinstance(policy, PolicyPrefix):
@@ -106,7 +106,8 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
     if isinstance(policy, UserArray):
         return _from_values(name, policy, log)
     # To the function, the batch is the whole log.
-    alone = replace(log, census=replace(log.census, rows=len(log), dropped={}), position=np.arange(len(log)))
+    census = replace(log.census, cases=log.cases, rows=log.cases, dropped={})
+    alone = replace(log, census=census, position=np.arange(log.cases))
     message = (
         f"Policy {name!r} was called on one batch of rows at a time. That is right only if it treats each row on its "
         "own: a median or a rank of the table differs between batches."
@@ -118,7 +119,7 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
 def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
     if tuple(labels) == log.actions:
         return AppliedPolicy(log, matrix, **more)
-    probabilities = np.zeros((len(log), len(log.actions)))
+    probabilities = np.zeros((log.cases, len(log.actions)))
     never_logged = []
     for label, column in zip(labels, matrix.T, strict=True):
         if (position := position_of(label, log.actions)) is not None:
@@ -144,7 +145,7 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
             "Current practice is always reported; name a column of recommendations."
         )
     labels = log.table.labels(column)
-    if labels.counts.sum() < len(log):
+    if labels.counts.sum() < log.cases:
         refuse_rows(log.table, column, labels.codes < 0, "names no action. Give the policy's action for every row.")
     return _from_choices(labels, log, held_in=(column,), reads=(column,))
 
@@ -206,7 +207,7 @@ def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:
     values = given.at(log)
     if values.ndim == 1:
         chosen = Labels.of(pa.chunked_array([to_column(values)]))
-        if chosen.counts.sum() < len(log):
+        if chosen.counts.sum() < log.cases:
             row = log.position[chosen.codes.argmin()] + 1
             raise InputError(f"Policy {name!r} names no action for row {row}. Give one for each.")
         return _from_choices(chosen, log)

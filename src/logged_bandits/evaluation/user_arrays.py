@@ -1,6 +1,6 @@
 """Arrays that the user gives beside a log, with an entry for each of its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,19 +20,31 @@ class UserArray:
         array = np.asarray(values)
         rows = log.census.rows
         labels = tuple(map(str, getattr(values, "columns", log.actions)))
-        if array.ndim not in dimensions or array.shape[:2] not in ((rows,), (rows, len(labels))):
+        fits = array.shape[:1] in ((rows,), (log.census.cases,)) and array.shape[1:2] in ((), (len(labels),))
+        if array.ndim not in dimensions or not fits:
             dropped = sum(log.census.dropped.values())
             after_dropping = f" after {dropped:,} were dropped" if dropped else ""
+            or_cases = f", or {log.census.cases:,} with those that lack an outcome" if log.census.cases > rows else ""
             raise InputError(
-                f"{subject} has shape {array.shape}, but the log has {rows:,} rows{after_dropping}. "
+                f"{subject} has shape {array.shape}, but the log has {rows:,} rows{after_dropping}{or_cases}. "
                 f"Give {cure} with one column for each of {quoted(log.actions)}."
             )
         return cls(array, labels)
 
+    def lacks_cases(self, log: Log) -> bool:
+        """Whether it has entries only for the rows with an outcome."""
+        return len(self.values) < log.census.cases
+
+    def spread_over(self, observed: np.ndarray) -> Self:
+        """With an entry for every case. Those without an outcome get a neighbour's, and must get no weight."""
+        if len(self.values) == len(observed):
+            return self
+        return replace(self, values=self.values[(np.cumsum(observed) - 1).clip(min=0)])
+
     def at(self, log: Log) -> np.ndarray:
         """The entries for these rows of the log."""
         first, last = log.position[[0, -1]]
-        values = self.values[first : last + 1] if last - first + 1 == len(log) else self.values[log.position]
+        values = self.values[first : last + 1] if last - first + 1 == log.cases else self.values[log.position]
         return _at_positions(values, log) if values.ndim == 3 else values
 
     def predictions(self, log: Log) -> np.ndarray:
@@ -53,4 +65,4 @@ def _at_positions(values: np.ndarray, log: Log) -> np.ndarray:
     position = log.table.numbers("position").values
     if not np.isin(position, np.arange(values.shape[2])).all():
         raise InputError(f"An array with {values.shape[2]} positions does not cover the log's positions.")
-    return values[np.arange(len(log)), :, position.astype(int)]
+    return values[np.arange(log.cases), :, position.astype(int)]

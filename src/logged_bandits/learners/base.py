@@ -9,13 +9,12 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.source import in_memory
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
+from logged_bandits.sources.streaming import AnyLog
 
 
 class Learned(NamedTuple):
@@ -50,10 +49,10 @@ class Learner(Method):
     def fit(self, log: AnyLog) -> Self:
         models = self.models
         with using_threads(self.threads):
-            log = in_memory(log, self.seed)
+            log = self._prepared(log)
             nuisances, _ = fit_nuisances(log, models)
-            rule = self.learn(PolicyTask.of(log, nuisances.logging, models)).rule
-        self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(len(log)))
+            rule = self.learn(PolicyTask.of(log, nuisances, models).complete_cases()).rule
+        self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(log.cases))
         return self
 
     def predict(self, table: Any) -> np.ndarray:

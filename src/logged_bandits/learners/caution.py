@@ -20,9 +20,9 @@ def guarded(rule: Rule, task: PolicyTask) -> Rule:
     if rule.guard is not None:
         return rule  # A tree has leaves that defer.
     assert task.caution is not None
-    sample = task.adjusting
+    sample = task.sample
     caution = Caution(
-        outcomes=task.outcome.predictor,
+        outcomes=task.visible_outcome.predictor,
         logits=task.models.fit_propensity(sample),
         least_propensity=2 * propensity_floor(sample.n_actions),
         gaps=tuple(task.gaps),

@@ -8,16 +8,23 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
+from logged_bandits.logs.dependence import Order
+from logged_bandits.logs.imbalance import ImbalanceTest
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
 from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.tables.labels import position_of
+
+_MOST_TESTED_ROWS = 50_000
+_REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost column explains.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,12 @@ class Constraints:
                 f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
             )
         sources = tuple(_cost_source(log, one) for one in _by_action(log, cost, "--cost", 0.0)) if cost else ()
+        for action, source in enumerate(sources):
+            if isinstance(source, str) and _came_after(log, source, action):
+                raise InputError(
+                    f"--cost names {source!r}, which depends on whether {log.actions[action]!r} was taken. A cost must "
+                    "be known beforehand, for every case: give a number, or a column of what the action would cost."
+                )
         costs = read_costs(log.table, sources, len(log.actions))
         capacities = np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
         if not np.all((capacities >= 0) & (capacities <= 1)):
@@ -121,9 +134,10 @@ class Constraints:
             evidence,
             sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
             predicted=worth * evidence.predicted - costs,
-            outcome_range=(ends.min() - costs.max(), ends.max() - costs.min()),
-            median_outcome=worth * evidence.median_outcome - float(np.median(costs[sample.logged])),
-            sign=1,
+            outcome_error=None if evidence.outcome_error is None else self.outcome_worth * evidence.outcome_error,
+            outcome_type=replace(
+                evidence.outcome_type, range=(ends.min() - costs.max(), ends.max() - costs.min()), sign=1
+            ),
         )
 
 
@@ -158,6 +172,22 @@ def _cost_source(log: Log, given: float | str) -> float | str:
     if column in (log.roles.action, log.roles.outcome):
         raise InputError(f"--cost names {column!r}, which is not known before the action. Name a column that is.")
     return column
+
+
+def _came_after(log: Log, column: str, action: int) -> bool:
+    """As a bill does, which is 0 for those who never got the action."""
+    sample = log.sample
+    values = log.table.numbers(column).values
+    if log.propensity is not None and ImbalanceTest(sample, log.propensity).differs(values, ordered=True):
+        return True
+    open_to = np.flatnonzero(sample.available[:, action])
+    rows = open_to[some_rows(len(open_to), _MOST_TESTED_ROWS)]
+    taken = sample.action[rows] == action
+    if taken.sum() < FEWEST_ROWS_OF_ACTION or np.sum(~taken) < FEWEST_ROWS_OF_ACTION:
+        return False
+    billed = np.nan_to_num(values[rows]) != 0
+    only_when_taken = billed[taken].sum() >= FEWEST_ROWS_OF_ACTION and billed[~taken].mean() < billed[taken].mean() / 50
+    return bool(only_when_taken) or Order.of(values[rows]).explains_labels(taken) > _REVEALS_ACTION
 
 
 def _share(given: float | str) -> float:

@@ -13,12 +13,15 @@ from logged_bandits.evaluation.tally import Tally
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.procedure import PolicyFit
-from logged_bandits.logs.holdout import Holdout
+from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitLog
+from logged_bandits.nuisance.cross_fitting import probe_rows
+from logged_bandits.nuisance.disagreement import outcome_error
 from logged_bandits.policies.rule import Caution, Rule
 from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.sources.holdout import Holdout
 
 
 class HeldOutRows(NamedTuple):
@@ -33,6 +36,7 @@ class HeldOutRows(NamedTuple):
 class HeldOutTotals(NamedTuple):
     """Those of several batches merge."""
 
+    observed_rows: int
     policy: Tally
     over_untailored: Tally
     net: Tally | None
@@ -46,6 +50,7 @@ class HeldOutScorer:
     rule: Rule
     untailored: Rule
     outcomes: Predictor
+    outcome_error: np.ndarray | None
     constraints: Constraints
     holdout: Holdout
 
@@ -62,9 +67,9 @@ class HeldOutScorer:
         available = evidence.sample.available
         x = log.deciding.x[held_out]
         costs = self.constraints.costs(log)[held_out]
-        predicted = self.outcomes.predict(evidence.sample.x)
-        evidence = replace(evidence, predicted=predicted)
-        if isinstance(self.rule.guard, Caution) and log.propensity is None and log.time is None:
+        predicted = self.outcomes.predict(log.adjusting.x[held_out])
+        evidence = replace(evidence, predicted=predicted, outcome_error=self.outcome_error)
+        if isinstance(self.rule.guard, Caution) and log.propensity is None and log.time is None and not log.groups:
             # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
             evidence = replace(evidence, supported=evidence.supported | self.rule.guard.supports(x, available))
         scores = predicted if self.rule.scorer is self.outcomes else None
@@ -78,6 +83,7 @@ class HeldOutScorer:
         untailored = self.untailored.distribution(x, evidence.sample.available, costs)
         net = policy_tally(self.constraints.net(evidence, costs), target) if self.constraints.outcome_worth else None
         return HeldOutTotals(
+            observed_rows=int(evidence.sample.observed.sum()),
             policy=policy_tally(evidence, target),
             over_untailored=difference_tally(evidence, target, untailored),
             net=net,
@@ -93,11 +99,17 @@ class ScoredHoldout:
     unread: list[Notice]
 
 
+def _outcome_error(task: PolicyTask) -> np.ndarray:
+    variances = task.outcome.refit_variances(task.adjusting.x, probe_rows(len(task.sample)), task.supported)
+    return outcome_error(variances, task.sample, task.outcome.out_of_fold)
+
+
 def score_holdout(split: SplitLog, fit: PolicyFit, constraints: Constraints) -> ScoredHoldout:
     scorer = HeldOutScorer(
         rule=fit.tested.learned.rule,
         untailored=fit.tested.untailored,
         outcomes=fit.task.outcome.predictor,
+        outcome_error=None if split.modelled.evidence.propensity_error is None else _outcome_error(fit.task),
         constraints=constraints,
         holdout=split.holdout,
     )

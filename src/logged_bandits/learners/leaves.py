@@ -43,6 +43,6 @@ def leaf_gains(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence
         gain = UNKNOWN
         if tally and tally.rows.units > 1:
             gain = Intervals.of(tally, evidence, whole.rows.units).gains()[0]
-        share = tally.everyone.total / whole.everyone.total if tally else 0.0
+        share = tally.total_weight / whole.total_weight if tally else 0.0
         found.append(Leaf(condition=path_in_words(path, policy.encoder), action=labels[action], share=share, gain=gain))
     return found

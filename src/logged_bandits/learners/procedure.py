@@ -67,7 +67,7 @@ class PolicyProcedure:
         """Of all the rows in memory."""
         return PolicyTask.of(
             modelled.log,
-            modelled.nuisances.logging,
+            modelled.nuisances,
             self.learner.models,
             costs=self.constraints.costs(modelled.log),
             price_of_cost=self.constraints.limits.per_cost,

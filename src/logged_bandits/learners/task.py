@@ -1,7 +1,7 @@
 """What every policy learner learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -11,14 +11,11 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import Task
-from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.policies.regions import Gap
 from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.regression.outcome import OutcomeFit
-
-_MOST_AVERAGED_CELLS = 60_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,15 +38,15 @@ class PolicyTask(Task):
     def of(
         cls,
         log: Log,
-        logging: LoggingPolicy,
+        nuisances: Nuisances,
         models: NuisanceModels,
         *,
         costs: np.ndarray | None = None,
         price_of_cost: float = 0.0,
     ) -> Self:
+        logging = nuisances.logging
         return cls(
-            sample=log.deciding,
-            adjusting_x=log.sample.x if log.withheld else None,
+            **cls.rows_of(log, nuisances),
             models=models,
             owners=log.policy_encoder.owners,
             propensity=logging.propensity,
@@ -66,21 +63,6 @@ class PolicyTask(Task):
         if not self.is_candidate:
             return self.models.effort
         return "normal" if self.models.effort == "thorough" else "quick"
-
-    @cached_property
-    def visible_outcome(self) -> OutcomeFit:
-        """Expected outcomes given only what the policy may read: the full model's, averaged over the rest."""
-        if self.adjusting_x is None:
-            return self.outcome
-        n, k = self.sample.available.shape
-        cells = np.random.default_rng(self.models.seed).permutation(n * k)[: max(n, _MOST_AVERAGED_CELLS)]
-        rows, actions = np.divmod(np.sort(cells), k)
-        cases = replace(
-            self.sample.take(rows), action=actions, outcome=self.outcome.out_of_fold[rows, actions], binary=False
-        )
-        cases = replace(cases, available=np.ones_like(cases.available))
-        predictor = replace(self.models, outcome_model=None).outcome_predictor(cases)
-        return OutcomeFit(predictor, predictor.predict(self.sample.x))
 
     @property
     def reward(self) -> np.ndarray:

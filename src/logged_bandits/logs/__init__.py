@@ -1,1 +1,1 @@
-"""A checked, encoded log of past decisions, held in memory or streamed."""
+"""A checked, encoded log, with its features chosen."""

@@ -1,18 +1,21 @@
 """From a table and the roles of its columns to a `Log`."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs import role_columns as read
-from logged_bandits.logs.census import Census, UsableRows
+from logged_bandits.logs.census import Census, UsableRows, counted_cases
+from logged_bandits.logs.copies import with_copies_together
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.screening import choose_features
+from logged_bandits.tables.labels import position_of
 from logged_bandits.tables.table import Table
 
 MOST_ENCODED_FEATURES = 5000
@@ -22,11 +25,11 @@ NO_ROWS = "The table has a header but no rows. Give it one row per past decision
 def build_log(table: Table, roles: Roles, *, array_width: int | None = None) -> Log:
     if not len(table):
         raise InputError(NO_ROWS)
-    roles = roles.checked(table)
-    rows = UsableRows.of(table, roles)
-    census = Census.of(rows, roles)
+    usable = cache(partial(UsableRows.of, table))
+    census = counted_cases(lambda roles: Census.of(usable(roles), roles), roles.checked(table))
+    rows = usable(census.roles)
     census.check(rows.table)
-    return with_features(featureless_log(rows, census, np.arange(census.rows), array_width, scope="whole"))
+    return with_features(featureless_log(rows, census, np.arange(census.cases), array_width, scope="whole"))
 
 
 def featureless_log(
@@ -39,7 +42,7 @@ def featureless_log(
     available, available_columns = _availability(table, census, action)
     propensity, every_propensity = _propensities(table, census, action)
     weight = (
-        np.broadcast_to(1.0, len(table)) if rows.weight is None else rows.weight * census.rows / census.total_weight
+        np.broadcast_to(1.0, len(table)) if rows.weight is None else rows.weight * census.cases / census.total_weight
     )
     unit = position if rows.cluster is None else rows.cluster
     return Log(
@@ -59,22 +62,16 @@ def featureless_log(
 
 
 def with_features(log: Log) -> Log:
-    """Choose and encode the features, and number the groups from 0 in order of appearance."""
-    table = log.table
-    roles = log.roles
-    group = np.arange(len(log))
-    if roles.cluster:
-        _, first_row, group = np.unique(log.unit, return_index=True, return_inverse=True)
-        group = np.argsort(np.argsort(first_row))[group]
-    sample = replace(log.sample, group=group, weight=np.array(log.sample.weight))
-    features, screened = choose_features(table, roles, sample, log.propensity)
+    """Choose and encode the features, and number the independent units."""
+    log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
+    features, screened = choose_features(log)
     encoder = Encoder.of(features, log.encoder.array_width)
     if (width := len(encoder.columns)) > MOST_ENCODED_FEATURES:
         raise InputError(
             f"The features encode to {width:,} columns; the limit is {MOST_ENCODED_FEATURES:,}. "
             "Choose fewer with --features or --ignore."
         )
-    return replace(log, sample=sample, warnings=(*log.census.notices, *screened)).encoded_by(encoder)
+    return with_copies_together(replace(log, warnings=(*log.census.notices, *screened)).encoded_by(encoder))
 
 
 def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray, list[str | None]]:
@@ -98,17 +95,36 @@ def _propensities(table: Table, census: Census, action: np.ndarray) -> tuple[np.
         taken = np.flatnonzero(census.action_rows)
         if absent := [roles.propensity_prefix + actions[a] for a in taken if columns[a] is None]:
             raise InputError(f"The table has no column {quoted(absent)}. --propensity-prefix needs one per action.")
-        matrix = read.read_distributions(table, columns, "--propensity-prefix")
-        logged = matrix[np.arange(len(table)), action]
-        complaint = "was taken, though its recorded probability is 0. A logged action's must be in (0, 1]."
-        read.refuse_rows(table, roles.action, logged == 0, complaint)
-        return logged, matrix
+        return _logged_of(read.read_distributions(table, columns, "--propensity-prefix"), table, roles, action)
     if roles.propensity is None:
         return None, None
     cure = "Give the probability of the logged action, or leave out --propensity to have it estimated."
+    of_one_action = roles.propensity_of is not None
     if isinstance(roles.propensity, str):
-        return read.read_probabilities(table, roles.propensity, zero_allowed=False, cure=cure), None
-    if not 0 < roles.propensity <= 1:
+        given = read.read_probabilities(table, roles.propensity, zero_allowed=of_one_action, cure=cure)
+    elif 0 < roles.propensity <= 1:
+        given = np.full(len(table), float(roles.propensity))
+    else:
         percent = "If it is a percentage, divide it by 100. " if 1 < roles.propensity <= 100 else ""
         raise InputError(f"--propensity {roles.propensity:g} is not a probability in (0, 1]. {percent}{cure}")
-    return np.full(len(table), float(roles.propensity)), None
+    return _logged_of(_both_propensities(given, census), table, roles, action) if of_one_action else (given, None)
+
+
+def _both_propensities(given: np.ndarray, census: Census) -> np.ndarray:
+    """(n, 2), from the probability of the action that --propensity-of names."""
+    label = census.roles.propensity_of
+    if len(census.actions) != 2:
+        raise InputError(
+            f"--propensity-of needs two actions, and the log has {len(census.actions)}. Give the logged action's "
+            "probability without it, or every action's with --propensity-prefix."
+        )
+    if (named := position_of(label, census.actions)) is None:
+        raise InputError(f"--propensity-of {label!r} is not an action. Name one of {quoted(census.actions)}.")
+    return np.column_stack([given, 1 - given] if named == 0 else [1 - given, given])
+
+
+def _logged_of(matrix: np.ndarray, table: Table, roles: Roles, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    logged = matrix[np.arange(len(table)), action]
+    complaint = "was taken, though its recorded probability is 0. A logged action's must be in (0, 1]."
+    read.refuse_rows(table, roles.action, logged == 0, complaint)
+    return logged, matrix

@@ -1,6 +1,7 @@
 """Which rows can be used, and the facts about a whole log that no part of it can give."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -15,24 +16,26 @@ from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellin
 from logged_bandits.tables.table import Table
 
 FEWEST_ROWS_OF_ACTION = 10  # With fewer, an action is named as too rare, and no learned policy takes it.
-_FEWEST_CLUSTERS = 30
+FEWEST_CLUSTERS = 30
 
 
 class UsableRows(NamedTuple):
-    """The rows that have an action, an outcome and some weight."""
+    """The rows that have an action and some weight. Those without an outcome stay if the roles say so."""
 
     table: Table
     actions: Labels
     outcome: read.Outcome
     weight: np.ndarray | None
     cluster: np.ndarray | None
-    dropped: dict[str, int]  # By reason.
+    dropped: dict[str, int]  # By reason. It counts every row without an outcome, even one that stays as a case.
+    missing: dict[str, int]  # The rows without an outcome, by their action's key.
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
         actions = table.labels(roles.action)
         outcome = read.read_outcome(table, roles.outcome, roles.success)
-        reasons = {f"no outcome in {roles.outcome!r}": np.isnan(outcome.values)}
+        no_outcome = np.isnan(outcome.values)
+        reasons = {f"no outcome in {roles.outcome!r}": no_outcome}
         if actions.counts.sum() < len(table):
             reasons = {f"no action in {roles.action!r}": actions.codes < 0, **reasons}
         if roles.weight:
@@ -43,6 +46,12 @@ class UsableRows(NamedTuple):
             if count := np.count_nonzero(rows & kept):
                 kept = kept & ~rows
                 dropped[reason] = int(count)
+        missing = {}
+        if no_outcome.any():
+            counts = np.bincount(actions.codes[no_outcome] + 1, minlength=len(actions.names) + 1)[1:]
+            missing = {key_of(name): int(count) for name, count in zip(actions.names, counts, strict=True) if count}
+            if roles.kept_without_outcome:
+                kept[no_outcome] = _are_cases(table.take(np.flatnonzero(no_outcome)), roles)
         if dropped:
             table = table.take(np.flatnonzero(kept))
             actions = table.labels(roles.action)
@@ -53,7 +62,18 @@ class UsableRows(NamedTuple):
             read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
         weight = read.read_weights(table, roles.weight) if roles.weight else None
         cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
-        return cls(table, actions, outcome, weight, cluster, dropped)
+        return cls(table, actions, outcome, weight, cluster, dropped, missing)
+
+
+def _are_cases(table: Table, roles: Roles) -> np.ndarray:
+    """Which of these rows without an outcome say all else that a row must. Others may be notes or totals."""
+    cases = table.labels(roles.action).recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
+    for column in roles.columns(table):
+        if column != roles.outcome:
+            cases &= table.labels(column).codes >= 0
+    if roles.weight:
+        cases &= table.numbers(roles.weight).values != 0
+    return cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +82,15 @@ class Census:
 
     roles: Roles
     offered: tuple[str, ...]  # Actions that are declared, or have a column of their own.
-    rows: int
+    cases: int  # The kept rows.
+    rows: int  # Those of them that have an outcome.
     dropped: dict[str, int]
+    missing: dict[str, int]
     spellings: dict[str, int]  # The rows of each action, as written.
     weights: dict[str, float]  # The sampling weight of each action, by its key.
     outcome_labels: dict[str, int]  # If one of them counts as a success.
-    outcome_total: float  # Weighted.
+    outcome_total: float  # Weighted,
+    outcome_weight: float  # and the weight of the rows in it.
     fractional_rows: int  # Whose outcome is neither 0 nor 1.
     file_notices: dict[Notice, None]
     extremes: tuple[float, float]
@@ -81,15 +104,22 @@ class Census:
         if len(actions.names) > MOST_ACTIONS:
             raise _no_choice(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
+        if rows.missing:
+            seen = ~np.isnan(outcome)
+            outcome = outcome[seen]
+            weight = None if weight is None else weight[seen]
         return cls(
             roles=roles,
             offered=(*roles.known_actions, *(label for label, _ in roles.prefixed_columns(rows.table))),
+            cases=len(rows.table),
             rows=len(outcome),
             dropped=rows.dropped,
+            missing=rows.missing,
             spellings=actions.uses,
             weights=dict(zip(map(key_of, actions.names), weights.tolist(), strict=True)),
             outcome_labels=rows.outcome.labels,
             outcome_total=float(outcome.sum() if weight is None else weight @ outcome),
+            outcome_weight=float(len(outcome) if weight is None else weight.sum()),
             fractional_rows=int(np.count_nonzero((outcome != 0) & (outcome != 1))),
             file_notices=dict.fromkeys(rows.table.notices),
             extremes=(float(outcome.min(initial=np.inf)), float(outcome.max(initial=-np.inf))),
@@ -130,6 +160,14 @@ class Census:
         return {label: self.weights.get(key_of(label), 0) / self.total_weight for label in self.actions}
 
     @property
+    def missing_outcomes(self) -> dict[str, int]:
+        return {label: self.missing.get(key_of(label), 0) for label in self.actions}
+
+    @property
+    def keeps_missing_outcomes(self) -> bool:
+        return self.cases > self.rows
+
+    @property
     def binary(self) -> bool:
         return not self.fractional_rows and self.roles.outcome_range in (None, (0, 1))
 
@@ -147,6 +185,11 @@ class Census:
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
             raise _no_choice(roles, len(counts), self.rows)
+        if len(self.actions) < 2 and (lost := self.missing.keys() - self.weights.keys()):
+            raise InputError(
+                f"Only {self.actions[0]!r} has outcomes in {roles.outcome!r}: those of {quoted(sorted(lost))} are all "
+                "missing, so there is nothing to compare. Fill them in, or check --outcome."
+            )
         if len(self.actions) < 2:
             raise InputError(
                 f"Column {roles.action!r} holds only one action, {self.actions[0]!r}, so there is nothing to compare. "
@@ -170,7 +213,15 @@ class Census:
         roles = self.roles
         if dropped := sum(self.dropped.values()):
             message = f"Dropped {dropped:,} of {counted(self.rows + dropped, 'row')}: {self._why_dropped}."
-            if any(reason.startswith("no outcome") for reason in self.dropped):
+            if self.keeps_missing_outcomes:
+                adjusted = self.cases - self.rows
+                message += f" Of those without an outcome, {adjusted:,} are adjusted for."
+                if adjusted == dropped:
+                    message = (
+                        f"{dropped:,} of {counted(self.cases, 'row')} have no outcome in {roles.outcome!r}. They are "
+                        "adjusted for: rows like them stand in."
+                    )
+            elif self.missing:
                 message += " If outcomes are missing for a reason, the rest may mislead."
             notices.append(Notice("rows_dropped", message))
         labels = dict.fromkeys(commonest_spellings(self.outcome_labels).values())
@@ -192,13 +243,21 @@ class Census:
                 "such an action. Log more of it, or merge it with a similar one."
             )
             notices.append(Notice("rare_action", message))
-        if self.clusters is not None and len(self.clusters) < _FEWEST_CLUSTERS:
+        if self.clusters is not None and len(self.clusters) < FEWEST_CLUSTERS:
             message = f"{self.roles.cluster!r} has only {len(self.clusters)} clusters."
-            notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {_FEWEST_CLUSTERS}."))
+            notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {FEWEST_CLUSTERS}."))
         if self.extremes[0] == self.extremes[1]:
             message = f"Every row has the same outcome, {self.extremes[0]:g}, so no action can differ. Check --outcome."
             notices.append(Notice("constant_outcome", message))
         return notices
+
+
+def counted_cases(count: Callable[[Roles], Census], roles: Roles) -> Census:
+    """Rows without an outcome are cases if their action has an outcome somewhere, which a first count shows."""
+    census = count(roles)
+    if roles.missing_outcomes == "drop" or census.missing.keys().isdisjoint(census.weights):
+        return census
+    return count(replace(roles, kept_without_outcome=tuple(census.weights)))
 
 
 def _no_choice(roles: Roles, values: int, rows: int) -> InputError:

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.tables.labels import key_of, natural_order
 from logged_bandits.tables.table import Kind, Table
 
 MOST_LEVELS = 100
-_FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
+FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
 _FEWEST_ROWS_OF_LEVEL = 5
+_MOST_ROWS_FOR_QUANTILES = 50_000
 _OTHER = -2
 _MISSING = -1
 
@@ -29,19 +31,23 @@ class Feature:
     levels: tuple[str, ...] = ()  # Those with an indicator.
     unmarked: tuple[str, ...] = ()  # The commoner of exactly two levels, which needs none.
     marks_missing: bool = False  # Whether the log had gaps in it. A category then has an indicator for them.
+    quantiles: tuple[float, ...] = ()  # Of a number or date in the log: at 1%, 50% and 99%. Older models lack them.
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: Kind) -> "Feature":
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
-            return cls(name, kind, marks_missing=bool(np.isnan(numbers.values).any()))
+            seen = numbers.values[~np.isnan(numbers.values)]
+            some = seen[some_rows(len(seen), _MOST_ROWS_FOR_QUANTILES)]
+            quantiles = tuple(np.quantile(some, [0.01, 0.5, 0.99]).tolist()) if len(seen) else ()
+            return cls(name, kind, marks_missing=len(seen) < len(table), quantiles=quantiles)
         labels = table.labels(name)
         counts = labels.counts
         gaps = bool((labels.codes < 0).any())
         by_count = np.argsort(-counts, kind="stable")
         if len(counts) == 2 and not gaps:
             return cls(name, kind, (labels.names[by_count[1]],), (labels.names[by_count[0]],))
-        if len(counts) > _FEW_LEVELS:
+        if len(counts) > FEW_LEVELS:
             by_count = by_count[counts[by_count] >= _FEWEST_ROWS_OF_LEVEL][:MOST_LEVELS]
         levels = tuple(labels.names[code] for code in by_count)
         return cls(name, kind, levels, marks_missing=gaps)
@@ -49,6 +55,11 @@ class Feature:
     @property
     def width(self) -> int:
         return len(self.levels) + self.marks_missing if self.kind == "category" else 1
+
+    @property
+    def typical(self) -> float | None:
+        """What an empty cell is read as, if the log had none to learn from."""
+        return self.quantiles[1] if self.quantiles and not self.marks_missing else None
 
     def read(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         """One number per row: the value, or a level's position; and what could not be read."""
@@ -131,6 +142,7 @@ class Encoder:
             if gaps and not (found or feature.marks_missing):
                 message = (
                     f"Column {feature.name!r} has empty cells, as it never had in the rows that were learned from. "
+                    f"{'' if feature.typical is None else 'They are read as its median there. '}"
                     "Those decisions are less sure; fill it in if you can."
                 )
                 found = [Notice.counting("unexpected_missing", message, feature.name, gaps)]
@@ -141,7 +153,8 @@ class Encoder:
                     marked.append(_MISSING)
                 x[:, start : start + feature.width] = values[:, None] == np.array(marked)
             else:
-                x[:, start] = values
+                filled = gaps and feature.typical is not None
+                x[:, start] = np.where(np.isnan(values), feature.typical or 0.0, values) if filled else values
             start += feature.width
         return x, notices
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.building import build_log
+from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import Labels, natural_order
@@ -47,7 +48,12 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
             added[f"(propensity) {label}"] = _column("propensity", values, rows)
     cells = pa.table({**dict(zip(features.names, features.cells.columns, strict=True)), **added})
     width = len(features.names) if features.origin == "array" else None
-    return build_log(replace(features, cells=cells), replace(roles, **names), array_width=width)
+    table = replace(features, cells=cells)
+    roles = replace(roles, categorical=table.split_names(roles.categorical), **names)
+    cases = expanded(table, roles.count) if roles.count else table
+    if not isinstance(cases, Table):
+        raise InputError("count adds up to more cases than fit in memory. Give one table to read_log, which streams.")
+    return build_log(cases, roles, array_width=width)
 
 
 def _column(role: str, values: Any, rows: int) -> pa.Array:

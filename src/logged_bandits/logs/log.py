@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder
-from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.group_shares import GroupShares, RowShares
+from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.table import Table
 
@@ -37,12 +39,15 @@ class Log:
     encoder: Encoder
     sample: Sample  # With every feature.
     position: np.ndarray  # (n,) among the kept rows of the whole log.
-    unit: np.ndarray  # (n,) the ID of the row's cluster, or else its position.
+    unit: np.ndarray  # (n,) the ID of the row's cluster or copies, or else its position.
     propensity: np.ndarray | None  # (n,) recorded probability of the logged action.
     recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
+    groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
+    response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
+    copies: Encoder | None = None  # Set if rows were copied. Rows that it encodes alike are then one unit.
 
     @classmethod
     def from_arrays(
@@ -59,6 +64,10 @@ class Log:
         weight: Any = None,
         time: Any = None,
         randomised: bool = False,
+        categorical: Sequence[str] | str = (),
+        count: Any = None,
+        propensity_of: object = None,
+        missing_outcomes: MissingOutcomes = "adjust",
     ) -> "Log":
         """Make a log from features `x` (an (n, p) array, a table, or None) and one array of length n per role.
 
@@ -68,13 +77,26 @@ class Log:
         from logged_bandits.logs.from_arrays import log_from_arrays
 
         columns = {"action": action, "outcome": outcome, "cluster": cluster, "weight": weight, "time": time}
-        label = None if success is None else str(success)
         roles = Roles(
-            "action", "outcome", outcome_range=outcome_range, minimize=minimize, success=label, randomised=randomised
+            "action",
+            "outcome",
+            outcome_range=outcome_range,
+            minimize=minimize,
+            success=None if success is None else str(success),
+            randomised=randomised,
+            categorical=(categorical,) if isinstance(categorical, str) else tuple(categorical),
+            propensity_of=None if propensity_of is None else str(propensity_of),
+            missing_outcomes=missing_outcomes,
         )
-        return log_from_arrays(x, columns, propensity, roles)
+        return log_from_arrays(x, columns | {"count": count}, propensity, roles)
 
     def __len__(self) -> int:
+        """The rows that have an outcome."""
+        return int(self.sample.observed.sum()) if self.census.keeps_missing_outcomes else self.cases
+
+    @property
+    def cases(self) -> int:
+        """The rows, with an outcome or without."""
         return len(self.sample)
 
     def __repr__(self) -> str:
@@ -88,6 +110,10 @@ class Log:
     @property
     def roles(self) -> Roles:
         return self.census.roles
+
+    @property
+    def clustered(self) -> bool:
+        return self.roles.cluster is not None or self.copies is not None
 
     @property
     def label_type(self) -> LabelType:
@@ -112,6 +138,11 @@ class Log:
         return matrix
 
     @property
+    def propensities_testable(self) -> bool:
+        """Whether they are recorded, and no rows were dropped that could change how often each action is seen."""
+        return self.propensity is not None and not (self.census.missing and self.roles.missing_outcomes == "drop")
+
+    @property
     def features(self) -> list[str]:
         used = set(self.encoder.names)
         return [name for name in self.table.names if name in used]
@@ -124,7 +155,8 @@ class Log:
     @property
     def rare_actions(self) -> np.ndarray:
         """(k,) bool: too rare for a learned policy to take, unless all are."""
-        rare = np.bincount(self.sample.action, minlength=len(self.actions)) < FEWEST_ROWS_OF_ACTION
+        rows = np.bincount(self.sample.action[self.sample.observed], minlength=len(self.actions))
+        rare = rows < FEWEST_ROWS_OF_ACTION
         return rare & ~rare.all()
 
     @property
@@ -137,11 +169,66 @@ class Log:
         return self.known_range or self.census.extremes
 
     @property
-    def adjusting(self) -> Sample:
+    def with_time(self) -> Sample:
         """The rows with every feature, and time as a last column: practice and outcomes may drift together."""
         if self.time is None:
             return self.sample
         return replace(self.sample, x=np.column_stack([self.sample.x, self.time]))
+
+    @property
+    def adjusting(self) -> Sample:
+        """`with_time`, then the columns that adjust for groups. An action that a row's group never got is not open."""
+        sample = self.with_time
+        if not self.groups:
+            return sample
+        x = np.hstack([sample.x, *(shares.columns for shares in self.group_shares)])
+        occurs = np.all([shares.counts > 0 for shares in self.group_shares], axis=0)
+        return replace(sample, x=x, available=sample.available & occurs)
+
+    def for_propensities(self, without: Collection[str] = ()) -> Sample:
+        """`adjusting`, where the first group's shares are the chances to start from.
+
+        A group's indicators are left out: beside its counts, they would tell a held-out action from the others'.
+        """
+        sample = self.adjusting
+        left_out = {*without, *(group.column for group in self.groups)}
+        columns = [place for place, name in enumerate(self.encoder.owners) if name in left_out]
+        x = np.delete(sample.x, columns, axis=1) if columns else sample.x
+        return replace(sample, x=x, offset=self.group_shares[0].log_shares if self.groups else None)
+
+    @property
+    def choice_sets(self) -> np.ndarray | None:
+        """Only rows that had the same actions open to them are exchangeable."""
+        return self.sample.available if self.roles.available_prefix else None
+
+    @cached_property
+    def group_shares(self) -> list[RowShares]:
+        return [group.of_rows(self.table, self.choice_sets) for group in self.groups]
+
+    @property
+    def comparable(self) -> np.ndarray | None:
+        """(n, k) bool, where groups adjust: did the row's group get this action, and another?"""
+        if not self.groups:
+            return None
+        occurs = np.all([shares.counts > 0 for shares in self.group_shares], axis=0)
+        had_no_choice = self.sample.available.sum(axis=1, keepdims=True) == 1
+        return occurs & ((occurs.sum(axis=1, keepdims=True) > 1) | had_no_choice)
+
+    @property
+    def dependent(self) -> Sample | None:
+        """The rows, grouped as their errors are; None if they are independent."""
+        if self.clustered or not self.groups:
+            return self.sample if self.clustered else None
+        return replace(self.sample, group=self.groups[0].clusters(self.table, self.group_shares[0], self.position))
+
+    @property
+    def adjusted_for(self) -> list[str]:
+        if self.scope == "part":  # No model is fitted on it.
+            return []
+        names = {*self.encoder.names, self.roles.time, *(group.column for group in self.groups)}
+        if self.response_shares:
+            names.add(self.response_shares.column)
+        return [name for name in self.table.names if name in names]
 
     @property
     def deciding(self) -> Sample:
@@ -181,6 +268,26 @@ class Log:
             sample=self._sample_without(dropped),
             warnings=tuple(notice for notice in self.warnings if notice.column not in dropped),
         )
+
+    def with_copies(self, copies: Encoder) -> Self:
+        """With the rows that share their features and time as one unit. No outcome has a say in that."""
+        x = self.sample.x if copies is self.encoder else copies.transform(self.table)[0]
+        unit = row_keys(x if self.time is None else np.column_stack([x, self.time]))
+        return replace(self, copies=copies, unit=unit, sample=replace(self.sample, group=unit))
+
+    def numbered(self) -> Self:
+        """With the sample's groups numbered from 0, in order of appearance."""
+        group = np.arange(self.cases)
+        if self.clustered:
+            _, first_row, group = np.unique(self.unit, return_index=True, return_inverse=True)
+            group = np.argsort(np.argsort(first_row))[group]
+        return replace(self, sample=replace(self.sample, group=group))
+
+    def complete_cases(self) -> Self:
+        """The rows that have an outcome."""
+        if not self.census.keeps_missing_outcomes:
+            return self
+        return replace(self.take(self.sample.observed), scope=self.scope)
 
     def take(self, rows: np.ndarray) -> Self:
         """The part of the log that this mask marks."""

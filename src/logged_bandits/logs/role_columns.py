@@ -125,17 +125,22 @@ def read_weights(table: Table, name: str) -> np.ndarray:
 
 
 def read_clusters(table: Table, name: str) -> np.ndarray:
-    """An ID for each row's cluster that is the same in any batch: its number, or else a hash of its label."""
+    ids = read_groups(table, name)
+    complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
+    refuse_rows(table, name, ids == _group_id(""), complaint)
+    return ids
+
+
+def read_groups(table: Table, name: str) -> np.ndarray:
+    """An ID for each row's group that is the same in any batch: its number, or else a hash of its label."""
     column = table.column(name)
     if pa.types.is_integer(column.type) and not column.null_count:
         return column.to_numpy().astype(np.int64)
     labels = table.labels(name)
-    complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
-    refuse_rows(table, name, labels.codes < 0, complaint)
-    return np.array([_cluster_id(key_of(label)) for label in labels.names], np.int64)[labels.codes]
+    return np.array([_group_id(key_of(label)) for label in (*labels.names, "")], np.int64)[labels.codes]
 
 
-def _cluster_id(key: str) -> int:
+def _group_id(key: str) -> int:
     if _PLAIN_INTEGER.fullmatch(key):
         return int(key)
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)

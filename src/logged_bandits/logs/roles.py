@@ -1,10 +1,12 @@
 """What the user said about a log's columns."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.tables.table import Table
+
+MissingOutcomes = Literal["adjust", "drop"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,12 @@ class Roles:
     weight: str | None = None
     time: str | None = None
     randomised: bool = False
+    categorical: tuple[str, ...] = ()
+    count: str | None = None
+    propensity_of: str | None = None
+    missing_outcomes: MissingOutcomes = "adjust"
     known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
+    kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.
 
     @property
     def records_propensities(self) -> bool:
@@ -34,7 +41,8 @@ class Roles:
     @property
     def single_columns(self) -> dict[str, str]:
         """{role: column}"""
-        named = {role: getattr(self, role) for role in ("action", "outcome", "propensity", "cluster", "weight", "time")}
+        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count")
+        named = {role: getattr(self, role) for role in roles}
         return {role: name for role, name in named.items() if isinstance(name, str)}
 
     def prefixed_columns(self, table: Table) -> list[tuple[str, str]]:
@@ -46,10 +54,19 @@ class Roles:
             if column not in self.single_columns.values()
         ]
 
+    def columns(self, table: Table) -> list[str]:
+        """All that have a role."""
+        prefixed = (column for _, column in self.prefixed_columns(table))
+        return list(dict.fromkeys([*self.single_columns.values(), *prefixed]))
+
     def checked(self, table: Table) -> Self:
         """With the table's own spellings of the names."""
         if self.propensity is not None and self.propensity_prefix is not None:
             raise InputError("Give --propensity or --propensity-prefix, not both.")
+        if self.propensity_of is not None and self.propensity is None:
+            raise InputError("--propensity-of says whose probability --propensity is. Give that too, or leave it out.")
+        if self.missing_outcomes not in get_args(MissingOutcomes):
+            raise InputError(f"--missing-outcomes {self.missing_outcomes!r} is not known. Choose 'adjust' or 'drop'.")
         if self.outcome_range and not float("-inf") < self.outcome_range[0] < self.outcome_range[1] < float("inf"):
             low, high = self.outcome_range
             raise InputError(f"--outcome-range {low:g},{high:g} is no range. Give two finite numbers, the lower first.")
@@ -58,10 +75,11 @@ class Roles:
             number = _constant(self.propensity)
             roles = self if number is None else replace(self, propensity=number)
         found = {role: table.require(name, f"--{role}") for role, name in roles.single_columns.items()}
-        for role in ("action", "outcome"):
-            if twins := [other for other, name in found.items() if name == found[role] and other != role]:
+        for role in ("action", "outcome", "count"):
+            if twins := [other for other, name in found.items() if name == found.get(role) and other != role]:
                 raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
-        return replace(roles, **found)  # type: ignore[arg-type]
+        categorical = tuple(table.matching(self.categorical, "--categorical"))
+        return replace(roles, categorical=categorical, **found)  # type: ignore[arg-type]
 
 
 def _constant(text: str) -> float | None:

@@ -6,7 +6,11 @@ from typing import Any, ClassVar, Self
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.groups import with_groups_adjusted
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.sources.source import LogSource, in_memory
+from logged_bandits.sources.streaming import AnyLog
 
 
 @dataclass(kw_only=True)
@@ -22,6 +26,11 @@ class Method:
     @property
     def models(self) -> NuisanceModels:
         return NuisanceModels(self.effort, self.seed, self.outcome_model, self.propensity_model)
+
+    def _prepared(self, log: AnyLog) -> Log:
+        """For `fit`: in memory, and with its groups adjusted for."""
+        held = in_memory(log, self.seed)
+        return with_groups_adjusted(LogSource(held, held), self.seed).log
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self) if item.init}

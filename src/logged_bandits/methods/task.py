@@ -6,26 +6,40 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
+from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.outcome import OutcomeFit
+
+_MOST_AVERAGED_CELLS = 60_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task:
     """Training rows, in two views. The outcome model is fitted on these rows alone, once, when it is first needed."""
 
-    row_arrays: ClassVar[tuple[str, ...]] = ("adjusting_x",)  # The fields with an entry for each row, or None.
+    row_arrays: ClassVar[tuple[str, ...]] = ("adjusting_x", "response")  # The fields with an entry per row, or None.
 
     sample: Sample  # With what the learned model may read.
     models: NuisanceModels
     adjusting_x: np.ndarray | None = None  # What the outcome model reads, if that is more.
+    response: np.ndarray | None = None  # The chance of having an outcome, until `complete_cases` has been taken.
     fitted_outcome: OutcomeFit | None = None  # The outcome model of these rows, if it is already at hand.
+
+    @staticmethod
+    def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:
+        """The fields that every task takes from a log."""
+        sample = log.deciding
+        x = log.adjusting.x
+        adjusting_x = x if x.shape[1] > sample.x.shape[1] else None
+        return {"sample": sample, "adjusting_x": adjusting_x, "response": nuisances.response}
 
     @property
     def adjusting(self) -> Sample:
-        """The rows with every feature. Unlike `Log.adjusting`, it lacks the time: only the evidence adjusts for it."""
+        """The rows with all that adjusts."""
         return self.sample if self.adjusting_x is None else replace(self.sample, x=self.adjusting_x)
 
     @cached_property
@@ -34,6 +48,31 @@ class Task:
             return self.fitted_outcome
         with stage("Modelling the outcome"):
             return self.models.fit_outcome(self.adjusting)
+
+    @cached_property
+    def visible_outcome(self) -> OutcomeFit:
+        """Expected outcomes given only what the learned model may read: the full model's, averaged over the rest."""
+        if self.adjusting_x is None:
+            return self.outcome
+        n, k = self.sample.available.shape
+        cells = np.random.default_rng(self.models.seed).permutation(n * k)[: max(n, _MOST_AVERAGED_CELLS)]
+        rows, actions = np.divmod(np.sort(cells), k)
+        cases = replace(
+            self.sample.take(rows), action=actions, outcome=self.outcome.out_of_fold[rows, actions], binary=False
+        )
+        cases = replace(cases, available=np.ones_like(cases.available))
+        predictor = replace(self.models, outcome_model=None).outcome_predictor(cases)
+        if self.sample.binary:
+            predictor = Clipped(predictor, 0.0, 1.0)
+        return OutcomeFit(predictor, predictor.predict(self.sample.x))
+
+    def complete_cases(self) -> Self:
+        """The rows that have an outcome, weighted to stand for the others too. Only these can be learned from."""
+        if self.response is None:
+            return self
+        weight = self.sample.weight / self.response
+        weight *= self.sample.weight.mean() / weight[self.sample.observed].mean()
+        return replace(self, sample=replace(self.sample, weight=weight), response=None).take(self.sample.observed)
 
     def take(self, rows: np.ndarray) -> Self:
         taken = {name: values[rows] for name in self.row_arrays if (values := getattr(self, name)) is not None}

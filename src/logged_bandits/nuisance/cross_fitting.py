@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.fold_plans import Fold
 from logged_bandits.parallel.cluster import distributed_map
@@ -12,6 +13,7 @@ from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.protocol import Predictor
 
 _BLOCK_ROWS = 32_768
+_PROBE_ROWS = 500
 
 FitModel = Callable[[Sample], Predictor]
 
@@ -19,24 +21,37 @@ FitModel = Callable[[Sample], Predictor]
 class CrossFit(NamedTuple):
     out_of_fold: np.ndarray  # (n, k)
     predictors: list[Predictor]  # Each fold's, if they were kept.
+    probed: list[np.ndarray]  # Each fold's predictions for the `probe_rows`.
+
+
+def probe_rows(count: int) -> np.ndarray:
+    """Those on which the folds' models are compared."""
+    return some_rows(count, _PROBE_ROWS)
 
 
 def cross_fit(
-    models: Mapping[str, FitModel], sample: Sample, folds: Sequence[Fold], *, keep_predictors: bool = False
+    models: Mapping[str, FitModel],
+    samples: Mapping[str, Sample],
+    folds: Sequence[Fold],
+    *,
+    keep_predictors: bool = False,
 ) -> dict[str, CrossFit]:
-    """Fit each named model in each fold, all in parallel."""
+    """Fit each named model in each fold, all in parallel, on its own view of the same rows."""
 
-    def fit(job: tuple[str, Fold]) -> tuple[np.ndarray, list[Predictor]]:
+    def fit(job: tuple[str, Fold]) -> CrossFit:
         name, fold = job
+        sample = samples[name]
         predictor = models[name](sample.take(fold.training))
-        return _predict(predictor, sample.x, fold.scored), [predictor] if keep_predictors else []
+        probed = predictor.predict(sample.x[probe_rows(len(sample))])
+        return CrossFit(_predict(predictor, sample.x, fold.scored), [predictor] if keep_predictors else [], [probed])
 
     jobs = [(name, fold) for name in models for fold in folds]
-    fits = {name: CrossFit(np.empty(sample.available.shape), []) for name in models}
+    fits = {name: CrossFit(np.empty(samples[name].available.shape), [], []) for name in models}
     results = distributed_map(fit, jobs, label="Cross-fitting the models")
-    for (name, fold), (predicted, kept) in zip(jobs, results, strict=True):
+    for (name, fold), (predicted, kept, probed) in zip(jobs, results, strict=True):
         fits[name].out_of_fold[fold.scored] = predicted
         fits[name].predictors.extend(kept)
+        fits[name].probed.extend(probed)
     return fits
 
 

@@ -1,16 +1,19 @@
 """The nuisance estimates that a question needs, for the rows in memory and for any batch."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
+from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
 from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.response import response_chances, response_view
 from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.policies.regions import Gap
 from logged_bandits.predictors.protocol import Predictor
@@ -23,6 +26,7 @@ class Nuisances:
     logging: LoggingPolicy
     outcomes: np.ndarray | None  # (n, k) expected, if they were asked for.
     every_propensity: np.ndarray | None  # (n, k), if they were asked for.
+    response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,19 +35,29 @@ class NuisanceFit:
 
     gaps: list[Gap]
     every_propensity: bool
+    adds_offset: bool = True  # A user's propensity model cannot start from one.
     plan: FoldPlan | None = None
     predictors: dict[str, list[Predictor]] = field(default_factory=dict)  # By model, each fold's.
+    outcome_error: np.ndarray | None = None  # See `disagreement`.
+    propensity_error: np.ndarray | None = None
 
     def estimates(self, batch: Log) -> Nuisances:
         if self.plan is None or not self.predictors:
-            return self.from_predictions(batch, {})
-        sample = batch.adjusting
+            return self.from_predictions(batch, {}, {})
+        views = _views(batch, self.predictors)
         folds = self.plan.folds(batch)
-        predictions = {name: predict_out_of_fold(each, sample, folds) for name, each in self.predictors.items()}
-        return self.from_predictions(batch, predictions)
+        predictions = {name: predict_out_of_fold(each, views[name], folds) for name, each in self.predictors.items()}
+        return self.from_predictions(batch, views, predictions)
 
-    def from_predictions(self, log: Log, predictions: Mapping[str, np.ndarray]) -> Nuisances:
-        estimated = softmax(predictions["propensity"], log.sample.available) if "propensity" in predictions else None
+    def propensities(self, logits: np.ndarray, view: Sample) -> np.ndarray:
+        return softmax(logits + (view.offset if self.adds_offset and view.offset is not None else 0), view.available)
+
+    def from_predictions(
+        self, log: Log, views: Mapping[str, Sample], predictions: Mapping[str, np.ndarray]
+    ) -> Nuisances:
+        estimated = None
+        if view := views.get("propensity"):
+            estimated = self.propensities(predictions["propensity"], view)
         logging = LoggingPolicy.of(log, self.gaps, estimated)
         if not self.every_propensity:
             every = None
@@ -51,7 +65,8 @@ class NuisanceFit:
             every = logging.estimated
         else:
             every = evident_propensities(log) if estimated is None else estimated
-        return Nuisances(logging, predictions.get("outcome"), every)
+        response = response_chances(predictions["response"], views["response"]) if "response" in predictions else None
+        return Nuisances(logging, predictions.get("outcome"), every, response)
 
 
 def fit_nuisances(
@@ -65,14 +80,37 @@ def fit_nuisances(
     if log.propensity is None or (every_propensity and not shows_every_propensity(log)):
         wanted["propensity"] = models.fit_propensity
     if outcomes:
-        wanted["outcome"] = models.outcome_predictor
-    sample = log.adjusting
+        wanted["outcome"] = models.outcome_predictor_of_observed
+    if log.census.keeps_missing_outcomes:
+        wanted["response"] = models.fit_response
+    views = _views(log, wanted)
     plan = fold_plan(log, models.effort, models.seed)
-    fits = cross_fit(wanted, sample, plan.folds(log), keep_predictors=plan.places_new_rows) if wanted else {}
+    fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows) if wanted else {}
     fit = NuisanceFit(
-        gaps=find_gaps(sample, log.all_propensities),
+        gaps=find_gaps(log.with_time, log.all_propensities),
         every_propensity=every_propensity,
+        adds_offset=models.propensity_model is None,
         plan=plan,
         predictors={name: one.predictors for name, one in fits.items()},
     )
-    return fit.from_predictions(log, {name: one.out_of_fold for name, one in fits.items()}), fit
+    nuisances = fit.from_predictions(log, views, {name: one.out_of_fold for name, one in fits.items()})
+    if log.propensity is None and not log.roles.randomised:
+        rows = probe_rows(log.cases)
+        judged = nuisances.logging.judged[rows]
+        chances = [fit.propensities(logits, views["propensity"].take(rows)) for logits in fits["propensity"].probed]
+        fit = replace(fit, propensity_error=propensity_error(np.array(chances), judged))
+        if outcomes:
+            variances = refit_variances(np.array(fits["outcome"].probed), judged)
+            fit = replace(fit, outcome_error=outcome_error(variances, log.sample, fits["outcome"].out_of_fold))
+    return nuisances, fit
+
+
+def _views(log: Log, names: Collection[str]) -> dict[str, Sample]:
+    """What each of these models reads."""
+    adjusting = log.adjusting
+    views: dict[str, Callable[[], Sample]] = {
+        "propensity": lambda: log.for_propensities() if log.groups else adjusting,
+        "outcome": lambda: adjusting,
+        "response": lambda: response_view(log),
+    }
+    return {name: views[name]() for name in names}

@@ -17,13 +17,14 @@ class LoggingPolicy:
     supported: np.ndarray  # (n, k) bool: does the log speak of this action for such a case?
     gaps: list[Gap]
     floored_rows: int
+    comparable: np.ndarray | None = None  # See `Log.comparable`.
 
     @classmethod
     def of(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
         """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
         sample = log.sample
         supported = _possible(log)
-        x = log.adjusting.x if gaps else sample.x
+        x = log.with_time.x if gaps else sample.x
         supported = supported.copy() if gaps else supported
         for gap in gaps:
             supported[gap.covers(x), gap.action] = False
@@ -32,10 +33,21 @@ class LoggingPolicy:
         assert estimated is not None
         # What the model spread over a gap belongs to the actions that were taken there.
         estimated = estimated * supported
-        floor = propensity_floor(sample.n_actions)
         estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
         logged = estimated[sample.logged]
-        return cls(logged.clip(min=floor), estimated, estimated >= floor, gaps, int(np.sum(logged < floor)))
+        floors = np.full(sample.n_actions, propensity_floor(sample.n_actions))
+        if log.roles.randomised:  # A small arm is still open to everyone.
+            floors = np.minimum(floors, log.census.action_rows.clip(min=1) / log.census.cases / 10)
+        comparable = log.comparable
+        # That a small group never got an action is chance. It is left out of that comparison, with no worst case.
+        supported = (estimated >= floors) | (False if comparable is None else supported & ~comparable)
+        floor = floors[sample.action]
+        return cls(np.maximum(logged, floor), estimated, supported, gaps, int(np.sum(logged < floor)), comparable)
+
+    @property
+    def judged(self) -> np.ndarray:
+        """(n, k) bool: is the row among those on which this action is judged?"""
+        return self.supported if self.comparable is None else self.supported & self.comparable
 
     def gaps_for_new_cases(self, log: Log) -> list[Gap]:
         """A policy reads no time, so an action that was given up lacks support everywhere."""
@@ -58,6 +70,17 @@ def evident_propensities(log: Log) -> np.ndarray:
     if log.all_propensities is not None:
         return log.all_propensities
     return log.sample.available / log.sample.available.sum(axis=1, keepdims=True)
+
+
+def thin_propensities(log: Log) -> np.ndarray | None:
+    """(n, k) bool, where every action's propensity is known: is it so small that the log may lack such rows?"""
+    if log.propensity is None or (log.recorded_propensities is None and len(log.actions) > 2):
+        return None
+    floor = propensity_floor(len(log.actions))
+    if log.recorded_propensities is None and floor <= log.propensity.min() <= log.propensity.max() <= 1 - floor:
+        return np.broadcast_to(False, log.sample.available.shape)
+    assert log.all_propensities is not None
+    return log.all_propensities < floor
 
 
 def _possible(log: Log) -> np.ndarray:

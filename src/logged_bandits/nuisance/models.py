@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
 from logged_bandits.nuisance.fold_plans import StratifiedFolds
 from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes
+from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity, most_rows_used
@@ -33,15 +36,27 @@ class NuisanceModels:
         """`fit_outcome` for any model, by cross-fitting."""
         predictor = fit(sample)
         folds = StratifiedFolds(self.effort, self.seed).folds_of_sample(sample)
-        return OutcomeFit(predictor, cross_fit({"outcome": fit}, sample, folds)["outcome"].out_of_fold)
+        return OutcomeFit(
+            predictor, cross_fit({"outcome": fit}, {"outcome": sample}, folds)["outcome"].out_of_fold, len(folds)
+        )
 
     def outcome_predictor(self, sample: Sample) -> Predictor:
         if self.outcome_model is None:
             return fit_outcome(sample, effort=self.effort, seed=self.seed).predictor
         return UserOutcomes.fit(self.outcome_model, sample, self.seed)
 
+    def outcome_predictor_of_observed(self, sample: Sample) -> Predictor:
+        observed = sample.observed
+        if not observed.any():
+            return Constant(np.zeros(sample.n_actions))
+        return self.outcome_predictor(sample if observed.all() else sample.take(observed))
+
+    def fit_response(self, sample: Sample) -> Predictor:
+        """The logits of a `response_sample`."""
+        return fit_propensity(sample, effort=self.effort, seed=self.seed)
+
     def fit_propensity(self, sample: Sample) -> Predictor:
-        """It predicts logits."""
+        """It predicts logits. Ours are to be added to the sample's offset, if it has one."""
         if self.propensity_model is None:
             return fit_propensity(sample, effort=self.effort, seed=self.seed)
         return UserLogits.fit(self.propensity_model, sample, self.seed)

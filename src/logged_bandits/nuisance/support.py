@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.hashing import some_rows
+from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.regions import Condition, Gap
@@ -35,6 +36,8 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
     rows, x, centre = _subsample(sample.x)
     sizeable = min(0.05 * len(sample), 6 / propensity_floor(sample.n_actions))
 
+    together = rows_per_choice(sample)
+
     def search(action: int) -> list[Gap]:
         taken = sample.action == action
         available = sample.available[:, action]
@@ -43,7 +46,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
         chance = (
             np.full(len(sample), taken[available].mean()) if all_propensities is None else all_propensities[:, action]
         )
-        surprise = -np.log1p(-chance.clip(max=0.99)) * available
+        surprise = -np.log1p(-chance.clip(max=0.99)) * available / together
         if surprise.sum() < _SURPRISE:
             return []
         smallest = max(int(sizeable * len(rows) / len(sample) / 2), 5)

@@ -10,6 +10,7 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.scaler import Scaler
 
 _FEWEST_ROWS = 10  # An action with fewer gets the mean outcome: many estimators cannot fit them.
+_MOST_REPEATS = 3  # Of the average row, where repeats stand in for weights.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +84,7 @@ class UserLogits:
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
-        if not _is_classifier(estimator):
+        if not is_classifier(estimator):
             raise InputError(
                 f"{type(estimator).__name__} has no predict_proba. Give a classifier as the propensity model."
             )
@@ -104,29 +105,46 @@ class UserLogits:
 
 
 def _check_outcome_model(estimator: Any, sample: Sample) -> None:
-    if _is_classifier(estimator) and not sample.binary:
+    if is_classifier(estimator) and not sample.binary:
         raise InputError(f"{type(estimator).__name__} is a classifier, but its target is not 0/1. Give a regressor.")
 
 
 def _expected(model: Any, x: np.ndarray) -> np.ndarray:
-    predicted = model.predict_proba(x)[:, -1] if _is_classifier(model) else model.predict(x)
+    predicted = model.predict_proba(x)[:, -1] if is_classifier(model) else model.predict(x)
     if not np.isfinite(predicted).all():
         raise InputError(f"{type(model).__name__} predicted outcomes that are not finite. Give another model.")
     return predicted
 
 
-def _is_classifier(estimator: Any) -> bool:
+def is_classifier(estimator: Any) -> bool:
     return hasattr(estimator, "predict_proba")
 
 
 def _fitted_copy(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
     from sklearn.base import clone
-    from sklearn.utils.validation import has_fit_parameter
 
     copy = clone(estimator)
     unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
     copy.set_params(**dict.fromkeys(unseeded, seed))
-    # A model of the outcome or action given the features is valid without the weights, only less efficient.
-    if np.ptp(weight) and has_fit_parameter(copy, "sample_weight"):
-        return copy.fit(x, target, sample_weight=weight)
-    return copy.fit(x, target)
+    if not np.ptp(weight):
+        return copy.fit(x, target)
+    if keyword := _weight_keyword(copy):
+        return copy.fit(x, target, **{keyword: weight})
+    # Weights may depend on the outcome, so an estimator that takes none gets each row in proportion to its own.
+    ends = np.cumsum(weight) * min(1 / weight.min(), _MOST_REPEATS / weight.mean())
+    rows = np.repeat(np.arange(len(x)), np.diff(np.r_[0, np.round(ends)]).astype(int))
+    return copy.fit(x[rows], target[rows])
+
+
+def _weight_keyword(estimator: Any) -> str | None:
+    """By which `fit` passes weights on to the model at the end of a pipeline or a search."""
+    from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _weight_keyword(estimator.estimator)
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None

@@ -16,6 +16,7 @@ from logged_bandits.logs.role_columns import read_availability, read_costs, refu
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.sketch import hash_rows
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
+from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.tables.table import Table
 
 
@@ -124,10 +125,9 @@ class Policy:
             raise ValueError("its parts do not fit together")
 
     def decide_and_warn(self, table: Any, *, intervals: bool = True) -> Decisions:
-        decisions = self.decide(
-            self.encoder.table_of(table.table if isinstance(table, Log) else table), intervals=intervals
-        )
-        for notice in decisions.notices:
+        cases = table.complete_cases().table if isinstance(table, Log) else table
+        decisions = self.decide(self.encoder.table_of(cases), intervals=intervals)
+        for notice in (*decisions.notices, *UnlikeCases.of(decisions.x, self.encoder).notices(self.encoder)):
             warnings.warn(notice.message, stacklevel=3)
         return decisions
 

@@ -21,7 +21,8 @@ class TrainingRows:
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
-        sketches = [Sketch.of(hashes, rows) for hashes in _hashes(log)]
+        used = np.isin(np.arange(log.cases), rows)[log.sample.observed]
+        sketches = [Sketch.of(hashes, np.flatnonzero(used)) for hashes in _hashes(log)]
         if batch_hashes:
             sketches = [sketch.extended(streamed) for sketch, streamed in zip(sketches, batch_hashes, strict=True)]
         return cls(log.roles.outcome, *sketches)
@@ -31,12 +32,14 @@ class TrainingRows:
         """What a batch adds to the sketches. A whole log is sketched directly, and needs nothing more."""
         if batch.scope == "whole":
             return None
-        return tuple(BatchHashes.of(hashes, used, all_used) for hashes in _hashes(batch))
+        return tuple(BatchHashes.of(hashes, used[batch.sample.observed], all_used) for hashes in _hashes(batch))
 
     def matches_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Matches]:
         """`x` and `action` are the log's, encoded as the policy encodes them."""
-        cases = hash_rows(x, action)
-        outcome = log.sample.outcome
+        observed = log.sample.observed
+        x = x[observed]
+        cases = hash_rows(x, action[observed])
+        outcome = log.sample.outcome[observed]
         found = {"same outcome": self.with_outcome.matches_in(hash_rows(x[:, :0], outcome, start=cases))}
         if log.sample.binary:
             found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(x[:, :0], 1 - outcome, start=cases))
@@ -52,7 +55,7 @@ class TrainingRows:
 
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
-    """Of the rows with their outcomes, and without."""
-    sample = log.deciding
+    """Of the rows that have an outcome: with it, and without."""
+    sample = log.complete_cases().deciding
     cases = hash_rows(sample.x, sample.action)
     return hash_rows(sample.x[:, :0], sample.outcome, start=cases), cases

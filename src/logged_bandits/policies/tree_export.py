@@ -100,10 +100,11 @@ def _sql_test(split: Split, encoder: Encoder) -> tuple[str, tuple[Node, Node]]:
         if None in levels:
             tests += [f"{column} IS NULL", _is_one_of(feature.name, sorted(MISSING_LABELS), any_case=False)]
         return " OR ".join(tests), (split.right, split.left)
-    branches = (split.right, split.left) if split.missing_goes_left else (split.left, split.right)
+    missing_goes_left = split.missing_goes_left if feature.typical is None else feature.typical <= split.threshold
+    branches = (split.right, split.left) if missing_goes_left else (split.left, split.right)
     if abs(split.threshold) == ANY_NUMBER:
         return f"{column} IS NOT NULL", branches
-    sign = ">" if split.missing_goes_left else "<="
+    sign = ">" if missing_goes_left else "<="
     if feature.kind == "date":
         return (
             f"CAST({column} AS TIMESTAMP) {sign} TIMESTAMP '{str(_moment(split.threshold)).replace('T', ' ')}'",

@@ -25,6 +25,12 @@ from logged_bandits.regression.stacking import Stack, stack
 class OutcomeFit:
     predictor: Predictor  # The expected outcome of every action, in the outcome's units.
     out_of_fold: np.ndarray  # (n, k) for the training rows, from members that did not train on the row's group.
+    folds: int = 1
+
+    def refit_variances(self, x: np.ndarray, rows: np.ndarray, judged: np.ndarray) -> np.ndarray:
+        """(k,) as the jackknife has them, from how these rows' predictions move when their fold is left out."""
+        squares = (self.predictor.predict(x[rows]) - self.out_of_fold[rows]) ** 2
+        return self.folds * np.sum(squares * judged[rows], axis=0) / judged[rows].sum(axis=0).clip(min=1)
 
 
 @dataclass(frozen=True)
@@ -65,8 +71,8 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
     predictor = Blend((fitted.blend,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
-        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1))
-    return OutcomeFit(predictor, out_of_fold)
+        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1), len(fitting.folds))
+    return OutcomeFit(predictor, out_of_fold, len(fitting.folds))
 
 
 def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:

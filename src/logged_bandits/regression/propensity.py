@@ -17,7 +17,7 @@ from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import action_codes
 from logged_bandits.regression.members import Fitting, Member, fold_count
-from logged_bandits.regression.propensity_members import Classification, masked
+from logged_bandits.regression.propensity_members import Classification, starting_logits
 from logged_bandits.regression.softmax_regression import log_loss
 
 LEAST_GAIN = 2.0  # In held-out log likelihood. Below it, the log is taken to be randomised.
@@ -47,7 +47,10 @@ def most_rows_used(n_actions: int, effort: Effort) -> int:
 
 
 def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> Predictor:
-    """Estimate (n, k) finite logits, whose softmax over a row's available actions is P(action | x)."""
+    """Estimate (n, k) finite logits, whose softmax over a row's available actions is P(action | x).
+
+    If the sample has an offset, they are to be added to it.
+    """
     budget, codes = _BUDGETS[effort], action_codes(sample)
     commonest = codes[sample.action] == np.bincount(codes[sample.action]).argmax()
     fitting = Fitting.of(
@@ -55,11 +58,13 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
     )
     pooling_rows = fitting.thin(np.arange(len(sample)), most_rows_used(sample.n_actions, effort))
     frequencies = np.log(np.bincount(sample.action, sample.weight / sample.weight.mean(), sample.n_actions) + 1e-3)
+    if sample.offset is not None:
+        frequencies = np.zeros(sample.n_actions)
     _, base, base_loss = _pool(fitting.sample, pooling_rows, [], frequencies)
     if not fitting.learnable or np.ptp(sample.action) == 0:
         return Constant(base)
 
-    problem = Classification(fitting, masked(base, sample.available), most_rows_used(sample.n_actions, effort) // 4)
+    problem = Classification(fitting, starting_logits(base, sample), most_rows_used(sample.n_actions, effort) // 4)
     trees = problem.boost(rate=budget.learning_rate, rounds=budget.rounds)
     members = [
         problem.tree_member(trees),
@@ -79,7 +84,7 @@ def _pool(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The members' weights, the intercepts (near `base`) and the penalised log loss that they reach on `rows`."""
     count, action, weight = len(members), sample.action[rows], sample.weight[rows]
-    offset = np.ascontiguousarray(masked(base, sample.available[rows]).T)
+    offset = np.ascontiguousarray(starting_logits(base, sample)[rows].T)
     logits = np.reshape([member.out_of_fold[rows].T for member in members], (count, offset.size))
     # Units in which every parameter has a curvature near 1.
     curvature = [weight @ member.out_of_fold[rows].var(axis=1) for member in members]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.softmax import softmax
+from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
@@ -21,8 +22,9 @@ MOST_TERMS = 200
 MOST_METRIC_ROWS = 5000
 
 
-def masked(logits: np.ndarray, available: np.ndarray) -> np.ndarray:
-    return logits + UNAVAILABLE * ~available
+def starting_logits(intercepts: np.ndarray, sample: Sample) -> np.ndarray:
+    """(n, k)"""
+    return intercepts + UNAVAILABLE * ~sample.available + (0 if sample.offset is None else sample.offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class Classification:
 def rough_propensity(fitting: Fitting) -> np.ndarray:
     """(n, k) probabilities from one quick linear fit: neither held out nor calibrated."""
     sample = fitting.sample
-    offset = masked(np.log(np.bincount(sample.action, sample.weight, sample.n_actions) + 1e-3), sample.available)
+    offset = starting_logits(np.log(np.bincount(sample.action, sample.weight, sample.n_actions) + 1e-3), sample)
     design = AdditiveDesign.of(fitting, fitting.strongest_columns(0, np.ones(len(sample)), MOST_TERMS), curves=0)
     rows = fitting.thin(np.arange(len(sample)), 20_000)
     fit = fit_softmax(design.matrix(sample.x[rows]), offset[rows], sample.action[rows], sample.weight[rows])

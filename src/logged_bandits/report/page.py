@@ -1,7 +1,7 @@
 """A result as one self-contained, printable page."""
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
-from logged_bandits.report import charts, sentences, words
+from logged_bandits.report import adjustments, charts, sentences, words
 
 
 def page(result: Content, recipe: str) -> str:
@@ -15,5 +15,5 @@ def page(result: Content, recipe: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"charts": charts, "words": words, "sentences": sentences}
+    environment.globals |= {"adjustments": adjustments, "charts": charts, "words": words, "sentences": sentences}
     return environment.get_template("page.html").render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report.adjustments import adjustments, conditions, missing_outcomes
 from logged_bandits.report.words import (
+    Statement,
     decimals_for,
     in_families,
     listed,
@@ -14,8 +16,6 @@ from logged_bandits.report.words import (
     shares,
     with_interval,
 )
-
-Statement = tuple[str, str]
 
 VERDICTS = {
     "better": "better",
@@ -34,7 +34,12 @@ def headline(result: Content) -> Statement:
         "effects": _heterogeneity,
         "diagnose": _fitness,
     }
-    return "Differences" if result["command"] == "effects" else "Verdict", heads[result["command"]](result)
+    if reason := _common_obstacle(result):
+        doubt = " Do not rely on the figures below." if result["command"] != "diagnose" else ""
+        return "Verdict", f"No verdict: {printable(reason)}.{doubt}"
+    return "Differences" if result["command"] == "effects" else "Verdict", heads[result["command"]](
+        result
+    ) + conditions(result)
 
 
 def statements(result: Content) -> list[Statement]:
@@ -45,20 +50,16 @@ def statements(result: Content) -> list[Statement]:
         if result["features"]
         else "None."
     )
-    return [*bodies[result["command"]](result), *_size(result), ("Features", features)]
+    body = bodies[result["command"]](result)
+    return [*body, *missing_outcomes(result), *adjustments(result), *_size(result), ("Features", features)]
 
 
-def assumption(result: Content) -> str:
-    if result["randomised"]:
-        return "The actions were randomised, as declared, so nothing hidden swayed them."
-    if result["propensities"] == "recorded":
-        return "The recorded propensities are the true chances with which the actions were chosen."
-    if not result["features"]:
-        return "The actions were chosen at random: with no features, nothing was adjusted for."
-    return (
-        "Nothing outside the features swayed both the choice of action and the outcome. The log cannot confirm this. "
-        "Propensities were estimated from the features."
-    )
+def _common_obstacle(result: Content) -> str | None:
+    """Why the result as a whole has no verdict. Results of the first release have a reason only for each policy."""
+    if result["command"] != "evaluate":
+        return result.get("no_verdict_reason")
+    reasons = [policy["no_verdict_reason"] for policy in result["policies"]]
+    return reasons[0] if all(reasons) else None
 
 
 def is_limited(result: Content) -> bool:
@@ -108,17 +109,18 @@ def _evaluation_verdict(result: Content) -> str:
         return (
             f"Better than current practice: {listed(better[:4])}{f' and {len(better) - 4} more' * (len(better) > 4)}."
         )
-    plain = {None: "No verdict.", "unsupported": "This log cannot tell.", "worse": "Worse than current practice."}
+    plain = {"unsupported": "This log cannot tell.", "worse": "Worse than current practice."}
     return plain.get(verdicts[0] if len(set(verdicts)) == 1 else "", "No improvement on current practice is shown.")
 
 
 def _evaluation(result: Content) -> list[Statement]:
     policies = result["policies"]
     together = " The gains' intervals hold for all the policies at once." if len(policies) > 1 else ""
+    said = _common_obstacle(result)
     reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
     return [
         ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {result['rows']:,} rows.{together}"),
-        *(("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons),
+        *(("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons if reason != said),
         *_hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
     ]
 
@@ -254,7 +256,7 @@ def _hidden_bias(result: Content, findings: Mapping[str, Content | None]) -> lis
         f"{_times(one['breakdown_gamma'])}; {_times(one['breakdown_gamma_of_limit'])} to bring its interval to zero."
         for name, one in shown[:3]
     ]
-    if sentences and result["yardstick"]:
+    if sentences and result["yardstick"] and result["yardstick"][0]["gamma"] > 1:
         strongest = result["yardstick"][0]
         name = printable(strongest["feature"])
         sentences.append(f"The strongest feature, {name}, changes them about {strongest['gamma']:.1f}-fold.")

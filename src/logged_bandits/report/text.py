@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.sentences import VERDICTS, assumption, headline, statements
+from logged_bandits.report.adjustments import assumption
+from logged_bandits.report.sentences import VERDICTS, headline, statements
 from logged_bandits.report.words import columns, decimals_for, number, paragraph, percent, shares, with_interval
 
 

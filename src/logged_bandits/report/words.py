@@ -8,6 +8,8 @@ from typing import Any
 
 from logged_bandits.base.wording import printable
 
+Statement = tuple[str, str]  # A label and its sentences.
+
 WIDTH = 100
 _MOST_ACTIONS_NAMED = 6
 _MOST_NAMES_IN_FULL = 40
@@ -24,6 +26,9 @@ def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
 
 
 def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False) -> str:
+    limits = [abs(estimate[key]) for key in ("low", "high") if estimate[key]]
+    if signed and limits and min(limits) < 10.0**-decimals / 2:  # Rounding must not move a limit onto 0.
+        decimals = min(-math.floor(math.log10(min(limits))), decimals + 3)
     value, low, high = (number(estimate[key], decimals, signed=signed) for key in ("value", "low", "high"))
     return value if estimate["low"] is None else f"{value} ({low} to {high})"
 

@@ -8,7 +8,7 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.feature_strengths import FeatureStrength
 from logged_bandits.effects.averages import GroupEffects
 from logged_bandits.effects.calibration import Calibration
-from logged_bandits.evaluation.intervals import Verdict
+from logged_bandits.evaluation.intervals import Bounds, Verdict
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 from logged_bandits.evaluation.sensitivity import Sensitivity
 from logged_bandits.learners.budget_curve import BudgetPoint
@@ -33,6 +33,12 @@ class Findings:
     minimize: bool
     outcome_range: tuple[float, float]
     features: list[str]
+    adjusted_for: list[str]
+    adjusted_groups: list[str]
+    time: str | None
+    compared_share: float
+    missing_outcomes: dict[str, int]
+    adjusts_missing_outcomes: bool
     propensities: Literal["recorded", "estimated"]
     randomised: bool
     yardstick: list[FeatureStrength]
@@ -40,6 +46,11 @@ class Findings:
     logged_shares: dict[str, float]
     current_practice: Estimate
     warnings: list[Notice]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DiagnosisFindings(Findings):
+    no_verdict_reason: str | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,7 +64,8 @@ class LearningFindings(Findings):
     method: str
     settings: dict[str, Any]
     effort: str
-    verdict: Verdict
+    verdict: Verdict | None
+    no_verdict_reason: str | None
     value: Estimate
     gain: Estimate
     best_action: str
@@ -77,6 +89,7 @@ class LearningFindings(Findings):
     sql: str | None = None
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
+    missing_outcome_bounds: Bounds | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -85,9 +98,11 @@ class EffectFindings(Findings):
     settings: dict[str, Any]
     effort: str
     reference: str
+    no_verdict_reason: str | None
     average_effects: dict[str, Estimate]
     breakdown_gamma: dict[str, float | None]
     sensitivity: dict[str, Sensitivity | None]
+    missing_outcome_bounds: dict[str, Bounds | None]
     effects_on_treated: dict[str, Estimate]
     unsupported_shares: dict[str, float]
     calibration: Calibration

@@ -15,7 +15,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.report.page import page
 from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.records import EffectFindings, EvaluationFindings, Findings, LearningFindings
+from logged_bandits.results.records import DiagnosisFindings, EffectFindings, EvaluationFindings, LearningFindings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -76,5 +76,5 @@ class Effects(Result, EffectFindings):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Diagnosis(Result, Findings):
+class Diagnosis(Result, DiagnosisFindings):
     """What `diagnose` found. The keys of result.json are its attributes."""

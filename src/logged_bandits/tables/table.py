@@ -172,6 +172,20 @@ class Table:
     def is_nested(self, name: str) -> bool:
         return bool(pa.types.is_nested(self.cells[name].type))
 
+    def comparable(self, name: str, kind: Kind) -> np.ndarray:
+        """The column as numbers that are equal where its values are, NaN where missing."""
+        if kind == "category":
+            codes = self.labels(name).codes
+            return np.where(codes < 0, np.nan, codes)
+        return (self.days(name) if kind == "date" else self.numbers(name)).values
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether the column's type declares numbers to be categories. Text may be so typed only to save space."""
+        kind = self.cells[name].type
+        return pa.types.is_dictionary(kind) and (
+            pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
+        )
+
     def labels(self, name: str) -> Labels:
         if self.is_nested(name):
             raise InputError(f"Column {name!r} holds lists or records. Give it one plain value per row.")

@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
+import numpy as np
+
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.diagnostics.check import CheckInputs
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.results.records import Findings
 
 
+def check_log(modelled: ModelledLog) -> CheckResult:
+    return run_checks(CheckInputs(modelled.log, modelled.nuisances, modelled.evidence.predicted))
+
+
 def common_findings(
     command: str,
     modelled: ModelledLog,
+    checks: CheckResult,
     *,
     seed: int,
     current_practice: Estimate,
@@ -22,14 +29,15 @@ def common_findings(
     notices: Sequence[Notice] = (),
     with_yardstick: bool = True,
 ) -> Findings:
-    """Run the checks of the log, and put their warnings before the question's own `notices`.
+    """The warnings of the log's `checks` come before the question's own `notices`.
 
     `unread` counts the unreadable cells of all the rows, and replaces the counts of those in memory.
     """
     log = modelled.log
     census = log.census
     roles = log.roles
-    checks = run_checks(CheckInputs(log, modelled.nuisances.logging, modelled.evidence.predicted))
+    comparable = modelled.evidence.comparable
+    compared = 1.0 if comparable is None else np.average(comparable.any(axis=1), weights=log.sample.weight)
     about_log = by_kind(checks.notices) | by_kind(unread)
     return Findings(
         command=command,
@@ -46,6 +54,12 @@ def common_findings(
         minimize=roles.minimize,
         outcome_range=log.outcome_range,
         features=log.features,
+        adjusted_for=log.adjusted_for,
+        adjusted_groups=[group.column for group in log.groups],
+        time=roles.time,
+        compared_share=float(compared),
+        missing_outcomes=census.missing_outcomes,
+        adjusts_missing_outcomes=census.keeps_missing_outcomes,
         propensities="recorded" if roles.records_propensities else "estimated",
         randomised=roles.randomised,
         yardstick=yardstick(log) if with_yardstick else [],

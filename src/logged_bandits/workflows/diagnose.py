@@ -5,11 +5,11 @@ from typing import Any
 from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.scores import current_practice
-from logged_bandits.logs.source import LogSource
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Diagnosis
-from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -32,5 +32,7 @@ def diagnose(
     with running(threads, scheduler, quiet):
         source = LogSource.of(log, sample_rows, seed)
         modelled = ModelledLog.of(source, models, outcomes=True)
-        common = common_findings("diagnose", modelled, seed=seed, current_practice=current_practice(modelled.evidence))
-    return Diagnosis(**vars(common))
+        checks = check_log(modelled)
+        practice = current_practice(modelled.evidence)
+        common = common_findings("diagnose", modelled, checks, seed=seed, current_practice=practice)
+    return Diagnosis(**vars(common), no_verdict_reason=checks.obstacle)

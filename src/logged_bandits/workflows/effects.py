@@ -4,7 +4,7 @@ from typing import Any
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.effects.averages import average_effects
-from logged_bandits.effects.base import EffectLearner
+from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
 from logged_bandits.effects.drivers import drivers
 from logged_bandits.effects.groups import Groups
@@ -12,13 +12,13 @@ from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
-from logged_bandits.logs.source import LogSource
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.parallel.progress import stage
 from logged_bandits.results.result import Effects
-from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -74,9 +74,13 @@ def estimate_effects(
 
         split = SplitLog.of(source, models, holdout, outcomes=True, every_propensity=True)
         modelled = split.modelled
-        fit = split.fit(learner, EffectTask.of(log, modelled.nuisances, models, base), refit=refit)
+        task = EffectTask.of(modelled.log, modelled.nuisances, models, base)
+        fit = split.fit(EffectProcedure(learner), task, refit=refit)
         scored = score_effects(split, fit, groups)
-        averages = average_effects(scored.totals.averages, modelled, reference=base, groups=groups, gammas=gammas)
+        checks = check_log(modelled)
+        averages = average_effects(
+            scored.totals.averages, modelled, reference=base, groups=groups, gammas=gammas, obstacle=checks.obstacle
+        )
         with stage("Testing each case's effects on held-out rows"):
             excess = modelled.evidence.excess(scored.totals.held_out_rows)
             calibration = calibrate(scored.held_out, scored.totals.slopes, log, excess=excess, seed=models.seed)
@@ -88,6 +92,7 @@ def estimate_effects(
         common = common_findings(
             "effects",
             modelled,
+            checks,
             seed=models.seed,
             current_practice=averages.current_practice,
             unread=scored.unread,
@@ -100,12 +105,14 @@ def estimate_effects(
         settings=fit.saved.settings,
         effort=models.effort,
         reference=log.actions[base],
+        no_verdict_reason=averages.no_verdict_reason,
         average_effects=averages.on_everyone,
         breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in averages.sensitivity.items()},
         sensitivity=averages.sensitivity,
+        missing_outcome_bounds=averages.missing_outcome_bounds,
         effects_on_treated=averages.on_treated,
         unsupported_shares=averages.unsupported_shares,
-        calibration=calibration,
+        calibration=calibration.without_limits() if averages.no_verdict_reason else calibration,
         drivers=driving,
         by=groups.column if groups else None,
         effects_by=averages.by_group,

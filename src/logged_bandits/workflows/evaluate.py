@@ -12,11 +12,11 @@ from logged_bandits.evaluation.policy_scoring import apply_policies, score_polic
 from logged_bandits.evaluation.targets import prepared
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.source import LogSource
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Evaluation
-from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.options import Gammas, check_choice, checked_models, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -58,9 +58,12 @@ def evaluate(
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
-    fits_outcomes = uses_outcomes and outcome_predictions is None
+    # A log with missing outcomes needs the model of them, whatever the estimator.
+    has_gaps = log.census.keeps_missing_outcomes
+    fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
     needs_sample = (
         fits_outcomes
+        or has_gaps
         or gamma is not None
         or not log.roles.records_propensities
         or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
@@ -69,17 +72,33 @@ def evaluate(
     with running(threads, scheduler, quiet):
         source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample)
         policies = {str(name): prepared(str(name), policy, source.loaded) for name, policy in policies.items()}
+        predictions = _own_predictions(outcome_predictions, source.loaded)
+        arrays = [one for one in (*policies.values(), predictions) if isinstance(one, UserArray)]
+        if observed_only := any(array.lacks_cases(source.log) for array in arrays):
+            observed = source.observed()
+            policies |= {
+                name: one.spread_over(observed) for name, one in policies.items() if isinstance(one, UserArray)
+            }
+            predictions = predictions and predictions.spread_over(observed)
         targets = apply_policies(policies, source.log)
         source = source.without_features([name for target in targets.values() for name in target.held_in])
-        predictions = _own_predictions(outcome_predictions, source.loaded)
-        modelled = ModelledLog.of(source, models, outcomes=fits_outcomes, predictions=predictions)
+        modelled = ModelledLog.of(
+            source, models, outcomes=fits_outcomes, predictions=predictions, observed_only=observed_only
+        )
         scored = score_policies(modelled, policies, targets, estimators)
+        checks = check_log(modelled)
         comparison = compare_policies(
-            modelled, scored, estimator=estimators[0], gammas=gammas if uses_outcomes else [], seed=seed
+            modelled,
+            scored,
+            estimator=estimators[0],
+            gammas=gammas if uses_outcomes else [],
+            seed=seed,
+            obstacle=checks.obstacle,
         )
         common = common_findings(
             "evaluate",
             modelled,
+            checks,
             seed=seed,
             current_practice=comparison.current_practice,
             unread=scored.unread,

@@ -14,15 +14,15 @@ from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.logs.source import LogSource
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.policies.tree_export import policy_as_sql
 from logged_bandits.report.text import rules_text
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Learning
-from logged_bandits.workflows.common_findings import common_findings
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -102,13 +102,15 @@ def learn_policy(
         task = procedure.task(split.modelled)
         fit = split.fit(procedure, task, refit=refit)
         scored = score_holdout(split, fit, constraints)
-        assessment = assess_policy(scored, fit, constraints, gammas=gammas, range_known=log.known_range is not None)
+        checks = check_log(split.modelled)
+        assessment = assess_policy(scored, fit, constraints, log, gammas=gammas, obstacle=checks.obstacle)
         behaviour = behaviour_of(fit, task, log.actions)
         policy = procedure.saved_policy(fit, log, scored.batch_hashes)
         leaves = leaf_gains(policy, scored.totals.leaves, scored.totals.policy, scored.rows.evidence)
         common = common_findings(
             "learn",
             split.modelled,
+            checks,
             seed=models.seed,
             current_practice=assessment.current_practice,
             unread=scored.unread,
@@ -121,6 +123,7 @@ def learn_policy(
         settings=fit.tested.learned.settings,
         effort=models.effort,
         verdict=assessment.verdict,
+        no_verdict_reason=assessment.no_verdict_reason,
         value=assessment.value,
         gain=assessment.gain,
         best_action=log.actions[fit.tested.best_action],
@@ -144,5 +147,6 @@ def learn_policy(
         sql=policy_as_sql(policy),
         breakdown_gamma=assessment.sensitivity.breakdown_gamma if assessment.sensitivity else None,
         sensitivity=assessment.sensitivity,
+        missing_outcome_bounds=assessment.missing_outcome_bounds,
         policy=policy,
     )

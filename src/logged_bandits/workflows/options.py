@@ -11,12 +11,12 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
-from logged_bandits.logs.streaming import AnyLog
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.sources.streaming import AnyLog
 
 M = TypeVar("M", bound=Method)
 Gammas = float | Sequence[float] | None

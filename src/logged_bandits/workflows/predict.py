@@ -17,6 +17,7 @@ from logged_bandits.io.writing import check_table_path, write_table
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.options import running
@@ -29,6 +30,7 @@ _RENAMED = Notice(
 class _Done(NamedTuple):
     counts: np.ndarray  # Of each action, then of the deferred cases.
     notices: dict[object, Notice]
+    unlike: UnlikeCases
 
 
 def predict_file(
@@ -50,7 +52,7 @@ def predict_file(
         raise InputError(f"--out {out} is the table itself. Name another file.")
     policy = load(model)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding)
-    done = _Done(np.zeros(len(policy.actions) + 1, int), {})
+    done = _Done(np.zeros(len(policy.actions) + 1, int), {}, UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
@@ -69,7 +71,7 @@ def predict_file(
         "action_shares": dict(zip(policy.actions, shares[:-1].tolist(), strict=True)),
         "deferred_share": float(shares[-1]) if policy.rule.guard else None,
         "out": str(out),
-        "warnings": as_json([*done.notices.values(), *notices]),
+        "warnings": as_json([*done.notices.values(), *done.unlike.notices(policy.encoder), *notices]),
     }
 
 
@@ -101,7 +103,8 @@ def _decide(policy: Policy, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
     if names != table.names:
         notices.append(_RENAMED)
     cells = pa.table([*table.cells.columns, *added.values()], names=[*names, *added])
-    return cells, _Done(np.bincount(decisions.action, minlength=len(policy.actions) + 1), by_kind(notices))
+    counts = np.bincount(decisions.action, minlength=len(policy.actions) + 1)
+    return cells, _Done(counts, by_kind(notices), UnlikeCases.of(decisions.x, policy.encoder))
 
 
 def _making_room(names: list[str], added: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, ParamSpec, TypeVar
 
-from logged_bandits.logs.streaming import AnyLog
+from logged_bandits.sources.streaming import AnyLog
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -23,7 +23,7 @@ def recorded(question: Callable[Arguments, Found]) -> Callable[Arguments, Found]
 
 def _written(value: Any) -> str:
     if isinstance(value, AnyLog):
-        roles = ((one.name, getattr(value.roles, one.name), one.default) for one in fields(value.roles))
+        roles = ((one.name, getattr(value.roles, one.name), one.default) for one in fields(value.roles) if one.repr)
         return f"lb.read_log(..., {', '.join(f'{name}={given!r}' for name, given, usual in roles if given != usual)})"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"

@@ -9,7 +9,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.folds import is_sampled, set_aside
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.source import LogSource
+from logged_bandits.sources.source import LogSource
 
 _FEWEST_TRAINING_UNITS = 8
 _FEWEST_TEST_UNITS = 3
@@ -52,9 +52,9 @@ class HashedHoldout:
         aside = draws(log.unit, seed=self.seed, purpose="holdout") < self.held_out_share
         if log.time is None or self.cut is None:
             # An unsampled row of a training cluster is no independent evidence.
-            return HoldoutMasks(sampled & ~aside, aside if log.roles.cluster else aside | ~sampled)
+            return HoldoutMasks(sampled & ~aside, aside if log.clustered else aside | ~sampled)
         later = log.time > self.cut
-        return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.roles.cluster else later)
+        return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.clustered else later)
 
 
 def hold_out(source: LogSource, share: float, seed: int) -> tuple[Holdout, list[Notice]]:
@@ -66,10 +66,10 @@ def hold_out(source: LogSource, share: float, seed: int) -> tuple[Holdout, list[
     else:
         holdout = _hashed(log, share, seed, source.sampled_share)
         notices = []
-    training, test = (len(np.unique(log.sample.group[rows])) for rows in holdout.masks(log))
+    training, test = (len(np.unique(log.sample.group[rows & log.sample.observed])) for rows in holdout.masks(log))
     if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
         raise InputError(
-            f"Too few {'clusters' if log.roles.cluster else 'rows'}: {training} to learn from and {test} to test on, "
+            f"Too few {'clusters' if log.clustered else 'rows'}: {training} to learn from and {test} to test on, "
             f"where at least {_FEWEST_TRAINING_UNITS} and {_FEWEST_TEST_UNITS} are needed. Give a larger log, or "
             "change --holdout."
         )
@@ -90,7 +90,7 @@ def _listed(log: Log, share: float, seed: int) -> tuple[ListedHoldout, list[Noti
 
 
 def _hashed(sample: Log, share: float, seed: int, sampled_share: float) -> HashedHoldout:
-    if sample.roles.cluster:
+    if sample.clustered:
         held_out_share = share
     elif sample.time is not None:
         held_out_share = 0.0

@@ -3,12 +3,16 @@
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import Summary
+from logged_bandits.logs.group_shares import GroupShares
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.streaming import AnyLog, LargeLog, most_rows
+from logged_bandits.logs.sample import Sample
+from logged_bandits.sources.streaming import AnyLog, LargeLog, most_rows
 
 Scores = TypeVar("Scores")
 
@@ -29,7 +33,7 @@ class LogSource:
 
     @classmethod
     def of(cls, log: AnyLog, sample_rows: int | None, seed: int, *, needs_sample: bool = True) -> Self:
-        fits = len(log) <= most_rows(log, sample_rows)
+        fits = log.census.cases <= most_rows(log, sample_rows)
         if fits and isinstance(log, Log):
             return cls(log, log)
         large = LargeLog.of(log) if isinstance(log, Log) else log
@@ -40,13 +44,29 @@ class LogSource:
     @property
     def sample_rows(self) -> int | None:
         """As a result states it."""
-        return {"whole": None, "sample": len(self.log), "part": 0}[self.log.scope]
+        return {"whole": None, "sample": self.log.cases, "part": 0}[self.log.scope]
 
     def deciding_on(self, names: Sequence[str] | str | None) -> Self:
         return self if names is None else replace(self, log=self.log.deciding_on(names))
 
     def without_features(self, names: Collection[str]) -> Self:
         return replace(self, log=self.log.without_features(names))
+
+    def group_shares(self, column: str, view: Callable[[Log], tuple[Sample, np.ndarray | None]]) -> GroupShares:
+        """Over all the rows of the log. `view` gives a batch's rows, and the strata that part its groups."""
+        sums = self._sum(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])
+        return GroupShares.of(column, sums, view(self.log)[0].n_actions)
+
+    def changed(self, **changes: Any) -> Self:
+        """With these fields of the log in memory, which its batches then get too."""
+        return replace(self, log=replace(self.log, **changes))
+
+    def observed(self) -> np.ndarray:
+        """A mask over all the cases of the log: which have an outcome?"""
+        return np.concatenate(self._sum(lambda log: [log.sample.observed], []))
+
+    def _sum(self, summarise: Callable[[Log], Summary], columns: Iterable[str]) -> Summary:
+        return self.total(summarise, lambda _, found: found, scores_in_memory=summarise(self.log), columns=columns)[0]
 
     def total(
         self,
@@ -63,10 +83,13 @@ class LogSource:
         """
         if self.large is None:
             return Summed(summarise(self.log, scores_in_memory), [])
-        withheld = self.log.withheld  # The task must not refer to `self`, or each worker would be sent the sample.
+        # The task must not refer to `self`, or each worker would be sent the sample.
+        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares")}
+        copies = self.log.copies
+        columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
 
         def of_batch(batch: Log) -> tuple[Summary, dict[object, Notice]]:
-            batch = replace(batch, withheld=withheld)
+            batch = replace(batch.with_copies(copies) if copies else batch, **shared)
             return summarise(batch, score(batch)), by_kind(batch.warnings)
 
         summary, notices = self.large.summed(of_batch, self.log.encoder, columns, "Scoring every row")
@@ -79,6 +102,6 @@ def in_memory(log: AnyLog, seed: int) -> Log:
     if isinstance(log, Log):
         return log
     sample, _ = log.sample(None, seed)
-    if len(sample) < len(log):
-        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=3)
+    if sample.cases < log.census.cases:
+        warnings.warn(f"Fitting on a random {len(sample):,} of the log's {len(log):,} rows.", stacklevel=4)
     return replace(sample, scope="whole")

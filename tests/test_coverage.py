@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from benchmarks.honesty import rate_and_width, trial
+from benchmarks.coverage import rate_and_width, trial
 
 
 @pytest.mark.parametrize(("question", "low", "high"), [("evaluate", 0.87, 1), ("learn", 0.85, 1), ("null", 0, 0.1)])

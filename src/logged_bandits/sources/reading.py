@@ -8,8 +8,9 @@ from logged_bandits.io.events import event_roles
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.building import build_log
-from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.streaming import AnyLog, LargeLog
+from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.tables.table import Table
 
 
@@ -33,6 +34,10 @@ def read_log(
     format: Format | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    categorical: Sequence[str] | str = (),
+    count: str | None = None,
+    propensity_of: object = None,
+    missing_outcomes: MissingOutcomes = "adjust",
 ) -> AnyLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
@@ -58,6 +63,10 @@ def read_log(
         format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost, minimised.
         sheet: The sheet to read, of a workbook with several.
         encoding: The encoding of a text file.
+        categorical: Names or `*` patterns of features that are categories, though they look like numbers or IDs.
+        count: The column that says how many cases each row stands for.
+        propensity_of: With two actions, the one whose probability `propensity` is, whichever was logged.
+        missing_outcomes: "adjust" for rows without an outcome, or "drop" them.
     """
     columns: dict[str, Any] = {
         "action": action,
@@ -67,6 +76,7 @@ def read_log(
         "available_prefix": available_prefix,
         "success": None if success is None else str(success),
         "weight": weight,
+        "propensity_of": None if propensity_of is None else str(propensity_of),
     }
     given = {role: name for role, name in columns.items() if name is not None}
     large = None
@@ -91,5 +101,11 @@ def read_log(
         cluster=cluster,
         time=time,
         randomised=randomised,
+        categorical=table.split_names(categorical),
+        count=count,
+        missing_outcomes=missing_outcomes,
     )
-    return LargeLog(large, roles.checked(table)) if large else build_log(table, roles)
+    cases = large or table
+    if count is not None:
+        cases = expanded(cases, str(roles.checked(table).count))
+    return build_log(cases, roles) if isinstance(cases, Table) else LargeLog(cases, roles.checked(table))

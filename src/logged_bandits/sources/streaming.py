@@ -18,11 +18,14 @@ from logged_bandits.io.partitions import (
     batch_rows,
 )
 from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
-from logged_bandits.logs.census import Census, UsableRows
+from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.encoder import Encoder, Feature
 from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.log import Log, Scope
-from logged_bandits.logs.passes import (
+from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.screening import feature_columns
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.sources.passes import (
     PlacedPartition,
     ReadPlan,
     count_partition,
@@ -30,10 +33,7 @@ from logged_bandits.logs.passes import (
     sample_partition,
     sum_partition,
 )
-from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.sample_checks import checked_sample
-from logged_bandits.logs.screening import feature_columns
-from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.sources.sample_checks import checked_sample
 from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
@@ -59,7 +59,7 @@ class LargeLog:
     @classmethod
     def of(cls, log: Log) -> Self:
         table = LargeTable.of(log.table)
-        counts = RowCounts(log.census, [*range(0, len(log), SLICE_ROWS), len(log)])
+        counts = RowCounts(log.census, [*range(0, log.cases, SLICE_ROWS), log.cases])
         return cls(table, log.roles, log.encoder.array_width, known_counts=counts)
 
     def __len__(self) -> int:
@@ -86,7 +86,7 @@ class LargeLog:
 
     def sample(self, rows: int | None, seed: int) -> tuple[Log, float]:
         """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn."""
-        share = min(most_rows(self, rows) / len(self), 1.0)
+        share = min(most_rows(self, rows) / self.census.cases, 1.0)
         plan = self._read_plan(self.table.head.names, len(self.table.head.names))
         drawn = total(
             distributed_map(
@@ -98,20 +98,21 @@ class LargeLog:
         table = joined([table for table, _ in drawn])
         position = np.concatenate([rows for _, rows in drawn])
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
-        if rows is None and (fewer := _rows_of_width(_encoded_width(table, self.roles), self) / len(self)) < share:
+        fewer = _rows_of_width(_encoded_width(table, self.roles), self) / self.census.cases if rows is None else share
+        if fewer < share:
             kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
             table = table.take(kept)
             position = position[kept]
         if share == 1:
             table = replace(table, styles=None)  # All its rows can show how a column is written.
         scope: Scope = "whole" if share == 1 else "sample"
-        usable = UsableRows.of(table, self.roles)
+        usable = UsableRows.of(table, self.census.roles)
         log = with_features(featureless_log(usable, self.census, position, self.array_width, scope=scope))
         return (log if share == 1 else checked_sample(log)), share
 
     def first_rows(self) -> Log:
         """A few rows with all their columns and no features, to stand for the log where no sample is needed."""
-        rows = UsableRows.of(self.table.head, self.roles)
+        rows = UsableRows.of(self.table.head, self.census.roles)
         if not len(rows.table):
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
@@ -122,7 +123,7 @@ class LargeLog:
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
     ) -> Summary:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
-        columns = [*self._role_columns, *encoder.names, *more_columns]
+        columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
         plan = self._read_plan(columns, len(columns) + len(encoder.columns))
         return total(
             distributed_map(partial(sum_partition, plan, encoder, summarise), self._placed_partitions(), label=label)
@@ -136,27 +137,28 @@ class LargeLog:
     def _counts(self) -> RowCounts:
         if self.known_counts:
             return self.known_counts
-        roles = self.roles
-        sizes = [0]
-        counted_roles = (roles.action, roles.outcome, roles.weight, roles.cluster)
-        prefixed = (column for _, column in roles.prefixed_columns(self.table.head))
-        columns = list(dict.fromkeys([*filter(None, counted_roles), *prefixed]))
-        count = partial(count_partition, roles, columns)
+        sizes: list[int] = []
 
         def noted(census: Census | None) -> Census | None:
-            sizes.append(census.rows if census else 0)
+            sizes.append(census.cases if census else 0)
             return census
 
-        census = total(map(noted, distributed_map(count, list(self.table.partitions), label="Counting the rows")))
-        if census is None or not (census.rows or census.dropped):
-            raise InputError(NO_ROWS)
-        census.check(self.table.head)
-        return RowCounts(census, np.cumsum(sizes).tolist())
+        def count(roles: Roles) -> Census:
+            sizes.clear()
+            unread = (
+                () if roles.kept_without_outcome else {roles.propensity, roles.time} - {roles.weight, roles.cluster}
+            )
+            task = partial(
+                count_partition, roles, [name for name in roles.columns(self.table.head) if name not in unread]
+            )
+            census = total(map(noted, distributed_map(task, list(self.table.partitions), label="Counting the rows")))
+            if census is None or not (census.rows or census.dropped):
+                raise InputError(NO_ROWS)
+            return census
 
-    @property
-    def _role_columns(self) -> list[str]:
-        prefixed = (column for _, column in self.roles.prefixed_columns(self.table.head))
-        return list(dict.fromkeys([*self.roles.single_columns.values(), *prefixed]))
+        census = counted_cases(count, self.roles)
+        census.check(self.table.head)
+        return RowCounts(census, np.cumsum([0, *sizes]).tolist())
 
     def _read_plan(self, columns: list[str], width: int) -> ReadPlan:
         census = replace(self.census, clusters=None)  # Workers do not need the long list.

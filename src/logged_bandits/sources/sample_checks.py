@@ -19,9 +19,9 @@ def checked_sample(sample: Log) -> Log:
     for feature in sample.encoder.features if sample.propensity is None else ():
         if feature.kind == "category":
             counts = np.sort(sample.table.labels(feature.name).counts)[-MOST_LEVELS:]
-            if counts[counts < _FEWEST_ROWS_OF_LEVEL].sum() > _MOST_THIN_SHARE * len(sample):
+            if counts[counts < _FEWEST_ROWS_OF_LEVEL].sum() > _MOST_THIN_SHARE * sample.cases:
                 raise InputError(
-                    f"A sample of {len(sample):,} holds too few rows of each {feature.name!r} to adjust for it. "
+                    f"A sample of {sample.cases:,} holds too few rows of each {feature.name!r} to adjust for it. "
                     "Raise --sample-rows."
                 )
     lost = np.flatnonzero(sample.rare_actions & (sample.census.action_rows >= FEWEST_ROWS_OF_ACTION))

@@ -1,0 +1,179 @@
+"""Sums of the residuals r, and of their coefficients c in an estimate, from which `margins` are made."""
+
+from dataclasses import dataclass
+from math import comb
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.base.chunks import is_broadcast
+from logged_bandits.base.merging import merged
+from logged_bandits.base.moments import ClusterSums
+from logged_bandits.evaluation.evidence import Evidence
+
+_POWERS = 5
+
+
+class Residuals(NamedTuple):
+    """Sums over all rows, with s the residual times the sampling weight v. Those of several batches merge."""
+
+    rows: float  # That have any weight.
+    weight: float
+    squared_weight: float
+    spread: float  # Of v r^2.
+    squares: float  # Of s^2,
+    cubes: float
+    fourth_powers: float
+    outcome_rows: np.ndarray  # Of a yes/no outcome, the rows with 0 and with 1,
+    outcome_weights: np.ndarray  # and their weight.
+
+    @property
+    def variance(self) -> float:
+        """Of one row's residual."""
+        freedom = self.weight - self.squared_weight / self.weight if self.weight else 0.0
+        return self.spread / freedom if freedom > 0 else 0.0
+
+    @property
+    def jump(self) -> float:
+        """The third moment over the second: 0 without skew, and the size of an event where events are rare."""
+        return self.cubes / self.squares if self.squares else 0.0
+
+    @property
+    def kurtosis(self) -> float:
+        return self.fourth_powers * self.rows / self.squares**2 if self.squares else 1.0
+
+    @property
+    def outcome_sizes(self) -> np.ndarray:
+        """The usual weight of a row with 0, and of one with 1. They differ where one kind was down-sampled."""
+        return (self.outcome_weights + 1e-9) / (self.outcome_rows + 1e-9)
+
+
+class Coefficients(NamedTuple):
+    """Each field has the sums of c^0 to c^4 times something. Those of several batches merge."""
+
+    plain: np.ndarray
+    squared_weight: np.ndarray
+    fourth_weight: np.ndarray
+    observed_weight: np.ndarray  # These two are kept for a yes/no outcome, up to c^2.
+    event_weight: np.ndarray
+
+    def less_one(self) -> Self:
+        """Those of c - 1."""
+        binomial = np.array([[comb(p, j) * (-1.0) ** (p - j) for j in range(_POWERS)] for p in range(_POWERS)])
+        return type(self)(*(binomial @ sums for sums in self))
+
+    @property
+    def event_rate(self) -> float:
+        """Among the rows that carry the variance."""
+        if self.observed_weight[2] <= 0:
+            return 0.5
+        return float(np.clip(self.event_weight[2] / self.observed_weight[2], 0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorSums:
+    """What the margins need of a tally's rows. Policies go by their position."""
+
+    residuals: Residuals
+    coefficients: tuple[Coefficients, ...]
+    clusters: ClusterSums | None
+
+    @classmethod
+    def of(cls, evidence: Evidence, coefficients: list[np.ndarray]) -> Self:
+        sample = evidence.sample
+        weight = None if is_broadcast(sample.weight) else sample.weight
+        observed = weight
+        events = None
+        if sample.binary:
+            events = sample.outcome
+            if evidence.outcome is not sample.outcome:
+                observed = sample.weight * sample.observed
+                events = np.nan_to_num(events)
+            events = events if weight is None else weight * events
+        clusters = None
+        if evidence.clustered:
+            # A policy's coefficients go by its position as text, and a pair of names is their product.
+            terms = {"weight": sample.weight, "residual": sample.weight * evidence.residual}
+            terms |= {f"{policy}": sample.weight * one for policy, one in enumerate(coefficients)}
+            products = {(name, name): values**2 for name, values in terms.items()}
+            products |= {(name, "weight"): sample.weight * terms[name] for name in map(str, range(len(coefficients)))}
+            clusters = ClusterSums.of(terms | products, sample.group)
+        return cls(
+            _residual_sums(evidence.residual, weight, observed, events),
+            tuple(_coefficient_sums(one, weight, observed, events) for one in coefficients),
+            clusters,
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*merged(tuple(vars(self).values()), tuple(vars(other).values())))
+
+    def variance_shares(self, policy: int | None, *, of_gain: bool) -> tuple[float, float]:
+        """The sum and the sum of squares of the units' variances, were a row's residual of variance 1."""
+        if self.clusters is None:
+            sums = self.of_estimate(policy, of_gain=of_gain)
+            return sums.squared_weight[2], sums.fourth_weight[4]
+        column = self.clusters.column
+        name = "weight" if policy is None else str(policy)
+        total = column(name)
+        squares = column((name, name))
+        if of_gain:
+            total = total - column("weight")
+            squares = squares - 2 * column((name, "weight")) + column(("weight", "weight"))
+        pairs = np.sum(column("weight") ** 2 - column(("weight", "weight"))) * self.residuals.variance
+        together = np.sum(column("residual") ** 2 - column(("residual", "residual")))
+        correlation = np.clip(together / pairs, 0, 1) if pairs > 0 else 0.0
+        variances = correlation * total**2 + (1 - correlation) * squares
+        return variances.sum(), variances @ variances
+
+    def of_estimate(self, policy: int | None, *, of_gain: bool) -> Coefficients:
+        """None is current practice, whose coefficients are 1."""
+        if policy is None:
+            return Coefficients(*(np.full(_POWERS, sums[0]) for sums in self.coefficients[0]))
+        return self.coefficients[policy].less_one() if of_gain else self.coefficients[policy]
+
+
+def _residual_sums(
+    residual: np.ndarray, weight: np.ndarray | None, observed: np.ndarray | None, events: np.ndarray | None
+) -> Residuals:
+    rows = len(residual) if weight is None else int(np.count_nonzero(weight))
+    scaled = residual if weight is None else weight * residual
+    squares = scaled * scaled
+    total = scaled @ scaled
+    outcome_rows = outcome_weights = np.zeros(2)
+    if events is not None:
+        ones = np.array([np.count_nonzero(events), events.sum()])
+        seen = np.array([rows, rows] if observed is None else [np.count_nonzero(observed), observed.sum()])
+        outcome_rows, outcome_weights = np.column_stack([seen - ones, ones])
+    return Residuals(
+        rows=rows,
+        weight=rows if weight is None else weight.sum(),
+        squared_weight=rows if weight is None else weight @ weight,
+        spread=total if weight is None else scaled @ residual,
+        squares=total,
+        cubes=squares @ scaled,
+        fourth_powers=squares @ squares,
+        outcome_rows=outcome_rows,
+        outcome_weights=outcome_weights,
+    )
+
+
+def _coefficient_sums(
+    values: np.ndarray, weight: np.ndarray | None, observed: np.ndarray | None, events: np.ndarray | None
+) -> Coefficients:
+    squares = values * values
+
+    def times(factor: np.ndarray) -> np.ndarray:
+        scaled = factor * squares
+        return np.array([factor.sum(), factor @ values, factor @ squares, scaled @ values, scaled @ squares])
+
+    def up_to_squares(factor: np.ndarray) -> np.ndarray:
+        return np.array([factor.sum(), factor @ values, factor @ squares, 0, 0])
+
+    if weight is None:
+        plain = np.array([len(values), values.sum(), values @ values, squares @ values, squares @ squares])
+        weighted = (plain, plain)
+    else:
+        plain = times(1.0 * (weight > 0))
+        weighted = (times(weight**2), times(weight**4))
+    of_events = np.zeros(_POWERS) if events is None else up_to_squares(events)
+    return Coefficients(plain, *weighted, plain if observed is None else up_to_squares(observed), of_events)

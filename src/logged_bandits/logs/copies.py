@@ -1,0 +1,100 @@
+"""Copies of a row, as a faulty join or oversampling leaves them, told apart from rows that repeat by chance.
+
+Rows with equal features differ in action and outcome about as any rows do, unless they are copies.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import bdtrc
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.hashing import row_keys
+from logged_bandits.base.wording import counted
+from logged_bandits.logs.census import FEWEST_CLUSTERS
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import Sample
+
+_FALSE_ALARM_CHANCE = 1e-5
+_PEAK = 5
+_FEWEST_ROWS_OF_PEAK = 100
+
+
+def with_copies_together(log: Log) -> Log:
+    """Where rows were copied, those with equal features become one unit, in every split and every interval."""
+    if log.roles.count:
+        return log  # The user says that the repeated rows are cases of their own.
+    # Copies may differ in a label, such as that of the file that each came from.
+    numbers = log.encoder.without([one.name for one in log.encoder.features if one.kind == "category"])
+    for encoder in dict.fromkeys([log.encoder, numbers]):
+        if found := _with_copies_by(encoder, log):
+            return found
+    return log
+
+
+def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
+    sample = log.with_time
+    if encoder != log.encoder:
+        left_out = [place for place, name in enumerate(log.encoder.owners) if name not in encoder.names]
+        sample = replace(sample, x=np.delete(sample.x, left_out, axis=1))
+    if not sample.x.shape[1]:
+        return None
+    key = row_keys(sample.x)
+    whole_row = row_keys(np.column_stack([sample.action, sample.outcome])) * 3 + key
+    if log.roles.cluster:  # Copies within a cluster are together already.
+        kept = np.unique(row_keys(sample.group[:, None] * 1.0) * 3 + key, return_index=True)[1]
+        sample = sample.take(kept)
+        key = key[kept]
+        whole_row = whole_row[kept]
+    sets = len(np.unique(key))
+    if sets == len(key):
+        return None
+    repeats = np.unique(whole_row, return_counts=True)[1]
+    if not (_are_copied(sample, key) or _repeat_in_step(repeats)):
+        return None
+    cause = (
+        f"{counted(len(key) - len(repeats), 'row')} of {log.cases:,} repeat another's features, action and outcome, "
+        "beyond chance"
+    )
+    cure = "Remove them or, if they are cases of their own, give one row for them with --count."
+    if log.roles.cluster or sets < FEWEST_CLUSTERS:
+        where = (
+            f"lie in different clusters of {log.roles.cluster!r}" if log.roles.cluster else "cannot be kept together"
+        )
+        notice = Notice("copied_rows", f"{cause}. {cure}", no_verdict_reason=f"copies of a row {where}")
+        return replace(log, warnings=(*log.warnings, notice))
+    message = f"{cause}. Such copies stay on one side of every split, and add no precision. {cure}"
+    return replace(log, warnings=(*log.warnings, Notice("copied_rows", message))).with_copies(encoder).numbered()
+
+
+def _repeat_in_step(repeats: np.ndarray) -> bool:
+    """Are far more rows there exactly c times than c - 1 and c + 1 times? Chance repeats show no such peak."""
+    rows = np.bincount(repeats, minlength=repeats.max() + 2)[1:] + 1.0
+    return bool(np.any(rows[1:-1] > np.maximum(_PEAK * np.sqrt(rows[:-2] * rows[2:]), _FEWEST_ROWS_OF_PEAK)))
+
+
+def _are_copied(sample: Sample, key: np.ndarray) -> bool:
+    """Do sets of rows with one key agree throughout, in the action and in the outcome, far more than by chance?"""
+    _, first_row, set_of_row, sizes = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    repeated = sizes > 1
+    if len(sizes) < FEWEST_CLUSTERS or not repeated.any():
+        return False
+    agree = []
+    chances = []
+    for values in (sample.action, sample.outcome):
+        _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+        agree.append((np.bincount(set_of_row, level != level[first_row][set_of_row]) == 0)[repeated])
+        chances.append(_chance_of_agreeing(counts / len(level), sizes[repeated]))
+        # Features that predict well make rows agree too, but seldom in half the sets that would otherwise differ.
+        if np.sum(~agree[-1]) > np.sum(1 - chances[-1]) / 2:
+            return False
+    both = int(np.sum(agree[0] & agree[1]))
+    return bool(bdtrc(both - 1, int(repeated.sum()), np.mean(chances[0] * chances[1])) < _FALSE_ALARM_CHANCE)
+
+
+def _chance_of_agreeing(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """That so many independent draws are all equal."""
+    distinct_shares, levels = np.unique(shares, return_counts=True)
+    distinct_sizes, place = np.unique(sizes, return_inverse=True)
+    return (distinct_shares ** distinct_sizes[:, None] @ levels).clip(max=1)[place]

@@ -1,0 +1,81 @@
+"""Columns that give away the outcome or the action."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from logged_bandits.logs.agreement import rows_per_choice
+from logged_bandits.logs.dependence import Order
+from logged_bandits.logs.sample import Sample
+
+FEWEST_ROWS = 30  # Below this, chance imitates every pattern that we look for.
+KEEP_IT = "If it was known before the action and matters, name it in --features."
+_FEW_LEVELS = 20
+# Shares of variance explained. Leaving out a true confounder does harm, so a leak has to be all but exact.
+_EXACT_FOR_LABELS = 0.98
+_EXACT_FOR_NUMBERS = 0.999
+_STRONG = 0.8
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    cause: str
+    leaves_out: bool = False
+    cure: str = KEEP_IT
+    no_verdict: Literal["if kept", "always"] | None = None
+
+
+class LeakTests:
+    """Does one column alone give away the outcome or the action? The rows come in hashed order."""
+
+    def __init__(self, sample: Sample, propensity: np.ndarray | None) -> None:
+        self.sample = sample
+        self.propensity = propensity
+        # Where whole clusters got an action, each is one choice, however many rows it has.
+        self.choices = np.arange(len(sample))
+        cluster = np.unique(sample.group, return_inverse=True)[1]
+        if rows_per_choice(sample).sum() > np.sum(np.bincount(cluster) ** 2) / 2 + len(sample) / 2:
+            self.choices = np.sort(np.unique(cluster * sample.n_actions + sample.action, return_index=True)[1])
+        self.by_action = Order.of(sample.action[self.choices])
+        self.outcome_ranks = Order.of(sample.outcome).ranks
+        self.two_outcomes = len(np.unique(sample.outcome)) == 2
+
+    def examine(self, values: np.ndarray) -> Finding | None:
+        order = Order.of(values)
+        explained = order.explains_numbers(self.outcome_ranks)
+        # Where the action alone settles the outcome, its cause does too: that is no leak of the outcome.
+        if finding := self._of_action(order if len(self.choices) == len(values) else Order.of(values[self.choices])):
+            return finding
+        if explained >= (_EXACT_FOR_LABELS if self.two_outcomes else _EXACT_FOR_NUMBERS):
+            return Finding("outcome_leak", "alone gives away the outcome", leaves_out=True)
+        if explained >= _STRONG or self._settles_some_rows(values):
+            cure = "If it was recorded after the action, leave it out with --ignore."
+            return Finding("strong_predictor", "predicts the outcome very well, or settles it for some rows", cure=cure)
+        return None
+
+    def _settles_some_rows(self, values: np.ndarray) -> bool:
+        """Does a value, a gap or any amount at all settle if the outcome is 0, as no visit rules out spending?"""
+        events = self.sample.outcome != 0
+        levels = values if len(np.unique(values)) <= _FEW_LEVELS else np.sign(np.abs(values))
+        level = np.unique(levels, return_inverse=True)[1]
+        rows = np.bincount(level)
+        ones = np.bincount(level, events)
+        rate = events.mean()
+        units = rows * len(np.unique(self.sample.group)) / len(level)
+        surprise = np.where(ones == 0, units * rate, 0) + np.where(ones == rows, units * (1 - rate), 0)
+        return bool(surprise.max() >= FEWEST_ROWS)
+
+    def _of_action(self, order: Order) -> Finding | None:
+        action = self.sample.action[self.choices]
+        settles = order.explains_labels(action) >= _EXACT_FOR_LABELS
+        if not settles and self.by_action.explains_labels(order.ranks) < _EXACT_FOR_LABELS:
+            return None
+        certain = self.choices[order.rows_amid_equal(action)]
+        if self.propensity is not None and certain.size and np.median(self.propensity[certain]) < 0.99:
+            cause = "is a copy of the action: it reveals what the recorded propensities say was left to chance"
+            return Finding("action_leak", cause, leaves_out=True)
+        cause = f"{'determines' if settles else 'restricts'} the action, so actions lack overlap and cannot be compared"
+        cure = "It is kept, since it may be the action's cause. If it only records the action, add it to --ignore."
+        return Finding("determines_action", cause, cure=cure)

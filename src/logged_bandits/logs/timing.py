@@ -1,0 +1,79 @@
+"""Whether a column came after the action, as far as a log can show it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from logged_bandits.base.hashing import row_keys, some_rows
+from logged_bandits.logs.agreement import WHOLE_GROUPS, Agreement, plain_residuals
+from logged_bandits.logs.imbalance import ImbalanceTest, is_fixed_by_action
+from logged_bandits.logs.leaks import Finding, LeakTests
+from logged_bandits.logs.log import Log
+from logged_bandits.tables.table import Kind
+
+AMBIGUOUS = "differs between the actions: either it came after the action, or the propensities are wrong"
+_MOST_ROWS = 50_000
+_MOST_COLUMNS_OF_KEY = 50
+
+
+class TimingScreen:
+    def __init__(self, log: Log, columns: dict[str, Kind]) -> None:
+        sample = log.sample
+        self.log = log
+        self.columns = columns
+        self.observed = np.flatnonzero(sample.observed)
+        self.rows = self.observed[some_rows(len(self.observed), _MOST_ROWS)]
+        self.leaks = LeakTests(sample.take(self.rows), None if log.propensity is None else log.propensity[self.rows])
+        self.imbalance = None
+        if log.propensity is not None:
+            self.imbalance = ImbalanceTest(sample, log.propensity)
+        elif log.roles.randomised:
+            shares = np.bincount(sample.action, sample.weight) / sample.weight.sum()
+            self.imbalance = ImbalanceTest(sample, shares[sample.action])
+
+    def examine(self, values: np.ndarray, kind: Kind) -> Finding | None:
+        roles = self.log.roles
+        recorded = self.log.propensity is not None
+        if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
+            cause = "varies only among the rows without an outcome, so it may only record that loss"
+            return Finding("outcome_leak", cause, leaves_out=True)
+        leak = self.leaks.examine(values[self.rows])
+        code = leak and leak.code
+        imbalanced = self._is_imbalanced(values, kind)
+        if recorded and (imbalanced or code == "action_leak") and is_fixed_by_action(values, self.log.sample.action):
+            cure = "A feature must describe the case, before any action: add such columns to --ignore."
+            cause = "describes the action taken, since each action has one value of it"
+            return Finding("action_leak", cause, leaves_out=True, cure=cure)
+        if not imbalanced or (leak and leak.leaves_out) or not self._is_imbalanced(values, kind, self._copies):
+            return leak
+        if recorded:
+            cause = "differs between the actions more than their recorded propensities allow"
+            cure = (
+                "If it was recorded after the action, confirm that with --ignore. If it was known beforehand, the "
+                "propensities are wrong: correct them, or have them estimated."
+            )
+            # Only a trial, or a column that settles the outcome, says which of the two it is.
+            settled = roles.randomised or code == "strong_predictor"
+            return Finding(
+                "after_action", cause, leaves_out=True, cure=cure, no_verdict="if kept" if settled else "always"
+            )
+        if code == "determines_action":
+            return leak
+        cure = (
+            "It is kept, since the trial may have been allocated by it. If it was recorded after the action, it biases "
+            "the answer: add it to --ignore, or give --propensity."
+        )
+        return Finding("after_action", "differs between the arms of the trial, beyond chance", cure=cure)
+
+    def _is_imbalanced(self, values: np.ndarray, kind: Kind, copies: float = 1.0) -> bool:
+        return self.imbalance is not None and self.imbalance.differs(values, ordered=kind != "category", copies=copies)
+
+    @cached_property
+    def _copies(self) -> float:
+        """How often the typical row is there, if rows that are alike in all columns also share their action."""
+        columns = list(self.columns.items())[:_MOST_COLUMNS_OF_KEY]
+        values = [self.log.table.comparable(name, kind) for name, kind in columns]
+        keys = row_keys(np.column_stack([*values, self.log.sample.outcome]))
+        sizes = np.unique(keys, return_counts=True)[1]
+        copied = Agreement.of(plain_residuals(self.log.sample), keys).correlation > WHOLE_GROUPS
+        return float(sizes @ sizes / len(keys)) if copied else 1.0

@@ -1,0 +1,98 @@
+"""What was adjusted for, and what that assumes. Results of the first release lack these keys."""
+
+from logged_bandits.base.formats import Content
+from logged_bandits.base.wording import printable
+from logged_bandits.report.words import Statement, decimals_for, listed, number, percent
+
+_MOST_NAMED = 6
+
+
+def assumption(result: Content) -> str:
+    sentences = [_about_actions(result)]
+    if groups := result.get("adjusted_groups"):
+        sentences.append(f"Within {listed(groups)}, no row's outcome swayed a later row's action.")
+    if result.get("adjusts_missing_outcomes"):
+        sentences.append("Given the features and the action, missing outcomes were like the observed ones.")
+    elif any(result.get("missing_outcomes", {}).values()):
+        sentences.append("Outcomes went missing for no reason that is related to them.")
+    return " ".join(sentences)
+
+
+def conditions(result: Content) -> str:
+    """What the headline must not be read without."""
+    sentences = []
+    if result.get("compared_share", 1) < 0.95:
+        sentences.append(
+            f" This describes only the {percent(result['compared_share'])} of rows that could be compared."
+        )
+    if any(one["code"] == "after_action" for one in result["warnings"]):
+        sentences.append(" This rests on when a column was recorded: see the warning about it.")
+    return "".join(sentences)
+
+
+def adjustments(result: Content) -> list[Statement]:
+    """What adjusts beside the features."""
+    groups = result.get("adjusted_groups", [])
+    sentences = []
+    if result.get("time") in result.get("adjusted_for", []):
+        sentences.append(f"For {printable(result['time'])}, as time.")
+    if groups:
+        sentences.append(f"For the groups of {listed(groups)}, which sway the action: rows are compared within them.")
+    if result.get("compared_share", 1) < 1:
+        share = percent(result["compared_share"])
+        sentences.append(f"Gains and effects describe the rows whose group got more than one action: {share} of all.")
+    return [("Adjusted", " ".join(sentences))] if sentences else []
+
+
+def missing_outcomes(result: Content) -> list[Statement]:
+    counts = result.get("missing_outcomes", {})
+    if not any(counts.values()):
+        return []
+    shares = (result["diagnostics"] or {}).get("missing_shares") or {}
+    labels = sorted(counts, key=lambda label: -counts[label])
+    losses = [
+        f"{counts[label]:,}{f' ({percent(shares[label])})' if shares else ''} of {printable(label)}"
+        for label in labels[:_MOST_NAMED]
+    ]
+    if len(labels) > _MOST_NAMED:
+        losses.append(f"{sum(counts[label] for label in labels[_MOST_NAMED:]):,} of the other actions")
+    treatment = "adjusted for" if result["adjusts_missing_outcomes"] else "dropped"
+    sentences = [f"Rows without an outcome were {treatment}: {', '.join(losses)}."]
+    ranges = []
+    for name, estimate, bounds in _bounded(result):
+        if bounds:
+            lower, upper = (number(bounds[end], decimals_for(estimate), signed=True) for end in ("lower", "upper"))
+            ranges.append(f"{name} lies from {lower} to {upper}")
+    if ranges:
+        low, high = result["outcome_range"]
+        found = "; ".join(ranges[:3])
+        sentences.append(f"Whatever their outcomes were from {low:.4g} to {high:.4g}, {found}, before sampling error.")
+    return [("Missing", " ".join(sentences))]
+
+
+def _bounded(result: Content) -> list[tuple[str, Content, Content | None]]:
+    if result["command"] == "learn":
+        return [("the gain", result["gain"], result["missing_outcome_bounds"])]
+    if result["command"] == "effects":
+        return [
+            (f"the effect of {printable(label)}", effect, result["missing_outcome_bounds"][label])
+            for label, effect in result["average_effects"].items()
+        ]
+    policies = result.get("policies", [])
+    return [(f"the gain of {printable(one['name'])}", one["gain"], one["missing_outcome_bounds"]) for one in policies]
+
+
+def _about_actions(result: Content) -> str:
+    if result["randomised"]:
+        return "The actions were randomised, as declared, so nothing hidden swayed them."
+    if result["propensities"] == "recorded":
+        return "The recorded propensities are the true chances with which the actions were chosen."
+    adjusting = result.get("adjusted_for", result["features"])
+    if not adjusting:
+        return "The actions were chosen at random: with no features, nothing was adjusted for."
+    further = [name for name in adjusting if name not in result["features"]]
+    known = f"the features and {listed(further)}" if further else "the features"
+    return (
+        f"Nothing outside {known} swayed both the choice of action and the outcome. The log cannot confirm this. "
+        f"Propensities were estimated from {'them' if further else 'the features'}."
+    )

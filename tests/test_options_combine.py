@@ -1,0 +1,62 @@
+"""Every pair in the reference's table of options gives the right answer."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression
+
+import logged_bandits as lb
+
+_TABLE = re.search(
+    r"### Options that combine\n\n((?:\|.*\n)+)", (Path(__file__).parents[1] / "docs/reference.md").read_text()
+)
+_HEADER, _, *_ROWS = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in _TABLE[1].splitlines())
+PAIRS = [(row[0], other) for row in _ROWS for other, cell in zip(_HEADER[1:], row[1:], strict=True) if cell == "yes"]
+ROLES = {"Clusters": {"cluster": "person"}, "Weights": {"weight": "w"}, "Time": {"time": "day"}}
+
+
+def log_that_needs(option):
+    """B adds 1 for everyone, and half got it. Without the option, the answer is wrong."""
+    rng = np.random.default_rng(0)
+    rows = 4000
+    site = rng.integers(40, size=rows)
+    hidden = rng.permutation(np.linspace(-1.5, 1.5, 40))[site]
+    x = rng.normal(size=rows)
+    chance = expit(hidden) if option in ("--categorical", "--propensity-of") else np.full(rows, 0.5)
+    treated = rng.random(rows) < chance
+    table = pd.DataFrame({"x": x, "action": np.where(treated, "B", "A"), "y": rng.normal(2 * x + hidden + treated)})
+    table = table.assign(person=np.arange(rows) // 2, w=rng.integers(1, 3, rows), day=rng.random(rows))
+    if option == "--categorical":
+        return table.assign(site=site + 0.5), {"features": "x,site", "categorical": "site"}
+    if option == "--propensity-of":
+        return table.assign(p=chance), {"features": "x", "propensity": "p", "propensity_of": "B"}
+    if option == "--count":  # Each row that B did not help is there to be counted 0 times.
+        rows_to_skip = table[treated].assign(y=-5.0, n=0)
+        return pd.concat([table.assign(n=1), rows_to_skip]), {"features": "x", "count": "n"}
+    lost = treated & (rng.random(rows) < 0.7 * expit(2 * x))
+    return table.assign(y=table.y.mask(lost)), {"features": "x", "missing_outcomes": "adjust"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"processes": False, "protocol": "tcp://", "n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as connected:
+        yield connected
+
+
+@pytest.mark.parametrize(("option", "other"), PAIRS)
+def test_a_pair_gives_the_true_gain(option, other, request):
+    table, roles = log_that_needs(option)
+    log = lb.read_log(table, action="action", outcome="y", **roles, **ROLES.get(other, {}))
+    options = {"effort": "quick", "quiet": True, "outcome_model": LinearRegression()}
+    if other in ("Streaming", "Dask"):
+        options |= {"sample_rows": 2000, "scheduler": request.getfixturevalue("client") if other == "Dask" else None}
+    evaluated = lb.evaluate(log, {"B": lb.Always("B")}, **options).policies[0]
+    for found in (evaluated, lb.learn_policy(log, refit=False, **options)):
+        assert found.verdict == "better"
+        assert found.gain.value == pytest.approx(0.5, abs=min(3.5 * found.gain.std_error, 0.2))
