@@ -1,83 +1,108 @@
-"""Do 95% intervals cover, how wide are they, and how often is a gain claimed where no action matters?"""
+"""On designs where intervals are known to fail: false claims, coverage, width and power."""
 
 import argparse
+import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 import logged_bandits as lb
+from benchmarks.designs import DESIGNS, fixed_effects, known_sites
 from benchmarks.running import in_processes, print_table
-from benchmarks.simulations import SCENARIOS, World
 from logged_bandits.base.estimate import Z_95
+from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 
-RATES = {
-    "evaluate": "evaluate: coverage of always-one-action values",
-    "learn": "learn: coverage of the learned policy's value",
-    "null": "learn: `better` where no action matters",
+COLUMNS = {
+    "evaluate claims": "False `better`, `evaluate`",
+    "learn claims": "False `better`, `learn`",
+    "value covered": "Covers the value",
+    "gain covered": "Covers the gain",
+    "effect covered": "Covers the effect",
+    "width": "Width",
+    "found": "Power",
+    "found if told": "Power if told",
+    "found within sites": "Power of fixed effects",
+    "withheld": "No verdict",
 }
+_POPULATION_ROWS = 2_000_000
 
 
 @cache
-def population(world: World) -> tuple[pd.DataFrame, np.ndarray]:
-    """New cases, enough that their mean advantage over the average action is all but exact."""
-    return world.draw(20_000, seed=10**6)
+def truths(name: str) -> dict[str, float]:
+    """The value and the gain of B for all, and its average effect."""
+    design = DESIGNS[name]
+    tables = [design.table(10**6, design.effect)]
+    while sum(map(len, tables)) < _POPULATION_ROWS:
+        tables.append(design.table(10**6 + len(tables), design.effect))
+    table = pd.concat(tables)
+    weight = table.get("weight", pd.Series(1.0, table.index)).to_numpy()
+    gain = np.average(table.true_effect * (table.action == "A"), weights=weight)
+    practice = np.average(table.outcome.fillna(0) / table.get("true_response", 1), weights=weight)
+    return {"value": practice + gain, "gain": gain, "effect": np.average(table.true_effect, weights=weight)}
 
 
-@cache
-def constant_values(world: World) -> np.ndarray:
-    return world.draw(2_000_000, seed=10**6 + 1)[1].mean(axis=0)
+def trial(
+    name: str, seed: int, effort: str | None, truth: dict[str, float], parts: str = "null real"
+) -> dict[str, float]:
+    """One log in which no action matters, and one with a real effect."""
+    design = DESIGNS[name]
+    options = {"seed": seed, "effort": effort or design.effort, "threads": 1, "quiet": True}
+
+    def read(table: pd.DataFrame) -> lb.Log:
+        return lb.read_log(table.filter(regex="^(?!true_)"), action="action", outcome="outcome", **design.options)
+
+    def b_for_all(log: lb.Log) -> PolicyEvidence:
+        return lb.evaluate(log, {"B": lb.Always("B")}, estimator=design.estimator, **options).policies[0]
+
+    found: dict[str, float] = {}
+    if "null" in parts:
+        log = read(design.table(2 * seed, 0.0))
+        found["evaluate claims"] = b_for_all(log).verdict == "better"
+        found["learn claims"] = lb.learn_policy(log, refit=False, **options).verdict == "better"
+    if "real" in parts:
+        table = design.table(2 * seed + 1, design.effect)
+        log = read(table)
+        policy = b_for_all(log)
+        effect = lb.estimate_effects(log, method="s", refit=False, **options).average_effects["B"]
+        found |= {"withheld": policy.verdict is None, "found": policy.verdict == "better"}
+        for kind, estimate in {"value": policy.value, "gain": policy.gain, "effect": effect}.items():
+            if policy.verdict is not None and estimate.low is not None:
+                found[f"{kind} covered"] = estimate.low <= truth[kind] <= estimate.high
+        if policy.verdict is not None and policy.gain.value is not None:
+            found |= {"error": policy.gain.value - truth["gain"], "span": policy.gain.high - policy.gain.low}
+        if design.told_the_truth:
+            found["found if told"] = design.told_the_truth(table) > Z_95
+        if design.told_the_truth is known_sites:
+            found["found within sites"] = fixed_effects(table) > Z_95
+    return found
 
 
-def trial(question: str, seed: int, rows: int, effort: str) -> dict[str, float]:
-    """One log. The seed picks the scenario in turn."""
-    world = World(SCENARIOS[seed % len(SCENARIOS)], effect=0.0 if question == "null" else 1.0)
-    table, means = world.draw(rows, seed)
-    log = lb.read_log(table, action="action", outcome="outcome")
-    options = {"seed": seed, "effort": effort, "threads": 1, "quiet": True}
-    if question == "evaluate":
-        found = lb.evaluate(log, {label: lb.Always(label) for label in log.actions}, **options).policies
-        truths = constant_values(world)
-        judged = pd.DataFrame(_judged(one.value, truth) for one, truth in zip(found, truths, strict=True))
-        return judged.mean().to_dict()
-    result = lb.learn_policy(log, refit=False, **options)
-    if question == "null":
-        return _judged(result.gain, 0.0) | {"rate": result.verdict == "better"}
-    cases, means = population(world)
-    advantage = np.sum(result.policy.probabilities(cases) * means, axis=1) - means.mean(axis=1)
-    return _judged(result.value, constant_values(world).mean() + advantage.mean())
-
-
-def _judged(estimate: lb.Estimate, truth: float) -> dict[str, float]:
-    """Whether the interval covers, and the squared error in the standard errors that its width implies."""
-    implied_error = (estimate.high - estimate.low) / (2 * Z_95)
-    return {
-        "rate": estimate.low <= truth <= estimate.high,
-        "squared_error": ((estimate.value - truth) / implied_error) ** 2,
-    }
-
-
-def rate_and_width(trials: pd.DataFrame) -> tuple[float, float]:
-    """A width of 1 is what the actual errors call for, and 2 is twice as wide as that."""
-    means = trials.astype(float).mean()
-    return means.rate, means.squared_error**-0.5
+def figures(trials: pd.DataFrame) -> pd.Series:
+    """A width of 1 is what the gain's actual errors call for."""
+    trials = trials.astype(float).reindex(columns=[*COLUMNS, "error", "span"])
+    found = trials.mean()
+    found["width"] = trials.span.median() / (2 * Z_95 * np.sqrt((trials.error**2).mean()))
+    return found[list(COLUMNS)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--rows", type=int, default=1500)
-    parser.add_argument("--effort", default="normal")
-    parser.add_argument("--questions", nargs="+", default=list(RATES))
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--effort", help="default: each design's own")
+    parser.add_argument("--only", default="", help="a pattern that a design's name must hold")
+    parser.add_argument("--parts", default="null real", help="the logs with no effect, with a real one, or both")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    for question in options.questions:
-        arguments = [(question, seed, options.rows, options.effort) for seed in range(options.runs)]
-        trials = pd.DataFrame(in_processes(trial, arguments, options.workers))
-        by_scenario = [trials[at :: len(SCENARIOS)] for at in range(len(SCENARIOS))]
-        rates, widths = zip(*map(rate_and_width, [trials, *by_scenario]), strict=True)
-        header = ["Figure", f"All {options.runs} runs", *SCENARIOS]
-        print_table(header, [[RATES[question], *rates], ["Width, over what the errors call for", *widths]])
+
+    def row(name: str) -> list[object]:
+        runs = min(options.runs, DESIGNS[name].most_runs or options.runs)
+        arguments = [(name, seed, options.effort, truths(name), options.parts) for seed in range(runs)]
+        found = figures(pd.DataFrame(in_processes(trial, arguments, options.workers)))
+        return [name, runs, *("" if np.isnan(figure) else figure for figure in found)]
+
+    names = [name for name in DESIGNS if re.search(options.only, name)]
+    print_table(["Design", "Runs", *COLUMNS.values()], map(row, names))
 
 
 if __name__ == "__main__":
