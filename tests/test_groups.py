@@ -181,3 +181,18 @@ def test_each_level_of_an_adjusted_group_has_an_interval():
     found = lb.estimate_effects(read(site_table(40, 80)), method="s", by="site", **QUICK)
     assert found.adjusted_groups == ["site"]
     assert np.mean([(one := group.effects["B"]).low < 0 < one.high for group in found.effects_by]) > 0.85
+
+
+def test_feedback_that_masks_a_groups_pull_gets_no_verdict():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=600)
+    outcome = np.zeros(600)
+    visits = []
+    for time in range(6):
+        last = outcome
+        action = np.where(rng.random(600) < expit(0.5 * hidden - last), "B", "A")
+        outcome = rng.normal(hidden)
+        visits.append(
+            pd.DataFrame({"site": range(600), "time": time, "last": last, "action": action, "outcome": outcome})
+        )
+    assert b_for_all(pd.concat(visits), cluster="site", time="time").policies[0].verdict is None

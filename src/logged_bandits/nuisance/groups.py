@@ -174,8 +174,9 @@ def _sways(candidate: _Candidate, log: Log, seed: int) -> bool:
     if z > candidate.needed:
         return True
     # With two or three rows a group, the actions alone can miss a confounder that matters a great deal.
-    hinted = candidate.needed == _SWAYS and max(z, candidate.agreement.z) > _WORTH_A_MODEL
-    return hinted and outcomes_follow_others(sample, residuals, units)
+    # Feedback alone also passes this test, so it needs a hint from the actions, or a time by which to tell feedback.
+    hinted = max(z, candidate.agreement.z) > _WORTH_A_MODEL or log.time is not None
+    return candidate.needed == _SWAYS and hinted and outcomes_follow_others(sample, residuals, units)
 
 
 def _columns_to_average(log: Log, group: str) -> np.ndarray:
