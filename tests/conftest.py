@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from logged_bandits.cli.main import main
+from tests.tables import streaming
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,6 +47,13 @@ def run_cli(*arguments):
 @pytest.fixture(scope="session")
 def cli():
     return run_cli
+
+
+@pytest.fixture(params=["held", "streamed"])
+def either_way(request):
+    """Runs a test on files that are read at once, and again as if they were large."""
+    with streaming() if request.param == "streamed" else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

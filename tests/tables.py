@@ -1,9 +1,13 @@
 """Small logs whose answers are known by hand."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 
 import logged_bandits as lb
+from logged_bandits.io import delimited, partitions
 
 ROLES = ("--action", "action", "--outcome", "y")
 
@@ -68,3 +72,14 @@ def flat(content, path=""):
         pairs = content.items() if isinstance(content, dict) else enumerate(content)
         return {key: value for name, item in pairs for key, value in flat(item, f"{path}/{name}").items()}
     return {path: content}
+
+
+@contextmanager
+def streaming(batch_rows=400):
+    """Every file is large, and comes in many partitions and batches."""
+    limits = {"MOST_ROWS_IN_MEMORY": 1, "MOST_TEXT_BYTES_IN_MEMORY": 1, "_PARTITION_ROWS": 900}
+    with (
+        mock.patch.multiple(partitions, **limits, _BATCH_ROWS=batch_rows),
+        mock.patch.object(delimited, "_BLOCK_BYTES", 50 * batch_rows),
+    ):
+        yield

@@ -75,6 +75,11 @@ def test_adf_blocks_take_the_labelled_lines_position(saved):
         ("shared | s\n0:1:0.5 | a\n0:1:0.5 | b", "one label at most"),
         ("ccb shared | s\nccb action | a", "'ccb' example"),
         ("a,b\n1,2", "not Vowpal Wabbit text"),
+        ("1 2:1:0.5 | a\n2 2:0:0.5 | b", "--eval"),
+        ("1:1:0.5|f a", "reads it as a tag"),
+        ("1:1:0.5\t|f a", "followed by a tab"),
+        ("1:1:0.5 | at:12:30 b", "'at:12:30' is not a finite number"),
+        ("1:1:0.5 |:2 a", "no namespace"),
     ],
 )
 def test_what_vw_would_swallow_is_refused(text, cause, saved):
@@ -94,9 +99,56 @@ def test_dsjson_weights_skips_and_probabilities(saved):
     assert always(log, 3, estimator="snips").value.value == approx(-1 / 11)
     assert log.all_propensities[0].tolist() == [0.7, 0.1, 0.2]
     assert sorted(log.features) == ["user^age", "user^hi", "user^town=Ayr"]
-    assert "Skipped 3 lines" in message(log, "rows_dropped")
+    assert "affects 3 rows" in message(log, "rows_dropped")
     with pytest.raises(lb.InputError, match="'_outcomes': slates"):
         vw(saved, event(_outcomes=[]), "dsjson")
+
+
+def test_unnamed_features_and_tags(saved):
+    log = vw(saved, "1:1:0.5 id:7|f :1 a :2 |f :3\n2:0:0.5 'at:12:30 |f :5\n")
+    assert log.table.cells.select(["f^[0]", "f^[1]", "tag"]).to_pydict() == {
+        "f^[0]": [4, 5],
+        "f^[1]": [2, 0],
+        "tag": ["id:7", "at:12:30"],
+    }
+    assert (log.sample.available.all(), "tag" in log.features) == (True, False)
+
+
+def test_dsjson_as_services_write_it(saved):
+    def about(number):
+        return {"EventId": f"e{number}", "Timestamp": f"2024-01-0{number}T10:00:00.2460000Z"}
+
+    context = {"bought": [{"price": 2}, {"price": 3}], "_multi": [{}, {}, {}]}
+    text = event(**about(1), c=context) + '{"RewardValue": 1, "EventId": "e1"}\n'
+    text += event(**about(2), a=[2, 0, 1], _label_Action=2) + event(**about(3), a=[307, 15, 22])
+    log = lb.read_log(saved(text, "log.json"), format="dsjson", time="Timestamp")
+    assert (log.sample.action.tolist(), log.sample.available.all(), len(log.actions)) == ([2, 2, 2], True, 3)
+    assert log.table.cells["bought^price"].to_pylist() == [5, 0, 0]
+    assert (log.table.cells["EventId"].to_pylist(), np.diff(log.time).tolist()) == (["e1", "e2", "e3"], [1, 1])
+    assert ("'EventId'" in message(log, "not_a_feature"), "1 row" in message(log, "rows_dropped")) == (True, True)
+    with pytest.raises(lb.InputError, match="'_label_Cost', which Vowpal Wabbit ignores"):
+        vw(saved, event().replace("_label_cost", "_label_Cost"), "dsjson")
+
+
+@pytest.mark.parametrize("format", ["vw", "dsjson"])
+def test_random_events_are_read_as_vowpal_wabbit_reads_them(format):
+    pytest.importorskip("vowpalwabbit", reason="it is installed on x86 Linux only")
+    from benchmarks.vw_parser import agrees_with_vw, random_dsjson, random_vw_line
+
+    rng = np.random.default_rng(0)
+    lines = [(random_vw_line if format == "vw" else random_dsjson)(rng) for _ in range(300)]
+    verdicts = {line: agrees_with_vw(line, format) for line in lines}
+    assert [line for line, agrees in verdicts.items() if agrees is False] == []
+    assert list(verdicts.values()).count(True) > 150
+
+
+def test_the_model_says_whether_unlabelled_lines_are_events(cli, saved, tmp_path):
+    blocks = "".join(f"{'0:1:0.5 ' * (i % 2)}| a\n{'0:0:0.5 ' * (1 - i % 2)}| b\n\n" for i in range(200))
+    lines = "".join(f"{1 + i % 2}:{i % 2}:0.5 | a\n" for i in range(200))
+    for log, new, events in ((lines, "| a\n| b\n\n| a\n", 3), (blocks, "| a\n| b\n", 1)):
+        cli("learn", saved(log, "log.vw"), "--format", "vw", "--effort", "quick", "--out", tmp_path)
+        options = ("--format", "vw", "--out", tmp_path / "out.csv", "--json")
+        assert cli("predict", tmp_path, saved(new, "new.vw"), *options).json["rows"] == events
 
 
 def test_a_policy_learned_from_vw_text_reads_absent_features_as_zero(cli, saved, tmp_path):

@@ -16,11 +16,11 @@ from sklearn.neighbors import KNeighborsRegressor
 import logged_bandits as lb
 from logged_bandits.base.merging import total
 from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums, calibration_slope
-from logged_bandits.io import delimited, partitions
+from logged_bandits.io import partitions
 from logged_bandits.parallel.threads import parallel_map, using_threads
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import LargeLog
-from tests.tables import codes, flat, message, visits
+from tests.tables import codes, flat, message, streaming, visits
 
 ROLES = {"action": "action", "outcome": "y", "features": "x,site"}
 POLICIES = {"b": lb.Always("b"), "rule": lb.PolicyColumn("rule")}
@@ -28,12 +28,9 @@ SIMPLE = {"outcome_model": LinearRegression(), "sample_rows": 1000}
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    """Every file is large, and comes in many partitions and batches."""
-    limits = {"MOST_ROWS_IN_MEMORY": 1, "MOST_TEXT_BYTES_IN_MEMORY": 1, "_PARTITION_ROWS": 900, "_BATCH_ROWS": 400}
-    for name, limit in limits.items():
-        monkeypatch.setattr(partitions, name, limit)
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 20_000)
+def small_batches():
+    with streaming():
+        yield
 
 
 def stored(table, folder, form):
@@ -341,7 +338,6 @@ def late(table, column, early, later):
         ("y", "yes", "2.5", "is text"),
         ("w", "900", "1k", "'1k' is not a sampling weight"),
         ("day", "13/01/2024", "01/14/2024", "day or the month first"),
-        ("rule", "1", "X", "would see it change type"),
     ],
 )
 def test_a_column_that_changes_its_style_far_down_is_refused(column, early, later, complaint, saved):
@@ -357,8 +353,7 @@ def test_all_batches_are_read_by_one_decimal_mark(saved):
         return lb.evaluate(log, {"b": lb.Always("b")}, estimator="ips", sample_rows=200).current_practice.value
 
     assert mean("1.250,0", "1.250") == 1250
-    with pytest.raises(lb.InputError, match="decimal comma only far down"):
-        mean("1.250", "1.250,0")
+    assert mean("1.250", "1.250,0") == 1250
 
 
 @pytest.mark.parametrize("most_bytes", [1, 10**9])

@@ -38,7 +38,16 @@ class Notice:
 
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
     """Keyed so that those of several batches merge."""
-    return {(one.code, one.column) if one.rows else one: one for one in notices}
+    found: dict[object, Notice] = {}
+    for one in notices:
+        key = (one.code, one.column) if one.rows else one
+        found[key] = found[key] + one if key in found else one
+    return found
+
+
+def combined(notices: Iterable[Notice]) -> list[Notice]:
+    """Each kind once, with the rows of all."""
+    return list(by_kind(notices).values())
 
 
 def no_verdict_reason(notices: Iterable[Notice]) -> str | None:

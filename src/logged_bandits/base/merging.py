@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 Summary = TypeVar("Summary")
 
 
@@ -28,3 +30,9 @@ def total(summaries: Iterable[Summary]) -> Summary:
     while stack:
         result = merged(stack.pop(), result)
     return result
+
+
+def sorted_union(*ids: np.ndarray) -> np.ndarray:
+    """The distinct values, in order. A stable sort merges sorted runs in linear time, where `np.union1d` hashes."""
+    joined = np.sort(np.concatenate(ids), kind="stable" if len(ids) > 1 else None)
+    return joined[np.r_[True, joined[1:] != joined[:-1]][: len(joined)]]

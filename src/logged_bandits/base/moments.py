@@ -10,7 +10,7 @@ import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.estimate import Z_95, Estimate
-from logged_bandits.base.merging import merged
+from logged_bandits.base.merging import merged, sorted_union
 
 _FEW_COLUMNS = 8
 _MOST_LEVERAGE = 0.8  # Without a cluster that has all the weight, there would be no estimate to compare with.
@@ -109,12 +109,13 @@ class ClusterSums:
 
     def __add__(self, other: Self) -> Self:
         names = tuple(dict.fromkeys(self.names + other.names))
-        ids = np.union1d(self.ids, other.ids)
+        ids = sorted_union(self.ids, other.ids)
         sums = np.zeros((len(names), len(ids)))
         for part in (self, other):
             places = np.searchsorted(ids, part.ids)
             for name, column in zip(part.names, part.sums, strict=True):
-                sums[names.index(name), places] += column
+                if column.any():  # Many terms are zero throughout, and untouched zeros take no memory.
+                    np.add.at(sums[names.index(name)], places, column)
         return type(self)(names, ids, sums)
 
     def column(self, name: Hashable) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+_LONGEST_NAME = 200
+
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
     """List users' names in a message. `repr` keeps their control characters out of the terminal."""
-    shown = [repr(str(name)) for name in names]
+    shown = [repr(str(name)[:_LONGEST_NAME]) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 

@@ -12,12 +12,13 @@ from typing import Any
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import printable
 from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
-from logged_bandits.io.atomic import check_folder
+from logged_bandits.io.atomic import check_folder, check_not_inputs
+from logged_bandits.io.files import find_files
 from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import predict_summary, summary
 from logged_bandits.report.words import paragraph
-from logged_bandits.results.result import Result
+from logged_bandits.results.result import SAVED_FILES, Result
 from logged_bandits.sources.reading import read_log
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.demo import Demo, run_demo
@@ -34,6 +35,8 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
     else:
         if options.out:
             check_folder(options.out)
+            logs = [] if options.command == "demo" else find_files(options.log)
+            check_not_inputs([options.out / name for name in SAVED_FILES], logs)
         result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[
             options.command
         ](options)
@@ -42,6 +45,8 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         content = result.to_dict()
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
+    if content["command"] in ("evaluate", "diagnose") and options.out and (options.out / "model.zip").exists():
+        print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
         return

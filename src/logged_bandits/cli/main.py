@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -28,8 +29,17 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be outside the terminal's character set.
     try:
         _load_commands()(options, sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 0  # The reader, such as `head`, has what it wanted. Results are saved before they are printed.
+    except (OSError, MemoryError) as error:
+        cause = (
+            "Out of memory. Lower --sample-rows, or name fewer --features" if isinstance(error, MemoryError) else error
+        )
+        print(f"error: {cause}.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -49,5 +59,10 @@ def _load_commands() -> Callable[..., None]:
 def console() -> int:
     """`main`, in a process of its own."""
     status = main(own_process=True)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Or Python would try again as it exits, and print the failure.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # The process is about to end, so one last collection would free nothing of use.
     return status

@@ -77,7 +77,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) -> None:
-    parser.add_argument("log", metavar="LOG", help="a CSV, Parquet, JSON Lines or Excel file, or a quoted glob")
+    parser.add_argument(
+        "log",
+        metavar="LOG",
+        help="a CSV, Parquet, JSON Lines, Excel, Stata, SPSS or SAS file, a Parquet folder, or a quoted glob",
+    )
     add = parser.add_argument_group("the log").add_argument
     add("--action", metavar="COL", help="what was done")
     add("--outcome", metavar="COL", help="how it turned out")

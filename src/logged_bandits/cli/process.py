@@ -31,7 +31,8 @@ def _keep_compiled_programs() -> None:
     """Through the environment, which JAX reads if a method imports it."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    with suppress(RuntimeError):  # A user without a home gets no cache.
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(caches / "logged-bandits" / "jax")
+    with suppress(RuntimeError, OSError):  # A user without a home to write in gets no cache.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "logged-bandits" / "jax"
+        cache.mkdir(parents=True, exist_ok=True)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from logged_bandits.base.errors import Notice
+from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.gp import CausalGP
@@ -41,10 +42,8 @@ class StackedEffects(EffectLearner):
         kinds = [kind for kind in EFFECT_LEARNERS.values() if kind.joins_auto(task)]
         attempts = distributed_map(lambda kind: _attempt(kind(), task), kinds, label="Fitting effect models")
         tried = dict(zip(kinds, attempts, strict=True))
-        fits = {kind.name: fit for kind, fit in tried.items() if fit}
-        notices = [
-            Notice("run_diverged", f"{kind.name} diverged, and was left out.") for kind, fit in tried.items() if not fit
-        ]
+        fits = {kind.name: fit for kind, fit in tried.items() if isinstance(fit, FittedEffects)}
+        notices = [notice for notice in tried.values() if isinstance(notice, Notice)]
 
         # The outcome's level is judged by factual error. It also makes the loss in the effects less noisy.
         levelled = [name for name, fit in fits.items() if fit.predicts_outcomes]
@@ -86,11 +85,13 @@ class StackedEffects(EffectLearner):
         return FittedEffects(stacked, True, settings, uncertainty, notices)
 
 
-def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | None:
+def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | Notice:
     try:
         return learner.learn(task)
     except DivergedError:
-        return None
+        return Notice("run_diverged", f"{learner.name} diverged, and was left out.")
+    except MissingLibraryError:
+        return Notice("library_missing", f"{learner.name} needs a library that is not installed, and was left out.")
 
 
 def _scored(members: dict[str, Member], weights: np.ndarray, loss: EffectLoss) -> list[dict[str, object]]:

@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from logged_bandits.base.chunks import row_chunks
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.kernel_fitting import Criterion, fit_kernel
 from logged_bandits.effects.task import EffectTask
@@ -21,7 +22,8 @@ from logged_bandits.regression.outcome_members import boost_outcome
 
 _KERNEL_ROWS = {"quick": 448, "normal": 768, "thorough": 2000}
 _ITERATIONS = {"quick": 30, "normal": 100, "thorough": 150}
-_MOST_EXACT_ROWS = 1000  # The model file holds a square matrix of this size.
+_MOST_EXACT_ROWS = 1000
+_MOST_ADDED_VARIANCE = 0.002  # The share of the posterior variance that is given up for a small model file.
 _INDUCING_POINTS = 500
 _MOST_COLUMNS = 30
 
@@ -65,6 +67,7 @@ class CausalGP(EffectLearner):
             return Clipped(inner, 0.0, 1.0) if sample.binary else inner
 
         whole, *without_fold = (process(*solved) for solved in posterior.solve_without(fitting.folds))
+        whole = replace(whole, explained=posterior.compressed(whole.explained))
         member = Member(bounded(whole), fitting.predict_held_out([bounded(one) for one in without_fold]))
         settings = {
             "criterion": self.criterion,
@@ -112,6 +115,19 @@ class Posterior:
             coefficients = basis.T @ (vectors.T @ products[:-1, -1] / (1 + values))
             solutions.append((self.inducing, coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
         return solutions
+
+    def compressed(self, explained: np.ndarray) -> np.ndarray:
+        """The few directions of `explained` that matter to the rows. Leaving out the rest only adds variance."""
+        points = self.inducing or self.rows
+        cases = self.rows.take(some_rows(len(self.rows), _MOST_EXACT_ROWS))
+        # Under other actions too, since effects rest on those.
+        turns = 1 + np.arange(len(cases)) % (len(self.noise) - 1)
+        versions = (cases, replace(cases, action=(cases.action + turns) % len(self.noise)))
+        removed = explained @ np.hstack([self.covariance(points, version) for version in versions])
+        values, vectors = np.linalg.eigh(removed @ removed.T)
+        prior = sum(part.between_actions.diagonal()[one.action].sum() for part in self.parts for one in versions)
+        needed = np.cumsum(values) > _MOST_ADDED_VARIANCE * (prior - values.sum())
+        return (vectors[:, needed].T @ explained).astype(np.float32)
 
     def _exact(self, rows: Sample) -> Solution:
         root = _inverse_root(self.covariance(rows, rows) + np.diag(self.noise[rows.action] / rows.weight))

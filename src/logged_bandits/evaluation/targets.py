@@ -17,9 +17,10 @@ from logged_bandits.logs.role_columns import read_distributions, refuse_rows
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.sketch import Matches
 from logged_bandits.policies.training_rows import TrainingRows
+from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.labels import Labels, key_of, position_of
-from logged_bandits.tables.table import to_column
+from logged_bandits.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,30 @@ class AppliedPolicy:
         return evidence.terms(self.actions, elsewhere, self.deferred)
 
 
+def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
+    """Those that the policies may read, known before any of them is applied."""
+    names = ["position"]  # An array may have a layer for each.
+    for policy in map(_unwrapped, policies):
+        if isinstance(policy, PolicyColumn):
+            names.append(policy.column)
+        elif isinstance(policy, PolicyPrefix):
+            names += table.with_prefix(policy.prefix).values()
+        elif isinstance(policy, Policy):
+            names += policy.columns
+        elif callable(policy):
+            return table.names
+    return names
+
+
+def _unwrapped(policy: Any) -> Any:
+    """The policy in a result, or in a fitted learner."""
+    held = (getattr(policy, holder, None) for holder in ("policy", "model", "policy_", "model_"))
+    return next((one for one in held if isinstance(one, Policy)), policy)
+
+
 def prepared(name: str, policy: Any, log: Log) -> Any:
     """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
-    for holder in ("policy", "model", "policy_", "model_"):  # A result, or a fitted learner.
-        if isinstance(held := getattr(policy, holder, None), Policy):
-            policy = held
+    policy = _unwrapped(policy)
     if isinstance(policy, Always | PolicyColumn | PolicyPrefix | Policy):
         return policy
     if callable(policy):
@@ -168,12 +188,11 @@ def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
         raise InputError(f"The policy reads {quoted(read)}, the action or outcome here. Learn it without that column.")
     decisions = policy.decide(log.table, intervals=False)
     logged = log.table.labels(log.roles.action).recode(policy.actions, unknown=-1, missing=-1)
-    needed = (*policy.features, *policy.available_columns, *policy.costs)
     return _from_distributions(
         policy.actions,
         decisions.probabilities,
         log,
-        reads=tuple(found for name in needed if isinstance(name, str) and (found := log.table.find(name))),
+        reads=tuple(found for name in policy.columns if (found := log.table.find(name))),
         deferred=1.0 * (decisions.action == len(policy.actions)) if policy.rule.guard else None,
         training_rows=policy.training_rows,
         matches=policy.training_rows.matches_in(decisions.x, logged, log),

@@ -1,8 +1,11 @@
-"""Writing files so that a failure leaves the earlier ones whole."""
+"""Writing files so that a failure leaves the earlier ones whole, and no more open to others than they were."""
 
 import os
+import stat
+import tempfile
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,32 +16,69 @@ Writer = Callable[[BinaryIO], object]
 
 def check_folder(folder: Path) -> None:
     """Refuse a place that cannot take results, before the work that makes them."""
-    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    if not existing.is_dir():
-        raise InputError(f"{existing} is a file, so results cannot go under it. Name a folder for --out.")
-    if not os.access(existing, os.W_OK):
-        raise InputError(f"{existing} cannot be written to. Name another place for --out.")
+    with _writing_to(folder):
+        existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+        if not existing.is_dir():
+            raise InputError(f"{existing} is a file, so results cannot go under it. Name a folder for --out.")
+        # Only a trial shows a read-only disk, or a name that is too long.
+        with tempfile.TemporaryDirectory(prefix=".", dir=existing) as trial:
+            for name in folder.absolute().relative_to(existing.absolute()).parts:
+                Path(trial, name).mkdir(exist_ok=True)
 
 
-def write_files(folder: Path, writers: Mapping[str, Writer]) -> None:
-    """Write every file under a temporary name, and rename them only when all are complete."""
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    existing = [output for output in outputs if os.path.exists(output)]  # noqa: PTH110  It raises nothing.
+    for given in inputs:
+        if clash := next((output for output in existing if output.samefile(given)), None):
+            raise InputError(f"--out would replace {clash}, which is an input. Name another place for --out.")
+
+
+def write_files(folder: Path, writers: Mapping[str, Writer], *, outdated: Iterable[str] = ()) -> None:
+    """Write every file under a temporary name. Once all are complete, remove the `outdated` ones, and rename them."""
     check_folder(folder)
-    drafts = {name: folder / f".{uuid.uuid4().hex}.part" for name in writers}
+    drafts: dict[Path, Path] = {}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, write in writers.items():
-            if (folder / name).is_dir():
-                raise InputError(f"{folder / name} is a folder. Move it, or name another place for --out.")
-            with drafts[name].open("wb") as file:
-                write(file)
-                file.flush()
-                os.fsync(file.fileno())
-        for name, draft in drafts.items():
-            draft.replace(folder / name)
+        with _writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, write in writers.items():
+                if (target := folder / name).is_dir():
+                    raise InputError(f"{target} is a folder. Move it, or name another place for --out.")
+                drafts[target] = folder / f".{uuid.uuid4().hex}.part"
+                with _draft(drafts[target], target) as file:
+                    write(file)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for name in outdated:
+                (folder / name).unlink(missing_ok=True)
+            for target, draft in drafts.items():
+                draft.replace(target)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror or error}. Name another place for --out."
         ) from error
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _draft(path: Path, target: Path) -> Iterator[BinaryIO]:
+    """A new file with the group and permissions of the one that it will replace, from before its first byte."""
+    earlier = target.stat() if target.exists() else None
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if earlier else 0o666)) as file:
+        if earlier and os.name == "posix":
+            mode = stat.S_IMODE(earlier.st_mode)
+            try:
+                os.fchown(file.fileno(), earlier.st_uid if os.geteuid() == 0 else -1, earlier.st_gid)
+            except OSError:
+                mode &= ~stat.S_IRWXG  # They were meant for another group.
+            with suppress(OSError):  # Some file systems have no permissions.
+                os.fchmod(file.fileno(), mode)
+        yield file

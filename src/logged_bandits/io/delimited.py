@@ -2,11 +2,8 @@
 
 import csv
 import itertools
-import threading
-from collections import Counter
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,125 +12,140 @@ import pyarrow.csv
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.io.layout import find_header, tidy_batches, tidy_cells
-from logged_bandits.io.lines import LONGEST_LINE, not_text, open_bytes, read_lines
+from logged_bandits.io.dialect import Dialect, find_dialect, long_fields
+from logged_bandits.io.files import cached_while_unchanged
+from logged_bandits.io.layout import has_values, tidy_batches, tidy_cells
+from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, not_text, open_bytes, read_lines
+from logged_bandits.io.stray_quotes import STRAY_QUOTE, first_stray_quote
 from logged_bandits.tables.table import Table
 
-_SEPARATORS = ",;\t| "
-_LINES_FOR_LAYOUT = 200
-_BLOCK_BYTES = 2**20  # Of a stream. Arrow reads some thirty blocks ahead, so they are kept small.
-_FIELD_LIMIT_LOCK = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: list[str]
-    lines_above_data: int
-    titles: int  # Lines with text above the header.
-    longest_line: int
-
-    def table(self, cells: pa.Table, notices: list[Notice]) -> Table:
-        # Where commas part the cells, a comma inside a number parts thousands.
-        return Table(cells, default_mark="." if self.separator == "," else None, notices=tuple(notices))
+_BLOCK_BYTES = 2**20  # Arrow reads some thirty blocks ahead, so they are kept small.
+_BLOCK_OF_LONG_LINES = 4 * LONGEST_LINE + 2  # A character takes up to four bytes.
 
 
 def read_delimited(path: Path, encoding: str) -> Table:
-    layout = _find_layout(path, encoding)
-    (cells,) = _blocks(path, encoding, layout, block_bytes=2 * LONGEST_LINE, rows=np.inf)
-    return layout.table(*tidy_cells(cells, layout.names, titles=layout.titles))
+    dialect = find_dialect(path, encoding)
+    cells = pa.concat_tables(_batches(path, encoding, dialect, np.inf))
+    return _table(dialect, *tidy_cells(cells, dialect.names, titles=dialect.titles))
 
 
 def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int) -> Iterator[Table]:
     """Every column is read, since any may show that a row is not empty."""
-    layout = _find_layout(path, encoding)
-    blocks = _blocks(path, encoding, layout, block_bytes=max(_BLOCK_BYTES, 8 * layout.longest_line), rows=rows)
-    return (layout.table(*tidied) for tidied in tidy_batches(blocks, layout.names, titles=layout.titles))
+    dialect, kept = find_dialect(path, encoding), _columns_in_use(path, encoding)
+    batches = tidy_batches(_batches(path, encoding, dialect, rows), dialect.names, kept, titles=dialect.titles)
+    return (_table(dialect, cells, notices) for cells, notices in batches)
 
 
-def _blocks(path: Path, encoding: str, layout: Layout, *, block_bytes: int, rows: float) -> Iterator[pa.Table]:
-    """One or more tables, of at least `rows` rows but for the last."""
-    ragged: list[pyarrow.csv.InvalidRow] = []
+@cached_while_unchanged(files=256)
+def _columns_in_use(path: Path, encoding: str) -> list[int]:
+    """Those that have a name or a value. Finding an unnamed one empty takes a pass of its own."""
+    dialect = find_dialect(path, encoding)
+    empty = {place for place, name in enumerate(dialect.names) if not name.strip()}
+    for cells in _batches(path, encoding, dialect, 1) if empty else ():
+        if not (empty := {place for place in empty if not has_values(cells[place])}):
+            break
+    return [place for place in range(len(dialect.names)) if place not in empty]
 
-    def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(f'{layout.separator} \t"`\x1a'):
-            return "skip"
-        ragged.append(row)
-        return "error"
 
-    positions = [str(position) for position in range(len(layout.names))]
-    reading = pyarrow.csv.ReadOptions(
-        column_names=positions, skip_rows=layout.lines_above_data, encoding=encoding, block_size=block_bytes
-    )
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
-    )
-    converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string()))
-    try:
-        with pyarrow.csv.open_csv(open_bytes(path), reading, parsing, converting) as reader:
-            held: list[pa.RecordBatch] = []
-            for batch in reader:
-                if sum(map(len, held)) >= rows:
-                    yield pa.Table.from_batches(held)
-                    held = []
-                held.append(batch)
-            yield pa.Table.from_batches(held, reader.schema)
-    except pa.ArrowInvalid as error:
-        if ragged:
+def _table(dialect: Dialect, cells: pa.Table, notices: list[Notice]) -> Table:
+    # Where commas part the cells, a comma inside a number parts thousands.
+    return Table(cells, default_mark="." if dialect.separator == "," else None, notices=tuple(notices))
+
+
+def _batches(path: Path, encoding: str, dialect: Dialect, rows: float) -> Iterator[pa.Table]:
+    """One or more checked tables, of at least `rows` rows or half of `BATCH_BYTES`, but for the last."""
+    done = 0
+    for cells in _gathered(_blocks(path, encoding, dialect), dialect, rows):
+        if stray := first_stray_quote(cells, dialect.separator):
+            raise InputError(f"{path}, row {done + stray[0] + 1}: the cell that starts {stray[1]!r} {STRAY_QUOTE}")
+        if any(map(has_values, cells.columns[dialect.header_width :])):
             raise InputError(
-                f"{path} has {counted(len(positions), 'column')}, but this row has {ragged[0].actual_columns}: "
-                f"{ragged[0].text[:120]!r}. Mend or remove it; a value that holds {layout.separator!r} needs quotes."
-            ) from error
+                f"The header of {path} has {counted(dialect.header_width, 'cell')}, but its rows have "
+                f"{cells.num_columns}. Name every column; a value that holds {dialect.separator!r} needs quotes."
+            )
+        done += cells.num_rows
+        yield cells
+
+
+def _gathered(blocks: Iterator[pa.RecordBatch], dialect: Dialect, rows: float) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    count = size = 0
+    for block in blocks:
+        if count >= rows or size >= BATCH_BYTES / 2:
+            yield pa.Table.from_batches(held)
+            held, count, size = [], 0, 0
+        held.append(block)
+        count, size = count + block.num_rows, size + block.get_total_buffer_size()
+    yield pa.Table.from_batches(held, _schema(dialect))
+
+
+def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+    """A row may lie in two blocks at most. So with small blocks, one that is near the limit fails at first."""
+    done = 0
+    # Each block has an array for every column, so a wide file needs large ones.
+    block_bytes = min(max(_BLOCK_BYTES, 1000 * len(dialect.names)), _BLOCK_OF_LONG_LINES)
+    if 2 * block_bytes > LONGEST_LINE:
+        deque(read_lines(path, encoding), maxlen=0)  # Only to hold the lines to their limit.
+    try:
+        for block in _parsed(path, encoding, dialect, block_bytes):
+            done += block.num_rows
+            yield block
+    except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise not_text(path, encoding) from error
-        raise
+        if not _has_rows_without_fault(path, encoding, dialect):
+            return
+        for block in _parsed(path, encoding, dialect, _BLOCK_OF_LONG_LINES):
+            yield block[done:]
+            done = max(done - block.num_rows, 0)
 
 
-def _find_layout(path: Path, encoding: str) -> Layout:
-    lines = list(itertools.islice(read_lines(path, encoding), _LINES_FOR_LAYOUT))
-    if not any(line.strip(_SEPARATORS + '"\r\n') for line in lines):
-        raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
-    with _long_fields():
-        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
-    separator = max(splits, key=lambda separator: _regularity(splits[separator], separator))
-    rows = splits[separator]
-    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    header = find_header([cells for _, cells in rows])
-    last_line, names = rows[header]
-    if any(name.strip() for name in names[width:]):
-        width = len(names)  # Then the rows are too short, which reading them reports.
-    return Layout(separator, (names + [""] * width)[:width], last_line, header, max(map(len, lines)))
+def _parsed(path: Path, encoding: str, dialect: Dialect, block_bytes: int) -> Iterator[pa.RecordBatch]:
+    schema = _schema(dialect)
+    reading = pyarrow.csv.ReadOptions(
+        column_names=schema.names, skip_rows=dialect.lines_above_data, encoding=encoding, block_size=block_bytes
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=dialect.separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "skip" if _is_blank(row.text, dialect) else "error",
+    )
+    with pyarrow.csv.open_csv(
+        open_bytes(path), reading, parsing, pyarrow.csv.ConvertOptions(column_types=schema)
+    ) as reader:
+        yield from reader
 
 
-@contextmanager
-def _long_fields() -> Iterator[None]:
-    """The csv module has one limit for the whole process, so it is raised by one thread at a time, and put back."""
-    with _FIELD_LIMIT_LOCK:
-        hosts_limit = csv.field_size_limit()
-        csv.field_size_limit(max(hosts_limit, LONGEST_LINE * _LINES_FOR_LAYOUT))
-        try:
-            yield
-        finally:
-            csv.field_size_limit(hosts_limit)
+def _schema(dialect: Dialect) -> pa.Schema:
+    return pa.schema(dict.fromkeys(map(str, range(len(dialect.names))), pa.string()))
 
 
-def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold something, each with the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator)
-    return [(reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells)]
+def _is_blank(line: str, dialect: Dialect) -> bool:
+    return not line.strip(f'{dialect.separator} \t"`\x1a')
 
 
-def _regularity(rows: list[tuple[int, list[str]]], separator: str) -> tuple[float, int]:
-    """How well a separator cuts the lines into rows of one width, under a header of that width."""
-    if not rows:
-        return -1.0, 0
-    width, count = Counter(len(cells) for _, cells in rows).most_common(1)[0]
-    header = rows[find_header([cells for _, cells in rows])][1]
-    if width == 1:
-        return 0.0, 0
-    if separator == " ":
-        # Spaces also occur inside values, so they count only if all else fails and every line agrees.
-        return (0.01, width) if count == len(rows) else (-1.0, 0)
-    # Decimal commas can cut rows evenly too, but not the header above them.
-    first_regular = next(index for index, (_, cells) in enumerate(rows) if len(cells) == width)
-    return (count - 0.5 * first_regular) / len(rows) * (1 if abs(len(header) - width) <= 1 else 0.5), width
+def _has_rows_without_fault(path: Path, encoding: str, dialect: Dialect) -> bool:
+    """Arrow does not say where a file fails, so it is read again, slowly, to name the first faulty row."""
+    lines = itertools.islice(read_lines(path, encoding), dialect.lines_above_data, None)
+    reader = csv.reader(lines, delimiter=dialect.separator)
+    rows = last_line = 0
+
+    def refusal(complaint: str) -> InputError:
+        return InputError(f"{path}, row {rows + 1} (line {dialect.lines_above_data + last_line + 1}): {complaint}")
+
+    try:
+        with long_fields(LONGEST_LINE):
+            for cells in reader:
+                text = dialect.separator.join(cells)
+                if len(cells) != len(dialect.names) and not _is_blank(text, dialect):
+                    if reader.line_num > last_line + 1:
+                        raise refusal(f"a cell {STRAY_QUOTE}")
+                    raise refusal(
+                        f"the table has {counted(len(dialect.names), 'column')}, but this row has {len(cells)}: "
+                        f"{text[:120]!r}. Mend or remove it; a value that holds {dialect.separator!r} needs quotes."
+                    )
+                rows += not _is_blank(text, dialect)
+                last_line = reader.line_num
+    except csv.Error as error:
+        raise refusal(f"a cell {STRAY_QUOTE}") from error
+    return rows > 0

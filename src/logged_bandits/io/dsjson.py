@@ -5,9 +5,24 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.wording import counted
 from logged_bandits.io.events import Event, Features
 from logged_bandits.io.json_lines import parse_object
+from logged_bandits.tables.columns import as_text
+
+_LABEL_KEYS = ("_label_cost", "_label_probability", "_labelIndex")
+_ASIDES = ("EventId", "Timestamp")
+_SKIPPED = (
+    "Skipped lines that hold no decision to learn from, as Vowpal Wabbit does: a reward alone, _skipLearn, pdrop 1, "
+    "or no object."
+)
+
+
+class _Object(dict[str, Any]):
+    """A JSON object that keeps all its pairs, since Vowpal Wabbit adds up a feature that is repeated."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
 
 
 def dsjson_events(lines: Iterable[str], name: str, notices: list[Notice]) -> Iterator[Event]:
@@ -16,57 +31,105 @@ def dsjson_events(lines: Iterable[str], name: str, notices: list[Notice]) -> Ite
         if not line.strip():
             continue
         where = f"{name}, line {number}"
-        record = parse_object(line, where) if line.lstrip().startswith("{") else {"_skipLearn": True}
-        if record.get("_skipLearn") or record.get("pdrop") == 1:
+        record = parse_object(line, where, _Object) if line.lstrip().startswith("{") else {}
+        is_decision = any(key in ("c", "a") or key.startswith("_label") for key in record)
+        if not is_decision or record.get("_skipLearn") or record.get("pdrop") == 1:
             skipped += 1
             continue
         try:
             yield _event(record, where).check(where)
-        except (TypeError, KeyError, AttributeError, OverflowError, RecursionError, ValueError) as error:
+        except (TypeError, LookupError, AttributeError, OverflowError, RecursionError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"{where} is not a decision service event ({error!r}). Check it, and --format.") from error
     if skipped:
-        message = f"Skipped {counted(skipped, 'line')}, as Vowpal Wabbit does: _skipLearn, pdrop 1, or not an object."
-        notices.append(Notice("rows_dropped", message))
+        notices.append(Notice.counting("rows_dropped", _SKIPPED, None, skipped))
 
 
 def _event(record: dict[str, Any], where: str) -> Event:
+    context = record["c"]
+    _refuse_other_labels(record, where)
+    of_actions = [_features(one) for one in context.get("_multi", [])]
+    listed = _listed_actions(record, len(of_actions))
+    event = Event(
+        _features(context),
+        listed or list(range(1, len(of_actions) + 1)) or None,
+        of_actions,
+        asides={key: as_text(record[key]) for key in _ASIDES if record.get(key) is not None},
+    )
+    if not all(math.isfinite(value) for features in (event.shared, *of_actions) for value in features.values()):
+        raise InputError(f"{where}: a feature is not a finite number. Correct it.")
+    if not 0 <= (dropped := float(record.get("pdrop", 0))) < 1:
+        raise InputError(f"{where}: pdrop {dropped:g} is not a probability. Correct it.")
+    event.weight = 1 / (1 - dropped)
+    if "_label_cost" not in record:
+        return event
+    if "_labelIndex" in record:
+        event.action = _whole(record["_labelIndex"]) + 1
+    else:
+        event.action = _whole(record["_label_Action"]) + _counts_from_zero(record)
+    event.cost, event.probability = float(record["_label_cost"]), float(record["_label_probability"])
+    # p[j] belongs to a[j]. They are used only if they are complete, and agree with the label.
+    chances = dict(zip(listed, map(float, record.get("p", [])), strict=False))
+    is_complete = abs(sum(chances.values()) - 1) < 1e-4
+    if is_complete and math.isclose(chances.get(event.action, 0), event.probability, rel_tol=1e-4):
+        event.probabilities = {a: min(p, 1.0) for a, p in (chances | {event.action: event.probability}).items()}
+    return event
+
+
+def _refuse_other_labels(record: dict[str, Any], where: str) -> None:
     context = record["c"]
     for key in ("_outcomes", "_slots", "_label_ca"):
         if key in record or key in context:
             raise InputError(
                 f"{where} has {key!r}: slates and continuous actions cannot be read. Give one choice an event."
             )
-    of_actions = [_features(one) for one in context.get("_multi", [])]
-    listed = [int(action) for action in record.get("a", [])]
-    event = Event(_features(context), listed or list(range(1, len(of_actions) + 1)) or None, of_actions)
-    if not 0 <= (dropped := float(record.get("pdrop", 0))) < 1:
-        raise InputError(f"{where}: pdrop {dropped:g} is not a probability. Correct it.")
-    event.weight = 1 / (1 - dropped)
-    if "_label_cost" not in record:
-        return event
-    event.action = int(record["_labelIndex"]) + 1 if "_labelIndex" in record else int(record["_label_Action"])
-    event.cost, event.probability = float(record["_label_cost"]), float(record["_label_probability"])
-    # p[j] belongs to a[j]. They are used only if they are complete, and agree with the label.
-    chances = dict(zip(listed, map(float, record.get("p", [])), strict=False))
-    if abs(sum(chances.values()) - 1) < 1e-4 and math.isclose(
-        chances.get(event.action, 0), event.probability, rel_tol=1e-4
-    ):
-        event.probabilities = {a: min(p, 1.0) for a, p in (chances | {event.action: event.probability}).items()}
-    return event
+    spellings = {key.lower(): key for key in record}
+    for key in _LABEL_KEYS:
+        if key not in record and key.lower() in spellings:
+            raise InputError(f"{where} has {spellings[key.lower()]!r}, which Vowpal Wabbit ignores. Write {key!r}.")
+    for part in (record, context, *context.get("_multi", [])):
+        if "_label" in part or (part is not record and "_label_cost" in part):
+            raise InputError(f"{where} has a label of the kind for --json. Give {', '.join(_LABEL_KEYS)} beside 'c'.")
 
 
-def _features(node: Any, path: str = "") -> Features:
-    if isinstance(node, dict):
-        parts = [
-            _features(value, f"{path}^{key}" if path else key) for key, value in node.items() if not key.startswith("_")
-        ]
-        parts += [{f"{path}^{word}": 1.0} for word in str(node.get("_text", "")).split()]
+def _listed_actions(record: dict[str, Any], offered: int) -> list[int]:
+    """`a` as positions from 1. It is empty if it holds IDs instead, which Vowpal Wabbit allows."""
+    shift = _counts_from_zero(record)
+    listed = [_whole(action) + shift for action in record.get("a", [])]
+    return listed if not offered or all(1 <= action <= offered for action in listed) else []
+
+
+def _counts_from_zero(record: dict[str, Any]) -> bool:
+    listed, index = record.get("a", []), record.get("_labelIndex")
+    return 0 in listed or (index is not None and listed[:1] == [index] and record.get("_label_Action", index) == index)
+
+
+def _whole(value: Any) -> int:
+    if float(value) != int(value):
+        raise ValueError(f"{value!r} is no whole number")
+    return int(value)
+
+
+def _features(node: Any) -> Features:
+    features: Features = {}
+    for name, value in _named_values(node, ""):
+        name = name if name.isascii() else as_text(name)
+        features[name] = features.get(name, 0.0) + value
+    return features
+
+
+def _named_values(node: Any, path: str) -> Iterator[tuple[str, float]]:
+    if isinstance(node, _Object):
+        for key, value in node.pairs:
+            if key == "_text":
+                yield from ((f"{path}^{word}", 1.0) for word in str(value).split())
+            elif not key.startswith("_"):
+                yield from _named_values(value, f"{path}^{key}" if path else key)
     elif isinstance(node, list):
-        parts = [
-            _features(value, path if isinstance(value, dict) else f"{path}[{at}]") for at, value in enumerate(node)
-        ]
-    else:
-        return {f"{path}={node}": 1.0} if isinstance(node, str) else {path: float(node)} if node else {}
-    return {key: value for part in parts for key, value in part.items()}
+        for place, value in enumerate(node):
+            yield from _named_values(value, path if isinstance(value, dict) else f"{path}[{place}]")
+    elif isinstance(node, str):
+        yield f"{path}={node}", 1.0
+    elif node:
+        yield path, float(node)

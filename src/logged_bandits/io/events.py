@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.labels import MOST_ACTIONS, key_of
 from logged_bandits.tables.table import Table
 
 AVAILABLE, PROPENSITY = "available:", "probability of "
@@ -28,6 +28,7 @@ class Event:
     probability: float | None = None
     probabilities: dict[int, float] | None = None
     weight: float = 1.0
+    asides: dict[str, str] = field(default_factory=dict)  # What names the event, such as its ID and time.
 
     def check(self, where: str) -> "Event":
         if self.action is None:
@@ -100,5 +101,10 @@ def events_table(events: list[Event], name: str, notices: list[Notice]) -> Table
     if len(varying) > _MOST_FEATURES:
         message = f"Of {counted(len(varying), 'feature')}, only the {_MOST_FEATURES} commonest are learned from."
         notices.append(Notice("features_capped", message))
-    table = Table(pa.table(columns), notices=tuple(notices), sparse=dict(cells))
+    asides = {}
+    for key in dict.fromkeys(key for event in events for key in event.asides):
+        column = f"({key})" if key_of(key) in map(key_of, cells) else key
+        columns[column] = pa.array([event.asides.get(key) for event in events], pa.string())
+        asides[column] = "Vowpal Wabbit does not learn from it"
+    table = Table(pa.table(columns), notices=tuple(notices), sparse=dict(cells), asides=asides)
     return table.with_columns(sorted(varying, key=lambda key: -len(cells[key]))[:_MOST_FEATURES])

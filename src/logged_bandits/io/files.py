@@ -1,37 +1,72 @@
 """Finding a user's files, and telling their kinds."""
 
 import glob
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.wording import quoted
 from logged_bandits.tables.labels import natural_order
-from logged_bandits.tables.table import Table
 
-FileKind = Literal["parquet", "workbook", "json lines", "delimited"]
+Found = TypeVar("Found")
+FileKind = Literal["parquet", "workbook", "json lines", "statistical", "delimited"]
 
 _KINDS: dict[str, FileKind] = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xls", ".xlsm", ".xlsb", ".ods"), "workbook"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json lines"),
+    **dict.fromkeys((".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"), "statistical"),
 }
-_NOT_TABLES = frozenset({".zip", ".sav", ".dta", ".rds", ".sas7bdat"})
+_NOT_TABLES = frozenset({".zip", ".rds", ".rda", ".rdata", ".feather", ".arrow", ".sas7bcat"})
+_SMALL_FILE_BYTES = 1_000_000
+_TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")  # Of Delta Lake, Hudi and Iceberg.
 
 
 def find_files(source: str) -> list[Path]:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        raise InputError(f"{source} is a folder. Name a file, or several with a pattern such as '{path / '*.csv'}'.")
-    matches = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    if not matches:
+    """The files that a path, a folder of Parquet or a pattern stands for, each once."""
+    pattern = os.path.expanduser(source)  # noqa: PTH111  Unlike Path's, it raises nothing for an unknown user.
+    if os.path.isdir(pattern):  # noqa: PTH112
+        found = _dataset_files(Path(pattern))
+    elif os.path.exists(pattern):  # noqa: PTH110
+        found = [Path(pattern)]
+    else:
+        matches = glob.glob(re.sub(r"(\*\*/)+", "**/", pattern), recursive=True)  # noqa: PTH207
+        # Spark leaves an empty _SUCCESS beside its files.
+        paths = [Path(match) for match in matches if not re.fullmatch(r"_[^.]*", Path(match).name)]
+        folders = [] if pattern.endswith("**") else [path for path in paths if path.is_dir()]
+        found = [path for path in paths if not path.is_dir()]
+        found += [path for folder in folders for path in _dataset_files(folder)]
+    if not found:
         raise InputError(f"There is no file {source}. Check the path.")
-    return [Path(match) for match in sorted(matches, key=natural_order)]
+    distinct: dict[str, Path] = {}
+    for path in sorted(found, key=lambda path: natural_order(str(path))):
+        distinct.setdefault(os.path.realpath(path), path)
+    return list(distinct.values())
+
+
+def _dataset_files(folder: Path) -> list[Path]:
+    import pyarrow.dataset
+
+    if any(next(folder.glob(name), None) for name in _TABLE_LOGS):
+        raise InputError(
+            f"{folder} is a Delta Lake, Hudi or Iceberg table, whose files include rows that were since replaced. "
+            "Export the table as plain Parquet."
+        )
+    with reading(folder):
+        files = pyarrow.dataset.dataset(folder.absolute(), schema=pa.schema([]), format="parquet").files
+    paths = [folder / os.path.relpath(file, folder) for file in files]
+    if not paths or any(_KINDS.get(path.suffix.lower()) != "parquet" for path in paths):
+        raise InputError(
+            f"{folder} is a folder, and not one of Parquet files alone. Name a file, or several with a pattern such "
+            f"as '{folder / '*.csv'}' or '{folder / '**' / '*.parquet'}'."
+        )
+    return paths
 
 
 def kind_of(path: Path) -> FileKind:
@@ -41,43 +76,41 @@ def kind_of(path: Path) -> FileKind:
     return _KINDS.get(suffix, "delimited")
 
 
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """What changes when a file is rewritten. None if it is gone."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def cached_while_unchanged(files: int) -> Callable[[Callable[..., Found]], Callable[..., Found]]:
+    """For a function of a path and other hashable arguments, which so many files keep the result of."""
+
+    def decorate(function: Callable[..., Found]) -> Callable[..., Found]:
+        cached = lru_cache(files)(lambda _stamp, *arguments: function(*arguments))
+
+        @wraps(function)
+        def of_file(path: Path, *arguments: object) -> Found:
+            # A small file can be rewritten within one tick of the clock, and is quick to read again.
+            is_small = path.stat().st_size < _SMALL_FILE_BYTES
+            return function(path, *arguments) if is_small else cached(stamp_of(path), path, *arguments)
+
+        return of_file
+
+    return decorate
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Report a failure to read as bad input."""
     try:
         if path.stat().st_size == 0 and path.is_file():
             raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
+        if path.is_fifo():
+            raise InputError(f"{path} is a pipe, which cannot be read twice. Save it as a file first.")
         yield
     except (OSError, UnicodeError, pa.ArrowException) as error:
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"{path} cannot be read ({reason!r}). Check that it is whole, or export it again.") from error
-
-
-def matching_columns(tables: list[Table], paths: list[Path]) -> tuple[pa.Schema, list[dict[str, str]]]:
-    """The files' common schema, and for each file its own spelling of each name."""
-    first, spellings = tables[0], []
-    for table, path in zip(tables, paths, strict=True):
-        own = {name: found for name in first.names if (found := table.find(name)) is not None}
-        if odd := [name for name in first.names if name not in own] + [n for n in table.names if n not in own.values()]:
-            raise InputError(f"{path} and {paths[0]} differ in the columns {quoted(odd)}. Give files of one layout.")
-        spellings.append(own)
-    schemas = [
-        pa.schema([(name, table.cells[own[name]].type) for name in own])
-        for table, own in zip(tables, spellings, strict=True)
-    ]
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive"), spellings
-    except pa.ArrowException as error:
-        raise InputError(f"The files differ in a column's type ({error}). Give files of one layout.") from error
-
-
-def check_marks(first: Table, other: Table, path: Path) -> None:
-    """Files are read as one table, by one decimal mark."""
-    if first.decimal_mark in (None, other.decimal_mark):
-        return
-    if first.decimal_mark == "," and other.decimal_mark is None:
-        return
-    rival = r"^\W*\d+,\d+\W*$" if first.decimal_mark == "." else r"^\W*\d+\.\d+\W*$"
-    texts = [column for column in other.cells.slice(0, 200).columns if pa.types.is_string(column.type)]
-    if any(pc.any(pc.match_substring_regex(column, rival)).as_py() for column in texts):
-        raise InputError(f"{path} may use another decimal mark than the files before it. Save them all alike.")

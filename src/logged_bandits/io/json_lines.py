@@ -1,24 +1,47 @@
-"""JSON Lines: one object a line. Nested objects become columns named `outer.inner`."""
+"""JSON Lines: one object a line. Nested objects become columns named `outer.inner`.
 
-import itertools
+Arrow's reader would refuse a column whose numbers are sometimes quoted, or sometimes "NA".
+"""
+
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.io.lines import read_lines
+from logged_bandits.io.files import cached_while_unchanged
+from logged_bandits.io.lines import BATCH_BYTES, read_lines
+from logged_bandits.tables.arrow_types import common_type
+from logged_bandits.tables.columns import as_text, to_column
 from logged_bandits.tables.labels import written
 from logged_bandits.tables.table import Table
 
-_MOST_KEYS, _MOST_BATCH_RECORDS = 20_000, 16_384
+MOST_KEYS = 20_000
+_MOST_BATCH_RECORDS = 16_384
 
 
-def parse_object(line: str, where: str) -> dict[str, Any]:
+class Keys(NamedTuple):
+    """What a pass over a whole file shows, so that all its batches get the same columns and types."""
+
+    schema: pa.Schema
+    rows: int
+    partly_filled: frozenset[str]
+
+
+class _Cells(NamedTuple):
+    """Of one key, in a batch. Records that lack it take no room."""
+
+    rows: list[int]
+    values: list[Any]
+
+
+def parse_object(line: str, where: str, pairs: Callable[[Any], dict[str, Any]] | None = None) -> dict[str, Any]:
     try:
-        record = json.loads(line)
+        record = json.loads(line, object_pairs_hook=pairs)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}). Give one whole object a line.") from error
     if not isinstance(record, dict):
@@ -27,45 +50,102 @@ def parse_object(line: str, where: str) -> dict[str, Any]:
 
 
 def read_json_lines(path: Path, encoding: str) -> Table:
-    """Arrow's reader would refuse a column whose numbers are sometimes quoted, or sometimes "NA"."""
-    records = list(_records(path, encoding))
-    columns = {name: [record.get(name) for record in records] for name in _keys(records, path)}
-    return Table(Table.of(columns).cells)
+    schema = json_lines_keys(path, encoding).schema
+    batches = json_lines_batches(path, encoding, schema, schema.names, _MOST_BATCH_RECORDS)
+    return Table(pa.concat_tables(batch.cells for batch in batches))
 
 
-def json_lines_keys(path: Path, encoding: str) -> list[str]:
-    return _keys(_records(path, encoding), path)
+def json_lines_batches(path: Path, encoding: str, schema: pa.Schema, columns: list[str], rows: int) -> Iterator[Table]:
+    for count, cells in _batches(path, encoding, min(rows, _MOST_BATCH_RECORDS)):
+        arrays = {name: _array(cells.get(name, _Cells([], [])), count, schema.field(name).type) for name in columns}
+        yield Table(pa.table(arrays) if arrays else pa.table({"": pa.nulls(count)}).select([]))
 
 
-def json_lines_batches(path: Path, encoding: str, columns: list[str], rows: int) -> Iterator[Table]:
-    """Every value becomes text, as in a CSV file, so that all batches have the same types."""
-    records = _records(path, encoding)
-    while batch := list(itertools.islice(records, min(rows, _MOST_BATCH_RECORDS))):
-        texts = {name: [None if one.get(name) is None else written(one[name]) for one in batch] for name in columns}
-        yield Table(pa.table({name: pa.array(values, pa.string()) for name, values in texts.items()}))
-
-
-def _records(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
-    lines = enumerate(read_lines(path, encoding), 1)
-    return (dict(_flattened(parse_object(line, f"{path}, line {number}"))) for number, line in lines if line.strip())
-
-
-def _keys(records: Iterable[dict[str, Any]], path: Path) -> list[str]:
-    names: dict[str, Any] = {}
-    for record in records:
-        names |= record
-        if len(names) > _MOST_KEYS:
-            raise InputError(f"{path} has over {_MOST_KEYS:,} different keys, the limit. Use the same on each line.")
-    if not names:
+@cached_while_unchanged(files=64)
+def json_lines_keys(path: Path, encoding: str) -> Keys:
+    types: dict[str, pa.DataType] = {}
+    filled: Counter[str] = Counter()
+    rows = 0
+    for count, cells in _batches(path, encoding, _MOST_BATCH_RECORDS):
+        rows += count
+        for name, (_, values) in cells.items():
+            kind = _type_of(values)
+            types[name] = common_type(types.get(name, kind), kind) or pa.large_string()
+            filled[name] += len(values)
+        _check_keys(len(types), path)
+    if not types:
         raise InputError(f"{path} is empty. Give one JSON object a line.")
-    if "_label_cost" in names:
+    if "_label_cost" in types:
         raise InputError(f"{path} looks like a Vowpal Wabbit decision log. Read it with --format dsjson.")
-    return list(names)
+    return Keys(pa.schema(types), rows, frozenset(name for name, count in filled.items() if 0 < count < rows))
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+def _check_keys(count: int, path: Path) -> None:
+    if count > MOST_KEYS:
+        raise InputError(f"{path} has over {MOST_KEYS:,} different keys, the limit. Use the same on each line.")
+
+
+def _type_of(values: list[Any]) -> pa.DataType:
+    kinds = set(map(type, values))
+    if kinds == {list}:
+        return to_column(values).type
+    if not kinds or kinds == {bool}:
+        return pa.bool_() if kinds else pa.null()
+    # A whole number that is too large for its type is an ID, whose every digit counts.
+    if kinds <= {int, float} and all(abs(value) < 2**63 for value in values if type(value) is int):
+        return pa.float64() if float in kinds else pa.int64()
+    return pa.string()
+
+
+def _array(cells: _Cells, count: int, kind: pa.DataType) -> pa.Array:
+    values = cells.values
+    if kind in (pa.string(), pa.large_string()):
+        values = [as_text(value if isinstance(value, str) else written(value)) for value in values]
+    elif kind == pa.float64():
+        values = list(map(float, values))
+    array = pa.array(values, kind, from_pandas=True)
+    if len(values) == count:
+        return array
+    places = np.full(count, -1)
+    places[cells.rows] = np.arange(len(values))
+    return array.take(pa.array(places, mask=places < 0))
+
+
+def _batches(path: Path, encoding: str, rows: int) -> Iterator[tuple[int, dict[str, _Cells]]]:
+    """The number of records in each, and their cells by key."""
+    cells: dict[str, _Cells] = {}
+    count = size = 0
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        for name, value in _flattened(parse_object(line, where), where).items():
+            if (column := cells.get(name)) is None:
+                column = cells[name] = _Cells([], [])
+                _check_keys(len(cells), path)
+            if value is not None:
+                column.rows.append(count)
+                column.values.append(value)
+        count, size = count + 1, size + len(line)
+        if count == rows or size > BATCH_BYTES:
+            yield count, cells
+            cells, count, size = {}, 0, 0
+    if count:
+        yield count, cells
+
+
+def _flattened(record: dict[str, Any], where: str) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    unfinished = [("", iter(record.items()))]
+    while unfinished:
+        prefix, items = unfinished[-1]
+        for key, value in items:
+            if isinstance(value, dict):
+                unfinished.append((f"{prefix}{key}.", iter(value.items())))
+                break
+            if (name := f"{prefix}{key}".strip()) in flat:
+                raise InputError(f"{where} has two values for the column {name!r}. Give each its own key.")
+            flat[name] = value
         else:
-            yield f"{prefix}{key}".strip(), value
+            unfinished.pop()
+    return flat

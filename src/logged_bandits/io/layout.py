@@ -7,11 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.tables.numbers import read_numbers
+from logged_bandits.io.lines import BATCH_BYTES
+from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.numbers import Numbers, is_number, read_numbers
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
+_TOTAL_SKIPPED = "Skipped a closing row of totals or averages."
+_TELLING_ROWS = 200
 
 
 def find_header(rows: list[list[str]]) -> int:
@@ -22,43 +26,57 @@ def find_header(rows: list[list[str]]) -> int:
     for position, row in enumerate(filled[:50]):
         # The first column may be an unnamed row number.
         if len(used - row - {0}) <= len(used) // 5:
+            # If this row has numbers, a header above it may just leave a column without a name.
+            above_is_header = position and 2 * len(used & filled[position - 1]) > len(used)
+            if above_is_header and has_numbers(rows[position]) and not has_numbers(rows[position - 1]):
+                return position - 1
             return position
     return 0
 
 
+def has_numbers(cells: Iterable[str]) -> bool:
+    return any(map(is_number, cells))
+
+
 def tidy_cells(cells: pa.Table, names: list[str], *, titles: int) -> tuple[pa.Table, list[Notice]]:
     """Name the text columns, and drop what is no data: empty rows, unnamed empty columns, a closing total."""
-    (tidied,) = tidy_batches([cells], names, titles=titles, telling_rows=cells.num_rows)
+    kept = [place for place, name in enumerate(names) if name.strip() or has_values(cells[place])]
+    (tidied,) = tidy_batches([cells], names, kept, titles=titles)
     return tidied
 
 
 def tidy_batches(
-    batches: Iterable[pa.Table], names: list[str], *, titles: int, telling_rows: int = 200
+    batches: Iterable[pa.Table], names: list[str], kept: list[int], *, titles: int
 ) -> Iterator[tuple[pa.Table, list[Notice]]]:
-    """`tidy_cells` for a stream. The first `telling_rows` show which unnamed columns are empty."""
+    """`tidy_cells` for a stream, of whose columns those at `kept` have a name or a value."""
     notices = [Notice("title_skipped", f"Skipped {counted(titles, 'line')} above the header.")] if titles else []
+    kept_names = [names[place].strip() or f"Unnamed: {place}" for place in kept]
     held = None
+    is_first = True
     for cells in batches:
-        if held is None:
-            kept = [at for at, name in enumerate(names) if name.strip() or _filled(cells[at][:telling_rows]).any()]
-        for at in set(range(len(names))) - set(kept):
-            if _filled(cells[at]).any():
-                raise InputError(f"Column {at + 1} has no name and starts empty, but later holds values. Name it.")
-        cells = cells.select(kept).rename_columns([names[at].strip() or f"Unnamed: {at}" for at in kept])
+        cells = cells.select(kept).rename_columns(kept_names)
         cells = _without_empty_rows(cells) if len(kept) > 1 else cells
-        if held is None and _starts_with_units(cells):
-            notices.append(Notice("title_skipped", "Skipped the row below the header, which holds units and no data."))
-            cells = cells.slice(1)
-        if held is not None and min(held.num_rows, cells.num_rows) < 2:
-            cells = pa.concat_tables([held, cells])  # So that the last batch holds any total, and rows above it.
-        elif held is not None:
-            yield held, notices
-            notices = []
+        # The first and last batches have enough rows to tell a row of units, or a total, from a case.
+        if held is not None and (_is_short(held) or _is_short(cells)):
+            held = pa.concat_tables([held, cells])
+            continue
+        if held is not None:
+            yield _without_units(held, notices) if is_first else (held, notices)
+            notices, is_first = [], False
         held = cells
-    if held is not None and (word := _total_word(held)):
-        yield held[:-1], [*notices, Notice("total_skipped", f"Skipped the last row, which starts with {word!r}.")]
-    elif held is not None:
+    if held is not None:
+        held, notices = _without_units(held, notices) if is_first else (held, notices)
+        if _ends_with_total(held[-_TELLING_ROWS - 1 :] if held.num_rows > _TELLING_ROWS else held):
+            held, notices = held[:-1], [*notices, Notice.counting("total_skipped", _TOTAL_SKIPPED, None, 1)]
         yield held, notices
+
+
+def has_values(column: pa.ChunkedArray) -> bool:
+    return bool(_filled(column).any())
+
+
+def _is_short(cells: pa.Table) -> bool:
+    return cells.num_rows <= _TELLING_ROWS + 1 and cells.get_total_buffer_size() < BATCH_BYTES / 2
 
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:
@@ -74,19 +92,55 @@ def _without_empty_rows(cells: pa.Table) -> pa.Table:
     return cells.filter(filled)
 
 
-def _total_word(cells: pa.Table) -> str | None:
-    """The word with which the last row starts, if it marks a total."""
-    for column in cells.columns if cells.num_rows > 1 else ():
-        if first := column[-1].as_py().strip():
-            is_total = first.casefold().rstrip(":") in _TOTALS and pc.sum(pc.equal(column, column[-1])).as_py() == 1
-            return first if is_total else None
-    return None
+def _ends_with_total(cells: pa.Table) -> bool:
+    """Whether the last row starts with a word such as Total, and is no case in which that word is a label."""
+    if cells.num_rows < 2:
+        return False
+    filled = (column for column in cells.columns if column[-1].as_py().strip())
+    first = next(filled, None)
+    if first is None or key_of(first[-1].as_py()).rstrip(":") not in _TOTALS or _repeats_a_label(first):
+        return False
+    if _is_numeric(read_numbers(first[:-1], None)):
+        return True
+    others = [(column, read_numbers(column, None)) for column in filled]
+    if any(numbers.unreadable[-1] and _repeats_a_label(column) for column, numbers in others):
+        return False
+    figures = [one.values for _, one in others if np.isfinite(one.values[-1]) and np.isfinite(one.values[:-1]).any()]
+    if not figures:
+        return all(column[-1].as_py().strip().isdecimal() or _is_numeric(one) for column, one in others)
+    if not (new := [values for values in figures if values[-1] not in values[:-1]]):
+        return False
+    # A longer table may be streamed, and its sums unknown. But there, a label would have occurred before.
+    return cells.num_rows > _TELLING_ROWS or all(2 * sum(map(_sums_up, some)) > len(some) for some in (figures, new))
+
+
+def _repeats_a_label(column: pa.ChunkedArray) -> bool:
+    *above, last = map(key_of, column.to_pylist())
+    return last in above
+
+
+def _is_numeric(numbers: Numbers) -> bool:
+    return bool(np.isfinite(numbers.values).sum() > numbers.unreadable.sum())
+
+
+def _sums_up(values: np.ndarray) -> bool:
+    """Whether the last value is the sum or the mean of the others, which may be rounded to two decimals."""
+    above = values[:-1][np.isfinite(values[:-1])]
+    return bool(np.isclose([above.sum(), above.mean()], values[-1], rtol=0.001, atol=0.005).any())
+
+
+def _without_units(cells: pa.Table, notices: list[Notice]) -> tuple[pa.Table, list[Notice]]:
+    if not _starts_with_units(cells):
+        return cells, notices
+    return cells[1:], [
+        *notices,
+        Notice("title_skipped", "Skipped the row below the header, which holds units and no data."),
+    ]
 
 
 def _starts_with_units(cells: pa.Table) -> bool:
     """Whether the first row has no number, and has words in two or more columns that hold only numbers below it."""
-    if cells.num_rows < 10:
+    if cells.num_rows < 10 or has_numbers(column[0].as_py() for column in cells.columns):
         return False
     columns = [read_numbers(column, None) for column in cells.slice(0, 50).columns]
-    labelled = [one.unreadable[0] and not one.unreadable[1:].any() and np.isfinite(one.values).any() for one in columns]
-    return sum(labelled) >= 2 and all(np.isnan(one.values[0]) for one in columns)
+    return sum(one.unreadable[0] and not one.unreadable[1:].any() and _is_numeric(one) for one in columns) >= 2

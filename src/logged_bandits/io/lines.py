@@ -9,10 +9,17 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 
 LONGEST_LINE = 4_000_000
+BATCH_BYTES = 32_000_000  # A batch of any file ends at about this size, however few its rows.
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
     return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else "detect")
+
+
+def unpacked_size(path: Path, most: int) -> int:
+    """In bytes, or some number above `most`."""
+    with open_bytes(path) as stream:
+        return stream.size() if stream.seekable() else len(stream.read_buffer(most + 1))
 
 
 def not_text(path: Path, encoding: str) -> InputError:
@@ -26,10 +33,12 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """With their line ends, and without a byte-order mark."""
     try:
         with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), "")):
-                if len(line) >= LONGEST_LINE:
-                    raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters. Give it one row a line.")
-                yield line if number else line.removeprefix("\ufeff")
+            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 2), ""), 1):
+                if len(line) > LONGEST_LINE and len(line.rstrip("\r\n")) > LONGEST_LINE:
+                    raise InputError(
+                        f"{path}, line {number} has over {LONGEST_LINE:,} characters, the limit. Give one row a line."
+                    )
+                yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError as error:
         raise not_text(path, encoding) from error
     except LookupError as error:

@@ -2,27 +2,33 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
+from logged_bandits.base.errors import InputError
 from logged_bandits.io.delimited import delimited_batches
-from logged_bandits.io.files import check_marks, find_files, kind_of, matching_columns, reading
+from logged_bandits.io.dialect import find_dialect
+from logged_bandits.io.files import kind_of, reading, stamp_of
+from logged_bandits.io.joining import FileColumns, check_marks, columns_of_files
 from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
+from logged_bandits.io.lines import unpacked_size
+from logged_bandits.io.parquet import footer_of, parquet_batches, parquet_schema, unpacked_text_size
 from logged_bandits.tables.numbers import DecimalMark
-from logged_bandits.tables.table import Style, Table
+from logged_bandits.tables.style import Style
+from logged_bandits.tables.table import Table
 
 MOST_ROWS_IN_MEMORY, MOST_CELLS_IN_MEMORY = 400_000, 40_000_000
-MOST_TEXT_BYTES_IN_MEMORY = 32_000_000
+MOST_TEXT_BYTES_IN_MEMORY = 32_000_000  # Of text files.
+_MOST_BYTES_OF_PARQUET_TEXT = 100_000_000
 SLICE_ROWS = 131_072  # In a partition of a table in memory.
-_GZIP_RATIO = 5
 _HEAD_ROWS = 2000
-_SMALL_GROUP_BYTES = 64_000_000
+_MANY_COLUMNS = 5000
 _PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200
 _BATCH_ROWS, _BATCH_CELLS = 262_144, 4_000_000
 
@@ -31,71 +37,82 @@ Reader = Callable[[list[str], int], Iterator[Table]]  # From the columns wanted 
 
 class Partition(Protocol):
     def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
-        """Tables of about `rows` rows, with at least these columns."""
+        """Tables of about `rows` rows or fewer, with at least these columns."""
 
 
 @dataclass(frozen=True, eq=False)
 class LargeTable:
     head: Table  # The first rows, with every column.
     partitions: Sequence[Partition]
+    styles: dict[str, Style]  # Those settled so far, which the head and all batches share.
+    stamps: dict[Path, object] = field(default_factory=dict)  # Of its files, as they were opened.
+    partly_filled: frozenset[str] = frozenset()  # Columns that are known to vary, whatever the head shows.
 
     def batches(self) -> Iterator[Table]:
-        for partition in self.partitions:
-            yield from partition.batches(self.head.names, batch_rows(len(self.head.names)))
+        with self.unchanged():
+            for partition in self.partitions:
+                yield from partition.batches(self.head.names, batch_rows(len(self.head.names)))
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around a pass. A file that was rewritten explains any failure in it, and spoils any success."""
+        self._check_stamps()
+        try:
+            yield
+        except Exception:
+            self._check_stamps()
+            raise
+        self._check_stamps()
+
+    def _check_stamps(self) -> None:
+        if changed := next((path for path, stamp in self.stamps.items() if stamp_of(path) != stamp), None):
+            raise InputError(f"{changed} changed while it was being read. Rerun on files that stay as they are.")
 
     @classmethod
     def of(cls, table: Table) -> "LargeTable":
         """Of a table in memory."""
-        table = replace(table, default_mark=table.decimal_mark, styles=table.styles_shown())
+        styles: dict[str, Style] = {}
+        table = replace(table, default_mark=table.decimal_mark, styles=styles)
         parts = [
             _Slice(table.take(slice(start, start + SLICE_ROWS))) for start in range(0, len(table) or 1, SLICE_ROWS)
         ]
-        return cls(table.take(slice(_HEAD_ROWS)), parts)
+        return cls(table.take(slice(_HEAD_ROWS)), parts, styles)
 
 
 def batch_rows(width: int) -> int:
-    return int(np.clip(_BATCH_CELLS // max(width, 1), 1024, _BATCH_ROWS))
+    return int(np.clip(_BATCH_CELLS // max(width, 1), 256, _BATCH_ROWS))
 
 
-def open_if_large(source: str, encoding: str) -> LargeTable | None:
-    """None if the files are small enough to read at once, or are workbooks."""
-    paths = find_files(source)
-    if any(kind_of(path) == "workbook" for path in paths) or sum(map(_share_of_memory, paths)) <= 1:
+def open_if_large(paths: list[Path], encoding: str) -> LargeTable | None:
+    """None if the files are small enough to read at once, or of a kind that must be."""
+    if any(kind_of(path) in ("workbook", "statistical") for path in paths):
         return None
-    head, readers = None, []
-    layouts: list[Table] = []
-    for path in paths:
-        top, parts = _open(path, encoding)
+    stamps: dict[Path, object] = {path.absolute(): stamp_of(path) for path in paths}
+    if all(share <= 1 for share in itertools.accumulate(_share_of_memory(path, encoding) for path in paths)):
+        return None
+    head = None
+    files = []
+    for place, path in enumerate(paths):
+        file = _open(path, encoding)
         if head is not None:
-            check_marks(head, top, path)
-        elif len(top) or path == paths[-1]:
-            head, at = top, len(layouts)
-        layouts.append(Table(top.cells.schema.empty_table()))
-        readers.append(parts)
+            check_marks(head, file.top, path)
+        elif len(file.top) or path == paths[-1]:
+            head, place_of_head = file.top, place
+        files.append(file._replace(top=Table(file.top.cells.schema.empty_table()) if len(paths) > 1 else file.top))
     assert head is not None
-    schema, spellings = matching_columns(layouts, paths)
-    head = replace(
-        head, cells=head.cells.select(list(spellings[at].values())).rename_columns(schema.names).cast(schema)
-    )
-    styles = head.styles_shown()
+    columns = columns_of_files([file.top for file in files], paths)
+    mark = head.decimal_mark
+    styles: dict[str, Style] = {}
+    with reading(paths[place_of_head]):
+        head = columns[place_of_head].conformed(head, columns[0].schema.names)
     partitions = [
-        _FilePart(path.absolute(), str(path), read, first_row, own, schema, head.decimal_mark, styles)
-        for path, own, parts in zip(paths, spellings, readers, strict=True)
-        for first_row, read in parts
+        _FilePart(path.absolute(), str(path), read, first_row, own, mark, styles)
+        for path, own, file in zip(paths, columns, files, strict=True)
+        for first_row, read in file.parts
     ]
-    styles.update(_dates_settled(head, styles, partitions))  # The partitions share this dict.
-    return LargeTable(replace(head, default_mark=head.decimal_mark, styles=styles), partitions)
-
-
-def _dates_settled(head: Table, styles: dict[str, Style], partitions: Sequence[Partition]) -> dict[str, Style]:
-    """Read on until a date shows whether the day or the month is first, as a sorted log's first rows may not."""
-    open_names = [name for name, style in styles.items() if style.kind == "date" and head.date_orders(name) == set()]
-    settled = {}
-    for name in open_names:
-        batches = (batch for part in partitions for batch in part.batches([name], batch_rows(len(head.names))))
-        if orders := next(filter(None, (batch.date_orders(name) for batch in batches)), None):
-            settled[name] = styles[name]._replace(day_first=orders.pop())
-    return settled
+    return LargeTable(
+        replace(head, default_mark=mark, styles=styles), partitions, styles, stamps, files[0].partly_filled
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,23 +129,17 @@ class _FilePart:
     name: str  # As the user wrote it.
     read: Reader
     first_row: int
-    spellings: dict[str, str]
-    schema: pa.Schema
+    columns: FileColumns
     mark: DecimalMark | None
     styles: dict[str, Style]
 
     def batches(self, columns: Sequence[str], rows: int) -> Iterator[Table]:
-        own, start = [self.spellings[name] for name in columns], self.first_row
-        schema = pa.schema([self.schema.field(name) for name in columns])
+        start = self.first_row
         with reading(self.path):
-            for batch in self.read(own, rows):
-                cells, places = batch.cells, range(start, start + len(batch))
-                if cells.schema != schema or own != schema.names:
-                    cells = cells.select(own).rename_columns(columns).cast(schema)
+            for batch in self.read(self.columns.held(columns), rows):
                 yield replace(
-                    batch,
-                    cells=cells,
-                    source_rows=places,
+                    self.columns.conformed(batch, columns),
+                    source_rows=range(start, start + len(batch)),
                     default_mark=self.mark,
                     part_of=self.name,
                     styles=self.styles,
@@ -136,34 +147,47 @@ class _FilePart:
                 start += len(batch)
 
 
-def _share_of_memory(path: Path) -> float:
-    with reading(path):
-        if kind_of(path) != "parquet":
-            return (
-                path.stat().st_size * (_GZIP_RATIO if path.suffix.lower() == ".gz" else 1) / MOST_TEXT_BYTES_IN_MEMORY
-            )
-        footer = pyarrow.parquet.read_metadata(path)
-    return footer.num_rows * max(1 / MOST_ROWS_IN_MEMORY, footer.num_columns / MOST_CELLS_IN_MEMORY)
-
-
-def _open(path: Path, encoding: str) -> tuple[Table, list[tuple[int, Reader]]]:
-    """A file's first rows, and for each of its partitions the first row and the reader. Text is not split."""
-    parts: list[tuple[int, Reader]]
+def _share_of_memory(path: Path, encoding: str) -> float:
     with reading(path):
         if kind_of(path) == "parquet":
-            with pyarrow.parquet.ParquetFile(path) as file:
-                sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-                head = Table(file.schema_arrow.remove_metadata().empty_table())
-            parts = [(start, partial(_parquet_batches, path.absolute(), groups)) for start, groups in _runs(sizes)]
+            footer = footer_of(path)
+            share = footer.num_rows * max(1 / MOST_ROWS_IN_MEMORY, footer.num_columns / MOST_CELLS_IN_MEMORY)
+            most = _MOST_BYTES_OF_PARQUET_TEXT
+            return share if share > 1 else max(share, unpacked_text_size(path, most) / most)
+        most = MOST_TEXT_BYTES_IN_MEMORY
+        share = unpacked_size(path, most) / most
+        if share > 1 and kind_of(path) == "delimited" and len(find_dialect(path, encoding).names) > _MANY_COLUMNS:
+            return unpacked_size(path, 4 * most) / (4 * most)  # Each pass costs by the column, however few the rows.
+        if share > 1 or kind_of(path) != "json lines":
+            return share
+        keys = json_lines_keys(path, encoding)
+        return max(share, keys.rows * len(keys.schema) / MOST_CELLS_IN_MEMORY)
+
+
+class _OpenFile(NamedTuple):
+    top: Table  # Its first rows.
+    parts: list[tuple[int, Reader]]  # The first row and the reader of each partition. Text is not split.
+    partly_filled: frozenset[str]
+
+
+def _open(path: Path, encoding: str) -> _OpenFile:
+    parts: list[tuple[int, Reader]]
+    partly_filled: frozenset[str] = frozenset()
+    with reading(path):
+        if kind_of(path) == "parquet":
+            footer, schema = footer_of(path), parquet_schema(path)
+            sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+            parts = [(start, partial(parquet_batches, path.absolute(), groups)) for start, groups in _runs(sizes)]
         elif kind_of(path) == "json lines":
-            keys = json_lines_keys(path, encoding)
-            head = Table(pa.schema(dict.fromkeys(keys, pa.string())).empty_table())
-            parts = [(0, partial(json_lines_batches, path.absolute(), encoding))]
+            schema, _, partly_filled = json_lines_keys(path, encoding)
+            parts = [(0, partial(json_lines_batches, path.absolute(), encoding, schema))]
         else:
-            head, parts = Table(pa.table({})), [(0, partial(delimited_batches, path.absolute(), encoding))]
-        for _, read in parts[:1]:
-            head = next(read(head.names, _HEAD_ROWS), head)
-    return replace(head.take(np.arange(min(len(head), _HEAD_ROWS))), source_rows=None), parts
+            schema, parts = pa.schema([]), [(0, partial(delimited_batches, path.absolute(), encoding))]
+        first = next(parts[0][1](schema.names, min(_HEAD_ROWS, batch_rows(len(schema)))), None) if parts else None
+        top = Table(schema.empty_table()) if first is None else first
+    if len(top) > _HEAD_ROWS:
+        top = replace(top.take(np.arange(_HEAD_ROWS)), source_rows=None)
+    return _OpenFile(top, parts, partly_filled)
 
 
 def _runs(sizes: list[int]) -> Iterable[tuple[int, list[int]]]:
@@ -171,18 +195,3 @@ def _runs(sizes: list[int]) -> Iterable[tuple[int, list[int]]]:
     starts, span = np.cumsum([0, *sizes]).tolist(), max(_PARTITION_ROWS, sum(sizes) // _MOST_PARTITIONS_OF_FILE)
     runs = (list(run) for _, run in itertools.groupby(range(len(sizes)), lambda group: starts[group] // span))
     return [(starts[run[0]], run) for run in runs]
-
-
-def _parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
-    footer = _footer(path, path.stat().st_mtime_ns, path.stat().st_size)
-    # With a buffer, a row group of any size is read a page at a time. Without, a small one is read faster.
-    buffer = 2**18 if max(footer.row_group(group).total_byte_size for group in groups) > _SMALL_GROUP_BYTES else 0
-    with pyarrow.parquet.ParquetFile(path, metadata=footer, buffer_size=buffer, pre_buffer=False) as file:
-        for batch in file.iter_batches(rows, groups, columns, use_threads=False):
-            yield Table(pa.Table.from_batches([batch]).replace_schema_metadata())
-
-
-@lru_cache(maxsize=4)
-def _footer(path: Path, _modified: int, _size: int) -> pyarrow.parquet.FileMetaData:
-    """Parsed once for all of a file's partitions."""
-    return pyarrow.parquet.read_metadata(path)

@@ -1,21 +1,24 @@
 """Reading tables, from files or from memory."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-import pyarrow.parquet
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import InputError, Notice, combined
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
-from logged_bandits.io.files import check_marks, find_files, kind_of, matching_columns, reading
+from logged_bandits.io.files import find_files, kind_of, reading
+from logged_bandits.io.joining import check_marks, columns_of_files
 from logged_bandits.io.json_lines import read_json_lines
 from logged_bandits.io.lines import read_lines
+from logged_bandits.io.parquet import read_parquet
 from logged_bandits.io.partitions import LargeTable, open_if_large
+from logged_bandits.io.statistical import read_statistical
 from logged_bandits.io.vw_text import vw_events
 from logged_bandits.io.workbook import read_workbook
 from logged_bandits.tables.frames import user_frame
@@ -26,34 +29,44 @@ Format = Literal["vw", "dsjson"]
 
 def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
-    return user_frame(open_table(source, sheet=sheet, encoding=encoding))
+    is_path = isinstance(source, str | os.PathLike)
+    table = _read_files(find_files(os.fspath(source)), sheet, encoding) if is_path else Table.of(source)
+    for notice in table.notices:
+        warnings.warn(notice.message, stacklevel=2)
+    return user_frame(table)
 
 
-def open_table(
-    source: Any, *, format: Format | None = None, sheet: str | None = None, encoding: str = "utf-8"
-) -> Table:
+def open_source(
+    source: Any, *, format: Format | None, sheet: str | None, encoding: str, multiline: bool | None = None
+) -> Table | LargeTable:
+    """A table in memory, or one of large files, to be streamed. `multiline` is as in `vw_events`."""
     if format not in (None, "vw", "dsjson") or (format and not isinstance(source, str | os.PathLike)):
         raise InputError(f"--format {format!r} cannot be used here. Give 'vw' or 'dsjson', with the path of a file.")
     if not isinstance(source, str | os.PathLike):
         return Table.of(source)
     paths = find_files(os.fspath(source))
-    if format:
-        notices: list[Notice] = []
-        events: list[Event] = []
-        for path in paths:
-            with reading(path):
-                lines = read_lines(path, encoding)
-                events += vw_events(lines, str(path)) if format == "vw" else dsjson_events(lines, str(path), notices)
-        return events_table(events, os.fspath(source), notices)
+    if format is None:
+        return (open_if_large(paths, encoding) if sheet is None else None) or _read_files(paths, sheet, encoding)
+    notices: list[Notice] = []
+    events: list[Event] = []
+    for path in paths:
+        with reading(path):
+            lines, name = read_lines(path, encoding), str(path)
+            events += vw_events(lines, name, multiline) if format == "vw" else dsjson_events(lines, name, notices)
+    return events_table(events, os.fspath(source), combined(notices))
+
+
+def _read_files(paths: list[Path], sheet: str | None, encoding: str) -> Table:
     tables = [_read_file(path, sheet, encoding) for path in paths]
-    return tables[0] if len(tables) == 1 else _joined(tables, paths)
-
-
-def open_source(source: Any, *, format: Format | None, sheet: str | None, encoding: str) -> Table | LargeTable:
-    """`open_table`, except that large files are left to be streamed."""
-    streams = isinstance(source, str | os.PathLike) and format is None and sheet is None
-    large = open_if_large(os.fspath(source), encoding) if streams else None
-    return large or open_table(source, format=format, sheet=sheet, encoding=encoding)
+    first = next((table for table in tables if len(table)), tables[0])
+    parts = []
+    for table, columns, path in zip(tables, columns_of_files(tables, paths), paths, strict=True):
+        if table is not first:
+            check_marks(first, table, path)
+        with reading(path):
+            parts.append(columns.conformed(table, columns.schema.names).cells)
+    notices = combined(notice for table in tables for notice in table.notices)
+    return replace(tables[0], cells=pa.concat_tables(parts), notices=tuple(notices))
 
 
 def _read_file(path: Path, sheet: str | None, encoding: str) -> Table:
@@ -62,19 +75,9 @@ def _read_file(path: Path, sheet: str | None, encoding: str) -> Table:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
     with reading(path):
         if kind == "parquet":
-            with pyarrow.parquet.ParquetFile(path) as file:
-                return Table(file.read().replace_schema_metadata())
+            return read_parquet(path)
         if kind == "workbook":
             return read_workbook(path, sheet)
+        if kind == "statistical":
+            return read_statistical(path, encoding)
         return read_json_lines(path, encoding) if kind == "json lines" else read_delimited(path, encoding)
-
-
-def _joined(tables: list[Table], paths: list[Path]) -> Table:
-    schema, spellings = matching_columns(tables, paths)
-    parts = []
-    for table, own, path in zip(tables, spellings, paths, strict=True):
-        check_marks(tables[0], table, path)
-        with reading(path):
-            parts.append(table.cells.select(list(own.values())).rename_columns(schema.names).cast(schema))
-    notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
-    return replace(tables[0], cells=pa.concat_tables(parts), notices=notices)

@@ -12,6 +12,7 @@ import pyarrow.parquet
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
 from logged_bandits.io.atomic import write_files
+from logged_bandits.tables.arrow_types import plain
 
 _FORMULA_START = r"^\s*[=@+-]"
 _SIGNED_NUMBER = r"^\s*[+-]+[$€£¥]?[\d\s.,%]*([eE][+-]?\d+)?$"
@@ -62,9 +63,10 @@ def _write_csv(names: list[str], batches: Iterable[pa.Table], file: BinaryIO) ->
 
 
 def _csv_fields(column: pa.Array) -> tuple[pa.Array, int]:
+    column = plain(pa.chunked_array([column])).combine_chunks()
     try:
         text = pc.cast(column, pa.string()).fill_null("")
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, records and raw bytes.
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists and records.
         text = pa.array(["" if value is None else str(value) for value in column.to_pylist()], pa.string())
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return text, 0

@@ -11,7 +11,7 @@ from logged_bandits.evaluation.scores import policy_tally
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
-from logged_bandits.policies.tree_export import path_in_words
+from logged_bandits.policies.tree_words import path_in_words
 from logged_bandits.predictors.decision_tree import DecisionTree, follows, leaves
 
 

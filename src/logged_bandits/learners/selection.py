@@ -9,6 +9,7 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
 from logged_bandits.evaluation.intervals import simultaneous_critical_value
 from logged_bandits.evaluation.scores import doubly_robust_scores
@@ -97,7 +98,9 @@ def _on_validation_rows(task: PolicyTask) -> _Validation:
     notices: list[Notice] = []
     fits = distributed_map(partial(_fit_candidate, fitting), names, label="Comparing methods")
     for name, learned in zip(names, fits, strict=True):
-        if learned is None:
+        if isinstance(learned, MissingLibraryError):
+            notes[name] = "needs a library that is not installed"
+        elif isinstance(learned, DivergedError):
             notes[name] = "diverged"
             notices.append(Notice("run_diverged", f"{name} diverged, and was left out."))
         else:
@@ -109,11 +112,11 @@ def _on_validation_rows(task: PolicyTask) -> _Validation:
     return _Validation(validation, scores, choices, left_out=left_out, notices=notices)
 
 
-def _fit_candidate(task: PolicyTask, name: str) -> Learned | None:
+def _fit_candidate(task: PolicyTask, name: str) -> Learned | DivergedError | MissingLibraryError:
     try:
         return LEARNERS[name]().learn(task)
-    except DivergedError:
-        return None
+    except (DivergedError, MissingLibraryError) as error:
+        return error
 
 
 def _compare(validation: _Validation) -> tuple[list[Candidate], str]:

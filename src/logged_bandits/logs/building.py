@@ -14,11 +14,11 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
-from logged_bandits.logs.screening import choose_features
+from logged_bandits.logs.screening import MOST_ENCODED_FEATURES, choose_features
 from logged_bandits.tables.labels import position_of
 from logged_bandits.tables.table import Table
 
-MOST_ENCODED_FEATURES = 5000
+_LEAST_TYPICAL_WEIGHT = 1e-10  # Where their mean is 1.
 NO_ROWS = "The table has a header but no rows. Give it one row per past decision."
 
 
@@ -41,6 +41,12 @@ def featureless_log(
     action = rows.actions.recode(census.actions, unknown=-1, missing=-1)
     available, available_columns = _availability(table, census, action)
     propensity, every_propensity = _propensities(table, census, action)
+    if propensity is not None and propensity.min(initial=1) < read.LEAST_PROPENSITY:
+        complaint = (
+            f"was taken with a recorded propensity under {read.LEAST_PROPENSITY:g}, which is too small to weight by. "
+            "Check the propensities."
+        )
+        read.refuse_rows(table, roles.action, propensity < read.LEAST_PROPENSITY, complaint)
     weight = (
         np.broadcast_to(1.0, len(table)) if rows.weight is None else rows.weight * census.cases / census.total_weight
     )
@@ -63,6 +69,11 @@ def featureless_log(
 
 def with_features(log: Log) -> Log:
     """Choose and encode the features, and number the independent units."""
+    if log.roles.weight and np.median(log.sample.weight) < _LEAST_TYPICAL_WEIGHT:
+        raise InputError(
+            f"{log.table.place(log.roles.weight, int(log.sample.weight.argmax()))} outweighs most rows so far that "
+            "they would be lost in rounding. Check the weights."
+        )
     log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
     features, screened = choose_features(log)
     encoder = Encoder.of(features, log.encoder.array_width)

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.merging import merged
+from logged_bandits.base.errors import InputError, Notice, by_kind
+from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
 from logged_bandits.logs.roles import Roles
@@ -33,7 +33,7 @@ class UsableRows(NamedTuple):
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
         actions = table.labels(roles.action)
-        outcome = read.read_outcome(table, roles.outcome, roles.success)
+        outcome = read.read_outcome(table, roles.outcome, roles.success, has_range=roles.outcome_range is not None)
         no_outcome = np.isnan(outcome.values)
         reasons = {f"no outcome in {roles.outcome!r}": no_outcome}
         if actions.counts.sum() < len(table):
@@ -92,7 +92,7 @@ class Census:
     outcome_total: float  # Weighted,
     outcome_weight: float  # and the weight of the rows in it.
     fractional_rows: int  # Whose outcome is neither 0 nor 1.
-    file_notices: dict[Notice, None]
+    file_notices: dict[object, Notice]
     extremes: tuple[float, float]
     clusters: np.ndarray | None  # Their sorted IDs.
 
@@ -121,9 +121,9 @@ class Census:
             outcome_total=float(outcome.sum() if weight is None else weight @ outcome),
             outcome_weight=float(len(outcome) if weight is None else weight.sum()),
             fractional_rows=int(np.count_nonzero((outcome != 0) & (outcome != 1))),
-            file_notices=dict.fromkeys(rows.table.notices),
+            file_notices=by_kind(rows.table.notices),
             extremes=(float(outcome.min(initial=np.inf)), float(outcome.max(initial=-np.inf))),
-            clusters=None if rows.cluster is None else np.unique(rows.cluster),
+            clusters=None if rows.cluster is None else sorted_union(rows.cluster),
         )
 
     def __add__(self, other: Self) -> Self:
@@ -131,7 +131,7 @@ class Census:
             "roles": self.roles,
             "offered": self.offered,
             "extremes": (min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])),
-            "clusters": None if other.clusters is None else np.union1d(np.asarray(self.clusters), other.clusters),
+            "clusters": None if other.clusters is None else sorted_union(np.asarray(self.clusters), other.clusters),
         }
         names = [field.name for field in fields(self) if field.name not in special]
         both = type(self)(**special, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})  # type: ignore[arg-type]
@@ -202,7 +202,7 @@ class Census:
 
     @property
     def notices(self) -> list[Notice]:
-        return [*self.file_notices, *self._changes(), *self._cautions()]
+        return [*self.file_notices.values(), *self._changes(), *self._cautions()]
 
     @property
     def _why_dropped(self) -> str:

@@ -39,7 +39,8 @@ class _Expanded:
             ends = np.cumsum(_counts(batch, self.column).astype(int))
             cases = int(ends.max(initial=0))
             for start in range(0, cases, rows):
-                yield batch.take(np.searchsorted(ends, np.arange(start, min(start + rows, cases)), side="right"))
+                part = batch.take(np.searchsorted(ends, np.arange(start, min(start + rows, cases)), side="right"))
+                yield replace(part, notices=()) if start else part
 
 
 def _counts(table: Table, column: str) -> np.ndarray:

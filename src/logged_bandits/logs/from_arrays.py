@@ -11,8 +11,9 @@ from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
+from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.labels import Labels, natural_order
-from logged_bandits.tables.table import Table, to_column
+from logged_bandits.tables.table import Table
 
 
 def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Roles) -> Log:

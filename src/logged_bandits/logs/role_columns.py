@@ -1,21 +1,23 @@
 """Reading and checking the columns that are not features."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
-from logged_bandits.tables.labels import key_of, position_of
+from logged_bandits.tables.arrow_types import is_text
+from logged_bandits.tables.labels import NO, YES, key_of, position_of
 from logged_bandits.tables.table import Table
 
-YES = frozenset({"1", "true", "t", "yes", "y"})
-NO = frozenset({"0", "false", "f", "no", "n"})
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_ID = r"^[\w-]*\d[\w-]*$"
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_NO_GROUP = np.iinfo(np.int64).min
+# Beyond these, the squares of weighted outcomes overflow.
+LARGEST_NUMBER, LEAST_PROPENSITY = 1e30, 1e-30
 _ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
 
 
@@ -29,25 +31,42 @@ class Outcome(NamedTuple):
     labels: dict[str, int]  # The rows of each, if one of them counts as a success.
 
 
-def read_outcome(table: Table, name: str, success: str | None) -> Outcome:
-    style = table.style(name)
-    if success is None and not pa.types.is_boolean(table.column(name).type) and (not style or style.kind == "number"):
+def read_outcome(table: Table, name: str, success: str | None, *, has_range: bool) -> Outcome:
+    if success is None and _may_be_numbers(table, name, has_range=has_range):
         numbers = table.numbers(name)
         strays = np.count_nonzero(numbers.unreadable)
-        if style or not strays or strays <= np.count_nonzero(~np.isnan(numbers.values)):
+        style = table.style(name)
+        if (style and style.kind == "number") or strays <= np.count_nonzero(~np.isnan(numbers.values)):
             cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
             refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
-            return Outcome(numbers.values, {})
+            return Outcome(_of_usable_size(numbers.values, table, name), {})
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:
         raise InputError(
             f"The outcome {name!r} is text: {quoted(labels.names)}. "
             "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
+            + " To use the codes behind the labels as a score, give --outcome-range."
+            * (name in table.label_codes)
         )
     ones = YES if success is None else {key_of(success)}
     values = np.array([*(key in ones for key in keys), np.nan])[labels.codes]
     return Outcome(values, {} if success is None else labels.uses)
+
+
+def _may_be_numbers(table: Table, name: str, *, has_range: bool) -> bool:
+    """The codes behind value labels are arbitrary, unless they are 0 and 1 or the user says that they are a score."""
+    if codes := table.label_codes.get(name):
+        is_yes_or_no = set(map(key_of, codes)) <= YES | NO
+        return not is_yes_or_no and (has_range or set(codes.values()) == {"0", "1"})
+    return not pa.types.is_boolean(table.column(name).type)
+
+
+def _of_usable_size(values: np.ndarray, table: Table, name: str) -> np.ndarray:
+    if not -LARGEST_NUMBER <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_NUMBER:
+        complaint = f"is beyond {LARGEST_NUMBER:g}, the limit. Correct it, or use a larger unit."
+        refuse_rows(table, name, np.abs(values) > LARGEST_NUMBER, complaint)
+    return values
 
 
 def read_probabilities(table: Table, name: str, *, zero_allowed: bool, cure: str) -> np.ndarray:
@@ -113,6 +132,7 @@ def read_costs(table: Table, sources: Sequence[float | str], n_actions: int) -> 
             column = table.require(source, "each case's cost")
             costs[:, action] = table.numbers(column).values
             refuse_rows(table, column, np.isnan(costs[:, action]), "is not a cost. Give every row a number.")
+            _of_usable_size(costs[:, action], table, column)
         else:
             costs[:, action] = source
     return costs
@@ -121,13 +141,13 @@ def read_costs(table: Table, sources: Sequence[float | str], n_actions: int) -> 
 def read_weights(table: Table, name: str) -> np.ndarray:
     values = table.numbers(name).values
     refuse_rows(table, name, ~(values >= 0), "is not a sampling weight. Give every row a number that is 0 or more.")
-    return values
+    return _of_usable_size(values, table, name)
 
 
 def read_clusters(table: Table, name: str) -> np.ndarray:
     ids = read_groups(table, name)
     complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
-    refuse_rows(table, name, ids == _group_id(""), complaint)
+    refuse_rows(table, name, ids == _NO_GROUP, complaint)
     return ids
 
 
@@ -136,18 +156,24 @@ def read_groups(table: Table, name: str) -> np.ndarray:
     column = table.column(name)
     if pa.types.is_integer(column.type) and not column.null_count:
         return column.to_numpy().astype(np.int64)
+    # There may be millions of IDs. Where they are plain, their keys need no loop over them.
+    if is_text(column) and pc.all(pc.match_substring_regex(column, _PLAIN_ID), skip_nulls=False).as_py():
+        return _group_ids(pc.ascii_lower(column))
     labels = table.labels(name)
-    return np.array([_group_id(key_of(label)) for label in (*labels.names, "")], np.int64)[labels.codes]
+    return np.r_[_group_ids(pa.chunked_array([list(map(key_of, labels.names))], pa.string())), _NO_GROUP][labels.codes]
 
 
-def _group_id(key: str) -> int:
-    if _PLAIN_INTEGER.fullmatch(key):
-        return int(key)
-    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
+def _group_ids(keys: pa.ChunkedArray) -> np.ndarray:
+    from pandas.util import hash_array
+
+    is_number = pc.match_substring_regex(keys, _PLAIN_INTEGER).to_numpy()
+    ids = np.empty(len(keys), np.int64)
+    ids[is_number] = keys.filter(is_number).cast(pa.int64()).to_numpy()
+    ids[~is_number] = hash_array(keys.filter(~is_number).to_numpy(), categorize=False).view(np.int64)
+    return ids
 
 
 def read_time(table: Table, name: str) -> np.ndarray:
-    style = table.style(name)
-    values = (table.days(name) if (style.kind if style else table.kind(name)) == "date" else table.numbers(name)).values
+    values = (table.days(name) if table.kind(name) == "date" else table.numbers(name)).values
     refuse_rows(table, name, np.isnan(values), "is not a date or a number. Give every row its time.")
     return values

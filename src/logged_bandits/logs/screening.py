@@ -1,18 +1,24 @@
 """Choosing the features: IDs and plain leaks are left out and named, and doubtful columns are pointed out."""
 
+import itertools
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.logs.encoder import MOST_LEVELS, Feature
-from logged_bandits.logs.leaks import FEWEST_ROWS, Finding
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.feature import MOST_LEVELS, Feature
+from logged_bandits.logs.leaks import FEWEST_ROWS, KEEP_IT, Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.timing import AMBIGUOUS, TimingScreen
-from logged_bandits.tables.table import Kind, Table
+from logged_bandits.tables.style import Kind
+from logged_bandits.tables.table import Table
 
+MOST_ENCODED_FEATURES = 5000
+_MOST_LEFT_OUT = 100
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|mrn)($|[\W_]))|[a-z](Id|ID)$"
     r"|(?i:^(user|patient|customer|subject|person|client|member|account|pt|pat|cust)[\W_]?(id|no|num|number)?$)"
@@ -28,8 +34,27 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = set(table.matching(roles.ignore, "--ignore"))
-    taken = set(roles.columns(table))
+    taken = {*roles.columns(table), *table.asides}
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
+
+
+def check_width(table: Table, names: list[str], known_to_vary: Collection[str] = ()) -> None:
+    """Refuse far too many features before each is examined, which takes long. A few may yet be left out."""
+    most = MOST_ENCODED_FEATURES + _MOST_LEFT_OUT
+    plain = (name for name in names if name not in table.unread and not table.is_nested(name))
+    varying = (name for name in plain if name in known_to_vary or len(table.column(name).unique()) > 1)
+    if len(names) > most and next(itertools.islice(varying, most, None), None) is not None:
+        raise InputError(
+            f"The table has {len(names):,} columns that could be features; the limit is {MOST_ENCODED_FEATURES:,}. "
+            "Choose fewer with --features or --ignore."
+        )
+
+
+def is_long_text(table: Table, name: str, roles: Roles) -> bool:
+    """Such a column is left out unless it is named, and a streamed log does not hold it."""
+    if not table.is_text(name) or name in map(table.find, roles.features or ()) or name in roles.categorical:
+        return False
+    return table.style_shown(name).long_text
 
 
 def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
@@ -37,8 +62,10 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
     roles = log.roles
     named = {table.find(name) for name in roles.features or ()}
     kinds: dict[str, Kind] = {}
-    notices = []
-    for name in feature_columns(table, roles):
+    candidates = feature_columns(table, roles)
+    check_width(table, candidates)
+    notices = _asides_left_out(table, roles)
+    for name in candidates:
         if table.is_nested(name):
             notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
         elif name == roles.cluster:
@@ -47,13 +74,16 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
                 "It is adjusted for as a group, if it sways the action."
             )
             notices.append(Notice("cluster_not_a_feature", message, name))
+        elif is_long_text(table, name, roles):
+            notices.append(Notice("unusable_column", f"Left out {name!r}: it holds long free text. {KEEP_IT}", name))
         else:
             kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
     if not kinds:
         return [], notices
 
     features = []
-    for name, (kind, finding) in _examined(log, kinds, named).items():
+    examined = _examined(log, kinds, named)
+    for name, (kind, finding) in examined.items():
         if finding and finding.leaves_out and name not in named:
             message = f"Left out {name!r}: it {finding.cause}. {finding.cure}"
             reason = f"{name!r} {AMBIGUOUS}" if finding.no_verdict == "always" else None
@@ -67,7 +97,19 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
         if kind == "category" and (merged := table.labels(name).merged):
             message = f"In {name!r}, spellings were merged, such as {merged[0][0]!r} into {merged[0][1]!r}."
             notices.append(Notice("labels_merged", message, name))
+    if constant := [name for name in kinds if name not in examined]:
+        rows = "every row" if log.scope == "whole" else "every sampled row"
+        notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
     return features, notices
+
+
+def _asides_left_out(table: Table, roles: Roles) -> list[Notice]:
+    settled = {*roles.columns(table), *table.matching(roles.ignore, "--ignore")}
+    return [
+        Notice("not_a_feature", f"Left out {name!r}: {reason}. {KEEP_IT}", name)
+        for name, reason in table.asides.items()
+        if roles.features is None and name not in settled
+    ]
 
 
 def _examined(log: Log, kinds: dict[str, Kind], named: set[str | None]) -> dict[str, tuple[Kind, Finding | None]]:

@@ -9,7 +9,7 @@ from logged_bandits.logs.agreement import WHOLE_GROUPS, Agreement, plain_residua
 from logged_bandits.logs.imbalance import ImbalanceTest, is_fixed_by_action
 from logged_bandits.logs.leaks import Finding, LeakTests
 from logged_bandits.logs.log import Log
-from logged_bandits.tables.table import Kind
+from logged_bandits.tables.style import Kind
 
 AMBIGUOUS = "differs between the actions: either it came after the action, or the propensities are wrong"
 _MOST_ROWS = 50_000

@@ -9,7 +9,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import draws
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.agreement import WHOLE_GROUPS, Agreement, group_sums, plain_residuals
-from logged_bandits.logs.encoder import FEW_LEVELS, MOST_LEVELS
+from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample

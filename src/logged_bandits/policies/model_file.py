@@ -1,13 +1,16 @@
 """model.zip: one JSON file that describes the model, beside its arrays and long texts. No pickle."""
 
+import hashlib
 import io
 import json
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,28 +23,36 @@ import logged_bandits.predictors.linear
 import logged_bandits.predictors.network  # noqa: F401  Each stored type must be known before a file names it.
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.formats import MODEL_FORMAT, NewerFileError
-from logged_bandits.base.stored import STORED_TYPES, restored
+from logged_bandits.base.stored import STORED_TYPES, ensure, restored
 from logged_bandits.policies.policy import Policy
 
 MOST_UNPACKED_BYTES = 2_000_000_000
 _MANIFEST = "model.json"
 _LONGEST_INLINE_TEXT = 1000
-_WRONG_CONTENT = (ValueError, LookupError, TypeError, AttributeError, MemoryError)
+# NumPy raises the last two for a damaged header.
+_WRONG_CONTENT = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    MemoryError,
+    SyntaxError,
+    TokenError,
+)
 
 
 def write_model(model: Policy, file: BinaryIO) -> None:
-    members: dict[str, bytes] = {}
+    names: dict[bytes, str] = {}  # By content, so that a part that the model uses twice is stored once.
     kinds = {cls: kind for kind, cls in STORED_TYPES.items()}
 
     def pack(item: Any) -> Any:
         if isinstance(item, np.ndarray):
             buffer = io.BytesIO()
             np.save(buffer, item, allow_pickle=False)
-            members[name := f"arrays/{len(members)}.npy"] = buffer.getvalue()
-            return {"array": name}
+            return {"array": names.setdefault(buffer.getvalue(), f"arrays/{len(names)}.npy")}
         if isinstance(item, str) and len(item) > _LONGEST_INLINE_TEXT:
-            members[name := f"texts/{len(members)}.txt"] = item.encode()
-            return {"text": name}
+            return {"text": names.setdefault(item.encode(), f"texts/{len(names)}.txt")}
         if isinstance(item, tuple | list):
             return [pack(part) for part in item]
         if item is None or isinstance(item, str | int | float | np.generic):
@@ -53,7 +64,14 @@ def write_model(model: Policy, file: BinaryIO) -> None:
             )
         return {"kind": kinds[type(item)], "fields": {f.name: pack(getattr(item, f.name)) for f in fields(item)}}
 
-    manifest = {"format_version": MODEL_FORMAT.version, "written_by": version("logged-bandits"), "model": pack(model)}
+    tree = pack(model)
+    members = {name: content for content, name in names.items()}
+    manifest = {
+        "format_version": MODEL_FORMAT.version,
+        "written_by": version("logged-bandits"),
+        "sha256": _checksum(tree, members),
+        "model": tree,
+    }
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode(), **members}.items():
             # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
@@ -87,22 +105,32 @@ def load(path: str | os.PathLike[str]) -> Policy:
 def _read_model(archive: zipfile.ZipFile) -> Policy:
     manifest = json.loads(archive.read(_MANIFEST))
     MODEL_FORMAT.check(manifest)  # First, since a newer format may name its members in another way.
-    content = MODEL_FORMAT.upgraded(manifest | {"model": _with_members(manifest["model"], archive)})
+    members = {name: archive.read(name) for name in archive.namelist() if name != _MANIFEST}
+    content = MODEL_FORMAT.upgraded(manifest | {"model": _with_members(manifest["model"], members, {})})
     model = restored(content["model"])
-    model.check()
+    ensure(isinstance(model, Policy), "the model")
+    # Last, so that a newer model is called newer. Those of the first release have no checksum.
+    if "sha256" in manifest and manifest["sha256"] != _checksum(manifest["model"], members):
+        raise ValueError("it was changed after it was saved")
     return model
 
 
-def _with_members(item: Any, archive: zipfile.ZipFile) -> Any:
-    """The manifest's tree, with each array and long text in place of its member's name."""
+def _checksum(tree: Any, members: Mapping[str, bytes]) -> str:
+    of_members = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
+    return hashlib.sha256(json.dumps([tree, of_members], sort_keys=True).encode()).hexdigest()
+
+
+def _with_members(item: Any, members: Mapping[str, bytes], opened: dict[str, Any]) -> Any:
+    """The manifest's tree, with each array and long text in place of its member's name. Each is opened once."""
     if isinstance(item, list):
-        return [_with_members(part, archive) for part in item]
+        return [_with_members(part, members, opened) for part in item]
     if not isinstance(item, dict):
         return item
-    if "array" in item:
-        return np.load(io.BytesIO(archive.read(item["array"])), allow_pickle=False)
-    if "text" in item:
-        return archive.read(item["text"]).decode()
+    if name := item.get("array") or item.get("text"):
+        if name not in opened:
+            content = members[name]
+            opened[name] = np.load(io.BytesIO(content), allow_pickle=False) if "array" in item else content.decode()
+        return opened[name]
     if "fields" not in item:
         return item  # It may be inside a newer part, which `restored` will name.
-    return item | {"fields": {name: _with_members(value, archive) for name, value in item["fields"].items()}}
+    return item | {"fields": {name: _with_members(value, members, opened) for name, value in item["fields"].items()}}

@@ -8,7 +8,7 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import scramble
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import LabelType, Log
@@ -78,6 +78,11 @@ class Policy:
         return self.encoder.names
 
     @property
+    def columns(self) -> list[str]:
+        """All that it reads: the features, and any columns of availability and costs."""
+        return [name for name in (*self.features, *self.available_columns, *self.costs) if isinstance(name, str)]
+
+    @property
     def mixes_actions(self) -> bool:
         return bool(self.rule.prices and self.rule.prices.temperature)
 
@@ -119,10 +124,18 @@ class Policy:
         return {f"expected:{label}": scores[:, index] for index, label in enumerate(self.actions)}
 
     def check(self) -> None:
-        """Score one blank row, so that parts that do not fit together fail at loading."""
-        scores = self.rule.scorer.predict(np.zeros((1, len(self.encoder.columns))))
-        if not scores.shape == (1, len(self.actions)) == (1, len(self.rule.avoided)) or not np.isfinite(scores).all():
-            raise ValueError("its parts do not fit together")
+        """Decide some blank rows, so that parts that do not fit together fail at loading."""
+        k = len(self.actions)
+        ensure(len(set(self.actions)) == len(self.available_columns) == k and len(self.costs) in (0, k), "the actions")
+        ensure(len(self._typed_actions()) == len(self.rule.avoided), "the actions")
+        rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
+        x = np.zeros((rows, len(self.encoder.columns)))
+        with np.errstate(all="ignore"):
+            scores = self.rule.scorer.predict(x)
+            ensure(scores.shape == (rows, k), "the scores")
+            probabilities = self.rule.distribution(x, np.ones((rows, k), bool), np.zeros((rows, k)), scores)
+            numbers = [scores, probabilities, *self.details(x, scores, intervals=True).values()]
+        ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
 
     def decide_and_warn(self, table: Any, *, intervals: bool = True) -> Decisions:
         cases = table.complete_cases().table if isinstance(table, Log) else table

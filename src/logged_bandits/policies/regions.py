@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 
 
 @stored("condition")
@@ -27,6 +27,9 @@ class Gap:
 
     action: int
     conditions: tuple[Condition, ...]
+
+    def check(self) -> None:
+        ensure(min([self.action, *(condition.column for condition in self.conditions)]) >= 0, "a gap")
 
     def covers(self, x: np.ndarray) -> np.ndarray:
         return np.all([np.ones(len(x), bool), *(condition.holds(x) for condition in self.conditions)], axis=0)

@@ -6,8 +6,9 @@ from typing import Literal, Protocol
 import numpy as np
 
 from logged_bandits.base.softmax import softmax
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.policies.regions import Gap
+from logged_bandits.predictors.decision_tree import DecisionTree, leaves
 from logged_bandits.predictors.protocol import Predictor
 
 
@@ -32,6 +33,9 @@ class Caution:
     gaps: tuple[Gap, ...]
     margin: float
     sign: int
+
+    def check(self) -> None:
+        ensure(self.sign in (1, -1) and 0 <= self.least_propensity <= 1, "the caution")
 
     def propensities(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
         return softmax(self.logits.predict(x), available)
@@ -59,6 +63,9 @@ class Prices:
     temperature: float = 0.0  # Above 0, actions whose priced rewards tie are mixed, in the shares that meet the limits.
     seed: int = 0
 
+    def check(self) -> None:
+        ensure(self.temperature >= 0 and self.seed >= 0, "the prices")
+
 
 @stored("rule")
 @dataclass(frozen=True, eq=False)
@@ -71,6 +78,14 @@ class Rule:
     sign: int = 1  # -1 if the lowest score is the best.
     prices: Prices | None = None
     guard: Guard | None = None
+
+    def check(self) -> None:
+        ensure(self.sign in (1, -1) and self.avoided.dtype == bool, "the rule")
+        ensure(not self.prices or self.prices.per_action.shape == self.avoided.shape, "the prices")
+        if isinstance(self.scorer, DecisionTree):
+            defers = any(action == len(self.avoided) for _, action in leaves(self.scorer.root))
+            agree = not isinstance(self.guard, DecisionTree) or self.guard.root == self.scorer.root
+            ensure(agree and (isinstance(self.guard, DecisionTree) or not defers), "a leaf of the tree")
 
     def choose(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
         """The best-scoring action, before prices and the guard."""

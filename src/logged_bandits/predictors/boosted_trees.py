@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from logged_bandits.base.chunks import in_chunks
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
+from logged_bandits.predictors.lightgbm_text import check_model_text, without_footer
 
 
 @stored("trees")
@@ -17,12 +18,20 @@ class Trees:
     codes: np.ndarray  # (k,) the number by which the model knows each action.
     reads_action: bool
 
+    def check(self) -> None:
+        check_model_text(self.model)
+        ensure(sorted(self.codes) == list(range(len(self.codes))), "the codes of the boosted trees")
+
     def predict(self, x: np.ndarray) -> np.ndarray:
         import lightgbm
 
-        booster = lightgbm.Booster(model_str=self.model)
+        try:
+            booster = lightgbm.Booster(model_str=without_footer(self.model))
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(f"LightGBM cannot read the boosted trees: {error}") from error
 
         def score(rows: np.ndarray) -> np.ndarray:
+            ensure(rows.shape[1] == booster.num_feature(), "the features of the boosted trees")
             return np.asarray(booster.predict(rows, raw_score=True, num_threads=1))
 
         def score_actions(rows: np.ndarray) -> np.ndarray:

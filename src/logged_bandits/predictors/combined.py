@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.protocol import Predictor
 
 
@@ -18,6 +18,9 @@ class Blend:
     intercepts: np.ndarray  # (k,)
     shared_weights: np.ndarray | None = None  # (members,)
     shares: np.ndarray | None = None  # (k,) how a member's actions are averaged.
+
+    def check(self) -> None:
+        ensure(len(self.members) == len(self.weights), "a blend")
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         total = np.tile(self.intercepts, (len(x), 1))
@@ -60,6 +63,9 @@ class Crossed:
     from_controls: Predictor
     logits: Predictor
     reference: int
+
+    def check(self) -> None:
+        ensure(self.reference >= 0, "the reference")
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         logits = self.logits.predict(x)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 
 ANY_NUMBER = sys.float_info.max  # As a threshold, it parts the missing values from all others.
 
@@ -54,6 +54,12 @@ class DecisionTree:
 
     root: Node
     fallback: np.ndarray  # (k,) each action's rank where the leaf's is unavailable; higher is better.
+
+    def check(self) -> None:
+        ensure(sorted(self.fallback) == list(range(len(self.fallback))), "the tree's order of actions")
+        for path, action in leaves(self.root):
+            ensure(0 <= action <= len(self.fallback), "a leaf of the tree")
+            ensure(all(min(split.columns) >= 0 for split, _ in path), "a split of the tree")
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         k = len(self.fallback)

@@ -37,7 +37,7 @@ class GaussianProcess:
     points: np.ndarray  # (m, d) the training rows, or inducing points.
     point_actions: np.ndarray  # (m,)
     coefficients: np.ndarray  # (m,)
-    explained: np.ndarray  # (m, m) R, such that the data remove |R g|^2 from the prior variance.
+    explained: np.ndarray  # (r, m) R, such that the data remove |R g|^2 from the prior variance.
     centres: np.ndarray  # (k,) the prior means, in the outcome's units.
     scale: float
 

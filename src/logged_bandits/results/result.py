@@ -17,6 +17,8 @@ from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.records import DiagnosisFindings, EffectFindings, EvaluationFindings, LearningFindings
 
+SAVED_FILES = ("result.json", "report.html", "model.zip", "rules.sql")
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
@@ -28,7 +30,11 @@ class Result:
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write the result's files. If that fails, earlier files in the folder stay whole."""
-        write_files(Path(directory), self._files())
+        folder = Path(directory)
+        files = self._files()
+        # rules.sql is a copy of the model beside it, so it goes when that model does.
+        replaces_model = "model.zip" in files and os.path.exists(folder / "model.zip")  # noqa: PTH110
+        write_files(folder, files, outdated=["rules.sql"] if replaces_model and "rules.sql" not in files else [])
 
     def __str__(self) -> str:
         return summary(self.to_dict())

@@ -75,8 +75,16 @@ def joined(tables: list[Table]) -> Table:
     first = tables[0]
     places = np.concatenate([np.asarray(table.source_rows) for table in tables])
     cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
-    notices = tuple(dict.fromkeys(notice for table in tables for notice in table.notices))
     one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
     return replace(
-        first, cells=cells, source_rows=places, notices=notices, part_of=first.part_of if one_file else "its file"
+        first, cells=cells, source_rows=places, notices=(), part_of=first.part_of if one_file else "its file"
     )
+
+
+def with_unread_columns(table: Table, head: Table) -> Table:
+    """With all the head's columns, in its order. Those that were not read take next to no room."""
+    unread = frozenset(head.names) - frozenset(table.names)
+    # Only a nested column keeps its type, which says why it is no feature.
+    blanks = {name: pa.struct([]) if head.is_nested(name) else pa.null() for name in unread}
+    columns = [pa.nulls(len(table), blanks[name]) if name in unread else table.cells[name] for name in head.names]
+    return replace(table, cells=pa.table(columns, names=head.names), unread=unread)

@@ -11,6 +11,7 @@ from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.sources.streaming import AnyLog, LargeLog
+from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 
@@ -107,5 +108,8 @@ def read_log(
     )
     cases = large or table
     if count is not None:
-        cases = expanded(cases, str(roles.checked(table).count))
+        count = str(roles.checked(table).count)
+        if large:
+            settle_styles(large, [count])
+        cases = expanded(cases, count)
     return build_log(cases, roles) if isinstance(cases, Table) else LargeLog(cases, roles.checked(table))

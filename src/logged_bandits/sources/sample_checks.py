@@ -7,7 +7,7 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
-from logged_bandits.logs.encoder import MOST_LEVELS
+from logged_bandits.logs.feature import MOST_LEVELS
 from logged_bandits.logs.log import Log
 
 _FEWEST_ROWS_OF_LEVEL = 20

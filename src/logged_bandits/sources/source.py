@@ -13,6 +13,7 @@ from logged_bandits.logs.group_shares import GroupShares
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.sources.streaming import AnyLog, LargeLog, most_rows
+from logged_bandits.tables.table import Table
 
 Scores = TypeVar("Scores")
 
@@ -32,12 +33,28 @@ class LogSource:
     sampled_share: float = 1.0
 
     @classmethod
-    def of(cls, log: AnyLog, sample_rows: int | None, seed: int, *, needs_sample: bool = True) -> Self:
+    def of(
+        cls,
+        log: AnyLog,
+        sample_rows: int | None,
+        seed: int,
+        *,
+        needs_sample: bool = True,
+        reads: Callable[[Table], Iterable[object]] = lambda _: (),
+    ) -> Self:
+        """`reads` gives, from some rows, the columns that the question needs beside the roles and the features."""
+        if needs_sample and isinstance(log, LargeLog):
+            log.check_width()  # Before any pass over the files.
         fits = log.census.cases <= most_rows(log, sample_rows)
         if fits and isinstance(log, Log):
             return cls(log, log)
         large = LargeLog.of(log) if isinstance(log, Log) else log
-        held, share = large.sample(sample_rows, seed) if fits or needs_sample else (large.first_rows(), 0.0)
+        head = large.table.head
+        columns = [column for name in reads(head) if (column := head.find(name))]
+        if fits or needs_sample:
+            held, share = large.sample(sample_rows, seed, columns)
+        else:
+            held, share = large.first_rows(columns), 0.0
         loaded = log if isinstance(log, Log) else held
         return cls(held, loaded, large=None if share == 1 else large, sampled_share=share)
 

@@ -19,11 +19,12 @@ from logged_bandits.io.partitions import (
 )
 from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
-from logged_bandits.logs.encoder import Encoder, Feature
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.screening import feature_columns
+from logged_bandits.logs.screening import check_width, feature_columns, is_long_text
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.sources.passes import (
     PlacedPartition,
@@ -32,8 +33,10 @@ from logged_bandits.sources.passes import (
     joined,
     sample_partition,
     sum_partition,
+    with_unread_columns,
 )
 from logged_bandits.sources.sample_checks import checked_sample
+from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
@@ -84,18 +87,22 @@ class LargeLog:
     def census(self) -> Census:
         return self._counts.census
 
-    def sample(self, rows: int | None, seed: int) -> tuple[Log, float]:
-        """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn."""
+    def sample(self, rows: int | None, seed: int, more_columns: Iterable[str] = ()) -> tuple[Log, float]:
+        """About `rows` rows, or the default, as a log with its features; and the share of the rows that was drawn.
+
+        It holds the roles, the columns that may be features, and `more_columns`.
+        """
+        head = self.table.head
+        candidates = feature_columns(head, self.roles)
+        self.check_width()
+        more_columns = list(more_columns)
+        settle_styles(self.table, [*candidates, *more_columns])
         share = min(most_rows(self, rows) / self.census.cases, 1.0)
-        plan = self._read_plan(self.table.head.names, len(self.table.head.names))
-        drawn = total(
-            distributed_map(
-                partial(sample_partition, plan, share, seed),
-                self._placed_partitions(),
-                label="Reading rows into memory",
-            )
-        )
-        table = joined([table for table, _ in drawn])
+        usable = [name for name in candidates if not (head.is_nested(name) or is_long_text(head, name, self.roles))]
+        columns = [*self.roles.columns(head), *usable, *more_columns]
+        plan = self._read_plan(columns, len(columns))
+        drawn = self._total(partial(sample_partition, plan, share, seed), "Reading rows into memory")
+        table = with_unread_columns(joined([table for table, _ in drawn]), head)
         position = np.concatenate([rows for _, rows in drawn])
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
         fewer = _rows_of_width(_encoded_width(table, self.roles), self) / self.census.cases if rows is None else share
@@ -103,15 +110,20 @@ class LargeLog:
             kept = np.flatnonzero(is_sampled(position, share := fewer, seed))
             table = table.take(kept)
             position = position[kept]
-        if share == 1:
-            table = replace(table, styles=None)  # All its rows can show how a column is written.
+        if share == 1:  # As for a log in memory, the rows that were dropped have no say in how a column is read.
+            table = replace(table, styles={name: style for name, style in self.table.styles.items() if style.long_text})
         scope: Scope = "whole" if share == 1 else "sample"
-        usable = UsableRows.of(table, self.census.roles)
-        log = with_features(featureless_log(usable, self.census, position, self.array_width, scope=scope))
+        kept_rows = UsableRows.of(table, self.census.roles)
+        log = with_features(featureless_log(kept_rows, self.census, position, self.array_width, scope=scope))
         return (log if share == 1 else checked_sample(log)), share
 
-    def first_rows(self) -> Log:
+    def check_width(self) -> None:
+        head = self.table.head
+        check_width(head, feature_columns(head, self.roles), self.table.partly_filled)
+
+    def first_rows(self, more_columns: Iterable[str]) -> Log:
         """A few rows with all their columns and no features, to stand for the log where no sample is needed."""
+        settle_styles(self.table, more_columns)
         rows = UsableRows.of(self.table.head, self.census.roles)
         if not len(rows.table):
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
@@ -125,9 +137,18 @@ class LargeLog:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
         plan = self._read_plan(columns, len(columns) + len(encoder.columns))
-        return total(
-            distributed_map(partial(sum_partition, plan, encoder, summarise), self._placed_partitions(), label=label)
-        )
+        return self._total(partial(sum_partition, plan, encoder, summarise), label)
+
+    def _total(self, task: Callable[[PlacedPartition], Summary], label: str) -> Summary:
+        with self.table.unchanged():
+            return total(distributed_map(task, self._placed_partitions(), label=label))
+
+    @property
+    def _number_roles(self) -> list[str]:
+        """The columns with a role that are read as numbers or dates."""
+        roles = self.roles
+        labels = {roles.action, roles.cluster, roles.success and roles.outcome} - {roles.time, roles.weight}
+        return [name for name in roles.columns(self.table.head) if name not in labels]
 
     @cached_property
     def _usual_sample(self) -> Log:
@@ -135,6 +156,7 @@ class LargeLog:
 
     @cached_property
     def _counts(self) -> RowCounts:
+        settle_styles(self.table, self._number_roles)
         if self.known_counts:
             return self.known_counts
         sizes: list[int] = []
@@ -156,13 +178,14 @@ class LargeLog:
                 raise InputError(NO_ROWS)
             return census
 
-        census = counted_cases(count, self.roles)
+        with self.table.unchanged():
+            census = counted_cases(count, self.roles)
         census.check(self.table.head)
         return RowCounts(census, np.cumsum([0, *sizes]).tolist())
 
     def _read_plan(self, columns: list[str], width: int) -> ReadPlan:
         census = replace(self.census, clusters=None)  # Workers do not need the long list.
-        columns = [name for name in dict.fromkeys(columns) if name in self.table.head.names]
+        columns = list(dict.fromkeys(columns))
         return ReadPlan(census, columns, batch_rows(width + len(self.actions)), self.array_width)
 
     def _placed_partitions(self) -> list[PlacedPartition]:
@@ -189,5 +212,5 @@ def _rows_of_width(width: int, log: AnyLog) -> int:
 
 
 def _encoded_width(table: Table, roles: Roles) -> int:
-    names = [name for name in feature_columns(table, roles) if not table.is_nested(name)]
+    names = [name for name in feature_columns(table, roles) if not (name in table.unread or table.is_nested(name))]
     return sum(Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1 for name in names)

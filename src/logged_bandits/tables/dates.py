@@ -1,7 +1,6 @@
 """Dates as people write them, read as days since 1970 in UTC."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,48 +10,90 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.tables.labels import MISSING_LABELS
 from logged_bandits.tables.numbers import Numbers
 
-_YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T].*)?")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|(?<!\.)\d\d)([ T].*)?")
+MILLISECONDS_A_DAY = 86_400_000
+
+_TIME = r"(?P<time>,?[ T].*)?"
+_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_TIME}")
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?P<year>\d{{4}}|(?<!\.)\d\d){_TIME}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_MONTH_NAMED = re.compile(rf"(\d\d?[- ]?{_MONTH}[- ,]*|{_MONTH} \d\d?,? )(\d{{4}}|\d\d)([ T].*)?", re.IGNORECASE)
-_SECONDS_A_DAY = 86_400
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH_NAMED = re.compile(
+    rf"{_WEEKDAY}(\d\d?[- ]?{_MONTH}[- ,]*|{_MONTH} \d\d?,? )(?P<year>\d{{4}}|\d\d){_TIME}", re.IGNORECASE
+)
+# The date parser would read GMT+2 as POSIX does, with the sign reversed.
+_NAMED_OFFSET = re.compile(r" ?(?:GMT|UTC) ?([+-])(\d\d?):?(\d\d)?(?: \(.*\))?$", re.IGNORECASE)
+_DOUBTFUL_YEARS = range(30, 40)  # Of two digits. Earlier ones are in the 2000s, and later ones in the 1900s.
+_LONGEST_DATE = 100
 
 
 def looks_like_date(text: str) -> bool:
-    return any(pattern.fullmatch(text.strip()) for pattern in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
+    patterns = (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED)
+    return len(text) <= _LONGEST_DATE and any(pattern.fullmatch(text.strip()) for pattern in patterns)
 
 
-def read_days(column: pa.ChunkedArray, *, name: str, day_first: bool | None = None) -> Numbers:
-    """Read a text, date or timestamp column. `day_first` is what other batches of it showed."""
+def read_days(
+    column: pa.ChunkedArray, *, name: str, day_first: bool | None = None, nearest_century: bool = False
+) -> Numbers:
+    """Read a text, date or timestamp column. `day_first` is what other cells showed.
+
+    With `nearest_century`, a year of two digits is within 50 years of today, as models of the first release expect.
+    """
     if pa.types.is_temporal(column.type):
         stamps = pc.cast(column, pa.timestamp("ms", getattr(column.type, "tz", None)), safe=False)
-        days = pc.cast(stamps, pa.int64()).to_numpy() / (1000 * _SECONDS_A_DAY)
+        days = pc.cast(stamps, pa.int64()).to_numpy() / MILLISECONDS_A_DAY
         return Numbers(days, np.zeros(len(days), bool))
-    import pandas as pd
-
     distinct = pc.drop_null(pc.unique(column))
-    texts = [text.strip() for text in distinct.to_pylist()]
-    dated = pd.Series([text if looks_like_date(text) else None for text in texts], dtype=object)
-    stamps = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce").dt.as_unit("ms")
-    if (rest := stamps.isna() & dated.notna()).any():
+    texts = np.array([text.strip() for text in distinct.to_pylist()], object)
+    dated = np.array([_with_plain_offset(text) if looks_like_date(text) else None for text in texts], object)
+    days = _parsed_days(dated, format="ISO8601")
+    if (rest := np.isnan(days) & dated.astype(bool)).any():
         day_first = _day_comes_first(list(dated[rest]), name, day_first)
-        others = pd.to_datetime(dated[rest], format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-        stamps[rest] = others.dt.as_unit("ms")
-    days = ((stamps - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
+        # The parser would apply `dayfirst` to 2024/01/02 too.
+        year_first = np.array([bool(text and _YEAR_FIRST.fullmatch(text)) for text in dated])
+        if not nearest_century:
+            dated[rest] = [_with_century(text, name) for text in dated[rest]]
+        for some, order in ((rest & year_first, False), (rest & ~year_first, day_first)):
+            days[some] = _parsed_days(dated[some], format="mixed", dayfirst=order)
     unreadable = np.isnan(days) & np.array([text not in MISSING_LABELS for text in texts], bool)
     rows = pc.index_in(column, value_set=distinct).fill_null(len(texts)).to_numpy()
     return Numbers(np.append(days, np.nan)[rows], np.append(unreadable, False)[rows])
 
 
-def orders_shown(texts: Iterable[str]) -> set[bool] | None:
-    """Whether the day comes first, by each date that shows it. None if no date is written with the year last."""
-    matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text.strip()))]
+def orders_shown(column: pa.ChunkedArray) -> set[bool]:
+    """Whether the day comes first, by each date that shows it."""
+    starts = pc.struct_field(pc.extract_regex(column, r"^\s*(?P<start>\d\d?[-/.]\d\d?[-/.]\d{2,4})"), 0)
+    matches = [match for text in starts.unique().drop_null().to_pylist() if (match := _YEAR_LAST.fullmatch(text))]
     day_first = {True for match in matches if int(match[1]) > 12 or match[2] == "."}
-    return day_first | {False for match in matches if int(match[3]) > 12} if matches else None
+    return day_first | {False for match in matches if int(match[3]) > 12}
+
+
+def _parsed_days(texts: np.ndarray, **how: object) -> np.ndarray:
+    import pandas as pd
+
+    # Cut to milliseconds first, or one finer time would put them all in nanoseconds, which end in 2262.
+    cut = pd.Series(texts, dtype=object).str.replace(r"(:\d\d[.,]\d{3})\d+", r"\1", regex=True)
+    stamps = pd.to_datetime(cut, utc=True, errors="coerce", **how).dt.tz_localize(None).to_numpy("datetime64[ms]")
+    return np.where(np.isnat(stamps), np.nan, stamps.view(np.int64) / MILLISECONDS_A_DAY)
+
+
+def _with_plain_offset(text: str) -> str:
+    return _NAMED_OFFSET.sub(lambda match: f"{match[1]}{int(match[2]):02}:{match[3] or '00'}", text)
+
+
+def _with_century(text: str, name: str) -> str:
+    match = _YEAR_LAST.fullmatch(text) or _MONTH_NAMED.fullmatch(text)
+    if not match or len(match["year"]) == 4:
+        return text
+    if (year := int(match["year"])) in _DOUBTFUL_YEARS:
+        raise InputError(
+            f"Column {name!r}: the date {text!r} could be in 19{year} or 20{year}. "
+            "Write the years in full, or leave the column out with --ignore."
+        )
+    return f"{text[: match.start('year')]}{20 if year < _DOUBTFUL_YEARS.start else 19}{text[match.start('year') :]}"
 
 
 def _day_comes_first(texts: list[str], name: str, elsewhere: bool | None) -> bool:
-    orders = (orders_shown(texts) or set()) | ({elsewhere} if elsewhere is not None else set())
+    orders = orders_shown(pa.chunked_array([texts], pa.string())) | ({elsewhere} if elsewhere is not None else set())
     matches = (match for text in texts if (match := _YEAR_LAST.fullmatch(text)))
     doubtful = next((match[0] for match in matches if int(match[1]) != int(match[3])), None)
     if doubtful and len(orders) != 1:

@@ -6,41 +6,45 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import InputError
-from logged_bandits.tables.table import Style, Table, is_text
+from logged_bandits.tables.arrow_types import is_text
+from logged_bandits.tables.columns import FRAME_UNITS
+from logged_bandits.tables.dates import MILLISECONDS_A_DAY
+from logged_bandits.tables.table import Table
 
 
 def user_frame(table: Table, hidden: Iterable[str] = ()) -> Any:
     """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame."""
-    cells = table.cells.drop_columns(list(hidden))
+    index = table.asides if table.origin == "pandas" else ()
+    left_out = {*hidden, *index, *table.unread}
+    cells = table.cells.select([name for name in table.names if name not in left_out])
     if table.origin == "arrow":
         return cells
     if table.origin == "polars":
         import polars
 
         return polars.from_arrow(cells)
-    if table.origin == "file":
-        styles = table.styles_shown() if table.styles is None else table.styles
-        for position, name in enumerate(cells.column_names):
-            if is_text(cells[name]):
-                cells = cells.set_column(position, name, _typed(table, name, styles.get(name, Style("number"))))
+    units = dict(table.units)
+    if table.origin == "file" and cells.num_columns:
+        columns = dict(zip(cells.column_names, cells.columns, strict=True))
+        for name in [name for name, column in columns.items() if is_text(column)]:
+            columns[name], unit = _typed(table, name)
+            units |= {name: unit} if unit else {}
+        cells = pa.table(columns)
     frame = cells.to_pandas()
+    if units:
+        frame.attrs[FRAME_UNITS] = units
     return frame.to_numpy() if table.origin == "array" else frame
 
 
-def _typed(table: Table, name: str, style: Style) -> pa.Array:
-    """A text column as numbers, dates or merged labels. Codes such as 007 stay text."""
+def _typed(table: Table, name: str) -> tuple[pa.Array, str]:
+    """A text column as numbers, dates or merged labels, and the unit that it had. Codes such as 007 stay text."""
+    style = table.style_shown(name)
     if style.kind == "number" and not style.codes:
-        values = (numbers := table.numbers(name)).values
-        if numbers.unreadable.any() and table.kind(name) != "number":
-            raise InputError(
-                f"{table.place(name, int(numbers.unreadable.argmax()))} is no number, though the column starts with "
-                "numbers. A rule would see it change type; save the table as typed Parquet."
-            )
-        whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
-        return pa.array(values.astype(np.int64) if whole else values, from_pandas=True)
+        numbers = table.numbers(name)
+        whole = np.all((numbers.values == np.round(numbers.values)) & (np.abs(numbers.values) < 2**53))
+        return pa.array(numbers.values.astype(np.int64) if whole else numbers.values, from_pandas=True), numbers.unit
     if style.kind == "date":
-        milliseconds = pa.array(np.round(table.days(name).values * 86_400_000), from_pandas=True)
-        return milliseconds.cast(pa.int64()).cast(pa.timestamp("ms"))
+        milliseconds = pa.array(np.round(table.days(name).values * MILLISECONDS_A_DAY), from_pandas=True)
+        return milliseconds.cast(pa.int64()).cast(pa.timestamp("ms")), ""
     labels = table.labels(name)
-    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0))
+    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0)), ""

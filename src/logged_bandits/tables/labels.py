@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 # Letter case counts here, and "None" is absent: "Na" and "None" are ordinary names for a treatment.
 MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
+YES = frozenset({"1", "true", "t", "yes", "y"})
+NO = frozenset({"0", "false", "f", "no", "n"})
 MOST_ACTIONS = 1000  # Labels in the column of actions.
 _MANY_ROWS, _FEW_INTEGERS = 4096, 32
 _WHOLE_NUMBER_WITH_POINT = re.compile(r"^(-?\d+)[.,]0+$")

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ import pyarrow.compute as pc
 
 DecimalMark = Literal[".", ","]
 
-_MISSING = frozenset(
+_LONGEST_NUMBER = 400  # Characters. Longer text is not searched.
+MISSING_NUMBERS = frozenset(
     {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "missing"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
@@ -21,7 +23,7 @@ _NUMBER = re.compile(
 )
 _ACCOUNTING_NEGATIVE = re.compile(r"\(([^-]*\d[^-]*)\)|([^-]*\d)-")  # (12.50) or 12.50-
 # Thousands come in threes; Indian lakhs and crores in twos.
-_DIGITS = {
+_DIGITS: dict[DecimalMark, re.Pattern[str]] = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+"),
     ",": re.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?|,\d+"),
 }
@@ -42,17 +44,66 @@ def _tidy(text: str) -> str:
     return f"-{accounting[1] or accounting[2]}" if accounting else text
 
 
-def decimal_mark_shown(texts: Iterable[str]) -> DecimalMark | None:
-    """The decimal mark, if some of these numbers can be read with only one and they do not disagree much."""
-    votes = {".": 0, ",": 0}
-    for text in texts:
-        if match := _NUMBER.fullmatch(_tidy(text)):
-            fits = [mark for mark, digits in _DIGITS.items() if digits.fullmatch(match[4])]
-            if len(fits) == 1:
-                votes[fits[0]] += 1
-    if votes["."] == votes[","]:
+class Form(NamedTuple):
+    """How one number is written."""
+
+    marks: tuple[DecimalMark, ...]  # Those with which it can be read.
+    unit: str | None  # None for zero, which needs none.
+
+
+Forms = dict[Form, int]  # The cells of each.
+PLAIN = Form((".", ","), "")
+
+
+def _parsed(text: str) -> tuple[re.Match[str], Form] | None:
+    match = _NUMBER.fullmatch(_tidy(text)) if len(text) <= _LONGEST_NUMBER else None
+    if not match or not (marks := tuple(mark for mark, digits in _DIGITS.items() if digits.fullmatch(match[4]))):
         return None
-    return "." if votes["."] > votes[","] else ","
+    return match, Form(marks, match[2] + (match[6] or "") if match[4].strip("0.,") else None)
+
+
+def is_number(text: str) -> bool:
+    return _parsed(text) is not None
+
+
+def is_missing_number(text: str) -> bool:
+    return len(text) <= _LONGEST_NUMBER and _tidy(text) in MISSING_NUMBERS
+
+
+def forms_of(cells: Iterable[tuple[str, int]]) -> Forms:
+    """From texts with their counts. Those that are no numbers are left out."""
+    return _counted_forms((_parsed(text), count) for text, count in cells)
+
+
+def _counted_forms(cells: Iterable[tuple[tuple[re.Match[str], Form] | None, int]]) -> Forms:
+    forms: Forms = {}
+    for parsed, count in cells:
+        if parsed:
+            forms[parsed[1]] = forms.get(parsed[1], 0) + count
+    return forms
+
+
+def mark_shown(forms: Forms) -> DecimalMark | None:
+    """The decimal mark of most of the numbers that can be read with only one."""
+    points, commas = (sum(count for form, count in forms.items() if form.marks == (mark,)) for mark in ".,")
+    return None if points == commas else "." if points > commas else ","
+
+
+def commonest_unit(forms: Forms, mark: DecimalMark | None) -> str | None:
+    cells: Counter[str] = Counter()
+    for form, count in forms.items():
+        if form.unit is not None and (mark or ".") in form.marks:
+            cells[form.unit] += count
+    return max(sorted(cells), key=cells.__getitem__, default=None)
+
+
+def plain_numbers(column: pa.ChunkedArray) -> Numbers | None:
+    """The fast way to read a text column, if all of it is numbers as programs write them."""
+    try:
+        blank = pc.is_in(column, value_set=pa.array(["", "NA"]))
+        return finite_numbers(pc.if_else(blank, None, column))
+    except pa.ArrowInvalid:
+        return None
 
 
 def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None, unit: str | None = None) -> Numbers:
@@ -60,36 +111,29 @@ def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None, unit: 
 
     If the `unit` is given, it and the mark were settled for a longer column, of which this is a batch.
     """
-    if usual_mark != "," and not unit:
-        try:
-            blank = pc.is_in(column, value_set=pa.array(["", "NA"]))
-            return finite_numbers(pc.if_else(blank, None, column))
-        except pa.ArrowInvalid:
-            pass  # Not all plain numbers: read each distinct value by the slower rules below.
+    if usual_mark != "," and not unit and (numbers := plain_numbers(column)):
+        return numbers
     distinct = pc.drop_null(pc.unique(column))
     texts = distinct.to_pylist()
-    mark = usual_mark if usual_mark and unit is not None else decimal_mark_shown(texts) or usual_mark
+    rows = pc.index_in(column, value_set=distinct).fill_null(len(texts)).to_numpy()
+    cells = [_parsed(text) for text in texts]
+    forms = _counted_forms(zip(cells, np.bincount(rows, minlength=len(texts)).tolist(), strict=False))
+    mark = usual_mark if usual_mark and unit is not None else mark_shown(forms) or usual_mark
+    # "5 kg" and "5 lb", or "5" and "5k", are not the same number: only the commonest unit is read.
+    unit = commonest_unit(forms, mark) or "" if unit is None else unit
     values, unreadable = np.full(len(texts) + 1, np.nan), np.zeros(len(texts) + 1, bool)
-    units: dict[str, list[int]] = {}
     ambiguous = None
-    for index, text in enumerate(map(_tidy, texts)):
-        match = _NUMBER.fullmatch(text)
-        if match and _DIGITS[mark or "."].fullmatch(match[4]):
+    for index, (text, parsed) in enumerate(zip(texts, cells, strict=True)):
+        if parsed and (mark or ".") in parsed[1].marks and parsed[1].unit in (unit, None):
+            match = parsed[0]
             digits = re.sub(r"[^\d,]" if mark == "," else r"[^\d.]", "", match[4]).replace(",", ".")
             values[index] = float(digits + (match[5] or "")) * (-1 if "-" in match[1] + match[3] else 1)
-            units.setdefault(match[2] + (match[6] or ""), []).append(index)
             if mark is None and "," in text:
-                ambiguous = texts[index]
+                ambiguous = text
         else:
-            unreadable[index] = text not in _MISSING
-    # "5 kg" and "5 lb", or "5" and "5k", are not the same number: only the commonest unit is read.
-    unit = max(units, key=lambda name: len(units[name]), default="") if unit is None else unit
-    for other, indices in units.items():
-        if other != unit:
-            unreadable[indices] = values[indices] != 0
+            unreadable[index] = not is_missing_number(text)
     unreadable |= np.isinf(values)
     values[unreadable] = np.nan
-    rows = pc.index_in(column, value_set=distinct).fill_null(len(texts)).to_numpy()
     return Numbers(values[rows], unreadable[rows], unit, ambiguous, mark)
 
 

@@ -4,9 +4,9 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,24 +14,15 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.tables.dates import looks_like_date, orders_shown, read_days
-from logged_bandits.tables.labels import MISSING_LABELS, Labels, key_of
-from logged_bandits.tables.numbers import DecimalMark, Numbers, decimal_mark_shown, finite_numbers, read_numbers
+from logged_bandits.tables.arrow_types import is_text, plain, plain_type
+from logged_bandits.tables.columns import from_columns, named_index, units_of_frame
+from logged_bandits.tables.dates import read_days
+from logged_bandits.tables.labels import Labels, key_of
+from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
+from logged_bandits.tables.style import CellCounts, Kind, Style
 
-Kind = Literal["number", "date", "category"]
-
-_CODE = r"^0\d+$|^\d{16,}$"
 _SPREADSHEET_DAYS_TO_1970 = 25_569
-
-
-class Style(NamedTuple):
-    """How a text column is written. It is settled once for a streamed table, so that all batches are read alike."""
-
-    kind: Kind
-    mark: DecimalMark | None = None
-    unit: str | None = ""  # None if only zeros were seen, which need none.
-    day_first: bool | None = None
-    codes: bool = False  # Numbers such as 007, which a user's rule gets as text.
+_ROWS_FOR_MARK, _COLUMNS_FOR_MARK = 200, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +36,11 @@ class Table:
     sparse: Mapping[str, Mapping[int, float]] | None = None
     part_of: str | None = None  # The file, if this is one of its batches.
     styles: Mapping[str, Style] | None = None  # Of the text columns, if this is part of a streamed table.
+    unread: frozenset[str] = frozenset()  # Columns of a streamed table that nothing asked for. They hold nulls.
+    # What the source says of some columns, beside their cells.
+    units: Mapping[str, str] = field(default_factory=dict)
+    label_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The code behind each label.
+    asides: Mapping[str, str] = field(default_factory=dict)  # No features unless they are asked for, and why not.
 
     def __post_init__(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -56,8 +52,13 @@ class Table:
         library = type(source).__module__.partition(".")[0]
         if isinstance(source, Table):
             return source
-        if isinstance(source, Mapping) or (library == "pandas" and source.ndim == 2):
-            return cls(_from_columns([(str(name), values) for name, values in source.items()], len(source)), "pandas")
+        if isinstance(source, Mapping):
+            return cls(from_columns(source.items(), 0), "pandas")
+        if library == "pandas" and source.ndim == 2:
+            index = named_index(source)
+            cells = from_columns([*source.items(), *index.items()], len(source))
+            asides = dict.fromkeys(index, "it is the frame's index")
+            return cls(cells, "pandas", units=units_of_frame(source), asides=asides)
         if library == "polars" and hasattr(source, "collect_schema"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
@@ -68,7 +69,7 @@ class Table:
                 f"Expected a pandas, Polars or Arrow table, or a 2-D array, not this {type(source).__name__}. "
                 "To read a file, use read_table(path)."
             )
-        return cls(_from_columns([(f"x{j}", column) for j, column in enumerate(array.T)], len(array)), "array")
+        return cls(from_columns([(f"x{j}", column) for j, column in enumerate(array.T)], len(array)), "array")
 
     def __len__(self) -> int:
         return self.cells.num_rows
@@ -83,6 +84,7 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these positions. Messages still give their numbers in the source."""
+        notices = () if isinstance(rows, slice) and rows.start else self.notices  # Once, among a table's slices.
         places = range(len(self)) if self.source_rows is None else self.source_rows
         if isinstance(rows, slice):
             cells, source_rows = self.cells[rows], places[rows]
@@ -91,7 +93,7 @@ class Table:
                 self.cells.take(rows),
                 places.start + rows if isinstance(places, range) else places[rows],
             )
-        return replace(self, cells=cells, source_rows=source_rows, default_mark=self.decimal_mark)
+        return replace(self, cells=cells, source_rows=source_rows, notices=notices, default_mark=self.decimal_mark)
 
     def with_columns(self, names: Iterable[str]) -> Self:
         """A sparse table with these columns written out."""
@@ -157,20 +159,20 @@ class Table:
     def place(self, name: str, row: int) -> str:
         """A cell's address and content, for a message. Rows count from 1, below the header."""
         number = (row if self.source_rows is None else self.source_rows[row]) + 1
-        value = self.cells[name][int(row)].as_py()
+        (value,) = self.column(name).slice(int(row), 1).to_pylist()
         where = f" of {self.part_of}" if self.part_of else ""
-        return f"Column {name!r}, row {number}{where}: {'an empty cell' if value in (None, '') else repr(value)}"
+        return f"Column {name!r}, row {number}{where}: {'an empty cell' if value in (None, '') else repr(value)[:100]}"
 
     def column(self, name: str) -> pa.ChunkedArray:
-        column = self.cells[name]
-        if pa.types.is_dictionary(column.type):
-            column = pc.cast(column, column.type.value_type)
-        if pa.types.is_string_view(column.type) or pa.types.is_null(column.type) or pa.types.is_time(column.type):
-            return pc.cast(column, pa.large_string())
-        return pc.cast(column, pa.int64()) if pa.types.is_duration(column.type) else column
+        if name in self.unread:
+            raise InputError(f"Column {name!r} was not read, since it is no feature. Name it in --features.")
+        return plain(self.cells[name])
 
     def is_nested(self, name: str) -> bool:
-        return bool(pa.types.is_nested(self.cells[name].type))
+        return bool(pa.types.is_nested(plain_type(self.cells[name].type)))
+
+    def is_text(self, name: str) -> bool:
+        return is_text(pa.field(name, plain_type(self.cells[name].type)))
 
     def comparable(self, name: str, kind: Kind) -> np.ndarray:
         """The column as numbers that are equal where its values are, NaN where missing."""
@@ -193,106 +195,78 @@ class Table:
 
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)
-        if is_text(column):
-            style = self.style(name)
-            numbers = read_numbers(column, *((style.mark, style.unit) if style else (self.decimal_mark,)))
-            if style and numbers.mark == "," != style.mark:
-                raise InputError(
-                    f"Column {name!r} shows a decimal comma only far down, so earlier rows may be misread. "
-                    "Save the numbers with a decimal point and without thousands separators."
-                )
-            if numbers.ambiguous and numbers.unreadable.mean() < 0.5:
-                raise InputError(
-                    f"Column {name!r}: the comma in {numbers.ambiguous!r} could mark decimals or thousands. "
-                    "Save the numbers with a decimal point and without thousands separators."
-                )
-            return numbers
-        if pa.types.is_temporal(column.type) or self.is_nested(name) or pa.types.is_binary(column.type):
+        if codes := self.label_codes.get(name):
+            places = pc.index_in(column, value_set=pa.array(list(codes), column.type))
+            return read_numbers(pa.chunked_array([list(codes.values())], pa.string()).take(places), ".")
+        if pa.types.is_temporal(column.type) or self.is_nested(name):
             return Numbers(np.full(len(self), np.nan), column.is_valid().to_numpy())
-        return finite_numbers(column)
+        if not is_text(column):
+            numbers = finite_numbers(column)
+        elif style := self.style(name):
+            numbers = read_numbers(column, style.mark, style.unit)
+        else:
+            numbers = read_numbers(column, self.decimal_mark)
+        if numbers.ambiguous and numbers.unreadable.mean() < 0.5:
+            raise InputError(
+                f"Column {name!r}: the comma in {numbers.ambiguous!r} could mark decimals or thousands. "
+                "Save the numbers with a decimal point and without thousands separators."
+            )
+        typed = self.cells[name].type
+        declared = str(typed) if pa.types.is_duration(typed) else self.units.get(name, "")
+        return replace(numbers, unit=numbers.unit or declared)
 
-    def days(self, name: str) -> Numbers:
-        style = self.style(name)
-        if (style.kind if style else self.kind(name)) == "number":
+    def days(self, name: str, *, nearest_century: bool = False) -> Numbers:
+        style = self.style_shown(name)
+        if style.kind == "number":
             serial = self.numbers(name)  # A spreadsheet's count of days, if it falls in 1927 to 2119.
             wrong = np.abs(serial.values - 45_000) > 35_000
             return Numbers(
                 np.where(wrong, np.nan, serial.values - _SPREADSHEET_DAYS_TO_1970), serial.unreadable | wrong
             )
         column = self.column(name)
+        if self.is_nested(name):
+            return self.numbers(name)
         column = column if pa.types.is_temporal(column.type) else pc.cast(column, pa.string())
-        return read_days(column, name=name, day_first=style.day_first if style else None)
+        return read_days(column, name=name, day_first=style.day_first, nearest_century=nearest_century)
 
     def style(self, name: str) -> Style | None:
+        """What was settled for the whole of a streamed table."""
         return self.styles.get(name) if self.styles else None
 
-    def styles_shown(self) -> dict[str, Style]:
-        """Of the text columns that hold something."""
-        found = {}
-        for name in self.names:
-            if is_text(column := self.column(name)) and pc.any(pc.not_equal(column, "")).as_py():
-                kind, codes = self.kind(name), bool(pc.any(pc.match_substring_regex(column, _CODE)).as_py())
-                if kind == "number":
-                    numbers = read_numbers(column, self.decimal_mark)
-                    unit = numbers.unit if np.nan_to_num(numbers.values).any() else None
-                    found[name] = Style(kind, numbers.mark or self.decimal_mark, unit, codes=codes)
-                else:
-                    orders = self.date_orders(name) if kind == "date" else None
-                    day_first = orders.pop() if orders and len(orders) == 1 else None
-                    found[name] = Style(kind, self.decimal_mark, day_first=day_first)
-        return found
+    def with_style(self, name: str, style: Style) -> Self:
+        return replace(self, default_mark=self.decimal_mark, styles={**(self.styles or {}), name: style})
 
-    def date_orders(self, name: str) -> set[bool] | None:
-        return orders_shown(pc.drop_null(pc.unique(self.column(name))).to_pylist())
+    def style_shown(self, name: str) -> Style:
+        """What was settled, or else what these rows show."""
+        if name in self.label_codes:
+            return Style("category")
+        if style := self.style(name):
+            return style
+        if name not in self._shown:
+            column = self.column(name)
+            if is_text(column):
+                self._shown[name] = CellCounts.of(column, self.decimal_mark).style(self.decimal_mark)
+            elif pa.types.is_temporal(column.type):
+                self._shown[name] = Style("date")
+            else:
+                self._shown[name] = Style("category" if pa.types.is_boolean(column.type) else "number")
+        return self._shown[name]
+
+    @cached_property
+    def _shown(self) -> dict[str, Style]:
+        return {}
 
     def kind(self, name: str) -> Kind:
-        """How a column is best read. A few stray words do not turn many distinct numbers into categories."""
-        column = self.column(name)
-        if pa.types.is_temporal(column.type):
-            return "date"
-        if not is_text(column):
-            return "category" if pa.types.is_boolean(column.type) or pa.types.is_binary(column.type) else "number"
-        some = column.take(np.linspace(0, len(column) - 1, min(len(column), 2000)).astype(int))
-        written = [text for text in some.to_pylist() if text and text.strip() not in MISSING_LABELS]
-        if written and sum(map(looks_like_date, written)) >= 0.9 * len(written):
-            return "date"
-        if read_numbers(some, self.decimal_mark).unreadable.sum() > 0.5 * len(written):
-            return "category"
-        numbers = read_numbers(column, self.decimal_mark)
-        read = numbers.values[~np.isnan(numbers.values)]
-        strays = numbers.unreadable.sum()
-        return "number" if strays == 0 or (strays <= 0.1 * len(read) and len(np.unique(read)) > 12) else "category"
+        return self.style_shown(name).kind
 
     @cached_property
     def decimal_mark(self) -> DecimalMark | None:
         """The mark that most columns show in their first rows."""
         if self.styles is not None:
             return self.default_mark
-        top = self.cells.slice(0, 200)
-        marks = Counter(
-            decimal_mark_shown(pc.drop_null(column).to_pylist()) for column in top.columns if is_text(column)
-        )
+        texts = [column for column in self.cells.columns if is_text(column)][:_COLUMNS_FOR_MARK]
+        tops = (column[:_ROWS_FOR_MARK].drop_null().to_pylist() for column in texts)
+        marks = Counter(mark_shown(forms_of((text, 1) for text in top)) for top in tops)
         if marks["."] == marks[","]:
             return self.default_mark
         return "." if marks["."] > marks[","] else ","
-
-
-def is_text(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
-
-
-def to_column(values: Any) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
-        # Numbers and words in one column: as text, it is read by the same rules as a file.
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-def _from_columns(columns: list[tuple[str, Any]], rows: int) -> pa.Table:
-    if not columns:
-        return pa.table({"": pa.nulls(rows)}).select([])
-    arrays = [to_column(values) for _, values in columns]
-    if len({len(array) for array in arrays}) > 1:
-        raise InputError("The columns differ in length. Give each one value per row.")
-    return pa.Table.from_arrays(arrays, names=[name for name, _ in columns])

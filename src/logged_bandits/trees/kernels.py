@@ -5,14 +5,27 @@ are in that order. `best[r]` is the highest total found so far for the rows up t
 it on; -inf means that no legal tree has been found.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-from numba import njit
+
+from logged_bandits.base.libraries import required
+
+numba = required("numba", needed_by="The search for a tree", cure="Install it, or choose another method.")
 
 _SUM, _HIGH, _LOW = 0, 1, 2
 _PAIRS_AT_ONCE = 6
 
 
-@njit(cache=True, nogil=True)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # No folder can be written to, so each process compiles for itself.
+        return numba.njit(nogil=True)(function)
+
+
+@_compiled
 def scan_histogram(
     root: np.ndarray,
     child: np.ndarray,
@@ -51,7 +64,7 @@ def scan_histogram(
                     best[rank] = max(best[rank], first + second)
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def sweep(
     root: np.ndarray,
     child: np.ndarray,
@@ -110,7 +123,7 @@ def sweep(
                     best[rank] = max(best[rank], found)
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _legal_prefixes(nodes: np.ndarray, counts: np.ndarray, pair: int, min_leaf: int) -> tuple[float, float]:
     """The highest and lowest prefix over the cuts that leave `min_leaf` rows on each side."""
     slots = len(counts) // 2

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from logged_bandits.parallel.threads import parallel_map
-from logged_bandits.trees.kernels import scan_histogram, sweep
 from logged_bandits.trees.ranking import Ranked
 
 _MOST_CELLS = 4_000_000
@@ -81,6 +80,8 @@ class Search:
         sums = np.column_stack([np.bincount(root, column, size) for column in scores.T])
         left, right = sums.cumsum(axis=0).max(axis=1), sums[::-1].cumsum(axis=0).max(axis=1)[::-1].copy()
         if depth == 2:
+            from logged_bandits.trees.kernels import scan_histogram, sweep  # Nothing else needs numba.
+
             histogram, swept = self._costs(size * ranked.sizes.astype(float), len(rows), scores.shape[1])
             if (histogram > swept).any():
                 order = np.argsort(root, kind="stable")

@@ -67,7 +67,7 @@ def estimate_effects(
     check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, models.seed)
+        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [] if by is None else [by])
         log = source.log
         base = reference_action(log, learner.reference)
         groups = None if by is None else Groups.of(log, by)

@@ -1,6 +1,7 @@
 """What would this rule, or that one, have achieved?"""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from logged_bandits.base.effort import Effort
@@ -9,7 +10,7 @@ from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_scoring import apply_policies, score_policies
-from logged_bandits.evaluation.targets import prepared
+from logged_bandits.evaluation.targets import columns_to_read, prepared
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
@@ -70,7 +71,8 @@ def evaluate(
     )
 
     with running(threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample)
+        reads = partial(columns_to_read, list(policies.values()))
+        source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample, reads=reads)
         policies = {str(name): prepared(str(name), policy, source.loaded) for name, policy in policies.items()}
         predictions = _own_predictions(outcome_predictions, source.loaded)
         arrays = [one for one in (*policies.values(), predictions) if isinstance(one, UserArray)]

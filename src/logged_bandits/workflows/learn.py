@@ -16,7 +16,7 @@ from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
-from logged_bandits.policies.tree_export import policy_as_sql
+from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.report.text import rules_text
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Learning
@@ -88,7 +88,8 @@ def learn_policy(
     check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, models.seed).deciding_on(decide_on)
+        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: (cost or {}).values())
+        source = source.deciding_on(decide_on)
         log = source.log
         constraints = Constraints.of(
             log, cost=cost or {}, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.merging import merged
-from logged_bandits.io.atomic import check_folder
+from logged_bandits.io.atomic import check_folder, check_not_inputs
+from logged_bandits.io.files import find_files
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
@@ -19,6 +20,7 @@ from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
+from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.options import running
 
@@ -48,10 +50,15 @@ def predict_file(
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
     check_folder(out.parent)
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"--out {out} is the table itself. Name another file.")
+    check_not_inputs([out], [*find_files(source), *filter(Path.is_file, [Path(model)])])
+    if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
+        raise InputError(f"--out {out} would become a part of the table {source}. Name a file outside that folder.")
     policy = load(model)
-    table = open_source(source, format=format, sheet=sheet, encoding=encoding)
+    # A model of --cb_adf events knows which positions each offers; one of plain --cb lines does not.
+    multiline = all(policy.available_columns)
+    table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
+    if isinstance(table, Table) and len(table) > SLICE_ROWS:
+        table = LargeTable.of(table)
     done = _Done(np.zeros(len(policy.actions) + 1, int), {}, UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
@@ -61,6 +68,9 @@ def predict_file(
             yield cells
 
     with running(threads, scheduler, quiet):
+        if isinstance(table, LargeTable):
+            labels = {feature.name for feature in policy.encoder.features if feature.kind == "category"}
+            settle_styles(table, filter(None, (table.head.find(name) for name in policy.columns if name not in labels)))
         notices = write_table(decided(), out)
     shares = done.counts / max(done.counts.sum(), 1)
     return {
@@ -78,10 +88,8 @@ def predict_file(
 def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
     """Each batch with its first row. A table without rows still has one, for the header."""
     if isinstance(table, Table):
-        if len(table) <= SLICE_ROWS:
-            yield 0, table
-            return
-        table = LargeTable.of(table)
+        yield 0, table
+        return
     rows = 0
     for batch in table.batches():
         if len(batch):

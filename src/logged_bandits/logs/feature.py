@@ -1,0 +1,181 @@
+"""One column as numbers. It keeps what it needs for a value to mean, in any later table, what it meant in the log."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import some_rows
+from logged_bandits.base.stored import ensure, stored
+from logged_bandits.base.wording import quoted
+from logged_bandits.tables.labels import NO, YES, key_of
+from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.style import Kind
+from logged_bandits.tables.table import Table
+from logged_bandits.tables.units import FRACTION, conversion, is_off_by_a_hundred
+
+MOST_LEVELS = 100
+FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
+MISSING = -1
+_OTHER = -2
+_FEWEST_ROWS_OF_LEVEL = 5
+_MOST_ROWS_FOR_QUANTILES = 50_000
+
+
+@stored("feature")
+@dataclass(frozen=True)
+class Feature:
+    """A number or date becomes one encoded column; a category, one indicator per level."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()  # Those with an indicator.
+    unmarked: tuple[str, ...] = ()  # The commoner of exactly two levels, which needs none.
+    marks_missing: bool = False  # Whether the log had gaps in it. A category then has an indicator for them.
+    # Models of the first release lack the rest.
+    quantiles: tuple[float, ...] = ()  # Of a number or date in the log: at 1%, 50% and 99%.
+    unit: str | None = None  # What stood beside the log's numbers; "" for nothing, as for any date.
+    decimal_comma: bool = False
+    day_first: bool | None = None  # None if the log's dates did not show it.
+    codes: tuple[str, ...] = ()  # Behind each of `known`, in a file with value labels.
+
+    @classmethod
+    def fit(cls, table: Table, name: str, kind: Kind) -> "Feature":
+        if kind != "category":
+            numbers = table.days(name) if kind == "date" else table.numbers(name)
+            seen = numbers.values[~np.isnan(numbers.values)]
+            some = seen[some_rows(len(seen), _MOST_ROWS_FOR_QUANTILES)]
+            return cls(
+                name,
+                kind,
+                marks_missing=len(seen) < len(table),
+                quantiles=tuple(np.quantile(some, [0.01, 0.5, 0.99]).tolist()) if len(seen) else (),
+                unit=numbers.unit,
+                decimal_comma=numbers.mark == ",",
+                day_first=table.style_shown(name).day_first,
+            )
+        labels = table.labels(name)
+        counts = labels.counts
+        gaps = bool((labels.codes < 0).any())
+        by_count = np.argsort(-counts, kind="stable")
+        if len(counts) > FEW_LEVELS:
+            by_count = by_count[counts[by_count] >= _FEWEST_ROWS_OF_LEVEL][:MOST_LEVELS]
+        levels = tuple(labels.names[code] for code in by_count)
+        unmarked: tuple[str, ...] = ()
+        if len(counts) == 2 and not gaps:
+            levels, unmarked = levels[1:], levels[:1]
+        code_of = table.label_codes.get(name)
+        codes = tuple(code_of[level] for level in (*levels, *unmarked)) if code_of else ()
+        return cls(name, kind, levels, unmarked, gaps, codes=codes)
+
+    def check(self) -> None:
+        ensure(len(self.quantiles) in (0, 3) and len(self.codes) in (0, len(self.known)), f"the feature {self.name!r}")
+        ensure(not self.known if self.kind != "category" else not self.quantiles, f"the feature {self.name!r}")
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        return (*self.levels, *self.unmarked)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + self.marks_missing if self.kind == "category" else 1
+
+    @property
+    def typical(self) -> float | None:
+        """What an empty cell is read as, if the log had none to learn from."""
+        return self.quantiles[1] if self.quantiles and not self.marks_missing else None
+
+    @property
+    def places(self) -> dict[str, int]:
+        """For the key of each way to write a level, the level's position in `known`."""
+        keys = list(map(key_of, self.known))
+        others = list(enumerate(self.codes))
+        if len(keys) <= 2 and set(keys) <= YES | NO and len({key in YES for key in keys}) == len(keys):
+            # Each format, and each database, types such a column in its own way.
+            words = {True: ("1", "true", "yes"), False: ("0", "false", "no")}
+            others += [(place, word) for place, key in enumerate(keys) for word in words[key in YES]]
+        # The first release wrote a level of a column of bytes as Python does.
+        others += [(place, found[1]) for place, key in enumerate(keys) if (found := re.fullmatch("b'(.*)'", key))]
+        return {key_of(text): place for place, text in (*others[::-1], *enumerate(keys))}
+
+    def read(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
+        """One number per row: the value, or a level's position; and what was assumed, or could not be read."""
+        if self.kind == "category":
+            return self._read_levels(table, column)
+        table, notices = self._with_spelling_of_log(table, column)
+        if self.kind == "date":
+            numbers = table.days(column, nearest_century=self.unit is None)
+        else:
+            numbers = table.numbers(column)
+        if (strays := np.flatnonzero(numbers.unreadable)).size:
+            cause = f"{table.place(column, strays[0])} is not a {self.kind}"
+            style = table.style(column)
+            mostly_strays = strays.size > np.count_nonzero(~np.isnan(numbers.values))
+            if mostly_strays and not (style and style.kind == self.kind):  # One batch of a column may be all strays.
+                raise InputError(f"{cause}, nor are most of its values. Fill it with {self.kind}s, as in the log.")
+            message = f"{cause}. Such cells count as missing; correct them to use them."
+            notices.append(Notice.counting("unreadable_cells", message, column, strays.size))
+        if self.kind == "date" or self.unit in (None, numbers.unit):
+            return numbers.values, notices
+        values, converted = self._in_unit_of_log(numbers, column)
+        return values, notices + converted
+
+    def _read_levels(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
+        labels = table.labels(column)
+        places = self.places
+        for label, code in table.label_codes.get(column, {}).items():
+            if key_of(code) in places and not self.codes:  # The log held the codes.
+                places.setdefault(key_of(label), places[key_of(code)])
+        found = labels.recode(list(places), unknown=_OTHER, missing=MISSING)
+        codes = np.array([*places.values(), _OTHER, MISSING])[found]
+        if not (unseen := codes == _OTHER).any():
+            return codes, []
+        names = [labels.names[code] for code in np.unique(labels.codes[unseen])]
+        how = f"as {self.unmarked[0]!r}, the commoner level" if self.unmarked else "as none of the known levels"
+        message = (
+            f"Column {column!r}: {quoted(names)} {'is' if len(names) == 1 else 'are'} too rare or absent in the "
+            f"log for the model to know, and read {how}."
+        )
+        return codes, [Notice.counting("unknown_level", message, column, unseen.sum())]
+
+    def _with_spelling_of_log(self, table: Table, column: str) -> tuple[Table, list[Notice]]:
+        """A few new cases may not show their decimal mark, or whether the day comes first."""
+        if not (self.decimal_comma or self.day_first is not None) or not table.is_text(column):
+            return table, []
+        style = table.style_shown(column)
+        if self.decimal_comma and style.mark is None:
+            style, doubtful, how = style._replace(mark=","), r"\d[.,]\d{3}", "a decimal comma"
+        elif self.day_first is not None and style.kind == "date" and style.day_first is None:
+            style, doubtful = style._replace(day_first=self.day_first), r"^\s*\d\d?[-/]\d\d?[-/]"
+            how = f"the {'day' if self.day_first else 'month'} first"
+        else:
+            return table, []
+        rows = pc.sum(pc.match_substring_regex(table.column(column), doubtful)).as_py()
+        message = f"Column {column!r} could be read in two ways. It is read with {how}, as in the log."
+        return table.with_style(column, style), [
+            Notice.counting("read_as_in_log", message, column, rows)
+        ] if rows else []
+
+    def _in_unit_of_log(self, numbers: Numbers, column: str) -> tuple[np.ndarray, list[Notice]]:
+        log_unit = self.unit or ""
+        size = max(map(abs, self.quantiles), default=0.0)
+        units = f"Column {column!r} is {_unit_in_words(numbers.unit)}, but in the log it was {_unit_in_words(log_unit)}"
+        if (factor := conversion(numbers.unit, log_unit, size)) is None:
+            raise InputError(f"{units}. Convert it.")
+        # Dividing gives 0.15 for 15% exactly, where multiplying by 0.01 need not.
+        values = numbers.values * factor if factor >= 1 else numbers.values / round(1 / factor)
+        if is_off_by_a_hundred(values, numbers.unit, log_unit, size):
+            raise InputError(
+                f"{units}, with values of up to about {size:.4g}. These seem to be off by a factor of 100. "
+                "Write them as the log did."
+            )
+        if factor == 1:
+            return values, []
+        message = f"{units}. Its numbers were multiplied by {factor:g}."
+        return values, [Notice.counting("read_as_in_log", message, column, np.sum(~np.isnan(values)))]
+
+
+def _unit_in_words(unit: str) -> str:
+    return {"": "without a unit", FRACTION: "in a spreadsheet's percent cells"}.get(unit, f"in {unit!r}")

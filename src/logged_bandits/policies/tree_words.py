@@ -1,0 +1,46 @@
+"""A tree in words, in the user's own column names and units."""
+
+import numpy as np
+
+from logged_bandits.base.wording import printable
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.feature import Feature
+from logged_bandits.predictors.decision_tree import ANY_NUMBER, Path, Split
+from logged_bandits.tables.dates import MILLISECONDS_A_DAY
+
+
+def path_in_words(path: Path, encoder: Encoder) -> str:
+    return " and ".join(_in_words(split, left, encoder) for split, left in path) or "every case"
+
+
+def tested_feature(split: Split, encoder: Encoder) -> tuple[Feature, list[str | None]]:
+    """The feature and, of a category, the levels that go right. None stands for a missing value."""
+    columns = encoder.columns
+    return columns[split.columns[0]][0], [columns[column][1] for column in split.columns]
+
+
+def last_moment(days: float) -> np.datetime64:
+    """The last millisecond that is read as at most so many days."""
+    nearest = round(days * MILLISECONDS_A_DAY)
+    return np.datetime64(nearest - (nearest / MILLISECONDS_A_DAY > days), "ms")
+
+
+def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
+    feature, levels = tested_feature(split, encoder)
+    name = printable(feature.name)
+    if feature.kind == "category":
+        if left and feature.unmarked:
+            return f"{name} is {printable(feature.unmarked[0])}"
+        named = ["missing" if level is None else printable(level) for level in levels]
+        which = named[0] if len(named) == 1 else f"one of ({', '.join(named)})"
+        return f"{name} is {'not ' * left}{which}"
+    takes_missing = split.missing_goes_left == left
+    if abs(split.threshold) == ANY_NUMBER:
+        return f"{name} is {'' if takes_missing else 'not '}missing"
+    threshold = (
+        np.datetime_as_string(last_moment(split.threshold), unit="auto")
+        if feature.kind == "date"
+        else f"{split.threshold:.15g}"
+    )
+    test = f"{name} {'<=' if left else '>'} {threshold}"
+    return f"({test} or missing)" if takes_missing and feature.marks_missing else test

@@ -1,0 +1,71 @@
+"""A check of LightGBM's model text. Its own parser trusts every count and index, and crashes on a wrong one."""
+
+import re
+
+import numpy as np
+
+from logged_bandits.base.stored import ensure
+
+_WHAT = "the boosted trees"
+_TREE = re.compile(r"Tree=\d+\n(\w+=[-+.\deinfa ]*\n)+\n\n", re.ASCII)
+_END_OF_TREES = "end of trees\n"
+_OF_SPLITS = ("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child")
+_OF_INNER_NODES = ("internal_value", "internal_weight", "internal_count")
+_OF_LEAVES = ("leaf_value", "leaf_weight", "leaf_count")
+_COUNTS_AND_INDICES = re.compile("num_.*|.*_(feature|type|child|count)|cat_.*")
+
+
+def without_footer(text: str) -> str:
+    """All that predictions need. The settings of the fit follow it."""
+    return "".join(text.partition(_END_OF_TREES)[:2])
+
+
+def check_model_text(text: str) -> None:
+    top = text.partition("\n\n")[0]
+    ensure(re.fullmatch(r"tree(\n\w+=[ -~]*)+", top, re.ASCII), _WHAT)
+    header = _entries(top)
+    outputs = int(header["num_class"])
+    features = int(header["max_feature_idx"]) + 1
+    sizes = [int(size) for size in header["tree_sizes"].split()]
+    ensure(0 < outputs == int(header["num_tree_per_iteration"]) and len(sizes) % outputs == 0 and sizes, _WHAT)
+    ensure(header["objective"] in ("regression", f"multiclass num_class:{outputs}"), _WHAT)
+    ensure(len(header["feature_names"].split()) == len(header["feature_infos"].split()) == features, _WHAT)
+    start = len(top) + 2
+    for size in sizes:
+        ensure(_TREE.fullmatch(text, start, start + size), _WHAT)
+        _check_tree(text[start : start + size], features)
+        start += size
+    ensure(text.startswith(_END_OF_TREES, start) and text.endswith("pandas_categorical:null\n"), _WHAT)
+
+
+def _entries(block: str) -> dict[str, str]:
+    """The `key=value` lines below a block's first."""
+    lines = block.strip("\n").split("\n")[1:]
+    entries = dict(line.split("=") for line in lines)
+    ensure(len(entries) == len(lines), _WHAT)
+    return entries
+
+
+def _check_tree(text: str, features: int) -> None:
+    tree = {
+        key: np.array(values.split(), np.int64 if _COUNTS_AND_INDICES.fullmatch(key) else float)
+        for key, values in _entries(text).items()
+    }
+    (leaves,), (categories,) = tree["num_leaves"], tree["num_cat"]
+    ensure(tree["is_linear"].tolist() == [0] and len(tree["shrinkage"]) == 1, _WHAT)
+    ensure(len(tree["leaf_value"]) == leaves > 0 and np.isfinite(tree["leaf_value"]).all(), _WHAT)
+    if leaves == 1:
+        ensure(categories == 0, _WHAT)
+        return
+    ensure(all(len(tree[key]) == leaves for key in _OF_LEAVES), _WHAT)
+    ensure(all(len(tree[key]) == leaves - 1 for key in (*_OF_SPLITS, *_OF_INNER_NODES)), _WHAT)
+    ensure(0 <= tree["split_feature"].min() <= tree["split_feature"].max() < features, _WHAT)
+    # Each leaf (-1, -2, ...) and each split but the root is a child once, so every path from the root ends.
+    children = np.sort(np.concatenate([tree["left_child"], tree["right_child"]]))
+    ensure(np.array_equal(children, np.r_[-leaves:0, 1 : leaves - 1]), _WHAT)
+    sets = tree["threshold"][tree["decision_type"] % 2 == 1]  # A categorical split names its set of categories.
+    ensure(np.array_equal(np.sort(sets), np.arange(len(sets))) and len(sets) == categories, _WHAT)
+    if categories:
+        bounds = tree["cat_boundaries"]
+        ensure(len(bounds) == categories + 1 and np.all(np.diff(bounds) >= 0), _WHAT)
+        ensure((bounds[0], bounds[-1]) == (0, len(tree["cat_threshold"])), _WHAT)

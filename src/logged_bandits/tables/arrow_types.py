@@ -1,0 +1,88 @@
+"""Any Arrow column as plain numbers, dates, truth values or text, where it can be."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def is_text(column: pa.ChunkedArray | pa.Field) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)
+    return any(test(kind) for test in tests)
+
+
+def may_be_long(kind: pa.DataType) -> bool:
+    """Whether its values have no fixed size."""
+    kind = plain_type(kind)
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_nested(kind))
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type that `plain` gives."""
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        return plain_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.large_string() if kind.extension_name in _SPELLERS else plain_type(kind.storage_type)
+    tests = (is_bytes, pa.types.is_string_view, pa.types.is_null, pa.types.is_time, pa.types.is_interval)
+    if any(test(kind) for test in tests):
+        return pa.large_string()
+    return pa.int64() if pa.types.is_duration(kind) else pa.float32() if pa.types.is_float16(kind) else kind
+
+
+def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Bins, periods, UUIDs and bytes become the text that a CSV file would hold. Lists and records stay as they are."""
+    kind = plain_type(column.type)
+    return column if kind == column.type else pa.chunked_array([_plain(chunk, kind) for chunk in column.chunks], kind)
+
+
+def _plain(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary, kind).take(array.indices)
+    if pa.types.is_run_end_encoded(array.type):
+        return _plain(pc.run_end_decode(array), kind)
+    if isinstance(array.type, pa.BaseExtensionType):
+        spell = _SPELLERS.get(array.type.extension_name)
+        return pa.array(spell(array), kind) if spell else _plain(array.storage, kind)
+    try:
+        return array.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.array(_texts(array, _undecodable), kind)
+
+
+def _undecodable(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _texts(array: pa.Array, spell: Callable[[Any], str]) -> list[str | None]:
+    return [None if value is None else spell(value) for value in array.to_pylist()]
+
+
+def _as_pandas_prints(array: pa.Array) -> list[str | None]:
+    values = array.type.to_pandas_dtype().__from_arrow__(array)
+    return [None if missing else str(value) for value, missing in zip(values, values.isna(), strict=True)]
+
+
+_SPELLERS: dict[str, Callable[[pa.Array], list[str | None]]] = {
+    "arrow.uuid": lambda array: _texts(array.storage, lambda value: str(uuid.UUID(bytes=value))),
+    "pandas.interval": _as_pandas_prints,
+    "pandas.period": _as_pandas_prints,
+}
+
+
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    """One type for two parts of a column. Beside text, any plain type becomes text, and is read as in a CSV file."""
+    if first == second:
+        return first
+    try:
+        schemas = [pa.schema({"column": kind}) for kind in (first, second)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        kinds = (plain_type(first), plain_type(second))
+        has_text = not {pa.string(), pa.large_string()}.isdisjoint(kinds)
+        return pa.large_string() if has_text and not any(map(pa.types.is_nested, kinds)) else None
