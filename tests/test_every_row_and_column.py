@@ -63,7 +63,7 @@ def test_the_limit_on_a_line_is_the_stated_one(saved):
         return log_of(saved(noted({2500: "é" * (length - rest)})), ignore="note")
 
     assert len(with_line_of(lines.LONGEST_LINE)) == 3000
-    with pytest.raises(lb.InputError, match="line 2502 has over 4,000,000 characters"):
+    with pytest.raises(lb.InputError, match=r"over 4,000,000 characters \(line 2502\)"):
         len(with_line_of(lines.LONGEST_LINE + 1))
 
 
@@ -89,12 +89,14 @@ def test_a_last_row_that_is_rated_average_is_no_total(actions, saved, tmp_path):
 
 
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize("total", ["Total,3,7", "Average,0.6,1.4", "Total,,7", "Total,,", "TOTAL:,All,7"])
+@pytest.mark.parametrize(
+    "total", ["Total,3,7", "Average,0.6,1.4", "Total,,7", "Total,,", "TOTAL:,All,7", "Sum,3,7\nMean,0.6,1.4"]
+)
 def test_totals_are_skipped_and_counted(total, saved, tmp_path):
     for number in range(3):
         saved(f"ward,action,y\nn,0,1\ns,1,2\nn,1,0\ns,0,3\nn,1,1\n{total}\n", f"{number}.csv")
     log = lb.read_log(f"{tmp_path}/*.csv", **PLAIN)
-    assert (len(log), message(log, "total_skipped")[-15:]) == (15, "affects 3 rows.")
+    assert (len(log), message(log, "total_skipped")[-7:]) == (15, f"{3 * len(total.split())} rows.")
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ class CheckInputs:
         """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
         sample = self.log.sample
         census = self.log.census
-        mean = census.outcome_total / census.outcome_weight
+        mean = census.mean_outcome
         residual = sample.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
         return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 

@@ -13,7 +13,7 @@ _CLEAR_SHIFT = 3.5  # Standard errors, for one comparison.
 def check_reversal(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     sample = inputs.log.sample
-    mean = log.census.outcome_total / log.census.outcome_weight
+    mean = log.census.mean_outcome
     predicted = np.broadcast_to(mean if inputs.predicted is None else inputs.predicted, sample.available.shape)
     residual = inputs.residual
     outcome = np.nan_to_num(sample.outcome)

@@ -57,7 +57,7 @@ class _EvidenceModel:
 
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
-        mean = log.census.outcome_total / log.census.outcome_weight
+        mean = log.census.mean_outcome
         outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign)
         if nuisances.response is not None:
             outcome_type = MissingAtRandom(**vars(outcome_type), response=nuisances.response)

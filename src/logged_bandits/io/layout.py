@@ -14,7 +14,7 @@ from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.numbers import Numbers, is_number, read_numbers
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
-_TOTAL_SKIPPED = "Skipped a closing row of totals or averages."
+_TOTAL_SKIPPED = "Skipped the totals or averages at the end of the table."
 _TELLING_ROWS = 200
 
 
@@ -66,8 +66,8 @@ def tidy_batches(
         held = cells
     if held is not None:
         held, notices = _without_units(held, notices) if is_first else (held, notices)
-        if _ends_with_total(held[-_TELLING_ROWS - 1 :] if held.num_rows > _TELLING_ROWS else held):
-            held, notices = held[:-1], [*notices, Notice.counting("total_skipped", _TOTAL_SKIPPED, None, 1)]
+        if totals := _closing_totals(held):
+            held, notices = held[:-totals], [*notices, Notice.counting("total_skipped", _TOTAL_SKIPPED, None, totals)]
         yield held, notices
 
 
@@ -76,7 +76,7 @@ def has_values(column: pa.ChunkedArray) -> bool:
 
 
 def _is_short(cells: pa.Table) -> bool:
-    return cells.num_rows <= _TELLING_ROWS + 1 and cells.get_total_buffer_size() < BATCH_BYTES / 2
+    return cells.num_rows <= _TELLING_ROWS + len(_TOTALS) and cells.get_total_buffer_size() < BATCH_BYTES / 2
 
 
 def _filled(column: pa.ChunkedArray) -> np.ndarray:
@@ -92,13 +92,29 @@ def _without_empty_rows(cells: pa.Table) -> pa.Table:
     return cells.filter(filled)
 
 
+def _closing_totals(cells: pa.Table) -> int:
+    """How many of the last rows sum up those above them all."""
+    worded = 0
+    while worded < min(len(_TOTALS), cells.num_rows - 1) and _starts_with_total_word(cells, -worded - 1):
+        worded += 1
+    for count in range(worded, 0, -1):
+        end = cells.num_rows - count
+        above = cells[max(end - _TELLING_ROWS, 0) : end]
+        if all(_ends_with_total(pa.concat_tables([above, cells.slice(end + row, 1)])) for row in range(count)):
+            return count
+    return 0
+
+
+def _starts_with_total_word(cells: pa.Table, row: int) -> bool:
+    texts = (key_of(column[row].as_py()) for column in cells.columns)
+    return next(filter(None, texts), "").rstrip(":") in _TOTALS
+
+
 def _ends_with_total(cells: pa.Table) -> bool:
-    """Whether the last row starts with a word such as Total, and is no case in which that word is a label."""
-    if cells.num_rows < 2:
-        return False
+    """Whether the last row, which starts with a word such as Total, is no case in which that word is a label."""
     filled = (column for column in cells.columns if column[-1].as_py().strip())
-    first = next(filled, None)
-    if first is None or key_of(first[-1].as_py()).rstrip(":") not in _TOTALS or _repeats_a_label(first):
+    first = next(filled)
+    if _repeats_a_label(first):
         return False
     if _is_numeric(read_numbers(first[:-1], None)):
         return True
@@ -107,7 +123,7 @@ def _ends_with_total(cells: pa.Table) -> bool:
         return False
     figures = [one.values for _, one in others if np.isfinite(one.values[-1]) and np.isfinite(one.values[:-1]).any()]
     if not figures:
-        return all(column[-1].as_py().strip().isdecimal() or _is_numeric(one) for column, one in others)
+        return all(is_number(column[-1].as_py()) for column, _ in others)
     if not (new := [values for values in figures if values[-1] not in values[:-1]]):
         return False
     # A longer table may be streamed, and its sums unknown. But there, a label would have occurred before.
@@ -124,18 +140,17 @@ def _is_numeric(numbers: Numbers) -> bool:
 
 
 def _sums_up(values: np.ndarray) -> bool:
-    """Whether the last value is the sum or the mean of the others, which may be rounded to two decimals."""
+    """Whether the last value is the sum or the mean of the others, which may have been rounded to some decimals."""
     above = values[:-1][np.isfinite(values[:-1])]
-    return bool(np.isclose([above.sum(), above.mean()], values[-1], rtol=0.001, atol=0.005).any())
+    decimals = len(f"{values[-1]:.6f}".rstrip("0").partition(".")[2]) or 2
+    return bool(np.isclose([above.sum(), above.mean()], values[-1], rtol=0.001, atol=0.5 / 10**decimals).any())
 
 
 def _without_units(cells: pa.Table, notices: list[Notice]) -> tuple[pa.Table, list[Notice]]:
     if not _starts_with_units(cells):
         return cells, notices
-    return cells[1:], [
-        *notices,
-        Notice("title_skipped", "Skipped the row below the header, which holds units and no data."),
-    ]
+    skipped = Notice("title_skipped", "Skipped the row below the header, which holds units and no data.")
+    return cells[1:], [*notices, skipped]
 
 
 def _starts_with_units(cells: pa.Table) -> bool:

@@ -36,7 +36,7 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 2), ""), 1):
                 if len(line) > LONGEST_LINE and len(line.rstrip("\r\n")) > LONGEST_LINE:
                     raise InputError(
-                        f"{path}, line {number} has over {LONGEST_LINE:,} characters, the limit. Give one row a line."
+                        f"{path} has a line of over {LONGEST_LINE:,} characters (line {number}). Give one row a line."
                     )
                 yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError as error:

@@ -156,6 +156,10 @@ class Census:
         return sum(self.weights.values())
 
     @property
+    def mean_outcome(self) -> float:
+        return self.outcome_total / self.outcome_weight
+
+    @property
     def logged_shares(self) -> dict[str, float]:
         return {label: self.weights.get(key_of(label), 0) / self.total_weight for label in self.actions}
 

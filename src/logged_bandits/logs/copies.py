@@ -41,15 +41,14 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
     if not sample.x.shape[1]:
         return None
     key = row_keys(sample.x)
-    whole_row = row_keys(np.column_stack([sample.action, sample.outcome])) * 3 + key
     if log.roles.cluster:  # Copies within a cluster are together already.
         kept = np.unique(row_keys(sample.group[:, None] * 1.0) * 3 + key, return_index=True)[1]
         sample = sample.take(kept)
         key = key[kept]
-        whole_row = whole_row[kept]
     sets = len(np.unique(key))
     if sets == len(key):
         return None
+    whole_row = row_keys(np.column_stack([sample.action, sample.outcome])) * 3 + key
     repeats = np.unique(whole_row, return_counts=True)[1]
     if not (_are_copied(sample, key) or _repeat_in_step(repeats)):
         return None

@@ -147,7 +147,8 @@ class LargeLog:
     def _number_roles(self) -> list[str]:
         """The columns with a role that are read as numbers or dates."""
         roles = self.roles
-        labels = {roles.action, roles.cluster, roles.success and roles.outcome} - {roles.time, roles.weight}
+        labels = {roles.action, roles.cluster, None if roles.success is None else roles.outcome}
+        labels -= {roles.time, roles.weight}  # The cluster may be one of these too.
         return [name for name in roles.columns(self.table.head) if name not in labels]
 
     @cached_property
