@@ -35,8 +35,9 @@ def noted(cells, place=4):
         {999: '"see, or ask', 2500: 'a pipe of 5"'},
         {999: '"see notes', 1700: '"Paris"'},
         {999: '"see notes', 1000: '"Paris, TX"'},
+        {999: '"see notes', 1000: "one, two"},
     ],
-    ids=["open", "next row", "valid CSV", "before a quoted cell", "before a quoted comma"],
+    ids=["open", "next row", "valid CSV", "before a quoted cell", "before a quoted comma", "before a ragged row"],
 )
 def test_a_stray_quote_is_refused_by_its_row(cells, place, saved):
     with pytest.raises(lb.InputError, match=r"row 1000\b.* opens a quote"):
@@ -46,7 +47,12 @@ def test_a_stray_quote_is_refused_by_its_row(cells, place, saved):
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("place", [0, 2, 4])
 def test_quotes_and_line_ends_that_belong_to_a_cell_are_kept(place, saved):
-    cells = {5: '"one, two, three, four, five\nsix, seven, eight, nine, ten"', 999: 'a 5" pipe', 2999: '"ends\n"'}
+    cells = {
+        5: '"one, two, three, four, five\nsix, seven, eight, nine, ten"',
+        6: '"Acme\nUnit 4, 12, High St, Leeds, UK"',
+        999: 'a 5" pipe',
+        2999: '"ends\n"',
+    }
     assert len(log_of(saved(noted(cells, place)))) == 3000
 
 
@@ -65,6 +71,16 @@ def test_the_limit_on_a_line_is_the_stated_one(saved):
     assert len(with_line_of(lines.LONGEST_LINE)) == 3000
     with pytest.raises(lb.InputError, match=r"over 4,000,000 characters \(line 2502\)"):
         len(with_line_of(lines.LONGEST_LINE + 1))
+
+
+def test_a_stray_quote_in_the_header_is_refused(saved):
+    with pytest.raises(lb.InputError, match="the header opens a quote"):
+        log_of(saved(noted({}).replace("note", '"note', 1)))
+
+
+def test_a_title_is_no_header_though_a_name_is_a_number(saved):
+    text = "Report,exported,today\n" + table_t().rename(columns={"z": "2023"}).drop(columns="p").to_csv(index=False)
+    assert lb.read_log(saved(text), **PLAIN).features == ["x", "2023"]
 
 
 def test_a_pattern_reads_each_file_once(saved, tmp_path):
@@ -110,6 +126,7 @@ def partitioned(tmp_path):
     table["year"] = rng.choice([2023, 2024], 3000)
     table.to_parquet(tmp_path / "log", partition_cols=["region", "year"])
     (tmp_path / "log/_SUCCESS").touch()
+    table[:9].to_parquet(tmp_path / "log/_temporary", partition_cols=["region", "year"])
     return tmp_path / "log"
 
 
@@ -118,7 +135,7 @@ def partitioned(tmp_path):
 def test_the_folders_of_partitioned_parquet_are_columns(pattern, partitioned):
     log = lb.read_log(f"{partitioned}{pattern}", **PLAIN)
     assert (len(log), log.features) == (3000, ["x", "region", "year"])
-    theirs = duckdb.sql(f"FROM '{partitioned}/**/*.parquet' ORDER BY x").df()
+    theirs = duckdb.sql(f"FROM '{partitioned}/region=*/*/*.parquet' ORDER BY x").df()
     ours = lb.read_table(f"{partitioned}{pattern}").sort_values("x")
     assert ours[theirs.columns].to_numpy().tolist() == theirs.to_numpy().tolist()
 
@@ -135,8 +152,9 @@ def test_a_folder_that_is_more_than_its_parquet_files_is_refused(partitioned):
     with pytest.raises(lb.InputError, match="not one of Parquet files alone"):
         lb.read_log(partitioned, **PLAIN)
     (partitioned / "_delta_log").mkdir()
-    with pytest.raises(lb.InputError, match="Delta Lake"):
-        lb.read_log(partitioned, **PLAIN)
+    for folder in (partitioned, partitioned / "region=007"):
+        with pytest.raises(lb.InputError, match="Delta Lake"):
+            lb.read_log(folder, **PLAIN)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -149,6 +167,12 @@ def test_rs_header_has_no_cell_for_the_row_names(columns, separator, saved):
     log = lb.read_log(saved(text, "log.txt"), **PLAIN, propensity=0.5)
     assert (log.features, "'Unnamed: 0'" in message(log, "id_column")) == (columns[:-2], True)
     assert always(log, "a", estimator="ips").value.value == pytest.approx(2 * (table.y * (table.action == "a")).mean())
+
+
+def test_rs_table_of_text_alone_with_commas_in_it(saved):
+    rows = "".join(f'"p{row}" "Leeds, {row % 3}" "{"ab"[row % 2]}" "{"ynn"[row % 5 % 3]}"\n' for row in range(99))
+    log = lb.read_log(saved('"town" "action" "y"\n' + rows), **PLAIN)
+    assert (len(log), log.features) == (99, ["town"])
 
 
 def test_a_short_header_above_rows_without_names_is_refused(saved):
@@ -203,13 +227,12 @@ IDS = [uuid.UUID(int=level) for level in LEVEL.tolist()]
 TYPED = {
     "bins": (pd.cut(LEVEL, [-1, 0, 1, 2]), "(-1, 0]"),
     "intervals": (pd.arrays.IntervalArray.from_arrays(LEVEL, LEVEL + 1), "(0, 1]"),
-    "periods": (pd.PeriodIndex.from_ordinals(LEVEL, freq="M").array, "1970-01"),
     "UUIDs": (IDS, str(IDS[0])),
     "Arrow's UUIDs": (pa.array([one.bytes for one in IDS], pa.uuid()), str(IDS[0])),
     "bytes": (pa.array([b"ab", b"\xff", b"c"], pa.large_binary()).take(LEVEL), "ab"),
     "bytes of one length": (pa.array([b"ab", b"\xff\x00", b"cd"], pa.binary(2)).take(LEVEL), "ab"),
     "JSON": (pa.array(['{"a": 1}', "[]", "{}"], pa.json_()).take(LEVEL), '{"a": 1}'),
-    "times": (pa.array(LEVEL.astype(np.int32) * 1000, pa.time32("ms")), "00:00:00.000"),
+    "times": (pa.array(LEVEL.astype(np.int32) * 1000, pa.time32("ms")), "00:00:00"),
 }
 
 

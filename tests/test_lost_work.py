@@ -44,6 +44,12 @@ def test_no_input_is_replaced(cli, saved, tmp_path):
     assert "is an input" in cli("diagnose", log, *QUICK, "--out", tmp_path).refusal
 
 
+def test_a_link_is_written_through(cli, saved, tmp_path):
+    (tmp_path / "latest.csv").symlink_to(real := saved("earlier", "real.csv"))
+    cli("predict", FIXTURES / "tree.zip", FIXTURES / "cases.csv", "--out", tmp_path / "latest.csv")
+    assert "recommended_action" in real.read_text()
+
+
 @pytest.mark.skipif(os.name != "posix", reason="it has no such permissions")
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
 def test_a_replaced_file_keeps_its_permissions(mode, cli, saved):

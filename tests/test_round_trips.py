@@ -164,7 +164,7 @@ def messy_table(rng, rows, *, messier):
             "dose": with_gaps(rng.normal(size=rows), np.nan, None, np.inf, -np.inf),
             "age": with_gaps(rng.integers(20, 90, rows) * 1.0, np.nan) if messier else rng.integers(20, 90, rows),
             "single": pa.array(rng.random(rows), pa.float32()),
-            "rate": with_gaps([f"{value}%" for value in rng.integers(100, size=rows)], "NA", ""),
+            "rate": with_gaps([f"{value}%" for value in rng.integers(100, size=rows)], "NA", "", "-"),
             "wait": pa.array(seconds % 1000 * 1000**messier, pa.duration("ms" if messier else "s")),
             "zoned": pa.array(with_gaps(seconds.tolist(), None), pa.timestamp("s", "Asia/Kolkata")),
             "naive": pa.array(seconds * 10**6 + rng.integers(10**6, size=rows), pa.timestamp("us")),

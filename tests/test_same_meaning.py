@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 
 import logged_bandits as lb
 from logged_bandits.tables.table import Table
-from tests.tables import ROLES, codes, log_of, message
+from tests.tables import ROLES, codes, log_of, message, streaming
 
 RNG = np.random.default_rng(0)
 LEVEL = RNG.integers(1, 60, 600)
@@ -58,6 +59,59 @@ def test_percentages_give_the_same_decisions_or_are_refused(log, rates, cli, tmp
             assert alone == BEST[:3].tolist()
 
 
+def test_percent_cells_among_words_and_in_opendocument(rates, tmp_path):
+    with pd.ExcelWriter(tmp_path / "new.xlsx") as book:
+        pd.DataFrame({"v": [0.5, "n/a", "n/a"]}).to_excel(book, sheet_name="Data", index=False)
+        book.sheets["Data"]["A2"].number_format = "0%"
+    spaces = " ".join(f'xmlns:{one}="urn:oasis:names:tc:opendocument:xmlns:{one}:1.0"' for one in ("office", "table"))
+    cells = ('"string" office:string-value="v"', '"percentage" office:value="0.5"')
+    rows = "".join(f"<table:table-row><table:table-cell office:value-type={one}/></table:table-row>" for one in cells)
+    sheet = f'<office:body><office:spreadsheet><table:table table:name="S">{rows}</table:table></office:spreadsheet>'
+    with zipfile.ZipFile(tmp_path / "new.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:document {spaces}>{sheet}</office:body></office:document>")
+    policy = learned(rates["signs"]).policy
+    for name in ("new.xlsx", "new.ods"):
+        with pytest.warns(UserWarning, match="multiplied by 100"):
+            assert policy.predict(lb.read_table(tmp_path / name)[:1]).tolist() == ["b"]
+
+
+def test_a_column_that_the_user_converts_loses_its_unit(rates):
+    table = lb.read_table(rates["signs"])
+    table["v"] /= 100
+    assert learned(rates["fractions"]).policy.predict(table[:10]).tolist() == BEST[:10].tolist()
+
+
+def test_a_stream_of_percentages_is_judged_as_a_whole(rates, cli, saved, tmp_path):
+    learned(rates["signs"]).save(tmp_path / "model")
+    sorted_from_small = saved(pd.DataFrame({"v": np.r_[np.full(900, 0.5), LEVEL]}), "new.parquet")
+    with streaming():
+        assert cli("predict", tmp_path / "model", sorted_from_small, "--out", tmp_path / "out.csv").status == 0
+        refused = cli("predict", tmp_path / "model", rates["fractions"], "--out", tmp_path / "none.csv").refusal
+    assert ("off by a factor of 100" in refused, (tmp_path / "none.csv").exists()) == (True, False)
+
+
+def test_a_cost_keeps_its_currency():
+    table = cases(LEVEL).assign(price=[f"${level % 5 / 10}" for level in LEVEL])
+    policy = lb.learn_policy(log_of(table), cost={"b": "price"}, outcome_worth=1, effort="quick").policy
+    with pytest.raises(lb.InputError, match="'price' is in '¥'"):
+        policy.predict(table.assign(price="¥75"))
+
+
+@pytest.mark.parametrize("levels", [("0.50", "1.50"), ("5 mg", "10 mg"), ("31/01/2024", "15/02/2024")])
+def test_levels_are_found_again_once_they_are_typed(levels, saved):
+    path = saved(cases(np.where(LEVEL > 30, *levels)))
+    policy = lb.learn_policy(log_of(path, categorical="v"), effort="quick").policy
+    assert policy.predict(lb.read_table(path)).tolist() == BEST.tolist()
+
+
+def test_a_comma_that_the_log_and_the_table_disagree_on_is_refused(cli, saved, tmp_path):
+    learned(cases([f"{level},5" for level in LEVEL])).save(tmp_path)
+    run = cli("predict", tmp_path, saved('id,v\n1,"1,234"\n'), "--out", tmp_path / "out.csv")
+    assert "had a decimal comma in the log" in run.refusal
+
+
 def test_another_unit_is_refused_and_a_bare_number_is_not():
     policy = learned(cases([f"{level} kg" for level in LEVEL])).policy
     assert policy.predict({"v": [10, 50]}).tolist() == ["a", "b"]
@@ -101,6 +155,7 @@ def days(*texts):
         ("2024-01-31 10:00 GMT+0200", "2024-01-31T08:00"),
         ("31/01/2024 10:00 UTC-5", "2024-01-31T15:00"),
         ("Wed Jan 31 2024 10:00:00 GMT+0530 (India Standard Time)", "2024-01-31T04:30"),
+        ("2024-01-31 10:00:00 +0200 EET", "2024-01-31T08:00"),
         ("31/01/55", "1955-01-31T00:00"),
         ("31-Jan-55", "1955-01-31T00:00"),
         ("31/01/24 10:00", "2024-01-31T10:00"),
@@ -160,6 +215,16 @@ def test_value_labels_and_missing_codes(suffix, cli, saved, tmp_path):
         learned(log.assign(action=ACTION, y=2 - log.y)).save(tmp_path / "of codes")
         cli("predict", tmp_path / "of codes", path, "--out", tmp_path / "out.csv")
         assert pd.read_csv(tmp_path / "out.csv").recommended_action.tolist() == BEST.tolist()
+
+
+def test_value_labels_that_are_numbers_are_told_from_their_codes(tmp_path):
+    table = cases(1.0 + LEVEL // 31 + (LEVEL > 50))
+    pyreadstat.write_sav(table, tmp_path / "log.sav", variable_value_labels={"v": {1: "0", 2: "1", 3: "2"}})
+    policy = learned(tmp_path / "log.sav").policy
+    for new in (table, table.assign(v=table.v - 1)):
+        assert policy.predict(new).tolist() == BEST.tolist()
+    with pytest.raises(lb.InputError, match="both a value label and the code of another"):
+        policy.predict({"v": [1]})
 
 
 def test_codes_are_no_outcome_and_a_label_among_numbers_is_named(tmp_path):

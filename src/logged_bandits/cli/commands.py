@@ -13,7 +13,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import printable
 from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
 from logged_bandits.io.atomic import check_folder, check_not_inputs
-from logged_bandits.io.files import find_files
+from logged_bandits.io.files import matches_of
 from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import predict_summary, summary
@@ -35,7 +35,7 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
     else:
         if options.out:
             check_folder(options.out)
-            logs = [] if options.command == "demo" else find_files(options.log)
+            logs = [] if options.command == "demo" else matches_of(options.log)
             check_not_inputs([options.out / name for name in SAVED_FILES], logs)
         result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[
             options.command

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from logged_bandits.base.errors import InputError
 from logged_bandits.cli.parser import build_parser
 
+_OUT_OF_MEMORY = "Out of memory. Lower --sample-rows, or name fewer --features."
+
 
 def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -> int:
     parser = build_parser()
@@ -29,17 +31,15 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be outside the terminal's character set.
     try:
         _load_commands()(options, sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:
         return 0  # The reader, such as `head`, has what it wanted. Results are saved before they are printed.
     except (OSError, MemoryError) as error:
-        cause = (
-            "Out of memory. Lower --sample-rows, or name fewer --features" if isinstance(error, MemoryError) else error
-        )
-        print(f"error: {cause}.", file=sys.stderr)
+        cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else error
+        print(f"error: {cause}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -59,7 +59,7 @@ def _load_commands() -> Callable[..., None]:
 def console() -> int:
     """`main`, in a process of its own."""
     status = main(own_process=True)
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:  # Or Python would try again as it exits, and print the failure.

@@ -1,6 +1,7 @@
 """The commands and their options. Nothing heavy is imported here, so `--help` is instant."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "see it work on a log whose truth is known")
     demo.add_argument("name", nargs="?", default="clinic", choices=("clinic", "kidney"), help="default: clinic")
-    demo.add_argument("--out", type=Path, metavar="DIR", help="write the log and the results here")
+    demo.add_argument("--out", type=_path, metavar="DIR", help="write the log and the results here")
 
     learn = command("learn", "learn what to do for each case, and test it against current practice")
     _add_log_options(learn)
@@ -68,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     predict = command("predict", "recommend an action for each row of a table")
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
     predict.add_argument("table", metavar="TABLE", help="a file of new cases; columns are matched by name")
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE", help="ends in .csv or .parquet")
+    predict.add_argument("--out", type=_path, required=True, metavar="FILE", help="ends in .csv or .parquet")
     _add_file_options(predict)
 
     for each in commands.choices.values():
@@ -111,7 +112,7 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) ->
     _add_file_options(parser)
     if bounds:
         parser.add_argument("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write result.json, report.html and any model.zip")
+    parser.add_argument("--out", type=_path, metavar="DIR", help="write result.json, report.html and any model.zip")
     parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
     parser.add_argument(
         "--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)"
@@ -204,3 +205,8 @@ def _pair(text: str) -> tuple[float, float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not two numbers such as 0,100") from None
     return low, high
+
+
+def _path(text: str) -> Path:
+    """A shell leaves the ~ in --out=~/results as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  Unlike Path's, it raises nothing for an unknown user.

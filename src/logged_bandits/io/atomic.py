@@ -2,9 +2,10 @@
 
 import os
 import stat
+import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +13,8 @@ from typing import BinaryIO
 from logged_bandits.base.errors import InputError
 
 Writer = Callable[[BinaryIO], object]
+
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 def check_folder(folder: Path) -> None:
@@ -26,11 +29,18 @@ def check_folder(folder: Path) -> None:
                 Path(trial, name).mkdir(exist_ok=True)
 
 
-def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    existing = [output for output in outputs if os.path.exists(output)]  # noqa: PTH110  It raises nothing.
-    for given in inputs:
-        if clash := next((output for output in existing if output.samefile(given)), None):
-            raise InputError(f"--out would replace {clash}, which is an input. Name another place for --out.")
+def check_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
+    """An input may be a folder that is read whole."""
+    folders = [given for given in inputs if given.is_dir()]
+    for output in outputs:
+        if os.path.exists(output) and any(map(output.samefile, inputs)):  # noqa: PTH110  It raises nothing.
+            raise InputError(f"--out would replace {output}, which is an input. Name another place for --out.")
+        if inside := [folder for folder in folders if _followed(output).is_relative_to(_followed(folder))]:
+            raise InputError(f"--out would become a part of the table {inside[0]}. Name a place outside that folder.")
+
+
+def _followed(path: Path) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def write_files(folder: Path, writers: Mapping[str, Writer], *, outdated: Iterable[str] = ()) -> None:
@@ -41,9 +51,9 @@ def write_files(folder: Path, writers: Mapping[str, Writer], *, outdated: Iterab
         with _writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for name, write in writers.items():
-                if (target := folder / name).is_dir():
+                if (target := _followed(folder / name)).is_dir():
                     raise InputError(f"{target} is a folder. Move it, or name another place for --out.")
-                drafts[target] = folder / f".{uuid.uuid4().hex}.part"
+                drafts[target] = target.parent / f".{uuid.uuid4().hex}.part"
                 with _draft(drafts[target], target) as file:
                     write(file)
                     file.flush()
@@ -81,4 +91,9 @@ def _draft(path: Path, target: Path) -> Iterator[BinaryIO]:
                 mode &= ~stat.S_IRWXG  # They were meant for another group.
             with suppress(OSError):  # Some file systems have no permissions.
                 os.fchmod(file.fileno(), mode)
+            if sys.platform == "linux":
+                with suppress(OSError):  # The folder may have given it a list of its own.
+                    os.removexattr(file.fileno(), _ACCESS_LIST)
+                with suppress(OSError):  # Most files have none.
+                    os.setxattr(file.fileno(), _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
         yield file

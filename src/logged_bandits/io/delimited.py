@@ -1,7 +1,5 @@
 """Delimited text as people save it. Every cell is kept as written."""
 
-import csv
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +10,11 @@ import pyarrow.csv
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.io.dialect import Dialect, find_dialect, long_fields
+from logged_bandits.io.dialect import STRAY_QUOTE, Dialect, find_dialect
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.layout import has_values, tidy_batches, tidy_cells
 from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, not_text, open_bytes, read_lines
-from logged_bandits.io.stray_quotes import STRAY_QUOTE, first_stray_quote
+from logged_bandits.io.row_faults import cells_with_room_for_a_row, checked_row_count, first_holding_rows
 from logged_bandits.tables.table import Table
 
 _BLOCK_BYTES = 2**20  # Arrow reads some thirty blocks ahead, so they are kept small.
@@ -26,13 +24,13 @@ _BLOCK_OF_LONG_LINES = 4 * LONGEST_LINE + 2  # A character takes up to four byte
 def read_delimited(path: Path, encoding: str) -> Table:
     dialect = find_dialect(path, encoding)
     cells = pa.concat_tables(_batches(path, encoding, dialect, np.inf))
-    return _table(dialect, *tidy_cells(cells, dialect.names, titles=dialect.titles))
+    return _table(dialect, *tidy_cells(cells, list(dialect.names), titles=dialect.titles))
 
 
 def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int) -> Iterator[Table]:
     """Every column is read, since any may show that a row is not empty."""
     dialect, kept = find_dialect(path, encoding), _columns_in_use(path, encoding)
-    batches = tidy_batches(_batches(path, encoding, dialect, rows), dialect.names, kept, titles=dialect.titles)
+    batches = tidy_batches(_batches(path, encoding, dialect, rows), list(dialect.names), kept, titles=dialect.titles)
     return (_table(dialect, cells, notices) for cells, notices in batches)
 
 
@@ -56,8 +54,11 @@ def _batches(path: Path, encoding: str, dialect: Dialect, rows: float) -> Iterat
     """One or more checked tables, of at least `rows` rows or half of `BATCH_BYTES`, but for the last."""
     done = 0
     for cells in _gathered(_blocks(path, encoding, dialect), dialect, rows):
-        if stray := first_stray_quote(cells, dialect.separator):
-            raise InputError(f"{path}, row {done + stray[0] + 1}: the cell that starts {stray[1]!r} {STRAY_QUOTE}")
+        if suspects := cells_with_room_for_a_row(cells, dialect.separator):
+            checked_row_count(path, encoding, dialect)
+            if found := first_holding_rows(cells, suspects, dialect.separator):
+                row, start = found
+                raise InputError(f"{path}, row {done + row + 1}: the cell that starts {start[:40]!r} {STRAY_QUOTE}")
         if any(map(has_values, cells.columns[dialect.header_width :])):
             raise InputError(
                 f"The header of {path} has {counted(dialect.header_width, 'cell')}, but its rows have "
@@ -93,7 +94,7 @@ def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBa
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise not_text(path, encoding) from error
-        if not _has_rows_without_fault(path, encoding, dialect):
+        if not checked_row_count(path, encoding, dialect):
             return
         for block in _parsed(path, encoding, dialect, _BLOCK_OF_LONG_LINES):
             yield block[done:]
@@ -108,7 +109,7 @@ def _parsed(path: Path, encoding: str, dialect: Dialect, block_bytes: int) -> It
     parsing = pyarrow.csv.ParseOptions(
         delimiter=dialect.separator,
         newlines_in_values=True,
-        invalid_row_handler=lambda row: "skip" if _is_blank(row.text, dialect) else "error",
+        invalid_row_handler=lambda row: "skip" if dialect.is_blank(row.text) else "error",
     )
     with pyarrow.csv.open_csv(
         open_bytes(path), reading, parsing, pyarrow.csv.ConvertOptions(column_types=schema)
@@ -118,34 +119,3 @@ def _parsed(path: Path, encoding: str, dialect: Dialect, block_bytes: int) -> It
 
 def _schema(dialect: Dialect) -> pa.Schema:
     return pa.schema(dict.fromkeys(map(str, range(len(dialect.names))), pa.string()))
-
-
-def _is_blank(line: str, dialect: Dialect) -> bool:
-    return not line.strip(f'{dialect.separator} \t"`\x1a')
-
-
-def _has_rows_without_fault(path: Path, encoding: str, dialect: Dialect) -> bool:
-    """Arrow does not say where a file fails, so it is read again, slowly, to name the first faulty row."""
-    lines = itertools.islice(read_lines(path, encoding), dialect.lines_above_data, None)
-    reader = csv.reader(lines, delimiter=dialect.separator)
-    rows = last_line = 0
-
-    def refusal(complaint: str) -> InputError:
-        return InputError(f"{path}, row {rows + 1} (line {dialect.lines_above_data + last_line + 1}): {complaint}")
-
-    try:
-        with long_fields(LONGEST_LINE):
-            for cells in reader:
-                text = dialect.separator.join(cells)
-                if len(cells) != len(dialect.names) and not _is_blank(text, dialect):
-                    if reader.line_num > last_line + 1:
-                        raise refusal(f"a cell {STRAY_QUOTE}")
-                    raise refusal(
-                        f"the table has {counted(len(dialect.names), 'column')}, but this row has {len(cells)}: "
-                        f"{text[:120]!r}. Mend or remove it; a value that holds {dialect.separator!r} needs quotes."
-                    )
-                rows += not _is_blank(text, dialect)
-                last_line = reader.line_num
-    except csv.Error as error:
-        raise refusal(f"a cell {STRAY_QUOTE}") from error
-    return rows > 0

@@ -1,6 +1,7 @@
 """How a delimited file is laid out, from its first lines: its separator and its header."""
 
 import csv
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -10,10 +11,14 @@ from pathlib import Path
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.io.files import cached_while_unchanged
-from logged_bandits.io.layout import find_header, has_numbers
+from logged_bandits.io.layout import find_header, is_like_the_rows_below
 from logged_bandits.io.lines import LONGEST_LINE, read_lines
 
 MOST_COLUMNS = 100_000
+STRAY_QUOTE = (
+    "opens a quote that is not closed on its line, and so would swallow the rows below it. "
+    'Remove that quote, or put the cell in quotes and write its own as "".'
+)
 _SEPARATORS = ",;\t| "
 _MOST_LINES, _FEWEST_LINES, _MOST_CHARACTERS = 200, 5, 2_000_000  # That are looked at.
 _FIELD_LIMIT_LOCK = threading.Lock()
@@ -24,11 +29,13 @@ _Rows = list[tuple[int, list[str]]]  # Those that hold something, each with the 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    names: list[str]
+    names: tuple[str, ...]
     lines_above_data: int
     titles: int  # Lines with text above the header.
-    longest_line: int
     header_width: int  # Rows may end in further separators, with nothing between them.
+
+    def is_blank(self, line: str) -> bool:
+        return not line.strip(f'{self.separator} \t"`\x1a')
 
 
 @cached_while_unchanged(files=256)
@@ -38,16 +45,19 @@ def find_dialect(path: Path, encoding: str) -> Dialect:
         splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
     if not any(line.strip(_SEPARATORS + '"\r\n') for line in lines) or not all(splits.values()):
         raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
-    separator = max(splits, key=lambda separator: _regularity(splits[separator], separator))
+    quoted_names = bool(re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0]))  # As R writes them.
+    separator = max(splits, key=lambda one: _regularity(splits[one], one, quoted_names=quoted_names))
     rows = _with_row_names(splits[separator])
     width = _usual_width(rows)
     header = find_header([cells for _, cells in rows])
     last_line, names = rows[header]
+    if any(sum(line.count(separator) >= len(names) - 1 for line in name.splitlines()) > 2 for name in names):
+        raise InputError(f"{path}: a cell of the header {STRAY_QUOTE}")
     if any(name.strip() for name in names[width:]):
         width = len(names)  # Then the rows are too short, which reading them reports.
     if width > MOST_COLUMNS:
         raise InputError(f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}. Save only those that matter.")
-    return Dialect(separator, (names + [""] * width)[:width], last_line, header, max(map(len, lines)), len(names))
+    return Dialect(separator, tuple(names + [""] * width)[:width], last_line, header, len(names))
 
 
 @contextmanager
@@ -93,21 +103,23 @@ def _with_row_names(rows: _Rows) -> _Rows:
     below = [cells for _, cells in rows[first:] if len(cells) == width]
     is_header = len(names) == width - 1 > 1 and all(name.strip() for name in names)
     # Otherwise the short line is a title, above a header of full width.
-    data_follows = has_numbers(below[0])
+    data_follows = is_like_the_rows_below(below)
     are_names = len({cells[0] for cells in below}) == len(below) > 1 and any(cells[-1].strip() for cells in below)
     if is_header and data_follows and are_names:
         return [*rows[: first - 1], (last_line, ["", *names]), *rows[first:]]
     return rows
 
 
-def _regularity(rows: _Rows, separator: str) -> tuple[float, int]:
+def _regularity(rows: _Rows, separator: str, *, quoted_names: bool) -> tuple[float, int]:
     """How well a separator cuts the lines into rows of one width, under a header of that width."""
     width = _usual_width(rows)
     if width == 1:
         return 0.0, 0
     if separator == " ":
-        # Spaces also occur inside values, so they count only if all else fails and every line agrees.
-        return (0.01, width) if all(len(cells) == width for _, cells in _with_row_names(rows)) else (-1.0, 0)
+        # Spaces also occur inside values, so every line must agree, and all else fail unless the header shows them.
+        if any(len(cells) != width for _, cells in _with_row_names(rows)):
+            return -1.0, 0
+        return (2.0 if quoted_names else 0.01), width
     count = sum(len(cells) == width for _, cells in rows)
     header = rows[find_header([cells for _, cells in rows])][1]
     # Decimal commas can cut rows evenly too, but not the header above them.

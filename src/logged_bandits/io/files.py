@@ -25,23 +25,13 @@ _KINDS: dict[str, FileKind] = {
 }
 _NOT_TABLES = frozenset({".zip", ".rds", ".rda", ".rdata", ".feather", ".arrow", ".sas7bcat"})
 _SMALL_FILE_BYTES = 1_000_000
+_WORKING_FOLDERS = frozenset({"_temporary", "_delta_log", "_spark_metadata"})
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")  # Of Delta Lake, Hudi and Iceberg.
 
 
 def find_files(source: str) -> list[Path]:
     """The files that a path, a folder of Parquet or a pattern stands for, each once."""
-    pattern = os.path.expanduser(source)  # noqa: PTH111  Unlike Path's, it raises nothing for an unknown user.
-    if os.path.isdir(pattern):  # noqa: PTH112
-        found = _dataset_files(Path(pattern))
-    elif os.path.exists(pattern):  # noqa: PTH110
-        found = [Path(pattern)]
-    else:
-        matches = glob.glob(re.sub(r"(\*\*/)+", "**/", pattern), recursive=True)  # noqa: PTH207
-        # Spark leaves an empty _SUCCESS beside its files.
-        paths = [Path(match) for match in matches if not re.fullmatch(r"_[^.]*", Path(match).name)]
-        folders = [] if pattern.endswith("**") else [path for path in paths if path.is_dir()]
-        found = [path for path in paths if not path.is_dir()]
-        found += [path for folder in folders for path in _dataset_files(folder)]
+    found = [path for match in matches_of(source) for path in (_dataset_files(match) if match.is_dir() else [match])]
     if not found:
         raise InputError(f"There is no file {source}. Check the path.")
     distinct: dict[str, Path] = {}
@@ -50,12 +40,25 @@ def find_files(source: str) -> list[Path]:
     return list(distinct.values())
 
 
+def matches_of(source: str) -> list[Path]:
+    """The files, and the folders that are read whole."""
+    pattern = os.path.expanduser(source)  # noqa: PTH111  Unlike Path's, it raises nothing for an unknown user.
+    if os.path.exists(pattern):  # noqa: PTH110
+        return [Path(pattern)]
+    paths = map(Path, glob.glob(re.sub(r"(\*\*/)+", "**/", pattern), recursive=True))  # noqa: PTH207
+    unwanted = _WORKING_FOLDERS - set(Path(pattern).parts)
+    # Spark leaves an empty _SUCCESS beside its files.
+    wanted = (path for path in paths if unwanted.isdisjoint(path.parts) and not re.fullmatch(r"_[^.]*", path.name))
+    return [path for path in wanted if not (pattern.endswith("**") and path.is_dir())]
+
+
 def _dataset_files(folder: Path) -> list[Path]:
     import pyarrow.dataset
 
-    if any(next(folder.glob(name), None) for name in _TABLE_LOGS):
+    root = next(place for place in (folder, *folder.absolute().parents) if "=" not in place.name)
+    if any(next(root.glob(name), None) for name in _TABLE_LOGS):
         raise InputError(
-            f"{folder} is a Delta Lake, Hudi or Iceberg table, whose files include rows that were since replaced. "
+            f"{root} is a Delta Lake, Hudi or Iceberg table, whose files include rows that were since replaced. "
             "Export the table as plain Parquet."
         )
     with reading(folder):

@@ -22,6 +22,8 @@ from logged_bandits.tables.table import Table
 
 MOST_KEYS = 20_000
 _MOST_BATCH_RECORDS = 16_384
+# Typed records would each take room for every key, so with more keys they are kept as their JSON text.
+_MOST_KEYS_IN_LISTS, _JSON_ITEMS = 100, pa.large_list(pa.large_string())
 
 
 class Keys(NamedTuple):
@@ -88,7 +90,8 @@ def _check_keys(count: int, path: Path) -> None:
 def _type_of(values: list[Any]) -> pa.DataType:
     kinds = set(map(type, values))
     if kinds == {list}:
-        return to_column(values).type
+        keys = {key for items in values for item in items if isinstance(item, dict) for key in item}
+        return _JSON_ITEMS if len(keys) > _MOST_KEYS_IN_LISTS else to_column(values).type
     if not kinds or kinds == {bool}:
         return pa.bool_() if kinds else pa.null()
     # A whole number that is too large for its type is an ID, whose every digit counts.
@@ -101,6 +104,8 @@ def _array(cells: _Cells, count: int, kind: pa.DataType) -> pa.Array:
     values = cells.values
     if kind in (pa.string(), pa.large_string()):
         values = [as_text(value if isinstance(value, str) else written(value)) for value in values]
+    elif kind == _JSON_ITEMS:
+        values = [[json.dumps(item) for item in items] for items in values]
     elif kind == pa.float64():
         values = list(map(float, values))
     array = pa.array(values, kind, from_pandas=True)

@@ -11,7 +11,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import counted
 from logged_bandits.io.lines import BATCH_BYTES
 from logged_bandits.tables.labels import key_of
-from logged_bandits.tables.numbers import Numbers, is_number, read_numbers
+from logged_bandits.tables.numbers import Numbers, is_missing_number, is_number, read_numbers
 
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 _TOTAL_SKIPPED = "Skipped the totals or averages at the end of the table."
@@ -26,16 +26,23 @@ def find_header(rows: list[list[str]]) -> int:
     for position, row in enumerate(filled[:50]):
         # The first column may be an unnamed row number.
         if len(used - row - {0}) <= len(used) // 5:
-            # If this row has numbers, a header above it may just leave a column without a name.
-            above_is_header = position and 2 * len(used & filled[position - 1]) > len(used)
-            if above_is_header and has_numbers(rows[position]) and not has_numbers(rows[position - 1]):
-                return position - 1
-            return position
+            # If this row is data, the header above it just leaves a column without a name.
+            above_names_most = position and 2 * len(used & filled[position - 1]) > len(used)
+            return position - 1 if above_names_most and is_like_the_rows_below(rows[position:]) else position
     return 0
 
 
-def has_numbers(cells: Iterable[str]) -> bool:
-    return any(map(is_number, cells))
+def is_like_the_rows_below(rows: list[list[str]]) -> bool:
+    """Whether the first row is data: it has a number above numbers or a label that recurs, and no word above them."""
+    alike = False
+    for first, *below in zip(*(row for row in rows[:20] if len(row) == len(rows[0])), strict=True):
+        if is_missing_number(first):
+            continue
+        above_numbers = 2 * sum(map(is_number, below)) > len(below)
+        if above_numbers and not is_number(first):
+            return False
+        alike = alike or above_numbers or first in below
+    return alike
 
 
 def tidy_cells(cells: pa.Table, names: list[str], *, titles: int) -> tuple[pa.Table, list[Notice]]:
@@ -155,7 +162,7 @@ def _without_units(cells: pa.Table, notices: list[Notice]) -> tuple[pa.Table, li
 
 def _starts_with_units(cells: pa.Table) -> bool:
     """Whether the first row has no number, and has words in two or more columns that hold only numbers below it."""
-    if cells.num_rows < 10 or has_numbers(column[0].as_py() for column in cells.columns):
+    if cells.num_rows < 10 or any(is_number(column[0].as_py()) for column in cells.columns):
         return False
     columns = [read_numbers(column, None) for column in cells.slice(0, 50).columns]
     return sum(one.unreadable[0] and not one.unreadable[1:].any() and _is_numeric(one) for one in columns) >= 2

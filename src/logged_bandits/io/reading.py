@@ -31,9 +31,11 @@ def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, enco
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
     is_path = isinstance(source, str | os.PathLike)
     table = _read_files(find_files(os.fspath(source)), sheet, encoding) if is_path else Table.of(source)
-    for notice in table.notices:
+    notices = list(table.notices)
+    frame = user_frame(table, notices=notices)
+    for notice in notices:
         warnings.warn(notice.message, stacklevel=2)
-    return user_frame(table)
+    return frame
 
 
 def open_source(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.layout import find_header, tidy_cells
-from logged_bandits.io.xlsx_cells import sheet_cells
+from logged_bandits.io.sheet_cells import SheetCells, cells_by_sheet
 from logged_bandits.tables.labels import position_of, written
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import FRACTION
@@ -25,14 +25,13 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        _check_size(path)
+        surveyed = _surveyed(path, sheet)
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
             if sheet is not None:
                 if (position := position_of(sheet, names)) is None:
                     raise InputError(f"{path} has no sheet {sheet!r}. Name one of {quoted(names)}.")
                 names = [names[position]]
-            percents = {name: _percent_columns(path, name) for name in names}
             sheets = {name: one for name in names if (one := book.get_sheet_by_name(name)).height}
     except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, EOFError, RuntimeError) as error:
         raise InputError(
@@ -43,30 +42,27 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
     for name, one in sheets.items():
         if rows := _filled_rows(one):
             first_column = one.start[1] if one.start else 0
-            return _table(rows, {column - first_column for column in percents[name]})
+            percents = surveyed[name].percent_columns if name in surveyed else ()
+            return _table(rows, {column - first_column for column in percents})
     raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
 
 
-def _check_size(path: Path) -> None:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
-                raise InputError(f"{path} unpacks to over {_MOST_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
-
-
-def _percent_columns(path: Path, sheet: str) -> frozenset[int]:
-    """A sheet that the library could not hold is refused here, before it tries."""
+def _surveyed(path: Path, sheet: str | None) -> dict[str, SheetCells]:
+    """A workbook that the library could not hold is refused here, before it tries."""
     if not zipfile.is_zipfile(path):
-        return frozenset()
+        return {}
     with zipfile.ZipFile(path) as archive:
-        cells = sheet_cells(archive, sheet)
-    if cells and cells.spanned > max(_MOST_CELLS_IF_SPARSE, cells.filled / _LEAST_FILLED_SHARE):
-        raise InputError(
-            f"Sheet {sheet!r} of {path} reaches to {cells.last_column}{cells.last_row}, but only {cells.filled:,} of "
-            f"its {cells.spanned:,} cells are filled; the limit for such a sheet is {_MOST_CELLS_IF_SPARSE:,}. "
-            "Delete what lies beyond the table, or save it as CSV."
-        )
-    return cells.percent_columns if cells else frozenset()
+        if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+            raise InputError(f"{path} unpacks to over {_MOST_UNPACKED_BYTES:,} bytes. Save the table as CSV.")
+        sheets = cells_by_sheet(archive, sheet)
+    for name, cells in sheets.items():
+        if cells.spanned > max(_MOST_CELLS_IF_SPARSE, cells.filled / _LEAST_FILLED_SHARE):
+            raise InputError(
+                f"Sheet {name!r} of {path} reaches to {cells.corner}, but only {cells.filled:,} of its "
+                f"{cells.spanned:,} cells are filled; the limit for such a sheet is {_MOST_CELLS_IF_SPARSE:,}. "
+                "Delete what lies beyond the table, or save it as CSV."
+            )
+    return sheets
 
 
 def _filled_rows(sheet: Any) -> list[list[str]]:

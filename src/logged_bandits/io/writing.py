@@ -32,7 +32,11 @@ def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
         rest = iter(batches)
         first = next(rest)
         if path.suffix.lower() == ".parquet":
-            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            try:
+                writer = pyarrow.parquet.ParquetWriter(file, first.schema)
+            except pa.ArrowNotImplementedError as error:
+                raise InputError(f"Parquet cannot hold one of the columns ({error}). Write .csv instead.") from error
+            with writer:
                 for cells in itertools.chain([first], rest):
                     writer.write_table(cells)
         elif defused := _write_csv(first.column_names, itertools.chain([first], rest), file):

@@ -10,6 +10,7 @@ from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.selection import Candidate, Choice, choose
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit
 from logged_bandits.policies.policy import Policy
@@ -96,8 +97,17 @@ class PolicyProcedure:
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule
         costs = self.constraints.sources if rule.prices and rule.prices.per_cost else ()
+        columns = tuple(
+            Feature.fit(log.table, name, "number") for name in dict.fromkeys(costs) if isinstance(name, str)
+        )
         return Policy.of(
-            log, rule, method=fit.saved.method, rows=fit.saved_rows, batch_hashes=batch_hashes, costs=costs
+            log,
+            rule,
+            method=fit.saved.method,
+            rows=fit.saved_rows,
+            batch_hashes=batch_hashes,
+            costs=costs,
+            cost_columns=columns,
         )
 
     def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:

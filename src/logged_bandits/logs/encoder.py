@@ -63,7 +63,7 @@ class Encoder:
         for feature in self.features:
             values, found = feature.read(table, table.require(feature.name, "the model"))
             gaps = np.sum(values == MISSING if feature.kind == "category" else np.isnan(values))
-            if gaps and not feature.marks_missing and all(one.code == "read_as_in_log" for one in found):
+            if gaps and not feature.marks_missing and all(one.code != "unreadable_cells" for one in found):
                 message = (
                     f"Column {feature.name!r} has empty cells, as it never had in the rows that were learned from. "
                     f"{'' if feature.typical is None else 'They are read as its median there. '}"

@@ -1,20 +1,22 @@
 """One column as numbers. It keeps what it needs for a value to mean, in any later table, what it meant in the log."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
-from logged_bandits.tables.labels import NO, YES, key_of
-from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.labels import Labels, key_of
+from logged_bandits.tables.levels import holds_codes, places_of_levels
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
-from logged_bandits.tables.units import FRACTION, conversion, is_off_by_a_hundred
+from logged_bandits.tables.units import in_unit_of_log
 
 MOST_LEVELS = 100
 FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
@@ -87,18 +89,10 @@ class Feature:
         """What an empty cell is read as, if the log had none to learn from."""
         return self.quantiles[1] if self.quantiles and not self.marks_missing else None
 
-    @property
+    @cached_property
     def places(self) -> dict[str, int]:
         """For the key of each way to write a level, the level's position in `known`."""
-        keys = list(map(key_of, self.known))
-        others = list(enumerate(self.codes))
-        if len(keys) <= 2 and set(keys) <= YES | NO and len({key in YES for key in keys}) == len(keys):
-            # Each format, and each database, types such a column in its own way.
-            words = {True: ("1", "true", "yes"), False: ("0", "false", "no")}
-            others += [(place, word) for place, key in enumerate(keys) for word in words[key in YES]]
-        # The first release wrote a level of a column of bytes as Python does.
-        others += [(place, found[1]) for place, key in enumerate(keys) if (found := re.fullmatch("b'(.*)'", key))]
-        return {key_of(text): place for place, text in (*others[::-1], *enumerate(keys))}
+        return places_of_levels(self.known, self.codes)
 
     def read(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         """One number per row: the value, or a level's position; and what was assumed, or could not be read."""
@@ -106,7 +100,7 @@ class Feature:
             return self._read_levels(table, column)
         table, notices = self._with_spelling_of_log(table, column)
         if self.kind == "date":
-            numbers = table.days(column, nearest_century=self.unit is None)
+            numbers = table.days(column, as_first_release=self.unit is None)
         else:
             numbers = table.numbers(column)
         if (strays := np.flatnonzero(numbers.unreadable)).size:
@@ -119,15 +113,13 @@ class Feature:
             notices.append(Notice.counting("unreadable_cells", message, column, strays.size))
         if self.kind == "date" or self.unit in (None, numbers.unit):
             return numbers.values, notices
-        values, converted = self._in_unit_of_log(numbers, column)
+        log_size = max(map(abs, self.quantiles), default=0.0)
+        values, converted = in_unit_of_log(numbers, column, self.unit or "", log_size, is_batch=table.is_batch)
         return values, notices + converted
 
     def _read_levels(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         labels = table.labels(column)
-        places = self.places
-        for label, code in table.label_codes.get(column, {}).items():
-            if key_of(code) in places and not self.codes:  # The log held the codes.
-                places.setdefault(key_of(label), places[key_of(code)])
+        places = self._places_in(labels, table.label_codes.get(column), column)
         found = labels.recode(list(places), unknown=_OTHER, missing=MISSING)
         codes = np.array([*places.values(), _OTHER, MISSING])[found]
         if not (unseen := codes == _OTHER).any():
@@ -140,11 +132,26 @@ class Feature:
         )
         return codes, [Notice.counting("unknown_level", message, column, unseen.sum())]
 
+    def _places_in(self, labels: Labels, code_of: Mapping[str, str] | None, column: str) -> dict[str, int]:
+        """The log may have held value labels and the new cases their codes, or the reverse."""
+        if code_of is None:
+            are_codes = self.codes and holds_codes(set(map(key_of, labels.names)), self.known, self.codes, column)
+            return places_of_levels(self.codes) if are_codes else self.places
+        label_of = {key_of(code): label for label, code in code_of.items()}
+        if self.codes or not set(map(key_of, self.known)) <= label_of.keys():
+            return self.places
+        return places_of_levels([label_of[key_of(level)] for level in self.known])
+
     def _with_spelling_of_log(self, table: Table, column: str) -> tuple[Table, list[Notice]]:
         """A few new cases may not show their decimal mark, or whether the day comes first."""
         if not (self.decimal_comma or self.day_first is not None) or not table.is_text(column):
             return table, []
         style = table.style_shown(column)
+        if self.decimal_comma and style.mark == "." and _has_only_doubtful_commas(table.column(column)):
+            raise InputError(
+                f"Column {column!r} had a decimal comma in the log, but in this table a comma seems to part thousands. "
+                "Save the numbers with a decimal point and without thousands separators."
+            )
         if self.decimal_comma and style.mark is None:
             style, doubtful, how = style._replace(mark=","), r"\d[.,]\d{3}", "a decimal comma"
         elif self.day_first is not None and style.kind == "date" and style.day_first is None:
@@ -154,28 +161,12 @@ class Feature:
             return table, []
         rows = pc.sum(pc.match_substring_regex(table.column(column), doubtful)).as_py()
         message = f"Column {column!r} could be read in two ways. It is read with {how}, as in the log."
-        return table.with_style(column, style), [
-            Notice.counting("read_as_in_log", message, column, rows)
-        ] if rows else []
-
-    def _in_unit_of_log(self, numbers: Numbers, column: str) -> tuple[np.ndarray, list[Notice]]:
-        log_unit = self.unit or ""
-        size = max(map(abs, self.quantiles), default=0.0)
-        units = f"Column {column!r} is {_unit_in_words(numbers.unit)}, but in the log it was {_unit_in_words(log_unit)}"
-        if (factor := conversion(numbers.unit, log_unit, size)) is None:
-            raise InputError(f"{units}. Convert it.")
-        # Dividing gives 0.15 for 15% exactly, where multiplying by 0.01 need not.
-        values = numbers.values * factor if factor >= 1 else numbers.values / round(1 / factor)
-        if is_off_by_a_hundred(values, numbers.unit, log_unit, size):
-            raise InputError(
-                f"{units}, with values of up to about {size:.4g}. These seem to be off by a factor of 100. "
-                "Write them as the log did."
-            )
-        if factor == 1:
-            return values, []
-        message = f"{units}. Its numbers were multiplied by {factor:g}."
-        return values, [Notice.counting("read_as_in_log", message, column, np.sum(~np.isnan(values)))]
+        notices = [Notice.counting("read_as_in_log", message, column, rows)] if rows else []
+        return table.with_style(column, style), notices
 
 
-def _unit_in_words(unit: str) -> str:
-    return {"": "without a unit", FRACTION: "in a spreadsheet's percent cells"}.get(unit, f"in {unit!r}")
+def _has_only_doubtful_commas(cells: pa.ChunkedArray) -> bool:
+    """Such as 1,234, and no 1.5 or 1,234,567 that shows what they mean."""
+    has_comma = pc.any(pc.match_substring_regex(cells, r"\d,\d")).as_py()
+    shows_meaning = pc.any(pc.match_substring_regex(cells, r"\.\d|,.*,")).as_py()
+    return bool(has_comma and not shows_meaning)

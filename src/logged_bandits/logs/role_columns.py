@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
+from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import NO, YES, key_of, position_of
 from logged_bandits.tables.table import Table
@@ -116,21 +117,35 @@ def read_availability(table: Table, columns: Sequence[str | None]) -> np.ndarray
         if name is not None:
             labels = table.labels(name)
             keys = [*map(key_of, labels.names), ""]
+            if _may_be_numbers(table, name, has_range=False) and (codes := table.label_codes.get(name)):
+                keys = [*(codes[label] for label in labels.names), ""]
             unclear = np.array([key not in YES | NO for key in keys])[labels.codes]
             refuse_rows(table, name, unclear, "does not say if the action is available. Write 1 or 0, or yes or no.")
             available[:, index] = np.array([key in YES for key in keys])[labels.codes]
     return available
 
 
-def read_costs(table: Table, sources: Sequence[float | str], n_actions: int) -> np.ndarray:
-    """(n, k), from a number or a column for each action; or zeros, from none."""
+def read_costs(
+    table: Table,
+    sources: Sequence[float | str],
+    n_actions: int,
+    as_logged: Sequence[Feature] = (),
+    notices: list[Notice] | None = None,
+) -> np.ndarray:
+    """(n, k), from a number or a column for each action; or zeros, from none.
+
+    The columns in `as_logged` are read as the log wrote them, and `notices` gains what that assumed.
+    """
     if not any(isinstance(source, str) for source in sources):
         return np.broadcast_to(np.array(sources or [0.0] * n_actions, float), (len(table), n_actions))
     costs = np.empty((len(table), n_actions))
     for action, source in enumerate(sources):
         if isinstance(source, str):
             column = table.require(source, "each case's cost")
-            costs[:, action] = table.numbers(column).values
+            feature = next((one for one in as_logged if one.name == source), None)
+            costs[:, action], assumed = feature.read(table, column) if feature else (table.numbers(column).values, [])
+            if notices is not None:
+                notices += [notice for notice in assumed if notice not in notices]
             refuse_rows(table, column, np.isnan(costs[:, action]), "is not a cost. Give every row a number.")
             _of_usable_size(costs[:, action], table, column)
         else:

@@ -11,6 +11,7 @@ from logged_bandits.base.hashing import scramble
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.policies.rule import Rule
@@ -45,6 +46,7 @@ class Policy:
     available_columns: tuple[str | None, ...]  # One per action.
     training_rows: TrainingRows
     costs: tuple[float | str, ...] = field(default=(), kw_only=True)  # Per action, if the rule prices them.
+    cost_columns: tuple[Feature, ...] = field(default=(), kw_only=True)  # How the log wrote those that are columns.
 
     @classmethod
     def of(
@@ -107,7 +109,8 @@ class Policy:
         x, notices = self.encoder.transform(table)
         k = len(self.actions)
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
-        probabilities = self.rule.distribution(x, self._available(table), read_costs(table, self.costs, k), scores)
+        costs = read_costs(table, self.costs, k, self.cost_columns, notices)
+        probabilities = self.rule.distribution(x, self._available(table), costs, scores)
         details = self.details(x, scores, intervals=intervals)
         action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
         if self.rule.prices and self.mixes_actions:

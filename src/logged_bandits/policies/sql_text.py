@@ -5,11 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from functools import cache
 
-import numpy as np
-
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.labels import MISSING_LABELS, key_of
-from logged_bandits.tables.numbers import MISSING_NUMBERS
 from logged_bandits.tables.units import FRACTION, SECONDS
 
 # All that Python takes for white space. None is written as itself, since an editor might change it.
@@ -65,19 +62,31 @@ def is_missing_label(column: str) -> str:
 
 
 def number(feature: Feature) -> str:
-    """In the log's unit. It may be NULL, NaN or infinite. Text that is no plain number makes the database fail."""
-    column = identifier(feature.name)
-    if feature.unit in SECONDS:
-        return f"EXTRACT(EPOCH FROM {column}) * {double(round(1 / SECONDS[feature.unit]))}"
+    """In the log's unit. It may be NULL, NaN or infinite. A number in another spelling makes the database fail."""
     text = f"LOWER(TRIM({_text(feature.name)}))"
-    value = column
-    if feature.unit and feature.unit != FRACTION:
-        value = f"REPLACE({text}, {literal(feature.unit)}, '')"
-    as_double = f"CAST({value} AS DOUBLE PRECISION)"
+    value = _as_double(identifier(feature.name))
+    if feature.unit in SECONDS:  # DuckDB reads a duration in Parquet as its count.
+        seconds = f"EXTRACT(EPOCH FROM CAST({text} AS INTERVAL)) * {double(round(1 / SECONDS[feature.unit]))}"
+        return f"CASE WHEN TRANSLATE({text}, '-0123456789', '') = '' THEN {_as_double(text)} ELSE {seconds} END"
     if feature.unit == FRACTION:
-        percent = f"CAST(REPLACE({text}, '%', '') AS DOUBLE PRECISION) / 100"
-        as_double = f"CASE WHEN {text} LIKE '%!%' ESCAPE '!' THEN {percent} ELSE {as_double} END"
-    return _unless_missing(text, MISSING_NUMBERS, as_double) if feature.marks_missing else as_double
+        value = (
+            f"CASE WHEN {text} <> {_without(text, '%')} THEN {_as_double(_without(text, '%'))} / 100 ELSE {value} END"
+        )
+    elif feature.unit:
+        value = _as_double(_without(text, feature.unit))
+    if not feature.marks_missing:
+        return value
+    # Words are gaps, and so are a spreadsheet's errors.
+    has_digits = f"TRANSLATE({text}, '0123456789', '') <> {text} AND {text} NOT LIKE '#%'"
+    return f"CASE WHEN {has_digits} OR {text} IN ('true', 'false') THEN {value} END"
+
+
+def _as_double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
+
+
+def _without(text: str, unit: str) -> str:
+    return f"REPLACE({text}, {literal(unit)}, '')"
 
 
 def utc_time(feature: Feature) -> str:
@@ -87,11 +96,9 @@ def utc_time(feature: Feature) -> str:
         f"CASE WHEN {text} LIKE '%:%+%' OR {text} LIKE '%:%-%' "
         f"THEN CAST({column} AS TIMESTAMP WITH TIME ZONE) AT TIME ZONE 'UTC' ELSE CAST({column} AS TIMESTAMP) END"
     )
-    return _unless_missing(f"TRIM({text})", MISSING_LABELS, value) if feature.marks_missing else value
-
-
-def _unless_missing(text: str, missing: Iterable[str], value: str) -> str:
-    return f"CASE WHEN {text} NOT IN ({_listed(sorted(missing))}) THEN {value} END"
+    if not feature.marks_missing:
+        return value
+    return f"CASE WHEN TRIM({text}) NOT IN ({_listed(sorted(MISSING_LABELS))}) THEN {value} END"
 
 
 def _text(column: str) -> str:
@@ -107,12 +114,8 @@ def _with_plain_spaces(text: str) -> str:
 
 
 def _as_databases_print(key: str) -> list[str]:
-    """A level may be a number in a column of floats, which has more than one spelling."""
-    if not re.fullmatch(r"-?\d{15,300}|-?\d+\.\d{9,}", key):
-        return []
-    value = float(key)
-    forms = [repr(value)] if "." not in key and int(value) == int(key) else []
-    return forms + [str(np.float32(value))] * (abs(value) < 1e38 and float(np.float32(value)) == value)
+    """A large whole number in a column of floats prints with an exponent."""
+    return [repr(float(key))] if re.fullmatch(r"-?\d{15,300}", key) and int(float(key)) == int(key) else []
 
 
 def _decomposed(text: str) -> str:

@@ -32,8 +32,9 @@ class Result:
         """Write the result's files. If that fails, earlier files in the folder stay whole."""
         folder = Path(directory)
         files = self._files()
-        # rules.sql is a copy of the model beside it, so it goes when that model does.
-        replaces_model = "model.zip" in files and os.path.exists(folder / "model.zip")  # noqa: PTH110
+        # rules.sql copies a model, so a new model outdates it. In a folder of no results it is the user's.
+        has_results = any(os.path.exists(folder / name) for name in ("model.zip", "result.json"))  # noqa: PTH110
+        replaces_model = "model.zip" in files and has_results
         write_files(folder, files, outdated=["rules.sql"] if replaces_model and "rules.sql" not in files else [])
 
     def __str__(self) -> str:

@@ -36,7 +36,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Bins, periods, UUIDs and bytes become the text that a CSV file would hold. Lists and records stay as they are."""
+    """Bins, times of day, UUIDs and bytes become the text that a CSV file would hold."""
     kind = plain_type(column.type)
     return column if kind == column.type else pa.chunked_array([_plain(chunk, kind) for chunk in column.chunks], kind)
 
@@ -49,6 +49,8 @@ def _plain(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if isinstance(array.type, pa.BaseExtensionType):
         spell = _SPELLERS.get(array.type.extension_name)
         return pa.array(spell(array), kind) if spell else _plain(array.storage, kind)
+    if pa.types.is_time(array.type):  # Each resolution prints its own number of zeros.
+        return pc.replace_substring_regex(array.cast(kind), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
     try:
         return array.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -71,7 +73,6 @@ def _as_pandas_prints(array: pa.Array) -> list[str | None]:
 _SPELLERS: dict[str, Callable[[pa.Array], list[str | None]]] = {
     "arrow.uuid": lambda array: _texts(array.storage, lambda value: str(uuid.UUID(bytes=value))),
     "pandas.interval": _as_pandas_prints,
-    "pandas.period": _as_pandas_prints,
 }
 
 

@@ -1,14 +1,15 @@
 """Arrow columns from users' lists, arrays and pandas frames."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 
-FRAME_UNITS = "logged_bandits.units"  # The key in `DataFrame.attrs` under which `read_table` notes each unit.
+# The keys in `DataFrame.attrs` under which `read_table` notes what a file said of its columns.
+FRAME_UNITS, FRAME_CODES = "logged_bandits.units", "logged_bandits.codes"
 
 
 def to_column(values: Any) -> pa.Array:
@@ -51,5 +52,40 @@ def named_index(frame: Any) -> dict[str, Any]:
     }
 
 
+class NotedUnit(str):
+    """A unit in a frame's `attrs`, with the values that were read in it.
+
+    pandas keeps `attrs` when a column is converted, so the unit holds only while the values are those. As text, it
+    can be saved with the frame, and then counts for nothing.
+    """
+
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, unit: str, values: np.ndarray) -> Self:
+        noted = cls(unit)
+        noted.values = np.unique(values)
+        return noted
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self  # pandas copies `attrs` at every step.
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+    def holds_for(self, column: Any) -> bool:
+        values = column.dropna().unique()
+        return column.dtype.kind in "iuf" and np.isin(values, self.values).sum() >= 0.9 * len(values)
+
+
 def units_of_frame(frame: Any) -> dict[str, str]:
-    return dict(frame.attrs.get(FRAME_UNITS, {}))
+    noted = frame.attrs.get(FRAME_UNITS, {})
+    columns = ((name, noted.get(name), column) for name, column in frame.items()) if noted else ()
+    return {name: str(unit) for name, unit, column in columns if isinstance(unit, NotedUnit) and unit.holds_for(column)}
+
+
+def label_codes_of_frame(frame: Any) -> dict[str, dict[str, str]]:
+    """Of the columns that still hold nothing but those labels."""
+    noted = frame.attrs.get(FRAME_CODES, {})
+    columns = ((name, column.dropna()) for name, column in frame.items() if name in noted)
+    return {name: noted[name] for name, column in columns if len(column) and column.isin(list(noted[name])).all()}

@@ -22,6 +22,7 @@ _MONTH_NAMED = re.compile(
 )
 # The date parser would read GMT+2 as POSIX does, with the sign reversed.
 _NAMED_OFFSET = re.compile(r" ?(?:GMT|UTC) ?([+-])(\d\d?):?(\d\d)?(?: \(.*\))?$", re.IGNORECASE)
+_ZONE_AFTER_OFFSET = re.compile(r"(:\d\d(?:\.\d+)? ?[+-]\d\d:?\d\d) [A-Z]{2,5}$")
 _DOUBTFUL_YEARS = range(30, 40)  # Of two digits. Earlier ones are in the 2000s, and later ones in the 1900s.
 _LONGEST_DATE = 100
 
@@ -32,11 +33,11 @@ def looks_like_date(text: str) -> bool:
 
 
 def read_days(
-    column: pa.ChunkedArray, *, name: str, day_first: bool | None = None, nearest_century: bool = False
+    column: pa.ChunkedArray, *, name: str, day_first: bool | None = None, as_first_release: bool = False
 ) -> Numbers:
     """Read a text, date or timestamp column. `day_first` is what other cells showed.
 
-    With `nearest_century`, a year of two digits is within 50 years of today, as models of the first release expect.
+    Older models expect what `as_first_release` gives: a year of two digits within 50 of today, and GMT+2 as -02:00.
     """
     if pa.types.is_temporal(column.type):
         stamps = pc.cast(column, pa.timestamp("ms", getattr(column.type, "tz", None)), safe=False)
@@ -44,13 +45,14 @@ def read_days(
         return Numbers(days, np.zeros(len(days), bool))
     distinct = pc.drop_null(pc.unique(column))
     texts = np.array([text.strip() for text in distinct.to_pylist()], object)
-    dated = np.array([_with_plain_offset(text) if looks_like_date(text) else None for text in texts], object)
+    respelt = texts if as_first_release else map(_with_plain_offset, texts)
+    dated = np.array([text if looks_like_date(text) else None for text in respelt], object)
     days = _parsed_days(dated, format="ISO8601")
     if (rest := np.isnan(days) & dated.astype(bool)).any():
         day_first = _day_comes_first(list(dated[rest]), name, day_first)
         # The parser would apply `dayfirst` to 2024/01/02 too.
         year_first = np.array([bool(text and _YEAR_FIRST.fullmatch(text)) for text in dated])
-        if not nearest_century:
+        if not as_first_release:
             dated[rest] = [_with_century(text, name) for text in dated[rest]]
         for some, order in ((rest & year_first, False), (rest & ~year_first, day_first)):
             days[some] = _parsed_days(dated[some], format="mixed", dayfirst=order)
@@ -77,6 +79,7 @@ def _parsed_days(texts: np.ndarray, **how: object) -> np.ndarray:
 
 
 def _with_plain_offset(text: str) -> str:
+    text = _ZONE_AFTER_OFFSET.sub(r"\1", text)
     return _NAMED_OFFSET.sub(lambda match: f"{match[1]}{int(match[2]):02}:{match[3] or '00'}", text)
 
 

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.base.errors import Notice
 from logged_bandits.tables.arrow_types import is_text
-from logged_bandits.tables.columns import FRAME_UNITS
+from logged_bandits.tables.columns import FRAME_CODES, FRAME_UNITS, NotedUnit
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
+from logged_bandits.tables.numbers import Numbers
 from logged_bandits.tables.table import Table
 
 
-def user_frame(table: Table, hidden: Iterable[str] = ()) -> Any:
-    """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame."""
+def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] | None = None) -> Any:
+    """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame.
+
+    `notices` gains one for each column that has cells which could not be typed.
+    """
     index = table.asides if table.origin == "pandas" else ()
     left_out = {*hidden, *index, *table.unread}
     cells = table.cells.select([name for name in table.names if name not in left_out])
@@ -23,28 +28,35 @@ def user_frame(table: Table, hidden: Iterable[str] = ()) -> Any:
         import polars
 
         return polars.from_arrow(cells)
-    units = dict(table.units)
-    if table.origin == "file" and cells.num_columns:
-        columns = dict(zip(cells.column_names, cells.columns, strict=True))
-        for name in [name for name, column in columns.items() if is_text(column)]:
-            columns[name], unit = _typed(table, name)
-            units |= {name: unit} if unit else {}
-        cells = pa.table(columns)
-    frame = cells.to_pandas()
-    if units:
-        frame.attrs[FRAME_UNITS] = units
-    return frame.to_numpy() if table.origin == "array" else frame
+    if table.origin != "file" or not cells.num_columns:
+        frame = cells.to_pandas()
+        return frame.to_numpy() if table.origin == "array" else frame
+    columns = dict(zip(cells.column_names, cells.columns, strict=True))
+    units = {}
+    for name in [name for name, column in columns.items() if is_text(column)]:
+        columns[name], numbers = _typed(table, name)
+        if numbers and numbers.unit:
+            units[name] = NotedUnit.of(numbers.unit, numbers.values)
+        if numbers and notices is not None and numbers.unreadable.any():
+            cause = f"{table.place(name, int(numbers.unreadable.argmax()))} is not a {table.kind(name)}"
+            notices.append(
+                Notice.counting("unreadable_cells", f"{cause}, and is missing.", name, numbers.unreadable.sum())
+            )
+    frame = pa.table(columns).to_pandas()
+    frame.attrs |= {key: noted for key, noted in ((FRAME_UNITS, units), (FRAME_CODES, table.label_codes)) if noted}
+    return frame
 
 
-def _typed(table: Table, name: str) -> tuple[pa.Array, str]:
-    """A text column as numbers, dates or merged labels, and the unit that it had. Codes such as 007 stay text."""
+def _typed(table: Table, name: str) -> tuple[pa.Array, Numbers | None]:
+    """A text column as numbers, dates or merged labels. Codes such as 007 stay text."""
     style = table.style_shown(name)
     if style.kind == "number" and not style.codes:
         numbers = table.numbers(name)
         whole = np.all((numbers.values == np.round(numbers.values)) & (np.abs(numbers.values) < 2**53))
-        return pa.array(numbers.values.astype(np.int64) if whole else numbers.values, from_pandas=True), numbers.unit
+        return pa.array(numbers.values.astype(np.int64) if whole else numbers.values, from_pandas=True), numbers
     if style.kind == "date":
-        milliseconds = pa.array(np.round(table.days(name).values * MILLISECONDS_A_DAY), from_pandas=True)
-        return milliseconds.cast(pa.int64()).cast(pa.timestamp("ms")), ""
+        days = table.days(name)
+        milliseconds = pa.array(np.round(days.values * MILLISECONDS_A_DAY), from_pandas=True)
+        return milliseconds.cast(pa.int64()).cast(pa.timestamp("ms")), days
     labels = table.labels(name)
-    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0)), ""
+    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0)), None

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 DecimalMark = Literal[".", ","]
 
 _LONGEST_NUMBER = 400  # Characters. Longer text is not searched.
-MISSING_NUMBERS = frozenset(
+_MISSING = frozenset(
     {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "missing"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
@@ -67,7 +67,7 @@ def is_number(text: str) -> bool:
 
 
 def is_missing_number(text: str) -> bool:
-    return len(text) <= _LONGEST_NUMBER and _tidy(text) in MISSING_NUMBERS
+    return len(text) <= _LONGEST_NUMBER and _tidy(text) in _MISSING
 
 
 def forms_of(cells: Iterable[tuple[str, int]]) -> Forms:

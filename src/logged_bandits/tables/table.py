@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.tables.arrow_types import is_text, plain, plain_type
-from logged_bandits.tables.columns import from_columns, named_index, units_of_frame
+from logged_bandits.tables.columns import from_columns, label_codes_of_frame, named_index, units_of_frame
 from logged_bandits.tables.dates import read_days
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
@@ -58,7 +58,8 @@ class Table:
             index = named_index(source)
             cells = from_columns([*source.items(), *index.items()], len(source))
             asides = dict.fromkeys(index, "it is the frame's index")
-            return cls(cells, "pandas", units=units_of_frame(source), asides=asides)
+            units, codes = units_of_frame(source), label_codes_of_frame(source)
+            return cls(cells, "pandas", units=units, label_codes=codes, asides=asides)
         if library == "polars" and hasattr(source, "collect_schema"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
@@ -77,6 +78,10 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         return self.cells.column_names
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self.source_rows, range)
 
     def __getstate__(self) -> dict[str, Any]:
         # A slice of an Arrow table would be sent to a worker with all the rows of its parent.
@@ -215,7 +220,7 @@ class Table:
         declared = str(typed) if pa.types.is_duration(typed) else self.units.get(name, "")
         return replace(numbers, unit=numbers.unit or declared)
 
-    def days(self, name: str, *, nearest_century: bool = False) -> Numbers:
+    def days(self, name: str, *, as_first_release: bool = False) -> Numbers:
         style = self.style_shown(name)
         if style.kind == "number":
             serial = self.numbers(name)  # A spreadsheet's count of days, if it falls in 1927 to 2119.
@@ -227,7 +232,7 @@ class Table:
         if self.is_nested(name):
             return self.numbers(name)
         column = column if pa.types.is_temporal(column.type) else pc.cast(column, pa.string())
-        return read_days(column, name=name, day_first=style.day_first, nearest_century=nearest_century)
+        return read_days(column, name=name, day_first=style.day_first, as_first_release=as_first_release)
 
     def style(self, name: str) -> Style | None:
         """What was settled for the whole of a streamed table."""

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import InputError, Notice, by_kind
+from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
 from logged_bandits.io.atomic import check_folder, check_not_inputs
-from logged_bandits.io.files import find_files
+from logged_bandits.io.files import matches_of
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
@@ -22,6 +22,7 @@ from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
+from logged_bandits.tables.units import refuse_if_all_fractions
 from logged_bandits.workflows.options import running
 
 _RENAMED = Notice(
@@ -50,9 +51,7 @@ def predict_file(
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
     check_folder(out.parent)
-    check_not_inputs([out], [*find_files(source), *filter(Path.is_file, [Path(model)])])
-    if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
-        raise InputError(f"--out {out} would become a part of the table {source}. Name a file outside that folder.")
+    check_not_inputs([out], [*matches_of(source), *filter(Path.is_file, [Path(model)])])
     policy = load(model)
     # A model of --cb_adf events knows which positions each offers; one of plain --cb lines does not.
     multiline = all(policy.available_columns)
@@ -66,6 +65,8 @@ def predict_file(
         for cells, batch in distributed_map(partial(_decide, policy), _numbered(table), label="Deciding"):
             done = merged(done, batch)
             yield cells
+        for notice in done.notices.values():
+            refuse_if_all_fractions(notice, int(done.counts.sum()))
 
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
