@@ -36,7 +36,7 @@ class SheetCells(NamedTuple):
 
 
 def cells_by_sheet(archive: zipfile.ZipFile, wanted: str | None) -> dict[str, SheetCells]:
-    """Of the sheets that the library will load: those of the `wanted` name, or all. Other kinds of workbook give none."""
+    """Of the sheets that the library loads to give the `wanted` one, or all. Other kinds of workbook give none."""
     if "content.xml" in archive.namelist():
         return dict(_of_ods(archive))
     members = _members(archive).items()
