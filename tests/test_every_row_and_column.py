@@ -147,6 +147,12 @@ def test_a_confounder_in_the_folders_is_adjusted_for_and_predicted_on(partitione
     assert "a part of the table" in cli("predict", tmp_path, partitioned, "--out", partitioned / "o.parquet").refusal
 
 
+def test_a_parquet_file_with_one_name_twice_is_refused(tmp_path):
+    pyarrow.parquet.write_table(pa.table([["a"], ["b"]], names=["y", "y"]), tmp_path / "log.parquet")
+    with pytest.raises(lb.InputError, match="More than one column is named 'y'"):
+        lb.read_log(tmp_path / "log.parquet", **PLAIN)
+
+
 def test_a_folder_that_is_more_than_its_parquet_files_is_refused(partitioned):
     (partitioned / "notes.csv").write_text("a\n1\n")
     with pytest.raises(lb.InputError, match="not one of Parquet files alone"):

@@ -143,7 +143,7 @@ def test_random_events_are_read_as_vowpal_wabbit_reads_them(format):
 
 
 def test_the_model_says_whether_unlabelled_lines_are_events(cli, saved, tmp_path):
-    blocks = "".join(f"{'0:1:0.5 ' * (i % 2)}| a\n{'0:0:0.5 ' * (1 - i % 2)}| b\n\n" for i in range(200))
+    blocks = "".join(f"{'0:1:0.5 ' * (i % 2)}| a:{i % 3}\n{'0:0:0.5 ' * (1 - i % 2)}| b\n\n" for i in range(200))
     lines = "".join(f"{1 + i % 2}:{i % 2}:0.5 | a\n" for i in range(200))
     for log, new, events in ((lines, "| a\n| b\n\n| a\n", 3), (blocks, "| a\n| b\n", 1)):
         cli("learn", saved(log, "log.vw"), "--format", "vw", "--effort", "quick", "--out", tmp_path)

@@ -217,5 +217,6 @@ def test_clusters_merge_as_by_a_union_and_keep_their_ids_in_any_spelling():
     assert sorted_union(first, second).tolist() == np.union1d(first, second).tolist()
     table = visits()
     plain = log_of(table, cluster="person")
+    assert len(set(plain.unit)) == table.person.nunique()
     table.loc[0, "person"] = f" {table.person[0].upper()}"  # So that all are read by the slower rules.
     assert log_of(table, cluster="person").unit.tolist() == plain.unit.tolist()

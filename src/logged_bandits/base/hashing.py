@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 
+from logged_bandits.base.chunks import row_chunks
+
 
 def scramble(values: np.ndarray) -> np.ndarray:
     """Hash 64-bit integers, by the SplitMix64 finaliser."""
@@ -34,3 +36,14 @@ def row_keys(x: np.ndarray) -> np.ndarray:
     bits = (np.nan_to_num(x, nan=-np.pi) + 0.0).view(np.uint64)
     bits ^= bits >> np.uint64(32)  # Round numbers differ only in their high bits.
     return scramble(bits @ (scramble(np.arange(x.shape[1])) | np.uint64(1))).view(np.int64)
+
+
+def hash_texts(content: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Of each text `content[bounds[i] : bounds[i + 1]]`: the sum of a hash of each byte with its position."""
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    for rows in row_chunks(len(hashes)):
+        ends = bounds[rows.start : rows.stop + 1]
+        positions = np.arange(ends[0], ends[-1]) - np.repeat(ends[:-1], np.diff(ends))
+        running = np.cumsum(scramble(positions * 256 + content[ends[0] : ends[-1]]))
+        hashes[rows] = np.diff(np.concatenate([np.zeros(1, np.uint64), running])[ends - ends[0]])
+    return hashes

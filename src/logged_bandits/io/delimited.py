@@ -13,7 +13,7 @@ from logged_bandits.base.wording import counted
 from logged_bandits.io.dialect import STRAY_QUOTE, Dialect, find_dialect
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.layout import has_values, tidy_batches, tidy_cells
-from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, not_text, open_bytes, read_lines
+from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, open_bytes, read_lines
 from logged_bandits.io.row_faults import cells_with_room_for_a_row, checked_row_count, first_holding_rows
 from logged_bandits.tables.table import Table
 
@@ -91,10 +91,8 @@ def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBa
         for block in _parsed(path, encoding, dialect, block_bytes):
             done += block.num_rows
             yield block
-    except pa.ArrowInvalid as error:
-        if "UTF8" in str(error):
-            raise not_text(path, encoding) from error
-        if not checked_row_count(path, encoding, dialect):
+    except pa.ArrowInvalid:
+        if not checked_row_count(path, encoding, dialect):  # It names any fault, and Arrow fails without rows too.
             return
         for block in _parsed(path, encoding, dialect, _BLOCK_OF_LONG_LINES):
             yield block[done:]
@@ -111,9 +109,8 @@ def _parsed(path: Path, encoding: str, dialect: Dialect, block_bytes: int) -> It
         newlines_in_values=True,
         invalid_row_handler=lambda row: "skip" if dialect.is_blank(row.text) else "error",
     )
-    with pyarrow.csv.open_csv(
-        open_bytes(path), reading, parsing, pyarrow.csv.ConvertOptions(column_types=schema)
-    ) as reader:
+    converting = pyarrow.csv.ConvertOptions(column_types=schema)
+    with pyarrow.csv.open_csv(open_bytes(path), reading, parsing, converting) as reader:
         yield from reader
 
 

@@ -1,6 +1,8 @@
 """Vowpal Wabbit's events as a table. An action is its position in the event, counted from 1."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,6 +55,13 @@ def event_roles(table: Table) -> dict[str, str]:
     roles |= {"propensity_prefix": PROPENSITY} if table.with_prefix(PROPENSITY) else {"propensity": "probability"}
     roles |= {"available_prefix": AVAILABLE} if table.with_prefix(AVAILABLE) else {}
     return roles | ({"weight": "weight"} if "weight" in table.names else {})
+
+
+def had_block_events(features: Sequence[str], available_columns: Sequence[str | None]) -> bool | None:
+    """Whether a model with these was learned from --cb_adf events. None if they do not show it."""
+    if not all(available_columns):
+        return False
+    return True if any(re.match(r"action \d+\|", name) for name in features) else None
 
 
 def events_table(events: list[Event], name: str, notices: list[Notice]) -> Table:

@@ -22,7 +22,7 @@ def unpacked_size(path: Path, most: int) -> int:
         return stream.size() if stream.seekable() else len(stream.read_buffer(most + 1))
 
 
-def not_text(path: Path, encoding: str) -> InputError:
+def _not_text(path: Path, encoding: str) -> InputError:
     return InputError(
         f"{path} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding with --encoding "
         "(cp1252 for Western Windows, utf-16 for Excel's Unicode text)."
@@ -40,6 +40,6 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
                     )
                 yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError as error:
-        raise not_text(path, encoding) from error
+        raise _not_text(path, encoding) from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding!r} is not known. Try utf-8, cp1252 or utf-16.") from error

@@ -13,7 +13,7 @@ import pyarrow.parquet
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.lines import BATCH_BYTES
 from logged_bandits.tables.arrow_types import may_be_long
-from logged_bandits.tables.table import Table
+from logged_bandits.tables.table import Table, check_distinct
 
 _SMALL_GROUP_BYTES = 64_000_000
 _OLD_TIMESTAMPS = "us"  # In nanoseconds, Spark's 9999-12-31 would wrap around.
@@ -32,7 +32,9 @@ def read_parquet(path: Path) -> Table:
 
 def parquet_schema(path: Path) -> pa.Schema:
     with _opened(path) as file:
-        return file.schema_arrow.remove_metadata()
+        schema = file.schema_arrow.remove_metadata()
+    check_distinct(schema.names)
+    return schema
 
 
 def unpacked_text_size(path: Path, most: int) -> int:

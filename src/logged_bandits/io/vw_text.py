@@ -45,9 +45,11 @@ def _has_block_events(blocks: list[list[_Line]], multiline: bool | None) -> bool
         return True
     costs = [sum(bool(line.costs) for line in block) for block in blocks]
     lists_actions = any(len(line.label) > len(line.costs) for block in blocks for line in block)
-    if max(costs, default=0) > 1 or (lists_actions and multiline is not None):
+    if max(costs, default=0) > 1 or (lists_actions and not any(costs)):
         return False
-    return multiline if multiline is not None else any(costs) and max(map(len, blocks)) > 1
+    if multiline is not None:
+        return multiline
+    return (any(costs) or len(blocks) > 1) and max(map(len, blocks)) > 1
 
 
 def _refuse_eval_lines(lines: list[_Line]) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import hash_texts
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.arrow_types import is_text
@@ -179,12 +180,14 @@ def read_groups(table: Table, name: str) -> np.ndarray:
 
 
 def _group_ids(keys: pa.ChunkedArray) -> np.ndarray:
-    from pandas.util import hash_array
-
-    is_number = pc.match_substring_regex(keys, _PLAIN_INTEGER).to_numpy()
-    ids = np.empty(len(keys), np.int64)
-    ids[is_number] = keys.filter(is_number).cast(pa.int64()).to_numpy()
-    ids[~is_number] = hash_array(keys.filter(~is_number).to_numpy(), categorize=False).view(np.int64)
+    if not len(keys):
+        return np.zeros(0, np.int64)
+    texts = keys.cast(pa.large_string()).combine_chunks()
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    ids = hash_texts(np.frombuffer(content or b"", np.uint8), bounds).view(np.int64)
+    is_number = pc.match_substring_regex(texts, _PLAIN_INTEGER).to_numpy(zero_copy_only=False)
+    ids[is_number] = texts.filter(is_number).cast(pa.int64()).to_numpy()
     return ids
 
 

@@ -43,8 +43,7 @@ class Table:
     asides: Mapping[str, str] = field(default_factory=dict)  # No features unless they are asked for, and why not.
 
     def __post_init__(self) -> None:
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+        check_distinct(self.names)
 
     @classmethod
     def of(cls, source: Any) -> "Table":
@@ -275,3 +274,8 @@ class Table:
         if marks["."] == marks[","]:
             return self.default_mark
         return "." if marks["."] > marks[","] else ","
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")

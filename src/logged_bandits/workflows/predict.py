@@ -11,6 +11,7 @@ import pyarrow as pa
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
 from logged_bandits.io.atomic import check_folder, check_not_inputs
+from logged_bandits.io.events import had_block_events
 from logged_bandits.io.files import matches_of
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
@@ -53,8 +54,7 @@ def predict_file(
     check_folder(out.parent)
     check_not_inputs([out], [*matches_of(source), *filter(Path.is_file, [Path(model)])])
     policy = load(model)
-    # A model of --cb_adf events knows which positions each offers; one of plain --cb lines does not.
-    multiline = all(policy.available_columns)
+    multiline = had_block_events(policy.features, policy.available_columns)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
     if isinstance(table, Table) and len(table) > SLICE_ROWS:
         table = LargeTable.of(table)
