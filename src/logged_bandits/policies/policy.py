@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import scramble
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
@@ -111,6 +111,8 @@ class Policy:
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
         costs = read_costs(table, self.costs, k, self.cost_columns, notices)
         probabilities = self.rule.distribution(x, self._available(table), costs, scores)
+        if not np.isfinite(scores.sum() + probabilities.sum()):
+            raise InputError("The model's numbers overflow on these cases. Check their values, or run `learn` again.")
         details = self.details(x, scores, intervals=intervals)
         action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
         if self.rule.prices and self.mixes_actions:
@@ -130,7 +132,7 @@ class Policy:
         """Decide some blank rows, so that parts that do not fit together fail at loading."""
         k = len(self.actions)
         ensure(len(set(self.actions)) == len(self.available_columns) == k and len(self.costs) in (0, k), "the actions")
-        ensure(len(self._typed_actions()) == len(self.rule.avoided), "the actions")
+        ensure(len(self._typed_actions()) == len(self.rule.avoided) and "" not in self.available_columns, "the actions")
         rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
         x = np.zeros((rows, len(self.encoder.columns)))
         with np.errstate(all="ignore"):

@@ -64,7 +64,7 @@ class Prices:
     seed: int = 0
 
     def check(self) -> None:
-        ensure(self.temperature >= 0 and self.seed >= 0, "the prices")
+        ensure(self.temperature >= 0, "the prices")
 
 
 @stored("rule")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.scaler import Scaler
 
 
@@ -26,6 +26,9 @@ class AdditiveBasis:
     knots: np.ndarray  # (c, points) ascending.
     heights: np.ndarray  # (c, points)
     pairs: np.ndarray  # (2, p) the scaled columns that each product multiplies.
+
+    def check(self) -> None:
+        ensure(self.knots.shape == self.heights.shape and len(self.knots) == len(self.curved), "the curves of a basis")
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         z = np.ascontiguousarray(self.scaler.transform(x).T)

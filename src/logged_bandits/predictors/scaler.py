@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 
 
 @stored("scaler")
@@ -21,6 +21,9 @@ class Scaler:
     def fit(cls, x: np.ndarray) -> Self:
         moments = np.reshape([_centre_and_scale(column) for column in x.T], (-1, 2))
         return cls(moments[:, 0].copy(), moments[:, 1].copy(), np.flatnonzero(np.isnan(x).any(axis=0)))
+
+    def check(self) -> None:
+        ensure(self.centre.ndim == 1 and self.centre.shape == self.scale.shape and np.all(self.scale > 0), "a scaler")
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         # Clipped, so that one wild value cannot steer a fit or a decision.
