@@ -13,7 +13,7 @@ _WORD = re.compile(r"[^ \t\r\n]+")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _FINITE = re.compile(_NUMBER, re.ASCII)
 _MALFORMED = re.compile(r"[-+.\d].*|e[-+]?\d*|nan.*|inf.*", re.ASCII | re.IGNORECASE)  # If it is not _FINITE.
-_TEXT_VALUE_AT_BAR = re.compile(r":[^-+.\d \t|][^ \t|:]*\|")
+_TEXT_VALUE_AT_BAR = re.compile(r":[^-+.\d \t|][^ \t|]*\|")
 _LIKE_A_LABEL = re.compile(rf"shared|\d+:{_NUMBER}:(0?\.\d+|1|1\.0*)", re.ASCII)
 
 
