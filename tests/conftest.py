@@ -16,6 +16,12 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left with one at the end."""
+    longest = ("test_coverage.py", "test_effects.py", "test_networks.py", "test_wrong_conclusions.py", "test_limits.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @dataclass
 class Run:
     status: int

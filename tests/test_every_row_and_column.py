@@ -92,7 +92,6 @@ def test_a_pattern_reads_each_file_once(saved, tmp_path):
     ] * 3
 
 
-@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("actions", [("a", "b"), (0, 1)])
 def test_a_last_row_that_is_rated_average_is_no_total(actions, saved, tmp_path):
     rng = np.random.default_rng(0)

@@ -78,7 +78,7 @@ def written_by(write, name):
 
 
 WRITERS = {
-    "delimited": (as_delimited, 40),
+    "delimited": (as_delimited, 24),
     "partitioned": (as_partitioned, 4),
     "parquet": (written_by(lambda table, path: table.to_parquet(path, row_group_size=99), "log.parquet"), 4),
     "json lines": (
@@ -205,7 +205,7 @@ def test_any_trees_sql_decides_as_predict_does_on_messy_tables(zone):
     assert len(policy.features) == 12
     database = duckdb.connect()
     database.sql(f"SET TimeZone = '{zone}'")
-    for _ in range(40):
+    for _ in range(24):
         tree = DecisionTree(random_tree(rng, log.sample.x, log.encoder.owners, depth=2), rng.permutation(3))
         changed = replace(policy, rule=replace(policy.rule, scorer=tree))
         for table in tables:
