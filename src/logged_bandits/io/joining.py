@@ -1,6 +1,5 @@
 """Several files as one table: their common columns, and those that the names of their folders hold."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,9 +12,8 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.files import reading
 from logged_bandits.tables.arrow_types import common_type
+from logged_bandits.tables.labels import PLAIN_INTEGER
 from logged_bandits.tables.table import Table
-
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +83,10 @@ def _folder_columns(paths: Sequence[Path]) -> dict[str, pa.Array]:
         with reading(path):
             found.append(pyarrow.dataset.get_partition_keys(partitioning.parse(f"{path.parent.as_posix()}/")))
     columns = {key: pa.array([of_file.get(key) for of_file in found], pa.string()) for key in keys}
-    return {
-        key: values.cast(pa.int64()) if all(map(_PLAIN_INTEGER.fullmatch, values.drop_null().to_pylist())) else values
-        for key, values in columns.items()
-    }
+    for key, values in columns.items():
+        if pc.all(pc.match_substring_regex(values, PLAIN_INTEGER), min_count=0).as_py():
+            columns[key] = values.cast(pa.int64())
+    return columns
 
 
 def check_marks(first: Table, other: Table, path: Path) -> None:

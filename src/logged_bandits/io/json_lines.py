@@ -16,7 +16,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.lines import BATCH_BYTES, read_lines
 from logged_bandits.tables.arrow_types import common_type
-from logged_bandits.tables.columns import as_text, to_column
+from logged_bandits.tables.columns import as_text, from_columns, to_column
 from logged_bandits.tables.labels import written
 from logged_bandits.tables.table import Table
 
@@ -60,7 +60,7 @@ def read_json_lines(path: Path, encoding: str) -> Table:
 def json_lines_batches(path: Path, encoding: str, schema: pa.Schema, columns: list[str], rows: int) -> Iterator[Table]:
     for count, cells in _batches(path, encoding, min(rows, _MOST_BATCH_RECORDS)):
         arrays = {name: _array(cells.get(name, _Cells([], [])), count, schema.field(name).type) for name in columns}
-        yield Table(pa.table(arrays) if arrays else pa.table({"": pa.nulls(count)}).select([]))
+        yield Table(from_columns(arrays.items(), count))
 
 
 @cached_while_unchanged(files=64)

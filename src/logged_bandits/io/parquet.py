@@ -57,7 +57,7 @@ def parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int
     rows = max(min(rows, int(BATCH_BYTES / max(row_bytes, 1))), 1)
     # A dictionary stores a repeated text once. A column that may hide much text so is unpacked a part at a time.
     coded = [name for name in columns if name in chunks and all(_has_dictionary(chunk) for chunk, _ in chunks[name])]
-    packed = _with_long_entries(path, groups, coded, BATCH_BYTES / rows)
+    packed = _with_long_entries(path, groups, coded, BATCH_BYTES / rows) if coded else []
     # With a buffer, a row group of any size is read a page at a time. Without, a small one is read faster.
     buffer = 2**18 if max(footer.row_group(group).total_byte_size for group in groups) > _SMALL_GROUP_BYTES else 0
     with _opened(path, buffer_size=buffer, pre_buffer=False, read_dictionary=packed) as file:
@@ -93,7 +93,7 @@ def _with_long_entries(path: Path, groups: list[int], columns: list[str], most_r
     """Those whose dictionaries could make a row larger than that. A group's first row comes with its dictionary."""
     found: set[str] = set()
     with _opened(path, buffer_size=2**16, pre_buffer=False, read_dictionary=columns) as file:
-        for group in groups if columns else ():
+        for group in groups:
             for batch in itertools.islice(file.iter_batches(1, [group], columns, use_threads=False), 1):
                 coded = (name for name in columns if pa.types.is_dictionary(batch[name].type))
                 longest = {name: pc.max(_entry_sizes(batch[name])).as_py() or 0 for name in coded}

@@ -36,7 +36,7 @@ def with_copies_together(log: Log) -> Log:
 def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
     sample = log.with_time
     if encoder != log.encoder:
-        left_out = [place for place, name in enumerate(log.encoder.owners) if name not in encoder.names]
+        left_out = log.encoder.columns_of(set(log.encoder.names) - set(encoder.names))
         sample = replace(sample, x=np.delete(sample.x, left_out, axis=1))
     if not sample.x.shape[1]:
         return None

@@ -43,6 +43,10 @@ class Encoder:
         """Each encoded column's feature."""
         return tuple(feature.name for feature, _ in self.columns)
 
+    def columns_of(self, names: Collection[str]) -> list[int]:
+        """The positions of these features' encoded columns."""
+        return [place for place, owner in enumerate(self.owners) if owner in names]
+
     def without(self, names: Collection[str]) -> "Encoder":
         return replace(self, features=tuple(feature for feature in self.features if feature.name not in names))
 

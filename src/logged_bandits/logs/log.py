@@ -191,7 +191,7 @@ class Log:
         """
         sample = self.adjusting
         left_out = {*without, *(group.column for group in self.groups)}
-        columns = [place for place, name in enumerate(self.encoder.owners) if name in left_out]
+        columns = self.encoder.columns_of(left_out)
         x = np.delete(sample.x, columns, axis=1) if columns else sample.x
         return replace(sample, x=x, offset=self.group_shares[0].log_shares if self.groups else None)
 

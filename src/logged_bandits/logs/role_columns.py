@@ -12,11 +12,10 @@ from logged_bandits.base.hashing import hash_texts
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.arrow_types import is_text
-from logged_bandits.tables.labels import NO, YES, key_of, position_of
+from logged_bandits.tables.labels import NO, PLAIN_INTEGER, YES, key_of, position_of
 from logged_bandits.tables.table import Table
 
 _PLAIN_ID = r"^[\w-]*\d[\w-]*$"
-_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _NO_GROUP = np.iinfo(np.int64).min
 # Beyond these, the squares of weighted outcomes overflow.
 LARGEST_NUMBER, LEAST_PROPENSITY = 1e30, 1e-30
@@ -45,11 +44,11 @@ def read_outcome(table: Table, name: str, success: str | None, *, has_range: boo
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:
+        as_score = " To use the codes behind the labels as a score, give --outcome-range."
         raise InputError(
             f"The outcome {name!r} is text: {quoted(labels.names)}. "
             "Name the label that counts as 1 with --success (and add --minimize if it is the bad one)."
-            + " To use the codes behind the labels as a score, give --outcome-range."
-            * (name in table.label_codes)
+            f"{as_score if name in table.label_codes else ''}"
         )
     ones = YES if success is None else {key_of(success)}
     values = np.array([*(key in ones for key in keys), np.nan])[labels.codes]
@@ -186,7 +185,7 @@ def _group_ids(keys: pa.ChunkedArray) -> np.ndarray:
     _, offsets, content = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
     ids = hash_texts(np.frombuffer(content or b"", np.uint8), bounds).view(np.int64)
-    is_number = pc.match_substring_regex(texts, _PLAIN_INTEGER).to_numpy(zero_copy_only=False)
+    is_number = pc.match_substring_regex(texts, PLAIN_INTEGER).to_numpy(zero_copy_only=False)
     ids[is_number] = texts.filter(is_number).cast(pa.int64()).to_numpy()
     return ids
 

@@ -52,9 +52,9 @@ def check_width(table: Table, names: list[str], known_to_vary: Collection[str] =
 
 def is_long_text(table: Table, name: str, roles: Roles) -> bool:
     """Such a column is left out unless it is named, and a streamed log does not hold it."""
-    if not table.is_text(name) or name in map(table.find, roles.features or ()) or name in roles.categorical:
+    if not table.is_text(name) or name in roles.categorical:
         return False
-    return table.style_shown(name).long_text
+    return table.style_shown(name).long_text and name not in map(table.find, roles.features or ())
 
 
 def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:

@@ -38,11 +38,13 @@ def cross_fit(
 ) -> dict[str, CrossFit]:
     """Fit each named model in each fold, all in parallel, on its own view of the same rows."""
 
+    probes = {name: probe_rows(len(samples[name])) for name in models}
+
     def fit(job: tuple[str, Fold]) -> CrossFit:
         name, fold = job
         sample = samples[name]
         predictor = models[name](sample.take(fold.training))
-        probed = predictor.predict(sample.x[probe_rows(len(sample))])
+        probed = predictor.predict(sample.x[probes[name]])
         return CrossFit(_predict(predictor, sample.x, fold.scored), [predictor] if keep_predictors else [], [probed])
 
     jobs = [(name, fold) for name in models for fold in folds]

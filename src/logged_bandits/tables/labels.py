@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
 YES = frozenset({"1", "true", "t", "yes", "y"})
 NO = frozenset({"0", "false", "f", "no", "n"})
+PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"  # Text that an int64 holds, and gives back unchanged.
 MOST_ACTIONS = 1000  # Labels in the column of actions.
 _MANY_ROWS, _FEW_INTEGERS = 4096, 32
 _WHOLE_NUMBER_WITH_POINT = re.compile(r"^(-?\d+)[.,]0+$")
