@@ -66,7 +66,8 @@ def nie_wager(setup: str, rows: int = 1000) -> Draw:
             base = (first + second) / 2
             chance = 1 / (1 + np.exp(-x[0]) + np.exp(-x[1]))
             tau = first - second
-        return _table(x.T, rng.random(rows) < chance, rng.normal(base - effect * tau / 2), effect * tau)
+        treated = rng.random(rows) < chance
+        return _table(x.T, treated, rng.normal(base - effect * tau / 2), effect * tau, true_chance=chance)
 
     return draw
 
@@ -170,6 +171,21 @@ def copies(rng: np.random.Generator, effect: float, rows: int = 400) -> pd.DataF
     x = rng.normal(size=(rows, 3))
     table = _table(x, rng.random(rows) < expit(0.5 * x[:, 0]), rng.normal(0.5 * x[:, 0]), effect)
     return table.loc[rng.permutation(table.index.repeat(5))]
+
+
+def yes_or_no(rows: int, *, log_odds: float, confounding: float) -> Draw:
+    """`effect` is a log odds ratio that grows with the confounder, so each population has its own average."""
+
+    def draw(rng: np.random.Generator, effect: float) -> pd.DataFrame:
+        x = rng.normal(size=(rows, 3))
+        chance = expit(confounding * x[:, 0] - 0.5)
+        treated = rng.random(rows) < chance
+        logits = log_odds + 0.7 * x[:, 0] + 0.5 * x[:, 1]
+        untreated, under_b = expit(logits), expit(logits + effect * (1 + 0.7 * x[:, 0]))
+        event = rng.random(rows) < np.where(treated, under_b, untreated)
+        return _table(x, treated, 0, under_b - untreated, outcome=1 * event, true_chance=chance)
+
+    return draw
 
 
 DESIGNS = {

@@ -11,11 +11,16 @@ COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
     "evaluate": f"evaluate {_LOG} --propensity p --always b --estimator dr --estimator switch",
     "evaluate the complete cases": f"evaluate {_LOG} --propensity p --always b --missing-outcomes drop",
+    "evaluate against": f"evaluate {_LOG} --propensity p --always b --against a --by site",
     "learn": f"learn {_LOG}",
-    "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x",
+    "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x "
+    "--against a --by site",
     "learn tree": f"learn {_LOG} --method tree --out out",
     "predict": "predict out log.csv --out decisions.csv --json",
-    **{f"learn {method}": f"learn {_LOG} --method {method}" for method in ("linear", "network", "poem", "deep-treat")},
+    **{
+        f"learn {method}": f"learn {_LOG} --method {method} --no-refit"
+        for method in ("linear", "network", "poem", "deep-treat")
+    },
     "effects": f"effects {_LOG} --by site --no-refit",
     **{f"effects {method}": f"effects {_LOG} --method {method} --no-refit" for method in ("gp", "cfr")},
     "demo": "demo kidney --json",
@@ -31,8 +36,8 @@ def write_log():
 
 
 def keys_by_path(content):
-    """{path: keys} for each object. In a path, `[]` is any item of a list, and `*` any label, feature or estimator."""
-    names_from_the_log = {*content["actions"], *content["features"], *ESTIMATORS}
+    """{path: keys} for each object. In a path, `[]` is any item of a list, and `*` any name from the log."""
+    names_from_the_log = {*content["actions"], *content["features"], *ESTIMATORS, "north", "south", "east"}
     found = {}
 
     def visit(item, path):

@@ -36,7 +36,9 @@ def test_simpsons_paradox_is_named_by_every_command():
     log = lb.read_log(kidney_stones(), action="treatment", outcome="recovered")
     result = lb.diagnose(log)
     assert codes(result) == ["ranking_reversed"]
-    assert result.diagnostics["balance"]["stone_size"] == approx({"before": 0.523, "after": 0}, abs=0.02)
+    large = np.array([263, 80]) / 350
+    usual = np.ptp(large) / np.sqrt(np.mean(large * (1 - large)))
+    assert result.diagnostics["balance"]["stone_size"] == approx({"before": usual, "after": 0}, abs=0.02)
     assert result.diagnostics["action_means"]["open surgery"] == approx({"naive": 0.78, "adjusted": 0.833}, abs=0.005)
     for other in (lb.learn_policy(log, effort="quick"), lb.estimate_effects(log, method="s", effort="quick")):
         assert "'percutaneous' has the best plain average" in message(other, "ranking_reversed")

@@ -109,7 +109,8 @@ def test_every_method_takes_a_binary_log_without_features_and_with_a_rare_action
     result = lb.estimate_effects(log_of(table, propensity=None), method=method, effort="quick")
     assert result.average_effects["B"].value == approx(0.5, abs=0.03)
     assert result.model.effect(table[:1])[0, 0] == approx(0.5, abs=0.15)
-    assert str(result).startswith("Differences  No heterogeneity shown")
+    assert "Differences  No heterogeneity shown" in str(result)
+    assert result.leading_estimands == {"B": "average", "C": "average"}  # One row makes no better overlap effect.
     assert result.average_effects["C"].low < 0 < result.average_effects["C"].high
 
 

@@ -12,8 +12,10 @@ from pytest import approx  # noqa: PT013
 from logged_bandits.base.merging import total
 from logged_bandits.base.moments import Moments
 from logged_bandits.datasets.kidney import kidney_stones
+from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.gains import gain_intervals, gain_tally
 from logged_bandits.evaluation.intervals import Intervals, simultaneous_critical_value, verdict_of
 from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.evaluation.scores import doubly_robust_scores
@@ -40,6 +42,11 @@ def evidence_of(action, outcome, propensity, predicted, *, x=None, weight=None, 
 F = ([0, 1, 1, 0], [1, 0, 1, 0], [0.5, 0.25, 0.2, 0.8], [[0.6, 0.4], [0.5, 0.3], [0.2, 0.7], [0.4, 0.9]])
 F_TARGET = np.array([[0.5, 0.5], [0, 1], [0, 1], [0.8, 0.2]])
 OPEN, PERCUTANEOUS = np.tile([1.0, 0], (700, 1)), np.tile([0, 1.0], (700, 1))
+
+
+def gain_of(evidence, policy, baseline=None):
+    against = None if baseline is None else Assignment.of_rule(baseline)
+    return gain_intervals(gain_tally(evidence, Assignment.of_rule(policy), against), evidence).gain()
 
 
 def kidney_evidence():
@@ -100,9 +107,9 @@ def test_kidney_stones_errors_effects_and_paired_difference():
     assert [one.value(0).std_error for one in each] == approx([0.019669, 0.027725], abs=1e-6)
     assert [one.tally.weights[0].effective_rows for one in each] == approx([256.24, 252.23], abs=0.005)
     assert each[0].current_practice().value == approx(0.802857, abs=1e-6)
-    difference = intervals(evidence, OPEN - PERCUTANEOUS, "dr").gain_of_difference(0)
+    difference = gain_of(evidence, OPEN, PERCUTANEOUS)
     assert (difference.value, difference.std_error) == approx((0.053671, 0.033612), abs=1e-6)
-    itself = intervals(evidence, OPEN - OPEN, "dr").gain_of_difference(0)
+    itself = gain_of(evidence, OPEN, OPEN)
     assert (itself.value, itself.std_error, itself.low, itself.high) == (0, 0, 0, 0)
     scores = doubly_robust_scores(evidence.sample, evidence.propensity, evidence.predicted, least_propensity=0)
     inputs = evidence.terms(OPEN).inputs
@@ -129,7 +136,7 @@ def test_effective_rows_by_hand():
 
 def test_clusters():
     assert estimate(evidence_of(*F, cluster=[0, 1, 2, 3]), F_TARGET, "dr") == approx((0.575, 0.654949), abs=1e-6)
-    paired = intervals(evidence_of(*F, cluster=[0, 0, 1, 1]), F_TARGET, "dr").value(0)
+    paired = intervals(evidence_of(*F, cluster=[0, 0, 1, 1]), F_TARGET, "dr").unbounded_value(0)
     assert paired.std_error == approx(0.575)
     assert paired.high - paired.value == approx(12.706205 * 0.575, rel=0.1)  # t with one degree of freedom.
 

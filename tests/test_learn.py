@@ -16,7 +16,9 @@ BEST = np.where(table_t().x, "B", "A")
 
 @pytest.mark.parametrize("method", ["auto", *LEARNERS])
 def test_every_method_learns_the_planted_rule_and_survives_saving(method, tmp_path):
-    result = lb.learn_policy(log_of(table_t()), method=method, effort="quick")
+    # A forward test fits nine times, so one network stands for all in it.
+    refit = method not in ("network", "norm-poem", "deep-treat", "dacpol")
+    result = lb.learn_policy(log_of(table_t()), method=method, effort="quick", refit=refit)
     assert (result.verdict, result.value.value) == ("better", approx(1, abs=0.03))
     assert result.gain.value == approx(result.value.value - result.current_practice.value)
     assert result.gain_over_best_action.low > 0.3
@@ -39,7 +41,7 @@ def test_every_learner_minimizes_and_respects_availability(name):
 @pytest.mark.parametrize("method", ["auto", *LEARNERS])
 def test_every_method_takes_a_log_without_features(method):
     table = table_t().assign(y=lambda t: 1 * ((t.action == "B") | (t.z == 0)))[["action", "y"]]
-    result = lb.learn_policy(log_of(table, propensity=None), method=method, effort="quick")
+    result = lb.learn_policy(log_of(table, propensity=None), method=method, effort="quick", refit=False)
     assert (result.verdict, result.action_shares) == ("better", {"A": 0, "B": 1})
     assert result.policy.predict(table[:2]).tolist() == ["B", "B"]
 

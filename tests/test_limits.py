@@ -9,12 +9,11 @@ from pytest import approx  # noqa: PT013
 from scipy.optimize import linprog
 
 import logged_bandits as lb
-from logged_bandits.evaluation.scores import policy_intervals
 from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.policies.rule import Rule
 from tests.tables import ROLES, log_of, noisy_t, table_t
-from tests.test_estimators import kidney_evidence
+from tests.test_estimators import gain_of, intervals, kidney_evidence
 
 
 def limited(rewards, costs, budget, capacities):
@@ -26,7 +25,7 @@ def limited(rewards, costs, budget, capacities):
 def test_kidney_budgets_by_hand():
     evidence, costs = kidney_evidence(), np.tile([1.0, 0], (700, 1))
     found = {budget: limited(evidence.predicted, costs, budget, [1, 1]) for budget in (0, 0.3, 0.6, 0.9, 1.2)}
-    values = np.array([policy_intervals(evidence, policy).value(0).value for _, policy in found.values()])
+    values = np.array([intervals(evidence, policy, "dr").value(0).value for _, policy in found.values()])
     assert [found[budget][0].per_cost for budget in (0.3, 0.6, 1.2)] == approx([0.064368, 0.042538, 0], abs=1e-6)
     assert values[1:3] == approx([0.798185, 0.815531], abs=1e-6)
     assert found[0.3][1][evidence.sample.x[:, 0] == 0, 0] == approx(0.3 / 0.51, abs=1e-5)
@@ -124,7 +123,8 @@ def test_a_policy_reads_only_what_it_may_while_the_rest_adjusts(method):
     x, ill = rng.integers(2, size=(2, 1200))
     action = 1 * (rng.random(1200) < 0.2 + 0.6 * ill)
     table = pd.DataFrame({"x": x, "ill": ill, "action": action, "y": rng.normal((x == action) - 3 * ill, 0.3)})
-    result = lb.learn_policy(log_of(table, propensity=None), method=method, decide_on="x", effort="quick")
+    refit = method in ("auto", "outcome", "linear")  # A forward test would fit each network nine times.
+    result = lb.learn_policy(log_of(table, propensity=None), method=method, decide_on="x", effort="quick", refit=refit)
     # Unadjusted, action 1 looks worse by 1.8, and would never be chosen.
     assert result.policy.predict({"x": [0, 1]}).tolist() == [0, 1]
     assert (result.features, result.decide_on, result.gain.value) == (["x", "ill"], ["x"], approx(0.5, abs=0.1))
@@ -155,7 +155,7 @@ def test_a_cautious_policy_defers_where_the_log_is_thin(method, tmp_path):
 
 
 def test_always_deferring_gains_exactly_nothing():
-    gain = policy_intervals(kidney_evidence(), np.zeros((700, 2))).gains()[0]
+    gain = gain_of(kidney_evidence(), np.zeros((700, 2)))
     assert (gain.value, gain.std_error) == approx((0, 0), abs=1e-9)
     flat = lb.learn_policy(log_of(noisy_t().assign(y=lambda t: t.z), features="x,z"), cautious=True, effort="quick")
     assert flat.verdict == "not_shown"

@@ -1,6 +1,7 @@
 """The manual's examples run, print what it shows, and its links lead somewhere."""
 
 import contextlib
+import gzip
 import io
 import re
 import shlex
@@ -48,8 +49,12 @@ def scheduler(needed):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.stem != "reference" and blocks(page)], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    if '"rhc.csv"' in page.read_text():
+        Path("rhc.csv").write_bytes(
+            gzip.decompress((request.getfixturevalue("real_data") / "rhc/rhc.csv.gz").read_bytes())
+        )
     clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.
     names, printed = {}, io.StringIO()
     with scheduler(ADDRESS in page.read_text()) as address:

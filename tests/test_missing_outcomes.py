@@ -55,7 +55,7 @@ def test_the_losses_the_assumption_and_the_bounds_are_stated(table):
 def test_a_learned_policy_is_not_misled(table):
     result = lb.learn_policy(read(table, ignore="x1,x2"), **QUICK)
     assert result.action_shares["A"] > 0.8
-    assert result.training_rows + result.holdout_rows == result.rows
+    assert result.blocks[0].training_rows + result.holdout_rows == result.rows
     assert len(result.policy.predict(read(table))) == result.rows
     assert "training_overlap" in codes(lb.evaluate(read(table), {"own": result.policy}, **QUICK))
 

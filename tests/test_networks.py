@@ -251,14 +251,14 @@ def test_results_carry_lambda_and_the_divergences(learner):
 
 def test_diverged_runs_are_reported_and_left_out(monkeypatch):
     log = log_of(noisy_t())
-    result = lb.learn_policy(log, method="poem", strength=[0, 1e38], effort="quick")
+    result = lb.learn_policy(log, method="poem", strength=[0, 1e38], effort="quick", refit=False)
     assert (result.settings["lambda"], result.verdict) == (0, "better")
     assert "run_diverged" in codes(result)
     with pytest.raises(lb.InputError, match="diverged"):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
     monkeypatch.setattr("logged_bandits.learners.neural.NeuralLearner.fewest_rows_in_auto", 0)
     monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
-    notes = {one.method: one.note for one in lb.learn_policy(log).candidates}
+    notes = {one.method: one.note for one in lb.learn_policy(log, refit=False).candidates}
     assert (notes["poem"], notes["dacpol"]) == ("diverged", None)
 
 
@@ -268,7 +268,7 @@ def test_an_option_of_another_method_is_refused():
 
 
 def test_a_saved_network_scores_without_jax(tmp_path):
-    lb.learn_policy(log_of(table_t()), method="dacpol", effort="quick").save(tmp_path)
+    lb.learn_policy(log_of(table_t()), method="dacpol", effort="quick", refit=False).save(tmp_path)
     code = (
         "import sys, logged_bandits as lb, logged_bandits.cli.commands;"
         f"chosen = lb.load({str(tmp_path)!r}).predict({{'x': [0, 1], 'z': [3, 3]}});"

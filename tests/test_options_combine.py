@@ -21,7 +21,7 @@ ROLES = {"Clusters": {"cluster": "person"}, "Weights": {"weight": "w"}, "Time": 
 
 
 def log_that_needs(option):
-    """B adds 1 for everyone, and half got it. Without the option, the answer is wrong."""
+    """B adds 1 for everyone, and half got it. Without an option that describes the log, the answer is wrong."""
     rng = np.random.default_rng(0)
     rows = 4000
     site = rng.integers(40, size=rows)
@@ -38,6 +38,8 @@ def log_that_needs(option):
     if option == "--count":  # Each row that B did not help is there to be counted 0 times.
         rows_to_skip = table[treated].assign(y=-5.0, n=0)
         return pd.concat([table.assign(n=1), rows_to_skip]), {"features": "x", "count": "n"}
+    if option in ("--against", "--by", "--scores"):
+        return table.assign(side=np.where(x > 0, "high", "low")), {"features": "x,side"}
     lost = treated & (rng.random(rows) < 0.7 * expit(2 * x))
     return table.assign(y=table.y.mask(lost)), {"features": "x", "missing_outcomes": "adjust"}
 
@@ -56,7 +58,17 @@ def test_a_pair_gives_the_true_gain(option, other, request):
     options = {"effort": "quick", "quiet": True, "outcome_model": LinearRegression()}
     if other in ("Streaming", "Dask"):
         options |= {"sample_rows": 2000, "scheduler": request.getfixturevalue("client") if other == "Dask" else None}
-    evaluated = lb.evaluate(log, {"B": lb.Always("B")}, **options).policies[0]
-    for found in (evaluated, lb.learn_policy(log, refit=False, **options)):
+    options |= {"--against": {"against": "A"}, "--by": {"by": "side"}}.get(option, {})
+    truth = 1 if option == "--against" else 0.5
+    evaluation = lb.evaluate(log, {"B": lb.Always("B")}, **options)
+    learning = lb.learn_policy(log, **options)
+    assert learning.test == ("split" if "sample_rows" in options else "forward")
+    for result, found in ((evaluation, evaluation.policies[0]), (learning, learning)):
         assert found.verdict == "better"
-        assert found.gain.value == pytest.approx(0.5, abs=min(3.5 * found.gain.std_error, 0.2))
+        assert len(found.gains_by) == 2 * (option == "--by")
+        for gain in (found.gain, *found.gains_by.values()):
+            assert gain.value == pytest.approx(truth, abs=min(3.5 * gain.std_error, 0.25))
+        if option == "--scores":
+            rows = result.scores().dropna(subset="score:B")
+            gains = rows["score:B"] - rows.outcome
+            assert np.average(gains, weights=rows.sampling_weight) == pytest.approx(found.gain.value, abs=0.02)

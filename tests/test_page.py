@@ -1,26 +1,45 @@
 """report.html, as text and in a real browser."""
 
+import base64
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.tables import ROLES, table_t
+import logged_bandits as lb
+from tests.tables import ROLES, log_of, table_t
 
 HOSTILE = "<script>document.title='x'</script>{{7*7}}$a$"
+SVG_TAGS = {"svg", "title", "rect", "g", "text", "path", "circle", "polygon", "polyline"}
 COMMANDS = {
     "learn": ["learn", "--method", "tree"],
-    "budget": ["learn", "--cost", "B=1", "--budget", "0.3", "--outcome-worth", "5"],
-    "network": ["learn", "--method", "dacpol"],
+    "budget": [
+        "learn",
+        "--cost",
+        "B=1",
+        "--budget",
+        "0.3",
+        "--outcome-worth",
+        "5",
+        "--against",
+        HOSTILE,
+        "--by",
+        "<b>x",
+    ],
+    "network": ["learn", "--method", "dacpol", "--no-refit"],
     "evaluate": ["evaluate", "--always", HOSTILE, "--always", "never", "--estimator", "dr", "--estimator", "dm"],
     "effects": ["effects", "--by", "<b>x"],
     "diagnose": ["diagnose"],
 }
+EVERYWHERE = ["Flow of rows", "Overlap", "Propensity scores of", "Balance", "Features by action"]
+LINK = re.compile(r'<a download="([^"]*)" href="data:[^;]*;base64,([^"]*)"')
 # Appended to a copy of the page, in place of its content security policy.
 PROBE = """<script>
 const wide = [...document.querySelectorAll("body *")].filter(one => !one.closest(".scroll")
@@ -51,22 +70,47 @@ def pages(cli, tmp_path_factory):
     ("name", "sections"),
     [
         ("learn", ["Who gets what", "The rule", "If something unrecorded"]),
-        ("budget", ["What a budget buys", "Net gain"]),
+        ("budget", ["What a budget buys", "Net gain", "block by block", "By &lt;b&gt;x", "Luedtke"]),
         ("network", ["Training loss"]),
         ("evaluate", ["by each estimator", "log cannot tell"]),
-        ("effects", ["Qini", "By &lt;b&gt;x", "Models combined"]),
+        ("effects", ["Qini", "By &lt;b&gt;x", "Models combined", "Odds ratio", "(ATO) [2]"]),
         ("diagnose", ["Power"]),
     ],
 )
 def test_a_page_is_whole_self_contained_and_keeps_text_as_text(name, sections, pages):
     page = pages[name]
     assert page.index("<h1>") < page.index("This assumes:") < page.index("<h2>")
-    assert all(
-        text in page for text in [*sections, "Overlap", "Balance", f"logged-bandits {COMMANDS[name][0]} ", "seed 0"]
-    )
+    assert all(text in page for text in [*sections, *EVERYWHERE, f"logged-bandits {COMMANDS[name][0]} ", "seed 0"])
     assert "&lt;script&gt;" in page
     assert "{{7*7}}$a$" in page
-    assert not re.search(r"<script|<b>x|https?:|src=|href=|url\(|\bNone\b|\bnan\b", page)
+    assert not re.search(r"<script|<b>x|https?:|src=|href=|url\(|\bNone\b|\bnan\b", LINK.sub("", page))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_table_and_figure_can_be_saved_alone(name, pages):
+    page = pages[name]
+    files = [(file, base64.b64decode(content)) for file, content in LINK.findall(page)]
+    figures = [ElementTree.fromstring(content) for file, content in files if file.endswith(".svg")]
+    tables = [pd.read_csv(io.BytesIO(content)) for file, content in files if file.endswith(".csv")]
+    charts = page.count('class="intervals"')
+    assert len(figures) == page.count("<svg") + charts
+    assert len(tables) >= page.count("<table") + charts
+    assert {element.tag.partition("}")[2] for figure in figures for element in figure.iter()} <= SVG_TAGS
+    assert all(len(table) for table in tables)
+
+
+def test_a_saved_table_has_the_results_numbers_and_no_formula():
+    table = table_t().replace({"action": {"B": "=1+1"}})
+    result = lb.estimate_effects(log_of(table), reference="A", method="s", effort="quick")
+    view = result._repr_html_()
+    saved = pd.read_csv(io.BytesIO(base64.b64decode(dict(LINK.findall(view))["average-effects.csv"])))
+    row = saved.set_index("Action").loc["'=1+1"]
+    assert row["Risk ratio, lower limit"] == pytest.approx(result.ratios["=1+1"].low)
+    assert ("<table" in view, "<svg" in view, "<pre" in view, "<body" in view) == (True, True, False, False)
+    selectors = re.findall(
+        r"^ *([^@\s/][^{};\n]*)\{", view.partition("<style>")[2].partition("</style>")[0], re.MULTILINE
+    )
+    assert all(one.strip().startswith(".lb") for selector in selectors for one in selector.split(","))
 
 
 @pytest.mark.parametrize("width", [360, 1100])
@@ -99,4 +143,4 @@ def test_a_page_fits_in_chromium(name, width, pages, tmp_path):
     ).stdout
     probe = json.loads(re.search(r'data-probe="([^"]*)"', dom)[1].replace("&quot;", '"'))
     assert (probe["scripts"], probe["wide"]) == (1, 0)
-    assert probe["first"].startswith("Effects differ" if name == "effects" else "No improvement shown")
+    assert probe["first"].startswith("On average, against" if name == "effects" else "No improvement shown")

@@ -77,7 +77,7 @@ def test_the_form_of_a_log_changes_no_doubly_robust_answer(form, tmp_path):
     )
     assert 900 < other["sample_rows"] < 1100
     assert (other["dropped_rows"], other["warnings"].pop(0)["code"]) == (43, "rows_dropped")
-    assert flat(other | {"dropped_rows": 0}) == approx(flat(clean))
+    assert flat(other | {"dropped_rows": 0, "dropped_reasons": []}) == approx(flat(clean))
 
 
 def test_a_large_file_with_few_rows_is_read_whole(tmp_path):

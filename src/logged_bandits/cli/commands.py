@@ -2,22 +2,26 @@
 
 import inspect
 import json
+import os
 import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import printable
 from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
 from logged_bandits.io.atomic import check_folder, check_not_inputs
 from logged_bandits.io.files import matches_of
+from logged_bandits.io.writing import check_table_path, write_table
 from logged_bandits.policies.model_file import load
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import predict_summary, summary
 from logged_bandits.report.words import paragraph
+from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import SAVED_FILES, Result
 from logged_bandits.sources.reading import read_log
 from logged_bandits.sources.streaming import AnyLog
@@ -26,23 +30,16 @@ from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
+from logged_bandits.workflows.options import running
 from logged_bandits.workflows.predict import predict_file
 
 
 def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.command == "predict":
         content = predict_file(options.model, options.table, options.out, **_keywords(predict_file, options))
+        content["warnings"] += as_json(_repeated_options(options))
     else:
-        if options.out:
-            check_folder(options.out)
-            logs = [] if options.command == "demo" else matches_of(options.log)
-            check_not_inputs([options.out / name for name in SAVED_FILES], logs)
-        result = {"demo": _demo, "learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[
-            options.command
-        ](options)
-        if options.out:
-            replace(result, recipe=shlex.join(["logged-bandits", *arguments])).save(options.out)
-        content = result.to_dict()
+        content = _answer(options, arguments)
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
     if content["command"] in ("evaluate", "diagnose") and options.out and (options.out / "model.zip").exists():
@@ -52,12 +49,59 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         return
     in_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command, summary)
     print(in_words(content))
-    if content["command"] in ("learn", "effects"):
+    if content["command"] in ("learn", "effects") and not content["no_verdict_reason"]:
         model = printable(options.out / "model.zip") if options.out else None
         step = (
             f"logged-bandits predict {model} TABLE --out decisions.csv" if model else "Add --out DIR to save the model."
         )
         print(paragraph("Next", step))
+
+
+def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
+    """Ask a question, and write the files that were asked for."""
+    _check_outputs(options)
+    repeated = _repeated_options(options)
+    if options.command == "demo":
+        demo = run_demo(options.name, **_keywords(run_demo, options))
+        answer: Demo | Result = replace(demo, result=_with_warnings(demo.result, repeated))
+    else:
+        ask = {"learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[options.command]
+        answer = _with_warnings(ask(options), repeated)
+    if options.out:
+        replace(answer, recipe=shlex.join(["logged-bandits", *arguments])).save(options.out)
+    content = answer.to_dict()
+    if isinstance(answer, Result) and answer.row_scores and options.scores:
+        with running(options.threads, options.scheduler, options.quiet):
+            content["warnings"] += as_json(write_table(answer.row_scores.tables(), options.scores))
+    return content
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Before any work."""
+    inputs = [] if options.command == "demo" else matches_of(options.log)
+    if options.out:
+        check_folder(options.out)
+        check_not_inputs([options.out / name for name in SAVED_FILES], inputs)
+    if options.out and options.command == "learn" and options.against:
+        named = Path(os.path.expanduser(options.against))  # noqa: PTH111  It raises nothing.
+        baselines = [path for path in (named, named / "model.zip") if os.path.isfile(path)]  # noqa: PTH113
+        check_not_inputs([options.out / "model.zip"], baselines)
+    if scores := getattr(options, "scores", None):
+        check_table_path(scores, "--scores")
+        check_folder(scores.parent, "--scores")
+        check_not_inputs([scores], inputs, "--scores")
+
+
+def _repeated_options(options: Namespace) -> list[Notice]:
+    return [
+        Notice("option_repeated", f"{flag} was given {len(values)} times. Only the last, {str(values[-1])!r}, is used.")
+        for flag, values in getattr(options, "given_values", {}).items()
+        if any(value != values[-1] for value in values)
+    ]
+
+
+def _with_warnings(result: Any, notices: list[Notice]) -> Result:
+    return replace(result, warnings=[*notices, *result.warnings])
 
 
 def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any]:
@@ -71,23 +115,19 @@ def _log(options: Namespace) -> AnyLog:
     return read_log(options.log, **_keywords(read_log, options))
 
 
-def _demo(options: Namespace) -> Demo | Result:
-    return run_demo(options.name, **_keywords(run_demo, options))
-
-
-def _learn(options: Namespace) -> Demo | Result:
+def _learn(options: Namespace) -> Result:
     return learn_policy(_log(options), **_keywords(learn_policy, options))
 
 
-def _effects(options: Namespace) -> Demo | Result:
+def _effects(options: Namespace) -> Result:
     return estimate_effects(_log(options), **_keywords(estimate_effects, options))
 
 
-def _diagnose(options: Namespace) -> Demo | Result:
+def _diagnose(options: Namespace) -> Result:
     return diagnose(_log(options), **_keywords(diagnose, options))
 
 
-def _evaluate(options: Namespace) -> Demo | Result:
+def _evaluate(options: Namespace) -> Result:
     given = [
         *((f"always {label}", Always(label)) for label in options.always),
         *((column, PolicyColumn(column)) for column in options.policy_column),

@@ -19,10 +19,20 @@ class _Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break as soon as a similar option is added.
         super().__init__(allow_abbrev=False, **options)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--outcome-range -5,5` is a value.
+        self.register("action", None, _OneValue)
 
     def error(self, message: str) -> NoReturn:
         print(f"error: {message}. See `{self.prog} --help`.", file=sys.stderr)
         raise SystemExit(2)
+
+
+class _OneValue(argparse.Action):
+    """The last value wins, as scripts may expect. All are kept in `given_values`, for a warning."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if option_string:
+            vars(namespace).setdefault("given_values", {}).setdefault(option_string, []).append(values)
+        setattr(namespace, self.dest, values)
 
 
 class _ByLabel(argparse.Action):
@@ -53,18 +63,19 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", type=_path, metavar="DIR", help="write the log and the results here")
 
     learn = command("learn", "learn what to do for each case, and test it against current practice")
-    _add_log_options(learn)
-    _add_learning_options(learn)
-
     evaluate = command("evaluate", "estimate what given policies would have achieved")
-    _add_log_options(evaluate)
-    _add_policy_options(evaluate)
-
     effects = command("effects", "estimate what each action changes, on average and for each case")
-    _add_log_options(effects)
+    diagnose = command("diagnose", "check whether a log can answer such questions at all")
+    questions = (learn, evaluate, effects, diagnose)
+    for each in questions:
+        _add_everyday_options(each)
+    _add_policy_options(evaluate)
+    _add_comparing_options(learn)
+    _add_comparing_options(evaluate)
+    _add_learning_options(learn)
     _add_effect_options(effects)
-
-    _add_log_options(command("diagnose", "check whether a log can answer such questions at all"), bounds=False)
+    for each in questions:
+        _add_log_options(each, bounds=each is not diagnose)
 
     predict = command("predict", "recommend an action for each row of a table")
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
@@ -77,13 +88,13 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) -> None:
+def _add_everyday_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "log",
         metavar="LOG",
         help="a CSV, Parquet, JSON Lines, Excel, Stata, SPSS or SAS file, a Parquet folder, or a quoted glob",
     )
-    add = parser.add_argument_group("the log").add_argument
+    add = parser.add_argument_group("everyday options").add_argument
     add("--action", metavar="COL", help="what was done")
     add("--outcome", metavar="COL", help="how it turned out")
     add("--success", metavar="LABEL", help="the label of a text outcome that counts as 1")
@@ -95,6 +106,12 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) ->
         help="what was known before the action (default: all else); * matches",
     )
     add("--ignore", action="append", default=[], metavar="A,B", help="columns that are not features; * matches")
+    add("--out", type=_path, metavar="DIR", help="write result.json, report.html and any model.zip")
+    add("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
+
+
+def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
+    add = parser.add_argument_group("more about the log").add_argument
     add("--categorical", action="append", default=[], metavar="A,B", help="features that are codes, not amounts")
     add(
         "--propensity", metavar="COL", help="the logged action's probability: a column or a number (default: estimated)"
@@ -109,20 +126,25 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool = True) ->
     add("--missing-outcomes", choices=("adjust", "drop"), default="adjust", help="default: adjust")
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
     add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
-    _add_file_options(parser)
+    add("--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)")
+    add = parser.add_argument_group("more evidence").add_argument
+    add("--scores", type=_path, metavar="FILE", help="write each row's propensities and scores, as .csv or .parquet")
     if bounds:
-        parser.add_argument("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
-    parser.add_argument("--out", type=_path, metavar="DIR", help="write result.json, report.html and any model.zip")
-    parser.add_argument("--effort", choices=("quick", "normal", "thorough"), default="normal", help="default: normal")
-    parser.add_argument(
-        "--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)"
-    )
+        add("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
+    _add_file_options(parser)
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("vw", "dsjson"), help="a Vowpal Wabbit log, which needs no column options")
-    parser.add_argument("--sheet", metavar="NAME", help="of a workbook with several")
-    parser.add_argument("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+    add = parser.add_argument_group("the file").add_argument
+    add("--format", choices=("vw", "dsjson"), help="a Vowpal Wabbit log, which needs no column options")
+    add("--sheet", metavar="NAME", help="of a workbook with several")
+    add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+
+
+def _add_comparing_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("comparing").add_argument
+    add("--against", metavar="X", help="an action, a column of actions or a model.zip (default: current practice)")
+    add("--by", metavar="COL", help="also give the gain and the actions' shares for each group of this column")
 
 
 def _add_learning_options(parser: argparse.ArgumentParser) -> None:
@@ -134,7 +156,14 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     add("--depth", type=int, metavar="N", help="for tree: 1, 2 or 3 (default: 2)")
     add("--min-leaf", type=int, metavar="N", help="for tree: training rows in a leaf (default: 1%%, and at least 20)")
     add("--time-limit", type=float, metavar="SECONDS", help="for tree, at depth 3 (default: 30)")
-    _add_test_options(add)
+    add("--holdout", type=float, metavar="SHARE", help="test once, on this share of the rows (default: test forward)")
+    add(
+        "--no-refit",
+        dest="refit",
+        action="store_false",
+        default=None,
+        help="test once, on 30%% of the rows, and save the tested policy",
+    )
     add = parser.add_argument_group("limits on the policy").add_argument
     add("--decide-on", action="append", metavar="A,B", help="it reads only these; all features still adjust")
     add("--cost", action=_ByLabel, metavar="LABEL=X", help="an action's cost: a number or a column; repeatable")
@@ -163,16 +192,12 @@ def _add_effect_options(parser: argparse.ArgumentParser) -> None:
     add("--criterion", choices=("likelihood", "risk"), help="for gp (default: likelihood)")
     add("--distance", choices=("wasserstein", "mmd", "linear-mmd"), help="for cfr (default: wasserstein)")
     add("--strength", type=float, metavar="ALPHA", help="for cfr (default: chosen on validation rows)")
-    _add_test_options(add)
+    add("--holdout", type=float, default=0.3, metavar="SHARE", help="tests the model of each case (default: 0.3)")
+    add("--no-refit", dest="refit", action="store_false", help="save the tested model, not one refitted on all rows")
 
 
 def _add_method_option(add: Callable[..., object], names: list[str]) -> None:
     add("--method", choices=names, default="auto", metavar="M", help=f"{', '.join(names)} (default: auto)")
-
-
-def _add_test_options(add: Callable[..., object]) -> None:
-    add("--holdout", type=float, default=0.3, metavar="SHARE", help="kept for the final test (default: 0.3)")
-    add("--no-refit", dest="refit", action="store_false", help="save the tested model, not one refitted on all rows")
 
 
 def _add_policy_options(parser: argparse.ArgumentParser) -> None:

@@ -1,41 +1,44 @@
-"""Balance: do the cases that got each action look like all cases, before and after weighting?"""
+"""Balance: do the cases that got each action look alike, before and after weighting?"""
+
+from typing import Any
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.diagnostics.check import ALARM, CheckInputs, CheckResult
+from logged_bandits.diagnostics.check import ALARM, MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
+from logged_bandits.diagnostics.feature_means import ActionMeans, Compared, compared_columns
 
 _LARGE_DIFFERENCE = 0.25
 _FEWEST_EFFECTIVE_ROWS = 30
+_MOST_TABLE_ROWS = 300
 
 
 def check_balance(inputs: CheckInputs) -> CheckResult:
-    """Per feature, the largest gap in standard deviations between an action's cases and all that it could go to."""
+    """Per feature, the largest standardised mean difference between two actions: in a level, or in being missing."""
     sample = inputs.log.sample
-    owners = inputs.log.encoder.owners
-    judged = np.flatnonzero(inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
-    facts = {name: {"before": 0.0, "after": 0.0} for name in inputs.log.features}
-    if not len(judged):
+    judged = _judged_actions(inputs)
+    if len(judged) < 2:
         return CheckResult({}, [])
     population = (inputs.logging.judged[:, judged] * sample.weight[:, None]).T
     population /= population.sum(axis=1, keepdims=True)
-    noise = np.sqrt(inputs.rows_per_choice / inputs.effective_rows[judged])
-    unbalanced = []
-    totals = {
-        when: (weight, inputs.by_action(weight)[judged])
-        for when, weight in (("before", sample.weight), ("after", inputs.weights))
-    }
-    for name, column in zip(owners, sample.x.T, strict=True):
-        seen = column[~np.isnan(column)]
-        if not len(seen) or not seen.std():
-            continue
+    totals = inputs.by_action(inputs.weights)[judged]
+    chance = ALARM * np.sqrt(inputs.rows_per_choice / inputs.effective_rows[judged])
+
+    def stays_unbalanced(values: np.ndarray) -> bool:
+        """Beyond chance, and beyond the difference between the cases that each action could go to."""
         # Clipped, so that one wild value or a rare level does not look like imbalance.
-        z = np.nan_to_num((column - seen.mean()) / seen.std()).clip(-3, 3)
-        for when, (weight, total) in totals.items():
-            gaps = np.abs(inputs.by_action(weight * z)[judged] / total - population @ z)
-            facts[name][when] = max(facts[name][when], gaps.max())
-        if (gaps > np.maximum(_LARGE_DIFFERENCE, ALARM * noise)).any():
+        z = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values)).clip(-3, 3)
+        gaps = inputs.by_action(inputs.weights * z)[judged] / totals - population @ z
+        return bool(np.ptp(gaps) > _LARGE_DIFFERENCE and np.max(gaps - chance) > np.min(gaps + chance))
+
+    facts = {name: {"before": 0.0, "after": 0.0} for name in inputs.log.features}
+    unbalanced = []
+    for compared in compared_columns(inputs):
+        name = compared.column.feature
+        for when, means in (("before", compared.before), ("after", compared.after)):
+            facts[name][when] = max(facts[name][when], compared.difference(means, judged))
+        if stays_unbalanced(compared.column.values):
             unbalanced.append(name)
     cure = (
         "Try --effort thorough, or your own propensity model."
@@ -47,3 +50,33 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
         f"on the outcome model. {cure}"
     )
     return CheckResult(facts, [Notice("imbalance", message)] if unbalanced else [])
+
+
+def tabulate_features(inputs: CheckInputs) -> CheckResult:
+    """A paper's first table. Of a wide log it keeps the least balanced rows, in the order of the features."""
+    if len(inputs.log.actions) > MOST_ACTIONS_SHOWN:
+        return CheckResult(None, [])
+    judged = _judged_actions(inputs)
+    rows = [_table_row(compared, judged, inputs.log.actions) for compared in compared_columns(inputs)]
+    positions = {name: position for position, name in enumerate(inputs.log.features)}
+    rows.sort(key=lambda row: positions[row["feature"]])
+    differences = [max(row[when]["difference"] or 0 for when in ("before", "after")) for row in rows]
+    kept = np.argsort(-np.array(differences), kind="stable")[:_MOST_TABLE_ROWS]
+    return CheckResult({"rows": [rows[row] for row in sorted(kept)], "omitted": len(rows) - len(kept)}, [])
+
+
+def _table_row(compared: Compared, judged: np.ndarray, labels: tuple[str, ...]) -> dict[str, Any]:
+    def cells(when: ActionMeans) -> dict[str, Any]:
+        return {
+            "means": dict(zip(labels, when.means, strict=True)),
+            "standard_deviations": dict(zip(labels, np.sqrt(when.variances), strict=True)),
+            "difference": compared.difference(when, judged) if len(judged) > 1 else None,
+        }
+
+    feature, measure, level, _ = compared.column
+    described = {"feature": feature, "measure": measure, "level": level}
+    return described | {"before": cells(compared.before), "after": cells(compared.after)}
+
+
+def _judged_actions(inputs: CheckInputs) -> np.ndarray:
+    return np.flatnonzero(inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)

@@ -14,6 +14,7 @@ from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
 ALARM = 4.5
+MOST_ACTIONS_SHOWN = 6  # Side by side, in a table of features or in histograms.
 
 
 class CheckResult(NamedTuple):

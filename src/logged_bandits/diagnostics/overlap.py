@@ -4,14 +4,16 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import counted, quoted
-from logged_bandits.diagnostics.check import CheckInputs, CheckResult
+from logged_bandits.diagnostics.check import MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
 from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.logging_policy import evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.support import describe, propensity_floor
 from logged_bandits.policies.regions import Condition
 from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _MOST_ACTIONS_NAMED = 5
+_BINS = 20
 
 
 def check_overlap(inputs: CheckInputs) -> CheckResult:
@@ -67,6 +69,25 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
         notices.append(Notice("propensities_floored", message))
     comparable = float(np.average(~lacking.any(axis=1), weights=sample.weight))
     return CheckResult({"actions": facts, "comparable_share": comparable}, notices)
+
+
+def bin_propensities(inputs: CheckInputs) -> CheckResult:
+    """For each action, its propensity in the cases that got it and in the others."""
+    log = inputs.log
+    sample = log.sample
+    every = evident_propensities(log) if shows_every_propensity(log) else inputs.nuisances.every_propensity
+    if every is None or len(log.actions) > MOST_ACTIONS_SHOWN:
+        return CheckResult(None, [])
+
+    def shares(action: int, rows: np.ndarray) -> np.ndarray:
+        bins = (every[rows, action] * _BINS).astype(int).clip(max=_BINS - 1)
+        return np.bincount(bins, sample.weight[rows], _BINS) / (sample.weight[rows].sum() or 1)
+
+    facts = {
+        label: {"given": shares(action, sample.action == action), "others": shares(action, sample.action != action)}
+        for action, label in enumerate(log.actions)
+    }
+    return CheckResult(facts, [])
 
 
 def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:

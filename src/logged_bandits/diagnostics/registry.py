@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 
-from logged_bandits.diagnostics.balance import check_balance
+from logged_bandits.diagnostics.balance import check_balance, tabulate_features
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.drift import check_drift
 from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes
-from logged_bandits.diagnostics.overlap import check_overlap
+from logged_bandits.diagnostics.overlap import bin_propensities, check_overlap
 from logged_bandits.diagnostics.power import check_power
 from logged_bandits.diagnostics.propensities import check_propensities
 from logged_bandits.diagnostics.reversal import check_reversal
 
 CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "overlap": check_overlap,
+    "propensity_histograms": bin_propensities,
     "balance": check_balance,
+    "feature_table": tabulate_features,
     "propensity_ratios": check_propensities,
     "missing_shares": check_missing_outcomes,
     "drift": check_drift,

@@ -1,24 +1,35 @@
-"""Average effects over a whole log: for everyone, for the treated, and by group."""
+"""Average effects over a whole log: for several populations, on several scales, and by group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
-from logged_bandits.base.estimate import Estimate
-from logged_bandits.effects.contrasts import contrast, contrast_on_treated, weight_without_support
-from logged_bandits.effects.groups import Groups
+from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
+from logged_bandits.effects.contrasts import (
+    contrast,
+    contrast_on_overlap,
+    contrast_on_treated,
+    overlap_weights,
+    weight_without_support,
+)
+from logged_bandits.effects.overlap_population import OverlapPopulation, overlap_population
+from logged_bandits.effects.ratios import Contrast, NumberNeeded, number_needed, odds_ratio, ratio
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Bounds, Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
+from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import shows_every_propensity
+
+_TOO_WIDE = 2.0  # Times the overlap effect's interval. Such an average effect has a quarter of its information.
 
 
 class AverageTotals(NamedTuple):
@@ -27,53 +38,47 @@ class AverageTotals(NamedTuple):
     practice: Tally
     everyone: dict[int, Tally]
     treated: dict[int, Tally]
+    untreated: dict[int, Tally]  # Of the reference against the action.
+    overlap: dict[int, Tally]
     unsupported: dict[int, float]
-    groups: dict[int, dict[int, Tally]]  # First by group.
-    group_rows: dict[int, int]  # That have an outcome.
+    groups: GroupContrasts | None
 
     @classmethod
-    def of(cls, log: Log, evidence: Evidence, reference: int, groups: Groups | None) -> Self:
+    def of(cls, log: Log, evidence: Evidence, reference: int, groups: Subgroups | None) -> Self:
         others = [action for action in range(len(log.actions)) if action != reference]
-        by_group = {}
-        group_rows = {}
-        if groups:
-            group_of_row = groups.of_rows(log.table)
-            # One level of an adjusted group has no other levels to take its variance from.
-            own_levels = not log.clustered and any(one.column == groups.column for one in log.groups[:1])
-            for group in np.unique(group_of_row).tolist():
-                rows = replace(evidence.take(group_of_row == group), clustered=evidence.clustered and not own_levels)
-                by_group[group] = {action: contrast(rows, action, reference) for action in others}
-                group_rows[group] = int(rows.sample.observed.sum())
         return cls(
             practice=practice_tally(evidence),
             everyone={action: contrast(evidence, action, reference) for action in others},
             treated={action: contrast_on_treated(evidence, action, reference) for action in others},
+            untreated={action: contrast_on_treated(evidence, reference, action) for action in others},
+            overlap={action: contrast_on_overlap(evidence, action, reference) for action in others},
             unsupported={action: weight_without_support(evidence, action, reference) for action in others},
-            groups=by_group,
-            group_rows=group_rows,
+            groups=GroupContrasts.of(log, evidence, groups, others, reference) if groups else None,
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class GroupEffects:
-    group: str
-    rows: int
-    effects: dict[str, Estimate]
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class AverageEffects:
-    """The dicts go by label."""
+    """The fields are keys of result.json. The dicts go by label."""
 
-    current_practice: Estimate
-    on_everyone: dict[str, Estimate]
-    on_treated: dict[str, Estimate]
-    by_group: list[GroupEffects]
+    no_verdict_reason: str | None
+    action_values: dict[str, Estimate]
+    average_effects: dict[str, Estimate]
+    ratios: dict[str, Estimate]
+    odds_ratios: dict[str, Estimate]
+    numbers_needed_to_treat: dict[str, NumberNeeded]
+    effects_on_treated: dict[str, Estimate]
+    effects_on_untreated: dict[str, Estimate]
+    effects_on_overlap: dict[str, Estimate]
+    overlap_populations: dict[str, OverlapPopulation]
+    leading_estimands: dict[str, Literal["average", "overlap"]]
     unsupported_shares: dict[str, float]
+    breakdown_gamma: dict[str, float | None]
     sensitivity: dict[str, Sensitivity | None]
     missing_outcome_bounds: dict[str, Bounds | None]
-    no_verdict_reason: str | None
-    notices: list[Notice]
+    by: str | None
+    effects_by: list[GroupEffects]
+    by_p_value: float | None
 
 
 def average_effects(
@@ -81,52 +86,97 @@ def average_effects(
     modelled: ModelledLog,
     *,
     reference: int,
-    groups: Groups | None,
+    groups: Subgroups | None,
     gammas: Sequence[float],
     obstacle: str | None,
-) -> AverageEffects:
-    """`obstacle` says why no interval on this log holds, if that is known."""
+) -> tuple[AverageEffects, Estimate, list[Notice]]:
+    """With current practice. `obstacle` says why no interval on this log holds, if that is known."""
     log = modelled.log
     evidence = modelled.evidence
     labels = log.actions
-    intervals = {action: Intervals.of(tally, evidence) for action, tally in totals.everyone.items()}
+    intervals = {labels[action]: Intervals.of(tally, evidence) for action, tally in totals.everyone.items()}
     notices = []
-    for action, one in intervals.items():
-        for policy, name in ((1, labels[action]), (2, labels[reference])) if one.tally.total_weight else ():
+    for label, one in intervals.items():
+        for policy, name in ((1, label), (2, labels[reference])) if one.tally.total_weight else ():
             notices += evidence_notices(f"Giving {name!r} to all", one, policy, log)
     reason = obstacle or no_verdict_reason(notices)
 
-    def effects(tallies: dict[int, Tally], evidence: Evidence) -> dict[str, Estimate]:
-        found = (Intervals.of(tally, evidence, log.census.cases).difference() for tally in tallies.values())
-        return {labels[a]: one.without_limits() if reason else one for a, one in zip(tallies, found, strict=True)}
+    def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+        return {label: one.without_limits() if reason else one for label, one in estimates.items()}
 
-    on_everyone = effects(totals.everyone, evidence)
-    by_group = [
-        GroupEffects(group=groups.name(group), rows=totals.group_rows[group], effects=effects(tallies, evidence))
-        for group, tallies in sorted(totals.groups.items())
-        if groups
-    ]
-    practice = Intervals.of(totals.practice, evidence)
-    return AverageEffects(
-        current_practice=practice.current_practice(),
-        on_everyone=on_everyone,
-        # The effect on the treated rests on every action's propensity, and so has only their precision.
-        on_treated=effects(totals.treated, replace(evidence, propensity_rows=evidence.every_propensity_rows)),
-        by_group=by_group,
-        unsupported_shares={labels[action]: weight / log.census.cases for action, weight in totals.unsupported.items()},
-        sensitivity={
-            labels[action]: of_effect(evidence, action, reference).around(
-                on_everyone[labels[action]], gammas, either_sign=True
-            )
-            for action in intervals
-        },
-        missing_outcome_bounds={
-            labels[action]: None if reason else one.missing_outcome_bounds(0, "difference")
-            for action, one in intervals.items()
-        },
+    def on_population(tallies: dict[int, Tally]) -> dict[str, Estimate]:
+        """These rest on every action's propensity, and so have only their precision."""
+        limited = replace(evidence, propensity_rows=evidence.every_propensity_rows)
+        return {labels[action]: Intervals.of(tally, limited).difference() for action, tally in tallies.items()}
+
+    contrasts = {label: _contrast(one) for label, one in intervals.items()}
+
+    def on_scale(scale: Callable[[Contrast], Estimate]) -> dict[str, Estimate]:
+        return shown({label: scale(one) for label, one in contrasts.items()})
+
+    averages = shown({label: one.difference for label, one in contrasts.items()})
+    on_overlap = shown(on_population(totals.overlap))
+    binary = evidence.sample.binary
+    sensitivity = {
+        labels[action]: of_effect(evidence, action, reference).around(
+            averages[labels[action]], gammas, either_sign=True
+        )
+        for action in totals.everyone
+    }
+    by_group, by_p_value, group_notices = group_effects(totals.groups, groups, log, evidence, has_limits=not reason)
+    found = AverageEffects(
         no_verdict_reason=reason,
-        notices=[*precision_notices(practice), *notices, *_propensity_notices(log)],
+        action_values=shown(_action_values(intervals, labels, reference)),
+        average_effects=averages,
+        ratios=on_scale(ratio) if log.census.extremes[0] >= 0 else {},
+        odds_ratios=on_scale(odds_ratio) if binary else {},
+        numbers_needed_to_treat={label: number_needed(one, log.sign) for label, one in averages.items() if binary},
+        effects_on_treated=shown(on_population(totals.treated)),
+        effects_on_untreated=shown({label: -one for label, one in on_population(totals.untreated).items()}),
+        effects_on_overlap=on_overlap,
+        overlap_populations={
+            labels[action]: overlap_population(log, overlap_weights(evidence, action, reference))
+            for action in totals.overlap
+        },
+        leading_estimands={
+            label: "overlap" if _width(one) > _TOO_WIDE * _width(on_overlap[label]) else "average"
+            for label, one in averages.items()
+        },
+        unsupported_shares={labels[action]: weight / log.census.cases for action, weight in totals.unsupported.items()},
+        breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in sensitivity.items()},
+        sensitivity=sensitivity,
+        missing_outcome_bounds={
+            label: None if reason else one.missing_outcome_bounds(0, "difference") for label, one in intervals.items()
+        },
+        by=groups.column if groups else None,
+        effects_by=by_group,
+        by_p_value=by_p_value,
     )
+    practice = Intervals.of(totals.practice, evidence)
+    notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
+    return found, practice.current_practice(), notices
+
+
+def _contrast(intervals: Intervals) -> Contrast:
+    if not intervals.tally.total_weight:
+        return Contrast(UNKNOWN, UNKNOWN, UNKNOWN)
+    return Contrast(intervals.unbounded_value(1), intervals.unbounded_value(2), intervals.difference())
+
+
+def _action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
+    """Where groups adjust, each contrast has its own rows. The reference's value is from the one with the most."""
+    sources = {label: (one, 1) for label, one in intervals.items()}
+    sources[labels[reference]] = max(intervals.values(), key=lambda one: one.tally.total_weight), 2
+    values = {
+        label: one.value(policy) if one.tally.total_weight else UNKNOWN for label, (one, policy) in sources.items()
+    }
+    return {label: values[label] for label in labels}
+
+
+def _width(estimate: Estimate) -> float:
+    if estimate.low is None or estimate.high is None:
+        return np.inf
+    return estimate.high - estimate.low
 
 
 def _propensity_notices(log: Log) -> list[Notice]:
@@ -134,6 +184,7 @@ def _propensity_notices(log: Log) -> list[Notice]:
         return []
     message = (
         "Only the logged action's propensity is recorded. The other actions' were estimated, for the effect model "
-        "and the effects on the treated; the average effects use the recorded ones alone."
+        "and the effects on the treated, the untreated and the overlap; the average effects use the recorded ones "
+        "alone."
     )
     return [Notice("other_propensities_estimated", message)]

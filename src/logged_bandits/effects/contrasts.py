@@ -1,4 +1,4 @@
-"""Doubly robust tallies of one action against the reference: for all the rows, and for those who got it.
+"""Doubly robust tallies of one action against the reference: for all rows, the treated, and the overlap.
 
 In each tally, policy 0 is the difference, 1 the action and 2 the reference.
 """
@@ -40,6 +40,46 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
         PolicyTerms(other, Uncovered(unseen, guess=unseen * predicted, thin=thin)),
     ]
     return Tally.of(evidence, policy_terms, population=treated, of_difference=True)
+
+
+def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tally:
+    """Robinson's (1988) regression of residual on residual, among the rows that got one of the two.
+
+    With e the chance of the action in such a row, it is sum (A - e) (y - m) / sum (A - e)^2, where m = e mu_1 +
+    (1 - e) mu_0. It weighs a case's effect by e (1 - e), so no weight is above 1 and no case needs a worst case.
+    """
+    evidence = _comparing(evidence, action, reference)
+    assert evidence.predicted is not None
+    worst, best = evidence.outcome_range
+    got_action, got_reference = (evidence.sample.action == one for one in (action, reference))
+    chance = _chance_within_pair(evidence, action, reference)
+    weights = got_action * (1 - chance), got_reference * chance
+    population = (weights[0] + weights[1]) ** 2
+    one, other = (
+        PolicyTerms(
+            EstimatorInputs(
+                weight, evidence.outcome, population * expected, evidence.residual, population, worst, best
+            ),
+            Uncovered(),
+        )
+        for weight, expected in zip(weights, evidence.predicted.T[[action, reference]], strict=True)
+    )
+    return Tally.of(evidence, [one.minus(other), one, other], population=population, of_difference=True)
+
+
+def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarray:
+    """(n,) each case's weight in the overlap population: e_1 e_0 / (e_1 + e_0)."""
+    assert evidence.every_propensity is not None
+    weight = _comparing(evidence, action, reference).sample.weight
+    return weight * evidence.every_propensity[:, reference] * _chance_within_pair(evidence, action, reference)
+
+
+def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.ndarray:
+    """(n,) of the action, for a case that gets it or the reference. Recorded propensities say where that is certain."""
+    assert evidence.every_propensity is not None
+    own, other = evidence.every_propensity.T[[action, reference]]
+    chance = own / (own + other).clip(min=1e-300)
+    return np.where(evidence.propensity < 1, chance, evidence.sample.action == action)
 
 
 def weight_without_support(evidence: Evidence, action: int, reference: int) -> float:

@@ -9,11 +9,11 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.effects.averages import AverageTotals
 from logged_bandits.effects.base import FittedEffects
 from logged_bandits.effects.calibration import held_out_effects, slope_sums
-from logged_bandits.effects.groups import Groups
 from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
+from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit, SplitLog
 from logged_bandits.policies.training_rows import LogHashes
@@ -41,7 +41,7 @@ class EffectTotals(NamedTuple):
 class EffectScorer:
     model: Predictor  # Fitted on the training rows alone.
     reference: int
-    groups: Groups | None
+    groups: Subgroups | None
     holdout: Holdout
 
     @property
@@ -68,7 +68,7 @@ class ScoredEffects:
     unread: list[Notice]
 
 
-def score_effects(split: SplitLog, fit: EffectFit, groups: Groups | None) -> ScoredEffects:
+def score_effects(split: SplitLog, fit: EffectFit, groups: Subgroups | None) -> ScoredEffects:
     scorer = EffectScorer(
         model=fit.tested.member.predictor, reference=fit.task.reference, groups=groups, holdout=split.holdout
     )

@@ -26,6 +26,7 @@ class Uncovered(NamedTuple):
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
     uncompared: np.ndarray | None = None  # The part of `deferred` that is there because the row's group cannot compare.
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
+    shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
 
 
 class PolicyTerms(NamedTuple):
@@ -90,6 +91,11 @@ class Evidence:
     def cluster(self) -> np.ndarray | None:
         return self.sample.group if self.clustered else None
 
+    @property
+    def scored_rows(self) -> int:
+        """Those that have an outcome, and any weight."""
+        return int(np.count_nonzero(self.sample.observed & (self.sample.weight > 0)))
+
     def excess(self, scored_rows: int) -> float:
         """The rows that are scored for each one that the propensities were estimated from; at least 1."""
         return max(scored_rows / self.propensity_rows, 1.0)
@@ -103,8 +109,10 @@ class Evidence:
         """With no weight on a row whose group cannot compare these actions, which an (n, k) or (k,) mask marks."""
         if self.comparable is None:
             return self
-        compared = (self.comparable | ~actions).all(axis=1)
-        return replace(self, sample=replace(self.sample, weight=self.sample.weight * compared), comparable=None)
+        return replace(self.weighted_by((self.comparable | ~actions).all(axis=1)), comparable=None)
+
+    def weighted_by(self, factors: np.ndarray) -> Self:
+        return replace(self, sample=replace(self.sample, weight=self.sample.weight * factors))
 
     def weighted_by_response(self) -> Self:
         """With the rows that have an outcome standing for the others, which get no weight."""

@@ -1,7 +1,7 @@
 """From a tally to intervals and verdicts."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -52,7 +52,7 @@ class Bounds:
     high: float
 
 
-class _Ends(NamedTuple):
+class Ends(NamedTuple):
     """Unsupported mass scores the lowest outcome in `low`, the highest in `high`, and the guess in `centre`."""
 
     low: Statistic
@@ -65,6 +65,8 @@ Kind = Literal["value", "gain", "difference"]
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
+    gain_rests_on: ClassVar[tuple[int, ...]] = (0,)  # The positions of the whole policies behind `gain`.
+
     tally: Tally
     outcome_range: tuple[float, float]
     sign: int
@@ -90,22 +92,36 @@ class Intervals:
         mean = self.tally.mean("outcome")
         error = float(np.sqrt(np.maximum(self.tally.variance(mean, None, self.estimator), 0)))
         below, above = self._margins(None, "value", np.full(2, error), Z_95, self._unseen_events(None, Z_95))
-        return Estimate(mean.value, error, mean.value - below, mean.value + above)
+        return self._as_rate(Estimate(mean.value, error, mean.value - below, mean.value + above))
 
     def value(self, policy: int) -> Estimate:
+        return self._as_rate(self.unbounded_value(policy))
+
+    def unbounded_value(self, policy: int) -> Estimate:
+        """With its whole margins, even where they pass the ends of a rate."""
         return self._estimate(policy, "value", Z_95)
+
+    def centre(self, policy: int, kind: Kind) -> Statistic:
+        return self._ends(policy, kind).centre
+
+    def gain(self, critical: float = Z_95) -> Estimate:
+        """Of the tally's one policy."""
+        return self._as_gain(self._estimate(0, "gain", critical)) if self.tally.total_weight else UNKNOWN
+
+    def gain_without_support(self) -> float:
+        """The share of the cases for which `gain` takes the worst case."""
+        return self.unsupported_share(0)
 
     def gains(self) -> list[Estimate]:
         """Each policy's gain over current practice, paired row by row. The intervals hold all at once."""
         policies = range(len(self.tally.weights))
-        centres = [self._ends(policy, "gain").centre for policy in policies]
-        covariance = self.tally.moments.covariance(centres) + self._unshrinking_covariance(centres)
-        critical = simultaneous_critical_value(covariance, seed=self.seed)
+        critical = self.critical_value([self.centre(policy, "gain") for policy in policies])
         return [self._as_gain(self._estimate(policy, "gain", critical)) for policy in policies]
 
-    def gain_of_difference(self, policy: int) -> Estimate:
-        """The gain of one policy over another, where the tally's target was their difference."""
-        return self._as_gain(self._bracket(policy, "difference", Z_95)) if self.tally.total_weight else UNKNOWN
+    def critical_value(self, statistics: list[Statistic]) -> float:
+        """For intervals that hold for all these statistics at once."""
+        covariance = self.tally.moments.covariance(statistics) + self._unshrinking_covariance(statistics)
+        return simultaneous_critical_value(covariance, seed=self.seed)
 
     def difference(self) -> Estimate:
         """For a tally of a difference, and of the two policies that it is between, which never agree."""
@@ -172,23 +188,25 @@ class Intervals:
         compared = self.tally.mean((policy, "uncompared")) * -1.0 + 1.0
         return compared if compared.value > 1e-9 else compared + 1.0
 
-    def _ends(self, policy: int, kind: Kind) -> _Ends:
+    def _ends(self, policy: int, kind: Kind) -> Ends:
         """Where groups adjust, the gain is that of the rows that could be compared."""
         tally = self.tally
-        lowest, highest = self.outcome_range
-        supported = tally.supported_value(policy, self.estimator)
-        mass = tally.mean((policy, "mass"))
-        negative = tally.mean((policy, "negative_mass"))
-        ends = _Ends(
-            low=supported + mass * lowest - negative * highest,
-            centre=supported + tally.mean((policy, "guess")),
-            high=supported + mass * highest - negative * lowest,
-        )
+        ends = self._ends_around(tally.supported_value(policy, self.estimator), policy)
         if kind == "difference" or (kind == "value" and (policy, "uncompared") not in tally.rows.names):
             return ends
         practice = tally.mean("outcome")
         gains = ((end - practice) / self._compared(policy) for end in ends)
-        return _Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
+        return Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
+
+    def _ends_around(self, supported: Statistic, policy: int) -> Ends:
+        lowest, highest = self.outcome_range
+        mass = self.tally.mean((policy, "mass"))
+        negative = self.tally.mean((policy, "negative_mass"))
+        return Ends(
+            low=supported + mass * lowest - negative * highest,
+            centre=supported + self.tally.mean((policy, "guess")),
+            high=supported + mass * highest - negative * lowest,
+        )
 
     def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:
         """The error of estimated propensities does not shrink with rows that they were not fitted on.
@@ -202,11 +220,18 @@ class Intervals:
         variance = self.tally.variance(statistic, policy, self.estimator)
         return float(np.sqrt(np.maximum(variance + self._unshrinking_covariance([statistic])[0, 0], 0)))
 
-    def _errors(self, ends: _Ends, policy: int) -> np.ndarray:
+    def _errors(self, ends: Ends, policy: int) -> np.ndarray:
         return np.hypot([self._error(ends.low, policy), self._error(ends.high, policy)], self._bias(policy))
 
     def _bias(self, policy: int) -> float:
         return (self.tally.mean((policy, "bias")) / self._compared(policy)).value
+
+    def _as_rate(self, estimate: Estimate) -> Estimate:
+        """An interval that misses [0, 1] altogether stays as it is: cut to a point, it would look certain."""
+        low, high = estimate.low, estimate.high
+        if not self.binary or low is None or high is None or not (low < 1 and high > 0):
+            return estimate
+        return replace(estimate, low=max(low, 0.0), high=min(high, 1.0))
 
     def _as_gain(self, estimate: Estimate) -> Estimate:
         return estimate if self.sign > 0 else -estimate
@@ -215,10 +240,13 @@ class Intervals:
         """The t quantile that leaves the same tail."""
         return float(stdtrit(self.tally.moments.units - 1, ndtr(critical)))
 
+    def _is_followed(self, policy: int) -> bool:
+        """By any logged row. Every row follows a policy that always defers."""
+        deferred = self.tally.mean((policy, "deferred")) - self.tally.mean((policy, "uncompared"))
+        return bool(self.tally.weights[policy].total or deferred.value > 1 - 1e-12)
+
     def _estimate(self, policy: int, kind: Kind, critical: float) -> Estimate:
-        tally = self.tally
-        deferred = tally.mean((policy, "deferred")) - tally.mean((policy, "uncompared"))
-        if tally.weights[policy].total or deferred.value > 1 - 1e-12:
+        if self._is_followed(policy):
             least = self._unseen_events(policy, critical)
             estimate = self._bracket(policy, kind, critical, least, self._missing_margins(policy))
         else:
@@ -262,7 +290,10 @@ class Intervals:
         return unseen_event_margins(self.tally.errors, policy, self.tally.total_weight, critical)
 
     def _missing_margins(self, policy: int) -> np.ndarray:
-        """The missing weight may have any outcome, though that cannot take the value out of the range."""
+        return self._margins_for_share(policy, self.missing_weight(policy))
+
+    def _margins_for_share(self, policy: int, share: float) -> np.ndarray:
+        """That share of a policy may have any outcome, though that cannot take its value out of the range."""
         lowest, highest = self.outcome_range
         value = self._ends(policy, "value").centre.value
-        return np.clip([value - lowest, highest - value], 0, self.missing_weight(policy) * (highest - lowest))
+        return np.clip([value - lowest, highest - value], 0, share * (highest - lowest))

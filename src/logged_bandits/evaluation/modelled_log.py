@@ -1,6 +1,6 @@
 """A log with its nuisance models: the evidence of the rows in memory, and of every batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
@@ -132,6 +132,10 @@ class ModelledLog:
     def log(self) -> Log:
         return self.source.log
 
+    @property
+    def has_own_predictions(self) -> bool:
+        return self._model.predictions is not None
+
     def evidence_of(self, rows: np.ndarray) -> Evidence:
         return self.evidence.take(rows)
 
@@ -143,4 +147,11 @@ class ModelledLog:
             scorer.summarise,
             scores_in_memory=scores_in_memory,
             columns=scorer.columns,
+        )
+
+    def each_batch(self, score: Callable[[Batch], Scores], columns: Sequence[str]) -> Iterator[Scores]:
+        """`score` of every batch in turn, for what is too large to be summed."""
+        model = self._model
+        return self.source.each_batch(
+            lambda batch: score(_NewBatch(batch, model)), in_memory=lambda: score(self), columns=columns
         )

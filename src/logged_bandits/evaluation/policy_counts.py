@@ -35,23 +35,25 @@ class PolicyCounts(NamedTuple):
             totals = np.ascontiguousarray(weight) @ chosen
         return cls(totals, dict.fromkeys(target.never_logged), target.matches, by_kind(target.notices))
 
+    def shares(self, log: Log) -> dict[str, float]:
+        """Of the whole log, once these are its counts."""
+        return dict(zip(log.actions, (self.weight / log.census.cases).tolist(), strict=True))
+
 
 def saw_these_rows(target: AppliedPolicy, counts: PolicyCounts) -> bool:
     return target.training_rows is not None and target.training_rows.recognises(counts.matches)
 
 
-def policy_notices(name: str, target: AppliedPolicy, counts: PolicyCounts, modelled: ModelledLog) -> list[Notice]:
+def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, modelled: ModelledLog) -> list[Notice]:
+    """`subject` names the policy at the start of a sentence."""
     notices = list(counts.notices.values())
     log = modelled.log
     if counts.never_logged:
-        message = f"Policy {name!r} takes {quoted(counts.never_logged)}, but the log has only {quoted(log.actions)}."
+        message = f"{subject} takes {quoted(counts.never_logged)}, but the log has only {quoted(log.actions)}."
         notices.append(Notice("action_never_logged", message))
-    if saw_these_rows(target, counts):
-        message = f"Policy {name!r} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
-        notices.append(Notice("training_overlap", message))
     if log.scope != "part" and set(target.held_in) - set(log.features) and _predicts_action(target, modelled):
         message = (
-            f"Policy {name!r} predicts the logged action beyond the features. It may rest on something that also "
+            f"{subject} predicts the logged action beyond the features. It may rest on something that also "
             "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
             "--features."
         )

@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.finite_sample import finite_sample_bounds
+from logged_bandits.evaluation.gains import gain_intervals, hidden_bias_of_gain
+from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
-from logged_bandits.evaluation.sensitivity import Sensitivity, of_gain
+from logged_bandits.evaluation.sensitivity import Sensitivity
 
 _TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its score here is too kind"
 
@@ -36,11 +39,16 @@ class PolicyEvidence:
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
     missing_outcome_bounds: Bounds | None
+    gains_by: dict[str, Estimate]
+    rows_by: dict[str, int]
+    action_shares_by: dict[str, dict[str, float]]
+    by_p_value: float | None
 
 
 class Comparison(NamedTuple):
     current_practice: Estimate
     policies: list[PolicyEvidence]
+    baseline: BaselineEvidence | None
     notices: list[Notice]
 
 
@@ -53,67 +61,118 @@ def compare_policies(
     seed: int,
     obstacle: str | None,
 ) -> Comparison:
-    """Each policy against current practice. `estimator` gives the value, the gain and the verdict.
+    """Each policy against the baseline, or else current practice. `estimator` gives the value, gain and verdict.
 
     `obstacle` says why no interval on this log holds, if that is known.
     """
-    intervals = replace(Intervals.of(scored.totals.tally, modelled.evidence), estimator=estimator, seed=seed)
-    gains = intervals.gains()
-    policies = []
+    totals = scored.totals
+    intervals = replace(Intervals.of(totals.tally, modelled.evidence), estimator=estimator, seed=seed)
     notices = precision_notices(intervals)
-    for position, (name, target) in enumerate(scored.targets.items()):
-        found = evidence_notices(f"Policy {name!r}", intervals, position, modelled.log)
-        reason = obstacle or no_verdict_reason(found)
-        gain = gains[position]
-        policies.append(_evidence_for(name, modelled, scored, intervals, gain=gain, gammas=gammas, obstacle=reason))
-        notices += policy_notices(name, target, scored.totals.counts[position], modelled)
+    baseline = None
+    if scored.scorer.baseline and scored.rows.baseline and totals.baseline:
+        assessed = assess_baseline(
+            scored.scorer.baseline,
+            scored.rows.baseline,
+            totals.baseline,
+            modelled,
+            intervals=intervals,
+            position=len(totals.policies),
+        )
+        baseline = assessed.evidence
+        obstacle = obstacle or assessed.obstacle
+        notices += assessed.notices
+    policies = []
+    for position, gain in enumerate(_gains(scored, intervals)):
+        policy, found = _evidence_for(
+            position, modelled, scored, intervals, gain=gain, gammas=gammas, obstacle=obstacle
+        )
+        policies.append(policy)
         notices += found
-    return Comparison(intervals.current_practice(), policies, notices)
+    return Comparison(intervals.current_practice(), policies, baseline, notices)
+
+
+class _Gain(NamedTuple):
+    estimate: Estimate
+    unsupported_share: float
+    missing_outcome_bounds: Bounds | None
+
+
+def _gains(scored: ScoredPolicies, intervals: Intervals) -> list[_Gain]:
+    """Their intervals hold for all the policies at once."""
+    paired = [
+        gain_intervals(one.over_baseline, scored.rows.evidence, estimator=intervals.estimator)
+        for one in scored.totals.policies
+        if one.over_baseline
+    ]
+    if not paired:
+        return [
+            _Gain(gain, intervals.unsupported_share(position), intervals.missing_outcome_bounds(position, "gain"))
+            for position, gain in enumerate(intervals.gains())
+        ]
+    baseline = intervals.centre(len(paired), "gain")
+    critical = intervals.critical_value([intervals.centre(policy, "gain") - baseline for policy in range(len(paired))])
+    return [
+        _Gain(one.gain(critical), one.gain_without_support(), one.missing_outcome_bounds(0, "gain")) for one in paired
+    ]
 
 
 def _evidence_for(
-    name: str,
+    position: int,
     modelled: ModelledLog,
     scored: ScoredPolicies,
     intervals: Intervals,
     *,
-    gain: Estimate,
+    gain: _Gain,
     gammas: Sequence[float],
     obstacle: str | None,
-) -> PolicyEvidence:
+) -> tuple[PolicyEvidence, list[Notice]]:
     log = modelled.log
-    target = scored.targets[name]
-    position = list(scored.targets).index(name)
-    counts = scored.totals.counts[position]
+    targets, baseline, evidence = scored.rows
+    name, target = list(targets.items())[position]
+    totals = scored.totals.policies[position]
     weights = intervals.tally.weights[position]
-    unsupported = intervals.unsupported_share(position)
+    groups = scored.scorer.groups
 
+    subject = f"Policy {name!r}"
+    notices = policy_notices(subject, target, totals.counts, modelled)
+    if trained_here := saw_these_rows(target, totals.counts):
+        message = f"{subject} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
+        notices.append(Notice("training_overlap", message))
+    notices += evidence_notices(subject, intervals, position, log)
+    reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
-    reason = _TRAINED_ON_THESE_ROWS if saw_these_rows(target, counts) else obstacle
     if not reason:
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
-        bounds = finite_sample_bounds(log, target, modelled.evidence, len(scored.targets))
+        bounds = finite_sample_bounds(log, target, modelled.evidence, len(targets))
     sensitivity = None
     if gammas and not reason:
-        deferred = 0.0 if target.deferred is None else target.deferred
-        sensitivity = of_gain(modelled.evidence, target.probabilities, deferred).around(gain, gammas)
-    parameters = {estimator: each[position] for estimator, each in scored.parameters.items()}
+        hidden_bias = hidden_bias_of_gain(evidence, target.assignment, baseline.assignment if baseline else None)
+        sensitivity = hidden_bias.around(gain.estimate, gammas)
+    parameters = {estimator: each[position] for estimator, each in scored.scorer.parameters.items()}
+    by_group = group_gains(
+        totals.groups, groups, log, evidence, scored_rows=log.census.cases, estimator=intervals.estimator
+    )
 
-    return PolicyEvidence(
+    policy = PolicyEvidence(
         name=name,
-        verdict=None if reason else verdict_of(gain, unsupported),
+        verdict=None if reason else verdict_of(gain.estimate, gain.unsupported_share),
         no_verdict_reason=reason,
         value=intervals.value(position),
-        gain=gain,
+        gain=gain.estimate,
         estimators={estimator: replace(intervals, estimator=estimator).value(position) for estimator in parameters},
         estimator_parameters={estimator: value for estimator, value in parameters.items() if value is not None},
         finite_sample_bounds=bounds,
         effective_rows=weights.effective_rows,
         mean_weight=intervals.tally.mean((position, "weight")).value,
         largest_weight_share=weights.largest / weights.total if weights.total else None,
-        unsupported_share=unsupported,
-        action_shares=dict(zip(log.actions, (counts.weight / log.census.cases).tolist(), strict=True)),
+        unsupported_share=intervals.unsupported_share(position),
+        action_shares=totals.counts.shares(log),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
-        missing_outcome_bounds=None if reason else intervals.missing_outcome_bounds(position, "gain"),
+        missing_outcome_bounds=None if reason else gain.missing_outcome_bounds,
+        gains_by=by_group.gains,
+        rows_by=by_group.rows,
+        action_shares_by=totals.group_choices.shares(groups, log.actions) if totals.group_choices and groups else {},
+        by_p_value=None if reason else by_group.p_value,
     )
+    return policy, [*notices, *by_group.notices]

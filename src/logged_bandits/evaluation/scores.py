@@ -1,4 +1,4 @@
-"""Doubly robust scores, and the tallies of a learned policy, whose all-zero rows are left to current practice."""
+"""Doubly robust scores, and the value of current practice."""
 
 from dataclasses import replace
 
@@ -24,20 +24,6 @@ def doubly_robust_scores(
     return scores
 
 
-def policy_tally(evidence: Evidence, target: np.ndarray) -> Tally:
-    return Tally.of(evidence, [evidence.terms(target, deferred=_deferred(target))])
-
-
-def difference_tally(evidence: Evidence, target: np.ndarray, other: np.ndarray) -> Tally:
-    evidence = evidence.comparing(target != other)
-    terms = evidence.terms(target - other, deferred=_deferred(target) - _deferred(other))
-    return Tally.of(evidence, [terms], of_difference=True)
-
-
-def policy_intervals(evidence: Evidence, target: np.ndarray) -> Intervals:
-    return Intervals.of(policy_tally(evidence, target), evidence)
-
-
 def practice_tally(evidence: Evidence) -> Tally:
     """For current practice alone."""
     return Tally.of(evidence, [replace(evidence, comparable=None).terms(0)])
@@ -45,7 +31,3 @@ def practice_tally(evidence: Evidence) -> Tally:
 
 def current_practice(evidence: Evidence) -> Estimate:
     return Intervals.of(practice_tally(evidence), evidence).current_practice()
-
-
-def _deferred(target: np.ndarray) -> np.ndarray:
-    return np.where(target.any(axis=1), 0.0, 1.0)

@@ -56,22 +56,26 @@ class Tally:
         *,
         population: np.ndarray | None = None,
         of_difference: bool = False,
+        first_estimated: int = 0,
     ) -> Self:
         """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all.
 
-        With `of_difference`, the first of the terms is a difference of two policies.
+        With `of_difference`, the first of the terms is a difference of two policies. Terms before `first_estimated`
+        serve the margins alone, and go through no estimator.
         """
         sample = evidence.sample
         ones = np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
         columns["outcome"] = evidence.outcome
+        parameters = parameters or {"dr": [None] * len(policy_terms)}
         coefficients = []
         for policy, (inputs, uncovered) in enumerate(policy_terms):
             columns |= {
                 (policy, name): values for name, values in {**uncovered._asdict(), "weight": inputs.weight}.items()
             }
-            for name, chosen in (parameters or {"dr": [None] * len(policy_terms)}).items():
-                estimated = ESTIMATORS[name].terms(inputs, np.nan if (value := chosen[policy]) is None else value)
+            for name, chosen in parameters.items() if policy >= first_estimated else ():
+                parameter = chosen[policy - first_estimated]
+                estimated = ESTIMATORS[name].terms(inputs, np.nan if parameter is None else parameter)
                 columns |= {(policy, name, kind): values for kind, values in estimated._asdict().items()}
             coefficients.append(inputs.weight if uncovered.deferred is None else inputs.weight + uncovered.deferred)
         if (allowance := bias_allowance(evidence.outcome_error, evidence.propensity_error)) is not None:
@@ -110,7 +114,8 @@ class Tally:
         return self.moments.mean(name) / self.moments.mean("rows")
 
     def supported_mass(self, policy: int) -> Statistic:
-        return (self.mean((policy, "mass")) + self.mean((policy, "deferred"))) * -1.0 + 1.0
+        rest = self.mean((policy, "mass")) + self.mean((policy, "deferred")) + self.mean((policy, "shared"))
+        return rest * -1.0 + 1.0
 
     def supported_value(self, policy: int, estimator: str) -> Statistic:
         """What the supported part of the policy adds to its value."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Target
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
@@ -57,6 +58,7 @@ class AppliedPolicy:
     training_rows: TrainingRows | None = None
     matches: dict[str, Matches] = field(default_factory=dict)
     notices: Sequence[Notice] = ()
+    x: np.ndarray | None = None  # The rows as a learned policy encodes them.
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -64,6 +66,10 @@ class AppliedPolicy:
         if np.ndim(self.actions) == 2:
             return np.asarray(self.actions)
         return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, self.log.cases)]
+
+    @property
+    def assignment(self) -> Assignment:
+        return Assignment(self.probabilities, np.zeros(self.log.cases) if self.deferred is None else self.deferred)
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
         kept = 1.0 if self.deferred is None else 1 - self.deferred
@@ -74,7 +80,7 @@ class AppliedPolicy:
 def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
     """Those that the policies may read, known before any of them is applied."""
     names = ["position"]  # An array may have a layer for each.
-    for policy in map(_unwrapped, policies):
+    for policy in map(unwrapped, policies):
         if isinstance(policy, PolicyColumn):
             names.append(policy.column)
         elif isinstance(policy, PolicyPrefix):
@@ -86,7 +92,7 @@ def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
     return names
 
 
-def _unwrapped(policy: Any) -> Any:
+def unwrapped(policy: Any) -> Any:
     """The policy in a result, or in a fitted learner."""
     held = (getattr(policy, holder, None) for holder in ("policy", "model", "policy_", "model_"))
     return next((one for one in held if isinstance(one, Policy)), policy)
@@ -94,7 +100,7 @@ def _unwrapped(policy: Any) -> Any:
 
 def prepared(name: str, policy: Any, log: Log) -> Any:
     """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
-    policy = _unwrapped(policy)
+    policy = unwrapped(policy)
     if isinstance(policy, Always | PolicyColumn | PolicyPrefix | Policy):
         return policy
     if callable(policy):
@@ -161,7 +167,7 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
     column = log.table.require(given, "--policy-column")
     if column in (log.roles.action, log.roles.outcome):
         raise InputError(
-            f"--policy-column {column!r} is the logged action or the outcome, which no rule knows beforehand. "
+            f"Column {column!r} is the logged action or the outcome, which no rule knows beforehand. "
             "Current practice is always reported; name a column of recommendations."
         )
     labels = log.table.labels(column)
@@ -197,6 +203,7 @@ def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
         training_rows=policy.training_rows,
         matches=policy.training_rows.matches_in(decisions.x, logged, log),
         notices=decisions.notices,
+        x=decisions.x,
     )
 
 

@@ -17,26 +17,26 @@ Writer = Callable[[BinaryIO], object]
 _ACCESS_LIST = "system.posix_acl_access"
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, flag: str = "--out") -> None:
     """Refuse a place that cannot take results, before the work that makes them."""
-    with _writing_to(folder):
+    with _writing_to(folder, flag):
         existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
         if not existing.is_dir():
-            raise InputError(f"{existing} is a file, so results cannot go under it. Name a folder for --out.")
+            raise InputError(f"{existing} is a file, so results cannot go under it. Name a folder for {flag}.")
         # Only a trial shows a read-only disk, or a name that is too long.
         with tempfile.TemporaryDirectory(prefix=".", dir=existing) as trial:
             for name in folder.absolute().relative_to(existing.absolute()).parts:
                 Path(trial, name).mkdir(exist_ok=True)
 
 
-def check_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
+def check_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path], flag: str = "--out") -> None:
     """An input may be a folder that is read whole."""
     folders = [given for given in inputs if given.is_dir()]
     for output in outputs:
         if os.path.exists(output) and any(map(output.samefile, inputs)):  # noqa: PTH110  It raises nothing.
-            raise InputError(f"--out would replace {output}, which is an input. Name another place for --out.")
+            raise InputError(f"{flag} would replace {output}, which is an input. Name another place for {flag}.")
         if inside := [folder for folder in folders if _followed(output).is_relative_to(_followed(folder))]:
-            raise InputError(f"--out would become a part of the table {inside[0]}. Name a place outside that folder.")
+            raise InputError(f"{flag} would become a part of the table {inside[0]}. Name a place outside it.")
 
 
 def _followed(path: Path) -> Path:
@@ -69,12 +69,12 @@ def write_files(folder: Path, writers: Mapping[str, Writer], *, outdated: Iterab
 
 
 @contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
+def _writing_to(folder: Path, flag: str = "--out") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Name another place for --out."
+            f"Cannot write to {folder}: {error.strerror or error}. Name another place for {flag}."
         ) from error
 
 

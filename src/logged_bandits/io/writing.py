@@ -1,5 +1,6 @@
-"""Writing a table of decisions as CSV or Parquet."""
+"""Writing a table as CSV or Parquet."""
 
+import io
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,9 +19,9 @@ _FORMULA_START = r"^\s*[=@+-]"
 _SIGNED_NUMBER = r"^\s*[+-]+[$€£¥]?[\d\s.,%]*([eE][+-]?\d+)?$"
 
 
-def check_table_path(path: Path) -> None:
+def check_table_path(path: Path, flag: str = "--out") -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out {path} must end in .csv or .parquet.")
+        raise InputError(f"{flag} {path} must end in .csv or .parquet.")
 
 
 def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
@@ -48,6 +49,12 @@ def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
 
     write_files(path.parent, {path.name: write})
     return notices
+
+
+def as_csv(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    _write_csv(table.column_names, [table], file)
+    return file.getvalue()
 
 
 def _write_csv(names: list[str], batches: Iterable[pa.Table], file: BinaryIO) -> int:

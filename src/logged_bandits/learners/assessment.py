@@ -1,74 +1,117 @@
-"""What the held-out rows say of the tested policy."""
+"""What the held-out rows say of the tested policies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.merging import total
+from logged_bandits.evaluation.baseline import AssessedBaseline, BaselineEvidence, assess_baseline
+from logged_bandits.evaluation.gains import gain_intervals, hidden_bias_of_gain
+from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
+from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.sensitivity import Sensitivity, of_gain
+from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.learners.blocks import BlockEvidence, block_evidence, falling_gain_notices
 from logged_bandits.learners.budget_curve import BudgetPoint, budget_curve
-from logged_bandits.learners.constraints import Constraints, Spending
+from logged_bandits.learners.constraints import Spending
 from logged_bandits.learners.held_out import ScoredHoldout
 from logged_bandits.learners.procedure import PolicyFit
-from logged_bandits.logs.log import Log
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Assessment:
-    current_practice: Estimate
+    """The fields are keys of result.json."""
+
     verdict: Verdict | None
     no_verdict_reason: str | None
     value: Estimate
     gain: Estimate
+    net_verdict: Verdict | None
     net_gain: Estimate | None
     gain_over_best_action: Estimate
-    spending: Spending | None
-    budget_curve: list[BudgetPoint]
+    against: str | None
+    baseline: BaselineEvidence | None
     effective_rows: float
     unsupported_share: float
     holdout_rows: int
+    blocks: list[BlockEvidence]
+    by: str | None
+    gains_by: dict[str, Estimate]
+    rows_by: dict[str, int]
+    by_p_value: float | None
+    spending: Spending | None
+    budget_curve: list[BudgetPoint]
+    breakdown_gamma: float | None
     sensitivity: Sensitivity | None
     missing_outcome_bounds: Bounds | None
-    notices: list[Notice]
 
 
 def assess_policy(
-    scored: ScoredHoldout,
-    fit: PolicyFit,
-    constraints: Constraints,
-    log: Log,
-    *,
-    gammas: Sequence[float],
-    obstacle: str | None,
-) -> Assessment:
-    """`obstacle` says why no interval on this log holds, if that is known."""
+    scored: ScoredHoldout, fit: PolicyFit, modelled: ModelledLog, *, gammas: Sequence[float], obstacle: str | None
+) -> tuple[Assessment, Estimate, list[Notice]]:
+    """With current practice on the same rows. `obstacle` says why no interval on this log holds, if that is known."""
+    log = modelled.log
+    scorer = scored.scorer
     totals = scored.totals
-    evidence, _, costs, target = scored.rows
-    intervals = Intervals.of(totals.policy, evidence)
-    (gain,) = intervals.gains()
-    unsupported = intervals.unsupported_share(0)
-    verdict = verdict_of(gain, unsupported)
-    net_gain = Intervals.of(totals.net, constraints.net(evidence, costs)).gains()[0] if totals.net else None
-    hidden_bias = of_gain(evidence, target, deferred=1 - target.sum(axis=1))
-    notices = precision_notices(intervals)
-    notices += evidence_notices("The learned policy", intervals, 0, log)
+    rows = scored.rows
+    evidence = rows.evidence
+    values = Intervals.of(totals.values, evidence)
+    gains = gain_intervals(total(totals.gains.values()), evidence)
+    gain = gains.gain()
+    baseline = _assessed_baseline(scored, modelled, values)
+    by_group = group_gains(totals.groups, scorer.groups, log, evidence, scored_rows=totals.values.rows.units)
+
+    notices = [*precision_notices(values), *evidence_notices("The learned policy", values, 0, log), *by_group.notices]
+    notices += baseline.notices if baseline else []
+    if log.time is not None:
+        notices += falling_gain_notices(totals.gains, evidence, "gain")
+    net_gain = None
+    if totals.net_gains:
+        net_evidence = scorer.constraints.net(evidence, rows.costs)
+        net_gain = gain_intervals(total(totals.net_gains.values()), net_evidence).gain()
+        if log.time is not None:
+            notices += falling_gain_notices(totals.net_gains, net_evidence, "net gain")
     reason = obstacle or no_verdict_reason(notices)
-    return Assessment(
-        current_practice=intervals.current_practice(),
-        verdict=None if reason else "not_shown" if verdict == "worse" else verdict,
+    sensitivity = None if reason else hidden_bias_of_gain(evidence, rows.policy, rows.baseline).around(gain, gammas)
+
+    assessment = Assessment(
+        verdict=None if reason else _verdict(gain, gains),
         no_verdict_reason=reason,
-        value=intervals.value(0),
+        value=values.value(0),
         gain=gain,
+        net_verdict=None if reason or net_gain is None else _verdict(net_gain, gains),
         net_gain=net_gain,
-        gain_over_best_action=Intervals.of(totals.over_untailored, evidence).gain_of_difference(0),
-        spending=constraints.spending(evidence, target, costs),
-        budget_curve=budget_curve(fit.tested.learned.rule, constraints, fit.task, scored.rows),
-        effective_rows=totals.policy.weights[0].effective_rows,
-        unsupported_share=unsupported,
-        holdout_rows=totals.observed_rows,
-        sensitivity=None if reason else hidden_bias.around(gain, gammas),
-        missing_outcome_bounds=None if reason else intervals.missing_outcome_bounds(0, "gain"),
-        notices=notices,
+        gain_over_best_action=gain_intervals(totals.over_untailored, evidence).gain(),
+        against=scorer.baseline.name if scorer.baseline else None,
+        baseline=baseline.evidence if baseline else None,
+        effective_rows=totals.values.weights[0].effective_rows,
+        unsupported_share=values.unsupported_share(0),
+        holdout_rows=sum(totals.block_rows.values()),
+        blocks=block_evidence(fit, totals, evidence),
+        by=scorer.groups.column if scorer.groups else None,
+        gains_by=by_group.gains,
+        rows_by=by_group.rows,
+        by_p_value=None if reason else by_group.p_value,
+        spending=scorer.constraints.spending(evidence, rows.policy, rows.baseline, rows.costs),
+        budget_curve=budget_curve(fit, scorer.constraints, rows),
+        breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
+        sensitivity=sensitivity,
+        missing_outcome_bounds=None if reason else gains.missing_outcome_bounds(0, "gain"),
     )
+    return assessment, values.current_practice(), notices
+
+
+def _assessed_baseline(scored: ScoredHoldout, modelled: ModelledLog, values: Intervals) -> AssessedBaseline | None:
+    baseline = scored.scorer.baseline
+    if baseline is None or scored.baseline_rows is None or scored.baseline_counts is None:
+        return None
+    return assess_baseline(
+        baseline, scored.baseline_rows, scored.baseline_counts, modelled, intervals=values, position=1
+    )
+
+
+def _verdict(gain: Estimate, intervals: Intervals) -> Verdict:
+    verdict = verdict_of(gain, intervals.gain_without_support())
+    return "not_shown" if verdict == "worse" else verdict

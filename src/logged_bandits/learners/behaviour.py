@@ -1,25 +1,30 @@
 """What the saved policy does with the rows in memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from logged_bandits.base.chunks import row_chunks
+from logged_bandits.evaluation.group_gains import GroupChoices
+from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.procedure import PolicyFit
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.log import Log
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.rule import Rule
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Behaviour:
+    """The fields are keys of result.json."""
+
     action_shares: dict[str, float]
     deferred_share: float | None  # Of a cautious policy.
     refit_agreement: float | None  # With the tested policy, if that is another.
+    action_shares_by: dict[str, dict[str, float]]
 
 
-def behaviour_of(fit: PolicyFit, whole: PolicyTask, actions: Sequence[str]) -> Behaviour:
+def behaviour_of(fit: PolicyFit, whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
     saved = fit.saved.learned.rule
     weight = whole.sample.weight
     as_saved = _probabilities(saved, whole)
@@ -27,10 +32,14 @@ def behaviour_of(fit: PolicyFit, whole: PolicyTask, actions: Sequence[str]) -> B
     if fit.refitted:
         as_tested = _probabilities(fit.tested.learned.rule, whole)
         agreement = float(np.mean(1 - np.abs(as_saved - as_tested).max(axis=1)))
+    by_group = {}
+    if groups:
+        by_group = GroupChoices.of(groups.of_rows(log.table), as_saved, weight).shares(groups, log.actions)
     return Behaviour(
-        action_shares=dict(zip(actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
+        action_shares=dict(zip(log.actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
         deferred_share=float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if saved.guard else None,
         refit_agreement=agreement,
+        action_shares_by=by_group,
     )
 
 

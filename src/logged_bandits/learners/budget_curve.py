@@ -1,15 +1,20 @@
 """What a budget buys."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.evaluation.scores import policy_intervals
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.gains import gain_tally
+from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.learners.constraints import Constraints, spent
 from logged_bandits.learners.held_out import HeldOutRows
 from logged_bandits.learners.limits import Limits
-from logged_bandits.learners.task import PolicyTask
+from logged_bandits.learners.procedure import FittedPolicy, PolicyFit
+from logged_bandits.learners.task import Cases, PolicyTask
+from logged_bandits.methods.split_log import Block
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.rule import Rule
 
@@ -23,32 +28,60 @@ class BudgetPoint:
     value: Estimate
 
 
-def budget_curve(rule: Rule, constraints: Constraints, task: PolicyTask, rows: HeldOutRows) -> list[BudgetPoint]:
-    """Held-out value at budgets from the least possible to the most of use, each priced on the task's rows."""
-    if not constraints.sources or rule.scores != "expected":
+def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) -> list[BudgetPoint]:
+    """Held-out value at budgets from the least possible to the most of use. Each block has its own rule and prices."""
+    if not constraints.sources or fit.tested.learned.rule.scores != "expected":
         return []
-    training = task.sample
     test = rows.evidence.sample
-    limits = constraints.limits
-    training_scores = rule.scorer.predict(training.x)
-    test_scores = rule.scorer.predict(rows.x)
-    rewards = rule.rewards(training_scores, training.available)
-
-    def priced(limits: Limits, rewards: np.ndarray) -> Rule:
-        return replace(rule, prices=limits.prices(rewards, task.costs, training.weight, task.models.seed), guard=None)
-
-    def spending_in_training(policy: Rule, scores: np.ndarray) -> float:
-        target = policy.distribution(training.x, training.available, task.costs, scores)
-        return float(np.average(spent(training, target, task.costs), weights=training.weight))
+    pricings = [_Pricing.of(block, constraints.limits) for block in fit.blocks]
+    masks = [rows.block == block for block in range(len(pricings))]
+    scores = [one.rule.scorer.predict(rows.x[mask]) for one, mask in zip(pricings, masks, strict=True)]
 
     def point(budget: float) -> BudgetPoint:
-        policy = priced(replace(limits, budget=budget), rewards)
-        target = policy.distribution(rows.x, test.available, rows.costs, test_scores)
-        spending = float(np.average(spent(test, target, rows.costs), weights=test.weight))
-        return BudgetPoint(budget, spending, policy_intervals(rows.evidence, target).value(0))
+        target = np.empty(rows.costs.shape)
+        for pricing, mask, own_scores in zip(pricings, masks, scores, strict=True):
+            rule = pricing.within(budget)
+            target[mask] = rule.distribution(rows.x[mask], test.available[mask], rows.costs[mask], own_scores)
+        policy = Assignment.of_rule(target)
+        spending = float(np.average(spent(test, policy, rows.costs), weights=test.weight))
+        return BudgetPoint(budget, spending, Intervals.of(gain_tally(rows.evidence, policy), rows.evidence).value(0))
 
-    savings = np.where(np.isfinite(rewards), -task.costs, -np.inf)
-    cheapest = replace(priced(Limits(None, limits.capacities), savings), sign=1)
-    least = spending_in_training(cheapest, -task.costs)
-    most = spending_in_training(priced(replace(limits, budget=None), rewards), training_scores)
+    least, most = pricings[-1].useful_budgets()
     return parallel_map(point, np.unique(np.linspace(least, max(most, least), _POINTS)).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class _Pricing:
+    """A rule that scores expected outcomes, with the cases that it is priced on."""
+
+    rule: Rule
+    limits: Limits
+    cases: Cases
+    scores: np.ndarray
+    seed: int
+
+    @classmethod
+    def of(cls, block: Block[PolicyTask, FittedPolicy], limits: Limits) -> Self:
+        rule = replace(block.fitted.learned.rule, guard=None)
+        cases = block.task.cases
+        return cls(rule, limits, cases, rule.scorer.predict(cases.x), block.task.models.seed)
+
+    def within(self, budget: float | None) -> Rule:
+        rewards = self.rule.rewards(self.scores, self.cases.available)
+        prices = replace(self.limits, budget=budget).prices(rewards, self.cases.costs, self.cases.weight, self.seed)
+        return replace(self.rule, prices=prices)
+
+    def useful_budgets(self) -> tuple[float, float]:
+        """What the cheapest policy spends, and what the best one does."""
+        cheapest = replace(
+            self,
+            rule=replace(self.rule, sign=1),
+            limits=Limits(None, self.limits.capacities),
+            scores=-self.cases.costs,
+        )
+        return cheapest._spending_without_budget(), self._spending_without_budget()
+
+    def _spending_without_budget(self) -> float:
+        x, available, weight, costs = self.cases
+        target = self.within(None).distribution(x, available, costs, self.scores)
+        return float(np.average(np.sum(target * costs, axis=1), weights=weight))

@@ -11,6 +11,7 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.task import PolicyTask
@@ -35,6 +36,7 @@ class Spending:
     outcome_worth: float | None
     per_case: Estimate
     current_practice: Estimate
+    baseline: Estimate | None
     shares: dict[str, Estimate]
 
 
@@ -102,13 +104,15 @@ class Constraints:
         return read_costs(log.table, self.sources, len(self.actions))
 
     def priced(self, rule: Rule, task: PolicyTask, *, net_already: bool = False) -> Rule:
-        """A rule that scores in the outcome's units, with the prices that meet the limits on the task's rows."""
-        sample = task.sample
+        """A rule that scores in the outcome's units, with the prices that meet the limits on the task's cases."""
+        cases = task.cases
         limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
-        rewards = rule.rewards(rule.scorer.predict(sample.x), sample.available)
-        return replace(rule, prices=limits.prices(rewards, task.costs, sample.weight, task.models.seed))
+        rewards = rule.rewards(rule.scorer.predict(cases.x), cases.available)
+        return replace(rule, prices=limits.prices(rewards, cases.costs, cases.weight, task.models.seed))
 
-    def spending(self, evidence: Evidence, target: np.ndarray, costs: np.ndarray) -> Spending | None:
+    def spending(
+        self, evidence: Evidence, policy: Assignment, baseline: Assignment | None, costs: np.ndarray
+    ) -> Spending | None:
         if not (self.sources or self.limits.bind):
             return None
         sample = evidence.sample
@@ -118,9 +122,10 @@ class Constraints:
             budget=self.limits.budget,
             capacities={label: share for label, share in zip(labels, self.limits.capacities, strict=True) if share < 1},
             outcome_worth=self.outcome_worth,
-            per_case=_mean(spent(sample, target, costs), sample),
+            per_case=_mean(spent(sample, policy, costs), sample),
             current_practice=_mean(costs[sample.logged], sample),
-            shares={label: _mean(column, sample) for label, column in zip(labels, target.T, strict=True)},
+            baseline=None if baseline is None else _mean(spent(sample, baseline, costs), sample),
+            shares={label: _mean(column, sample) for label, column in zip(labels, policy.probabilities.T, strict=True)},
         )
 
     def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:
@@ -141,9 +146,9 @@ class Constraints:
         )
 
 
-def spent(sample: Sample, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def spent(sample: Sample, policy: Assignment, costs: np.ndarray) -> np.ndarray:
     """(n,) what a policy spends on each row. Where it defers, that is what the logged action cost."""
-    return np.sum(target * costs, axis=1) + (1 - target.sum(axis=1)) * costs[sample.logged]
+    return np.sum(policy.probabilities * costs, axis=1) + policy.deferred * costs[sample.logged]
 
 
 def _mean(values: np.ndarray, sample: Sample) -> Estimate:

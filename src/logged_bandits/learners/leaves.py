@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Intervals
-from logged_bandits.evaluation.scores import policy_tally
+from logged_bandits.evaluation.gains import gain_intervals, gain_tally_of
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
@@ -23,16 +23,18 @@ class Leaf:
     gain: Estimate
 
 
-def leaf_tallies(rule: Rule, evidence: Evidence, x: np.ndarray, target: np.ndarray) -> dict[int, Tally]:
+def leaf_tallies(
+    rule: Rule, evidence: Evidence, x: np.ndarray, policy: Assignment, baseline: Assignment | None
+) -> dict[int, Tally]:
     """Of the leaves that have rows, by their position. Other rules than trees have none."""
     if not isinstance(rule.scorer, DecisionTree):
         return {}
     masks = [follows(path, x) for path, _ in leaves(rule.scorer.root)]
-    return {leaf: policy_tally(evidence.take(rows), target[rows]) for leaf, rows in enumerate(masks) if rows.any()}
+    return {leaf: gain_tally_of(rows, evidence, policy, baseline) for leaf, rows in enumerate(masks) if rows.any()}
 
 
 def leaf_gains(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence: Evidence) -> list[Leaf] | None:
-    """None unless the policy is a tree."""
+    """None unless the policy is a tree. `whole` is the gain's tally of all the leaves."""
     tree = policy.rule.scorer
     if not isinstance(tree, DecisionTree):
         return None
@@ -42,7 +44,7 @@ def leaf_gains(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence
         tally = tallies.get(leaf)
         gain = UNKNOWN
         if tally and tally.rows.units > 1:
-            gain = Intervals.of(tally, evidence, whole.rows.units).gains()[0]
-        share = tally.total_weight / whole.total_weight if tally else 0.0
+            gain = gain_intervals(tally, evidence, whole.rows.units).gain()
+        share = tally.total_weight / whole.total_weight if tally and whole.total_weight else 0.0
         found.append(Leaf(condition=path_in_words(path, policy.encoder), action=labels[action], share=share, gain=gain))
     return found

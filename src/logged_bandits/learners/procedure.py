@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.caution import guarded, with_caution
 from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
-from logged_bandits.learners.selection import Candidate, Choice, choose
+from logged_bandits.learners.selection import Candidate, Choice, choose, choose_again
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.split_log import SplitFit
+from logged_bandits.methods.split_log import SplitFit, SplitLog
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
@@ -64,35 +63,34 @@ class PolicyProcedure:
                 "--cautious with --decide-on or --outcome-worth needs --method tree. Use that, or leave one out."
             )
 
-    def task(self, modelled: ModelledLog) -> PolicyTask:
+    def task(self, split: SplitLog) -> PolicyTask:
         """Of all the rows in memory."""
-        return PolicyTask.of(
+        modelled = split.modelled
+        task = PolicyTask.of(
             modelled.log,
             modelled.nuisances,
             self.learner.models,
             costs=self.constraints.costs(modelled.log),
             price_of_cost=self.constraints.limits.per_cost,
         )
+        # Prices from the first fifth alone would let a block overspend, and so gain more than the saved policy can.
+        priced_on_all = split.rows.test == "forward" and (self.constraints.sources or self.constraints.limits.bind)
+        return replace(task, priced_cases=task.cases) if priced_on_all else task
 
     def learn(self, task: PolicyTask) -> FittedPolicy:
-        # Only expected outcomes can be weighed against costs, so with them there is nothing to choose.
-        if self.chooses and not self.constraints.set_prices:
-            choice = choose(task)
-        else:
-            choice = Choice(self.learner, [Candidate(method=self.learner.name, validation_value=None)])
-        best_action, untailored = best_single_action(task)
-        learned = self._fit(choice.learner, task)
-        if self.constraints.limits.bind:
-            untailored = self.constraints.priced(untailored, task, net_already=True)
-        return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
+        if self._compares_methods:
+            return self._fitted(choose(task), task)
+        return self._fitted(Choice(self.learner, [Candidate(method=self.learner.name, validation_value=None)]), task)
 
     def relearn(self, task: PolicyTask, tested: FittedPolicy) -> FittedPolicy:
-        """The method that was chosen, without choosing again."""
-        learner = tested.choice.learner
-        if learner is None or not learner.refits:
-            return tested
-        learner = learner.for_refit(tested.learned.settings)
-        return replace(tested, learned=self._fit(learner, replace(task, reports=False)))
+        """With the settings that were tested."""
+        task = replace(task, reports=False)
+        choice = choose_again(task, tested.choice) if self._compares_methods else tested.choice
+        if choice.learner is not None:
+            if not choice.learner.refits:
+                return tested
+            choice = replace(choice, learner=choice.learner.for_refit(tested.learned.settings))
+        return self._fitted(choice, task)
 
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule
@@ -109,6 +107,18 @@ class PolicyProcedure:
             costs=costs,
             cost_columns=columns,
         )
+
+    @property
+    def _compares_methods(self) -> bool:
+        """Only expected outcomes can be weighed against costs, so with them there is nothing to choose."""
+        return self.chooses and not self.constraints.set_prices
+
+    def _fitted(self, choice: Choice, task: PolicyTask) -> FittedPolicy:
+        best_action, untailored = best_single_action(task)
+        learned = self._fit(choice.learner, task)
+        if self.constraints.limits.bind:
+            untailored = self.constraints.priced(untailored, task, net_already=True)
+        return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
 
     def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:
         if self.cautious:

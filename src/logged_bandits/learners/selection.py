@@ -56,10 +56,24 @@ def choose(task: PolicyTask) -> Choice:
     """Keep the outcome method unless a challenger clearly beats it, and one action for all unless tailoring pays.
 
     Values estimated on a few rows are noisier than the gaps between good methods, so simply taking the best
-    one does worse than not choosing.
+    one does worse than not choosing. So the early blocks of a forward test, with their few rows, do not choose.
     """
+    if not task.reports:
+        return Choice(OutcomePolicy(), [])
     _, constant = best_single_action(task)
     validation = _out_of_fold(task, constant) if task.models.effort == "quick" else _on_validation_rows(task)
+    return _best(task, constant, validation)
+
+
+def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
+    """On more rows. A challenger that won stays. Whether tailoring pays is asked afresh, which needs no further fit."""
+    if earlier.learner is not None and earlier.learner.name != OutcomePolicy.name:
+        return earlier
+    _, constant = best_single_action(task)
+    return _best(task, constant, _out_of_fold(task, constant))
+
+
+def _best(task: PolicyTask, constant: Rule, validation: _Validation) -> Choice:
     candidates, winner = _compare(validation)
     if winner == OutcomePolicy.name:
         tailoring = evidence_for_tailoring(task, constant)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.policies.regions import Gap
 from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.predictors.protocol import Predictor
+
+
+class Cases(NamedTuple):
+    """What limits need of some rows. It holds no outcome."""
+
+    x: np.ndarray
+    available: np.ndarray
+    weight: np.ndarray
+    costs: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,7 +40,7 @@ class PolicyTask(Task):
     avoided: np.ndarray  # (k,) bool: actions too rare to take.
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
-    reports: bool = True  # Whether the learner's diagnostics will be shown, and so are worth computing.
+    priced_cases: Cases | None = None  # Those on which limits are to be met, if not the task's own.
     is_candidate: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
 
     @classmethod
@@ -63,6 +72,11 @@ class PolicyTask(Task):
         if not self.is_candidate:
             return self.models.effort
         return "normal" if self.models.effort == "thorough" else "quick"
+
+    @property
+    def cases(self) -> Cases:
+        """On which limits are to be met."""
+        return self.priced_cases or Cases(self.sample.x, self.sample.available, self.sample.weight, self.costs)
 
     @property
     def reward(self) -> np.ndarray:

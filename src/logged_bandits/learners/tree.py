@@ -1,8 +1,9 @@
 """The best shallow tree on doubly robust scores: a rule that people can read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,23 @@ if TYPE_CHECKING:
     from logged_bandits.trees.best import BestTree
 
 _MOST_LEVELS_FOR_SUBSETS = 6
+_MOST_RESAMPLED_ROWS = 20_000
+_RESAMPLED_BINS = 32
+
+
+class TreeProblem(NamedTuple):
+    """What the search is given."""
+
+    x: np.ndarray
+    scores: np.ndarray
+    min_leaf: int
+    subsets: list[tuple[int, ...]]  # For each column of `x`, the encoded columns that it sums.
+
+    def on_encoded_columns(self, node: Node) -> Node:
+        if not isinstance(node, Split):
+            return node
+        left, right = map(self.on_encoded_columns, (node.left, node.right))
+        return replace(node, columns=self.subsets[node.columns[0]], left=left, right=right)
 
 
 @dataclass(kw_only=True)
@@ -34,11 +52,44 @@ class TreePolicy(Learner):
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.trees.best import search_tree
 
+        problem = self._problem(task)
+        sample = task.sample
+        best = search_tree(problem.x, problem.scores, self.depth, problem.min_leaf, None, self.time_limit)
+        constant = best_single_action(task)[1]
+        order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
+        tree = DecisionTree(problem.on_encoded_columns(best.root), sample.n_actions - 1 - np.argsort(order))
+        settings = {
+            "depth": self.depth,
+            "min_leaf": problem.min_leaf,
+            "exact": best.exact,
+            "bins": best.bins,
+            "gap": best.gap / len(sample),
+        }
+        return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, _notices(best))
+
+    def resampled(self, task: PolicyTask, count: int) -> Iterator[Node]:
+        """The trees of bootstrap samples of the rows or clusters, on the same scores."""
+        from logged_bandits.trees.best import search_tree
+
+        problem = self._problem(task)
+        unit = np.unique(task.sample.group, return_inverse=True)[1]
+        units = unit.max() + 1
+        share = min(_MOST_RESAMPLED_ROWS / len(unit), 1)
+        rng = np.random.default_rng(task.models.seed)
+        for _ in range(count):
+            repeats = np.bincount(rng.integers(units, size=max(round(share * units), 1)), minlength=units)[unit]
+            rows = repeats > 0
+            scores = problem.scores[rows] * repeats[rows, None]
+            min_leaf = max(round(problem.min_leaf * rows.mean()), 1)
+            bins = _RESAMPLED_BINS if self.depth < 3 else None
+            best = search_tree(problem.x[rows], scores, self.depth, min_leaf, bins, self.time_limit / count)
+            yield problem.on_encoded_columns(best.root)
+
+    def _problem(self, task: PolicyTask) -> TreeProblem:
         sample = task.sample
         rows = np.arange(len(task.sample))
-        constant = best_single_action(task)[1]
         # Where a leaf's action is not allowed, the row gets the best single action that is.
-        instead = constant.choose(sample.x, sample.available)[:, None]
+        instead = best_single_action(task)[1].choose(sample.x, sample.available)[:, None]
         taken = np.where(task.allowed, np.arange(sample.n_actions), instead)
         scores = task.scores[rows[:, None], taken]
         # An action that no row may take must not win a tie with the one that stands in for it.
@@ -50,18 +101,7 @@ class TreePolicy(Learner):
         subsets = _subsets(task.owners)
         x = np.column_stack([sample.x[:, list(columns)].sum(axis=1) for columns in subsets]) if subsets else sample.x
         min_leaf = max(20, len(sample) // 100) if self.min_leaf is None else self.min_leaf
-        best = search_tree(x, scores * sample.weight[:, None], self.depth, min_leaf, None, self.time_limit)
-
-        order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
-        tree = DecisionTree(_on_encoded_columns(best.root, subsets), sample.n_actions - 1 - np.argsort(order))
-        settings = {
-            "depth": self.depth,
-            "min_leaf": min_leaf,
-            "exact": best.exact,
-            "bins": best.bins,
-            "gap": best.gap / len(sample),
-        }
-        return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, _notices(best))
+        return TreeProblem(x, scores * sample.weight[:, None], min_leaf, subsets)
 
 
 def _notices(best: "BestTree") -> list[Notice]:
@@ -86,10 +126,3 @@ def _subsets(owners: tuple[str, ...]) -> list[tuple[int, ...]]:
                 some for some in combinations(columns, size) if 2 * size != len(columns) or columns[0] not in some
             ]
     return subsets
-
-
-def _on_encoded_columns(node: Node, subsets: list[tuple[int, ...]]) -> Node:
-    if not isinstance(node, Split):
-        return node
-    left, right = (_on_encoded_columns(child, subsets) for child in (node.left, node.right))
-    return replace(node, columns=subsets[node.columns[0]], left=left, right=right)

@@ -102,7 +102,7 @@ class Census:
         outcome = rows.outcome.values
         weight = rows.weight
         if len(actions.names) > MOST_ACTIONS:
-            raise _no_choice(roles, len(actions.names), len(outcome))
+            raise _too_many_actions(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
         if rows.missing:
             seen = ~np.isnan(outcome)
@@ -136,7 +136,7 @@ class Census:
         names = [field.name for field in fields(self) if field.name not in special]
         both = type(self)(**special, **{name: merged(getattr(self, name), getattr(other, name)) for name in names})  # type: ignore[arg-type]
         if len(both.weights) > MOST_ACTIONS:
-            raise _no_choice(self.roles, len(both.weights), both.rows)
+            raise _too_many_actions(self.roles, len(both.weights), both.rows)
         return both
 
     @cached_property
@@ -188,7 +188,11 @@ class Census:
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
-            raise _no_choice(roles, len(counts), self.rows)
+            raise InputError(
+                f"Column {roles.action!r} has {len(counts):,} different numbers in {counted(self.rows, 'row')}, and "
+                "most occur only once, so they cannot be compared. It looks like a continuous dose or an ID. Group it "
+                "into a few bands, or check --action."
+            )
         if len(self.actions) < 2 and (lost := self.missing.keys() - self.weights.keys()):
             raise InputError(
                 f"Only {self.actions[0]!r} has outcomes in {roles.outcome!r}: those of {quoted(sorted(lost))} are all "
@@ -264,9 +268,9 @@ def counted_cases(count: Callable[[Roles], Census], roles: Roles) -> Census:
     return count(replace(roles, kept_without_outcome=tuple(census.weights)))
 
 
-def _no_choice(roles: Roles, values: int, rows: int) -> InputError:
+def _too_many_actions(roles: Roles, values: int, rows: int) -> InputError:
     return InputError(
-        f"Column {roles.action!r} has {values:,} different values in {counted(rows, 'row')}: it looks like "
-        f"a continuous dose or an ID, not a choice among at most {MOST_ACTIONS:,} actions. "
-        "Group it into a few bands, or check --action."
+        f"Column {roles.action!r} has {values:,} different values in {counted(rows, 'row')}, and at most "
+        f"{MOST_ACTIONS:,} actions can be compared. If it is a continuous dose, group it into a few bands; otherwise "
+        "merge similar actions, or check --action."
     )

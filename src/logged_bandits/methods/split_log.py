@@ -1,8 +1,12 @@
-"""The one fit behind `learn` and `effects`: learn on the training rows, refit on all, and score the held-out ones."""
+"""The one fit behind `learn` and `effects`: learn on the training rows, refit on all, and score the held-out ones.
+
+A forward test does so block by block. A single split is a test of one block.
+"""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -16,7 +20,7 @@ from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
-from logged_bandits.sources.holdout import Holdout, HoldoutMasks, hold_out
+from logged_bandits.sources.holdout import Holdout, HoldoutMasks, SetAside
 from logged_bandits.sources.source import LogSource, Scores, Summed
 
 _TIMESTAMP = re.compile(r"timestamp|epoch|unix_?time", re.IGNORECASE)
@@ -34,12 +38,30 @@ class Procedure(Protocol[GivenTask, Fitted]):
         """Fit again on more rows, or return `tested` if it is to be saved as it is."""
 
 
+@dataclass(frozen=True, eq=False)
+class Block(Generic[AnyTask, Fitted]):
+    """Held-out rows, with what was learned without them."""
+
+    holdout: Holdout
+    task: AnyTask  # The training rows.
+    fitted: Fitted
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SplitFit(Generic[AnyTask, Fitted]):
-    task: AnyTask  # The training rows.
-    tested: Fitted
+    blocks: list[Block[AnyTask, Fitted]]  # One, unless the test is forward.
     saved: Fitted
     saved_rows: np.ndarray  # The positions of the rows in memory whose outcomes shaped `saved`.
+
+    @property
+    def task(self) -> AnyTask:
+        """The training rows of `tested`."""
+        return self.blocks[-1].task
+
+    @property
+    def tested(self) -> Fitted:
+        """The last that was tested."""
+        return self.blocks[-1].fitted
 
     @property
     def refitted(self) -> bool:
@@ -51,40 +73,46 @@ class SplitLog:
     """A modelled log with rows set aside."""
 
     modelled: ModelledLog
-    holdout: Holdout
-    masks: HoldoutMasks  # Of the rows in memory.
-    notices: list[Notice]
+    rows: SetAside
 
     @classmethod
-    def of(
-        cls,
-        source: LogSource,
-        models: NuisanceModels,
-        share: float,
-        *,
-        outcomes: bool = False,
-        every_propensity: bool = False,
-    ) -> Self:
-        """Hold out `share` of the log, before any model is fitted. The keywords are those of `ModelledLog.of`."""
-        holdout, notices = hold_out(source, share, models.seed)
-        modelled = ModelledLog.of(source, models, outcomes=outcomes, every_propensity=every_propensity)
-        return cls(modelled, holdout, holdout.masks(source.log), [*notices, *_date_notices(source.log)])
+    def of(cls, source: LogSource, models: NuisanceModels, rows: SetAside, **wanted: bool) -> Self:
+        """The keywords are those of `ModelledLog.of`."""
+        return cls(ModelledLog.of(source, models, predictions=None, **wanted), rows)
 
     @property
     def log(self) -> Log:
         return self.modelled.log
 
+    @property
+    def holdout(self) -> Holdout:
+        """The last block's."""
+        return self.rows.holdouts[-1]
+
+    @cached_property
+    def masks(self) -> HoldoutMasks:
+        """The last block's, of the rows in memory."""
+        return self.holdout.masks(self.log)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self.rows.notices, *_date_notices(self.log)]
+
     def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
         """`whole` has all the rows in memory. A sample is never refitted on: it is nearly all training rows already."""
-        task = whole.take(self.masks.training).complete_cases()
-        with stage("Learning from the training rows"):
-            tested = procedure.learn(task)
-        saved = tested
+        blocks = []
+        with stage("Learning from the training rows", len(self.rows.holdouts)) as advance:
+            for holdout in self.rows.holdouts:
+                task = whole.take(holdout.masks(self.log).training).complete_cases()
+                task = replace(task, reports=holdout is self.holdout)
+                blocks.append(Block(holdout, task, procedure.learn(task)))
+                advance()
+        saved = tested = blocks[-1].fitted
         if refit and self.log.scope == "whole":
             with stage("Refitting on all rows"):
                 saved = procedure.relearn(whole.complete_cases(), tested)
         used = self.masks.training | (saved is not tested)
-        return SplitFit(task=task, tested=tested, saved=saved, saved_rows=np.flatnonzero(used))
+        return SplitFit(blocks=blocks, saved=saved, saved_rows=np.flatnonzero(used))
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[tuple[Summary, LogHashes]]:
         """`ModelledLog.total`, with the hashes by which the saved model will recognise this log."""

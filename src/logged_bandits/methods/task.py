@@ -28,6 +28,7 @@ class Task:
     adjusting_x: np.ndarray | None = None  # What the outcome model reads, if that is more.
     response: np.ndarray | None = None  # The chance of having an outcome, until `complete_cases` has been taken.
     fitted_outcome: OutcomeFit | None = None  # The outcome model of these rows, if it is already at hand.
+    reports: bool = True  # Whether the learner's comparisons and diagnostics will be shown, and so are worth making.
 
     @staticmethod
     def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:

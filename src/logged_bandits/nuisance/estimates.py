@@ -25,7 +25,7 @@ class Nuisances:
 
     logging: LoggingPolicy
     outcomes: np.ndarray | None  # (n, k) expected, if they were asked for.
-    every_propensity: np.ndarray | None  # (n, k), if they were asked for.
+    every_propensity: np.ndarray | None  # (n, k), if they were estimated or asked for.
     response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
 
 
@@ -59,11 +59,8 @@ class NuisanceFit:
         if view := views.get("propensity"):
             estimated = self.propensities(predictions["propensity"], view)
         logging = LoggingPolicy.of(log, self.gaps, estimated)
-        if not self.every_propensity:
-            every = None
-        elif logging.estimated is not None:
-            every = logging.estimated
-        else:
+        every = logging.estimated
+        if every is None and self.every_propensity:
             every = evident_propensities(log) if estimated is None else estimated
         response = response_chances(predictions["response"], views["response"]) if "response" in predictions else None
         return Nuisances(logging, predictions.get("outcome"), every, response)

@@ -11,6 +11,8 @@ from logged_bandits.policies.sketch import BatchHashes, Matches, Sketch, hash_ro
 
 LogHashes = tuple[BatchHashes, ...] | None  # Of the batches of a streamed log, with their outcomes and without.
 
+_LEAST_DISTINCT_SHARE = 0.95  # With less, the new cases that match no training row would be unusual ones.
+
 
 @stored("training rows")
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,8 @@ class TrainingRows:
     outcome: str
     with_outcome: Sketch
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
+    # Sorted hashes of each row's features, if those tell the rows apart. Models of the first release lack them.
+    feature_hashes: np.ndarray | None = None
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -25,7 +29,14 @@ class TrainingRows:
         sketches = [Sketch.of(hashes, np.flatnonzero(used)) for hashes in _hashes(log)]
         if batch_hashes:
             sketches = [sketch.extended(streamed) for sketch, streamed in zip(sketches, batch_hashes, strict=True)]
-        return cls(log.roles.outcome, *sketches)
+        with_outcome, without_outcome = sketches
+        hashes, counts = np.unique(_feature_hashes(log.deciding.x[rows]), return_counts=True)
+        distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
+        return cls(log.roles.outcome, with_outcome, without_outcome, hashes if distinct else None)
+
+    def like_training_rows(self, x: np.ndarray) -> np.ndarray | None:
+        """(n,) bool, by the features alone: to pick rows by their action or outcome would bias the others."""
+        return None if self.feature_hashes is None else np.isin(_feature_hashes(x), self.feature_hashes)
 
     @staticmethod
     def batch_hashes(batch: Log, used: np.ndarray, all_used: int) -> LogHashes:
@@ -59,3 +70,7 @@ def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
     sample = log.complete_cases().deciding
     cases = hash_rows(sample.x, sample.action)
     return hash_rows(sample.x[:, :0], sample.outcome, start=cases), cases
+
+
+def _feature_hashes(x: np.ndarray) -> np.ndarray:
+    return (hash_rows(x) >> np.uint64(32)).astype(np.uint32)

@@ -5,7 +5,8 @@ import numpy as np
 from logged_bandits.base.wording import printable
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
-from logged_bandits.predictors.decision_tree import ANY_NUMBER, Path, Split
+from logged_bandits.policies.policy import Policy
+from logged_bandits.predictors.decision_tree import ANY_NUMBER, DecisionTree, Path, Split
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 
 
@@ -44,3 +45,12 @@ def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
     )
     test = f"{name} {'<=' if left else '>'} {threshold}"
     return f"({test} or missing)" if takes_missing and feature.marks_missing else test
+
+
+def fallback_order(policy: Policy) -> list[str] | None:
+    """For a tree whose actions may be unavailable: the order in which others stand in for a leaf's."""
+    tree = policy.rule.scorer
+    if not isinstance(tree, DecisionTree) or not any(policy.available_columns):
+        return None
+    order = sorted(range(len(policy.actions)), key=lambda one: (policy.rule.avoided[one], -tree.fallback[one]))
+    return [policy.actions[one] for one in order]

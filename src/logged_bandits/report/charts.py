@@ -1,4 +1,4 @@
-"""The geometry of the page's charts. Labels stay HTML text, so they are escaped, wrap, and can be searched."""
+"""The geometry of the page's charts. The templates draw them, and escape their labels."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,26 +31,20 @@ class Axis:
         ticks = (step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1))
         return cls(low, high, tuple((tick, f"{tick:z,.{decimals}f}") for tick in ticks))
 
-    def at(self, value: float) -> float:
-        """As a percentage of its length."""
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
+    def at(self, value: float, start: float = 0, end: float = 100) -> float:
+        """Its place between the axis's two ends: by default, as a percentage."""
+        return round(start + (end - start) * (value - self.low) / (self.high - self.low), 2)
+
+
+PROBABILITIES = Axis(0, 1, tuple((tick / 4, f"{tick / 4:g}") for tick in range(5)))
 
 
 def interval_axis(estimates: Iterable[Mapping[str, Any]], reference: float | None) -> Axis:
     return Axis.over([reference, *(one[key] for one in estimates for key in ("low", "value", "high"))])
 
 
-def curve(
-    x: Sequence[float], y: Sequence[float | None], low: Sequence[float | None] = (), high: Sequence[float | None] = ()
-) -> dict[str, Any]:
-    """A line, and any band about it, in a 100 x 100 box."""
-    across = Axis.over(x)
-    up = Axis.over([*y, *low, *high])
-
-    def points(values: Sequence[float | None]) -> list[str]:
-        return [f"{across.at(a)},{100 - up.at(b):.2f}" for a, b in zip(x, values, strict=False) if b is not None]
-
-    return {"x": across, "y": up, "line": " ".join(points(y)), "band": " ".join(points(low) + points(high)[::-1])}
+def points(x: Iterable[float], y: Iterable[float | None]) -> list[tuple[float, float]]:
+    return [(across, up) for across, up in zip(x, y, strict=False) if up is not None]
 
 
 def common_decimals(rows: Sequence[Row]) -> int:
@@ -64,6 +58,14 @@ def pairs(items: Iterable[Mapping[str, Any]], label: str, estimate: str) -> list
 
 def group_rows(groups: Iterable[Mapping[str, Any]], action: str) -> list[Row]:
     return [(f"{group['group']} ({group['rows']:,} rows)", group["effects"][action]) for group in groups]
+
+
+def group_gain_rows(policy: Mapping[str, Any]) -> list[Row]:
+    return [(f"{group} ({policy['rows_by'][group]:,} rows)", gain) for group, gain in policy["gains_by"].items()]
+
+
+def block_rows(blocks: Iterable[Mapping[str, Any]]) -> list[Row]:
+    return [(f"Learned from {one['training_rows']:,} rows ({one['method']})", one["gain"]) for one in blocks]
 
 
 def quantile_rows(groups: Iterable[Mapping[str, Any]]) -> list[Row]:

@@ -1,11 +1,23 @@
-"""A result as one self-contained, printable page."""
+"""A result as one self-contained, printable page, or as a notebook's view of it."""
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
-from logged_bandits.report import adjustments, charts, sentences, words
+from logged_bandits.base.wording import printable
+from logged_bandits.report import adjustments, charts, downloads, log_tables, sentences, tables, words
+from logged_bandits.report.learning_sentences import is_limited, leading_verdict
+from logged_bandits.report.methods import methods
 
 
 def page(result: Content, recipe: str) -> str:
     """`result` is result.json's content, from this or an earlier release, and `recipe` the command that made it."""
+    return _rendered("page.html", result, recipe)
+
+
+def notebook_view(result: Content) -> str:
+    """A fragment whose styles reach nothing outside it."""
+    return _rendered("notebook.html", result, "")
+
+
+def _rendered(template: str, result: Content, recipe: str) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -15,5 +27,7 @@ def page(result: Content, recipe: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"adjustments": adjustments, "charts": charts, "words": words, "sentences": sentences}
-    return environment.get_template("page.html").render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)
+    modules = (adjustments, charts, downloads, log_tables, sentences, tables, words)
+    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
+    environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
+    return environment.get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report import log_tables, tables
 from logged_bandits.report.adjustments import assumption
-from logged_bandits.report.sentences import VERDICTS, headline, statements
-from logged_bandits.report.words import columns, decimals_for, number, paragraph, percent, shares, with_interval
+from logged_bandits.report.sentences import headline, statements
+from logged_bandits.report.words import columns, listed, paragraph, percent, shares, signed_interval
 
 
 def summary(result: Content) -> str:
     """`result` is result.json's content, from this or an earlier release."""
     result = RESULT_FORMAT.upgraded(result)
     *body, features = (paragraph(*statement) for statement in statements(result))
-    if result["command"] != "learn":
-        tables = {"evaluate": _policies, "effects": _effects, "diagnose": _actions}[result["command"]](result)
-        body = ["", *(f"{columns(rows)}\n" for rows in tables), *body]
-    elif result["rules"]:
+    if result.get("rules"):
         body.insert(1, textwrap.indent(result["rules"], " " * 13))
+    if printed := [columns([list(map(tables.text_of, row)) for row in table]) for table in _tables(result)]:
+        body = ["", *(f"{table}\n" for table in printed), *body]
     return "\n".join([paragraph(*headline(result)), *body, paragraph("Assumes", assumption(result)), features])
 
 
@@ -28,55 +28,24 @@ def predict_summary(done: Content) -> str:
     return f"{written}: {given}." if given else f"{written}."
 
 
-def rules_text(leaves: Sequence[Content]) -> str:
+def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) -> str:
     """One rule a leaf, with its share of the held-out cases and its gain on them."""
-    return "\n".join(
+    rules = [
         f"If {leaf['condition']}: {printable(leaf['action'])}\n"
-        f"    {percent(leaf['share'])} of cases; "
-        f"held-out gain {with_interval(leaf['gain'], decimals_for(leaf['gain']), signed=True)}"
+        f"    {percent(leaf['share'])} of cases; held-out gain {signed_interval(leaf['gain'])}"
         for leaf in leaves
-    )
+    ]
+    if fallback_order:
+        rules.append(f"Where that action is not available: the first available of {listed(fallback_order)}")
+    return "\n".join(rules)
 
 
-def _policies(result: Content) -> list[list[list[str]]]:
-    decimals = decimals_for(result["current_practice"])
-    rows = [["Policy", "Value (95% interval)", "Gain over current practice", "Verdict"]]
-    rows.append(["current practice", with_interval(result["current_practice"], decimals), "", ""])
-    for policy in result["policies"]:
-        value = with_interval(policy["value"], decimals)
-        gain = with_interval(policy["gain"], decimals, signed=True)
-        rows.append([printable(policy["name"]), value, gain, VERDICTS[policy["verdict"]]])
-        others = [(name, value) for name, value in policy["estimators"].items() if name != result["estimator"]]
-        rows += [[f"  by {name}", with_interval(value, decimals), "", ""] for name, value in others]
-    return [rows]
-
-
-def _effects(result: Content) -> list[list[list[str]]]:
-    decimals = decimals_for(next(iter(result["average_effects"].values())))
-    averages = [["Action", "Average effect (95% interval)", "On those who got it"]]
-    for label, effect in result["average_effects"].items():
-        both = effect, result["effects_on_treated"][label]
-        averages.append([printable(label), *(with_interval(one, decimals, signed=True) for one in both)])
-    groups = [[printable(result["by"]), "Rows", *map(printable, result["average_effects"])]]
-    for group in result["effects_by"]:
-        effects = (with_interval(one, decimals, signed=True) for one in group["effects"].values())
-        groups.append([printable(group["group"]), f"{group['rows']:,}", *effects])
-    return [averages] if result["by"] is None else [averages, groups]
-
-
-def _actions(result: Content) -> list[list[list[str]]]:
-    checks = result["diagnostics"]
-    decimals = decimals_for(result["current_practice"])
-    rows = [["Action", "Rows", "Effective", "Unsupported", "Plain average", "Adjusted"]]
-    for label, one in checks["overlap"]["actions"].items():
-        means = (number(mean, decimals) for mean in checks["action_means"][label].values())
-        rows.append(
-            [
-                printable(label),
-                f"{one['rows']:,}",
-                number(one["effective_rows"], 0),
-                percent(one["unsupported_share"]),
-                *means,
-            ]
-        )
-    return [rows]
+def _tables(result: Content) -> list[tables.Table]:
+    grouped = result.get("by") is not None
+    if result["command"] == "diagnose":
+        return [log_tables.actions(result)]
+    if result["command"] == "effects":
+        averages = [tables.action_effects(result), tables.population_effects(result)]
+        return [*averages, tables.group_effects(result)] if grouped else averages
+    by_group = [tables.group_gains(result, one) for one in result.get("policies", [result]) if grouped]
+    return by_group if result["command"] == "learn" else [tables.policies(result), *by_group]

@@ -13,6 +13,7 @@ Statement = tuple[str, str]  # A label and its sentences.
 WIDTH = 100
 _MOST_ACTIONS_NAMED = 6
 _MOST_NAMES_IN_FULL = 40
+_MOST_EXTRA_DECIMALS = 3
 
 
 def decimals_for(estimate: Mapping[str, Any]) -> int:
@@ -22,23 +23,61 @@ def decimals_for(estimate: Mapping[str, Any]) -> int:
 
 
 def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
+    return _fixed(value, decimals if signed else _decimals_of_rate(value, decimals), signed)
+
+
+def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0) -> str:
+    """Rounding never moves a limit onto `neutral`, the value of no effect."""
+    value, low, high = (estimate[key] for key in ("value", "low", "high"))
+    if not signed and (low is None or low >= 0):
+        decimals = _decimals_of_rate(value, decimals)
+    distances = [abs(limit - neutral) for limit in (low, high) if limit not in (None, neutral)]
+    if distances and min(distances) <= 10.0**-decimals / 2:
+        decimals = min(-math.floor(math.log10(min(distances))), decimals + _MOST_EXTRA_DECIMALS)
+
+    def limit(end: float) -> str:
+        if end == neutral or round(end - neutral, decimals):
+            return _fixed(end, decimals, signed)
+        return f"just {'over' if end > neutral else 'under'} {neutral:g}"
+
+    if low is None:
+        return _fixed(value, decimals, signed)
+    return f"{_fixed(value, decimals, signed)} ({limit(low)} {'or more' if high is None else f'to {limit(high)}'})"
+
+
+def signed_interval(estimate: Mapping[str, Any]) -> str:
+    return with_interval(estimate, decimals_for(estimate), signed=True)
+
+
+def sign_shown(estimate: Mapping[str, Any]) -> int:
+    """1 or -1 if the interval lies on that side of 0, and otherwise 0."""
+    return int((estimate["low"] or 0) > 0) - int((estimate["high"] or 0) < 0)
+
+
+def p_value(value: float) -> str:
+    """Rounded down, so that one under 0.05 never reads as 0.05."""
+    return "p < 0.001" if value < 0.001 else f"p = {math.floor(1000 * value + 1e-9) / 1000:.3f}"
+
+
+def _fixed(value: float | None, decimals: int, signed: bool) -> str:
     return "unknown" if value is None else f"{value:{'+' if signed else ''}z,.{decimals}f}"
 
 
-def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False) -> str:
-    limits = [abs(estimate[key]) for key in ("low", "high") if estimate[key]]
-    if signed and limits and min(limits) < 10.0**-decimals / 2:  # Rounding must not move a limit onto 0.
-        decimals = min(-math.floor(math.log10(min(limits))), decimals + 3)
-    value, low, high = (number(estimate[key], decimals, signed=signed) for key in ("value", "low", "high"))
-    return value if estimate["low"] is None else f"{value} ({low} to {high})"
+def _decimals_of_rate(value: float | None, decimals: int) -> int:
+    """A small rate keeps two digits, however uncertain it is."""
+    if value is None or not decimals or not 0 < value < 0.1:
+        return decimals
+    return int(min(max(decimals, 1 - math.floor(math.log10(value))), decimals + _MOST_EXTRA_DECIMALS))
 
 
 def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def listed(names: Iterable[object]) -> str:
-    return ", ".join(map(printable, names))
+def listed(names: Iterable[object], most: int | None = None) -> str:
+    shown = list(map(printable, names))
+    rest = len(shown) - len(shown[:most])
+    return ", ".join(shown[:most]) + (f" and {rest:,} more" if rest else "")
 
 
 def paragraph(label: str, text: str) -> str:
@@ -61,6 +100,19 @@ def outcome(result: Mapping[str, Any]) -> str:
     name = printable(result["outcome"])
     what = f"Mean {name}" if result["success"] is None else f"Share with {name} = {printable(result['success'])}"
     return f"{what} (lower is better)" if result["minimize"] else what
+
+
+def the_outcome(result: Mapping[str, Any]) -> str:
+    """As `outcome`, within a sentence."""
+    text = outcome(result)
+    return f"the {text[0].lower()}{text[1:]}"
+
+
+def baseline(result: Mapping[str, Any]) -> str:
+    """What gains are measured against."""
+    if result.get("against") is None:
+        return "current practice"
+    return printable(result["against"]) + " for all" * (result["baseline"]["kind"] == "action")
 
 
 def shares(by_action: Mapping[str, float]) -> str:

@@ -6,15 +6,22 @@ from typing import Any, Literal
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.feature_strengths import FeatureStrength
-from logged_bandits.effects.averages import GroupEffects
+from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.calibration import Calibration
-from logged_bandits.evaluation.intervals import Bounds, Verdict
+from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
-from logged_bandits.evaluation.sensitivity import Sensitivity
-from logged_bandits.learners.budget_curve import BudgetPoint
-from logged_bandits.learners.constraints import Spending
+from logged_bandits.learners.assessment import Assessment
+from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
+from logged_bandits.learners.tree_stability import TreeStability
+from logged_bandits.sources.holdout import Test
+
+
+@dataclass(frozen=True)
+class DroppedRows:
+    reason: str
+    rows: int
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -24,6 +31,7 @@ class Findings:
     seed: int
     rows: int
     dropped_rows: int
+    dropped_reasons: list[DroppedRows]
     sample_rows: int | None  # Those held in memory, if the log was streamed.
     clusters: int | None
     action: str
@@ -31,6 +39,7 @@ class Findings:
     outcome: str
     success: str | None
     minimize: bool
+    binary: bool
     outcome_range: tuple[float, float]
     features: list[str]
     adjusted_for: list[str]
@@ -41,8 +50,10 @@ class Findings:
     adjusts_missing_outcomes: bool
     propensities: Literal["recorded", "estimated"]
     randomised: bool
+    own_models: dict[str, str | None]
     yardstick: list[FeatureStrength]
     diagnostics: dict[str, Any] | None
+    logged_rows: dict[str, int]
     logged_shares: dict[str, float]
     current_practice: Estimate
     warnings: list[Notice]
@@ -57,58 +68,39 @@ class DiagnosisFindings(Findings):
 class EvaluationFindings(Findings):
     estimator: str
     policies: list[PolicyEvidence]
+    against: str | None
+    baseline: BaselineEvidence | None
+    by: str | None
+    by_p_value: float | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class LearningFindings(Findings):
+class LearningFindings(Behaviour, Assessment, Findings):
     method: str
     settings: dict[str, Any]
     effort: str
-    verdict: Verdict | None
-    no_verdict_reason: str | None
-    value: Estimate
-    gain: Estimate
+    test: Test
     best_action: str
-    gain_over_best_action: Estimate
-    action_shares: dict[str, float]
-    effective_rows: float
-    unsupported_share: float
     training_rows: int
-    holdout_rows: int
     refit: bool
-    refit_agreement: float | None
     candidates: list[Candidate]
     decide_on: list[str] | None
-    net_gain: Estimate | None
-    deferred_share: float | None
     mixes_actions: bool
-    spending: Spending | None
-    budget_curve: list[BudgetPoint]
-    leaves: list[Leaf] | None = None
-    rules: str | None = None
-    sql: str | None = None
-    breakdown_gamma: float | None
-    sensitivity: Sensitivity | None
-    missing_outcome_bounds: Bounds | None
+    leaves: list[Leaf] | None
+    fallback_order: list[str] | None
+    stability: TreeStability | None
+    rules: str | None
+    sql: str | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class EffectFindings(Findings):
+class EffectFindings(AverageEffects, Findings):
     method: str
     settings: dict[str, Any]
     effort: str
     reference: str
-    no_verdict_reason: str | None
-    average_effects: dict[str, Estimate]
-    breakdown_gamma: dict[str, float | None]
-    sensitivity: dict[str, Sensitivity | None]
-    missing_outcome_bounds: dict[str, Bounds | None]
-    effects_on_treated: dict[str, Estimate]
-    unsupported_shares: dict[str, float]
     calibration: Calibration
     drivers: dict[str, float]
-    by: str | None
-    effects_by: list[GroupEffects]
     training_rows: int
     holdout_rows: int
     refit: bool

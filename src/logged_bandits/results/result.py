@@ -1,18 +1,22 @@
 """Results as the user holds them: findings that print, convert and save themselves."""
 
-import html
 import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.formats import RESULT_FORMAT
+from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.io.atomic import Writer, write_files
+from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel
 from logged_bandits.policies.model_file import write_model
 from logged_bandits.policies.policy import Policy
-from logged_bandits.report.page import page
+from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.records import DiagnosisFindings, EffectFindings, EvaluationFindings, LearningFindings
@@ -23,10 +27,18 @@ SAVED_FILES = ("result.json", "report.html", "model.zip", "rules.sql")
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
+    row_scores: RowScores | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return {"format_version": RESULT_FORMAT.version, **as_json(self)}
+
+    def scores(self) -> Any:
+        """A pandas frame with each row's propensities, expected outcomes, weight, doubly robust scores and support."""
+        if self.row_scores is None:
+            raise InputError("A pickled result holds no rows of its log. Call scores() before pickling it.")
+        with using_threads(None):
+            return pa.concat_tables(self.row_scores.tables()).to_pandas()
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write the result's files. If that fails, earlier files in the folder stay whole."""
@@ -45,7 +57,7 @@ class Result:
         return "\n".join([summary(content), *(f"warning: {notice['message']}" for notice in content["warnings"])])
 
     def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+        return notebook_view(self.to_dict())
 
     def _files(self) -> dict[str, Writer]:
         content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -1,23 +1,27 @@
-"""Setting rows aside for the final test."""
+"""Setting rows aside for the test: once, or block by block."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import draws
-from logged_bandits.logs.folds import is_sampled, set_aside
+from logged_bandits.logs.folds import assign_folds, is_sampled, set_aside
 from logged_bandits.logs.log import Log
 from logged_bandits.sources.source import LogSource
 
+Test = Literal["forward", "split"]
+
+USUAL_HOLDOUT = 0.3
+_MOST_ROWS_FOR_TENTHS = 2500  # Relearning after each tenth, not each fifth, gains some power at twice the cost.
 _FEWEST_TRAINING_UNITS = 8
 _FEWEST_TEST_UNITS = 3
 _LEAST_SHARE_OF_SAMPLE = 0.15  # Held out for the checks that need rows in memory.
 
 
 class HoldoutMasks(NamedTuple):
-    """A row of a streamed log may be in neither."""
+    """A row of a streamed log, or of a later block, is in neither."""
 
     training: np.ndarray
     held_out: np.ndarray
@@ -32,10 +36,10 @@ class Holdout(Protocol):
 class ListedHoldout:
     """For a log that is its own single batch."""
 
-    held_out: np.ndarray
+    listed: HoldoutMasks
 
     def masks(self, log: Log) -> HoldoutMasks:
-        return HoldoutMasks(~self.held_out, self.held_out)
+        return self.listed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,36 +61,86 @@ class HashedHoldout:
         return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.clustered else later)
 
 
-def hold_out(source: LogSource, share: float, seed: int) -> tuple[Holdout, list[Notice]]:
-    """Drawn by cluster, or the latest rows if the log has a time."""
+class SetAside(NamedTuple):
+    test: Test
+    holdouts: list[Holdout]  # One for each block.
+    notices: list[Notice]
+
+    def scored(self, log: Log) -> np.ndarray:
+        """A mask of the rows that any block holds out."""
+        return np.logical_or.reduce([holdout.masks(log).held_out for holdout in self.holdouts])
+
+
+def hold_out(source: LogSource, share: float, seed: int, *, forward: bool = False) -> SetAside:
+    """Drawn by cluster, or the latest rows if the log has a time. No model has been fitted yet.
+
+    A `forward` test needs a log in memory that is large enough. Others get the single split.
+    """
     log = source.log
+    if forward and log.scope == "whole" and (blocks := _forward_blocks(log, seed)):
+        return SetAside("forward", [ListedHoldout(masks) for masks in blocks], _overrun_notices(log, blocks[-1]))
     holdout: Holdout
     if log.scope == "whole":
         holdout, notices = _listed(log, share, seed)
     else:
         holdout = _hashed(log, share, seed, source.sampled_share)
         notices = []
-    training, test = (len(np.unique(log.sample.group[rows & log.sample.observed])) for rows in holdout.masks(log))
+    training, test = (_units(log, rows) for rows in holdout.masks(log))
     if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
         raise InputError(
             f"Too few {'clusters' if log.clustered else 'rows'}: {training} to learn from and {test} to test on, "
             f"where at least {_FEWEST_TRAINING_UNITS} and {_FEWEST_TEST_UNITS} are needed. Give a larger log, or "
             "change --holdout."
         )
-    return holdout, notices
+    return SetAside("split", [holdout], notices)
+
+
+def _forward_blocks(log: Log, seed: int) -> list[HoldoutMasks]:
+    """In random order or by time, each with all the earlier rows to train on. The first fifth is only learned from.
+
+    A log that is too small has none.
+    """
+    parts = 10 if log.cases <= _MOST_ROWS_FOR_TENTHS else 5
+    scored_parts = parts * 4 // 5
+    if log.time is None:
+        part = assign_folds(log.sample, parts, seed=seed, purpose="forward").clip(min=parts - scored_parts - 1)
+    else:
+        start = _starts(log)
+        cuts = [_cut(log, start, later / parts) for later in range(1, scored_parts + 1)]
+        part = np.searchsorted(np.unique(cuts), start[log.sample.group])
+    masks = [HoldoutMasks(part < block, part == block) for block in np.unique(part)]
+    masks = [one for one in masks if _units(log, one.training) >= _FEWEST_TRAINING_UNITS]
+    return masks if masks and _units(log, ~masks[0].training) >= _FEWEST_TEST_UNITS else []
+
+
+def _units(log: Log, rows: np.ndarray) -> int:
+    return len(np.unique(log.sample.group[rows & log.sample.observed]))
 
 
 def _listed(log: Log, share: float, seed: int) -> tuple[ListedHoldout, list[Notice]]:
     if log.time is None:
-        return ListedHoldout(set_aside(log.sample, share, seed=seed, purpose="holdout")), []
-    # A cluster stays whole, and goes by its first row, so that no test row is older than the cut.
-    group = log.sample.group
-    start = np.full(group.max() + 1, np.inf)
-    np.minimum.at(start, group, log.time)
-    held_out = start[group] > _cut(log, start, share)
-    overrun = int(np.sum(log.time[~held_out] >= log.time[held_out].min()))
-    message = f"To keep clusters whole, {overrun:,} training rows are no older than the first held-out row."
-    return ListedHoldout(held_out), [Notice("clusters_span_cut", message)] if overrun else []
+        held_out = set_aside(log.sample, share, seed=seed, purpose="holdout")
+    else:
+        start = _starts(log)
+        held_out = start[log.sample.group] > _cut(log, start, share)
+    masks = HoldoutMasks(~held_out, held_out)
+    return ListedHoldout(masks), _overrun_notices(log, masks)
+
+
+def _starts(log: Log) -> np.ndarray:
+    """Of each cluster. It stays whole, and goes by its first row, so that no test row is older than the cut."""
+    assert log.time is not None
+    start = np.full(log.sample.group.max() + 1, np.inf)
+    np.minimum.at(start, log.sample.group, log.time)
+    return start
+
+
+def _overrun_notices(log: Log, masks: HoldoutMasks) -> list[Notice]:
+    if log.time is None:
+        return []
+    overrun = int(np.sum(log.time[masks.training] >= log.time[masks.held_out].min()))
+    message = f"To keep clusters whole, {overrun:,} training rows are no older than the first row that tests them."
+    return [Notice("clusters_span_cut", message)] if overrun else []
 
 
 def _hashed(sample: Log, share: float, seed: int, sampled_share: float) -> HashedHoldout:

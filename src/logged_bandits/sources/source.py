@@ -1,7 +1,7 @@
 """The rows of a log that a question holds in memory, and the one way to sum over all of its rows."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -100,18 +100,36 @@ class LogSource:
         """
         if self.large is None:
             return Summed(summarise(self.log, scores_in_memory), [])
-        # The task must not refer to `self`, or each worker would be sent the sample.
-        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares")}
-        copies = self.log.copies
-        columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
+        completed, columns = self._like_sample(columns)
 
         def of_batch(batch: Log) -> tuple[Summary, dict[object, Notice]]:
-            batch = replace(batch.with_copies(copies) if copies else batch, **shared)
+            batch = completed(batch)
             return summarise(batch, score(batch)), by_kind(batch.warnings)
 
         summary, notices = self.large.summed(of_batch, self.log.encoder, columns, "Scoring every row")
         # A gap that the sample lacked is still part of this log.
         return Summed(summary, [notice for notice in notices.values() if notice.code != "unexpected_missing"])
+
+    def each_batch(
+        self, score: Callable[[Log], Scores], *, in_memory: Callable[[], Scores], columns: Iterable[str]
+    ) -> Iterator[Scores]:
+        """`score(batch)` of every batch in turn. `in_memory` gives that of a log that is its own single batch."""
+        if self.large is None:
+            yield in_memory()
+            return
+        completed, columns = self._like_sample(columns)
+        for found in self.large.by_partition(
+            lambda batch: [score(completed(batch))], self.log.encoder, columns, "Scoring every row"
+        ):
+            yield from found
+
+    def _like_sample(self, columns: Iterable[str]) -> tuple[Callable[[Log], Log], list[str]]:
+        """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""
+        # It must not refer to `self`, or each worker would be sent the sample.
+        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares")}
+        copies = self.log.copies
+        columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
+        return lambda batch: replace(batch.with_copies(copies) if copies else batch, **shared), columns
 
 
 def in_memory(log: AnyLog, seed: int) -> Log:

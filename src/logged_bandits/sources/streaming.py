@@ -1,6 +1,6 @@
 """A log too large to work on at once: counting it, sampling it, and summing over its batches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -101,7 +101,7 @@ class LargeLog:
         usable = [name for name in candidates if not (head.is_nested(name) or is_long_text(head, name, self.roles))]
         columns = [*self.roles.columns(head), *usable, *more_columns]
         plan = self._read_plan(columns, len(columns))
-        drawn = self._total(partial(sample_partition, plan, share, seed), "Reading rows into memory")
+        drawn = total(self._pass(partial(sample_partition, plan, share, seed), "Reading rows into memory"))
         table = with_unread_columns(joined([table for table, _ in drawn]), head)
         position = np.concatenate([rows for _, rows in drawn])
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
@@ -135,13 +135,19 @@ class LargeLog:
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
     ) -> Summary:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
+        return total(self.by_partition(summarise, encoder, more_columns, label))
+
+    def by_partition(
+        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
+    ) -> Iterator[Summary]:
+        """`summed`, for each partition in turn."""
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
         plan = self._read_plan(columns, len(columns) + len(encoder.columns))
-        return self._total(partial(sum_partition, plan, encoder, summarise), label)
+        return self._pass(partial(sum_partition, plan, encoder, summarise), label)
 
-    def _total(self, task: Callable[[PlacedPartition], Summary], label: str) -> Summary:
+    def _pass(self, task: Callable[[PlacedPartition], Summary], label: str) -> Iterator[Summary]:
         with self.table.unchanged():
-            return total(distributed_map(task, self._placed_partitions(), label=label))
+            yield from distributed_map(task, self._placed_partitions(), label=label)
 
     @property
     def _number_roles(self) -> list[str]:
@@ -196,6 +202,11 @@ class LargeLog:
 
 
 AnyLog = Log | LargeLog
+
+
+def some_rows_of(log: AnyLog) -> Table:
+    """With all the log's columns, and without a pass over its files."""
+    return log.table.head if isinstance(log, LargeLog) else log.table
 
 
 def most_rows(log: AnyLog, sample_rows: int | None) -> int:

@@ -11,7 +11,8 @@ from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.results.records import Findings
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.results.records import DroppedRows, Findings
 
 
 def check_log(modelled: ModelledLog) -> CheckResult:
@@ -23,7 +24,7 @@ def common_findings(
     modelled: ModelledLog,
     checks: CheckResult,
     *,
-    seed: int,
+    models: NuisanceModels,
     current_practice: Estimate,
     unread: Sequence[Notice] = (),
     notices: Sequence[Notice] = (),
@@ -42,9 +43,10 @@ def common_findings(
     return Findings(
         command=command,
         version=version("logged-bandits"),
-        seed=seed,
+        seed=models.seed,
         rows=census.rows,
         dropped_rows=sum(census.dropped.values()),
+        dropped_reasons=[DroppedRows(reason, rows) for reason, rows in census.dropped.items()],
         sample_rows=modelled.source.sample_rows,
         clusters=None if census.clusters is None else len(census.clusters),
         action=roles.action,
@@ -52,6 +54,7 @@ def common_findings(
         outcome=roles.outcome,
         success=roles.success,
         minimize=roles.minimize,
+        binary=census.binary,
         outcome_range=log.outcome_range,
         features=log.features,
         adjusted_for=log.adjusted_for,
@@ -62,9 +65,18 @@ def common_findings(
         adjusts_missing_outcomes=census.keeps_missing_outcomes,
         propensities="recorded" if roles.records_propensities else "estimated",
         randomised=roles.randomised,
+        own_models={
+            "outcome_model": "array" if modelled.has_own_predictions else _class_name(models.outcome_model),
+            "propensity_model": _class_name(models.propensity_model),
+        },
         yardstick=yardstick(log) if with_yardstick else [],
         diagnostics=checks.facts,
+        logged_rows=dict(zip(log.actions, census.action_rows.astype(int).tolist(), strict=True)),
         logged_shares=census.logged_shares,
         current_practice=current_practice,
         warnings=list(dict.fromkeys([*about_log.values(), *notices])),
     )
+
+
+def _class_name(model: object) -> str | None:
+    return None if model is None else type(model).__name__

@@ -4,6 +4,7 @@ from typing import Any
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.scores import current_practice
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Diagnosis
@@ -34,5 +35,5 @@ def diagnose(
         modelled = ModelledLog.of(source, models, outcomes=True)
         checks = check_log(modelled)
         practice = current_practice(modelled.evidence)
-        common = common_findings("diagnose", modelled, checks, seed=seed, current_practice=practice)
-    return Diagnosis(**vars(common), no_verdict_reason=checks.obstacle)
+        common = common_findings("diagnose", modelled, checks, models=models, current_practice=practice)
+    return Diagnosis(**vars(common), no_verdict_reason=checks.obstacle, row_scores=RowScores(modelled))

@@ -7,15 +7,17 @@ from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
 from logged_bandits.effects.drivers import drivers
-from logged_bandits.effects.groups import Groups
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
+from logged_bandits.evaluation.row_scores import RowScores
+from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.parallel.progress import stage
 from logged_bandits.results.result import Effects
+from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
@@ -35,7 +37,7 @@ def estimate_effects(
     strength: Strengths = None,
     gamma: Gammas = None,
     effort: Effort | None = None,
-    holdout: float = 0.3,
+    holdout: float = USUAL_HOLDOUT,
     refit: bool = True,
     outcome_model: Any = None,
     propensity_model: Any = None,
@@ -56,6 +58,8 @@ def estimate_effects(
         distance: For cfr: "wasserstein" (the default), "mmd" or "linear-mmd".
         strength: For cfr: alpha, or several to choose from.
         effect_model: For x, r and dr: a scikit-learn regressor for the second stage.
+        holdout: The share of rows, or of clusters, that is kept for the test of the model of each case.
+        refit: Whether the returned model is fitted again on all rows.
 
     The other arguments are those of `learn_policy`.
     """
@@ -70,15 +74,17 @@ def estimate_effects(
         source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [] if by is None else [by])
         log = source.log
         base = reference_action(log, learner.reference)
-        groups = None if by is None else Groups.of(log, by)
+        groups = None if by is None else Subgroups.of(log, by)
 
-        split = SplitLog.of(source, models, holdout, outcomes=True, every_propensity=True)
+        split = SplitLog.of(
+            source, models, hold_out(source, holdout, models.seed), outcomes=True, every_propensity=True
+        )
         modelled = split.modelled
         task = EffectTask.of(modelled.log, modelled.nuisances, models, base)
         fit = split.fit(EffectProcedure(learner), task, refit=refit)
         scored = score_effects(split, fit, groups)
         checks = check_log(modelled)
-        averages = average_effects(
+        averages, practice, notices = average_effects(
             scored.totals.averages, modelled, reference=base, groups=groups, gammas=gammas, obstacle=checks.obstacle
         )
         with stage("Testing each case's effects on held-out rows"):
@@ -93,31 +99,24 @@ def estimate_effects(
             "effects",
             modelled,
             checks,
-            seed=models.seed,
-            current_practice=averages.current_practice,
+            models=models,
+            current_practice=practice,
             unread=scored.unread,
-            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *averages.notices],
+            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *notices],
         )
 
     return Effects(
         **vars(common),
+        **vars(averages),
         method=learner.name,
         settings=fit.saved.settings,
         effort=models.effort,
         reference=log.actions[base],
-        no_verdict_reason=averages.no_verdict_reason,
-        average_effects=averages.on_everyone,
-        breakdown_gamma={label: one.breakdown_gamma if one else None for label, one in averages.sensitivity.items()},
-        sensitivity=averages.sensitivity,
-        missing_outcome_bounds=averages.missing_outcome_bounds,
-        effects_on_treated=averages.on_treated,
-        unsupported_shares=averages.unsupported_shares,
         calibration=calibration.without_limits() if averages.no_verdict_reason else calibration,
         drivers=driving,
-        by=groups.column if groups else None,
-        effects_by=averages.by_group,
         training_rows=len(fit.task.sample),
         holdout_rows=scored.totals.held_out_rows,
         refit=fit.refitted,
         model=model,
+        row_scores=RowScores(modelled),
     )

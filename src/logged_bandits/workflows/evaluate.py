@@ -1,16 +1,18 @@
 """What would this rule, or that one, have achieved?"""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.estimators import ESTIMATORS
+from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
-from logged_bandits.evaluation.policy_scoring import apply_policies, score_policies
-from logged_bandits.evaluation.targets import columns_to_read, prepared
+from logged_bandits.evaluation.policy_scoring import score_policies
+from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
@@ -18,6 +20,7 @@ from logged_bandits.results.result import Evaluation
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
+from logged_bandits.workflows.comparing import Compared
 from logged_bandits.workflows.options import Gammas, check_choice, checked_models, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -27,6 +30,8 @@ def evaluate(
     log: AnyLog,
     policies: Mapping[str, Any],
     *,
+    against: Any = None,
+    by: str | None = None,
     estimator: str | Sequence[str] = "dr",
     outcome_model: Any = None,
     propensity_model: Any = None,
@@ -39,11 +44,13 @@ def evaluate(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Evaluation:
-    """Estimate each policy's value, and its gain over current practice.
+    """Estimate each policy's value, and its gain over current practice or another baseline.
 
     Args:
         policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, a learned `Policy`, an array of labels or
             of (n, k) probabilities, or a function that returns one from the table.
+        against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
+        by: A column for whose groups to give each gain, and the shares of the actions.
         estimator: One name or several. The first gives the value, the gain and the verdict.
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
@@ -71,23 +78,21 @@ def evaluate(
     )
 
     with running(threads, scheduler, quiet):
-        reads = partial(columns_to_read, list(policies.values()))
-        source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample, reads=reads)
-        policies = {str(name): prepared(str(name), policy, source.loaded) for name, policy in policies.items()}
-        predictions = _own_predictions(outcome_predictions, source.loaded)
-        arrays = [one for one in (*policies.values(), predictions) if isinstance(one, UserArray)]
-        if observed_only := any(array.lacks_cases(source.log) for array in arrays):
-            observed = source.observed()
-            policies |= {
-                name: one.spread_over(observed) for name, one in policies.items() if isinstance(one, UserArray)
-            }
-            predictions = predictions and predictions.spread_over(observed)
-        targets = apply_policies(policies, source.log)
-        source = source.without_features([name for target in targets.values() for name in target.held_in])
+        compared = Compared.of(log, policies, against=against, by=by)
+        needs_sample |= compared.needs_sample
+        source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample, reads=compared.columns)
+        given = compared.prepared(source, _own_predictions(outcome_predictions, source.loaded))
+        baseline = given.baseline_for(np.ones(source.log.cases, bool))
         modelled = ModelledLog.of(
-            source, models, outcomes=fits_outcomes, predictions=predictions, observed_only=observed_only
+            given.source,
+            models,
+            outcomes=fits_outcomes,
+            predictions=given.predictions,
+            observed_only=given.observed_only,
         )
-        scored = score_policies(modelled, policies, targets, estimators)
+        scored = score_policies(
+            modelled, given.policies, given.targets, estimators, baseline=baseline, groups=given.groups
+        )
         checks = check_log(modelled)
         comparison = compare_policies(
             modelled,
@@ -101,13 +106,22 @@ def evaluate(
             "evaluate",
             modelled,
             checks,
-            seed=seed,
+            models=models,
             current_practice=comparison.current_practice,
             unread=scored.unread,
             notices=comparison.notices,
             with_yardstick=uses_outcomes,
         )
-    return Evaluation(**vars(common), estimator=estimators[0], policies=comparison.policies)
+    return Evaluation(
+        **vars(common),
+        estimator=estimators[0],
+        policies=comparison.policies,
+        against=baseline.name if baseline else None,
+        baseline=comparison.baseline,
+        by=given.groups.column if given.groups else None,
+        by_p_value=least_p_value(policy.by_p_value for policy in comparison.policies),
+        row_scores=RowScores(modelled),
+    )
 
 
 def _checked_estimators(given: str | Sequence[str]) -> list[str]:

@@ -4,25 +4,32 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.merging import total
+from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
 from logged_bandits.learners.behaviour import behaviour_of
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import score_holdout
+from logged_bandits.learners.held_out_columns import HeldOutColumns
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.learners.tree_stability import tree_stability
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.policies.tree_sql import policy_as_sql
+from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Learning
+from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
+from logged_bandits.workflows.comparing import Compared
 from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
 from logged_bandits.workflows.recipe import recorded
 
@@ -32,6 +39,8 @@ def learn_policy(
     log: AnyLog,
     *,
     method: str | Learner = "auto",
+    against: Any = None,
+    by: str | None = None,
     objective: ObjectiveName | None = None,
     strength: Strengths = None,
     depth: int | None = None,
@@ -45,8 +54,8 @@ def learn_policy(
     cautious: bool = False,
     gamma: Gammas = None,
     effort: Effort | None = None,
-    holdout: float = 0.3,
-    refit: bool = True,
+    holdout: float | None = None,
+    refit: bool | None = None,
     outcome_model: Any = None,
     propensity_model: Any = None,
     sample_rows: int | None = None,
@@ -55,10 +64,13 @@ def learn_policy(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Learning:
-    """Set rows aside, learn and choose on the rest, and test the one winner on them once.
+    """Learn a policy, and test the learning forward: each block of rows scores what the earlier blocks taught.
+
+    With `holdout` or `refit=False`, for a tree, and for a streamed log, one policy is tested on a single split.
 
     Args:
         method: "auto", a method's name, or a learner such as `LinearPolicy(penalty=1)`.
+        against: As in `evaluate`, as is `by`.
         objective: For poem, norm-poem, deep-treat and dacpol: "doubly-robust" (the default) or "paper".
         strength: For the same methods: lambda, or several to choose from.
         depth: For tree, as are `min_leaf` and `time_limit`: see `TreePolicy`.
@@ -70,9 +82,9 @@ def learn_policy(
         cautious: Leave a case to current practice where the log is too thin or the gain too small.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         effort: "quick", "normal" (the default) or "thorough".
-        holdout: The share of rows, or of clusters, that is kept for the test.
-        refit: Whether the returned policy is the winning method fitted again on all rows. A tree never is, nor a
-            policy from a streamed log.
+        holdout: The share of rows, or of clusters, that a single split keeps for the test: by default 0.3.
+        refit: Whether the returned policy is fitted again on all rows. By default it is, unless `holdout` is given.
+            A tree never is, nor a policy from a streamed log.
         sample_rows: As in `evaluate`, as is `scheduler`. Rows beyond these are streamed as held-out evidence.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
@@ -85,69 +97,72 @@ def learn_policy(
     learner = configured(method, known, threads=threads, **own, **shared)
     models = checked_models(log, learner.models)
     gammas = gammas_for(log, gamma)
-    check_holdout(holdout)
+    share = USUAL_HOLDOUT if holdout is None else holdout
+    check_holdout(share)
+    refit = learner.refits and (holdout is None if refit is None else refit)
 
     with running(learner.threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: (cost or {}).values())
-        source = source.deciding_on(decide_on)
+        compared = Compared.of(log, {}, against=against, by=by)
+        costs = cost or {}
+        source = LogSource.of(
+            log, sample_rows, models.seed, reads=lambda top: [*costs.values(), *compared.columns(top)]
+        )
+        given = compared.prepared(source)
+        source = given.source.deciding_on(decide_on)
         log = source.log
         constraints = Constraints.of(
-            log, cost=cost or {}, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
+            log, cost=costs, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
         )
         procedure = PolicyProcedure(
             learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
         )
         procedure.check(log)
 
-        split = SplitLog.of(source, models, holdout)
-        task = procedure.task(split.modelled)
+        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None)
+        split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)
+        task = procedure.task(split)
         fit = split.fit(procedure, task, refit=refit)
-        scored = score_holdout(split, fit, constraints)
+        baseline = given.baseline_for(set_aside.scored(log))
+        scored = score_holdout(split, fit, constraints, baseline=baseline, groups=given.groups)
         checks = check_log(split.modelled)
-        assessment = assess_policy(scored, fit, constraints, log, gammas=gammas, obstacle=checks.obstacle)
-        behaviour = behaviour_of(fit, task, log.actions)
+        assessment, practice, notices = assess_policy(
+            scored, fit, split.modelled, gammas=gammas, obstacle=checks.obstacle
+        )
+        behaviour = behaviour_of(fit, task, log, given.groups)
         policy = procedure.saved_policy(fit, log, scored.batch_hashes)
-        leaves = leaf_gains(policy, scored.totals.leaves, scored.totals.policy, scored.rows.evidence)
+        leaves = leaf_gains(policy, scored.totals.leaves, total(scored.totals.gains.values()), scored.rows.evidence)
+        stability = tree_stability(fit, policy)
+        of_fitting = [notice for block in fit.blocks for notice in block.fitted.notices] + fit.saved.notices
         common = common_findings(
             "learn",
             split.modelled,
             checks,
-            seed=models.seed,
-            current_practice=assessment.current_practice,
+            models=models,
+            current_practice=practice,
             unread=scored.unread,
-            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *assessment.notices],
+            notices=[*split.notices, *of_fitting, *notices],
         )
 
+    fallback = fallback_order(policy)
     return Learning(
         **vars(common),
+        **vars(assessment),
+        **vars(behaviour),
         method=policy.method,
         settings=fit.tested.learned.settings,
         effort=models.effort,
-        verdict=assessment.verdict,
-        no_verdict_reason=assessment.no_verdict_reason,
-        value=assessment.value,
-        gain=assessment.gain,
-        best_action=log.actions[fit.tested.best_action],
-        gain_over_best_action=assessment.gain_over_best_action,
-        action_shares=behaviour.action_shares,
-        effective_rows=assessment.effective_rows,
-        unsupported_share=assessment.unsupported_share,
+        test=set_aside.test,
+        best_action=log.actions[fit.saved.best_action],
         training_rows=len(fit.task.sample),
-        holdout_rows=assessment.holdout_rows,
         refit=fit.refitted,
-        refit_agreement=behaviour.refit_agreement,
         candidates=fit.tested.choice.candidates,
         decide_on=log.policy_features if log.withheld else None,
-        net_gain=assessment.net_gain,
-        deferred_share=behaviour.deferred_share,
         mixes_actions=policy.mixes_actions,
-        spending=assessment.spending,
-        budget_curve=assessment.budget_curve,
         leaves=leaves,
-        rules=rules_text(as_json(leaves)) if leaves else None,
+        fallback_order=fallback,
+        stability=stability,
+        rules=rules_text(as_json(leaves), fallback) if leaves else None,
         sql=policy_as_sql(policy),
-        breakdown_gamma=assessment.sensitivity.breakdown_gamma if assessment.sensitivity else None,
-        sensitivity=assessment.sensitivity,
-        missing_outcome_bounds=assessment.missing_outcome_bounds,
         policy=policy,
+        row_scores=RowScores(split.modelled, HeldOutColumns(scored.scorer)),
     )

@@ -1,12 +1,15 @@
 """`--by`: the groups of a column."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
+from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 from logged_bandits.tables.labels import natural_order
 from logged_bandits.tables.table import Table
 
@@ -15,7 +18,7 @@ _MOST_VALUES_OF_NUMBER = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Subgroups:
     """Each level of a category, or each quarter of a number or date. Then the missing cells, and unsampled levels."""
 
     column: str
@@ -41,16 +44,28 @@ class Groups:
         values = values[~np.isnan(values)]
         edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="lower"))
         edges = edges[edges < values.max()]
-        names = []
-        for band in range(len(edges) + 1):
-            inside = values[np.searchsorted(edges, values) == band]
-            ends = inside.min(), inside.max()
-            written = [str(np.datetime64(int(end), "D")) if kind == "date" else f"{end:.6g}" for end in ends]
-            names.append(" to ".join(dict.fromkeys(written)))
-        return cls(column, tuple(names), edges, kind == "date")
+        bands = [values[np.searchsorted(edges, values) == band] for band in range(len(edges) + 1)]
+        names = _band_names([(band.min(), band.max()) for band in bands], dates=kind == "date")
+        return cls(column, names, edges, kind == "date")
 
     def name(self, group: int) -> str:
-        return (*self.names, "(others)", "(missing)")[group]
+        """No two groups share one."""
+        if group < len(self.names):
+            return self.names[group]
+        name = ("(others)", "(missing)")[group - len(self.names)]
+        while name in self.names:
+            name = f"({name})"
+        return name
+
+    def parts(
+        self, log: Log, group_of_row: np.ndarray, evidence: Evidence
+    ) -> Iterator[tuple[int, np.ndarray, Evidence]]:
+        """Each group that has weight among the evidence's rows, with its mask and its own evidence."""
+        # One level of an adjusted group has no other levels to take its variance from.
+        own_levels = not log.clustered and any(one.column == self.column for one in log.groups[:1])
+        for group in np.unique(group_of_row[evidence.sample.weight > 0]).tolist():
+            rows = group_of_row == group
+            yield group, rows, replace(evidence.take(rows), clustered=evidence.clustered and not own_levels)
 
     def of_rows(self, table: Table) -> np.ndarray:
         others = len(self.names)
@@ -59,3 +74,17 @@ class Groups:
             return table.labels(self.column).recode(self.names, unknown=others, missing=missing)
         values = (table.days(self.column) if self.dates else table.numbers(self.column)).values
         return np.where(np.isnan(values), missing, np.searchsorted(self.edges, values))
+
+
+def _band_names(bands: list[tuple[float, float]], *, dates: bool) -> tuple[str, ...]:
+    """Each band's ends, with no more precision than tells the bands apart."""
+    for digits, unit in ((6, "D"), (12, "s"), (17, "ms")):
+        written = [[_moment(end, unit) if dates else f"{end:.{digits}g}" for end in ends] for ends in bands]
+        names = tuple(" to ".join(dict.fromkeys(ends)) for ends in written)
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _moment(days: float, unit: str) -> str:
+    return str(np.datetime64(round(days * MILLISECONDS_A_DAY), "ms").astype(f"datetime64[{unit}]"))

@@ -1,0 +1,97 @@
+"""`--by` for a policy: each group's gain, and its shares of the actions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.gains import gain_intervals, gain_tally
+from logged_bandits.evaluation.group_differences import GroupEstimate, after_action_notices, difference_p_value
+from logged_bandits.evaluation.subgroups import Subgroups
+from logged_bandits.evaluation.tally import Parameters, Tally
+from logged_bandits.logs.log import Log
+
+
+class GroupTotals(NamedTuple):
+    """By group. Those of several batches merge."""
+
+    tallies: dict[int, Tally]
+    rows: dict[int, int]  # That have an outcome.
+
+    @classmethod
+    def of(
+        cls,
+        parts: Sequence[tuple[int, np.ndarray, Evidence]],
+        policy: Assignment,
+        baseline: Assignment | None,
+        parameters: Parameters | None = None,
+    ) -> Self:
+        """`parts` come from `Subgroups.parts`."""
+        totals = cls({}, {})
+        for group, rows, evidence in parts:
+            against = None if baseline is None else baseline.take(rows)
+            totals.tallies[group] = gain_tally(evidence, policy.take(rows), against, parameters)
+            totals.rows[group] = evidence.scored_rows
+        return totals
+
+
+class GroupChoices(NamedTuple):
+    """By group. Those of several batches merge."""
+
+    given: dict[int, np.ndarray]  # (k,) the sampling weight that goes to each action.
+    weight: dict[int, float]
+
+    @classmethod
+    def of(cls, group_of_row: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> Self:
+        masks = {group: group_of_row == group for group in np.unique(group_of_row).tolist()}
+        given = {group: weight[rows] @ probabilities[rows] for group, rows in masks.items()}
+        return cls(given, {group: float(weight[rows].sum()) for group, rows in masks.items()})
+
+    def shares(self, groups: Subgroups, actions: Sequence[str]) -> dict[str, dict[str, float]]:
+        return {
+            groups.name(group): dict(zip(actions, (given / self.weight[group]).tolist(), strict=True))
+            for group, given in sorted(self.given.items())
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupGains:
+    """The dicts go by the group's name, and are empty without `--by`."""
+
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    rows: dict[str, int] = field(default_factory=dict)
+    p_value: float | None = None
+    notices: Sequence[Notice] = ()
+
+
+def group_gains(
+    totals: GroupTotals | None,
+    groups: Subgroups | None,
+    log: Log,
+    evidence: Evidence,
+    *,
+    scored_rows: int,
+    estimator: str = "dr",
+) -> GroupGains:
+    if totals is None or groups is None:
+        return GroupGains()
+    intervals = {
+        groups.name(group): gain_intervals(tally, evidence, scored_rows, estimator)
+        for group, tally in sorted(totals.tallies.items())
+    }
+    notices = after_action_notices(groups.column, log, ((one, one.gain_rests_on) for one in intervals.values()))
+    gains = {name: one.gain() for name, one in intervals.items()}
+    for name, one in intervals.items():
+        if notices or one.tally.moments.units < 2:
+            gains[name] = gains[name].without_limits()
+    return GroupGains(
+        gains=gains,
+        rows={groups.name(group): rows for group, rows in sorted(totals.rows.items())},
+        p_value=difference_p_value(GroupEstimate.of(gains[name], one, "gain") for name, one in intervals.items()),
+        notices=notices,
+    )

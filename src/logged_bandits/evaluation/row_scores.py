@@ -1,0 +1,104 @@
+"""`--scores`: what the estimates were made of, row by row, for the user's own tools."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
+from logged_bandits.evaluation.scores import doubly_robust_scores
+from logged_bandits.logs.log import Log
+
+
+class OwnColumns(NamedTuple):
+    """What a question knows of a batch, beyond the log's nuisance models."""
+
+    evidence: Evidence
+    scored: np.ndarray  # (n,) bool: the rows that have expected outcomes.
+    columns: dict[str, np.ndarray]
+
+
+class QuestionColumns(Protocol):
+    @property
+    def reads(self) -> Sequence[str]:
+        """The log's columns that it needs, beside the roles and the features."""
+
+    def of(self, batch: Batch) -> OwnColumns: ...
+
+
+@dataclass(frozen=True, eq=False)
+class RowScores:
+    modelled: ModelledLog
+    question: QuestionColumns | None = None
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Of each batch, in the log's order. A streamed log is read again."""
+        question = self.question  # The task must not refer to `self`, or each worker would be sent the sample.
+        return self.modelled.each_batch(lambda batch: _table(batch, question), question.reads if question else ())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled result holds none of the log's rows."""
+        return type(None), ()
+
+    def __deepcopy__(self, memo: object) -> "RowScores":
+        return self
+
+
+def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
+    log = batch.log
+    evidence, scored, own = question.of(batch) if question else (batch.evidence, np.ones(log.cases, bool), {})
+    sample = evidence.sample
+    expected = np.zeros(sample.available.shape) if evidence.predicted is None else evidence.predicted
+    scores = doubly_robust_scores(
+        replace(sample, outcome=evidence.outcome), evidence.propensity, expected, least_propensity=0
+    )
+    by_action = {
+        "propensity": _every_propensity(log, evidence),
+        "expected": None if evidence.predicted is None else np.where(scored[:, None], expected, np.nan),
+        # A row says nothing of an action that lacks support, so the model's guess stands there.
+        "score": np.where(scored[:, None], np.where(evidence.supported, scores, expected), np.nan),
+        "supported": evidence.supported,
+        "compared": evidence.comparable,
+    }
+    columns = {
+        **_identity(log),
+        "outcome": log.sample.outcome,
+        "weight": 1 / evidence.propensity,
+        "sampling_weight": sample.weight,
+        "cluster": log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None,
+        **{
+            f"{name}:{label}": values[:, action]
+            for name, values in by_action.items()
+            if values is not None
+            for action, label in enumerate(log.actions)
+        },
+        **own,
+    }
+    return pa.table({name: _column(values) for name, values in columns.items() if values is not None})
+
+
+def _identity(log: Log) -> dict[str, Any]:
+    table = log.table
+    places = np.arange(log.cases) if table.source_rows is None else np.asarray(table.source_rows)
+    return {
+        "file": pa.repeat(table.part_of, log.cases) if log.scope == "part" and table.part_of else None,
+        "row": places + 1,
+        "action": pa.array(log.actions).take(log.sample.action),
+    }
+
+
+def _every_propensity(log: Log, evidence: Evidence) -> np.ndarray:
+    """NaN where a propensity is neither recorded nor estimated."""
+    known = log.all_propensities if evidence.every_propensity is None else evidence.every_propensity
+    if known is not None:
+        return known
+    logged_only = np.full(evidence.sample.available.shape, np.nan)
+    logged_only[evidence.sample.logged] = evidence.propensity
+    return logged_only
+
+
+def _column(values: Any) -> Any:
+    return pa.array(np.ascontiguousarray(values), from_pandas=True) if isinstance(values, np.ndarray) else values

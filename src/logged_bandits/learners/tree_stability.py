@@ -1,0 +1,66 @@
+"""Would another sample of the same cases have given the same tree?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logged_bandits.base.hashing import some_rows
+from logged_bandits.learners.caution import with_caution
+from logged_bandits.learners.procedure import PolicyFit
+from logged_bandits.learners.tree import TreePolicy
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.tree_words import path_in_words
+from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split, leaf_actions, leaves
+
+_RESAMPLES = 20
+_MOST_COMPARED_ROWS = 10_000
+_ALIKE = 0.8  # The correlation of two splits' sides. Cuts at the median and at the 60th percentile have 0.82.
+
+
+@dataclass(frozen=True)
+class SplitStability:
+    condition: str
+    share: float  # Of the resamples, those whose tree has a like split.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeStability:
+    resamples: int
+    agreement: float  # The mean share of cases that a resample's tree decides alike.
+    splits: list[SplitStability]
+
+
+def tree_stability(fit: PolicyFit, policy: Policy) -> TreeStability | None:
+    """None unless the policy is a tree. It reads the training rows alone."""
+    learner = fit.tested.choice.learner
+    tree = policy.rule.scorer
+    if not isinstance(learner, TreePolicy) or not isinstance(tree, DecisionTree):
+        return None
+    task = with_caution(fit.task) if policy.rule.guard else fit.task
+    others = list(learner.resampled(task, _RESAMPLES))
+    x = task.sample.x[some_rows(len(task.sample), _MOST_COMPARED_ROWS)]
+    owners = task.owners
+
+    def recurs(split: Split, root: Node) -> bool:
+        on_same_feature = (one for one in _splits(root) if owners[one.columns[0]] == owners[split.columns[0]])
+        return any(_correlation(split.goes_left(x), one.goes_left(x)) >= _ALIKE for one in on_same_feature)
+
+    splits = [
+        SplitStability(
+            path_in_words(((split, False),), policy.encoder), float(np.mean([recurs(split, root) for root in others]))
+        )
+        for split in _splits(tree.root)
+    ]
+    agreement = np.mean([leaf_actions(root, x) == leaf_actions(tree.root, x) for root in others])
+    return TreeStability(resamples=_RESAMPLES, agreement=float(agreement), splits=list(dict.fromkeys(splits)))
+
+
+def _splits(root: Node) -> list[Split]:
+    """From the root down."""
+    return list(dict.fromkeys(split for path, _ in leaves(root) for split, _ in path))
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Its size, since it does not matter which side is called left."""
+    spread = first.std() * second.std()
+    return float(abs(np.mean(first & second) - first.mean() * second.mean()) / spread) if spread else 0.0

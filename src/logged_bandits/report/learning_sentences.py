@@ -1,0 +1,192 @@
+"""What a result of `learn` says. Results of the first release lack the test, the baseline and the net verdict."""
+
+from logged_bandits.base.formats import Content
+from logged_bandits.base.wording import printable
+from logged_bandits.report.hidden_bias import hidden_bias
+from logged_bandits.report.words import (
+    Statement,
+    baseline,
+    decimals_for,
+    listed,
+    number,
+    outcome,
+    percent,
+    shares,
+    sign_shown,
+    signed_interval,
+    with_interval,
+)
+
+
+def leading_verdict(result: Content) -> str | None:
+    """That of the net gain, if there is an outcome's worth."""
+    if result["net_gain"] is None or result["verdict"] is None:
+        return str(result["verdict"]) if result["verdict"] else None
+    return str(result.get("net_verdict") or ("better" if sign_shown(result["net_gain"]) > 0 else "not_shown"))
+
+
+def learning_headline(result: Content) -> str:
+    verdict = leading_verdict(result)
+    against = baseline(result)
+    net = ", net of costs" * bool(result["net_gain"])
+    excess = _broken_limit(result)
+    if verdict == "better":
+        return f"Better than {against}{net}.{excess}"
+    if verdict == "unsupported":
+        return _cannot_tell(result) + excess
+    if sign_shown(result["net_gain"] or result["gain"]) < 0:
+        return f"No improvement shown: this policy did worse than {against}{net}.{excess or ' Do not use it.'}"
+    if excess:
+        return f"No improvement on {against} is shown{net}.{excess}"
+    return f"No improvement shown{net}. This log gives no reason to leave {against} for this policy."
+
+
+def learning_statements(result: Content) -> list[Statement]:
+    decimals = decimals_for(result["gain"])
+    others = f"{number(result['current_practice']['value'], decimals)} now"
+    if result.get("baseline"):
+        others = f"{number(result['baseline']['value']['value'], decimals)} for {baseline(result)} and {others}"
+    gain = f"{signed_interval(result['gain'])} over {baseline(result)}{', before costs' * bool(result['net_gain'])}."
+    return [
+        ("Policy", _what_to_do(result)),
+        *_stability(result),
+        ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {others}."),
+        ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
+        *_spending(result),
+        *hidden_bias(result, {"the gain": result["sensitivity"]}),
+        ("Evidence", _evidence(result)),
+        *_training(result["settings"]),
+    ]
+
+
+def is_limited(result: Content) -> bool:
+    spending = result["spending"]
+    return bool(spending and (spending["budget"] is not None or spending["capacities"]))
+
+
+def _cannot_tell(result: Content) -> str:
+    of_baseline = (result.get("baseline") or {}).get("unsupported_share", 0)
+    share = max(result["unsupported_share"], of_baseline)
+    subject = baseline(result) if of_baseline > result["unsupported_share"] else "the policy"
+    return (
+        f"This log cannot tell: for {percent(share)} of cases {subject} takes an action that such cases practically "
+        "never got. Try it on a few before relying on it."
+    )
+
+
+def _broken_limit(result: Content) -> str:
+    """A sentence, if what the policy is compared with does not keep to the policy's limits."""
+    spending = result["spending"]
+    if spending is None:
+        return ""
+    spent = (spending.get("baseline") or spending["current_practice"])["value"]
+    used = result["baseline"]["action_shares"] if result.get("baseline") else result["logged_shares"]
+    broken = [
+        f"gives {printable(label)} to {used[label]:.1%}, over the capacity of {limit:.1%}"
+        for label, limit in spending["capacities"].items()
+        if round(used[label], 3) > round(limit, 3)
+    ]
+    if spending["budget"] is not None and spent is not None and float(f"{spent:.4g}") > spending["budget"]:
+        broken.insert(0, f"spends {spent:,.4g} a case, over the budget of {spending['budget']:g}")
+    return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
+
+
+def _what_to_do(result: Content) -> str:
+    text = _choice(result)
+    if result["decide_on"] is not None:
+        text += f" It reads only {listed(result['decide_on'])}."
+    if result["mixes_actions"]:
+        text += " To meet the limits, a seeded draw decides between cases that tie."
+    return text
+
+
+def _choice(result: Content) -> str:
+    if result["deferred_share"]:
+        left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
+        left += "the log is too thin there, or the gain too small."
+        return left if result["deferred_share"] == 1 else f"{left} Choose {shares(result['action_shares'])}."
+    if result["method"] != "constant":
+        return f"Choose case by case (method: {result['method']}): {shares(result['action_shares'])}."
+    best = printable(result["best_action"])
+    if result["action_shares"][result["best_action"]] < 1 - 1e-9:
+        return f"Choose {best} wherever it is available, else the next best: {shares(result['action_shares'])}."
+    return f"Choose {best} for every case."
+
+
+def _stability(result: Content) -> list[Statement]:
+    if not (stability := result.get("stability")):
+        return []
+    text = (
+        f"Trees from {stability['resamples']} resamples of the training rows agree with this one on "
+        f"{percent(stability['agreement'])} of cases."
+    )
+    if splits := [f"{one['condition']} in {percent(one['share'])}" for one in stability["splits"]]:
+        text += f" A like split recurs: {'; '.join(splits)}."
+    return [("Stability", text)]
+
+
+def _against_best_action(result: Content, decimals: int) -> str:
+    if result["method"] == "constant":
+        return "No case-by-case rule beat this one action on the training rows."
+    gain = result["gain_over_best_action"]
+    judgements = {1: "", 0: ", so tailoring is not shown to pay", -1: ", so tailoring is shown to be worse"}
+    # A policy that saves money may rightly give up some of the outcome.
+    judgement = ", before costs" if result["net_gain"] else judgements[sign_shown(gain)]
+    other = f"{printable(result['best_action'])} for all, the best single action"
+    if is_limited(result):
+        other = "spending the same limits without targeting"
+    return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
+
+
+def _spending(result: Content) -> list[Statement]:
+    spending = result["spending"]
+    lines: list[Statement] = []
+    if spending is None:
+        return lines
+    if net := result["net_gain"]:
+        shown = "a net gain" if sign_shown(net) > 0 else "no net gain shown"
+        text = f"{signed_interval(net)} a case after costs, "
+        text += f"with a unit of outcome worth {spending['outcome_worth']:g}: {shown}."
+        lines.append(("Net gain", text))
+    parts = []
+    if spending["costs"]:
+        decimals = decimals_for(spending["current_practice"])
+        budget = "" if spending["budget"] is None else f" of a budget of {spending['budget']:g}"
+        now = number(spending["current_practice"]["value"], decimals)
+        parts.append(f"{number(spending['per_case']['value'], decimals)} a case{budget}, against {now} now")
+    parts += [
+        f"{printable(label)} for {spending['shares'][label]['value']:.1%} (at most {limit:.1%})"
+        for label, limit in spending["capacities"].items()
+    ]
+    return [*lines, ("Spending", f"On the held-out rows: {'; '.join(parts)}.")]
+
+
+def _evidence(result: Content) -> str:
+    if result.get("test") == "forward":
+        order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
+        return (
+            f"Tested forward on {result['holdout_rows']:,} rows, {order}: each of {len(result['blocks'])} blocks "
+            "scored a policy learned from the rows before it. The figures are those policies' mean, with 95% "
+            "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
+            f"{percent(result['refit_agreement'])}."
+        )
+    text = (
+        f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "
+        "ranges are 95% intervals. "
+    )
+    if not result["refit"]:
+        return text + "The saved policy is the tested one."
+    agreement = percent(result["refit_agreement"])
+    return text + f"The saved policy was then refitted on all rows, and agrees with the tested one on {agreement}."
+
+
+def _training(settings: Content) -> list[Statement]:
+    if "objective" not in settings or "lambda" not in settings:
+        return []
+    text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
+    text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
+    if "divergence_before" in settings:
+        before = settings["divergence_before"]
+        after = settings["divergence_after"]
+        text += f" Divergence from a trial: {before:.2f} in the features, {after:.2f} in the representation."
+    return [("Training", text)]

@@ -1,0 +1,195 @@
+"""A methods paragraph for a paper, in the field's terms, with its references."""
+
+from typing import NamedTuple
+
+from logged_bandits.base.formats import Content
+from logged_bandits.report.words import baseline, in_families, listed, the_outcome
+
+_REFERENCES = {
+    "aipw": "Robins JM, Rotnitzky A, Zhao LP. Estimation of regression coefficients when some regressors are not "
+    "always observed. J Am Stat Assoc 1994;89(427):846-866.",
+    "policy value": "Dudík M, Langford J, Li L. Doubly robust policy evaluation and learning. ICML 2011:1097-1104.",
+    "cross-fitting": "Chernozhukov V, Chetverikov D, Demirer M, et al. Double/debiased machine learning for treatment "
+    "and structural parameters. Econom J 2018;21(1):C1-C68.",
+    "forward": "Luedtke AR, van der Laan MJ. Statistical inference for the mean outcome under a possibly non-unique "
+    "optimal treatment strategy. Ann Stat 2016;44(2):713-742.",
+    "overlap": "Li F, Morgan KL, Zaslavsky AM. Balancing covariates via propensity score weighting. J Am Stat Assoc "
+    "2018;113(521):390-400.",
+    "partialling": "Robinson PM. Root-N-consistent semiparametric regression. Econometrica 1988;56(4):931-954.",
+    "ratios": "Donner A, Zou GY. Closed-form confidence intervals for functions of the normal mean and standard "
+    "deviation. Stat Methods Med Res 2012;21(4):347-359.",
+    "needed": "Altman DG. Confidence intervals for the number needed to treat. BMJ 1998;317:1309-1312.",
+    "balance": "Austin PC. Balance diagnostics for comparing the distribution of baseline covariates between treatment "
+    "groups in propensity-score matched samples. Stat Med 2009;28(25):3083-3107.",
+    "interaction": "Cochran WG. The combination of estimates from different experiments. Biometrics "
+    "1954;10(1):101-129.",
+    "groups": "Arkhangelsky D, Imbens GW. Fixed effects and the generalized Mundlak estimator. Rev Econ Stud "
+    "2024;91(5):2545-2571.",
+    "sensitivity": "Dorn J, Guo K, Kallus N. Doubly-valid/doubly-sharp sensitivity analysis for causal inference with "
+    "unmeasured confounding. J Am Stat Assoc 2025;120(549):331-342.",
+    "tree": "Athey S, Wager S. Policy learning with observational data. Econometrica 2021;89(1):133-161.",
+    "poem": "Swaminathan A, Joachims T. Counterfactual risk minimization: learning from logged bandit feedback. ICML "
+    "2015:814-823.",
+    "norm-poem": "Swaminathan A, Joachims T. The self-normalized estimator for counterfactual learning. NeurIPS "
+    "2015:3231-3239.",
+    "deep-treat": "Atan O, Jordon J, van der Schaar M. Deep-Treat: learning optimal personalized treatments from "
+    "observational data using neural networks. AAAI 2018;32(1).",
+    "dacpol": "Atan O, Zame WR, van der Schaar M. Learning optimal policies from observational data. "
+    "arXiv:1802.08679, 2018.",
+    "gp": "Alaa AM, van der Schaar M. Bayesian inference of individualized treatment effects using multi-task "
+    "Gaussian processes. NeurIPS 2017:3424-3432.",
+    "cfr": "Shalit U, Johansson FD, Sontag D. Estimating individual treatment effect: generalization bounds and "
+    "algorithms. ICML 2017:3076-3085.",
+}
+_ESTIMATORS = {
+    "dr": "augmented inverse probability weighting (AIPW), which is doubly robust",
+    "sndr": "self-normalised augmented inverse probability weighting, which is doubly robust",
+    "ips": "inverse probability weighting",
+    "snips": "self-normalised inverse probability weighting",
+    "dm": "outcome regression alone (g-computation)",
+}
+_LEARNERS = {
+    "outcome": "the treatment with the best predicted outcome",
+    "constant": "one treatment for all",
+    "tree": "a decision tree that maximises doubly robust scores",
+}
+
+
+class Methods(NamedTuple):
+    text: str
+    references: list[str]  # In the order of their numbers.
+
+
+class _Citations:
+    def __init__(self) -> None:
+        self.keys: list[str] = []
+
+    def __call__(self, *keys: str) -> str:
+        """Their numbers in brackets. A method without a reference has none."""
+        known = [key for key in keys if key in _REFERENCES]
+        self.keys += [key for key in known if key not in self.keys]
+        return f" [{', '.join(str(self.keys.index(key) + 1) for key in known)}]" if known else ""
+
+
+def methods(result: Content) -> Methods:
+    cite = _Citations()
+    question = {"learn": _learning, "evaluate": _evaluation, "effects": _effects}[result["command"]]
+    parts = [_design, question, _nuisances, _inference, _checks]
+    sentences = [sentence for part in parts for sentence in part(result, cite)]
+    sentences.append(f"Analyses used logged-bandits {result['version']} with seed {result['seed']}.")
+    return Methods(" ".join(sentences), [_REFERENCES[key] for key in cite.keys])
+
+
+def _design(result: Content, cite: _Citations) -> list[str]:
+    design = "a randomised trial" if result["randomised"] else "logged decisions"
+    covariates = in_families(result["adjusted_for"])
+    sentences = [
+        f"We analysed {result['rows']:,} records of {design}. The treatment was {result['action']} "
+        f"({listed(result['actions'], 8)}), and the outcome was {the_outcome(result)}.",
+        f"The covariates were {listed(covariates)}." if covariates else "There were no covariates.",
+    ]
+    if result["propensities"] == "estimated" and not result["randomised"]:
+        sentences.append("We assumed no unmeasured confounding, consistency and no interference.")
+    if result["adjusted_groups"]:
+        sentences.append(
+            f"Records were compared within the levels of {listed(result['adjusted_groups'])}{cite('groups')}."
+        )
+    if missing := sum(result["missing_outcomes"].values()):
+        treatment = (
+            "were assumed missing at random, and were handled by augmented inverse probability weighting"
+            if result["adjusts_missing_outcomes"]
+            else "were excluded (a complete-case analysis)"
+        )
+        sentences.append(f"A further {missing:,} outcomes {treatment}.")
+    return sentences
+
+
+def _learning(result: Content, cite: _Citations) -> list[str]:
+    rule = _LEARNERS.get(result["method"], f"the {result['method']} learner's")
+    sentences = [f"We learned an individualised treatment rule: {rule}{cite(result['method'])}."]
+    gain = f"Its value, and its paired difference from {baseline(result)}, were estimated by {_ESTIMATORS['dr']}"
+    sentences.append(f"{gain}{cite('aipw', 'policy value')}.")
+    if result["test"] == "forward":
+        order = "at random" if result["time"] is None else f"by {result['time']}"
+        sentences.append(
+            f"Validation was sequential{cite('forward')}: records were ordered {order}, and each of "
+            f"{len(result['blocks'])} blocks ({result['holdout_rows']:,} records in all) scored a rule learned from "
+            "the earlier records alone. The estimate is the mean over those rules; the final rule was learned from "
+            "all records."
+        )
+    else:
+        refit = " The final rule was then refitted on all records." * result["refit"]
+        sentences.append(
+            f"The rule was learned on {result['training_rows']:,} records and validated once on "
+            f"{result['holdout_rows']:,} others.{refit}"
+        )
+    return sentences
+
+
+def _evaluation(result: Content, cite: _Citations) -> list[str]:
+    name = result["estimator"]
+    estimator = _ESTIMATORS.get(name, f"the {name} estimator")
+    sources = cite("aipw", "policy value") if name in ("dr", "sndr") else ""
+    text = f"The value of each treatment rule, and its paired difference from {baseline(result)}, were estimated by "
+    together = ["The differences' intervals are simultaneous."] * (len(result["policies"]) > 1)
+    return [f"{text}{estimator}{sources}.", *together]
+
+
+def _effects(result: Content, cite: _Citations) -> list[str]:
+    sentences = [
+        f"Average treatment effects against {result['reference']} were estimated for all records (ATE), the treated "
+        f"(ATT) and the untreated (ATU) by {_ESTIMATORS['dr']}{cite('aipw')}.",
+        f"The effect in the overlap population (ATO){cite('overlap')} was estimated by regressing outcome residuals "
+        f"on treatment residuals{cite('partialling')}.",
+    ]
+    if result["ratios"]:
+        sentences.append(f"Ratios are marginal, with limits recovered from those of the two means{cite('ratios')}.")
+    if result["numbers_needed_to_treat"]:
+        sentences.append(f"The number needed to treat is the reciprocal of the risk difference{cite('needed')}.")
+    sentences.append(
+        f"A model of conditional effects ({result['method']}){cite(result['method'].replace('tarnet', 'cfr'))} was "
+        f"checked by its calibration slope on {result['holdout_rows']:,} held-out records."
+    )
+    return sentences
+
+
+def _nuisances(result: Content, cite: _Citations) -> list[str]:
+    own = result["own_models"]
+    ensemble = "an ensemble of linear, kernel and gradient-boosted models"
+    sentences = ["Propensity scores were recorded when the treatment was chosen."]
+    if result["propensities"] == "estimated":
+        model = own["propensity_model"] or ensemble
+        sentences = [f"Propensity scores were estimated by {model}, with cross-fitting{cite('cross-fitting')}."]
+    if own["outcome_model"] == "array":
+        sentences.append("Outcome predictions were supplied by the analyst.")
+    elif result.get("estimator") not in ("ips", "snips", "clipped-ips", "log-smoothing"):
+        sentences.append(f"Outcomes were predicted by {own['outcome_model'] or ensemble}, fitted on other records.")
+    return sentences
+
+
+def _inference(result: Content, cite: _Citations) -> list[str]:
+    if result.get("estimator") == "dm":
+        return []
+    clusters = f", with a jackknife over {result['clusters']:,} clusters" if result["clusters"] else ""
+    sentences = [
+        f"95% confidence intervals rest on the influence function{clusters}, and were widened for skew and few events.",
+        "Records that violate positivity were given the worst and the best outcome in the limits, not extrapolated to.",
+    ]
+    if result["by_p_value"] is not None:
+        sentences.append(f"Effect modification by {result['by']} was tested by Cochran's Q{cite('interaction')}.")
+    return sentences
+
+
+def _checks(result: Content, cite: _Citations) -> list[str]:
+    sentences = []
+    if (result["diagnostics"] or {}).get("balance"):
+        sentences.append(
+            f"Covariate balance was assessed by standardised mean differences{cite('balance')}, before and after "
+            "inverse probability weighting."
+        )
+    bounds = [one["sensitivity"] for one in result.get("policies", [result])]
+    if any(result["sensitivity"].values() if result["command"] == "effects" else bounds):
+        sentences.append(
+            f"Unmeasured confounding was bounded under the marginal sensitivity model{cite('sensitivity')}."
+        )
+    return sentences

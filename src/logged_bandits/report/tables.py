@@ -1,0 +1,193 @@
+"""The tables that answer a question, for the summary and the page alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from logged_bandits.base.formats import Content
+from logged_bandits.base.wording import printable
+from logged_bandits.report.charts import common_decimals
+from logged_bandits.report.effect_sentences import number_needed
+from logged_bandits.report.words import baseline, decimals_for, number, percent, shares, with_interval
+
+VERDICTS = {
+    "better": "better",
+    "worse": "worse",
+    "not_shown": "no gain shown",
+    "unsupported": "log cannot tell",
+    None: "none",
+}
+POPULATIONS = {
+    "effects_on_treated": "On those who got it",
+    "effects_on_untreated": "On those who got the reference",
+    "effects_on_overlap": "On the overlap",
+}
+
+
+class Cell(NamedTuple):
+    """More than text: a saved table has the `estimate` in full, and the page draws a `bar` of that share."""
+
+    text: str
+    estimate: Content | None = None
+    bar: float | None = None
+
+
+Table = Sequence[Sequence[str | Cell]]  # The first row holds the headings.
+
+
+def text_of(cell: str | Cell) -> str:
+    return printable(cell if isinstance(cell, str) else cell.text)
+
+
+def policies(result: Content) -> Table:
+    decimals = decimals_for(result["current_practice"])
+    rows: list[list[str | Cell]] = [["Policy", "Value (95% interval)", f"Gain over {baseline(result)}", "Verdict"]]
+    rows.append(["current practice", _level(result["current_practice"], decimals), "", ""])
+    if result.get("baseline"):
+        rows.append([baseline(result), _level(result["baseline"]["value"], decimals), "", ""])
+    for one in result["policies"]:
+        rows.append(
+            [one["name"], _level(one["value"], decimals), _change(one["gain"], decimals), VERDICTS[one["verdict"]]]
+        )
+        others = [(name, value) for name, value in one["estimators"].items() if name != result["estimator"]]
+        rows += [[f"  by {name}", _level(value, decimals), "", ""] for name, value in others]
+    return rows
+
+
+def policy_support(result: Content) -> Table:
+    rows = [
+        [
+            one["name"],
+            VERDICTS[one["verdict"]],
+            number(one["effective_rows"], 0),
+            percent(one["unsupported_share"]),
+            shares(one["action_shares"]),
+        ]
+        for one in result["policies"]
+    ]
+    return [["Policy", "Verdict", "Effective rows", "Unsupported", "Gives"], *rows]
+
+
+def group_gains(result: Content, policy: Content) -> Table:
+    """`policy` is one of `evaluate`'s, or the result of `learn`. A group may have had no row to score."""
+    decimals = common_decimals(list(policy["gains_by"].items()))
+    rows: list[list[str | Cell]] = [[result["by"], "Rows", f"Gain of {policy.get('name', 'the policy')}", "Gives"]]
+    for group, given in policy["action_shares_by"].items():
+        gain = _change(policy["gains_by"][group], decimals) if group in policy["gains_by"] else "unknown"
+        rows.append([group, f"{policy['rows_by'].get(group, 0):,}", gain, shares(given)])
+    return rows
+
+
+def action_effects(result: Content) -> Table:
+    """Each action's value, and its average effect on each scale that the result has."""
+    decimals = common_decimals(list(result["average_effects"].items()))
+    columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
+        "action_values": ("Value", lambda one: _level(one, decimals)),
+        "average_effects": ("Average effect (95% interval)", lambda one: _change(one, decimals)),
+        "ratios": (ratio_name(result), _ratio),
+        "odds_ratios": ("Odds ratio", _ratio),
+    }
+    return _by_action(result, columns, result["actions"] if "action_values" in result else result["average_effects"])
+
+
+def population_effects(result: Content) -> Table:
+    decimals = common_decimals(list(result["effects_on_treated"].items()))
+    columns = {key: (name, lambda one: _change(one, decimals)) for key, name in POPULATIONS.items()}
+    return _by_action(result, columns, result["average_effects"])
+
+
+def population_rows(result: Content, label: str) -> list[tuple[str, Content]]:
+    others = [(name, result[key][label]) for key, name in POPULATIONS.items() if key in result]
+    return [("On all cases", result["average_effects"][label]), *others]
+
+
+def numbers_needed(result: Content) -> Table:
+    found = result["numbers_needed_to_treat"]
+    return [["Action", "Number needed to treat"], *([label, number_needed(one)] for label, one in found.items())]
+
+
+def group_effects(result: Content) -> Table:
+    groups = result["effects_by"]
+    decimals = common_decimals([pair for group in groups for pair in group["effects"].items()])
+    rows: list[list[str | Cell]] = [[result["by"], "Rows", *result["average_effects"]]]
+    for group in groups:
+        effects = (_change(one, decimals) for one in group["effects"].values())
+        rows.append([group["group"], f"{group['rows']:,}", *effects])
+    return rows
+
+
+def ratio_name(result: Content) -> str:
+    return "Risk ratio" if result.get("binary") else "Ratio"
+
+
+def action_shares(result: Content) -> Table:
+    columns = {"Now": result["logged_shares"]}
+    if result.get("baseline"):
+        columns[f"Under {baseline(result)}"] = result["baseline"]["action_shares"]
+    columns["Under the learned policy"] = result["action_shares"]
+    labels = sorted(result["actions"], key=lambda label: -result["action_shares"][label])
+    rows: list[list[str | Cell]] = [[label, *(share_bar(one[label]) for one in columns.values())] for label in labels]
+    if result["deferred_share"]:
+        rows.append(["Left to current practice", *[""] * (len(columns) - 1), share_bar(result["deferred_share"])])
+    return [["Action", *columns], *rows]
+
+
+def leaves(result: Content) -> Table:
+    decimals = decimals_for(result["gain"])
+    rows: list[list[str | Cell]] = [["If", "Choose", "Cases", "Held-out gain"]]
+    for leaf in result["leaves"]:
+        rows.append([leaf["condition"], leaf["action"], percent(leaf["share"]), _change(leaf["gain"], decimals)])
+    return rows
+
+
+def methods_compared(result: Content) -> Table:
+    decimals = decimals_for(result["gain"])
+    rows: list[list[str | Cell]] = [["Method", "Validation value", "Lead over “outcome”"]]
+    for one in result["candidates"]:
+        name = one["method"] + " (chosen)" * (one["method"] == result["method"])
+        lead = _change(one["lead"], decimals) if one["lead"] else ""
+        rows.append([name, one["note"] or number(one["validation_value"], decimals), lead])
+    return rows
+
+
+def models_combined(result: Content) -> Table:
+    rows: list[list[str | Cell]] = [["Method", "Weight", "Loss saved against one effect for all"]]
+    for one in result["settings"]["candidates"]:
+        saved = f"{number(one['score'], 4, signed=True)} ± {number(one['std_error'], 4, signed=True).lstrip('+')}"
+        rows.append([one["method"], share_bar(one["weight"]), saved])
+    return rows
+
+
+def drivers(result: Content) -> Table:
+    rows: list[list[str | Cell]] = [[name, share_bar(share)] for name, share in result["drivers"].items()]
+    return [["Feature", "Share of the model's differences"], *rows[:8]]
+
+
+def of_estimates(heading: str, rows: Sequence[tuple[str, Content]]) -> Table:
+    cells: list[list[str | Cell]] = [[label, Cell("", estimate)] for label, estimate in rows]
+    return [["Row", heading], *cells]
+
+
+def share_bar(share: float) -> Cell:
+    return Cell(percent(share), bar=share)
+
+
+def _by_action(
+    result: Content, columns: Mapping[str, tuple[str, Callable[[Content], Cell]]], labels: Sequence[str]
+) -> Table:
+    present = [(heading, cell, result[key]) for key, (heading, cell) in columns.items() if result.get(key)]
+    rows: list[list[str | Cell]] = [["Action", *(heading for heading, _, _ in present)]]
+    for label in labels:
+        rows.append([label, *(cell(found[label]) if label in found else "" for _, cell, found in present)])
+    return rows
+
+
+def _level(estimate: Content, decimals: int) -> Cell:
+    return Cell(with_interval(estimate, decimals), estimate)
+
+
+def _change(estimate: Content, decimals: int) -> Cell:
+    return Cell(with_interval(estimate, decimals, signed=True), estimate)
+
+
+def _ratio(estimate: Content) -> Cell:
+    return Cell(with_interval(estimate, decimals_for(estimate), neutral=1), estimate)

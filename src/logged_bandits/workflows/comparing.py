@@ -1,0 +1,84 @@
+"""Setting up what `learn` and `evaluate` compare: the policies that a user gave, the baseline and the groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.evaluation.baseline import Baseline
+from logged_bandits.evaluation.policy_scoring import apply_policies
+from logged_bandits.evaluation.subgroups import Subgroups
+from logged_bandits.evaluation.targets import AppliedPolicy, applied, columns_to_read, prepared
+from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.tables.table import Table
+
+
+class Prepared(NamedTuple):
+    source: LogSource  # Without the columns that hold a policy among its features.
+    policies: dict[str, Any]
+    targets: dict[str, AppliedPolicy]  # The policies, on the rows in memory.
+    baseline: Baseline | None
+    baseline_rows: AppliedPolicy | None
+    groups: Subgroups | None
+    predictions: UserArray | None
+    observed_only: bool  # Whether an array lacks the rows without an outcome.
+
+    def baseline_for(self, scored: np.ndarray) -> Baseline | None:
+        """Given the mask of the rows in memory that will be scored."""
+        if self.baseline is None or self.baseline_rows is None:
+            return None
+        return self.baseline.on_new_rows(self.baseline_rows, scored)
+
+
+@dataclass(frozen=True)
+class Compared:
+    """As the user gave them."""
+
+    policies: Mapping[str, Any]
+    baseline: Baseline | None
+    by: str | None
+
+    @classmethod
+    def of(cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None) -> Self:
+        baseline = None if against is None else Baseline.of(against, log)
+        return cls({str(name): policy for name, policy in policies.items()}, baseline, by)
+
+    @property
+    def needs_sample(self) -> bool:
+        """A log's first rows show neither its groups nor whether a model was trained on it."""
+        return self.by is not None or (self.baseline is not None and self.baseline.kind == "model")
+
+    def columns(self, table: Table) -> list[str]:
+        policies = [*self.policies.values(), *([self.baseline.policy] if self.baseline else [])]
+        return [*columns_to_read(policies, table), *([] if self.by is None else [self.by])]
+
+    def prepared(self, source: LogSource, predictions: UserArray | None = None) -> Prepared:
+        policies = {name: prepared(name, policy, source.loaded) for name, policy in self.policies.items()}
+        baseline = self.baseline
+        against = baseline and prepared(baseline.name, baseline.policy, source.loaded)
+        arrays = [one for one in (*policies.values(), against, predictions) if isinstance(one, UserArray)]
+        if observed_only := any(array.lacks_cases(source.log) for array in arrays):
+            observed = source.observed()
+            policies = {name: _spread(policy, observed) for name, policy in policies.items()}
+            against = _spread(against, observed)
+            predictions = _spread(predictions, observed)
+        targets = apply_policies(policies, source.log)
+        baseline_rows = applied(baseline.name, against, source.log) if baseline else None
+        held_in = [name for target in (*targets.values(), baseline_rows) if target for name in target.held_in]
+        return Prepared(
+            source=source.without_features(held_in),
+            policies=policies,
+            targets=targets,
+            baseline=replace(baseline, policy=against) if baseline else None,
+            baseline_rows=baseline_rows,
+            groups=None if self.by is None else Subgroups.of(source.log, self.by),
+            predictions=predictions,
+            observed_only=observed_only,
+        )
+
+
+def _spread(given: Any, observed: np.ndarray) -> Any:
+    return given.spread_over(observed) if isinstance(given, UserArray) else given
