@@ -7,7 +7,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.diagnostics.check import ALARM, MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
-from logged_bandits.diagnostics.feature_means import ActionMeans, Compared, compared_columns
+from logged_bandits.diagnostics.feature_means import ActionMeans, Compared, FeatureColumn, compared_columns
 
 _LARGE_DIFFERENCE = 0.25
 _FEWEST_EFFECTIVE_ROWS = 30
@@ -36,6 +36,8 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
     unbalanced = []
     for compared in compared_columns(inputs):
         name = compared.column.feature
+        if _is_rare(compared.column):
+            continue
         for when, means in (("before", compared.before), ("after", compared.after)):
             facts[name][when] = max(facts[name][when], compared.difference(means, judged))
         if stays_unbalanced(compared.column.values):
@@ -76,6 +78,12 @@ def _table_row(compared: Compared, judged: np.ndarray, labels: tuple[str, ...]) 
     feature, measure, level, _ = compared.column
     described = {"feature": feature, "measure": measure, "level": level}
     return described | {"before": cells(compared.before), "after": cells(compared.after)}
+
+
+def _is_rare(column: FeatureColumn) -> bool:
+    """A handful of rows would set the difference of such a level by chance."""
+    counts = np.sum(column.values == 0), np.sum(column.values == 1)
+    return column.measure in ("share", "missing") and min(counts) < _FEWEST_EFFECTIVE_ROWS
 
 
 def _judged_actions(inputs: CheckInputs) -> np.ndarray:

@@ -105,8 +105,8 @@ def _numbers_needed(result: Content) -> list[Statement]:
     shown = [label for label in numbers if sign_shown(result["average_effects"][label])]
     if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS:
         return []
-    parts = "; ".join(f"{printable(label)} to {number_needed(numbers[label])}" for label in shown)
-    return [("Needed", f"The number needed to treat: give {parts}.")]
+    parts = "; ".join(f"{number_needed(numbers[label])} with {printable(label)}" for label in shown)
+    return [("Needed", f"The number needed to treat is {parts}.")]
 
 
 def _heterogeneity(result: Content) -> str:
