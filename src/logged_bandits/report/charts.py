@@ -49,7 +49,7 @@ def points(x: Iterable[float], y: Iterable[float | None]) -> list[tuple[float, f
 
 def common_decimals(rows: Sequence[Row]) -> int:
     decimals = sorted(decimals_for(estimate) for _, estimate in rows if estimate["std_error"])
-    return decimals[len(decimals) // 2] if decimals else 2
+    return decimals[(len(decimals) - 1) // 2] if decimals else 2
 
 
 def pairs(items: Iterable[Mapping[str, Any]], label: str, estimate: str) -> list[Row]:

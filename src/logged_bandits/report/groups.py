@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.words import Statement, listed, p_value, sign_shown
+from logged_bandits.report.words import Statement, before_costs, listed, p_value, sign_shown
 
 _MOST_NAMED = 4
 
@@ -22,7 +22,7 @@ def in_headline(result: Content) -> str:
     text = f" The {subject} differs between the groups of {printable(result['by'])} ({p_value(result['by_p_value'])})."
     harm = "does harm" if result["command"] == "effects" else "does worse"
     sentences = [
-        f" {name} {harm} where {printable(result['by'])} is {listed(worse, _MOST_NAMED)}."
+        f" {name} {harm} where {printable(result['by'])} is {listed(worse, _MOST_NAMED)}{before_costs(result)}."
         for name, signs in _signs_of_benefit(result).items()
         if (worse := [group for group, sign in signs.items() if sign < 0])
     ]

@@ -6,6 +6,7 @@ from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.words import (
     Statement,
     baseline,
+    before_costs,
     decimals_for,
     listed,
     number,
@@ -46,7 +47,7 @@ def learning_statements(result: Content) -> list[Statement]:
     others = f"{number(result['current_practice']['value'], decimals)} now"
     if result.get("baseline"):
         others = f"{number(result['baseline']['value']['value'], decimals)} for {baseline(result)} and {others}"
-    gain = f"{signed_interval(result['gain'])} over {baseline(result)}{', before costs' * bool(result['net_gain'])}."
+    gain = f"{signed_interval(result['gain'])} over {baseline(result)}{before_costs(result)}."
     return [
         ("Policy", _what_to_do(result)),
         *_stability(result),
@@ -131,7 +132,7 @@ def _against_best_action(result: Content, decimals: int) -> str:
     gain = result["gain_over_best_action"]
     judgements = {1: "", 0: ", so tailoring is not shown to pay", -1: ", so tailoring is shown to be worse"}
     # A policy that saves money may rightly give up some of the outcome.
-    judgement = ", before costs" if result["net_gain"] else judgements[sign_shown(gain)]
+    judgement = before_costs(result) or judgements[sign_shown(gain)]
     other = f"{printable(result['best_action'])} for all, the best single action"
     if is_limited(result):
         other = "spending the same limits without targeting"

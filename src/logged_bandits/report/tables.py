@@ -7,7 +7,7 @@ from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.effect_sentences import number_needed
-from logged_bandits.report.words import baseline, decimals_for, number, percent, shares, with_interval
+from logged_bandits.report.words import baseline, before_costs, decimals_for, number, percent, shares, with_interval
 
 VERDICTS = {
     "better": "better",
@@ -70,7 +70,8 @@ def policy_support(result: Content) -> Table:
 def group_gains(result: Content, policy: Content) -> Table:
     """`policy` is one of `evaluate`'s, or the result of `learn`. A group may have had no row to score."""
     decimals = common_decimals(list(policy["gains_by"].items()))
-    rows: list[list[str | Cell]] = [[result["by"], "Rows", f"Gain of {policy.get('name', 'the policy')}", "Gives"]]
+    heading = f"Gain of {policy.get('name', 'the policy')}{before_costs(result)}"
+    rows: list[list[str | Cell]] = [[result["by"], "Rows", heading, "Gives"]]
     for group, given in policy["action_shares_by"].items():
         gain = _change(policy["gains_by"][group], decimals) if group in policy["gains_by"] else "unknown"
         rows.append([group, f"{policy['rows_by'].get(group, 0):,}", gain, shares(given)])
@@ -133,7 +134,7 @@ def action_shares(result: Content) -> Table:
 
 def leaves(result: Content) -> Table:
     decimals = decimals_for(result["gain"])
-    rows: list[list[str | Cell]] = [["If", "Choose", "Cases", "Held-out gain"]]
+    rows: list[list[str | Cell]] = [["If", "Choose", "Cases", f"Held-out gain{before_costs(result)}"]]
     for leaf in result["leaves"]:
         rows.append([leaf["condition"], leaf["action"], percent(leaf["share"]), _change(leaf["gain"], decimals)])
     return rows

@@ -108,6 +108,11 @@ def the_outcome(result: Mapping[str, Any]) -> str:
     return f"the {text[0].lower()}{text[1:]}"
 
 
+def before_costs(result: Mapping[str, Any]) -> str:
+    """For a gain that stands beside a net gain."""
+    return ", before costs" if result.get("net_gain") else ""
+
+
 def baseline(result: Mapping[str, Any]) -> str:
     """What gains are measured against."""
     if result.get("against") is None:
