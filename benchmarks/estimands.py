@@ -1,5 +1,6 @@
 """Coverage of the intervals of `--against`, `--by` and each estimand, and false alarms of the test between groups."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -110,7 +111,7 @@ def trial(name: str, seed: int, effort: str, truth: dict[str, float]) -> dict[st
     return found | {command: one.by_p_value < 0.05 for command, one in tested.items() if one.by_p_value is not None}
 
 
-def print_tables(runs: int, effort: str, workers: int | None, data: Path | None) -> None:
+def print_tables(runs: int, effort: str, workers: int | None, data: Path | None, only: str) -> None:
     commands = ("effects", "evaluate", "learn")
 
     def row(name: str) -> list[object]:
@@ -118,7 +119,8 @@ def print_tables(runs: int, effort: str, workers: int | None, data: Path | None)
         means = found.astype(float).reindex(columns=[*INTERVALS, *commands]).mean()
         return [name, *("" if np.isnan(figure) else figure for figure in means)]
 
-    print_table(["Design", *INTERVALS, *(f"False difference, `{one}`" for one in commands)], map(row, SETTINGS))
+    names = [name for name in SETTINGS if re.search(only, name)]
+    print_table(["Design", *INTERVALS, *(f"False difference, `{one}`" for one in commands)], map(row, names))
     if data:
         header = ["Models", "Average effect", "On the overlap", "Log loss, action", "Log loss, outcome"]
         print_table(header, _rhc_rows(lb.read_table(data / "rhc/rhc.csv.gz")))

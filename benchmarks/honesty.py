@@ -147,9 +147,10 @@ def main() -> None:
     for table in options.tables:
         if table in ("evaluate", "learn"):
             print_designs(table, options)
+        elif table == "forward":
+            forward.print_tables(options.runs, options.effort or "quick", options.workers, options.data)
         else:
-            module = forward if table == "forward" else estimands
-            module.print_tables(options.runs, options.effort or "quick", options.workers, options.data)
+            estimands.print_tables(options.runs, options.effort or "quick", options.workers, options.data, options.only)
 
 
 if __name__ == "__main__":

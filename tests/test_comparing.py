@@ -55,13 +55,33 @@ def test_learn_beats_an_action_and_not_the_best_rule(log):
     assert result.gain.value == approx(0, abs=0.08)
 
 
+def test_a_guideline_that_sways_the_action_is_adjusted_for_and_never_read():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    severe = rng.random(3000) < 0.3
+    action = np.where(rng.random(3000) < np.where(severe, 0.7, 0.3), "drug", "none")
+    guideline = np.where(severe, "drug", "none")
+    table = pd.DataFrame({"x": x, "guideline": guideline, "action": action, "y": rng.normal(x - 3 * severe)})
+    log = log_of(table, propensity=None)
+    value = lb.evaluate(log, {"none": lb.Always("none")}, against="guideline", **QUICK).policies[0].value
+    assert value.low < -0.9 < value.high
+    result = lb.learn_policy(log, against="guideline", **QUICK)
+    assert (result.features, result.policy.features, result.adjusted_for) == (["x"], ["x"], ["x", "guideline"])
+    assert (result.verdict, result.decide_on) == ("not_shown", None)
+
+
 def test_a_model_is_compared_only_on_rows_that_are_new_to_it(cli, saved, tmp_path):
     table = visits().assign(x=lambda rows: rows.x + np.random.default_rng(0).normal(0, 0.01, len(rows)))
     old = saved(table[:1000], "old.csv")
     assert cli("learn", old, *LOG_OPTIONS, "--no-refit", "--holdout", 0.1, "--out", tmp_path / "old").status == 0
     against = "--against", tmp_path / "old/model.zip", "--always", "a", "--json"
     both = cli("evaluate", saved(table), *LOG_OPTIONS, *against).json
-    assert (both["baseline"]["left_out_rows"], both["policies"][0]["verdict"]) == (900, "worse")
+    assert 900 <= both["baseline"]["left_out_rows"] < 910  # A few others round to the same x.
+    assert both["policies"][0]["verdict"] == "worse"
+    result = lb.evaluate(log_of(table, features="x"), RULE, against=tmp_path / "old/model.zip", **QUICK)
+    scores = result.scores()
+    of_rule = np.where(table.rule == "a", scores["score:a"], scores["score:b"])
+    assert result.policies[0].value.value == approx(np.average(of_rule, weights=scores.sampling_weight))
     only_trained = cli("evaluate", saved(table[:30], "few.csv"), *LOG_OPTIONS, *against).json
     assert only_trained["policies"][0]["verdict"] is None
     assert "is an input" in cli("learn", old, *LOG_OPTIONS, *against[:2], "--out", tmp_path / "old").refusal

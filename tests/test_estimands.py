@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.effects.ratios import Contrast, number_needed, ratio
-from tests.tables import log_of
+from tests.tables import codes, log_of
 
 
 def effects_of(table, **roles):
@@ -71,7 +71,7 @@ def test_poor_overlap_leads_with_the_overlap_and_says_whom_it_describes():
     found = result.effects_on_overlap["B"]
     assert found.low < np.average(effect, weights=chance * (1 - chance)) < found.high < found.low + 0.25
     said = " ".join(str(result).split())
-    assert said.startswith("Finding Against A, in the cases that could have got either (about ")
+    assert said.startswith("Finding Against A, in the cases that could have got either (29%), ")
     assert "it describes cases where x is mostly 0." in said
 
 
@@ -86,3 +86,42 @@ def test_a_ratio_excludes_one_just_when_the_difference_excludes_zero(seed):
     assert (
         [one.low > 1 for one in result.ratios.values()] == [one.low > 1 for one in result.odds_ratios.values()] == shown
     )
+
+
+def test_recorded_propensities_undo_a_choice_that_the_features_do_not_explain():
+    rng = np.random.default_rng(0)
+    x, hidden = rng.normal(size=(2, 3000))
+    chances = softmax(np.outer(hidden, [0, 1, -0.5]), axis=1)
+    action = (rng.random((3000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    table = pd.DataFrame({"x": x, "action": action, "p": chances[np.arange(3000), action], "y": rng.normal(x + hidden)})
+    result = effects_of(table, propensity="p")
+    for effects in (result.effects_on_overlap, result.effects_on_treated, result.effects_on_untreated):
+        assert [one.value for one in effects.values()] == approx([0, 0], abs=0.25)  # By the features alone, 0.8.
+
+
+def test_the_edge_of_a_fixed_rule_is_no_overlap():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 3)), columns=["u", "v", "w"])
+    score = table.u / np.exp(table.v) + table.w / 2
+    table = table.assign(action=np.where(score > 0, "drug", "none"), y=rng.normal(2 * np.tanh(score), 0.5))
+    result = effects_of(table, propensity=None)
+    assert (result.effects_on_overlap["drug"].low, result.leading_estimands["drug"]) == (None, "average")
+    assert result.average_effects["drug"].low < 0 < result.average_effects["drug"].high
+    assert "overlap_not_shown" in codes(result)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_arm_without_events_has_a_ratio_of_zero_or_without_end(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(size=1000), "action": rng.choice(["A", "B"], 1000), "p": 0.5})
+    events = rng.random(1000) < 0.06
+    fewer, more = (effects_of(table.assign(y=events & (table.action == arm))).ratios["B"] for arm in "AB")
+    assert (fewer.value, fewer.low, more.value, more.high) == (0, 0, None, None)
+    assert fewer.high < 0.3
+    assert more.low > 3
+
+
+def test_the_flow_of_rows_adds_up():
+    table = pd.DataFrame({"action": list("AB") * 200, "y": np.r_[np.full(40, np.nan), np.sin(np.arange(360))]})
+    result = effects_of(table, propensity=0.5)
+    assert (result.rows, result.logged_rows) == (360, {"A": 180, "B": 180})

@@ -100,6 +100,35 @@ def test_a_gain_that_has_ended_gets_no_verdict():
     assert "gain_fell" not in codes(lb.learn_policy(log_of_visits(table, time="day"), **QUICK))
 
 
+@pytest.mark.parametrize("options", [{}, {"holdout": 0.3}])
+def test_a_gain_that_has_ended_is_seen_in_clusters_that_span_the_log(options):
+    rng = np.random.default_rng(0)
+    week = np.tile(np.arange(20), 150) + rng.random(3000)
+    action = rng.integers(2, size=3000)
+    y = rng.normal(action * np.where(week < 16, 2, -1))
+    log = lb.Log.from_arrays(rng.random((3000, 1)), action, y, 0.5, cluster=np.arange(3000) // 20, time=week)
+    result = lb.learn_policy(log, **QUICK, **options)
+    assert (result.verdict, "gain_fell" in codes(result)) == (None, True)
+
+
+@pytest.mark.parametrize("options", [{}, {"holdout": 0.3}])
+@pytest.mark.parametrize("drift", [0, 3])
+def test_a_gain_from_breaking_a_limit_gets_no_verdict(drift, options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.linspace(0, drift, 3000))
+    action = rng.integers(2, size=3000)
+    log = lb.Log.from_arrays(x[:, None], action, rng.normal(action * (2 + 0.3 * x)), 0.5, time=np.arange(3000))
+    result = lb.learn_policy(log, capacity={1: 0.5}, **QUICK, **options)
+    assert (result.verdict is None, "limit_exceeded" in codes(result)) == (bool(drift), bool(drift))
+
+
+def test_groups_that_different_policies_scored_are_not_compared():
+    log = log_of_visits(visits(1000).assign(era=lambda rows: rows.day > rows.day.median()), time="day")
+    result = lb.learn_policy(log, by="era", **QUICK)
+    assert (result.by_p_value, "groups_follow_time" in codes(result)) == (None, True)
+    assert lb.learn_policy(log, by="x", **QUICK).by_p_value is not None
+
+
 def test_a_true_split_recurs_and_one_of_noise_does_not():
     rng = np.random.default_rng(0)
     table = visits(1500).assign(**{f"noise{number}": rng.random(1500) for number in range(4)})

@@ -8,6 +8,7 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.base.wording import quoted
 from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
 from logged_bandits.effects.contrasts import (
     contrast,
@@ -30,6 +31,8 @@ from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import shows_every_propensity
 
 _TOO_WIDE = 2.0  # Times the overlap effect's interval. Such an average effect has a quarter of its information.
+# Of the variance of the choice. In simulations of fixed rules, the propensity model's own error left nearly this much.
+_LEAST_LEFT_OPEN = 0.2
 
 
 class AverageTotals(NamedTuple):
@@ -116,6 +119,8 @@ def average_effects(
 
     averages = shown({label: one.difference for label, one in contrasts.items()})
     on_overlap = shown(on_population(totals.overlap))
+    ruled = [labels[action] for action in totals.overlap if log.propensity is None and _may_be_a_rule(totals, action)]
+    on_overlap |= {label: on_overlap[label].without_limits() for label in ruled}
     binary = evidence.sample.binary
     sensitivity = {
         labels[action]: of_effect(evidence, action, reference).around(
@@ -154,13 +159,39 @@ def average_effects(
     )
     practice = Intervals.of(totals.practice, evidence)
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
+    notices += _rule_notices(ruled, labels[reference])
     return found, practice.current_practice(), notices
 
 
 def _contrast(intervals: Intervals) -> Contrast:
     if not intervals.tally.total_weight:
         return Contrast(UNKNOWN, UNKNOWN, UNKNOWN)
-    return Contrast(intervals.unbounded_value(1), intervals.unbounded_value(2), intervals.difference())
+    return Contrast(_value_for_ratio(intervals, 1), _value_for_ratio(intervals, 2), intervals.difference())
+
+
+def _value_for_ratio(intervals: Intervals, policy: int) -> Estimate:
+    """Where an action's rows had no event, or nothing else, its estimate is off that end only by the model's noise."""
+    value = intervals.unbounded_value(policy)
+    rate = intervals.tally.errors.of_estimate(policy, of_gain=False).event_rate
+    if not intervals.binary or 0 < rate < 1 or value.value is None or value.low is None or value.high is None:
+        return value
+    return replace(value, value=rate, low=value.low + rate - value.value, high=value.high + rate - value.value)
+
+
+def _may_be_a_rule(totals: AverageTotals, action: int) -> bool:
+    """Near the edge of a fixed rule, the error of estimated propensities looks like an open choice."""
+    treated = totals.treated[action].total_weight
+    untreated = totals.untreated[action].total_weight
+    return totals.overlap[action].total_weight * (treated + untreated) < _LEAST_LEFT_OPEN * treated * untreated
+
+
+def _rule_notices(labels: Sequence[str], reference: str) -> list[Notice]:
+    message = (
+        f"The features explain over {1 - _LEAST_LEFT_OPEN:.0%} of the choice between {quoted(labels)} and "
+        f"{reference!r}, as they would if a fixed rule made it. No case is then shown to have had an open choice, so "
+        "the effect on the overlap gets no interval. Recorded propensities would settle this."
+    )
+    return [Notice("overlap_not_shown", message)] if labels else []
 
 
 def _action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
@@ -184,7 +215,7 @@ def _propensity_notices(log: Log) -> list[Notice]:
         return []
     message = (
         "Only the logged action's propensity is recorded. The other actions' were estimated, for the effect model "
-        "and the effects on the treated, the untreated and the overlap; the average effects use the recorded ones "
-        "alone."
+        "and to say which cases count as the treated, the untreated and the overlap; the average effects use the "
+        "recorded ones alone."
     )
     return [Notice("other_propensities_estimated", message)]

@@ -29,11 +29,12 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     seen = evidence.supported[:, reference]
     predicted = evidence.predicted[:, reference]
     odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
-    own = EstimatorInputs(treated, outcome, 0.0, outcome, treated, worst, best)
+    weight = treated * _estimated_over_recorded(evidence)
+    own = EstimatorInputs(weight, outcome, treated * evidence.expected, evidence.residual, treated, worst, best)
     other = EstimatorInputs(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)
     unseen = treated * ~seen
     thin = None if evidence.thin is None else treated * seen * evidence.thin[:, reference]
-    difference = other._replace(weight=treated - odds, direct=unseen * predicted)
+    difference = own._replace(weight=weight - odds, direct=own.direct - other.direct)
     policy_terms = [
         PolicyTerms(difference, Uncovered(negative_mass=unseen, guess=-unseen * predicted)),
         PolicyTerms(own, Uncovered()),
@@ -53,8 +54,9 @@ def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tall
     worst, best = evidence.outcome_range
     got_action, got_reference = (evidence.sample.action == one for one in (action, reference))
     chance = _chance_within_pair(evidence, action, reference)
-    weights = got_action * (1 - chance), got_reference * chance
-    population = (weights[0] + weights[1]) ** 2
+    weights = np.array([got_action * (1 - chance), got_reference * chance])
+    population = weights.sum(axis=0) ** 2
+    weights *= _estimated_over_recorded(evidence)
     one, other = (
         PolicyTerms(
             EstimatorInputs(
@@ -80,6 +82,17 @@ def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.n
     own, other = evidence.every_propensity.T[[action, reference]]
     chance = own / (own + other).clip(min=1e-300)
     return np.where(evidence.propensity < 1, chance, evidence.sample.action == action)
+
+
+def _estimated_over_recorded(evidence: Evidence) -> np.ndarray:
+    """(n,) for the logged action. It is 1 unless its propensity alone was recorded, and the others' estimated.
+
+    The estimates then only say which cases count. The recorded one undoes the choice, which may have rested on more
+    than the features.
+    """
+    assert evidence.every_propensity is not None
+    logged = evidence.sample.logged
+    return np.where(evidence.supported[logged], evidence.every_propensity[logged] / evidence.propensity, 1.0)
 
 
 def weight_without_support(evidence: Evidence, action: int, reference: int) -> float:

@@ -60,7 +60,7 @@ def _on_log_scale(
     """
     numbers = np.array([[one.value, one.std_error, one.low, one.high] for one in contrast], float)
     values, errors, lows, highs = numbers.T
-    if not (0 <= values[0] <= highest and 0 < values[1] < highest):
+    if not np.all((values[:2] >= 0) & (values[:2] <= highest)):
         return UNKNOWN
 
     def of_values(action: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -68,22 +68,26 @@ def _on_log_scale(
             return np.exp(link(action.clip(0, highest)) - link(reference.clip(0, highest)))
 
     value = float(of_values(values[0], values[1]))
-    if not np.isfinite(value):
+    if np.isnan(value):
         return UNKNOWN
     std_error = None
-    if value:
+    if 0 < value < np.inf:
         own, other = slope(values[0]), slope(values[1])
         twice_covariance = errors[0] ** 2 + errors[1] ** 2 - errors[2] ** 2
         variance = (own * errors[0]) ** 2 + (other * errors[1]) ** 2 - own * other * twice_covariance
         std_error = value * float(np.sqrt(np.maximum(variance, 0)))
     if np.isnan(lows + highs).any():
-        return Estimate(value, std_error, None, None)
+        return Estimate(_finite(value), std_error, None, None)
     below, above = values - lows, highs - values
     down, up = _region(below[0], above[1], below[2])
     low = np.nanmin([value, *of_values(values[0] - down, values[1] + up)])
     up, down = _region(above[0], below[1], above[2])
     high = np.nanmax([value, *of_values(values[0] + up, values[1] - down)])
-    return Estimate(value, std_error, float(low), float(high) if np.isfinite(high) else None)
+    return Estimate(_finite(value), std_error, _finite(low), _finite(high))
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if np.isfinite(number) else None
 
 
 def _region(first: float, second: float, together: float) -> tuple[np.ndarray, np.ndarray]:

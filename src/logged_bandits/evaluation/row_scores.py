@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
 from logged_bandits.evaluation.scores import doubly_robust_scores
@@ -27,6 +28,17 @@ class QuestionColumns(Protocol):
         """The log's columns that it needs, beside the roles and the features."""
 
     def of(self, batch: Batch) -> OwnColumns: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedRows:
+    """In `evaluate`, the rows that a baseline was learned from have no weight."""
+
+    baseline: Baseline
+    reads: Sequence[str]
+
+    def of(self, batch: Batch) -> OwnColumns:
+        return OwnColumns(self.baseline.on(batch.log).of(batch.evidence), np.ones(batch.log.cases, bool), {})
 
 
 @dataclass(frozen=True, eq=False)

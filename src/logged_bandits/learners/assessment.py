@@ -13,10 +13,16 @@ from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verd
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.sensitivity import Sensitivity
-from logged_bandits.learners.blocks import BlockEvidence, block_evidence, falling_gain_notices
+from logged_bandits.learners.blocks import BlockEvidence, block_evidence
 from logged_bandits.learners.budget_curve import BudgetPoint, budget_curve
 from logged_bandits.learners.constraints import Spending
 from logged_bandits.learners.held_out import ScoredHoldout
+from logged_bandits.learners.over_time import (
+    broken_limit_notices,
+    falling_gain_notices,
+    late_group_notices,
+    latest_rows,
+)
 from logged_bandits.learners.procedure import PolicyFit
 
 
@@ -65,14 +71,17 @@ def assess_policy(
 
     notices = [*precision_notices(values), *evidence_notices("The learned policy", values, 0, log), *by_group.notices]
     notices += baseline.notices if baseline else []
-    if log.time is not None:
-        notices += falling_gain_notices(totals.gains, evidence, "gain")
+    latest = latest_rows(log, rows)
+    late_groups = late_group_notices(log, rows, scorer.groups)
+    notices += [*broken_limit_notices(rows, scorer.constraints, latest), *late_groups]
+    if latest is not None:
+        notices += falling_gain_notices(rows, evidence, latest, "gain")
     net_gain = None
     if totals.net_gains:
         net_evidence = scorer.constraints.net(evidence, rows.costs)
         net_gain = gain_intervals(total(totals.net_gains.values()), net_evidence).gain()
-        if log.time is not None:
-            notices += falling_gain_notices(totals.net_gains, net_evidence, "net gain")
+        if latest is not None:
+            notices += falling_gain_notices(rows, net_evidence, latest, "net gain")
     reason = obstacle or no_verdict_reason(notices)
     sensitivity = None if reason else hidden_bias_of_gain(evidence, rows.policy, rows.baseline).around(gain, gammas)
 
@@ -93,7 +102,7 @@ def assess_policy(
         by=scorer.groups.column if scorer.groups else None,
         gains_by=by_group.gains,
         rows_by=by_group.rows,
-        by_p_value=None if reason else by_group.p_value,
+        by_p_value=None if reason or late_groups else by_group.p_value,
         spending=scorer.constraints.spending(evidence, rows.policy, rows.baseline, rows.costs),
         budget_curve=budget_curve(fit, scorer.constraints, rows),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,

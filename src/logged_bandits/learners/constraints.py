@@ -25,6 +25,8 @@ from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.tables.labels import position_of
 
 _MOST_TESTED_ROWS = 50_000
+_CLEAR_EXCESS = 4.0  # Standard errors of the held-out rows. The prices have an error of their own.
+_LEAST_EXCESS = 0.02  # Of a limit.
 _REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost column explains.
 
 
@@ -38,6 +40,15 @@ class Spending:
     current_practice: Estimate
     baseline: Estimate | None
     shares: dict[str, Estimate]
+
+    def broken_limit(self) -> str | None:
+        """A clause, if one is exceeded by more than chance explains."""
+        if self.budget is not None and _exceeds(self.per_case, self.budget):
+            return f"spent {self.per_case.value:.4g} a case, over the budget of {self.budget:g}"
+        for label, limit in self.capacities.items():
+            if _exceeds(self.shares[label], limit):
+                return f"gave {label!r} to {self.shares[label].value:.1%}, over the capacity of {limit:.1%}"
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,3 +212,9 @@ def _share(given: float | str) -> float:
         return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else float(given)
     except ValueError:
         return np.nan
+
+
+def _exceeds(spending: Estimate, limit: float) -> bool:
+    if spending.value is None or spending.std_error is None:
+        return False
+    return spending.value - limit > max(_CLEAR_EXCESS * spending.std_error, _LEAST_EXCESS * abs(limit), 1e-9)

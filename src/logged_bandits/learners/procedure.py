@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import quoted
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.caution import guarded, with_caution
 from logged_bandits.learners.constant import CONSTANT, best_single_action
@@ -57,6 +58,11 @@ class PolicyProcedure:
             raise InputError(
                 "--cautious cannot honour --budget or --capacity: current practice need not keep to them. "
                 "Leave one out."
+            )
+        if self.cautious and log.baseline_columns and not self.learner.learns_to_defer:
+            raise InputError(
+                f"--cautious with --against {quoted(log.baseline_columns)} needs --method tree, or that column in "
+                "--features or --ignore. Choose one."
             )
         if self.cautious and (log.withheld or self.constraints.outcome_worth) and not self.learner.learns_to_defer:
             raise InputError(

@@ -86,6 +86,7 @@ class Census:
     rows: int  # Those of them that have an outcome.
     dropped: dict[str, int]
     missing: dict[str, int]
+    kept_missing: dict[str, int]  # Those of them that stay as cases.
     spellings: dict[str, int]  # The rows of each action, as written.
     weights: dict[str, float]  # The sampling weight of each action, by its key.
     outcome_labels: dict[str, int]  # If one of them counts as a success.
@@ -104,8 +105,11 @@ class Census:
         if len(actions.names) > MOST_ACTIONS:
             raise _too_many_actions(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
+        kept_missing = {}
         if rows.missing:
             seen = ~np.isnan(outcome)
+            counts = np.bincount(actions.codes[~seen], minlength=len(actions.names))
+            kept_missing = dict(zip(map(key_of, actions.names), counts.tolist(), strict=True))
             outcome = outcome[seen]
             weight = None if weight is None else weight[seen]
         return cls(
@@ -115,6 +119,7 @@ class Census:
             rows=len(outcome),
             dropped=rows.dropped,
             missing=rows.missing,
+            kept_missing=kept_missing,
             spellings=actions.uses,
             weights=dict(zip(map(key_of, actions.names), weights.tolist(), strict=True)),
             outcome_labels=rows.outcome.labels,
@@ -150,6 +155,13 @@ class Census:
         position = {key_of(label): index for index, label in enumerate(self.actions)}
         places = [position[key_of(spelling)] for spelling in self.spellings]
         return np.bincount(places, list(self.spellings.values()), len(self.actions))
+
+    @property
+    def observed_rows(self) -> np.ndarray:
+        """(k,) those that have an outcome."""
+        return (
+            self.action_rows - np.array([self.kept_missing.get(key_of(label), 0) for label in self.actions])
+        ).astype(int)
 
     @property
     def total_weight(self) -> float:

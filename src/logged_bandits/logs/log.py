@@ -45,6 +45,7 @@ class Log:
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
+    baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
     groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
     response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
     copies: Encoder | None = None  # Set if rows were copied. Rows that it encodes alike are then one unit.
@@ -255,7 +256,15 @@ class Log:
             raise InputError(
                 f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
             )
-        return replace(self, withheld=frozenset(self.features) - wanted)
+        return replace(self, withheld=self.withheld | (frozenset(self.features) - wanted))
+
+    def only_adjusting_for(self, names: Collection[str]) -> Self:
+        """With a baseline's columns withheld from the policy, unless the user named them as features in full."""
+        columns = frozenset(self.encoder.names) & self._not_named(names)
+        return replace(self, withheld=self.withheld | columns, baseline_columns=columns)
+
+    def _not_named(self, names: Collection[str]) -> set[str]:
+        return set(names) - {self.table.find(name) for name in self.roles.features or ()}
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
@@ -263,7 +272,7 @@ class Log:
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        dropped = set(names) - {self.table.find(name) for name in self.roles.features or ()}
+        dropped = self._not_named(names)
         if dropped.isdisjoint(self.encoder.names):
             return self
         return replace(

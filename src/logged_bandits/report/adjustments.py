@@ -38,6 +38,8 @@ def adjustments(result: Content) -> list[Statement]:
     sentences = []
     if result.get("time") in result.get("adjusted_for", []):
         sentences.append(f"For {printable(result['time'])}, as time.")
+    if held_in := set(result.get("adjusted_for", [])) - {*result["features"], *groups, result.get("time")}:
+        sentences.append(f"For {listed(sorted(held_in))}, the baseline's choices.")
     if groups:
         sentences.append(f"For the groups of {listed(groups)}, which sway the action: rows are compared within them.")
     if result.get("compared_share", 1) < 1:

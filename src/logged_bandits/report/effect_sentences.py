@@ -45,7 +45,7 @@ def effect_headline(result: Content) -> str:
     for label in on_overlap:
         share = percent(result["overlap_populations"][label]["share"])
         change = _change(label, result["effects_on_overlap"][label], the_outcome(result))
-        sentences.append(f"Against {reference}, in the cases that could have got either (about {share}), {change}.")
+        sentences.append(f"Against {reference}, in the cases that could have got either ({share}), {change}.")
     return " ".join([*sentences, *([useless] if on_overlap else [])])
 
 

@@ -165,6 +165,7 @@ def _spending(result: Content) -> list[Statement]:
 def _evidence(result: Content) -> str:
     if result.get("test") == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
+        order += ", in whole clusters" * bool(result["clusters"])
         return (
             f"Tested forward on {result['holdout_rows']:,} rows, {order}: each of {len(result['blocks'])} blocks "
             "scored a policy learned from the rows before it. The figures are those policies' mean, with 95% "

@@ -24,9 +24,9 @@ def row_flow(result: Content) -> Table:
     if result["sample_rows"]:
         steps.append(("Sampled for the models and the checks", result["sample_rows"]))
     if left_out := (result.get("baseline") or {}).get("left_out_rows"):
-        steps.append(("Left out of the comparison: the baseline was learned from them", left_out))
+        steps.append(("Of all, never scored, since the baseline was learned from them", left_out))
     if result.get("test") == "forward":
-        steps.append(("Only learned from", result["blocks"][0]["training_rows"]))
+        steps.append(("Only learned from", result["rows"] - result["holdout_rows"]))
         steps.append(("Scored, and then learned from", result["holdout_rows"]))
     elif "holdout_rows" in result:
         subject = "policy" if result["command"] == "learn" else "model of each case"

@@ -90,6 +90,10 @@ def _design(result: Content, cite: _Citations) -> list[str]:
     ]
     if result["propensities"] == "estimated" and not result["randomised"]:
         sentences.append("We assumed no unmeasured confounding, consistency and no interference.")
+    if result["weight"] is not None:
+        sentences.append(f"Records were weighted by the sampling weights in {result['weight']}.")
+    if left_out := (result.get("baseline") or {}).get("left_out_rows"):
+        sentences.append(f"The {left_out:,} records that the comparator was learned from entered no estimate.")
     if result["adjusted_groups"]:
         sentences.append(
             f"Records were compared within the levels of {listed(result['adjusted_groups'])}{cite('groups')}."
@@ -106,15 +110,18 @@ def _design(result: Content, cite: _Citations) -> list[str]:
 
 def _learning(result: Content, cite: _Citations) -> list[str]:
     rule = _LEARNERS.get(result["method"], f"the {result['method']} learner's")
-    sentences = [f"We learned an individualised treatment rule: {rule}{cite(result['method'])}."]
+    sentences = [f"We learned an individualised treatment rule: {rule}{cite(result['method'])}.", *_constraints(result)]
     gain = f"Its value, and its paired difference from {baseline(result)}, were estimated by {_ESTIMATORS['dr']}"
     sentences.append(f"{gain}{cite('aipw', 'policy value')}.")
     if result["test"] == "forward":
-        order = "at random" if result["time"] is None else f"by {result['time']}"
+        units = "clusters" if result["clusters"] else "records"
+        order = (
+            "at random" if result["time"] is None else f"by their {'first ' * bool(result['clusters'])}{result['time']}"
+        )
         sentences.append(
-            f"Validation was sequential{cite('forward')}: records were ordered {order}, and each of "
+            f"Validation was sequential{cite('forward')}: {units} were ordered {order}, and each of "
             f"{len(result['blocks'])} blocks ({result['holdout_rows']:,} records in all) scored a rule learned from "
-            "the earlier records alone. The estimate is the mean over those rules; the final rule was learned from "
+            f"the earlier {units} alone. The estimate is the mean over those rules; the final rule was learned from "
             "all records."
         )
     else:
@@ -123,6 +130,23 @@ def _learning(result: Content, cite: _Citations) -> list[str]:
             f"The rule was learned on {result['training_rows']:,} records and validated once on "
             f"{result['holdout_rows']:,} others.{refit}"
         )
+    return sentences
+
+
+def _constraints(result: Content) -> list[str]:
+    sentences = []
+    if result["decide_on"] is not None:
+        sentences.append(f"The rule could read only {listed(result['decide_on'])}.")
+    if spending := result["spending"]:
+        limits = [f"at most {share:.1%} of records on {label}" for label, share in spending["capacities"].items()]
+        if spending["budget"] is not None:
+            limits.insert(0, f"a mean cost of at most {spending['budget']:g}")
+        if limits:
+            sentences.append(f"It was constrained to {' and '.join(limits)}.")
+        if spending["outcome_worth"]:
+            sentences.append(f"It maximised net benefit, with a unit of outcome worth {spending['outcome_worth']:g}.")
+    if result["deferred_share"] is not None:
+        sentences.append("It deferred to current practice where overlap was poor or the predicted gain small.")
     return sentences
 
 

@@ -84,9 +84,10 @@ def _evaluation(result: Content) -> list[Statement]:
     policies = result["policies"]
     together = " The gains' intervals hold for all the policies at once." if len(policies) > 1 else ""
     said = _common_obstacle(result)
+    rows = result["rows"] - (result.get("baseline") or {}).get("left_out_rows", 0)
     reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
     return [
-        ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {result['rows']:,} rows.{together}"),
+        ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {rows:,} rows.{together}"),
         *(("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons if reason != said),
         *hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
     ]

@@ -45,6 +45,7 @@ class Findings:
     adjusted_for: list[str]
     adjusted_groups: list[str]
     time: str | None
+    weight: str | None
     compared_share: float
     missing_outcomes: dict[str, int]
     adjusts_missing_outcomes: bool

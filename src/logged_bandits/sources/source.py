@@ -69,6 +69,9 @@ class LogSource:
     def without_features(self, names: Collection[str]) -> Self:
         return replace(self, log=self.log.without_features(names))
 
+    def only_adjusting_for(self, names: Collection[str]) -> Self:
+        return replace(self, log=self.log.only_adjusting_for(names))
+
     def group_shares(self, column: str, view: Callable[[Log], tuple[Sample, np.ndarray | None]]) -> GroupShares:
         """Over all the rows of the log. `view` gives a batch's rows, and the strata that part its groups."""
         sums = self._sum(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])

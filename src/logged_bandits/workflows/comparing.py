@@ -67,9 +67,13 @@ class Compared:
             predictions = _spread(predictions, observed)
         targets = apply_policies(policies, source.log)
         baseline_rows = applied(baseline.name, against, source.log) if baseline else None
-        held_in = [name for target in (*targets.values(), baseline_rows) if target for name in target.held_in]
+        source = source.without_features([name for target in targets.values() for name in target.held_in])
+        if baseline_rows and source.log.propensity is None:  # A guideline sways the action, and may know the outcome.
+            source = source.only_adjusting_for(baseline_rows.held_in)
+        elif baseline_rows:
+            source = source.without_features(baseline_rows.held_in)
         return Prepared(
-            source=source.without_features(held_in),
+            source=source,
             policies=policies,
             targets=targets,
             baseline=replace(baseline, policy=against) if baseline else None,

@@ -12,7 +12,7 @@ from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_scoring import score_policies
-from logged_bandits.evaluation.row_scores import RowScores
+from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
@@ -120,7 +120,7 @@ def evaluate(
         baseline=comparison.baseline,
         by=given.groups.column if given.groups else None,
         by_p_value=least_p_value(policy.by_p_value for policy in comparison.policies),
-        row_scores=RowScores(modelled),
+        row_scores=RowScores(modelled, ComparedRows(baseline, scored.scorer.columns) if baseline else None),
     )
 
 

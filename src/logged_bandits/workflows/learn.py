@@ -156,7 +156,7 @@ def learn_policy(
         training_rows=len(fit.task.sample),
         refit=fit.refitted,
         candidates=fit.tested.choice.candidates,
-        decide_on=log.policy_features if log.withheld else None,
+        decide_on=log.policy_features if log.withheld - log.baseline_columns else None,
         mixes_actions=policy.mixes_actions,
         leaves=leaves,
         fallback_order=fallback,
