@@ -6,7 +6,7 @@ from logged_bandits.cli.parser import ESTIMATORS
 from tests.tables import visits
 
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
-# Between them, these write every key but two of `demo clinic`. `predict` reads the model of the line above it.
+# Between them, these write every key but those of the long demos. `predict` reads the model of the line above it.
 COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
     "evaluate": f"evaluate {_LOG} --propensity p --always b --estimator dr --estimator switch",
@@ -23,8 +23,13 @@ COMMANDS = {
     },
     "effects": f"effects {_LOG} --by site --no-refit",
     **{f"effects {method}": f"effects {_LOG} --method {method} --no-refit" for method in ("gp", "cfr")},
+    "learn a catalogue": f"learn {_LOG} --propensity p --items --by site",
+    "evaluate a catalogue": f"evaluate {_LOG} --propensity p --items --always b",
+    "diagnose a catalogue": f"diagnose {_LOG} --propensity p --items",
     "demo": "demo kidney --json",
 }
+# The groups and the items' features, here and in the saved results.
+_OTHER_NAMES = ("north", "south", "east", "1", "2", "all items", "(ID)", "v0", "v1", "style")
 
 
 def write_log():
@@ -37,7 +42,7 @@ def write_log():
 
 def keys_by_path(content):
     """{path: keys} for each object. In a path, `[]` is any item of a list, and `*` any name from the log."""
-    names_from_the_log = {*content["actions"], *content["features"], *ESTIMATORS, "north", "south", "east"}
+    names_from_the_log = {*content["actions"], *content["features"], *ESTIMATORS, *_OTHER_NAMES}
     found = {}
 
     def visit(item, path):

@@ -73,7 +73,7 @@ def test_minimizing_keeps_the_units_and_turns_the_gain():
     assert higher.estimators["log-smoothing"].value < higher.value.value < lower.estimators["log-smoothing"].value
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if not ESTIMATORS[name].marginal])
 @pytest.mark.parametrize("propensity", ["p", None])
 def test_only_a_valid_interval_gives_a_verdict(name, propensity):
     found = always(log_of(table_t(), propensity=propensity), "A", estimator=name)

@@ -55,6 +55,8 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
         Path("rhc.csv").write_bytes(
             gzip.decompress((request.getfixturevalue("real_data") / "rhc/rhc.csv.gz").read_bytes())
         )
+    if "demo shop" in page.read_text():
+        assert cli("demo", "shop", "--out", ".").status == 0
     clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.
     names, printed = {}, io.StringIO()
     with scheduler(ADDRESS in page.read_text()) as address:

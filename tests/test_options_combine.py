@@ -38,6 +38,15 @@ def log_that_needs(option):
     if option == "--count":  # Each row that B did not help is there to be counted 0 times.
         rows_to_skip = table[treated].assign(y=-5.0, n=0)
         return pd.concat([table.assign(n=1), rows_to_skip]), {"features": "x", "count": "n"}
+    if option == "--items":
+        return table, {"features": "x", "items": pd.DataFrame({"action": ["A", "B"], "dose": [0, 1]})}
+    if option == "--candidates":  # C would be better still, but was never on offer.
+        items = pd.DataFrame({"action": ["A", "B", "C"], "dose": [0, 1, 2]})
+        return table.assign(offered="A B"), {"features": "x", "items": items, "candidates": "offered"}
+    if option == "--slot":  # The second slot is left with A.
+        return table.assign(place=np.arange(rows) // 2 % 2), {"features": "x", "slot": "place", "propensity": 0.5}
+    if option == "--policy-probability":
+        return table.assign(q=1.0 * treated), {"features": "x", "propensity": 0.5}
     if option in ("--against", "--by", "--scores"):
         return table.assign(side=np.where(x > 0, "high", "low")), {"features": "x,side"}
     lost = treated & (rng.random(rows) < 0.7 * expit(2 * x))
@@ -55,17 +64,20 @@ def client():
 def test_a_pair_gives_the_true_gain(option, other, request):
     table, roles = log_that_needs(option)
     log = lb.read_log(table, action="action", outcome="y", **roles, **ROLES.get(other, {}))
-    options = {"effort": "quick", "quiet": True, "outcome_model": LinearRegression()}
+    options = {"effort": "quick", "quiet": True, "outcome_model": None if log.catalogue else LinearRegression()}
     if other in ("Streaming", "Dask"):
         options |= {"sample_rows": 2000, "scheduler": request.getfixturevalue("client") if other == "Dask" else None}
     options |= {"--against": {"against": "A"}, "--by": {"by": "side"}}.get(option, {})
     truth = 1 if option == "--against" else 0.5
-    evaluation = lb.evaluate(log, {"B": lb.Always("B")}, **options)
+    evaluation = lb.evaluate(log, {"B": lb.PolicyProbability("q") if "q" in table else lb.Always("B")}, **options)
     learning = lb.learn_policy(log, **options)
     assert learning.test == ("split" if "sample_rows" in options else "forward")
     for result, found in ((evaluation, evaluation.policies[0]), (learning, learning)):
+        if option == "--slot" and found is learning:
+            assert [gain.value for gain in found.gains_by.values()] == pytest.approx([0.5, -0.5], abs=0.25)
+            continue
         assert found.verdict == "better"
-        assert len(found.gains_by) == 2 * (option == "--by")
+        assert len(found.gains_by) == 2 * (option in ("--by", "--slot"))
         for gain in (found.gain, *found.gains_by.values()):
             assert gain.value == pytest.approx(truth, abs=min(3.5 * gain.std_error, 0.25))
         if option == "--scores":

@@ -71,7 +71,7 @@ def test_a_deep_search_on_many_rows_is_bounded_and_says_so():
     ("content", "cause"),
     [
         (lambda: "action,y\n" + "a" * 4_100_000, "a line of over"),
-        (lambda: "action,y\n" + "".join(f"item {i},1\n" for i in range(1001)), "at most 1,000 actions"),
+        (lambda: "action,y\n" + "".join(f"item {i},1\n" for i in range(1001)), "at most 1,000 unrelated actions"),
         (
             lambda: "\n".join(
                 ",".join([a, y, *(f"{v}{j}" for j in range(5001))]) for a, y, v in [("action", "y", "f"), "A11", "B02"]

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from logged_bandits.effects.meta import SLearner as SLearner
     from logged_bandits.effects.meta import TLearner as TLearner
     from logged_bandits.effects.meta import XLearner as XLearner
-    from logged_bandits.evaluation.targets import Always as Always
-    from logged_bandits.evaluation.targets import PolicyColumn as PolicyColumn
-    from logged_bandits.evaluation.targets import PolicyPrefix as PolicyPrefix
+    from logged_bandits.evaluation.policy_kinds import Always as Always
+    from logged_bandits.evaluation.policy_kinds import PolicyColumn as PolicyColumn
+    from logged_bandits.evaluation.policy_kinds import PolicyPrefix as PolicyPrefix
+    from logged_bandits.evaluation.policy_kinds import PolicyProbability as PolicyProbability
     from logged_bandits.evaluation.theory import bias_bound as bias_bound
     from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
     from logged_bandits.evaluation.theory import h_divergence as h_divergence
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from logged_bandits.workflows.learn import learn_policy as learn_policy
 
 _HOMES = {
-    "Always": "evaluation.targets",
+    "Always": "evaluation.policy_kinds",
     "CFR": "effects.cfr",
     "CausalGP": "effects.gp",
     "DACPOL": "learners.dacpol",
@@ -64,8 +65,9 @@ _HOMES = {
     "OutcomePolicy": "learners.outcome",
     "POEM": "learners.poem",
     "Policy": "policies.policy",
-    "PolicyColumn": "evaluation.targets",
-    "PolicyPrefix": "evaluation.targets",
+    "PolicyColumn": "evaluation.policy_kinds",
+    "PolicyPrefix": "evaluation.policy_kinds",
+    "PolicyProbability": "evaluation.policy_kinds",
     "RLearner": "effects.meta",
     "SLearner": "effects.meta",
     "TARNet": "effects.cfr",

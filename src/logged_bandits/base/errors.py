@@ -13,6 +13,10 @@ class InputError(ValueError):
     """A table, option or model file that cannot be used. The message names the cause and the cure."""
 
 
+class TooManyActionsError(InputError):
+    """The actions could still be read as a catalogue."""
+
+
 @dataclass(frozen=True, slots=True)
 class Notice:
     """One entry of a result's `warnings`. Programs may rely on `code`; `message` is for people."""
@@ -26,6 +30,10 @@ class Notice:
     @classmethod
     def counting(cls, code: str, text: str, column: str | None, rows: int) -> "Notice":
         return cls(code, f"{text}{_AFFECTS}{counted(rows, 'row')}.", column, int(rows))
+
+    def about(self, subject: str) -> "Notice":
+        """Of another table than the log, whose columns may have the same names."""
+        return Notice(self.code, f"{subject}: {self.message}", no_verdict_reason=self.no_verdict_reason)
 
     def __add__(self, other: "Notice") -> "Notice":
         """One notice for two batches of rows."""

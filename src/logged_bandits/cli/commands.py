@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import InputError, Notice, TooManyActionsError
 from logged_bandits.base.wording import printable
-from logged_bandits.evaluation.targets import Always, PolicyColumn, PolicyPrefix
+from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
 from logged_bandits.io.atomic import check_folder, check_not_inputs
 from logged_bandits.io.files import matches_of
 from logged_bandits.io.writing import check_table_path, write_table
@@ -79,6 +79,8 @@ def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
 def _check_outputs(options: Namespace) -> None:
     """Before any work."""
     inputs = [] if options.command == "demo" else matches_of(options.log)
+    if isinstance(items := getattr(options, "items", None), str):
+        inputs = [*inputs, *matches_of(items)]
     if options.out:
         check_folder(options.out)
         check_not_inputs([options.out / name for name in SAVED_FILES], inputs)
@@ -132,12 +134,21 @@ def _evaluate(options: Namespace) -> Result:
         *((f"always {label}", Always(label)) for label in options.always),
         *((column, PolicyColumn(column)) for column in options.policy_column),
         *((f"{prefix}*", PolicyPrefix(prefix)) for prefix in options.policy_prefix),
+        *((column, PolicyProbability(column)) for column in options.policy_probability),
         *((path, load(path)) for path in options.policy),
     ]
     if not given:
-        raise InputError("Name a policy to evaluate, with --always, --policy-column, --policy-prefix or --policy.")
+        raise InputError(
+            "Name a policy to evaluate, with --always, --policy-column, --policy-prefix, --policy-probability or "
+            "--policy."
+        )
     policies: dict[str, Any] = {}
     for position, (name, policy) in enumerate(given, 1):
         policies[f"{name} ({position})" if name in policies else name] = policy
-    options.estimator = options.estimator or "dr"
+    try:
+        return evaluate(_log(options), policies, **_keywords(evaluate, options))
+    except TooManyActionsError:
+        if len(options.policy_probability) < len(policies):
+            raise
+    options.items = True  # Black boxes need nothing of the items, however many there are.
     return evaluate(_log(options), policies, **_keywords(evaluate, options))

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
 
-ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing")
+ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing", "marginal")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,7 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
 
     demo = command("demo", "see it work on a log whose truth is known")
-    demo.add_argument("name", nargs="?", default="clinic", choices=("clinic", "kidney"), help="default: clinic")
+    demo.add_argument("name", nargs="?", default="clinic", choices=("clinic", "kidney", "shop"), help="default: clinic")
     demo.add_argument("--out", type=_path, metavar="DIR", help="write the log and the results here")
 
     learn = command("learn", "learn what to do for each case, and test it against current practice")
@@ -81,6 +81,11 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
     predict.add_argument("table", metavar="TABLE", help="a file of new cases; columns are matched by name")
     predict.add_argument("--out", type=_path, required=True, metavar="FILE", help="ends in .csv or .parquet")
+    add = predict.add_argument_group("for a model of a catalogue").add_argument
+    add("--items", metavar="FILE", help="the items to choose from, new ones too (default: those of the log)")
+    add("--top", type=int, metavar="K", help="rank this many distinct items for each case")
+    add("--candidates", metavar="COL", help="the items on offer to each case (default: the log's column)")
+    add("--no-candidates", dest="candidates", action="store_const", const=False, help="offer every item to each case")
     _add_file_options(predict)
 
     for each in commands.choices.values():
@@ -127,6 +132,16 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
     add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
     add("--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)")
+    add = parser.add_argument_group("a catalogue of items").add_argument
+    add(
+        "--items",
+        nargs="?",
+        const=True,
+        metavar="FILE",
+        help="a row for each item, with the --action column and its features; without FILE, items go by ID",
+    )
+    add("--candidates", metavar="COL", help="the items on offer: a list, or IDs parted by spaces or | (default: all)")
+    add("--slot", metavar="COL", help="where in a ranked list the row's item was shown")
     add = parser.add_argument_group("more evidence").add_argument
     add("--scores", type=_path, metavar="FILE", help="write each row's propensities and scores, as .csv or .parquet")
     if bounds:
@@ -205,6 +220,13 @@ def _add_policy_options(parser: argparse.ArgumentParser) -> None:
     add("--always", action="append", default=[], metavar="LABEL", help="this action for every case")
     add("--policy-column", action="append", default=[], metavar="COL", help="a column with an action per row")
     add("--policy-prefix", action="append", default=[], metavar="P", help="columns P<label> hold probabilities")
+    add(
+        "--policy-probability",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="a black-box policy's probability of the logged action (default estimator: snips)",
+    )
     add("--policy", action="append", default=[], metavar="MODEL", help="a model.zip")
     add(
         "--estimator",

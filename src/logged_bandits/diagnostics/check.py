@@ -10,6 +10,7 @@ from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.estimates import Nuisances
+from logged_bandits.nuisance.item_estimates import ItemEstimates
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
@@ -37,6 +38,11 @@ class CheckInputs:
     def logging(self) -> LoggingPolicy:
         return self.nuisances.logging
 
+    @property
+    def item_estimates(self) -> ItemEstimates:
+        assert self.nuisances.items is not None
+        return self.nuisances.items
+
     @cached_property
     def residual(self) -> np.ndarray:
         """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
@@ -62,7 +68,7 @@ class CheckInputs:
         return float(rows_per_choice(self.log.sample).mean())
 
     def by_action(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.log.sample.action, values, len(self.log.actions))
+        return np.bincount(self.log.sample.action, values, self.log.sample.n_actions)
 
     @cached_property
     def effective_rows(self) -> np.ndarray:

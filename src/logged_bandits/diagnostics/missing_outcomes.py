@@ -15,7 +15,7 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
     if not missing.any():
         return CheckResult(None, [])
     cases = np.maximum(census.action_rows + (0 if census.keeps_missing_outcomes else missing), missing)
-    facts = dict(zip(log.actions, missing / cases.clip(min=1), strict=True))
+    facts = dict(zip(census.actions, missing / cases.clip(min=1), strict=True))
     if inputs.nuisances.response is None:
         return CheckResult(facts, [])
     unseen = inputs.nuisances.response <= LEAST_RESPONSE

@@ -14,11 +14,15 @@ def check_power(inputs: CheckInputs) -> CheckResult:
     if not judged.any():
         return CheckResult(None, [])
     # A gain's noise is (w - 1) r: the sampling weight's share of r on every row, and w r on the action's own.
-    noise = np.mean(inputs.residual**2)
     squares = inputs.by_action((inputs.weights - sample.weight) ** 2 - sample.weight**2) + sample.weight @ sample.weight
+    return CheckResult(detectable_gain(inputs, float(np.median(squares[judged]))), [])
+
+
+def detectable_gain(inputs: CheckInputs, squares: float) -> float:
+    """From the sum of the squares of the residuals' coefficients."""
+    sample = inputs.log.sample
+    noise = np.mean(inputs.residual**2)
     clustering = 1.0
     if inputs.log.clustered and noise:
         clustering = max(1.0, np.sum(np.bincount(sample.group, inputs.residual) ** 2) / (noise * len(sample)))
-    return CheckResult(
-        _ERRORS_FOR_POWER * np.sqrt(noise * clustering * np.median(squares[judged])) / sample.weight.sum(), []
-    )
+    return float(_ERRORS_FOR_POWER * np.sqrt(noise * clustering * squares) / sample.weight.sum())

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from logged_bandits.diagnostics.balance import check_balance, tabulate_features
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.drift import check_drift
+from logged_bandits.diagnostics.item_alarms import check_candidate_order, check_item_choices, check_item_features
+from logged_bandits.diagnostics.items import check_item_overlap, check_item_power, check_item_propensities
 from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes
 from logged_bandits.diagnostics.overlap import bin_propensities, check_overlap
 from logged_bandits.diagnostics.power import check_power
@@ -22,12 +24,21 @@ CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "action_means": check_reversal,
     "detectable_gain": check_power,
 }
+ITEM_CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
+    "item_overlap": check_item_overlap,
+    "item_propensity_ratio": check_item_propensities,
+    "missing_shares": check_missing_outcomes,
+    "drift": check_drift,
+    "detectable_gain": check_item_power,
+}
+ITEM_ALARMS = (check_item_choices, check_candidate_order, check_item_features)  # They have no facts to report.
 
 
 def run_checks(inputs: CheckInputs) -> CheckResult:
     """Rows that are no random sample of their log are not checked."""
     if inputs.log.scope == "part":
         return CheckResult(None, list(inputs.log.warnings))
-    found = {key: check(inputs) for key, check in CHECKS.items()}
-    notices = [*inputs.log.warnings, *(notice for one in found.values() for notice in one.notices)]
+    found = {key: check(inputs) for key, check in (ITEM_CHECKS if inputs.log.items else CHECKS).items()}
+    alarms = [check(inputs) for check in ITEM_ALARMS if inputs.log.items]
+    notices = [*inputs.log.warnings, *(notice for one in (*found.values(), *alarms) for notice in one.notices)]
     return CheckResult({key: one.facts for key, one in found.items()}, notices)

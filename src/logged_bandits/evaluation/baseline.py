@@ -16,12 +16,13 @@ from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices
 from logged_bandits.evaluation.policy_counts import PolicyCounts, policy_notices, saw_these_rows
-from logged_bandits.evaluation.targets import Always, AppliedPolicy, PolicyColumn, PolicyPrefix, applied, unwrapped
+from logged_bandits.evaluation.policy_kinds import Always, AppliedPolicy, PolicyColumn, PolicyPrefix, PolicyProbability
+from logged_bandits.evaluation.targets import applied, unwrapped
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy
 from logged_bandits.sources.streaming import AnyLog, some_rows_of
-from logged_bandits.tables.labels import position_of
+from logged_bandits.tables.labels import key_of, position_of
 
 BaselineKind = Literal["action", "column", "model", "other"]
 
@@ -68,6 +69,10 @@ class Baseline:
             return cls(str(policy.label), "action", policy)
         if isinstance(policy, PolicyColumn):
             return cls(policy.column, "column", policy)
+        if isinstance(policy, PolicyProbability):
+            raise InputError(
+                "A black-box policy cannot be a baseline. Evaluate both policies against current practice."
+            )
         if isinstance(policy, PolicyPrefix):
             return cls(f"{policy.prefix}*", "column", policy)
         if isinstance(policy, Policy):
@@ -83,9 +88,8 @@ class Baseline:
         table = some_rows_of(log)
         action = position_of(name, log.actions)
         column = table.find(name)
-        recommends = column is not None and any(
-            position_of(label, log.actions) is not None for label in table.labels(column).names
-        )
+        known = set(map(key_of, log.actions))
+        recommends = column is not None and not known.isdisjoint(map(key_of, table.labels(column).names))
         if action is not None and recommends and column != log.roles.action:
             raise InputError(
                 f"--against {name!r} could mean the action or the column of that name. Rename the column or, in "

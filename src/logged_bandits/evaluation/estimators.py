@@ -107,6 +107,7 @@ class Estimator:
     uses_weights: bool = True
     biased: bool = False
     parameter: Tuner | None = None
+    marginal: bool = False  # Whether its weights are those of groups of items.
 
     @property
     def tunes_on_rows(self) -> bool:
@@ -115,6 +116,8 @@ class Estimator:
     def why_no_verdict(self, *, recorded_propensities: bool) -> str | None:
         if not self.uses_weights:
             return "the direct method has no valid interval, since it ignores the outcome model's error"
+        if self.marginal:
+            return "marginal weights are biased unless the outcome model is right within each group of items"
         if self.biased:
             return "this estimator is biased by design, so its interval covers a shifted target"
         if not self.uses_model and not recorded_propensities:
@@ -136,4 +139,5 @@ ESTIMATORS = {
     "log-smoothing": Estimator(
         log_smoothing, uses_model=False, biased=True, parameter=lambda inputs, weight, rows: rows**-0.5
     ),
+    "marginal": Estimator(doubly_robust, uses_model=True, marginal=True),
 }

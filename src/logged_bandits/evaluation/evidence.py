@@ -11,6 +11,7 @@ from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.outcome_types import MissingAtRandom, ObservedOutcome
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.item_estimates import ItemEstimates
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
@@ -63,6 +64,8 @@ class Evidence:
     thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
     outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
     propensity_error: np.ndarray | None = None  # if the propensities were estimated.
+    items: ItemEstimates | None = None  # Of a catalogue. The k columns are then those of `ItemColumns`.
+    same_group: np.ndarray | None = None  # (n, k) bool, for marginal weights. `propensity` is then the group's.
     scope: Scope = "whole"  # Of the log that these rows came from.
 
     @property
@@ -101,8 +104,9 @@ class Evidence:
         return max(scored_rows / self.propensity_rows, 1.0)
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity", "comparable", "thin")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "comparable", "thin", "same_group")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
+        taken["items"] = self.items and self.items.take(rows)
         return replace(self, sample=self.sample.take(rows), outcome_type=self.outcome_type.take(rows), **taken)
 
     def comparing(self, actions: np.ndarray) -> Self:
@@ -188,7 +192,8 @@ class Evidence:
             target, unseen = target * self.supported, target * ~self.supported
             guess = unseen.sum(axis=1) * self.outcome_type.mean if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
-        return _picked(target, self.sample.action), 0.0 if predicted is None else _dot(target, predicted), uncovered
+        logged = _picked(target, self.sample.action) if self.same_group is None else _dot(target, self.same_group)
+        return logged, 0.0 if predicted is None else _dot(target, predicted), uncovered
 
 
 def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:

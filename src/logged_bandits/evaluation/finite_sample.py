@@ -4,7 +4,7 @@ import numpy as np
 
 from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.targets import AppliedPolicy
+from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.logs.log import Log
 
 _MOST_ROWS_FOR_LIKELIHOOD = 200_000

@@ -47,7 +47,12 @@ class PairedIntervals(Intervals):
             return super()._ends(policy, kind)
         tally = self.tally
         supported = tally.supported_value(_POLICY, self.estimator) - tally.supported_value(_BASELINE, self.estimator)
-        return self._ends_around(supported, policy)
+        ends = Ends(supported, supported, supported)
+        if self._hides_unsupported:
+            own, other = (self._weighted_ends(part, supported) for part in (_ONLY_POLICY, _ONLY_BASELINE))
+            deferred = tally.mean((_POLICY, "deferred_outcome")) - tally.mean((_BASELINE, "deferred_outcome"))
+            ends = Ends(own.low - other.high + deferred, supported, own.high - other.low + deferred)
+        return self._ends_around(ends, policy)
 
     def _error(self, statistic: Statistic, policy: int | None) -> float:
         """A self-normalised estimator's clusters have the leverage of either policy's weights."""

@@ -1,6 +1,6 @@
 """`--by` for a policy: each group's gain, and its shares of the actions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -47,14 +47,15 @@ class GroupChoices(NamedTuple):
     weight: dict[int, float]
 
     @classmethod
-    def of(cls, group_of_row: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> Self:
+    def of(cls, group_of_row: np.ndarray, totals: Callable[[np.ndarray], np.ndarray], weight: np.ndarray) -> Self:
+        """`totals` gives, for a mask of the rows, the weight that goes to each action."""
         masks = {group: group_of_row == group for group in np.unique(group_of_row).tolist()}
-        given = {group: weight[rows] @ probabilities[rows] for group, rows in masks.items()}
+        given = {group: totals(rows) for group, rows in masks.items()}
         return cls(given, {group: float(weight[rows].sum()) for group, rows in masks.items()})
 
-    def shares(self, groups: Subgroups, actions: Sequence[str]) -> dict[str, dict[str, float]]:
+    def shares(self, groups: Subgroups, log: Log) -> dict[str, dict[str, float]]:
         return {
-            groups.name(group): dict(zip(actions, (given / self.weight[group]).tolist(), strict=True))
+            groups.name(group): log.census.by_label(given / self.weight[group])
             for group, given in sorted(self.given.items())
         }
 

@@ -191,21 +191,38 @@ class Intervals:
     def _ends(self, policy: int, kind: Kind) -> Ends:
         """Where groups adjust, the gain is that of the rows that could be compared."""
         tally = self.tally
-        ends = self._ends_around(tally.supported_value(policy, self.estimator), policy)
+        supported = tally.supported_value(policy, self.estimator)
+        ends = self._ends_around(self._weighted_ends(policy, supported), policy)
         if kind == "difference" or (kind == "value" and (policy, "uncompared") not in tally.rows.names):
             return ends
         practice = tally.mean("outcome")
         gains = ((end - practice) / self._compared(policy) for end in ends)
         return Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
 
-    def _ends_around(self, supported: Statistic, policy: int) -> Ends:
+    @property
+    def _hides_unsupported(self) -> bool:
+        return (0, "weighted outcome") in self.tally.rows.names
+
+    def _weighted_ends(self, policy: int, supported: Statistic) -> Ends:
+        """Of a policy's supported part. Where some of that only seems supported, no model may speak for it: whatever
+        the weights fall short by gets the worst case.
+        """
+        if not self._hides_unsupported:
+            return Ends(supported, supported, supported)
+        tally = self.tally
+        seen = tally.mean((policy, "weighted outcome")) + tally.mean((policy, "deferred_outcome"))
+        unseen = tally.supported_mass(policy) - tally.mean((policy, "weight"))
+        lowest, highest = self.outcome_range
+        return Ends(seen + unseen * lowest, supported, seen + unseen * highest)
+
+    def _ends_around(self, supported: Ends, policy: int) -> Ends:
         lowest, highest = self.outcome_range
         mass = self.tally.mean((policy, "mass"))
         negative = self.tally.mean((policy, "negative_mass"))
         return Ends(
-            low=supported + mass * lowest - negative * highest,
-            centre=supported + self.tally.mean((policy, "guess")),
-            high=supported + mass * highest - negative * lowest,
+            low=supported.low + mass * lowest - negative * highest,
+            centre=supported.centre + self.tally.mean((policy, "guess")),
+            high=supported.high + mass * highest - negative * lowest,
         )
 
     def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:
@@ -294,6 +311,8 @@ class Intervals:
 
     def _margins_for_share(self, policy: int, share: float) -> np.ndarray:
         """That share of a policy may have any outcome, though that cannot take its value out of the range."""
+        if self._hides_unsupported:  # The ends allow for it already.
+            return np.zeros(2)
         lowest, highest = self.outcome_range
         value = self._ends(policy, "value").centre.value
         return np.clip([value - lowest, highest - value], 0, share * (highest - lowest))

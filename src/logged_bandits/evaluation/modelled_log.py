@@ -1,7 +1,7 @@
 """A log with its nuisance models: the evidence of the rows in memory, and of every batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances
 from logged_bandits.nuisance.groups import with_groups_adjusted
+from logged_bandits.nuisance.item_fitting import ItemNuisanceFit, fit_item_nuisances
 from logged_bandits.nuisance.logging_policy import shows_every_propensity, thin_propensities
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.sources.source import LogSource, Scores, Summed
@@ -49,7 +50,7 @@ class Scorer(Protocol[Scores, BatchSummary]):
 class _EvidenceModel:
     """Turns any rows of the log into evidence."""
 
-    nuisance_fit: NuisanceFit
+    nuisance_fit: NuisanceFit | ItemNuisanceFit
     predictions: UserArray | None  # The user's own, in place of an outcome model.
     observed_only: bool  # Whether the user's arrays lack the rows without an outcome.
     propensity_rows: float
@@ -61,10 +62,15 @@ class _EvidenceModel:
         outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign)
         if nuisances.response is not None:
             outcome_type = MissingAtRandom(**vars(outcome_type), response=nuisances.response)
+        predicted = self.predictions.predictions(log) if self.predictions else nuisances.outcomes
+        items = nuisances.items
+        if items and self.predictions:
+            items = replace(items, own_predictions=predicted)
+            predicted = items.expected(log.logged[:, None])
         evidence = Evidence(
             sample=log.sample if dependent is None else dependent,
             propensity=nuisances.logging.propensity,
-            predicted=self.predictions.predictions(log) if self.predictions else nuisances.outcomes,
+            predicted=predicted,
             supported=nuisances.logging.supported,
             outcome_type=outcome_type,
             clustered=dependent is not None,
@@ -75,6 +81,7 @@ class _EvidenceModel:
             thin=thin_propensities(log),
             outcome_error=self.nuisance_fit.outcome_error,
             propensity_error=self.nuisance_fit.propensity_error,
+            items=items,
             scope=log.scope,
         )
         return evidence.weighted_by_response() if self.observed_only else evidence
@@ -116,7 +123,8 @@ class ModelledLog:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
         source = with_groups_adjusted(source, models.seed)
         log = source.log
-        nuisances, nuisance_fit = fit_nuisances(log, models, outcomes=outcomes, every_propensity=every_propensity)
+        fit = fit_item_nuisances if log.items else fit_nuisances
+        nuisances, nuisance_fit = fit(log, models, outcomes=outcomes, every_propensity=every_propensity)
         # The propensities of a trial are simple, so their error does not level off.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(

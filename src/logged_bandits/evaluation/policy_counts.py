@@ -5,19 +5,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.moments import Moments
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.targets import AppliedPolicy
+from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import Matches
 from logged_bandits.tables.labels import count_each
+
+_LEAST_DISTINCT_SHARE = 0.8
 
 
 class PolicyCounts(NamedTuple):
     """Those of several batches merge."""
 
     weight: np.ndarray  # (k,) the sampling weight that goes to each action.
+    new_weight: float  # That goes to items which a catalogue's log never shows.
     never_logged: dict[str, None]
     matches: dict[str, Matches]
     notices: dict[object, Notice]
@@ -27,17 +31,25 @@ class PolicyCounts(NamedTuple):
         chosen = target.actions
         weight = log.sample.weight
         k = len(log.actions)
-        if isinstance(chosen, int):
+        new_weight = 0.0
+        if target.choices or target.of_logged is not None:
+            totals = target.totals(weight, np.ones(log.cases, bool))
+        elif isinstance(chosen, int):
             totals = (weight.sum() if log.roles.weight else log.cases) * (np.arange(k) == chosen)
         elif chosen.ndim == 1:
             totals = np.bincount(chosen, weight, k) if log.roles.weight else count_each(chosen, k)
         else:
             totals = np.ascontiguousarray(weight) @ chosen
-        return cls(totals, dict.fromkeys(target.never_logged), target.matches, by_kind(target.notices))
+        if target.choices and log.census.items:
+            items, shares = target.choices
+            new_weight = weight @ np.sum(
+                shares * ((items < 0) | (log.census.items.rows[items.clip(min=0)] == 0)), axis=1
+            )
+        return cls(totals, new_weight, dict.fromkeys(target.never_logged), target.matches, by_kind(target.notices))
 
     def shares(self, log: Log) -> dict[str, float]:
         """Of the whole log, once these are its counts."""
-        return dict(zip(log.actions, (self.weight / log.census.cases).tolist(), strict=True))
+        return log.census.by_label(self.weight / log.census.cases)
 
 
 def saw_these_rows(target: AppliedPolicy, counts: PolicyCounts) -> bool:
@@ -49,9 +61,22 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
     notices = list(counts.notices.values())
     log = modelled.log
     if counts.never_logged:
-        message = f"{subject} takes {quoted(counts.never_logged)}, but the log has only {quoted(log.actions)}."
+        lack = "which its catalogue lacks" if log.items else f"but the log has only {quoted(log.actions)}"
+        message = f"{subject} takes {quoted(counts.never_logged)}, {lack}."
         notices.append(Notice("action_never_logged", message))
-    if log.scope != "part" and set(target.held_in) - set(log.features) and _predicts_action(target, modelled):
+    if _repeats_in_slots(target, log):
+        message = (
+            f"{subject} gives one item to several slots of the same case. Its value is that of each slot on its own, "
+            "and not of a list that could be shown."
+        )
+        notices.append(Notice("repeats_in_slots", message))
+    has_matrix = target.choices is None and target.of_logged is None
+    if (
+        log.scope != "part"
+        and has_matrix
+        and set(target.held_in) - set(log.features)
+        and _predicts_action(target, modelled)
+    ):
         message = (
             f"{subject} predicts the logged action beyond the features. It may rest on something that also "
             "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
@@ -59,6 +84,19 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
         )
         notices.append(Notice("policy_predicts_action", message))
     return notices
+
+
+def _repeats_in_slots(target: AppliedPolicy, log: Log) -> bool:
+    """Rows with the same features are taken for one case."""
+    if log.roles.slot is None or target.choices is None or target.choices.items.shape[1] > 1:
+        return False
+    items = target.choices.items
+    if len(log.census.slots) > 1 and not np.ptp(items):
+        return True
+    with_slot = np.hstack([log.sample.x, items])
+    without_slot = np.delete(with_slot, log.encoder.columns_of([log.roles.slot]), axis=1)
+    placed, given = (len(np.unique(row_keys(one))) for one in (with_slot, without_slot))
+    return given < _LEAST_DISTINCT_SHARE * placed
 
 
 def _predicts_action(target: AppliedPolicy, modelled: ModelledLog) -> bool:

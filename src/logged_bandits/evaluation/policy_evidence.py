@@ -36,6 +36,7 @@ class PolicyEvidence:
     largest_weight_share: float | None
     unsupported_share: float
     action_shares: dict[str, float]
+    new_item_share: float | None
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
     missing_outcome_bounds: Bounds | None
@@ -127,7 +128,7 @@ def _evidence_for(
     obstacle: str | None,
 ) -> tuple[PolicyEvidence, list[Notice]]:
     log = modelled.log
-    targets, baseline, evidence = scored.rows
+    targets, baseline, evidence, _ = scored.rows
     name, target = list(targets.items())[position]
     totals = scored.totals.policies[position]
     weights = intervals.tally.weights[position]
@@ -143,7 +144,7 @@ def _evidence_for(
     bounds = None
     if not reason:
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
-        bounds = finite_sample_bounds(log, target, modelled.evidence, len(targets))
+        bounds = None if evidence.same_group is not None else finite_sample_bounds(log, target, evidence, len(targets))
     sensitivity = None
     if gammas and not reason:
         hidden_bias = hidden_bias_of_gain(evidence, target.assignment, baseline.assignment if baseline else None)
@@ -153,26 +154,35 @@ def _evidence_for(
         totals.groups, groups, log, evidence, scored_rows=log.census.cases, estimator=intervals.estimator
     )
 
+    is_black_box = target.of_logged is not None
+    shares_by = totals.group_choices.shares(groups, log) if totals.group_choices and groups else {}
     policy = PolicyEvidence(
         name=name,
         verdict=None if reason else verdict_of(gain.estimate, gain.unsupported_share),
         no_verdict_reason=reason,
         value=intervals.value(position),
         gain=gain.estimate,
-        estimators={estimator: replace(intervals, estimator=estimator).value(position) for estimator in parameters},
+        estimators={estimator: _by(estimator, scored, intervals).value(position) for estimator in parameters},
         estimator_parameters={estimator: value for estimator, value in parameters.items() if value is not None},
         finite_sample_bounds=bounds,
         effective_rows=weights.effective_rows,
         mean_weight=intervals.tally.mean((position, "weight")).value,
         largest_weight_share=weights.largest / weights.total if weights.total else None,
         unsupported_share=intervals.unsupported_share(position),
-        action_shares=totals.counts.shares(log),
+        action_shares={} if is_black_box else totals.counts.shares(log),
+        new_item_share=totals.counts.new_weight / log.census.cases if log.items and not is_black_box else None,
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
         missing_outcome_bounds=None if reason else gain.missing_outcome_bounds,
         gains_by=by_group.gains,
         rows_by=by_group.rows,
-        action_shares_by=totals.group_choices.shares(groups, log.actions) if totals.group_choices and groups else {},
+        action_shares_by={group: {} for group in shares_by} if is_black_box else shares_by,
         by_p_value=None if reason else by_group.p_value,
     )
     return policy, [*notices, *by_group.notices]
+
+
+def _by(estimator: str, scored: ScoredPolicies, intervals: Intervals) -> Intervals:
+    other = scored.totals.other_tally
+    on_other = other is not None and scored.rows.evidence_for(estimator) is not scored.rows.evidence
+    return replace(intervals, estimator=estimator, tally=other if other and on_other else intervals.tally)

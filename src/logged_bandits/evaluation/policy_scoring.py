@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from logged_bandits.base.errors import Notice
@@ -10,18 +11,25 @@ from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_gains import GroupChoices, GroupTotals
+from logged_bandits.evaluation.item_targets import on_evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
 from logged_bandits.evaluation.policy_counts import PolicyCounts
+from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.tally import Parameters, Tally
-from logged_bandits.evaluation.targets import AppliedPolicy, applied
+from logged_bandits.evaluation.targets import applied
 from logged_bandits.logs.log import Log
 
 
 class PolicyScores(NamedTuple):
     targets: dict[str, AppliedPolicy]
     baseline: BaselineRows | None
-    evidence: Evidence
+    evidence: Evidence  # For the first estimator,
+    other_evidence: Evidence | None  # and for any whose weights are of the other kind: marginal, or not.
+
+    def evidence_for(self, estimator: str) -> Evidence:
+        is_marginal = self.evidence.same_group is not None
+        return self.evidence if ESTIMATORS[estimator].marginal == is_marginal else self.other_evidence or self.evidence
 
     @property
     def applied(self) -> list[AppliedPolicy]:
@@ -42,6 +50,7 @@ class PolicyTotals(NamedTuple):
     """Those of several batches merge."""
 
     tally: Tally  # Of the policies, and then any baseline.
+    other_tally: Tally | None  # The same, on the other evidence.
     policies: tuple[OnePolicyTotals, ...]
     baseline: BaselineCounts | None
 
@@ -55,11 +64,12 @@ class PolicyScorer:
     columns: Sequence[str]
 
     def score(self, batch: Batch) -> PolicyScores:
-        return policy_scores(batch, apply_policies(self.policies, batch.log), self.baseline)
+        return policy_scores(batch, apply_policies(self.policies, batch.log), self.baseline, list(self.parameters))
 
     def summarise(self, log: Log, scores: PolicyScores) -> PolicyTotals:
         evidence = scores.evidence
         baseline = scores.baseline.assignment if scores.baseline else None
+        weight = log.sample.weight
         group_of_row = None
         parts = []
         if self.groups:
@@ -76,12 +86,16 @@ class PolicyScorer:
             if group_of_row is not None:
                 totals = totals._replace(
                     groups=GroupTotals.of(parts, target.assignment, baseline, parameters),
-                    group_choices=GroupChoices.of(group_of_row, target.probabilities, log.sample.weight),
+                    group_choices=GroupChoices.of(group_of_row, partial(target.totals, weight), weight),
                 )
             return totals
 
+        def tally(rows: Evidence) -> Tally:
+            return Tally.of(rows, [target.terms(rows) for target in scores.applied], self.parameters)
+
         return PolicyTotals(
-            tally=Tally.of(evidence, [target.terms(evidence) for target in scores.applied], self.parameters),
+            tally=tally(evidence),
+            other_tally=tally(scores.other_evidence) if scores.other_evidence else None,
             policies=tuple(of_policy(position, target) for position, target in enumerate(scores.targets.values())),
             baseline=BaselineCounts.of(scores.baseline, log) if scores.baseline else None,
         )
@@ -99,11 +113,20 @@ def apply_policies(policies: Mapping[str, Any], log: Log) -> dict[str, AppliedPo
     return {name: applied(name, policy, log) for name, policy in policies.items()}
 
 
-def policy_scores(batch: Batch, targets: dict[str, AppliedPolicy], baseline: Baseline | None) -> PolicyScores:
-    if baseline is None:
-        return PolicyScores(targets, None, batch.evidence)
-    rows = baseline.on(batch.log)
-    return PolicyScores(targets, rows, rows.of(batch.evidence))
+def policy_scores(
+    batch: Batch, targets: dict[str, AppliedPolicy], baseline: Baseline | None, estimators: Sequence[str]
+) -> PolicyScores:
+    rows = baseline.on(batch.log) if baseline else None
+    evidence = rows.of(batch.evidence) if rows else batch.evidence
+    policies, evidence, columns = on_evidence([*targets.values(), *([rows.applied] if rows else [])], evidence)
+    kinds = dict.fromkeys(ESTIMATORS[name].marginal for name in estimators)
+    first, *other = (columns.marginal(evidence) if marginal and columns else evidence for marginal in kinds)
+    return PolicyScores(
+        targets=dict(zip(targets, policies, strict=False)),
+        baseline=rows._replace(applied=policies[-1]) if rows else None,
+        evidence=first,
+        other_evidence=other[0] if other else None,
+    )
 
 
 def score_policies(
@@ -116,16 +139,19 @@ def score_policies(
     groups: Subgroups | None,
 ) -> ScoredPolicies:
     """Tune the estimators on the rows in memory, where the policies are `targets`, and tally them on all."""
-    rows = policy_scores(modelled, targets, baseline)
-    parameters = {name: [_tuned(name, target, modelled) for target in rows.applied] for name in estimators}
+    rows = policy_scores(modelled, targets, baseline, estimators)
+    parameters = {
+        name: [_tuned(name, target, rows.evidence_for(name), modelled.log) for target in rows.applied]
+        for name in estimators
+    }
     columns = [name for target in rows.applied for name in target.reads] + ([groups.column] if groups else [])
     scorer = PolicyScorer(policies=policies, baseline=baseline, groups=groups, parameters=parameters, columns=columns)
     totals, unread = modelled.total(scorer, rows)
     return ScoredPolicies(scorer, rows, totals, unread)
 
 
-def _tuned(estimator: str, target: AppliedPolicy, modelled: ModelledLog) -> float | None:
+def _tuned(estimator: str, target: AppliedPolicy, evidence: Evidence, log: Log) -> float | None:
     tune = ESTIMATORS[estimator].parameter
     if tune is None:
         return None
-    return tune(target.terms(modelled.evidence).inputs, modelled.log.sample.weight, modelled.log.census.cases)
+    return tune(target.terms(evidence).inputs, log.sample.weight, log.census.cases)

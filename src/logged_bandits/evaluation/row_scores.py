@@ -12,6 +12,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
 from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.logged_items import ANY_ITEM
 
 
 class OwnColumns(NamedTuple):
@@ -19,7 +20,7 @@ class OwnColumns(NamedTuple):
 
     evidence: Evidence
     scored: np.ndarray  # (n,) bool: the rows that have expected outcomes.
-    columns: dict[str, np.ndarray]
+    columns: dict[str, Any]
 
 
 class QuestionColumns(Protocol):
@@ -75,18 +76,21 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
         "supported": evidence.supported,
         "compared": evidence.comparable,
     }
+    of_actions: dict[str, Any] = {
+        f"{name}:{label}": values[:, action]
+        for name, values in by_action.items()
+        if values is not None
+        for action, label in enumerate(log.census.actions)
+    }
+    if log.items:  # Of the logged item alone.
+        of_actions = {name: of_actions.get(f"{name}:{ANY_ITEM}") for name in ("propensity", "expected", "supported")}
     columns = {
         **_identity(log),
         "outcome": log.sample.outcome,
         "weight": 1 / evidence.propensity,
         "sampling_weight": sample.weight,
         "cluster": log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None,
-        **{
-            f"{name}:{label}": values[:, action]
-            for name, values in by_action.items()
-            if values is not None
-            for action, label in enumerate(log.actions)
-        },
+        **of_actions,
         **own,
     }
     return pa.table({name: _column(values) for name, values in columns.items() if values is not None})
@@ -98,7 +102,7 @@ def _identity(log: Log) -> dict[str, Any]:
     return {
         "file": pa.repeat(table.part_of, log.cases) if log.scope == "part" and table.part_of else None,
         "row": places + 1,
-        "action": pa.array(log.actions).take(log.sample.action),
+        "action": pa.array(log.actions).take(log.logged),
     }
 
 

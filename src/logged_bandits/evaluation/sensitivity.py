@@ -59,13 +59,14 @@ class HiddenBias:
 
     @cached_property
     def _residuals(self) -> list[np.ndarray]:
-        """Each action's, sorted. A quantile from them is rough, which widens the bounds but leaves them valid."""
+        """Each action's, or else all, sorted. A quantile from them is rough, which widens valid bounds."""
         sample = self.evidence.sample
         predicted = self.evidence.predicted
         assert predicted is not None
         residuals = sample.outcome - predicted[sample.logged]
         own_rows = ((sample.action == action) & (sample.weight > 0) for action in range(sample.n_actions))
-        return [np.sort(residuals[rows]) if rows.any() else np.zeros(1) for rows in own_rows]
+        pooled = np.sort(residuals[sample.weight > 0]) if sample.weight.any() else np.zeros(1)
+        return [np.sort(residuals[rows]) if rows.any() else pooled for rows in own_rows]
 
     def bound(self, gamma: float, direction: int, less: np.ndarray | float = 0.0) -> tuple[float, float]:
         """The upper (+1) or lower (-1) bound, and its standard error."""

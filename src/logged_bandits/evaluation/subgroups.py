@@ -34,7 +34,7 @@ class Subgroups:
             raise InputError(f"--by {column!r} is the action or the outcome. Name a column that was known beforehand.")
         kind = table.kind(column)
         levels = table.labels(column).names
-        if kind == "category" or len(levels) <= _MOST_VALUES_OF_NUMBER:
+        if kind == "category" or column == log.roles.slot or len(levels) <= _MOST_VALUES_OF_NUMBER:
             if len(levels) > _MOST_GROUPS:
                 raise InputError(
                     f"--by {column!r} has {len(levels):,} values. Name a column with at most {_MOST_GROUPS}."

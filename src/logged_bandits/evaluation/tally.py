@@ -81,6 +81,9 @@ class Tally:
         if (allowance := bias_allowance(evidence.outcome_error, evidence.propensity_error)) is not None:
             for policy, (inputs, _) in enumerate(policy_terms):
                 columns[policy, "bias"] = np.abs(inputs.weight) * allowance[sample.action]
+        if evidence.items and evidence.items.models.hides_unsupported and evidence.same_group is None:
+            for policy, (inputs, _) in enumerate(policy_terms):
+                columns[policy, "weighted outcome"] = inputs.weight * inputs.outcome
         if isinstance(evidence.outcome_type, MissingAtRandom):
             for policy, contrast in enumerate(coefficients[:1] if of_difference else (c - 1 for c in coefficients)):
                 columns[policy, "filled low"], columns[policy, "filled high"] = _worst_fillings(evidence, contrast)

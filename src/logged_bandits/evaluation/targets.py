@@ -1,8 +1,7 @@
 """The policies that `evaluate` takes, and what each does with rows of a log."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,78 +9,30 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.evaluation.assignment import Assignment
-from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Target
+from logged_bandits.evaluation import item_targets
+from logged_bandits.evaluation.item_columns import ItemChoices
+from logged_bandits.evaluation.policy_kinds import Always, AppliedPolicy, PolicyColumn, PolicyPrefix, PolicyProbability
 from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.logs.catalogue import NO_ID, distinct_ids
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.role_columns import read_distributions, refuse_rows
+from logged_bandits.logs.offers import NO_ITEM
+from logged_bandits.logs.role_columns import read_distributions, read_probabilities
+from logged_bandits.policies.event_policy import EventPolicy, EventRanker
+from logged_bandits.policies.item_policy import ItemPolicy, Ranker
 from logged_bandits.policies.policy import Policy
-from logged_bandits.policies.sketch import Matches
-from logged_bandits.policies.training_rows import TrainingRows
 from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.labels import Labels, key_of, position_of
 from logged_bandits.tables.table import Table
 
-
-@dataclass(frozen=True)
-class Always:
-    """The policy that gives every case this action."""
-
-    label: object
-
-
-@dataclass(frozen=True)
-class PolicyColumn:
-    """The policy whose action for each row is in this column."""
-
-    column: str
-
-
-@dataclass(frozen=True)
-class PolicyPrefix:
-    """The policy whose probabilities are in the columns `<prefix><label>`."""
-
-    prefix: str
-
-
-@dataclass(frozen=True, eq=False)
-class AppliedPolicy:
-    """A policy on some rows. What its `actions` leave of a row is deferred, or goes to `never_logged`."""
-
-    log: Log
-    actions: Target
-    never_logged: tuple[str, ...] = ()
-    held_in: tuple[str, ...] = ()  # The columns of the log that hold its choices.
-    reads: tuple[str, ...] = ()  # Those, and any others that it needs.
-    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice.
-    training_rows: TrainingRows | None = None
-    matches: dict[str, Matches] = field(default_factory=dict)
-    notices: Sequence[Notice] = ()
-    x: np.ndarray | None = None  # The rows as a learned policy encodes them.
-
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        """(n, k)"""
-        if np.ndim(self.actions) == 2:
-            return np.asarray(self.actions)
-        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, self.log.cases)]
-
-    @property
-    def assignment(self) -> Assignment:
-        return Assignment(self.probabilities, np.zeros(self.log.cases) if self.deferred is None else self.deferred)
-
-    def terms(self, evidence: Evidence) -> PolicyTerms:
-        kept = 1.0 if self.deferred is None else 1 - self.deferred
-        elsewhere = kept - self.probabilities.sum(axis=1) if self.never_logged else None
-        return evidence.terms(self.actions, elsewhere, self.deferred)
+_MOST_UNKNOWN_NAMED = 100
 
 
 def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
     """Those that the policies may read, known before any of them is applied."""
     names = ["position"]  # An array may have a layer for each.
     for policy in map(unwrapped, policies):
-        if isinstance(policy, PolicyColumn):
+        if isinstance(policy, PolicyColumn | PolicyProbability):
             names.append(policy.column)
         elif isinstance(policy, PolicyPrefix):
             names += table.with_prefix(policy.prefix).values()
@@ -101,7 +52,11 @@ def unwrapped(policy: Any) -> Any:
 def prepared(name: str, policy: Any, log: Log) -> Any:
     """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
     policy = unwrapped(policy)
-    if isinstance(policy, Always | PolicyColumn | PolicyPrefix | Policy):
+    if isinstance(policy, ItemPolicy):
+        return item_targets.ranker_for(policy, log)
+    if isinstance(policy, EventPolicy):
+        return EventRanker(policy)
+    if isinstance(policy, Always | PolicyColumn | PolicyPrefix | PolicyProbability | Policy):
         return policy
     if callable(policy):
         if log.cases < log.census.cases:
@@ -120,13 +75,17 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
 def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
     """Of a `prepared` policy."""
     if isinstance(policy, Always):
-        if (action := position_of(policy.label, log.actions)) is not None:
+        if not log.items and (action := position_of(policy.label, log.actions)) is not None:
             return AppliedPolicy(log, action)
         return _from_distributions([str(policy.label)], np.ones((log.cases, 1)), log)
     if isinstance(policy, PolicyColumn):
         return _from_column(policy.column, log)
     if isinstance(policy, PolicyPrefix):
         return _from_prefix(policy.prefix, log)
+    if isinstance(policy, PolicyProbability):
+        return _from_probability(name, policy.column, log)
+    if isinstance(policy, Ranker | EventRanker):
+        return _from_ranker(policy, log)
     if isinstance(policy, Policy):
         return _from_model(policy, log)
     if isinstance(policy, UserArray):
@@ -143,6 +102,10 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
 
 
 def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
+    if log.catalogue:
+        items = log.catalogue.places_of(labels)
+        unknown = tuple(labels[place] for place in np.flatnonzero((items < 0) & matrix.any(axis=0)).tolist())
+        return AppliedPolicy(log, 0, unknown, choices=ItemChoices.of_matrix(items, matrix), **more)
     if tuple(labels) == log.actions:
         return AppliedPolicy(log, matrix, **more)
     probabilities = np.zeros((log.cases, len(log.actions)))
@@ -155,7 +118,17 @@ def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **m
     return AppliedPolicy(log, probabilities, tuple(never_logged), **more)
 
 
-def _from_choices(chosen: Labels, log: Log, **more: Any) -> AppliedPolicy:
+def _from_choices(cells: pa.ChunkedArray, log: Log, refuse: Callable[[int], None], **more: Any) -> AppliedPolicy:
+    """`refuse` is given the first row that names no action."""
+    if log.catalogue:
+        items = log.catalogue.places(cells)
+        if np.any(items == NO_ID):
+            refuse(int(np.argmax(items == NO_ID)))
+        unknown = distinct_ids(cells.filter(items < 0))[0][:_MOST_UNKNOWN_NAMED]
+        return AppliedPolicy(log, 0, tuple(unknown), choices=ItemChoices.certain(items.clip(min=NO_ITEM)), **more)
+    chosen = Labels.of(cells)
+    if chosen.counts.sum() < log.cases:
+        refuse(int(chosen.codes.argmin()))
     action = chosen.recode(log.actions, unknown=-1, missing=-1)
     known = set(map(key_of, log.actions))
     if not (never_logged := tuple(label for label in chosen.names if key_of(label) not in known)):
@@ -170,10 +143,49 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
             f"Column {column!r} is the logged action or the outcome, which no rule knows beforehand. "
             "Current practice is always reported; name a column of recommendations."
         )
-    labels = log.table.labels(column)
-    if labels.counts.sum() < log.cases:
-        refuse_rows(log.table, column, labels.codes < 0, "names no action. Give the policy's action for every row.")
-    return _from_choices(labels, log, held_in=(column,), reads=(column,))
+
+    def refuse(row: int) -> None:
+        raise InputError(f"{log.table.place(column, row)} names no action. Give the policy's action for every row.")
+
+    return _from_choices(log.table.plain_column(column), log, refuse, held_in=(column,), reads=(column,))
+
+
+def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:
+    column = log.table.require(given, "--policy-probability")
+    if column in (log.roles.action, log.roles.outcome):
+        raise InputError(f"Column {column!r} is the logged action or the outcome. Name a column of probabilities.")
+    cure = "Give the policy's probability of taking the row's logged action."
+    of_logged = read_probabilities(log.table, column, zero_allowed=True, cure=cure)
+    message = (
+        f"Policy {name!r} is known only by its probability of the logged action. That it keeps to actions which the "
+        "log supports is checked by its mean weight alone."
+    )
+    return AppliedPolicy(
+        log,
+        0,
+        held_in=(column,),
+        reads=(column,),
+        notices=[Notice("black_box_policy", message)],
+        choices=item_targets.black_box_choices(of_logged, log),
+        of_logged=of_logged,
+    )
+
+
+def _from_ranker(ranker: Ranker | EventRanker, log: Log) -> AppliedPolicy:
+    policy = ranker.policy
+    _check_reads(policy, log)
+    found = ranker.recommend(log.table)
+    reads = (*policy.columns, *([ranker.candidates] if isinstance(ranker, Ranker) and ranker.candidates else []))
+    return _from_choices(
+        item_targets.own_choices(found, log),
+        log,
+        refuse=lambda row: None,
+        reads=tuple(column for name in reads if (column := log.table.find(name))),
+        training_rows=policy.training_rows,
+        matches=policy.training_rows.matches_in(found.x, policy.places_of_logged(log), log),
+        notices=[*ranker.notices, *(one for one in found.notices if one.code != "too_few_candidates")],
+        x=found.x,
+    )
 
 
 def _from_prefix(prefix: str, log: Log) -> AppliedPolicy:
@@ -189,11 +201,14 @@ def _from_prefix(prefix: str, log: Log) -> AppliedPolicy:
     )
 
 
-def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
+def _check_reads(policy: Policy, log: Log) -> None:
     if read := {log.table.find(name) for name in policy.features} & {log.roles.action, log.roles.outcome}:
         raise InputError(f"The policy reads {quoted(read)}, the action or outcome here. Learn it without that column.")
+
+
+def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
+    _check_reads(policy, log)
     decisions = policy.decide(log.table, intervals=False)
-    logged = log.table.labels(log.roles.action).recode(policy.actions, unknown=-1, missing=-1)
     return _from_distributions(
         policy.actions,
         decisions.probabilities,
@@ -201,7 +216,7 @@ def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
         reads=tuple(found for name in policy.columns if (found := log.table.find(name))),
         deferred=1.0 * (decisions.action == len(policy.actions)) if policy.rule.guard else None,
         training_rows=policy.training_rows,
-        matches=policy.training_rows.matches_in(decisions.x, logged, log),
+        matches=policy.training_rows.matches_in(decisions.x, policy.places_of_logged(log), log),
         notices=decisions.notices,
         x=decisions.x,
     )
@@ -232,11 +247,11 @@ def _given(name: str, values: Any, log: Log) -> UserArray:
 def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:
     values = given.at(log)
     if values.ndim == 1:
-        chosen = Labels.of(pa.chunked_array([to_column(values)]))
-        if chosen.counts.sum() < log.cases:
-            row = log.position[chosen.codes.argmin()] + 1
-            raise InputError(f"Policy {name!r} names no action for row {row}. Give one for each.")
-        return _from_choices(chosen, log)
+
+        def refuse(row: int) -> None:
+            raise InputError(f"Policy {name!r} names no action for row {log.position[row] + 1}. Give one for each.")
+
+        return _from_choices(pa.chunked_array([to_column(values)]), log, refuse)
     matrix = np.asarray(values, dtype=float)
     totals = matrix @ np.ones(matrix.shape[1])
     if not (matrix.min() >= 0 and (off := np.abs(totals - 1).max()) < 1e-3):

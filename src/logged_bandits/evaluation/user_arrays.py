@@ -49,7 +49,7 @@ class UserArray:
 
     def predictions(self, log: Log) -> np.ndarray:
         predicted = np.asarray(self.at(log), dtype=float)
-        if predicted.shape != log.sample.available.shape or not np.isfinite(predicted.sum()):
+        if predicted.shape != (log.cases, len(log.actions)) or not np.isfinite(predicted.sum()):
             raise InputError(f"outcome_predictions must be finite, with a column for each of {quoted(log.actions)}.")
         return predicted
 

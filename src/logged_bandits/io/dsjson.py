@@ -55,6 +55,7 @@ def _event(record: dict[str, Any], where: str) -> Event:
         _features(context),
         listed or list(range(1, len(of_actions) + 1)) or None,
         of_actions,
+        [as_text(one.get("_tag") or "") for one in context.get("_multi", [])],
         asides={key: as_text(record[key]) for key in _ASIDES if record.get(key) is not None},
     )
     if not all(math.isfinite(value) for features in (event.shared, *of_actions) for value in features.values()):

@@ -29,13 +29,18 @@ Format = Literal["vw", "dsjson"]
 
 def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
-    is_path = isinstance(source, str | os.PathLike)
-    table = _read_files(find_files(os.fspath(source)), sheet, encoding) if is_path else Table.of(source)
+    table = whole_table(source, sheet=sheet, encoding=encoding)
     notices = list(table.notices)
     frame = user_frame(table, notices=notices)
     for notice in notices:
         warnings.warn(notice.message, stacklevel=2)
     return frame
+
+
+def whole_table(source: Any, *, sheet: str | None = None, encoding: str = "utf-8") -> Table:
+    """In memory, however large its files are."""
+    is_path = isinstance(source, str | os.PathLike)
+    return _read_files(find_files(os.fspath(source)), sheet, encoding) if is_path else Table.of(source)
 
 
 def open_source(

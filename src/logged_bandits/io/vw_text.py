@@ -156,6 +156,7 @@ def _block_event(block: list[_Line]) -> Event:
         shared.features if shared else {},
         list(range(1, len(lines) + 1)),
         [line.features for line in lines],
+        [line.tag for line in lines],
         asides={"tag": shared.tag} if shared and shared.tag else {},
     )
     for position, line in taken:

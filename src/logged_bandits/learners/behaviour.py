@@ -1,30 +1,44 @@
 """What the saved policy does with the rows in memory."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from logged_bandits.base.chunks import row_chunks
 from logged_bandits.evaluation.group_gains import GroupChoices
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.learners.procedure import PolicyFit
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
+from logged_bandits.methods.split_log import SplitFit
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.rule import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemBehaviour:
+    rows: int  # That it describes.
+    items: int
+    recommended_items: int
+    shortlist: int | None
+    case_drivers: dict[str, float]
+    item_drivers: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Behaviour:
     """The fields are keys of result.json."""
 
+    best_action: str
     action_shares: dict[str, float]
     deferred_share: float | None  # Of a cautious policy.
     refit_agreement: float | None  # With the tested policy, if that is another.
     action_shares_by: dict[str, dict[str, float]]
+    new_item_share: float | None = None
+    item_choices: ItemBehaviour | None = None
 
 
-def behaviour_of(fit: PolicyFit, whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
+def behaviour_of(fit: SplitFit[PolicyTask, Any], whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
     saved = fit.saved.learned.rule
     weight = whole.sample.weight
     as_saved = _probabilities(saved, whole)
@@ -34,8 +48,10 @@ def behaviour_of(fit: PolicyFit, whole: PolicyTask, log: Log, groups: Subgroups 
         agreement = float(np.mean(1 - np.abs(as_saved - as_tested).max(axis=1)))
     by_group = {}
     if groups:
-        by_group = GroupChoices.of(groups.of_rows(log.table), as_saved, weight).shares(groups, log.actions)
+        choices = GroupChoices.of(groups.of_rows(log.table), lambda rows: weight[rows] @ as_saved[rows], weight)
+        by_group = choices.shares(groups, log)
     return Behaviour(
+        best_action=log.actions[fit.saved.best_action],
         action_shares=dict(zip(log.actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
         deferred_share=float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if saved.guard else None,
         refit_agreement=agreement,

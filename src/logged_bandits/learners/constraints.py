@@ -101,6 +101,10 @@ class Constraints:
         limits = Limits(budget, capacities, per_cost=1 / outcome_worth if outcome_worth else 0.0)
         return cls(actions=log.actions, sources=sources, limits=limits, outcome_worth=outcome_worth)
 
+    @classmethod
+    def none(cls) -> Self:
+        return cls(actions=(), sources=(), limits=Limits(None, np.ones(0), per_cost=0.0), outcome_worth=None)
+
     @property
     def set_prices(self) -> bool:
         """Whether they change what the policy does. Costs alone are only reported."""

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned
+from logged_bandits.learners.base import Learned, LearnedItems
+from logged_bandits.learners.item_networks import ItemNetworks
+from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
@@ -24,6 +26,7 @@ class DACPOL(NeuralLearner):
     """
 
     name = "dacpol"
+    takes_catalogues = True
 
     objective: ObjectiveName = "doubly-robust"
     strength: Strengths = None
@@ -62,3 +65,13 @@ class DACPOL(NeuralLearner):
         params = runs.chosen(best)
         network = neural.network([*params["representation"], *params["policy"]], ("elu", "elu", "none"))
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
+
+    def learn_items(self, task: ItemTask) -> LearnedItems:
+        from logged_bandits.nets import items
+
+        networks = ItemNetworks(task, self.objective, centre=self.centre)
+        strengths = strength_grid(self.strength, _STRENGTHS[task.models.effort])
+        start = networks.start(len(strengths), width=WIDTH)
+        learned = networks.learn(items.DACPOL, self.name, start, strengths, {})
+        switched_off = learned.settings["lambda"] == 0 and len(strengths) > 1
+        return learned._replace(settings=learned.settings | {"adversary_switched_off": switched_off})

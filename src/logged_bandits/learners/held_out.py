@@ -1,8 +1,9 @@
 """Scoring the learned policies on their held-out rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,30 +17,10 @@ from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.learners.constraints import Constraints
-from logged_bandits.learners.leaves import leaf_tallies
-from logged_bandits.learners.procedure import FittedPolicy, PolicyFit
-from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.split_log import Block, SplitLog
-from logged_bandits.nuisance.cross_fitting import probe_rows
-from logged_bandits.nuisance.disagreement import outcome_error
-from logged_bandits.policies.rule import Caution, Rule
+from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.policies.training_rows import LogHashes
-from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.sources.holdout import Holdout
-
-
-class BlockModels(NamedTuple):
-    """All of this was fitted on the block's training rows alone."""
-
-    holdout: Holdout
-    rule: Rule
-    untailored: Rule
-    outcomes: Predictor
-
-    @classmethod
-    def of(cls, block: Block[PolicyTask, FittedPolicy]) -> Self:
-        return cls(block.holdout, block.fitted.learned.rule, block.fitted.untailored, block.task.outcome.predictor)
 
 
 class HeldOutRows(NamedTuple):
@@ -53,6 +34,7 @@ class HeldOutRows(NamedTuple):
     policy: Assignment
     untailored: Assignment
     baseline: Assignment | None
+    items: np.ndarray | None = None  # (n, k) in each column of the evidence, if the policy scores items.
 
 
 class HeldOutScores(NamedTuple):
@@ -73,9 +55,8 @@ class HeldOutTotals(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class HeldOutScorer:
-    blocks: Sequence[BlockModels]
-    outcome_error: np.ndarray | None
+class HeldOutScorer(ABC):
+    holdouts: Sequence[Holdout]  # One for each block.
     constraints: Constraints
     baseline: Baseline | None
     groups: Subgroups | None
@@ -87,40 +68,21 @@ class HeldOutScorer:
 
     def _rows(self, batch: Batch, baseline: BaselineRows | None) -> HeldOutRows | None:
         log = batch.log
-        masks = np.array([models.holdout.masks(log).held_out for models in self.blocks])
+        masks = np.array([holdout.masks(log).held_out for holdout in self.holdouts])
         held_out = np.logical_or.reduce(masks)
         if not held_out.any():
             return None
         block = masks.argmax(axis=0)[held_out]
-        evidence = batch.evidence_of(held_out)
-        x = log.deciding.x[held_out]
-        adjusting_x = log.adjusting.x[held_out]
-        costs = self.constraints.costs(log)[held_out]
-        predicted, policy, untailored = np.empty((3, *costs.shape))
-        supported = evidence.supported.copy()
-        for position in np.unique(block):
-            models = self.blocks[position]
-            rows = block == position
-            cases = x[rows], evidence.sample.available[rows], costs[rows]
-            predicted[rows] = models.outcomes.predict(adjusting_x[rows])
-            scores = predicted[rows] if models.rule.scorer is models.outcomes else None
-            policy[rows] = models.rule.distribution(*cases, scores)
-            untailored[rows] = models.untailored.distribution(*cases)
-            guard = models.rule.guard
-            if isinstance(guard, Caution) and log.propensity is None and log.time is None and not log.groups:
-                # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
-                supported[rows] |= guard.supports(*cases[:2])
-        evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
-        return HeldOutRows(
-            mask=held_out,
-            block=block,
-            evidence=baseline.of(evidence, held_out) if baseline else evidence,
-            x=x,
-            costs=costs,
-            policy=Assignment.of_rule(policy),
-            untailored=Assignment.of_rule(untailored),
-            baseline=baseline.assignment.take(held_out) if baseline else None,
-        )
+        return self.scored(batch, held_out, block, baseline)
+
+    @abstractmethod
+    def scored(
+        self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
+    ) -> HeldOutRows:
+        """Of the batch's masked rows, given each one's block."""
+
+    def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
+        return {}
 
     def summarise(self, log: Log, scores: HeldOutScores) -> tuple[HeldOutTotals | None, BaselineCounts | None]:
         counts = BaselineCounts.of(scores.baseline, log) if scores.baseline else None
@@ -146,7 +108,7 @@ class HeldOutScorer:
             gains=by_block(evidence),
             net_gains=by_block(self.constraints.net(evidence, rows.costs)) if self.constraints.outcome_worth else {},
             over_untailored=gain_tally(evidence, policy, rows.untailored),
-            leaves=leaf_tallies(self.blocks[-1].rule, evidence, rows.x, policy, baseline),
+            leaves=self.leaves(rows),
             groups=groups,
         )
 
@@ -162,18 +124,10 @@ class ScoredHoldout:
     unread: list[Notice]
 
 
-def score_holdout(
-    split: SplitLog, fit: PolicyFit, constraints: Constraints, *, baseline: Baseline | None, groups: Subgroups | None
-) -> ScoredHoldout:
-    scorer = HeldOutScorer(
-        blocks=[BlockModels.of(block) for block in fit.blocks],
-        outcome_error=None if split.modelled.evidence.propensity_error is None else _outcome_error(fit, split.log),
-        constraints=constraints,
-        baseline=baseline,
-        groups=groups,
-    )
+def score_holdout(split: SplitLog, scorer: HeldOutScorer) -> ScoredHoldout:
+    groups = scorer.groups
     scores = scorer.score(split.modelled)
-    columns = [*constraints.columns, *(scores.baseline.applied.reads if scores.baseline else ())]
+    columns = [*scorer.constraints.columns, *(scores.baseline.applied.reads if scores.baseline else ())]
     scorer = replace(scorer, columns=[*columns, groups.column] if groups else columns)
     ((totals, baseline_counts), batch_hashes), unread = split.total(scorer, scores)
     # `hold_out` has refused a log without held-out rows in memory.
@@ -188,13 +142,3 @@ def score_holdout(
         batch_hashes=batch_hashes,
         unread=unread,
     )
-
-
-def _outcome_error(fit: PolicyFit, log: Log) -> np.ndarray:
-    """Biases add up, so it is the mean over the held-out rows of their own model's."""
-    errors = []
-    for block in fit.blocks:
-        task = block.task
-        variances = task.outcome.refit_variances(task.adjusting.x, probe_rows(len(task.sample)), task.supported)
-        errors.append(outcome_error(variances, task.sample, task.outcome.out_of_fold))
-    return np.average(errors, axis=0, weights=[block.holdout.masks(log).held_out.sum() for block in fit.blocks])

@@ -49,8 +49,7 @@ class NeuralTask:
     alone: bool = False  # One network in place of an ensemble.
 
     def __post_init__(self) -> None:
-        if self.objective not in ("doubly-robust", "paper"):
-            raise InputError(f"--objective {self.objective!r} is not known. Choose 'doubly-robust' or 'paper'.")
+        check_objective(self.objective)
 
     @property
     def paper(self) -> bool:
@@ -126,26 +125,7 @@ class NeuralTask:
     def select(
         self, runs: "Runs", method: str, name: str, grid: np.ndarray
     ) -> tuple[int, dict[str, Any], list[Notice]]:
-        """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
-        sound = ~runs.diverged
-        notices = divergence_notices(runs.diverged, method)
-        means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
-        # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
-        best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
-        record = {
-            "objective": self.objective,
-            name: grid[best],
-            "tried": [
-                {name: value, "validation_gain": gain * self.unit if finished else None}
-                for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
-            ],
-            "members": int(sound[:, best].sum()),
-            "curves": {
-                "training_loss": runs.losses[sound[:, best], best].mean(axis=0),
-                "validation_gain": runs.scores[sound[:, best], best].mean(axis=0) * self.unit,
-            },
-        }
-        return best, record, notices
+        return select_run(runs, method, name, grid, objective=self.objective, unit=self.unit)
 
     def balance(self, network: Network, depth: int, record: dict[str, Any]) -> dict[str, Any]:
         """The H-divergence of the features, and of the first member's representation after `depth` layers."""
@@ -161,3 +141,33 @@ class NeuralTask:
             h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed) for x in (sample.x, z)
         )
         return {"adversary_switched_off": switched_off, "divergence_before": before, "divergence_after": after}
+
+
+def check_objective(objective: str) -> None:
+    if objective not in ("doubly-robust", "paper"):
+        raise InputError(f"--objective {objective!r} is not known. Choose 'doubly-robust' or 'paper'.")
+
+
+def select_run(
+    runs: "Runs", method: str, name: str, grid: np.ndarray, *, objective: str, unit: float
+) -> tuple[int, dict[str, Any], list[Notice]]:
+    """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
+    sound = ~runs.diverged
+    notices = divergence_notices(runs.diverged, method)
+    means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
+    # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
+    best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
+    record = {
+        "objective": objective,
+        name: grid[best],
+        "tried": [
+            {name: value, "validation_gain": gain * unit if finished else None}
+            for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
+        ],
+        "members": int(sound[:, best].sum()),
+        "curves": {
+            "training_loss": runs.losses[sound[:, best], best].mean(axis=0),
+            "validation_gain": runs.scores[sound[:, best], best].mean(axis=0) * unit,
+        },
+    }
+    return best, record, notices

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned
+from logged_bandits.learners.base import Learned, LearnedItems
+from logged_bandits.learners.item_networks import ItemNetworks
+from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.neural import NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
@@ -35,6 +37,7 @@ class POEM(NeuralLearner):
     """
 
     name = "poem"
+    takes_catalogues = True
 
     objective: ObjectiveName = "doubly-robust"
     strength: Strengths = None
@@ -80,9 +83,23 @@ class POEM(NeuralLearner):
         linear = Linear(neural.scaler, slopes.mean(axis=0, dtype=float), intercepts.mean(axis=0, dtype=float))
         return Learned(task.rule(linear), record | {"weight_cap": cap}, notices)
 
+    def learn_items(self, task: ItemTask) -> LearnedItems:
+        from logged_bandits.nets import items
+
+        networks = ItemNetworks(task, self.objective)
+        rows = int(np.sum(~networks.validating))
+        usual = np.array(_STANDARD_ERRORS[task.models.effort])
+        if networks.paper:
+            usual = natural_strength(-networks.unit_reward) * np.array(PAPER_MULTIPLES[-3:])
+        strengths = strength_grid(self.strength, usual.tolist())
+        settings = {"log_cap": np.log(networks.cap), "rows": rows}
+        learned = networks.learn(items.POEM, self.name, networks.start(len(strengths)), strengths, settings)
+        return learned._replace(settings=learned.settings | {"weight_cap": networks.cap})
+
 
 @dataclass(kw_only=True)
 class NormPOEM(POEM):
     """POEM on the self-normalised risk, which a policy cannot lower by copying or avoiding the logged actions."""
 
     name = "norm-poem"
+    takes_catalogues = False

@@ -4,10 +4,16 @@ from dataclasses import dataclass, replace
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.baseline import Baseline
+from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.behaviour import Behaviour, behaviour_of
+from logged_bandits.learners.block_scorer import BlockModels, BlockScorer, outcome_error_of_blocks
 from logged_bandits.learners.caution import guarded, with_caution
 from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
+from logged_bandits.learners.held_out import HeldOutScorer
+from logged_bandits.learners.held_out_columns import HeldOutColumns
 from logged_bandits.learners.selection import Candidate, Choice, choose, choose_again
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.feature import Feature
@@ -28,6 +34,10 @@ class FittedPolicy:
     @property
     def method(self) -> str:
         return self.choice.learner.name if self.choice.learner else CONSTANT
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return self.choice.candidates
 
     @property
     def notices(self) -> list[Notice]:
@@ -97,6 +107,25 @@ class PolicyProcedure:
                 return tested
             choice = replace(choice, learner=choice.learner.for_refit(tested.learned.settings))
         return self._fitted(choice, task)
+
+    def scorer(
+        self, split: SplitLog, fit: PolicyFit, *, baseline: Baseline | None, groups: Subgroups | None
+    ) -> HeldOutScorer:
+        may_be_biased = split.modelled.evidence.propensity_error is not None
+        return BlockScorer(
+            holdouts=[block.holdout for block in fit.blocks],
+            blocks=[BlockModels.of(block) for block in fit.blocks],
+            outcome_error=outcome_error_of_blocks(fit, split.log) if may_be_biased else None,
+            constraints=self.constraints,
+            baseline=baseline,
+            groups=groups,
+        )
+
+    def row_columns(self, scorer: HeldOutScorer, log: Log) -> HeldOutColumns:
+        return HeldOutColumns(scorer)
+
+    def behaviour(self, fit: PolicyFit, whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
+        return behaviour_of(fit, whole, log, groups)
 
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule

@@ -32,9 +32,8 @@ class TreeStability:
 
 def tree_stability(fit: PolicyFit, policy: Policy) -> TreeStability | None:
     """None unless the policy is a tree. It reads the training rows alone."""
-    learner = fit.tested.choice.learner
     tree = policy.rule.scorer
-    if not isinstance(learner, TreePolicy) or not isinstance(tree, DecisionTree):
+    if not isinstance(tree, DecisionTree) or not isinstance(learner := fit.tested.choice.learner, TreePolicy):
         return None
     task = with_caution(fit.task) if policy.rule.guard else fit.task
     others = list(learner.resampled(task, _RESAMPLES))

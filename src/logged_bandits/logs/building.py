@@ -12,6 +12,7 @@ from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.copies import with_copies_together
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import Log, Scope
+from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.screening import MOST_ENCODED_FEATURES, choose_features
@@ -50,6 +51,9 @@ def featureless_log(
     weight = (
         np.broadcast_to(1.0, len(table)) if rows.weight is None else rows.weight * census.cases / census.total_weight
     )
+    items = None
+    if roles.items and rows.items is not None:
+        items = LoggedItems.of(table, roles.items.catalogue, roles.action, roles.candidates, rows.items)
     unit = position if rows.cluster is None else rows.cluster
     return Log(
         census=census,
@@ -64,6 +68,7 @@ def featureless_log(
         recorded_propensities=every_propensity,
         available_columns=tuple(available_columns),
         time=read.read_time(table, roles.time) if roles.time else None,
+        items=items,
     )
 
 

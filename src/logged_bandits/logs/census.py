@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice, by_kind
+from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, by_kind
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
+from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of
 from logged_bandits.tables.table import Table
@@ -29,10 +30,11 @@ class UsableRows(NamedTuple):
     cluster: np.ndarray | None
     dropped: dict[str, int]  # By reason. It counts every row without an outcome, even one that stays as a case.
     missing: dict[str, int]  # The rows without an outcome, by their action's key.
+    items: np.ndarray | None  # Each row's, in a catalogue.
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
-        actions = table.labels(roles.action)
+        actions, items = _read_actions(table, roles)
         outcome = read.read_outcome(table, roles.outcome, roles.success, has_range=roles.outcome_range is not None)
         no_outcome = np.isnan(outcome.values)
         reasons = {f"no outcome in {roles.outcome!r}": no_outcome}
@@ -54,7 +56,7 @@ class UsableRows(NamedTuple):
                 kept[no_outcome] = _are_cases(table.take(np.flatnonzero(no_outcome)), roles)
         if dropped:
             table = table.take(np.flatnonzero(kept))
-            actions = table.labels(roles.action)
+            actions, items = _read_actions(table, roles)
             outcome = outcome._replace(values=outcome.values[kept])
         if roles.outcome_range:
             low, high = roles.outcome_range
@@ -62,14 +64,21 @@ class UsableRows(NamedTuple):
             read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
         weight = read.read_weights(table, roles.weight) if roles.weight else None
         cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
-        return cls(table, actions, outcome, weight, cluster, dropped, missing)
+        return cls(table, actions, outcome, weight, cluster, dropped, missing, items)
+
+
+def _read_actions(table: Table, roles: Roles) -> tuple[Labels, np.ndarray | None]:
+    if roles.items is None:
+        return table.labels(roles.action), None
+    items = read_logged(table, roles.items.catalogue, roles.action)
+    return as_one_action(items), items
 
 
 def _are_cases(table: Table, roles: Roles) -> np.ndarray:
     """Which of these rows without an outcome say all else that a row must. Others may be notes or totals."""
-    cases = table.labels(roles.action).recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
+    cases = _read_actions(table, roles)[0].recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
     for column in roles.columns(table):
-        if column != roles.outcome:
+        if column not in (roles.action, roles.outcome, roles.candidates):
             cases &= table.labels(column).codes >= 0
     if roles.weight:
         cases &= table.numbers(roles.weight).values != 0
@@ -96,6 +105,8 @@ class Census:
     file_notices: dict[object, Notice]
     extremes: tuple[float, float]
     clusters: np.ndarray | None  # Their sorted IDs.
+    items: ItemCounts | None  # Of a catalogue.
+    slot_spellings: dict[str, int]
 
     @classmethod
     def of(cls, rows: UsableRows, roles: Roles) -> Self:
@@ -105,6 +116,10 @@ class Census:
         if len(actions.names) > MOST_ACTIONS:
             raise _too_many_actions(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
+        items = None
+        if roles.items and rows.items is not None:
+            items = ItemCounts.of(rows.items, ~np.isnan(outcome), weight, len(roles.items.catalogue))
+        prefixed = (label for label, _ in roles.prefixed_columns(rows.table))
         kept_missing = {}
         if rows.missing:
             seen = ~np.isnan(outcome)
@@ -114,7 +129,7 @@ class Census:
             weight = None if weight is None else weight[seen]
         return cls(
             roles=roles,
-            offered=(*roles.known_actions, *(label for label, _ in roles.prefixed_columns(rows.table))),
+            offered=() if roles.items else (*roles.known_actions, *prefixed),
             cases=len(rows.table),
             rows=len(outcome),
             dropped=rows.dropped,
@@ -129,6 +144,8 @@ class Census:
             file_notices=by_kind(rows.table.notices),
             extremes=(float(outcome.min(initial=np.inf)), float(outcome.max(initial=-np.inf))),
             clusters=None if rows.cluster is None else sorted_union(rows.cluster),
+            items=items,
+            slot_spellings=read_slots(rows.table, roles.slot).uses if roles.slot else {},
         )
 
     def __add__(self, other: Self) -> Self:
@@ -148,6 +165,22 @@ class Census:
     def actions(self) -> tuple[str, ...]:
         names = {key_of(name): name for name in (*self.offered[::-1], *commonest_spellings(self.spellings).values())}
         return tuple(sorted(names.values(), key=natural_order))
+
+    @cached_property
+    def slots(self) -> tuple[str, ...]:
+        """In the order in which they are filled."""
+        return tuple(sorted(set(commonest_spellings(self.slot_spellings).values()), key=natural_order))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Of the actions, or of a catalogue's items."""
+        return self.roles.items.catalogue.ids if self.roles.items else self.actions
+
+    def by_label(self, amounts: np.ndarray) -> dict[str, float]:
+        """From an amount for each of `labels`. Of a large catalogue, only the leading items are named."""
+        if self.roles.items:
+            return by_item(amounts, self.roles.items.catalogue)
+        return dict(zip(self.actions, amounts.tolist(), strict=True))
 
     @cached_property
     def action_rows(self) -> np.ndarray:
@@ -172,7 +205,15 @@ class Census:
         return self.outcome_total / self.outcome_weight
 
     @property
+    def logged_rows(self) -> dict[str, int]:
+        """Those that have an outcome."""
+        rows = self.by_label(self.items.observed_rows if self.items else self.observed_rows)
+        return {label: int(count) for label, count in rows.items()}
+
+    @property
     def logged_shares(self) -> dict[str, float]:
+        if self.items:
+            return self.by_label(self.items.weight / self.total_weight)
         return {label: self.weights.get(key_of(label), 0) / self.total_weight for label in self.actions}
 
     @property
@@ -200,21 +241,22 @@ class Census:
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
-            raise InputError(
+            raise TooManyActionsError(
                 f"Column {roles.action!r} has {len(counts):,} different numbers in {counted(self.rows, 'row')}, and "
                 "most occur only once, so they cannot be compared. It looks like a continuous dose or an ID. Group it "
-                "into a few bands, or check --action."
+                "into a few bands, give --items if they are a catalogue's IDs, or check --action."
             )
-        if len(self.actions) < 2 and (lost := self.missing.keys() - self.weights.keys()):
+        if len(self.labels) < 2 and (lost := self.missing.keys() - self.weights.keys()):
             raise InputError(
                 f"Only {self.actions[0]!r} has outcomes in {roles.outcome!r}: those of {quoted(sorted(lost))} are all "
                 "missing, so there is nothing to compare. Fill them in, or check --outcome."
             )
-        if len(self.actions) < 2:
+        if len(self.labels) < 2:
             raise InputError(
-                f"Column {roles.action!r} holds only one action, {self.actions[0]!r}, so there is nothing to compare. "
+                f"Column {roles.action!r} holds only one action, {self.labels[0]!r}, so there is nothing to compare. "
                 "Give a log with two or more actions, or check --action."
             )
+        check_slots(len(self.slots), str(roles.slot))
         if self.clusters is not None and len(self.clusters) < 2:
             raise InputError(
                 f"Column {roles.cluster!r} holds a single cluster. Name a column that tells independent units apart."
@@ -222,7 +264,8 @@ class Census:
 
     @property
     def notices(self) -> list[Notice]:
-        return [*self.file_notices.values(), *self._changes(), *self._cautions()]
+        of_items = self.roles.items.notices if self.roles.items else ()
+        return [*self.file_notices.values(), *of_items, *self._changes(), *self._cautions()]
 
     @property
     def _why_dropped(self) -> str:
@@ -257,7 +300,8 @@ class Census:
 
     def _cautions(self) -> list[Notice]:
         notices = []
-        if rare := [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]:
+        rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
+        if rare and not self.items:
             message = (
                 f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "
                 "such an action. Log more of it, or merge it with a similar one."
@@ -266,6 +310,12 @@ class Census:
         if self.clusters is not None and len(self.clusters) < FEWEST_CLUSTERS:
             message = f"{self.roles.cluster!r} has only {len(self.clusters)} clusters."
             notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {FEWEST_CLUSTERS}."))
+        if len(self.slots) > 1 and not all(any(map(str.isdigit, slot)) for slot in self.slots):
+            message = (
+                f"The slots are filled in the order {quoted(self.slots)}, so the first gets the best item. If that is "
+                "not their rank, number them."
+            )
+            notices.append(Notice("slot_order", message))
         if self.extremes[0] == self.extremes[1]:
             message = f"Every row has the same outcome, {self.extremes[0]:g}, so no action can differ. Check --outcome."
             notices.append(Notice("constant_outcome", message))
@@ -281,8 +331,9 @@ def counted_cases(count: Callable[[Roles], Census], roles: Roles) -> Census:
 
 
 def _too_many_actions(roles: Roles, values: int, rows: int) -> InputError:
-    return InputError(
+    return TooManyActionsError(
         f"Column {roles.action!r} has {values:,} different values in {counted(rows, 'row')}, and at most "
-        f"{MOST_ACTIONS:,} actions can be compared. If it is a continuous dose, group it into a few bands; otherwise "
+        f"{MOST_ACTIONS:,} unrelated actions can be compared. If they are the items of a catalogue, add --items, with "
+        "a file of their features if you have one. If it is a continuous dose, group it into a few bands; otherwise "
         "merge similar actions, or check --action."
     )

@@ -34,7 +34,7 @@ def with_copies_together(log: Log) -> Log:
 
 
 def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
-    sample = log.with_time
+    sample = replace(log.with_time, action=log.logged)
     if encoder != log.encoder:
         left_out = log.encoder.columns_of(set(log.encoder.names) - set(encoder.names))
         sample = replace(sample, x=np.delete(sample.x, left_out, axis=1))

@@ -44,6 +44,13 @@ class Order:
             target[self.left] != target[self.right], float(1 - shares @ shares), free_jumps=len(shares) - 1
         )
 
+    def fixes(self, target: np.ndarray) -> bool:
+        """Whether rows that share the column's value nearly always share the target, far beyond chance."""
+        _, level, counts = np.unique(target, return_inverse=True, return_counts=True)
+        by_chance = self.tied.sum() * (1 - np.sum((counts / len(target)) ** 2))
+        disagreements = np.sum(self.tied & (level[self.left] != level[self.right]))
+        return bool(by_chance >= _FEWEST_PAIRS and disagreements <= 0.02 * by_chance)
+
     def rows_amid_equal(self, target: np.ndarray) -> np.ndarray:
         """The rows whose value of the column never comes with another target."""
         mixed = self.ranks[self.left[self.tied & (target[self.left] != target[self.right])]]

@@ -10,6 +10,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import MISSING, Feature
+from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.tables.labels import key_of, natural_order
 from logged_bandits.tables.table import Table
 
@@ -17,7 +18,7 @@ from logged_bandits.tables.table import Table
 @stored("encoder")
 @dataclass(frozen=True)
 class Encoder:
-    features: tuple[Feature, ...]
+    features: tuple[Feature | ListFeature, ...]
     array_width: int | None = None  # Set if it was fitted on an array, whose columns go by position.
 
     @classmethod
@@ -65,7 +66,12 @@ class Encoder:
         notices: list[Notice] = []
         start = 0
         for feature in self.features:
-            values, found = feature.read(table, table.require(feature.name, "the model"))
+            column = table.require(feature.name, "the model")
+            if isinstance(feature, ListFeature):
+                x[:, start : start + feature.width] = feature.encoded(table, column)
+                start += feature.width
+                continue
+            values, found = feature.read(table, column)
             gaps = np.sum(values == MISSING if feature.kind == "category" else np.isnan(values))
             if gaps and not feature.marks_missing and all(one.code != "unreadable_cells" for one in found):
                 message = (

@@ -12,9 +12,11 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import counted, quoted
+from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.group_shares import GroupShares, RowShares
+from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.table import Table
@@ -44,6 +46,7 @@ class Log:
     recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
+    items: LoggedItems | None = None  # Of a catalogue. `sample` then has a single action, which stands for any item.
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
     baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
     groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
@@ -106,7 +109,16 @@ class Log:
 
     @property
     def actions(self) -> tuple[str, ...]:
-        return self.census.actions
+        return self.census.labels
+
+    @property
+    def catalogue(self) -> Catalogue | None:
+        return self.roles.items.catalogue if self.roles.items else None
+
+    @property
+    def logged(self) -> np.ndarray:
+        """(n,) each row's position among the `actions`."""
+        return self.items.logged if self.items else self.sample.action
 
     @property
     def roles(self) -> Roles:
@@ -132,7 +144,7 @@ class Log:
         """(n, k), where the log records them or, with two actions on offer, they follow from it."""
         if self.propensity is None or self.recorded_propensities is not None:
             return self.recorded_propensities
-        if self.sample.available.sum(axis=1).max(initial=0) > 2:
+        if self.items or self.sample.available.sum(axis=1).max(initial=0) > 2:
             return None
         matrix = self.sample.available * (1 - self.propensity)[:, None]
         matrix[self.sample.logged] = self.propensity
@@ -156,7 +168,7 @@ class Log:
     @property
     def rare_actions(self) -> np.ndarray:
         """(k,) bool: too rare for a learned policy to take, unless all are."""
-        rows = np.bincount(self.sample.action[self.sample.observed], minlength=len(self.actions))
+        rows = np.bincount(self.sample.action[self.sample.observed], minlength=self.sample.n_actions)
         rare = rows < FEWEST_ROWS_OF_ACTION
         return rare & ~rare.all()
 
@@ -251,7 +263,7 @@ class Log:
     def deciding_on(self, names: Sequence[str] | str) -> Self:
         """With every other feature withheld from the policy."""
         listed = self.table.split_names(names)
-        wanted = set(self.table.matching(listed, "--decide-on"))
+        wanted = set(self.table.matching(listed, "--decide-on")) | {self.roles.slot}
         if strangers := {self.table.find(name) for name in listed} - {None, *self.features}:
             raise InputError(
                 f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
@@ -272,7 +284,7 @@ class Log:
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        dropped = self._not_named(names)
+        dropped = self._not_named(names) - {self.roles.slot}
         if dropped.isdisjoint(self.encoder.names):
             return self
         return replace(
@@ -310,7 +322,8 @@ class Log:
             if (values := getattr(self, name)) is not None
         }
         table = self.table.take(np.flatnonzero(rows))
-        return replace(self, scope="part", table=table, sample=self.sample.take(rows), **arrays)
+        items = self.items and self.items.take(rows)
+        return replace(self, scope="part", table=table, sample=self.sample.take(rows), items=items, **arrays)
 
     def _sample_without(self, features: Collection[str]) -> Sample:
         kept = np.array([name not in features for name in self.encoder.owners], bool)

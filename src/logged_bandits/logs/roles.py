@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.logs.logged_items import ItemSource
 from logged_bandits.tables.table import Table
 
 MissingOutcomes = Literal["adjust", "drop"]
@@ -31,6 +32,9 @@ class Roles:
     count: str | None = None
     propensity_of: str | None = None
     missing_outcomes: MissingOutcomes = "adjust"
+    candidates: str | None = None
+    slot: str | None = None
+    items: ItemSource | None = field(default=None, repr=False)  # Set if the actions are the items of a catalogue.
     known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
     kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.
 
@@ -41,7 +45,7 @@ class Roles:
     @property
     def single_columns(self) -> dict[str, str]:
         """{role: column}"""
-        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count")
+        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count", "candidates", "slot")
         named = {role: getattr(self, role) for role in roles}
         return {role: name for role, name in named.items() if isinstance(name, str)}
 
@@ -75,7 +79,7 @@ class Roles:
             number = _constant(self.propensity)
             roles = self if number is None else replace(self, propensity=number)
         found = {role: table.require(name, f"--{role}") for role, name in roles.single_columns.items()}
-        for role in ("action", "outcome", "count"):
+        for role in ("action", "outcome", "count", "candidates", "slot"):
             if twins := [other for other, name in found.items() if name == found.get(role) and other != role]:
                 raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
         categorical = tuple(table.matching(self.categorical, "--categorical"))

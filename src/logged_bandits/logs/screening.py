@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +11,11 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import MOST_LEVELS, Feature
 from logged_bandits.logs.leaks import FEWEST_ROWS, KEEP_IT, Finding
+from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.timing import AMBIGUOUS, TimingScreen
+from logged_bandits.tables.lists import holds_lists
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 
@@ -35,7 +37,13 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = set(table.matching(roles.ignore, "--ignore"))
     taken = {*roles.columns(table), *table.asides}
+    ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
+
+
+def is_list_feature(table: Table, name: str, roles: Roles) -> bool:
+    """Only the models of a catalogue read lists."""
+    return bool(roles.items) and name not in (*roles.categorical, *table.unread) and holds_lists(table, name)
 
 
 def check_width(table: Table, names: list[str], known_to_vary: Collection[str] = ()) -> None:
@@ -65,8 +73,13 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
     candidates = feature_columns(table, roles)
     check_width(table, candidates)
     notices = _asides_left_out(table, roles)
+    features = [Feature(roles.slot, "category", log.census.slots)] if roles.slot else []
     for name in candidates:
-        if table.is_nested(name):
+        if is_list_feature(table, name, roles):
+            feature, found = ListFeature.of(table, name)
+            features += [feature] if feature.width else []
+            notices += found
+        elif table.is_nested(name):
             notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
         elif name == roles.cluster:
             message = (
@@ -79,9 +92,8 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
         else:
             kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
     if not kinds:
-        return [], notices
+        return features, notices
 
-    features = []
     examined = _examined(log, kinds, named)
     for name, (kind, finding) in examined.items():
         if finding and finding.leaves_out and name not in named:
@@ -101,6 +113,33 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
         notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
     return features, notices
+
+
+def choose_item_features(
+    table: Table, id_column: str, *, features: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
+) -> tuple[list[Feature], list[Notice]]:
+    """Of a table with a row for each item. Without any named `features`, every usable column is one."""
+    named = table.matching(features, "--features")
+    categories = table.matching(categorical, "--categorical")
+    left_out = {id_column, *table.matching(ignore, "--ignore"), *(set(table.asides) - set(named))}
+    names = [name for name in named or table.names if name not in left_out]
+    check_width(table, names)
+    chosen: list[Feature] = []
+    notices = []
+    for name in names:
+        if name not in categories and holds_lists(table, name):
+            feature, found = ListFeature.of(table, name)
+            chosen.append(feature)
+            notices += found
+            continue
+        kind: Kind = "category" if name in categories or table.is_categorical(name) else table.kind(name)
+        values = table.comparable(name, kind)
+        finding = None if name in (*named, *categories) else _identifier(name, kind, values, clustered=True)
+        if finding:
+            notices.append(Notice(finding.code, f"Left out {name!r}: it {finding.cause}. {finding.cure}", name))
+        elif len(np.unique(values)) > 1:
+            chosen.append(Feature.fit(table, name, "category" if _names_a_thing(name, kind, values) else kind))
+    return [feature for feature in chosen if feature.width], notices
 
 
 def _asides_left_out(table: Table, roles: Roles) -> list[Notice]:
@@ -127,13 +166,18 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str | None]) -> dict[
             if name not in named and name not in roles.categorical:
                 finding = _identifier(name, kind, values, clustered=roles.cluster is not None)
             finding = finding or screen.examine(values, kind) or _undeclared_propensity(name, values, roles)
-        # The number of a site or a product names it, and measures nothing.
-        names_a_thing = kind == "number" and _ID_NAME.search(name) and distinct <= MOST_LEVELS and _is_whole(values)
-        found[name] = ("category" if names_a_thing else kind, finding)
+        found[name] = ("category" if _names_a_thing(name, kind, values) else kind, finding)
     late = {name: one for name, (_, one) in found.items() if one and one.code == "after_action" and one.leaves_out}
     if len(late) > len(found) / 2 and not roles.randomised:  # Then wrong propensities are the likelier cause.
         found |= {name: (found[name][0], replace(one, leaves_out=False)) for name, one in late.items()}
     return found
+
+
+def _names_a_thing(name: str, kind: Kind, values: np.ndarray) -> bool:
+    """The number of a site or a product names it, and measures nothing."""
+    if kind != "number" or not _ID_NAME.search(name):
+        return False
+    return len(np.unique(values)) <= MOST_LEVELS and _is_whole(values)
 
 
 def _is_whole(values: np.ndarray) -> bool:

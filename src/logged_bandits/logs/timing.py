@@ -6,6 +6,7 @@ import numpy as np
 
 from logged_bandits.base.hashing import row_keys, some_rows
 from logged_bandits.logs.agreement import WHOLE_GROUPS, Agreement, plain_residuals
+from logged_bandits.logs.dependence import Order
 from logged_bandits.logs.imbalance import ImbalanceTest, is_fixed_by_action
 from logged_bandits.logs.leaks import Finding, LeakTests
 from logged_bandits.logs.log import Log
@@ -25,7 +26,9 @@ class TimingScreen:
         self.rows = self.observed[some_rows(len(self.observed), _MOST_ROWS)]
         self.leaks = LeakTests(sample.take(self.rows), None if log.propensity is None else log.propensity[self.rows])
         self.imbalance = None
-        if log.propensity is not None:
+        if log.items:
+            self.by_item = Order.of(log.items.logged[self.rows])
+        elif log.propensity is not None:
             self.imbalance = ImbalanceTest(sample, log.propensity)
         elif log.roles.randomised:
             shares = np.bincount(sample.action, sample.weight) / sample.weight.sum()
@@ -37,11 +40,16 @@ class TimingScreen:
         if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
             cause = "varies only among the rows without an outcome, so it may only record that loss"
             return Finding("outcome_leak", cause, leaves_out=True)
+        if self.log.items and self.by_item.fixes(values[self.rows]):
+            return self._fixed_by_item
         leak = self.leaks.examine(values[self.rows])
         code = leak and leak.code
         imbalanced = self._is_imbalanced(values, kind)
         if recorded and (imbalanced or code == "action_leak") and is_fixed_by_action(values, self.log.sample.action):
-            cure = "A feature must describe the case, before any action: add such columns to --ignore."
+            cure = (
+                "A feature must describe the case, before any action: add such columns to --ignore or, in a table "
+                "with a row for each action, give them as --items."
+            )
             cause = "describes the action taken, since each action has one value of it"
             return Finding("action_leak", cause, leaves_out=True, cure=cure)
         if not imbalanced or (leak and leak.leaves_out) or not self._is_imbalanced(values, kind, self._copies):
@@ -64,6 +72,17 @@ class TimingScreen:
             "the answer: add it to --ignore, or give --propensity."
         )
         return Finding("after_action", "differs between the arms of the trial, beyond chance", cure=cure)
+
+    @property
+    def _fixed_by_item(self) -> Finding:
+        """Without propensities or candidates, it may be all that says which items such a case could get."""
+        if self.log.propensity is None and self.log.roles.candidates is None:
+            cure = (
+                "It is kept, since it may have decided what was on offer. If it describes the item, move it to --items."
+            )
+            return Finding("determines_action", "has one value for each item, so items lack overlap", cure=cure)
+        cure = "A feature of the log must describe the case. Give those of the items in --items."
+        return Finding("action_leak", "describes the item shown, since each has one value of it", True, cure)
 
     def _is_imbalanced(self, values: np.ndarray, kind: Kind, copies: float = 1.0) -> bool:
         return self.imbalance is not None and self.imbalance.differs(values, ordered=kind != "category", copies=copies)

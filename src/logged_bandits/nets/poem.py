@@ -44,14 +44,19 @@ def log_probability_of_labels(logits: jax.Array, labels: jax.Array) -> jax.Array
     return -jax.nn.softplus(-(2 * labels - 1) * logits).sum(axis=-1)
 
 
-def _softmax_loss(risk: Risk, layers: Params, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
-    log_policy = jax.nn.log_softmax(apply(layers, rows["x"]) + rows["barred"])
+def softmax_risk(risk: Risk, logits: jax.Array, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
+    log_policy = jax.nn.log_softmax(logits + rows["barred"])
     direct = jnp.sum(jnp.exp(log_policy) * rows["expected"], axis=-1)
     weight = clipped_weight(at_logged(log_policy, rows), rows, settings["log_cap"])
     loss = risk(direct, weight, rows["loss"] - at_logged(rows["expected"], rows), rows, settings)
     imitation = -mean(jnp.sum(rows["teacher"] * log_policy, axis=-1), rows)
     loss = jnp.where((settings["anchor"] > 0) & (progress < IMITATION_SHARE), 0.0, loss)
-    return loss + settings["anchor"] * imitation + settings["decay"] * squared_weights(layers)
+    return loss + settings["anchor"] * imitation
+
+
+def _softmax_loss(risk: Risk, layers: Params, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
+    loss = softmax_risk(risk, apply(layers, rows["x"]), rows, settings, progress)
+    return loss + settings["decay"] * squared_weights(layers)
 
 
 def _softmax_value(layers: Params, rows: Rows) -> jax.Array:

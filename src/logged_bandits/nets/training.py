@@ -62,15 +62,17 @@ def train(
     settings: Mapping[str, Any],
     schedule: Schedule,
     seed: int,
+    shared: Mapping[str, np.ndarray] | None = None,
 ) -> Runs:
     """Minimise the loss by Adam.
 
     `validating` is (folds, n): the rows that each fold holds out. `start` leads with (folds, settings), and
-    each of `settings` is a number or has one per setting.
+    each of `settings` is a number or has one per setting. Every batch of rows gets the `shared` arrays whole.
     """
     folds, count = jax.tree.leaves(start)[0].shape[:2]
     rng, size = np.random.default_rng(seed), validating.shape[1]
     padded = {name: _padded(values, _power_of_two(size + 1)) for name, values in rows.items()}
+    whole = {name: jnp.asarray(values) for name, values in (shared or {}).items()}
     traced = {name: jnp.broadcast_to(np.asarray(value, np.float32), count) for name, value in settings.items()}
     held_out = [rng.permutation(np.flatnonzero(fold))[:_MOST_VALIDATION_ROWS] for fold in validating]
     check = _index_block(held_out, _power_of_two(max(map(len, held_out))), padding=size)
@@ -86,7 +88,7 @@ def train(
     for done in range(schedule.rounds):
         batches = np.stack([_batches(indices, schedule.steps, batch, size, rng) for indices in training])
         progress = ((done + np.arange(schedule.steps) / schedule.steps) / schedule.rounds).astype(np.float32)
-        params, state, loss, score = _round(objective, params, state, traced, padded, batches, check, progress)
+        params, state, loss, score = _round(objective, params, state, traced, padded, whole, batches, check, progress)
         losses.append(np.asarray(loss))
         scores.append(np.asarray(score))
         gained = scores[-1] > best_score
@@ -108,12 +110,13 @@ def _round(
     state: Any,
     settings: Settings,
     rows: Rows,
+    shared: Rows,
     batches: jax.Array,
     check: jax.Array,
     progress: jax.Array,
 ) -> tuple[Params, Any, jax.Array, jax.Array]:
     def take(indices: jax.Array) -> Rows:
-        return {name: values[indices] for name, values in rows.items()}
+        return {name: values[indices] for name, values in rows.items()} | dict(shared)
 
     def one_run(params: Params, state: Any, setting: Settings, batches: jax.Array, check: jax.Array) -> Any:
         def step(carry: tuple[Params, Any], inputs: tuple[jax.Array, jax.Array]) -> Any:

@@ -11,6 +11,7 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
 from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
+from logged_bandits.nuisance.item_estimates import ItemEstimates
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.response import response_chances, response_view
@@ -27,6 +28,7 @@ class Nuisances:
     outcomes: np.ndarray | None  # (n, k) expected, if they were asked for.
     every_propensity: np.ndarray | None  # (n, k), if they were estimated or asked for.
     response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
+    items: ItemEstimates | None = None  # Of a catalogue, whose other estimates are of the logged item alone.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

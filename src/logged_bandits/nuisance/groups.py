@@ -48,7 +48,7 @@ class _Candidate:
 def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
     """Recorded propensities need no such help, and shares that came after an outcome could only harm them."""
     log = source.log
-    if log.scope == "part":
+    if log.scope == "part" or log.items:
         return source
     notices = []
     for candidate in sorted(_candidates(log), key=lambda one: -one.agreement.z):

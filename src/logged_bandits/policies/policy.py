@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Policy:
     def of(
         cls,
         log: Log,
-        rule: Rule,
+        rule: Any,
         *,
         method: str,
         rows: np.ndarray,
@@ -93,8 +93,17 @@ class Policy:
         """What a cautious policy recommends for a case that it leaves alone."""
         return "current practice" if "current practice" not in self.actions else "(as in the log)"
 
-    def predict(self, table: Any) -> np.ndarray:
-        """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name."""
+    def predict(
+        self, table: Any, *, items: Any = None, top: int | None = None, candidates: str | Literal[False] | None = None
+    ) -> np.ndarray:
+        """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name.
+
+        Args:
+            items: For a policy over a catalogue, a path or a table of the items to choose from, in place of the log's.
+            top: For such a policy, how many distinct items to rank. The result is then (n, top).
+            candidates: Another column of the items on offer than the log's, or False to offer every item.
+        """
+        refuse_item_options(items=items, top=top, candidates=candidates)
         labels = self._typed_actions()
         if self.rule.guard:
             labels = np.array([*labels.tolist(), self.deferral], dtype=object)
@@ -122,6 +131,10 @@ class Policy:
             action = np.sum(draws[:, None] >= probabilities.cumsum(axis=1)[:, :-1], axis=1)
             details |= {f"probability:{label}": probabilities[:, index] for index, label in enumerate(self.actions)}
         return Decisions(action, probabilities, details, notices, x)
+
+    def places_of_logged(self, log: Log) -> np.ndarray:
+        """(n,) the position of each row's logged action among the policy's own, or -1."""
+        return log.table.labels(log.roles.action).recode(self.actions, unknown=-1, missing=-1)
 
     def details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
         if self.rule.scores != "expected":
@@ -166,3 +179,8 @@ class Policy:
         if self.label_type == "text":
             return np.array(self.actions, dtype=object)
         return np.array([(int if self.label_type == "integer" else float)(label) for label in self.actions])
+
+
+def refuse_item_options(**options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"--{given[0]} needs a model of a catalogue. Learn one with --items, or leave it out.")

@@ -67,8 +67,9 @@ class TrainingRows:
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
     """Of the rows that have an outcome: with it, and without."""
-    sample = log.complete_cases().deciding
-    cases = hash_rows(sample.x, sample.action)
+    log = log.complete_cases()
+    sample = log.deciding
+    cases = hash_rows(sample.x, log.logged)
     return hash_rows(sample.x[:, :0], sample.outcome, start=cases), cases
 
 

@@ -28,7 +28,7 @@ def check_model_text(text: str) -> None:
     features = int(header["max_feature_idx"]) + 1
     sizes = [int(size) for size in header["tree_sizes"].split()]
     ensure(0 < outputs == int(header["num_tree_per_iteration"]) and len(sizes) % outputs == 0 and sizes, _WHAT)
-    ensure(header["objective"] in ("regression", f"multiclass num_class:{outputs}"), _WHAT)
+    ensure(header["objective"] in ("regression", "binary sigmoid:1", f"multiclass num_class:{outputs}"), _WHAT)
     ensure(len(header["feature_names"].split()) == len(header["feature_infos"].split()) == features, _WHAT)
     start = len(top) + 2
     for size in sizes:

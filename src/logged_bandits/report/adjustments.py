@@ -2,13 +2,14 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report import items
 from logged_bandits.report.words import Statement, decimals_for, listed, number, percent
 
 _MOST_NAMED = 6
 
 
 def assumption(result: Content) -> str:
-    sentences = [_about_actions(result)]
+    sentences = [_about_actions(result), *items.assumptions(result)]
     if groups := result.get("adjusted_groups"):
         sentences.append(f"Within {listed(groups)}, no row's outcome swayed a later row's action.")
     if result.get("adjusts_missing_outcomes"):

@@ -4,7 +4,7 @@ import textwrap
 
 from logged_bandits.base.formats import Content
 from logged_bandits.report.text import summary
-from logged_bandits.report.words import WIDTH, columns, paragraph, with_interval
+from logged_bandits.report.words import WIDTH, columns, paragraph, percent, with_interval
 
 _STORIES = {
     "clinic": (
@@ -16,18 +16,30 @@ _STORIES = {
         "large ones, yet looks worse overall, because it got most of the large ones. What share would recover if "
         "everyone got one treatment?"
     ),
+    "shop": (
+        "A simulated shop: {rows:,} impressions, each of one item among 12 candidates from a catalogue of 2,000. Its "
+        "recommender pushes best sellers. What should each visitor be shown?"
+    ),
 }
 
 
 def demo_summary(result: Content) -> str:
     demo = result["demo"]
+    story = textwrap.fill(_STORIES[demo["name"]].format(rows=result["rows"]), WIDTH)
+    if demo["name"] == "shop":
+        truth = (
+            f"Tomorrow, with 400 new items that take {percent(demo['new_item_share'])} of its choices, the saved "
+            f"policy is really worth {demo['true_policy_value']:.3f}. The recommender gets "
+            f"{demo['true_practice_value']:.3f}, and the best possible is {demo['true_best_value']:.3f}."
+        )
+        return "\n\n".join([story, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])
     simulated = "true_policy_value" in demo
     rows = [
         ["Treatment", "Naive average", "Adjusted (95% interval)", "Truth" if simulated else "By hand, per stone size"]
     ]
     for row in demo["treatments"]:
         rows.append([row["label"], f"{row['naive']:.3f}", with_interval(row["adjusted"], 3), f"{row['truth']:.3f}"])
-    parts = [textwrap.fill(_STORIES[demo["name"]].format(rows=result["rows"]), WIDTH), columns(rows)]
+    parts = [story, columns(rows)]
     if not simulated:
         return "\n\n".join([*parts, "What `evaluate` says of each against current practice:", summary(result)])
     truth = (

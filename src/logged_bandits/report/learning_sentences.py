@@ -2,6 +2,7 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report import items
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.words import (
     Statement,
@@ -50,6 +51,7 @@ def learning_statements(result: Content) -> list[Statement]:
     gain = f"{signed_interval(result['gain'])} over {baseline(result)}{before_costs(result)}."
     return [
         ("Policy", _what_to_do(result)),
+        *items.choice_statements(result),
         *_stability(result),
         ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
@@ -102,6 +104,8 @@ def _what_to_do(result: Content) -> str:
 
 
 def _choice(result: Content) -> str:
+    if result.get("item_choices"):
+        return items.choice(result)
     if result["deferred_share"]:
         left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
         left += "the log is too thin there, or the gain too small."
@@ -134,6 +138,8 @@ def _against_best_action(result: Content, decimals: int) -> str:
     # A policy that saves money may rightly give up some of the outcome.
     judgement = before_costs(result) or judgements[sign_shown(gain)]
     other = f"{printable(result['best_action'])} for all, the best single action"
+    if result.get("item_choices"):
+        other = "one ranking of the items for all"
     if is_limited(result):
         other = "spending the same limits without targeting"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."

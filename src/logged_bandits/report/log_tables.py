@@ -6,7 +6,7 @@ import numpy as np
 
 from logged_bandits.base.formats import Content
 from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import decimals_for, number, percent
+from logged_bandits.report.words import decimals_for, fine_percent, number, percent
 
 MOST_FEATURES_PLOTTED = 25
 _MOST_ACTIONS_LISTED = 12
@@ -44,6 +44,13 @@ def actions(result: Content) -> Table:
         counts = f"{one['rows']:,}", number(one["effective_rows"], 0)
         rows.append([label, *counts, percent(one["unsupported_share"]), *means])
     return rows
+
+
+def leading_items(result: Content) -> Table:
+    rows = result["logged_rows"]
+    labels = sorted(rows, key=lambda label: -rows[label])[:_MOST_ACTIONS_LISTED]
+    shown = [[label, f"{rows[label]:,}", fine_percent(result["logged_shares"].get(label, 0))] for label in labels]
+    return [["Most shown", "Rows", "Share"], *shown]
 
 
 def least_balanced(result: Content) -> list[tuple[str, Content]]:

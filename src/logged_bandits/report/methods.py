@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from logged_bandits.base.formats import Content
+from logged_bandits.report import items
 from logged_bandits.report.words import baseline, in_families, listed, the_outcome
 
 _REFERENCES = {
     "aipw": "Robins JM, Rotnitzky A, Zhao LP. Estimation of regression coefficients when some regressors are not "
     "always observed. J Am Stat Assoc 1994;89(427):846-866.",
     "policy value": "Dudík M, Langford J, Li L. Doubly robust policy evaluation and learning. ICML 2011:1097-1104.",
+    "marginal": "Saito Y, Ren Q, Joachims T. Off-policy evaluation for large action spaces via conjunct effect "
+    "modeling. ICML 2023:29734-29759.",
     "cross-fitting": "Chernozhukov V, Chetverikov D, Demirer M, et al. Double/debiased machine learning for treatment "
     "and structural parameters. Econom J 2018;21(1):C1-C68.",
     "forward": "Luedtke AR, van der Laan MJ. Statistical inference for the mean outcome under a possibly non-unique "
@@ -47,6 +50,7 @@ _ESTIMATORS = {
     "ips": "inverse probability weighting",
     "snips": "self-normalised inverse probability weighting",
     "dm": "outcome regression alone (g-computation)",
+    "marginal": "an outcome model whose residuals were weighted by the propensities of groups of items",
 }
 _LEARNERS = {
     "outcome": "the treatment with the best predicted outcome",
@@ -83,13 +87,15 @@ def methods(result: Content) -> Methods:
 def _design(result: Content, cite: _Citations) -> list[str]:
     design = "a randomised trial" if result["randomised"] else "logged decisions"
     covariates = in_families(result["adjusted_for"])
+    treatments = f"one of {items.subject(result)}" if result["catalogue"] else listed(result["actions"], 8)
     sentences = [
         f"We analysed {result['rows']:,} records of {design}. The treatment was {result['action']} "
-        f"({listed(result['actions'], 8)}), and the outcome was {the_outcome(result)}.",
+        f"({treatments}), and the outcome was {the_outcome(result)}.",
         f"The covariates were {listed(covariates)}." if covariates else "There were no covariates.",
     ]
     if result["propensities"] == "estimated" and not result["randomised"]:
         sentences.append("We assumed no unmeasured confounding, consistency and no interference.")
+    sentences += [f"We assumed that {one[0].lower()}{one[1:]}" for one in items.assumptions(result)]
     if result["weight"] is not None:
         sentences.append(f"Records were weighted by the sampling weights in {result['weight']}.")
     if left_out := (result.get("baseline") or {}).get("left_out_rows"):
@@ -153,7 +159,7 @@ def _constraints(result: Content) -> list[str]:
 def _evaluation(result: Content, cite: _Citations) -> list[str]:
     name = result["estimator"]
     estimator = _ESTIMATORS.get(name, f"the {name} estimator")
-    sources = cite("aipw", "policy value") if name in ("dr", "sndr") else ""
+    sources = cite("aipw", "policy value") if name in ("dr", "sndr") else cite(name)
     text = f"The value of each treatment rule, and its paired difference from {baseline(result)}, were estimated by "
     together = ["The differences' intervals are simultaneous."] * (len(result["policies"]) > 1)
     return [f"{text}{estimator}{sources}.", *together]
@@ -179,15 +185,18 @@ def _effects(result: Content, cite: _Citations) -> list[str]:
 
 def _nuisances(result: Content, cite: _Citations) -> list[str]:
     own = result["own_models"]
-    ensemble = "an ensemble of linear, kernel and gradient-boosted models"
+    of_choice = of_outcome = "an ensemble of linear, kernel and gradient-boosted models"
+    if result["catalogue"] or result.get("item_choices"):
+        of_choice = "a penalised conditional logit over the candidates"
+        of_outcome = "a penalised model of (case, item) pairs, with item effects and gradient-boosted trees"
     sentences = ["Propensity scores were recorded when the treatment was chosen."]
     if result["propensities"] == "estimated":
-        model = own["propensity_model"] or ensemble
+        model = own["propensity_model"] or of_choice
         sentences = [f"Propensity scores were estimated by {model}, with cross-fitting{cite('cross-fitting')}."]
     if own["outcome_model"] == "array":
         sentences.append("Outcome predictions were supplied by the analyst.")
     elif result.get("estimator") not in ("ips", "snips", "clipped-ips", "log-smoothing"):
-        sentences.append(f"Outcomes were predicted by {own['outcome_model'] or ensemble}, fitted on other records.")
+        sentences.append(f"Outcomes were predicted by {own['outcome_model'] or of_outcome}, fitted on other records.")
     return sentences
 
 

@@ -2,6 +2,7 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report import items
 from logged_bandits.report.adjustments import adjustments, conditions, missing_outcomes
 from logged_bandits.report.effect_sentences import effect_headline, effect_statements
 from logged_bandits.report.groups import group_statements, in_headline
@@ -39,7 +40,7 @@ def statements(result: Content) -> list[Statement]:
         if result["features"]
         else "None."
     )
-    body = [*bodies[result["command"]](result), *group_statements(result)]
+    body = [*bodies[result["command"]](result), *group_statements(result), *items.catalogue_statements(result)]
     return [*body, *missing_outcomes(result), *adjustments(result), *_size(result), ("Features", features)]
 
 
@@ -89,6 +90,7 @@ def _evaluation(result: Content) -> list[Statement]:
     return [
         ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {rows:,} rows.{together}"),
         *(("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons if reason != said),
+        *items.new_item_statements(result),
         *hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
     ]
 
@@ -103,13 +105,14 @@ def _fitness(result: Content) -> str:
 
 def _diagnosis(result: Content) -> list[Statement]:
     checks = result["diagnostics"]
-    lines = [
-        (
-            "Overlap",
-            f"{percent(checks['overlap']['comparable_share'])} of cases have support for every action open to them.",
+    if result.get("catalogue"):
+        overlap = items.overlap(result)
+    else:
+        overlap = (
+            f"{percent(checks['overlap']['comparable_share'])} of cases have support for every action open to them."
         )
-    ]
-    if balance := checks["balance"]:
+    lines = [("Overlap", overlap)]
+    if balance := checks.get("balance"):
         before, after = (max(balance, key=lambda name: balance[name][when]) for when in ("before", "after"))
         text = (
             f"The largest standardised difference between two actions' cases is {balance[before]['before']:.2f}, in "

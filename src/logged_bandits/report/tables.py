@@ -7,7 +7,16 @@ from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.effect_sentences import number_needed
-from logged_bandits.report.words import baseline, before_costs, decimals_for, number, percent, shares, with_interval
+from logged_bandits.report.words import (
+    baseline,
+    before_costs,
+    decimals_for,
+    fine_percent,
+    number,
+    percent,
+    shares,
+    with_interval,
+)
 
 VERDICTS = {
     "better": "better",
@@ -21,6 +30,7 @@ POPULATIONS = {
     "effects_on_untreated": "On those who got the reference",
     "effects_on_overlap": "On the overlap",
 }
+_MOST_ITEMS_LISTED = 12
 
 
 class Cell(NamedTuple):
@@ -60,7 +70,7 @@ def policy_support(result: Content) -> Table:
             VERDICTS[one["verdict"]],
             number(one["effective_rows"], 0),
             percent(one["unsupported_share"]),
-            shares(one["action_shares"]),
+            _gives(result, one["action_shares"]),
         ]
         for one in result["policies"]
     ]
@@ -74,7 +84,7 @@ def group_gains(result: Content, policy: Content) -> Table:
     rows: list[list[str | Cell]] = [[result["by"], "Rows", heading, "Gives"]]
     for group, given in policy["action_shares_by"].items():
         gain = _change(policy["gains_by"][group], decimals) if group in policy["gains_by"] else "unknown"
-        rows.append([group, f"{policy['rows_by'].get(group, 0):,}", gain, shares(given)])
+        rows.append([group, f"{policy['rows_by'].get(group, 0):,}", gain, _gives(result, given)])
     return rows
 
 
@@ -125,8 +135,12 @@ def action_shares(result: Content) -> Table:
     if result.get("baseline"):
         columns[f"Under {baseline(result)}"] = result["baseline"]["action_shares"]
     columns["Under the learned policy"] = result["action_shares"]
-    labels = sorted(result["actions"], key=lambda label: -result["action_shares"][label])
-    rows: list[list[str | Cell]] = [[label, *(share_bar(one[label]) for one in columns.values())] for label in labels]
+    labels = sorted(result["action_shares"], key=lambda label: -result["action_shares"][label])
+    rows: list[list[str | Cell]] = []
+    for label in labels[:_MOST_ITEMS_LISTED] if result.get("catalogue") else labels:
+        # A large catalogue's result names only the leading items.
+        given = [one.get(label) for one in columns.values()]
+        rows.append([label, *("under 0.1%" if one is None else Cell(fine_percent(one), bar=one) for one in given)])
     if result["deferred_share"]:
         rows.append(["Left to current practice", *[""] * (len(columns) - 1), share_bar(result["deferred_share"])])
     return [["Action", *columns], *rows]
@@ -158,9 +172,9 @@ def models_combined(result: Content) -> Table:
     return rows
 
 
-def drivers(result: Content) -> Table:
-    rows: list[list[str | Cell]] = [[name, share_bar(share)] for name, share in result["drivers"].items()]
-    return [["Feature", "Share of the model's differences"], *rows[:8]]
+def drivers(found: Mapping[str, float], heading: str = "Feature") -> Table:
+    rows: list[list[str | Cell]] = [[name, share_bar(share)] for name, share in found.items()]
+    return [[heading, "Share of the model's differences"], *rows[:8]]
 
 
 def of_estimates(heading: str, rows: Sequence[tuple[str, Content]]) -> Table:
@@ -180,6 +194,10 @@ def _by_action(
     for label in labels:
         rows.append([label, *(cell(found[label]) if label in found else "" for _, cell, found in present)])
     return rows
+
+
+def _gives(result: Content, given: Mapping[str, float]) -> str:
+    return shares(given, 2) if result.get("catalogue") else shares(given)
 
 
 def _level(estimate: Content, decimals: int) -> Cell:

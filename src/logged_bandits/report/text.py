@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import log_tables, tables
+from logged_bandits.report import items, log_tables, tables
 from logged_bandits.report.adjustments import assumption
 from logged_bandits.report.sentences import headline, statements
 from logged_bandits.report.words import columns, listed, paragraph, percent, shares, signed_interval
@@ -24,8 +24,14 @@ def summary(result: Content) -> str:
 
 def predict_summary(done: Content) -> str:
     written = f"Wrote {done['rows']:,} decisions to {printable(done['out'])}"
-    given = shares(done["action_shares"] | {"current practice": done["deferred_share"]})
-    return f"{written}: {given}." if given else f"{written}."
+    given = shares(
+        done["action_shares"] | {"current practice": done["deferred_share"]}, count=done["recommended_items"]
+    )
+    text = f"{written}: {given}." if given else f"{written}."
+    if done["new_item_share"] is not None:
+        share = percent(done["new_item_share"])
+        text += f"\nNew items, which the policy never learned from, come first for {share} of cases."
+    return text + (f"\n{items.shortlisting(done['shortlist'])}" if done["shortlist"] else "")
 
 
 def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) -> str:
@@ -43,7 +49,7 @@ def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) 
 def _tables(result: Content) -> list[tables.Table]:
     grouped = result.get("by") is not None
     if result["command"] == "diagnose":
-        return [log_tables.actions(result)]
+        return [log_tables.leading_items(result) if result.get("catalogue") else log_tables.actions(result)]
     if result["command"] == "effects":
         averages = [tables.action_effects(result), tables.population_effects(result)]
         return [*averages, tables.group_effects(result)] if grouped else averages

@@ -12,6 +12,7 @@ Statement = tuple[str, str]  # A label and its sentences.
 
 WIDTH = 100
 _MOST_ACTIONS_NAMED = 6
+_MOST_ACTIONS_LISTED = 1000  # In a result.
 _MOST_NAMES_IN_FULL = 40
 _MOST_EXTRA_DECIMALS = 3
 
@@ -74,6 +75,11 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def fine_percent(share: float) -> str:
+    """Among many actions each has a small share, so those keep two digits."""
+    return f"{share:.{min(-math.floor(math.log10(share)) - 1, 4)}%}" if 0 < share < 0.01 else percent(share)
+
+
 def listed(names: Iterable[object], most: int | None = None) -> str:
     shown = list(map(printable, names))
     rest = len(shown) - len(shown[:most])
@@ -120,11 +126,13 @@ def baseline(result: Mapping[str, Any]) -> str:
     return printable(result["against"]) + " for all" * (result["baseline"]["kind"] == "action")
 
 
-def shares(by_action: Mapping[str, float]) -> str:
+def shares(by_action: Mapping[str, float], most: int = _MOST_ACTIONS_NAMED, count: int | None = None) -> str:
+    """`count` is the number of actions that are used, if these are only the leading ones."""
     used = sorted(((label, share) for label, share in by_action.items() if share), key=lambda pair: -pair[1])
-    named = ", ".join(f"{printable(label)} for {percent(share)}" for label, share in used[:_MOST_ACTIONS_NAMED])
-    rest = len(used) - _MOST_ACTIONS_NAMED
-    return f"{named}, and {rest} other actions for the rest" if rest > 0 else named
+    named = ", ".join(f"{printable(label)} for {fine_percent(share)}" for label, share in used[:most])
+    rest = (count or len(used)) - most
+    others = f"{rest:,}" if count or len(used) < _MOST_ACTIONS_LISTED else "many"
+    return f"{named}, and {others} more for the rest" if rest > 0 else named
 
 
 def in_families(names: Sequence[str]) -> list[str]:

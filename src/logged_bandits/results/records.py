@@ -24,6 +24,16 @@ class DroppedRows:
     rows: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class CatalogueFacts:
+    items: int
+    logged_items: int
+    features: list[str]
+    candidates: str | None
+    slot: str | None
+    slots: list[str]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Findings:
     command: str
@@ -36,6 +46,7 @@ class Findings:
     clusters: int | None
     action: str
     actions: list[str]
+    catalogue: CatalogueFacts | None
     outcome: str
     success: str | None
     minimize: bool
@@ -81,7 +92,6 @@ class LearningFindings(Behaviour, Assessment, Findings):
     settings: dict[str, Any]
     effort: str
     test: Test
-    best_action: str
     training_rows: int
     refit: bool
     candidates: list[Candidate]

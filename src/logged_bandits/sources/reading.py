@@ -10,6 +10,7 @@ from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.sources.items import with_catalogue
 from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
@@ -39,6 +40,9 @@ def read_log(
     count: str | None = None,
     propensity_of: object = None,
     missing_outcomes: MissingOutcomes = "adjust",
+    items: Any = None,
+    candidates: str | None = None,
+    slot: str | None = None,
 ) -> AnyLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
@@ -68,6 +72,10 @@ def read_log(
         count: The column that says how many cases each row stands for.
         propensity_of: With two actions, the one whose probability `propensity` is, whichever was logged.
         missing_outcomes: "adjust" for rows without an outcome, or "drop" them.
+        items: A catalogue: a path or a table with a row for each item, which has the `action` column and the item's
+            features. True reads the log's actions as a catalogue without features.
+        candidates: The column that lists the items on offer in each row. Without it, every item is.
+        slot: The column that says where, in a ranked list, the row's item was shown.
     """
     columns: dict[str, Any] = {
         "action": action,
@@ -78,11 +86,20 @@ def read_log(
         "success": None if success is None else str(success),
         "weight": weight,
         "propensity_of": None if propensity_of is None else str(propensity_of),
+        "candidates": candidates,
+        "slot": slot,
     }
     given = {role: name for role, name in columns.items() if name is not None}
+    if items is False or items is None:
+        items = True if candidates is not None or slot is not None else None
     large = None
-    if is_bandit_feedback(source) and not given:
-        table, given = feedback_table(source)
+    if is_bandit_feedback(source) and not given.keys() - {"slot"}:
+        table, own = feedback_table(source)
+        given |= own
+    elif format is not None and items is not None:
+        raise InputError(
+            f"--format {format} lists each event's items itself. Leave out --items, --candidates and --slot."
+        )
     elif format is not None and given:
         raise InputError(
             f"--format {format} says itself which column is what. Leave out --{next(iter(given)).replace('_', '-')}."
@@ -107,6 +124,8 @@ def read_log(
         missing_outcomes=missing_outcomes,
     )
     cases = large or table
+    if items is not None:
+        roles = with_catalogue(roles, cases, items, encoding)
     if count is not None:
         count = str(roles.checked(table).count)
         if large:

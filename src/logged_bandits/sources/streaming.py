@@ -18,13 +18,15 @@ from logged_bandits.io.partitions import (
     batch_rows,
 )
 from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
+from logged_bandits.logs.catalogue import candidate_lists
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.folds import is_sampled
+from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.screening import check_width, feature_columns, is_long_text
+from logged_bandits.logs.screening import check_width, feature_columns, is_list_feature, is_long_text
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.sources.passes import (
     PlacedPartition,
@@ -40,6 +42,7 @@ from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
+_ROWS_FOR_WIDTH = 200
 
 
 class RowCounts(NamedTuple):
@@ -73,7 +76,7 @@ class LargeLog:
 
     @property
     def actions(self) -> tuple[str, ...]:
-        return self.census.actions
+        return self.census.labels
 
     @property
     def features(self) -> list[str]:
@@ -98,7 +101,12 @@ class LargeLog:
         more_columns = list(more_columns)
         settle_styles(self.table, [*candidates, *more_columns])
         share = min(most_rows(self, rows) / self.census.cases, 1.0)
-        usable = [name for name in candidates if not (head.is_nested(name) or is_long_text(head, name, self.roles))]
+        usable = [
+            name
+            for name in candidates
+            if is_list_feature(head, name, self.roles)
+            or not (head.is_nested(name) or is_long_text(head, name, self.roles))
+        ]
         columns = [*self.roles.columns(head), *usable, *more_columns]
         plan = self._read_plan(columns, len(columns))
         drawn = total(self._pass(partial(sample_partition, plan, share, seed), "Reading rows into memory"))
@@ -153,7 +161,13 @@ class LargeLog:
     def _number_roles(self) -> list[str]:
         """The columns with a role that are read as numbers or dates."""
         roles = self.roles
-        labels = {roles.action, roles.cluster, None if roles.success is None else roles.outcome}
+        labels = {
+            roles.action,
+            roles.cluster,
+            roles.candidates,
+            roles.slot,
+            None if roles.success is None else roles.outcome,
+        }
         labels -= {roles.time, roles.weight}  # The cluster may be one of these too.
         return [name for name in roles.columns(self.table.head) if name not in labels]
 
@@ -174,9 +188,9 @@ class LargeLog:
 
         def count(roles: Roles) -> Census:
             sizes.clear()
-            unread = (
-                () if roles.kept_without_outcome else {roles.propensity, roles.time} - {roles.weight, roles.cluster}
-            )
+            unread: set[object] = {roles.candidates}
+            if not roles.kept_without_outcome:
+                unread |= {roles.propensity, roles.time} - {roles.weight, roles.cluster}
             task = partial(
                 count_partition, roles, [name for name in roles.columns(self.table.head) if name not in unread]
             )
@@ -193,7 +207,7 @@ class LargeLog:
     def _read_plan(self, columns: list[str], width: int) -> ReadPlan:
         census = replace(self.census, clusters=None)  # Workers do not need the long list.
         columns = list(dict.fromkeys(columns))
-        return ReadPlan(census, columns, batch_rows(width + len(self.actions)), self.array_width)
+        return ReadPlan(census, columns, batch_rows(width + _width_of_actions(self)), self.array_width)
 
     def _placed_partitions(self) -> list[PlacedPartition]:
         starts = self._counts.starts
@@ -212,17 +226,37 @@ def some_rows_of(log: AnyLog) -> Table:
 def most_rows(log: AnyLog, sample_rows: int | None) -> int:
     """To hold in memory. It does not depend on the machine, so that neither does an answer."""
     if sample_rows is None:
-        width = len(feature_columns(log.table.head, log.roles)) if isinstance(log, LargeLog) else log.sample.x.shape[1]
-        return _rows_of_width(width, log)
+        if isinstance(log, Log):
+            return _rows_of_width(log.sample.x.shape[1], log)
+        head = log.table.head
+        return _rows_of_width(
+            sum(_list_width(head, name, log.roles) or 1 for name in feature_columns(head, log.roles)), log
+        )
     if sample_rows < FEWEST_SAMPLE_ROWS:
         raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
     return sample_rows
 
 
 def _rows_of_width(width: int, log: AnyLog) -> int:
-    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + len(log.actions)), 20_000))
+    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + _width_of_actions(log)), 20_000))
+
+
+def _width_of_actions(log: AnyLog) -> int:
+    """The numbers that a row needs for them."""
+    if log.roles.candidates is None:
+        return len(log.census.actions)
+    head = some_rows_of(log).take(slice(_ROWS_FOR_WIDTH))
+    return int(candidate_lists(head, log.roles.candidates).sizes.sum() / max(len(head), 1)) + 1
+
+
+def _list_width(table: Table, name: str, roles: Roles) -> int:
+    return ListFeature.of(table, name)[0].width if is_list_feature(table, name, roles) else 0
 
 
 def _encoded_width(table: Table, roles: Roles) -> int:
-    names = [name for name in feature_columns(table, roles) if not (name in table.unread or table.is_nested(name))]
-    return sum(Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1 for name in names)
+    def width(name: str) -> int:
+        if is_list_feature(table, name, roles) or table.is_nested(name):
+            return _list_width(table, name, roles)
+        return Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1
+
+    return sum(width(name) for name in feature_columns(table, roles) if name not in table.unread)

@@ -17,6 +17,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.tables.arrow_types import is_text, plain, plain_type
 from logged_bandits.tables.columns import from_columns, label_codes_of_frame, named_index, units_of_frame
 from logged_bandits.tables.dates import read_days
+from logged_bandits.tables.event_items import EventItems
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
 from logged_bandits.tables.style import CellCounts, Kind, Style
@@ -34,6 +35,7 @@ class Table:
     source_rows: np.ndarray | range | None = None  # Each row's position in the source, once rows have been dropped.
     # Numeric columns by source row, not yet among the cells. If there are any, an absent column is all zero.
     sparse: Mapping[str, Mapping[int, float]] | None = None
+    event_items: EventItems | None = None  # By source row, if the rows are events whose actions have features.
     part_of: str | None = None  # The file, if this is one of its batches.
     styles: Mapping[str, Style] | None = None  # Of the text columns, if this is part of a streamed table.
     unread: frozenset[str] = frozenset()  # Columns of a streamed table that nothing asked for. They hold nulls.
@@ -192,10 +194,13 @@ class Table:
             pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
         )
 
-    def labels(self, name: str) -> Labels:
+    def plain_column(self, name: str) -> pa.ChunkedArray:
         if self.is_nested(name):
             raise InputError(f"Column {name!r} holds lists or records. Give it one plain value per row.")
-        return Labels.of(self.column(name))
+        return self.column(name)
+
+    def labels(self, name: str) -> Labels:
+        return Labels.of(self.plain_column(name))
 
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)

@@ -11,8 +11,9 @@ from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.results.records import DroppedRows, Findings
+from logged_bandits.results.records import CatalogueFacts, DroppedRows, Findings
 
 
 def check_log(modelled: ModelledLog) -> CheckResult:
@@ -50,7 +51,8 @@ def common_findings(
         sample_rows=modelled.source.sample_rows,
         clusters=None if census.clusters is None else len(census.clusters),
         action=roles.action,
-        actions=list(log.actions),
+        actions=list(census.logged_shares),
+        catalogue=_catalogue_facts(log),
         outcome=roles.outcome,
         success=roles.success,
         minimize=roles.minimize,
@@ -72,10 +74,23 @@ def common_findings(
         },
         yardstick=yardstick(log) if with_yardstick else [],
         diagnostics=checks.facts,
-        logged_rows=dict(zip(log.actions, census.observed_rows.tolist(), strict=True)),
+        logged_rows=census.logged_rows,
         logged_shares=census.logged_shares,
         current_practice=current_practice,
         warnings=list(dict.fromkeys([*about_log.values(), *notices])),
+    )
+
+
+def _catalogue_facts(log: Log) -> CatalogueFacts | None:
+    if log.catalogue is None or log.census.items is None:
+        return None
+    return CatalogueFacts(
+        items=len(log.catalogue),
+        logged_items=int(np.count_nonzero(log.census.items.rows)),
+        features=log.catalogue.encoder.names,
+        candidates=log.roles.candidates,
+        slot=log.roles.slot,
+        slots=list(log.census.slots),
     )
 
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.evaluation.baseline import Baseline
+from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.policy_scoring import apply_policies
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.targets import AppliedPolicy, applied, columns_to_read, prepared
+from logged_bandits.evaluation.targets import applied, columns_to_read, prepared
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
@@ -44,7 +45,9 @@ class Compared:
     @classmethod
     def of(cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None) -> Self:
         baseline = None if against is None else Baseline.of(against, log)
-        return cls({str(name): policy for name, policy in policies.items()}, baseline, by)
+        return cls(
+            {str(name): policy for name, policy in policies.items()}, baseline, log.roles.slot if by is None else by
+        )
 
     @property
     def needs_sample(self) -> bool:
@@ -68,6 +71,9 @@ class Compared:
         targets = apply_policies(policies, source.log)
         baseline_rows = applied(baseline.name, against, source.log) if baseline else None
         source = source.without_features([name for target in targets.values() for name in target.held_in])
+        # A black box's column rightly goes with the logged action, so what was held against it as a feature is void.
+        void = [name for target in targets.values() if target.of_logged is not None for name in target.held_in]
+        source = source.changed(warnings=tuple(one for one in source.log.warnings if one.column not in void))
         if baseline_rows and source.log.propensity is None:  # A guideline sways the action, and may know the outcome.
             source = source.only_adjusting_for(baseline_rows.held_in)
         elif baseline_rows:

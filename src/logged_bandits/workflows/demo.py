@@ -1,5 +1,6 @@
 """The demos: a log whose right answer is known, beside the naive answer and ours."""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ import pyarrow as pa
 
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
-from logged_bandits.evaluation.targets import Always
+from logged_bandits.datasets.shop import shop
+from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.writing import write_table
 from logged_bandits.logs.building import build_log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Result
+from logged_bandits.sources.reading import read_log
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
@@ -23,7 +26,7 @@ from logged_bandits.workflows.options import check_choice
 
 @dataclass(frozen=True, eq=False)
 class Demo:
-    table: pa.Table
+    tables: dict[str, pa.Table]  # By the name of the file that each is saved as.
     result: Result
     comparison: dict[str, Any]
     recipe: str = ""
@@ -33,12 +36,15 @@ class Demo:
 
     def save(self, directory: Path) -> None:
         replace(self.result, recipe=self.recipe).save(directory)
-        write_table([self.table], directory / f"{self.comparison['name']}.csv")
+        for name, table in self.tables.items():
+            write_table([table], directory / name)
 
 
 def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
-    check_choice("demo", name, ["clinic", "kidney"])
+    check_choice("demo", name, ["clinic", "kidney", "shop"])
+    if name == "shop":
+        return _shop(running)
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
     log = build_log(Table.of(table), Roles("treatment", "recovered"))
     adjusted = evaluate(log, {label: Always(label) for label in log.actions}, **running)
@@ -55,9 +61,27 @@ def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None
         ],
     }
     if recovery is None:
-        return Demo(table, adjusted, comparison)
+        return Demo({f"{name}.csv": table}, adjusted, comparison)
     learned = learn_policy(log, **running)
     new_patients, new_recovery = clinic(50_000, seed=seed + 1)
     comparison["true_policy_value"] = np.sum(learned.policy.probabilities(new_patients) * new_recovery, axis=1).mean()
     comparison["true_best_value"] = new_recovery.max(axis=1).mean()
-    return Demo(table, learned, comparison)
+    return Demo({f"{name}.csv": table}, learned, comparison)
+
+
+def _shop(running: dict[str, Any]) -> Demo:
+    world = shop(seed=abs(running["seed"]))
+    roles: dict[str, Any] = {"action": "item", "outcome": "clicked", "propensity": "probability"}
+    learned = learn_policy(read_log(world.log, **roles, items=world.items, candidates="candidates"), **running)
+    with warnings.catch_warnings(action="ignore"):  # That some of the items are new, which the demo says itself.
+        chosen = learned.policy.predict(world.requests, items=world.tomorrow)
+    shown = np.array(world.requests["candidates"].to_pylist()) == chosen[:, None]
+    comparison = {
+        "name": "shop",
+        "new_item_share": np.mean(~np.isin(chosen, world.items["item"])),
+        "true_practice_value": np.sum(world.practice * world.truth, axis=1).mean(),
+        "true_policy_value": world.truth[shown].mean(),
+        "true_best_value": world.truth.max(axis=1).mean(),
+    }
+    tables = {"shop": world.log, "items": world.items, "tomorrow": world.tomorrow, "requests": world.requests}
+    return Demo({f"{name}.parquet": table for name, table in tables.items()}, learned, comparison)

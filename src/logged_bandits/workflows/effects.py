@@ -3,6 +3,7 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
@@ -67,6 +68,11 @@ def estimate_effects(
     own = {"criterion": criterion, "distance": distance, "strength": strength, "effect_model": effect_model}
     learner = configured(method, EFFECT_LEARNERS, reference=reference, threads=threads, **own, **shared)
     models = checked_models(log, learner.models)
+    if log.roles.items:
+        raise InputError(
+            "effects cannot take a catalogue: it models each action on its own. Leave out --items, --candidates and "
+            "--slot or, to compare two items, use evaluate --always A --against B."
+        )
     gammas = gammas_for(log, gamma)
     check_holdout(holdout)
 

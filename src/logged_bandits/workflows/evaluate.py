@@ -11,6 +11,7 @@ from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
+from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
@@ -32,7 +33,7 @@ def evaluate(
     *,
     against: Any = None,
     by: str | None = None,
-    estimator: str | Sequence[str] = "dr",
+    estimator: str | Sequence[str] | None = None,
     outcome_model: Any = None,
     propensity_model: Any = None,
     outcome_predictions: Any = None,
@@ -47,11 +48,12 @@ def evaluate(
     """Estimate each policy's value, and its gain over current practice or another baseline.
 
     Args:
-        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, a learned `Policy`, an array of labels or
-            of (n, k) probabilities, or a function that returns one from the table.
+        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, a learned `Policy`, an
+            array of labels or of (n, k) probabilities, or a function that returns one from the table.
         against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
         by: A column for whose groups to give each gain, and the shares of the actions.
-        estimator: One name or several. The first gives the value, the gain and the verdict.
+        estimator: One name or several. The first gives the value, the gain and the verdict. By default it is "dr" or,
+            with a `PolicyProbability`, "snips".
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
@@ -62,9 +64,9 @@ def evaluate(
     """
     models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
     gammas = gammas_for(log, gamma)
-    estimators = _checked_estimators(estimator)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
+    estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
     # A log with missing outcomes needs the model of them, whatever the estimator.
     has_gaps = log.census.keeps_missing_outcomes
@@ -72,6 +74,7 @@ def evaluate(
     needs_sample = (
         fits_outcomes
         or has_gaps
+        or log.roles.items is not None
         or gamma is not None
         or not log.roles.records_propensities
         or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
@@ -87,6 +90,7 @@ def evaluate(
             given.source,
             models,
             outcomes=fits_outcomes,
+            every_propensity=any(ESTIMATORS[name].marginal for name in estimators),
             predictions=given.predictions,
             observed_only=given.observed_only,
         )
@@ -124,10 +128,20 @@ def evaluate(
     )
 
 
-def _checked_estimators(given: str | Sequence[str]) -> list[str]:
+def _checked_estimators(given: str | Sequence[str] | None, log: AnyLog, policies: Mapping[str, Any]) -> list[str]:
+    has_black_box = any(isinstance(policy, PolicyProbability) for policy in policies.values())
+    if given is None:
+        given = "snips" if has_black_box else "dr"
     names = list(dict.fromkeys([given] if isinstance(given, str) else given))
     for name in names or [""]:
         check_choice("--estimator", name, ESTIMATORS)
+        if has_black_box and ESTIMATORS[name].uses_model:
+            raise InputError(
+                f"--estimator {name} needs all of a policy's probabilities, and --policy-probability gives one. Use "
+                "snips or ips."
+            )
+        if ESTIMATORS[name].marginal and not (log.roles.items and log.roles.items.catalogue.encoder.features):
+            raise InputError(f"--estimator {name} groups items by their features. Give them with --items.")
     return names
 
 

@@ -8,10 +8,9 @@ from logged_bandits.base.merging import total
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.behaviour import behaviour_of
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import score_holdout
-from logged_bandits.learners.held_out_columns import HeldOutColumns
+from logged_bandits.learners.item_procedure import ItemProcedure, refuse_limits
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.outcome import OutcomePolicy
@@ -25,6 +24,7 @@ from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import Learning
+from logged_bandits.sources.events import by_item
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
@@ -102,6 +102,8 @@ def learn_policy(
     refit = learner.refits and (holdout is None if refit is None else refit)
 
     with running(learner.threads, scheduler, quiet):
+        limits = {"cost": cost or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
+        log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None})
         compared = Compared.of(log, {}, against=against, by=by)
         costs = cost or {}
         source = LogSource.of(
@@ -110,29 +112,31 @@ def learn_policy(
         given = compared.prepared(source)
         source = given.source.deciding_on(decide_on)
         log = source.log
-        constraints = Constraints.of(
-            log, cost=costs, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
-        )
-        procedure = PolicyProcedure(
-            learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
-        )
-        procedure.check(log)
+        procedure: Any = ItemProcedure(learner)
+        if not scores_items:
+            constraints = Constraints.of(
+                log, cost=costs, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
+            )
+            procedure = PolicyProcedure(
+                learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
+            )
+            procedure.check(log)
 
         set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None)
         split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)
         task = procedure.task(split)
         fit = split.fit(procedure, task, refit=refit)
         baseline = given.baseline_for(set_aside.scored(log))
-        scored = score_holdout(split, fit, constraints, baseline=baseline, groups=given.groups)
+        scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
         checks = check_log(split.modelled)
         assessment, practice, notices = assess_policy(
             scored, fit, split.modelled, gammas=gammas, obstacle=checks.obstacle
         )
-        behaviour = behaviour_of(fit, task, log, given.groups)
+        behaviour = procedure.behaviour(fit, task, log, given.groups)
         policy = procedure.saved_policy(fit, log, scored.batch_hashes)
         leaves = leaf_gains(policy, scored.totals.leaves, total(scored.totals.gains.values()), scored.rows.evidence)
         stability = tree_stability(fit, policy)
-        of_fitting = [notice for block in fit.blocks for notice in block.fitted.notices] + fit.saved.notices
+        of_fitting = [notice for block in fit.blocks for notice in block.fitted.notices] + [*fit.saved.notices]
         common = common_findings(
             "learn",
             split.modelled,
@@ -152,10 +156,9 @@ def learn_policy(
         settings=fit.tested.learned.settings,
         effort=models.effort,
         test=set_aside.test,
-        best_action=log.actions[fit.saved.best_action],
         training_rows=len(fit.task.sample),
         refit=fit.refitted,
-        candidates=fit.tested.choice.candidates,
+        candidates=fit.tested.candidates,
         decide_on=log.policy_features if log.withheld - log.baseline_columns else None,
         mixes_actions=policy.mixes_actions,
         leaves=leaves,
@@ -164,5 +167,18 @@ def learn_policy(
         rules=rules_text(as_json(leaves), fallback) if leaves else None,
         sql=policy_as_sql(policy),
         policy=policy,
-        row_scores=RowScores(split.modelled, HeldOutColumns(scored.scorer)),
+        row_scores=RowScores(split.modelled, procedure.row_columns(scored.scorer, log)),
     )
+
+
+def _for_learner(
+    log: AnyLog, learner: Learner, decide_on: Sequence[str] | str | None, limits: Mapping[str, Any]
+) -> tuple[AnyLog, bool]:
+    """With whether one scorer is shared by items. Events stay positions for all that a catalogue would refuse."""
+    if log.roles.items:
+        learner.check_takes_catalogues()
+        refuse_limits(**limits)
+        return log, True
+    own = (*limits.values(), learner.outcome_model, learner.propensity_model)
+    as_items = by_item(log, decide_on) if learner.takes_catalogues and all(one is None for one in own) else None
+    return (log, False) if as_items is None else (as_items, True)

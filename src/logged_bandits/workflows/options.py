@@ -12,6 +12,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.methods.method import Method
+from logged_bandits.nuisance.item_fitting import check_default_models
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
@@ -47,6 +48,8 @@ def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
         raise InputError(f"--seed {models.seed} is out of range. Give a whole number from 0 to {2**31 - 1}.")
     if models.propensity_model is not None and log.roles.records_propensities:
         raise InputError("The log has recorded propensities, so propensity_model would not be used. Leave one out.")
+    if log.roles.items:
+        check_default_models(models)
     return models
 
 

@@ -1,27 +1,32 @@
 """What about these new cases?"""
 
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
 from logged_bandits.io.atomic import check_folder, check_not_inputs
-from logged_bandits.io.events import had_block_events
+from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
 from logged_bandits.io.files import matches_of
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
+from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.policies.event_policy import EventPolicy, EventRanker
+from logged_bandits.policies.item_policy import ItemPolicy, Ranker, new_item_notices
 from logged_bandits.policies.model_file import load
-from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.policy import Policy, refuse_item_options
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
 from logged_bandits.sources.survey import settle_styles
+from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import refuse_if_all_fractions
 from logged_bandits.workflows.options import running
@@ -32,7 +37,12 @@ _RENAMED = Notice(
 
 
 class _Done(NamedTuple):
-    counts: np.ndarray  # Of each action, then of the deferred cases.
+    """Those of several batches merge."""
+
+    rows: int
+    counts: dict[str, int]  # Of the first recommendations, by label.
+    new_items: int
+    shortlisted_rows: int
     notices: dict[object, Notice]
     unlike: UnlikeCases
 
@@ -42,6 +52,9 @@ def predict_file(
     source: str,
     out: Path,
     *,
+    items: str | None,
+    top: int | None,
+    candidates: str | Literal[False] | None,
     format: Format | None,
     sheet: str | None,
     encoding: str,
@@ -52,38 +65,62 @@ def predict_file(
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
     check_folder(out.parent)
-    check_not_inputs([out], [*matches_of(source), *filter(Path.is_file, [Path(model)])])
+    inputs = [*matches_of(source), *(matches_of(items) if items else ()), *filter(Path.is_file, [Path(model)])]
+    check_not_inputs([out], inputs)
     policy = load(model)
-    multiline = had_block_events(policy.features, policy.available_columns)
+    ranker = _ranker(policy, encoding, items=items, top=top, candidates=candidates)
+    multiline = isinstance(policy, EventPolicy) or had_block_events(policy.features, policy.available_columns)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
     if isinstance(table, Table) and len(table) > SLICE_ROWS:
         table = LargeTable.of(table)
-    done = _Done(np.zeros(len(policy.actions) + 1, int), {}, UnlikeCases(0, {}, {}))
+    done = _Done(0, {}, 0, 0, by_kind(ranker.notices if ranker else ()), UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
-        for cells, batch in distributed_map(partial(_decide, policy), _numbered(table), label="Deciding"):
+        task = partial(_rank, ranker) if ranker else partial(_decide, policy)
+        for cells, batch in distributed_map(task, _numbered(table), label="Deciding"):
             done = merged(done, batch)
             yield cells
         for notice in done.notices.values():
-            refuse_if_all_fractions(notice, int(done.counts.sum()))
+            refuse_if_all_fractions(notice, done.rows)
 
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
-            labels = {feature.name for feature in policy.encoder.features if feature.kind == "category"}
-            settle_styles(table, filter(None, (table.head.find(name) for name in policy.columns if name not in labels)))
+            settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
         notices = write_table(decided(), out)
-    shares = done.counts / max(done.counts.sum(), 1)
+
+    shares = {label: count / done.rows for label, count in done.counts.items()}
+    actions = list(policy.actions) if len(policy.actions) <= MOST_ACTIONS and items is None else []
+    actions += sorted(shares.keys() - {*actions, policy.deferral}, key=lambda label: (-shares[label], label))
+    about_cases = [*done.unlike.notices(policy.encoder), *new_item_notices(done.new_items)]
     return {
         "command": "predict",
-        "rows": int(done.counts.sum()),
-        "actions": list(policy.actions),
+        "rows": done.rows,
+        "actions": actions[:MOST_ACTIONS],
         "features": policy.features,
-        "action_shares": dict(zip(policy.actions, shares[:-1].tolist(), strict=True)),
-        "deferred_share": float(shares[-1]) if policy.rule.guard else None,
+        "action_shares": {label: shares.get(label, 0.0) for label in actions[:MOST_ACTIONS]},
+        "deferred_share": shares.get(policy.deferral, 0.0) if policy.rule.guard else None,
+        "recommended_items": len(shares) if isinstance(ranker, Ranker) else None,
+        "new_item_share": done.new_items / max(done.rows, 1) if ranker else None,
+        "shortlist": ranker.policy.rule.shortlist if ranker and done.shortlisted_rows else None,
         "out": str(out),
-        "warnings": as_json([*done.notices.values(), *done.unlike.notices(policy.encoder), *notices]),
+        "warnings": as_json([*done.notices.values(), *about_cases, *notices]),
     }
+
+
+def _ranker(policy: Policy, encoding: str, **options: Any) -> Ranker | EventRanker | None:
+    if isinstance(policy, ItemPolicy):
+        return Ranker.of(policy, encoding=encoding, **options)
+    if isinstance(policy, EventPolicy):
+        return EventRanker.of(policy, **options)
+    refuse_item_options(**options)
+    return None
+
+
+def _read_as_numbers(policy: Policy) -> list[str]:
+    others = {one.name for one in policy.encoder.features if one.kind == "category" or isinstance(one, ListFeature)}
+    others.add(getattr(policy, "candidates", ""))
+    return [name for name in policy.columns if name not in others]
 
 
 def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
@@ -107,13 +144,30 @@ def _decide(policy: Policy, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
         "recommended_action": pa.array([*policy.actions, policy.deferral]).take(decisions.action),
         **decisions.details,
     }
-    names = _making_room(table.names, added)
-    notices = [*table.notices, *decisions.notices]
+    return _written(table, added, decisions.notices, UnlikeCases.of(decisions.x, policy.encoder))
+
+
+def _rank(ranker: Ranker | EventRanker, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
+    _, table = batch
+    found = ranker.recommend(table)
+    table = replace(table, notices=tuple(one for one in table.notices if one.code not in ABOUT_POSITIONS))
+    added = {f"recommended_{place + 1 if place else 'action'}": found.column(place) for place in range(ranker.top or 1)}
+    cells, done = _written(table, added | found.details, found.notices, UnlikeCases.of(found.x, ranker.policy.encoder))
+    return cells, done._replace(new_items=int(found.new.sum()), shortlisted_rows=len(table) * found.shortlisted)
+
+
+def _written(table: Table, added: dict[str, Any], notices: list[Notice], unlike: UnlikeCases) -> tuple[pa.Table, _Done]:
+    stale = [
+        name for name in table.names if re.fullmatch(r"recommended_\d+", name) and "recommended_action" in table.names
+    ]
+    names = _making_room(table.names, dict.fromkeys([*added, *stale]))
+    notices = [*table.notices, *notices]
     if names != table.names:
         notices.append(_RENAMED)
     cells = pa.table([*table.cells.columns, *added.values()], names=[*names, *added])
-    counts = np.bincount(decisions.action, minlength=len(policy.actions) + 1)
-    return cells, _Done(counts, by_kind(notices), UnlikeCases.of(decisions.x, policy.encoder))
+    labels, rows = added["recommended_action"].drop_null().value_counts().flatten()
+    counts = dict(zip(labels.to_pylist(), rows.to_pylist(), strict=True))
+    return cells, _Done(len(table), counts, 0, 0, by_kind(notices), unlike)
 
 
 def _making_room(names: list[str], added: Iterable[str]) -> list[str]:

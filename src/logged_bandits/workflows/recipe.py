@@ -24,7 +24,10 @@ def recorded(question: Callable[Arguments, Found]) -> Callable[Arguments, Found]
 def _written(value: Any) -> str:
     if isinstance(value, AnyLog):
         roles = ((one.name, getattr(value.roles, one.name), one.default) for one in fields(value.roles) if one.repr)
-        return f"lb.read_log(..., {', '.join(f'{name}={given!r}' for name, given, usual in roles if given != usual)})"
+        options = [f"{name}={given!r}" for name, given, usual in roles if given != usual]
+        if items := value.roles.items:
+            options.append("items=..." if items.catalogue.declared else "items=True")
+        return f"lb.read_log(..., {', '.join(options)})"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"
     # Arrays, tables and functions are the user's data, which has no place on the page.

@@ -1,0 +1,86 @@
+"""The kinds of policy that a user can name, and the one form that any policy takes on some rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Target
+from logged_bandits.evaluation.item_columns import ItemChoices
+from logged_bandits.logs.log import Log
+from logged_bandits.policies.sketch import Matches
+from logged_bandits.policies.training_rows import TrainingRows
+
+
+@dataclass(frozen=True)
+class Always:
+    """The policy that gives every case this action."""
+
+    label: object
+
+
+@dataclass(frozen=True)
+class PolicyColumn:
+    """The policy whose action for each row is in this column."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class PolicyPrefix:
+    """The policy whose probabilities are in the columns `<prefix><label>`."""
+
+    prefix: str
+
+
+@dataclass(frozen=True)
+class PolicyProbability:
+    """A black-box policy, known only by this column: its probability of taking each row's logged action."""
+
+    column: str
+
+
+@dataclass(frozen=True, eq=False)
+class AppliedPolicy:
+    """A policy on some rows. What its `actions` leave of a row is deferred, or goes to `never_logged`."""
+
+    log: Log
+    actions: Target
+    never_logged: tuple[str, ...] = ()
+    held_in: tuple[str, ...] = ()  # The columns of the log that hold its choices.
+    reads: tuple[str, ...] = ()  # Those, and any others that it needs.
+    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice.
+    training_rows: TrainingRows | None = None
+    matches: dict[str, Matches] = field(default_factory=dict)
+    notices: Sequence[Notice] = ()
+    x: np.ndarray | None = None  # The rows as a learned policy encodes them.
+    # These two become `actions` once the rows' evidence is known.
+    choices: ItemChoices | None = None  # In a catalogue.
+    of_logged: np.ndarray | None = None  # (n,) all that is known of a black box.
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """(n, k)"""
+        if np.ndim(self.actions) == 2:
+            return np.asarray(self.actions)
+        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, self.log.cases)]
+
+    @property
+    def assignment(self) -> Assignment:
+        return Assignment(self.probabilities, np.zeros(self.log.cases) if self.deferred is None else self.deferred)
+
+    def totals(self, weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each of the log's actions, what it gets of the masked rows' weight. That of a black box is unknown."""
+        if self.of_logged is not None:
+            return np.zeros(len(self.log.actions))
+        if self.choices:
+            return self.choices.take(rows).totals(weight[rows], len(self.log.actions))
+        return weight[rows] @ self.probabilities[rows]
+
+    def terms(self, evidence: Evidence) -> PolicyTerms:
+        kept = 1.0 if self.deferred is None else 1 - self.deferred
+        elsewhere = kept - self.probabilities.sum(axis=1) if self.never_logged and not self.choices else None
+        return evidence.terms(self.actions, elsewhere, self.deferred)

@@ -1,0 +1,86 @@
+"""Scoring held-out rows where the actions are a few labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.baseline import BaselineRows
+from logged_bandits.evaluation.modelled_log import Batch
+from logged_bandits.evaluation.tally import Tally
+from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
+from logged_bandits.learners.leaves import leaf_tallies
+from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.log import Log
+from logged_bandits.methods.split_log import Block, SplitFit
+from logged_bandits.nuisance.cross_fitting import probe_rows
+from logged_bandits.nuisance.disagreement import outcome_error
+from logged_bandits.policies.rule import Caution, Rule
+from logged_bandits.predictors.protocol import Predictor
+
+
+class BlockModels(NamedTuple):
+    """All of this was fitted on the block's training rows alone."""
+
+    rule: Rule
+    untailored: Rule
+    outcomes: Predictor
+
+    @classmethod
+    def of(cls, block: Block[PolicyTask, Any]) -> Self:
+        return cls(block.fitted.learned.rule, block.fitted.untailored, block.task.outcome.predictor)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlockScorer(HeldOutScorer):
+    blocks: Sequence[BlockModels]
+    outcome_error: np.ndarray | None
+
+    def scored(
+        self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
+    ) -> HeldOutRows:
+        log = batch.log
+        evidence = batch.evidence_of(held_out)
+        x = log.deciding.x[held_out]
+        adjusting_x = log.adjusting.x[held_out]
+        costs = self.constraints.costs(log)[held_out]
+        predicted, policy, untailored = np.empty((3, *costs.shape))
+        supported = evidence.supported.copy()
+        for position in np.unique(block):
+            models = self.blocks[position]
+            rows = block == position
+            cases = x[rows], evidence.sample.available[rows], costs[rows]
+            predicted[rows] = models.outcomes.predict(adjusting_x[rows])
+            scores = predicted[rows] if models.rule.scorer is models.outcomes else None
+            policy[rows] = models.rule.distribution(*cases, scores)
+            untailored[rows] = models.untailored.distribution(*cases)
+            guard = models.rule.guard
+            if isinstance(guard, Caution) and log.propensity is None and log.time is None and not log.groups:
+                # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
+                supported[rows] |= guard.supports(*cases[:2])
+        evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
+        return HeldOutRows(
+            mask=held_out,
+            block=block,
+            evidence=baseline.of(evidence, held_out) if baseline else evidence,
+            x=x,
+            costs=costs,
+            policy=Assignment.of_rule(policy),
+            untailored=Assignment.of_rule(untailored),
+            baseline=baseline.assignment.take(held_out) if baseline else None,
+        )
+
+    def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
+        return leaf_tallies(self.blocks[-1].rule, rows.evidence, rows.x, rows.policy, rows.baseline)
+
+
+def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:
+    """Biases add up, so it is the mean over the held-out rows of their own model's."""
+    errors = []
+    for block in fit.blocks:
+        task = block.task
+        variances = task.outcome.refit_variances(task.adjusting.x, probe_rows(len(task.sample)), task.supported)
+        errors.append(outcome_error(variances, task.sample, task.outcome.out_of_fold))
+    return np.average(errors, axis=0, weights=[block.holdout.masks(log).held_out.sum() for block in fit.blocks])

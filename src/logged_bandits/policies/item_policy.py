@@ -1,0 +1,237 @@
+"""A learned policy over a catalogue, and applying it to that catalogue or a later one."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.stored import ensure, stored
+from logged_bandits.base.wording import quoted
+from logged_bandits.io.reading import whole_table
+from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_ids, distinct_ids
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.offers import NO_ITEM, Offers
+from logged_bandits.logs.role_columns import refuse_rows
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.item_rule import MOST_TOP, ItemRule, Ranking
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.unlike_cases import UnlikeCases
+from logged_bandits.predictors.pair_scorer import PairModel, Vectors
+from logged_bandits.tables.table import Table
+
+_MOST_PROBABILITIES = 100_000_000
+
+
+class Recommendations(NamedTuple):
+    labels: pa.Array  # Of what could be recommended.
+    ranked: np.ndarray  # (n, top) positions among them, or NO_ITEM.
+    new: np.ndarray  # (n,) bool: is the first an item that the policy never learned from?
+    details: dict[str, Any]  # The further columns that `predict` writes.
+    shortlisted: bool
+    notices: list[Notice]
+    x: np.ndarray  # The encoded features.
+
+    def column(self, position: int) -> pa.Array:
+        places = self.ranked[:, position]
+        return self.labels.take(pa.array(places, mask=places == NO_ITEM))
+
+
+@stored("item policy")
+@dataclass(frozen=True, eq=False, repr=False)
+class ItemPolicy(Policy):
+    """Its `actions` are the IDs of the catalogue that it was learned with."""
+
+    rule: ItemRule  # type: ignore[assignment]
+    catalogue: Catalogue = field(kw_only=True)
+    logged: np.ndarray = field(kw_only=True)  # (m,) bool: the items of the rows that it was learned from.
+    candidates: str | None = field(kw_only=True)
+    slot: str | None = field(kw_only=True)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.features, *([self.candidates] if self.candidates else [])]
+
+    def predict(
+        self, table: Any, *, items: Any = None, top: int | None = None, candidates: str | Literal[False] | None = None
+    ) -> np.ndarray:
+        found = recommend_and_warn(Ranker.of(self, items=items, top=top, candidates=candidates), table)
+        return typed_recommendations(found, self, top)
+
+    def probabilities(self, table: Any) -> np.ndarray:
+        found = recommend_and_warn(Ranker.of(self), table)
+        if len(found.ranked) * len(self.actions) > _MOST_PROBABILITIES:
+            raise InputError(f"That would be over {_MOST_PROBABILITIES:,} probabilities, all 0 or 1. Use predict.")
+        chosen = self.catalogue.places(pa.chunked_array([found.column(0)]))
+        return 1.0 * (chosen[:, None] == np.arange(len(self.actions)))
+
+    def places_of_logged(self, log: Log) -> np.ndarray:
+        return self.catalogue.places_in(log.table, log.roles.action)
+
+    def check(self) -> None:
+        """Rank for some blank rows, so that parts that do not fit together fail at loading."""
+        ensure(self.actions == self.catalogue.ids and self.logged.shape == (len(self.actions),), "the items")
+        ensure(self.logged.dtype == bool and (self.slot is None or self.slot in self.features), "the policy")
+        check_rule(self.rule, len(self.encoder.columns), self.catalogue.x[:2])
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """A policy with the catalogue that it is to choose from."""
+
+    policy: ItemPolicy
+    catalogue: Catalogue
+    candidates: str | None
+    top: int | None = None  # None: the one item for the row's own slot.
+    notices: tuple[Notice, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        policy: ItemPolicy,
+        *,
+        items: Any = None,
+        top: int | None = None,
+        candidates: str | Literal[False] | None = None,
+        encoding: str = "utf-8",
+        id_column: str | None = None,
+    ) -> Self:
+        check_top(top)
+        column = policy.candidates if candidates is None else candidates or None
+        if items is None:
+            return cls(policy, policy.catalogue, column, top)
+        own = policy.catalogue
+        with about_items():
+            table = whole_table(items, encoding=encoding)
+            id_column = table.require(id_column or own.column, "the items' IDs")
+            catalogue, unread = Catalogue.of_table(table, id_column, own.encoder)
+        notices = (*table.notices, *unread, *UnlikeCases.of(catalogue.x, own.encoder).notices(own.encoder))
+        return cls(policy, catalogue, column, top, tuple(one.about("In --items") for one in notices))
+
+    @property
+    def takes_any_id(self) -> bool:
+        """A catalogue that no table listed is whatever the candidates name."""
+        return not self.catalogue.declared and self.candidates is not None
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Each item's position in the policy's own catalogue, or NO_ITEM."""
+        own = self.policy.catalogue
+        return np.arange(len(own)) if self.catalogue is own else own.places_of(self.catalogue.ids)
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        return self.policy.rule.scorer.of_items(self.catalogue.x, self.known)
+
+    def with_ids(self, ids: Any) -> Self:
+        catalogue = self.catalogue.with_ids(ids)
+        return self if catalogue is self.catalogue else replace(self, catalogue=catalogue)
+
+    def recommend(self, table: Table) -> Recommendations:
+        column = self._candidates_in(table)
+        ranker = self.with_ids(candidate_ids(table, column, self.catalogue)) if column and self.takes_any_id else self
+        return ranker._recommend(table, ranker.catalogue.offers(table, column))
+
+    def _recommend(self, table: Table, offers: Offers) -> Recommendations:
+        policy = self.policy
+        rule = policy.rule
+        x, notices = policy.encoder.transform(self._with_slot(table))
+        if self.top is None:
+            ranking = rule.chosen(x, self.vectors, offers)
+        else:
+            ranking = rule.ranked(x, self.vectors, offers, top=self.top)
+        first = ranking.items[:, 0]
+        known = self.known[first]
+        return Recommendations(
+            labels=self.catalogue.id_array,
+            ranked=ranking.items,
+            new=(first != NO_ITEM) & ((known == NO_ITEM) | ~policy.logged[known]),
+            details=expected_outcome(rule, ranking),
+            shortlisted=rule.shortlists(offers),
+            notices=notices + short_list_notices(ranking),
+            x=x,
+        )
+
+    def _candidates_in(self, table: Table) -> str | None:
+        if self.candidates is None or table.find(self.candidates):
+            return self.candidates and table.find(self.candidates)
+        raise InputError(
+            f"The table lacks {self.candidates!r}, the items on offer to each case. Add it, name another column with "
+            f"--candidates, or rank every item with --no-candidates. The table has {quoted(table.names, 20)}."
+        )
+
+    def _with_slot(self, table: Table) -> Table:
+        """A whole list is filled from the first slot, whatever the table says."""
+        name = self.policy.slot
+        if name is None:
+            return table
+        slots = next(feature.levels for feature in self.policy.encoder.features if feature.name == name)
+        column = table.find(name)
+        if column is not None and self.top is None:
+            unknown = table.labels(column).recode(slots, unknown=-1, missing=-1) < 0
+            refuse_rows(
+                table, column, unknown, f"is none of the log's slots, {quoted(slots)}. Correct it, or give --top."
+            )
+            return table
+        cells = table.cells if column is None else table.cells.drop_columns([column])
+        return replace(table, cells=cells.append_column(name, pa.repeat(slots[0], len(table))))
+
+
+def recommend_and_warn(ranker: Any, table: Any) -> Recommendations:
+    """`ranker` has a `policy`, `notices` and `recommend`."""
+    encoder = ranker.policy.encoder
+    with using_threads(None):
+        found = ranker.recommend(encoder.table_of(table.complete_cases().table if isinstance(table, Log) else table))
+    about_cases = UnlikeCases.of(found.x, encoder).notices(encoder)
+    for notice in (*ranker.notices, *found.notices, *about_cases, *new_item_notices(found.new.sum())):
+        warnings.warn(notice.message, stacklevel=3)
+    return found
+
+
+def typed_recommendations(found: Recommendations, policy: Policy, top: int | None) -> np.ndarray:
+    """(n,), or (n, top), of the type that the log's actions had, if these labels allow it."""
+    labels = found.labels
+    if policy.label_type in ("integer", "float"):
+        with suppress(pa.ArrowInvalid):
+            numbers = labels.cast(pa.int64() if policy.label_type == "integer" else pa.float64())
+            labels = numbers if distinct_ids(pa.chunked_array([numbers]))[0] == labels.to_pylist() else labels
+    ranked = labels.to_numpy(zero_copy_only=False)[found.ranked]
+    if np.any(found.ranked == NO_ITEM):
+        ranked = np.where(found.ranked == NO_ITEM, np.array(None), ranked)
+    return ranked if top is not None else ranked[:, 0]
+
+
+def expected_outcome(rule: ItemRule, ranking: Ranking) -> dict[str, pa.Array]:
+    if not isinstance(rule.scorer, PairModel):
+        return {}
+    return {"expected_outcome": pa.array(rule.scorer.expected(ranking.scores[:, 0]), from_pandas=True)}
+
+
+def new_item_notices(rows: int) -> list[Notice]:
+    message = (
+        "Some cases get an item that the policy never learned from. It is judged by its features alone, or as an "
+        "average item, and the log's evidence does not cover it."
+    )
+    return [Notice.counting("new_items", message, None, rows)] if rows else []
+
+
+def short_list_notices(ranking: Ranking) -> list[Notice]:
+    rows = int(np.sum(ranking.items[:, -1] == NO_ITEM))
+    message = "Some cases have fewer candidates than there are places to fill. Those places are left empty."
+    return [Notice.counting("too_few_candidates", message, None, rows)] if rows else []
+
+
+def check_top(top: int | None) -> None:
+    if top is not None and not (isinstance(top, int | np.integer) and 1 <= top <= MOST_TOP):
+        raise InputError(f"--top {top} cannot be used. Give a whole number from 1 to {MOST_TOP:,}.")
+
+
+def check_rule(rule: ItemRule, width: int, item_x: np.ndarray) -> None:
+    with np.errstate(all="ignore"):
+        items = rule.scorer.of_items(item_x, np.arange(len(item_x)))
+        ranking = rule.ranked(np.zeros((3, width)), items, Offers.of_all(3, len(item_x)), top=1)
+    ensure(np.isfinite(ranking.scores).all(), "the scores")

@@ -1,0 +1,103 @@
+"""The catalogue of a log: from the table of `--items`, or else from the IDs that the log names."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.merging import total
+from logged_bandits.base.wording import quoted
+from logged_bandits.io.partitions import LargeTable, Partition, batch_rows
+from logged_bandits.io.reading import whole_table
+from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_lists, distinct_ids
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.logged_items import ItemSource
+from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.screening import choose_item_features
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings
+from logged_bandits.tables.table import Table
+
+
+def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: str) -> Roles:
+    """`items` is a path or a table, or True for a catalogue by ID. Names of features may be of either table."""
+    head = log if isinstance(log, Table) else log.head
+    for option in ("propensity_prefix", "available_prefix", "propensity_of"):
+        if getattr(roles, option) is not None:
+            raise InputError(
+                f"--{option.replace('_', '-')} does not combine with a catalogue. Give the shown item's probability "
+                "with --propensity, and the items on offer with --candidates."
+            )
+    if items is True:
+        return replace(roles, items=_by_id(roles.checked(head), log))
+    with about_items():
+        table = whole_table(items, encoding=encoding)
+    names = {option: getattr(roles, option) or () for option in ("features", "ignore", "categorical")}
+    own = {option: tuple(one for one in given if _matches(table, one)) for option, given in names.items()}
+    of_log = {
+        option: tuple(one for one in given if _matches(head, one) or one not in own[option])
+        for option, given in names.items()
+    }
+    roles = replace(
+        roles,
+        features=None if roles.features is None else of_log["features"],
+        ignore=of_log["ignore"],
+        categorical=of_log["categorical"],
+    )
+    checked = roles.checked(head)
+    with about_items():
+        column = table.require(checked.action, "the items' IDs, named as --action is")
+        features, notices = choose_item_features(table, column, **own)
+        catalogue, unread = Catalogue.of_table(table, column, Encoder.of(features))
+    found = (one.about("In --items") for one in (*table.notices, *notices, *unread))
+    return replace(roles, items=ItemSource(catalogue, table, tuple(found)))
+
+
+def _matches(table: Table, pattern: str) -> bool:
+    try:
+        return bool(table.matching([pattern], ""))
+    except InputError:
+        return False
+
+
+def _by_id(roles: Roles, log: Table | LargeTable) -> ItemSource:
+    if isinstance(log, Table):
+        uses = _ids_in(roles, log)
+    else:
+        with log.unchanged():
+            task = partial(_ids_in_partition, roles)
+            uses = total(distributed_map(task, list(log.partitions), label="Finding the items")) or {}
+    names = commonest_spellings({one: count for one, count in uses.items() if one not in MISSING_LABELS})
+    catalogue = Catalogue.by_id(roles.action, {*names.values(), *roles.known_actions})
+    merged = [one for one, name in names.items() if one != name]
+    message = (
+        f"IDs that differ only in spelling were merged, such as {quoted(merged, 3)}. If they are different items, list "
+        "them in --items."
+    )
+    return ItemSource(catalogue, notices=(Notice("labels_merged", message),) * bool(merged))
+
+
+def _ids_in_partition(roles: Roles, partition: Partition) -> dict[str, int]:
+    columns = [name for name in (roles.action, roles.candidates) if name]
+    batches: Iterable[Table] = partition.batches(columns, batch_rows(len(columns)))
+    return total(_ids_in(roles, batch) for batch in batches) or {}
+
+
+def _ids_in(roles: Roles, table: Table) -> dict[str, int]:
+    """How often each spelling is used."""
+    cells = [table.plain_column(roles.action)]
+    if roles.candidates:
+        whole = None
+        if table.is_text(roles.candidates):  # A lone candidate is the item that was shown, whatever its ID holds.
+            shown, offered = (distinct_ids(table.column(name)) for name in (roles.action, roles.candidates))
+            whole = np.array(shown[0], object)[shown[1]] == np.array(offered[0], object)[offered[1]]
+        cells.append(candidate_lists(table, roles.candidates, whole).entries)
+    uses: Counter[str] = Counter()
+    for spellings, code in map(distinct_ids, cells):
+        for spelling, count in zip(spellings, np.bincount(code).tolist(), strict=True):
+            uses[spelling] += count
+    return dict(uses)
