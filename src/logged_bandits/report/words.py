@@ -77,7 +77,9 @@ def percent(share: float) -> str:
 
 def fine_percent(share: float) -> str:
     """Among many actions each has a small share, so those keep two digits."""
-    return f"{share:.{min(-math.floor(math.log10(share)) - 1, 4)}%}" if 0 < share < 0.01 else percent(share)
+    if not 0 < share < 0.01:
+        return percent(share)
+    return "under 0.001%" if share < 1e-5 else f"{100 * share:#.2g}%"
 
 
 def listed(names: Iterable[object], most: int | None = None) -> str:
