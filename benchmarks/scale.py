@@ -30,8 +30,8 @@ start = time.perf_counter()
 sums = connection.execute('''
     SELECT count(*), sum(w), sum(w * y), sum(w * w),
         sum(w * w * y), sum(w * y * w * y), sum(y), sum(y * y), sum(w * y * y)
-    FROM (SELECT (action = rule)::DOUBLE / propensity AS w, outcome::DOUBLE AS y FROM read_parquet(?))
-''', [sys.argv[1]]).fetchone()
+    FROM (SELECT (action = {})::DOUBLE / propensity AS w, outcome::DOUBLE AS y FROM read_parquet(?))
+'''.format(sys.argv[3]), [sys.argv[1]]).fetchone()
 print(json.dumps([time.perf_counter() - start, sums[2] / sums[0], sums[2] / sums[1]]))
 """
 
@@ -64,14 +64,28 @@ def confounded(folder: Path, rows: int, actions: int, features: int) -> Path:
     return written(folder, f"curved-{actions}-{features}", rows, lambda count, seed: world.draw(count, seed)[0])
 
 
+def as_duckdb_writes(path: Path) -> Path:
+    """With text labels, at DuckDB's defaults."""
+    import duckdb
+
+    copy = path.with_name(f"duckdb-{path.name}")
+    if not copy.exists():
+        labelled = "* REPLACE ('action ' || action AS action, 'action ' || rule AS rule)"
+        duckdb.read_parquet(str(path)).select(labelled).write_parquet(str(copy.with_suffix(".part")))
+        copy.with_suffix(".part").rename(copy)
+    return copy
+
+
 def weighting(folder: Path, threads: int) -> None:
-    def compare(rows: int) -> list[object]:
+    def compare(rows: int, writer: str, always: str | None) -> list[object]:
         path = written(folder, "clicks", rows, clicks)
-        options = f"--propensity propensity --policy-column rule --estimator ips --estimator snips --threads {threads}"
+        path = as_duckdb_writes(path) if writer == "DuckDB" else path
+        policy = ["--always", always] if always else ["--policy-column", "rule"]
+        options = f"--propensity propensity --estimator ips --estimator snips --threads {threads} --json"
         runs = [
             (
-                measure_cli("evaluate", path, *ROLES, *options.split(), "--json"),
-                measure(sys.executable, "-c", _DUCKDB, path, threads),
+                measure_cli("evaluate", path, *ROLES, *policy, *options.split()),
+                measure(sys.executable, "-c", _DUCKDB, path, threads, repr(always) if always else "rule"),
             )
             for _ in range(3)
         ]
@@ -79,11 +93,12 @@ def weighting(folder: Path, threads: int) -> None:
         query, *values = json.loads(theirs.output)
         estimates = json.loads(ours.output)["policies"][0]["estimators"].values()
         np.testing.assert_allclose([estimate["value"] for estimate in estimates], values)
-        times = (ours.seconds, theirs.seconds, query, ours.seconds / theirs.seconds, ours.seconds / query)
-        return [f"{rows:,}", round(ours.megabytes), *(f"{one:.2f}" for one in times)]
+        times = (ours.seconds, theirs.seconds, query, ours.seconds / query)
+        return [f"{rows:,}", writer, policy[0], round(ours.megabytes), *(f"{one:.2f}" for one in times)]
 
-    header = ["Rows", "MB", "Seconds", "DuckDB's process", "Its query", "Ratio to the process", "To the query"]
-    print_table(header, map(compare, (10**7, 10**8)))
+    cases = [(10**7, "Arrow", None), (10**8, "Arrow", None), (10**8, "DuckDB", None), (10**8, "DuckDB", "action 3")]
+    header = ["Rows", "Writer", "Policy", "MB", "Seconds", "DuckDB's process", "Its query", "Ratio to the query"]
+    print_table(header, (compare(*case) for case in cases))
 
 
 def memory(folder: Path, threads: int) -> None:

@@ -8,6 +8,8 @@ from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from pytest import approx  # noqa: PT013
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -401,3 +403,33 @@ def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, m
         for form in ("frame", "files")
     }
     assert sizes == {1_100_000 // 53 / 25_000}
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_labels_in_small_row_groups_are_read_as_in_memory(kind, tmp_path, cli):
+    """Each group has its own dictionary, with gaps and other spellings, and some batches join several."""
+    table = visits().sort_values("action")
+    table.loc[::70, "action"] = None
+    table.loc[table.index[-400::3], "action"] = "B "
+    cells = pa.table(table.reset_index(drop=True))
+    cells = cells.cast(
+        pa.schema([one.with_type(kind) if one.name in ("action", "site") else one for one in cells.schema])
+    )
+    pyarrow.parquet.write_table(cells, path := tmp_path / "log.parquet", row_group_size=130)
+    assert "action" in next(lb.read_log(path, **ROLES).table.partitions[0].batches(["action"], 400)).coded
+
+    def rule(frame):
+        assert (frame.site.dtype == "category") == pa.types.is_dictionary(kind)
+        return np.where(frame.site == "north", "a", "b")
+
+    whole, streamed = (
+        lb.evaluate(lb.read_log(source, **ROLES, propensity="p"), POLICIES | {"own": rule}, estimator="ips", **more)
+        for source, more in ((cells.to_pandas(), {}), (path, {"sample_rows": 200}))
+    )
+    for key in ("policies", "actions", "rows", "dropped_rows", "logged_shares"):
+        assert flat(streamed.to_dict()[key]) == approx(flat(whole.to_dict()[key]))
+    lb.learn_policy(lb.read_log(table.dropna(), **ROLES), effort="quick", holdout=0.3).save(tmp_path)
+    assert cli("predict", tmp_path / "model.zip", path, "--out", tmp_path / "out.parquet").status == 0
+    written = pyarrow.parquet.read_table(tmp_path / "out.parquet", columns=["action", "site"])
+    assert written.schema.types == pyarrow.parquet.read_table(path, columns=["action", "site"]).schema.types
+    assert written.to_pydict() == cells.select(["action", "site"]).to_pydict()

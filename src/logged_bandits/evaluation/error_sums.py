@@ -135,10 +135,11 @@ class ErrorSums:
 def _residual_sums(
     residual: np.ndarray, weight: np.ndarray | None, observed: np.ndarray | None, events: np.ndarray | None
 ) -> Residuals:
+    """Here and below, `dot` lets other threads run, which `@` does not."""
     rows = len(residual) if weight is None else int(np.count_nonzero(weight))
     scaled = residual if weight is None else weight * residual
     squares = scaled * scaled
-    total = scaled @ scaled
+    total = scaled.dot(scaled)
     outcome_rows = outcome_weights = np.zeros(2)
     if events is not None:
         ones = np.array([np.count_nonzero(events), events.sum()])
@@ -147,11 +148,11 @@ def _residual_sums(
     return Residuals(
         rows=rows,
         weight=rows if weight is None else weight.sum(),
-        squared_weight=rows if weight is None else weight @ weight,
-        spread=total if weight is None else scaled @ residual,
+        squared_weight=rows if weight is None else weight.dot(weight),
+        spread=total if weight is None else scaled.dot(residual),
         squares=total,
-        cubes=squares @ scaled,
-        fourth_powers=squares @ squares,
+        cubes=squares.dot(scaled),
+        fourth_powers=squares.dot(squares),
         outcome_rows=outcome_rows,
         outcome_weights=outcome_weights,
     )
@@ -164,13 +165,15 @@ def _coefficient_sums(
 
     def times(factor: np.ndarray) -> np.ndarray:
         scaled = factor * squares
-        return np.array([factor.sum(), factor @ values, factor @ squares, scaled @ values, scaled @ squares])
+        return np.array(
+            [factor.sum(), factor.dot(values), factor.dot(squares), scaled.dot(values), scaled.dot(squares)]
+        )
 
     def up_to_squares(factor: np.ndarray) -> np.ndarray:
-        return np.array([factor.sum(), factor @ values, factor @ squares, 0, 0])
+        return np.array([factor.sum(), factor.dot(values), factor.dot(squares), 0, 0])
 
     if weight is None:
-        plain = np.array([len(values), values.sum(), values @ values, squares @ values, squares @ squares])
+        plain = np.array([len(values), values.sum(), values.dot(values), squares.dot(values), squares.dot(squares)])
         weighted = (plain, plain)
     else:
         plain = times(1.0 * (weight > 0))

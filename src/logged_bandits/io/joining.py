@@ -31,13 +31,16 @@ class FileColumns:
         """Rows of the file, with these columns under the whole table's names and types."""
         if table.names == names and table.cells.schema == self.schema:
             return table
-        columns = [
-            table.cells[self.spellings[name]].cast(self.schema.field(name).type)
-            if name in self.spellings
-            else pa.repeat(self.constants[name], len(table))
-            for name in names
-        ]
-        return replace(table, cells=pa.table(columns, names=list(names)) if names else table.cells.select([]))
+        coded = {name: self.schema.field(name).type for name in names if self.spellings.get(name) in table.coded}
+
+        def column(name: str) -> pa.ChunkedArray | pa.Array:
+            if name not in self.spellings:
+                return pa.repeat(self.constants[name], len(table))
+            cells = table.cells[self.spellings[name]]
+            return cells if name in coded else cells.cast(self.schema.field(name).type)
+
+        cells = pa.table(list(map(column, names)), names=list(names)) if names else table.cells.select([])
+        return replace(table, cells=cells, coded=coded)
 
 
 def columns_of_files(tables: Sequence[Table], paths: Sequence[Path]) -> list[FileColumns]:

@@ -1,7 +1,7 @@
 """Parquet files, a batch at a time. A small file may hold much text, so batches are cut by their bytes too."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from logged_bandits.tables.arrow_types import may_be_long
 from logged_bandits.tables.table import Table, check_distinct
 
 _SMALL_GROUP_BYTES = 64_000_000
+_MOST_BYTES_OF_CODE = 2  # A row. A column of text that is stored in so little has few values.
 _OLD_TIMESTAMPS = "us"  # In nanoseconds, Spark's 9999-12-31 would wrap around.
 
 
@@ -43,7 +44,7 @@ def unpacked_text_size(path: Path, most: int) -> int:
     groups = list(range(footer_of(path).num_row_groups))
     size = 0
     for batch in parquet_batches(path, groups, columns, 2**16) if columns and groups else ():
-        if (size := size + batch.cells.nbytes) > most:
+        if (size := size + batch.decoded().cells.nbytes) > most:
             break
     return size
 
@@ -51,25 +52,48 @@ def unpacked_text_size(path: Path, most: int) -> int:
 def parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
     footer, schema = footer_of(path), parquet_schema(path)
     chunks = _chunks(footer, groups, {name for name in columns if may_be_long(schema.field(name).type)})
-    row_bytes = sum(
-        max(chunk.total_uncompressed_size / max(count, 1) for chunk, count in one) for one in chunks.values()
-    )
-    rows = max(min(rows, int(BATCH_BYTES / max(row_bytes, 1))), 1)
-    # A dictionary stores a repeated text once. A column that may hide much text so is unpacked a part at a time.
-    coded = [name for name in columns if name in chunks and all(_has_dictionary(chunk) for chunk, _ in chunks[name])]
-    packed = _with_long_entries(path, groups, coded, BATCH_BYTES / rows) if coded else []
+    row_bytes = {
+        name: max(chunk.total_uncompressed_size / max(count, 1) for chunk, count in one) for name, one in chunks.items()
+    }
+    rows = max(min(rows, int(BATCH_BYTES / max(sum(row_bytes.values()), 1))), 1)
+    # A dictionary stores a repeated text once. Labels are faster to count so, and a column that may hide much text is
+    # unpacked a part at a time.
+    stored = [name for name in columns if name in chunks and all(_has_dictionary(chunk) for chunk, _ in chunks[name])]
+    labels = [name for name in stored if row_bytes[name] <= _MOST_BYTES_OF_CODE]
+    others = [name for name in stored if name not in labels]
+    coded = labels + (_with_long_entries(path, groups, others, BATCH_BYTES / rows) if others else [])
     # With a buffer, a row group of any size is read a page at a time. Without, a small one is read faster.
     buffer = 2**18 if max(footer.row_group(group).total_byte_size for group in groups) > _SMALL_GROUP_BYTES else 0
-    with _opened(path, buffer_size=buffer, pre_buffer=False, read_dictionary=packed) as file:
-        for batch in file.iter_batches(rows, groups, columns, use_threads=False):
-            cells = pa.Table.from_batches([batch]).replace_schema_metadata()
-            if not packed:
-                yield Table(cells)
-                continue
-            sizes = sum(_entry_sizes(batch[name]).take(batch[name].indices).fill_null(0).to_numpy() for name in packed)
-            starts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES, prepend=-1))
-            for start, end in itertools.pairwise([*starts, len(cells)]):
-                yield Table(cells[start:end].cast(pa.schema(map(schema.field, cells.column_names))))
+    with _opened(path, buffer_size=buffer, pre_buffer=False, read_dictionary=coded) as file:
+        for cells in _filled(file.iter_batches(rows, groups, columns, use_threads=False), rows):
+            types = {name: schema.field(name).type for name in coded if pa.types.is_dictionary(cells[name].type)}
+            for start, end in itertools.pairwise([*_starts_by_bytes(cells, list(types)), len(cells)]):
+                yield Table(cells[start:end], coded=types)
+
+
+def _filled(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Joined up to that many rows, since Arrow ends a batch of dictionaries with each row group."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        if held and sum(map(len, held)) + len(batch) > rows:
+            yield pa.Table.from_batches(held).replace_schema_metadata()
+            held = []
+        held.append(batch)
+    if held:
+        yield pa.Table.from_batches(held).replace_schema_metadata()
+
+
+def _starts_by_bytes(cells: pa.Table, coded: list[str]) -> list[int]:
+    """The first row of each part that is small enough once its text is unpacked."""
+    columns = [cells[name].chunks for name in coded]
+    longest = sum(_longest_entry([chunk.dictionary for chunk in chunks]) for chunks in columns)
+    if longest * len(cells) <= BATCH_BYTES:
+        return [0]
+    sizes = sum(
+        np.concatenate([pc.binary_length(one.dictionary).take(one.indices).fill_null(0).to_numpy() for one in chunks])
+        for chunks in columns
+    )
+    return np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // BATCH_BYTES, prepend=-1)).tolist()
 
 
 def _chunks(footer: Any, groups: list[int], columns: set[str]) -> dict[str, list[tuple[Any, int]]]:
@@ -96,13 +120,13 @@ def _with_long_entries(path: Path, groups: list[int], columns: list[str], most_r
         for group in groups:
             for batch in itertools.islice(file.iter_batches(1, [group], columns, use_threads=False), 1):
                 coded = (name for name in columns if pa.types.is_dictionary(batch[name].type))
-                longest = {name: pc.max(_entry_sizes(batch[name])).as_py() or 0 for name in coded}
+                longest = {name: _longest_entry([batch[name].dictionary]) for name in coded}
                 found |= {name for name, size in longest.items() if size * len(columns) > most_row_bytes}
     return sorted(found)
 
 
-def _entry_sizes(array: pa.DictionaryArray) -> pa.Array:
-    return pc.binary_length(array.dictionary.cast(pa.large_binary()))
+def _longest_entry(dictionaries: list[pa.Array]) -> int:
+    return pc.max(pc.binary_length(pa.concat_arrays(dictionaries))).as_py() or 0
 
 
 def _opened(path: Path, **options: object) -> pyarrow.parquet.ParquetFile:

@@ -30,7 +30,7 @@ SLICE_ROWS = 131_072  # In a partition of a table in memory.
 _HEAD_ROWS = 2000
 _MANY_COLUMNS = 5000
 _PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200
-_BATCH_ROWS, _BATCH_CELLS = 262_144, 4_000_000
+_BATCH_ROWS, _BATCH_CELLS = 524_288, 4_000_000
 
 Reader = Callable[[list[str], int], Iterator[Table]]  # From the columns wanted and the rows in a batch.
 
@@ -51,7 +51,7 @@ class LargeTable:
     def batches(self) -> Iterator[Table]:
         with self.unchanged():
             for partition in self.partitions:
-                yield from partition.batches(self.head.names, batch_rows(len(self.head.names)))
+                yield from map(Table.decoded, partition.batches(self.head.names, batch_rows(len(self.head.names))))
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -184,7 +184,7 @@ def _open(path: Path, encoding: str) -> _OpenFile:
         else:
             schema, parts = pa.schema([]), [(0, partial(delimited_batches, path.absolute(), encoding))]
         first = next(parts[0][1](schema.names, min(_HEAD_ROWS, batch_rows(len(schema)))), None) if parts else None
-        top = Table(schema.empty_table()) if first is None else first
+        top = Table(schema.empty_table()) if first is None else first.decoded()
     if len(top) > _HEAD_ROWS:
         top = replace(top.take(np.arange(_HEAD_ROWS)), source_rows=None)
     return _OpenFile(top, parts, partly_filled)

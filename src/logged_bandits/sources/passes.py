@@ -54,7 +54,7 @@ def sample_partition(plan: ReadPlan, share: float, seed: int, part: PlacedPartit
     def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
         rows, position = batch
         picked = np.flatnonzero(is_sampled(position, share, seed))
-        return rows.table.take(picked), position[picked]
+        return rows.table.take(picked).decoded(), position[picked]
 
     tables, positions = zip(*lazy_map(of_batch, plan.usable(part)), strict=True)
     return [(joined(list(tables)), np.concatenate(positions))]

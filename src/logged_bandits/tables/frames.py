@@ -19,6 +19,7 @@ def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] |
 
     `notices` gains one for each column that has cells which could not be typed.
     """
+    table = table.decoded()
     index = table.asides if table.origin == "pandas" else ()
     left_out = {*hidden, *index, *table.unread}
     cells = table.cells.select([name for name in table.names if name not in left_out])

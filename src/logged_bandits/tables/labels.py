@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logged_bandits.tables.arrow_types import plain
+
 # Letter case counts here, and "None" is absent: "Na" and "None" are ordinary names for a treatment.
 MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"})
 YES = frozenset({"1", "true", "t", "yes", "y"})
@@ -66,7 +68,7 @@ class Labels:
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
-        values, value_of_row, rows, order = _small_integers(column) or _any_values(column)
+        values, value_of_row, rows, order = _small_integers(column) or _coded(column) or _any_values(plain(column))
         spellings = ["" if value is None else written(value) for value in values]
         uses: dict[str, int] = {}
         for index in order:
@@ -111,6 +113,24 @@ def _any_values(column: pa.ChunkedArray) -> _Distinct:
     values = chunks[-1].dictionary.to_pylist() if chunks else []
     indices = np.concatenate([np.zeros(0, np.intp), *(chunk.indices.to_numpy() for chunk in chunks)])
     return _Distinct(values, indices, count_each(indices, len(values)), range(len(values)))
+
+
+def _coded(column: pa.ChunkedArray) -> _Distinct | None:
+    """A dictionary's indices are positions already."""
+    if not pa.types.is_dictionary(column.type) or len(column) <= sum(len(one.dictionary) for one in column.chunks):
+        return None
+    chunks = column.unify_dictionaries().chunks
+    values = plain(pa.chunked_array([chunks[0].dictionary])).to_pylist()
+    indices = pa.chunked_array([chunk.indices for chunk in chunks])
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(len(values))
+        values.append(None)
+    value_of_row = np.concatenate([chunk.to_numpy() for chunk in indices.chunks], dtype=np.intp)
+    rows = count_each(value_of_row, len(values))
+    order = pc.unique(indices[:_MANY_ROWS])
+    if len(order) < np.count_nonzero(rows):
+        order = pc.unique(indices)
+    return _Distinct(values, value_of_row, rows, order.to_pylist())
 
 
 def _small_integers(column: pa.ChunkedArray) -> _Distinct | None:

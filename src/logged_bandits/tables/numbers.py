@@ -99,9 +99,13 @@ def commonest_unit(forms: Forms, mark: DecimalMark | None) -> str | None:
 
 def plain_numbers(column: pa.ChunkedArray) -> Numbers | None:
     """The fast way to read a text column, if all of it is numbers as programs write them."""
+
+    def cast(cells: pa.ChunkedArray) -> Numbers:
+        return finite_numbers(pc.if_else(pc.is_in(cells, value_set=pa.array(["", "NA"])), None, cells))
+
     try:
-        blank = pc.is_in(column, value_set=pa.array(["", "NA"]))
-        return finite_numbers(pc.if_else(blank, None, column))
+        cast(column[:100])  # Arrow goes on to the end after a failure, and words are slow to fail.
+        return cast(column)
     except pa.ArrowInvalid:
         return None
 

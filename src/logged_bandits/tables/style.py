@@ -58,17 +58,18 @@ class CellCounts(NamedTuple):
         if usual_mark != "," and (numbers := plain_numbers(column)):
             return cls._of_plain_numbers(column, numbers.values, int(numbers.unreadable.sum()))
         some = _spaced(column)
-        texts = [text for text in some.to_pylist() if text and text.strip() not in MISSING_LABELS]
+        texts = [(text, count) for text, count in _counted(some) if text.strip() not in MISSING_LABELS]
         scale = len(column) / max(len(some), 1)
-        dates = sum(map(looks_like_date, texts))
-        numbers_among = sum(map(is_number, texts))
-        words = len(texts) - numbers_among - sum(map(is_missing_number, texts))
-        if words > len(texts) / 2:
+        written, dates, numbers_among, blanks = (
+            sum(count for text, count in texts if test(text))
+            for test in (bool, looks_like_date, is_number, is_missing_number)
+        )
+        words = written - numbers_among - blanks
+        if words > written / 2:
             orders = orders_shown(column) if dates else set()
             forms = {PLAIN: round(numbers_among * scale)}
-            return cls(len(texts) * scale, dates * scale, words * scale, forms, {}, dict.fromkeys(orders), 0)
-        counted = pc.value_counts(pc.drop_null(column))
-        cells = list(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
+            return cls(written * scale, dates * scale, words * scale, forms, {}, dict.fromkeys(orders), 0)
+        cells = _counted(column)
         filled = [(text, count) for text, count in cells if not is_missing_number(text)]
         forms = forms_of(filled)
         return cls(
@@ -109,6 +110,11 @@ class CellCounts(NamedTuple):
         strays = self.words + sum(self.forms.values()) - read
         are_numbers = strays == 0 or (strays <= 0.1 * read and len(self.some_numbers) > _FEW_NUMBERS)
         return Style("number" if are_numbers else "category", mark, unit, codes=self.codes > 0)
+
+
+def _counted(column: pa.ChunkedArray) -> list[tuple[str, int]]:
+    counted = pc.value_counts(pc.drop_null(column))
+    return list(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
 
 
 def _spaced(column: pa.ChunkedArray) -> pa.ChunkedArray:

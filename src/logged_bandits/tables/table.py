@@ -39,6 +39,8 @@ class Table:
     part_of: str | None = None  # The file, if this is one of its batches.
     styles: Mapping[str, Style] | None = None  # Of the text columns, if this is part of a streamed table.
     unread: frozenset[str] = frozenset()  # Columns of a streamed table that nothing asked for. They hold nulls.
+    # Columns of a batch that are still dictionaries, as their file stores them, with the types that they stand for.
+    coded: Mapping[str, pa.DataType] = field(default_factory=dict)
     # What the source says of some columns, beside their cells.
     units: Mapping[str, str] = field(default_factory=dict)
     label_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The code behind each label.
@@ -100,6 +102,13 @@ class Table:
                 places.start + rows if isinstance(places, range) else places[rows],
             )
         return replace(self, cells=cells, source_rows=source_rows, notices=notices, default_mark=self.decimal_mark)
+
+    def decoded(self) -> Self:
+        """For cells that are kept, written or handed on."""
+        if not self.coded:
+            return self
+        types = [self.coded.get(one.name, one.type) for one in self.cells.schema]
+        return replace(self, cells=self.cells.cast(pa.schema(zip(self.names, types, strict=True))), coded={})
 
     def with_columns(self, names: Iterable[str]) -> Self:
         """A sparse table with these columns written out."""
@@ -200,7 +209,7 @@ class Table:
         return self.column(name)
 
     def labels(self, name: str) -> Labels:
-        return Labels.of(self.plain_column(name))
+        return Labels.of(self.cells[name] if name in self.coded else self.plain_column(name))
 
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)
