@@ -19,9 +19,8 @@ from benchmarks.running import measure_cli, print_table
 TASKS = ("ads", "tags", "videos")
 ROLES = {"action": "action", "outcome": "outcome", "propensity": "propensity"}
 _NOT_FEATURES = [*ROLES, "candidates", "truth", "logged_value"]
-_VW_SETTINGS = list(
-    itertools.product((0.01, 0.03, 0.1, 0.5), (False, True))
-)  # The rate, and whether rows are weighted.
+# The rate, whether rows are weighted, and whether an item's ID is a feature.
+_VW_SETTINGS = list(itertools.product((0.003, 0.01, 0.03, 0.1), (False, True), (False, True)))
 _VW_PASSES = 3
 
 
@@ -75,9 +74,9 @@ def ours(task: Task, method: str) -> tuple[float, float, float]:
 
 
 def vowpal_wabbit(task: Task) -> tuple[float, float, float]:
-    """The regression that `--cb_type mtr` performs, with `-q` between cases and items, and each item's ID.
+    """The regression that `--cb_type mtr` performs, with `-q` between cases and items.
 
-    It gets standardised features and the best of 16 settings, chosen on the truth. The seconds are those of one.
+    It gets standardised features and the best of 32 settings, chosen on the truth. The seconds are those of one.
     """
     from vowpalwabbit import Workspace
 
@@ -86,17 +85,15 @@ def vowpal_wabbit(task: Task) -> tuple[float, float, float]:
         axes = np.linalg.svd(x, full_matrices=False)[2][:40].T
         x, x_test = (part @ axes / (x @ axes).std(axis=0) for part in (x, x_test))
     v = _standardised(task.items)
-    of_items = [f"|v {_words(row)} |i {item}" for item, row in enumerate(v)]
-    pairs = [
-        f"|x {_words(row)} {of_items[item]}"
-        for row, item in zip(x, task.ids.get_indexer(task.train.action), strict=True)
-    ]
+    cases = [f"|x {_words(row)}" for row in x]
+    logged = task.ids.get_indexer(task.train.action)
     weights = 1 / task.train.propensity / (1 / task.train.propensity).mean()
     found = []
-    for rate, weighted in _VW_SETTINGS:
+    for rate, weighted, by_id in _VW_SETTINGS:
+        of_items = [f"|v {_words(row)}" + f" |i {item}" * by_id for item, row in enumerate(v)]
         lines = [
-            f"{y} {w if weighted else 1:.4g} {pair}"
-            for y, w, pair in zip(task.train.outcome, weights, pairs, strict=True)
+            f"{y} {w if weighted else 1:.4g} {case} {of_items[item]}"
+            for y, w, case, item in zip(task.train.outcome, weights, cases, logged, strict=True)
         ]
         workspace = Workspace(f"-q xv -b 22 -l {rate} --min_prediction -100 --max_prediction 100 --quiet")
         start = time.perf_counter()

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import logged_bandits as lb
@@ -55,6 +56,31 @@ def test_when_nothing_beats_one_action_the_policy_is_that_action(effort):
     assert result.gain_over_best_action == lb.Estimate(0, 0, 0, 0)
     with pytest.warns(UserWarning, match="unlike the log"):
         assert result.policy.predict(3 * x).tolist() == [2] * 1500
+
+
+@pytest.mark.parametrize(
+    ("models", "note"), [({}, "tried at thorough effort"), ({"outcome_model": DummyRegressor()}, None)]
+)
+def test_at_normal_effort_other_methods_are_tried_only_against_a_users_model(models, note):
+    result = lb.learn_policy(log_of(table_t()), refit=False, **models)
+    assert {one.method: one.note for one in result.candidates}["linear"] == note
+    assert result.method == ("outcome" if note else "linear")
+    assert result.policy.predict(table_t()).tolist() == BEST.tolist()
+
+
+def test_a_small_log_keeps_tailoring_that_it_is_too_noisy_to_show():
+    """Each of six actions is best for a sixth of the cases, so one action for all would gain nothing."""
+    gains = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        angle, action = rng.uniform(0, 2 * np.pi, 500), rng.integers(6, size=500)
+        x = np.column_stack([np.cos(angle), np.sin(angle)])
+        truth = 0.25 * np.cos(angle[:, None] - np.arange(6) * np.pi / 3)
+        log = lb.Log.from_arrays(x, action, rng.normal(truth[np.arange(500), action]), np.full(500, 1 / 6))
+        policies = (lb.learn_policy(log, method=one, effort="quick", refit=False).policy for one in ("auto", "outcome"))
+        gains.append([np.sum(policy.probabilities(x) * truth, axis=1).mean() for policy in policies])
+    auto, outcome = np.mean(gains, axis=0)
+    assert auto > 0.9 * outcome > 0.02
 
 
 def test_held_out_outcomes_do_not_touch_the_tested_policy():

@@ -180,6 +180,7 @@ import logged_bandits as lb
 from logged_bandits import *
 log = lb.read_log({str(saved(noisy_t()))!r}, action="action", outcome="y", propensity="p")
 lb.NetworkPolicy.fewest_rows_in_auto = 0
+lb.NetworkPolicy.rivals_our_model = True
 print([one.note for one in lb.learn_policy(log, refit=False).candidates if one.method == "network"])
 for ask, method in ((lb.learn_policy, "poem"), (lb.learn_policy, "tree"), (lb.estimate_effects, "cfr")):
     try:

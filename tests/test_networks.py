@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy.special import expit, softmax
+from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 from logged_bandits.learners.poem import natural_strength, paper_cap
@@ -258,7 +259,9 @@ def test_diverged_runs_are_reported_and_left_out(monkeypatch):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
     monkeypatch.setattr("logged_bandits.learners.neural.NeuralLearner.fewest_rows_in_auto", 0)
     monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
-    notes = {one.method: one.note for one in lb.learn_policy(log, refit=False).candidates}
+    notes = {
+        one.method: one.note for one in lb.learn_policy(log, refit=False, outcome_model=LinearRegression()).candidates
+    }
     assert (notes["poem"], notes["dacpol"]) == ("diverged", None)
 
 

@@ -40,6 +40,8 @@ class Learner(Method):
     """
 
     tried_by_auto: ClassVar[bool] = True
+    # Whether `auto` tries it at normal effort against our outcome model, as it does against a user's own.
+    rivals_our_model: ClassVar[bool] = True
     fewest_rows_in_auto: ClassVar[int] = 0  # Training rows. At normal effort, `auto` skips it with fewer.
     expects_outcomes: ClassVar[bool] = False  # Whether its scores are expected outcomes, which limits can price.
     learns_to_defer: ClassVar[bool] = False  # Whether it finds its own cases to defer, where the task has a `caution`.

@@ -35,6 +35,16 @@ def evidence_for_tailoring(task: PolicyTask, constant: Rule) -> float:
     return errors_ahead(sample, task.scores, tailored, common, expected[rows, tailored] - expected[rows, common])
 
 
+def share_lost(task: PolicyTask, constant: Rule) -> float:
+    """Of the gain that the outcome model expects of its own choices, the share that the constant rule gives up."""
+    sample = task.sample
+    rows = np.arange(len(sample))
+    expected = task.as_rewards(task.visible_outcome.out_of_fold)
+    choices = constant.best(expected, sample.available), constant.choose(sample.x, sample.available), sample.action
+    tailored, common, practice = (sample.weight @ expected[rows, chosen] for chosen in choices)
+    return (tailored - common) / (tailored - practice) if tailored > practice else 0.0
+
+
 def errors_ahead(
     sample: Sample, scores: np.ndarray, chosen: np.ndarray, other: np.ndarray, emphasis: np.ndarray | float = 1.0
 ) -> float:

@@ -26,6 +26,7 @@ class LinearPolicy(Learner):
     """
 
     name = "linear"
+    rivals_our_model = False
 
     penalty: float | None = None
 

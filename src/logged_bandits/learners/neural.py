@@ -32,6 +32,7 @@ _MOST_DIVERGENCE_ROWS = 10_000
 
 @dataclass(kw_only=True)
 class NeuralLearner(Learner):
+    rivals_our_model = False
     fewest_rows_in_auto = 1200  # With fewer, the validation rows could hardly show a clear lead.
 
     def for_refit(self, settings: dict[str, Any]) -> Self:

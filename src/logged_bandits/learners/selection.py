@@ -1,6 +1,6 @@
 """`auto`: choosing a method on training rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +14,13 @@ from logged_bandits.base.moments import Moments
 from logged_bandits.evaluation.intervals import simultaneous_critical_value
 from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.constant import CONSTANT, best_single_action, errors_ahead, evidence_for_tailoring
+from logged_bandits.learners.constant import (
+    CONSTANT,
+    best_single_action,
+    errors_ahead,
+    evidence_for_tailoring,
+    share_lost,
+)
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
@@ -25,6 +31,7 @@ from logged_bandits.policies.rule import Rule
 
 _VALIDATION_SHARE = 0.25
 _TAILORING_NEEDS = 1.0  # Standard errors. Lower keeps useless rules; higher throws away weak but real ones.
+_MOST_SHARE_LOST = 0.05  # Of the expected gain. It is the price of a policy that is simple to state.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +55,12 @@ class _Validation(NamedTuple):
     task: PolicyTask
     scores: np.ndarray  # (n, k) doubly robust rewards.
     choices: dict[str, np.ndarray]
-    left_out: Sequence[Candidate] = ()
+    notes: Mapping[str, str | None] = {}  # Why a method was left out.
     notices: Sequence[Notice] = ()
 
 
 def choose(task: PolicyTask) -> Choice:
-    """Keep the outcome method unless a challenger clearly beats it, and one action for all unless tailoring pays.
+    """Keep the outcome method unless a challenger clearly beats it, and one action for all if that does as well.
 
     Values estimated on a few rows are noisier than the gaps between good methods, so simply taking the best
     one does worse than not choosing. So the early blocks of a forward test, with their few rows, do not choose.
@@ -61,8 +68,12 @@ def choose(task: PolicyTask) -> Choice:
     if not task.reports:
         return Choice(OutcomePolicy(), [])
     _, constant = best_single_action(task)
-    validation = _out_of_fold(task, constant) if task.models.effort == "quick" else _on_validation_rows(task)
-    return _best(task, constant, validation)
+    if task.models.effort == "quick":
+        return _best(task, constant, _out_of_fold(task, constant))
+    notes = {name: _why_not_tried(kind, task) for name, kind in LEARNERS.items() if kind.tried_by_auto}
+    names = [name for name, note in notes.items() if note is None]
+    validation = _on_validation_rows(task, names) if len(names) > 1 else _out_of_fold(task, constant)
+    return _best(task, constant, validation._replace(notes={**notes, **validation.notes}))
 
 
 def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
@@ -76,12 +87,25 @@ def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
 def _best(task: PolicyTask, constant: Rule, validation: _Validation) -> Choice:
     candidates, winner = _compare(validation)
     if winner == OutcomePolicy.name:
-        tailoring = evidence_for_tailoring(task, constant)
+        # The model has shrunk what the log does not show, so what it still expects of tailoring is mostly real.
+        tailors = (
+            share_lost(task, constant) > _MOST_SHARE_LOST or evidence_for_tailoring(task, constant) >= _TAILORING_NEEDS
+        )
     else:
-        choices = validation.choices
-        tailoring = errors_ahead(validation.task.sample, validation.scores, choices[winner], choices[CONSTANT])
-    learner = LEARNERS[winner]() if winner != CONSTANT and tailoring >= _TAILORING_NEEDS else None
-    return Choice(learner, [*candidates, *validation.left_out], validation.notices)
+        sample, choices = validation.task.sample, validation.choices
+        tailors = errors_ahead(sample, validation.scores, choices[winner], choices[CONSTANT]) >= _TAILORING_NEEDS
+    learner = LEARNERS[winner]() if tailors else None
+    notes = validation.notes
+    left_out = [Candidate(method=name, validation_value=None, note=notes[name]) for name in notes if notes[name]]
+    return Choice(learner, [*candidates, *left_out], validation.notices)
+
+
+def _why_not_tried(kind: type[Learner], task: PolicyTask) -> str | None:
+    if task.models.effort == "thorough":
+        return None
+    if not kind.rivals_our_model and task.models.outcome_model is None:
+        return "tried at thorough effort"
+    return "not tried on so few rows" if len(task.sample) < kind.fewest_rows_in_auto else None
 
 
 def _out_of_fold(task: PolicyTask, constant: Rule) -> _Validation:
@@ -94,11 +118,8 @@ def _out_of_fold(task: PolicyTask, constant: Rule) -> _Validation:
     return _Validation(task, task.scores, choices)
 
 
-def _on_validation_rows(task: PolicyTask) -> _Validation:
-    """Every registered learner that asks to be tried, fitted briefly on the other rows."""
-    kinds = {name: kind for name, kind in LEARNERS.items() if kind.tried_by_auto}
-    thorough = task.models.effort == "thorough"
-    names = [name for name, kind in kinds.items() if thorough or len(task.sample) >= kind.fewest_rows_in_auto]
+def _on_validation_rows(task: PolicyTask, names: list[str]) -> _Validation:
+    """These learners, fitted briefly on the other rows."""
     aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
     fitting = replace(task.take(~aside), reports=False, is_candidate=True)
     validation = task.take(aside)
@@ -108,7 +129,7 @@ def _on_validation_rows(task: PolicyTask) -> _Validation:
     scores = task.sign * doubly_robust_scores(sample, validation.propensity, predicted, least_propensity=0)
 
     rules = {}
-    notes = {name: "not tried on so few rows" for name in kinds if name not in names}
+    notes = {}
     notices: list[Notice] = []
     fits = distributed_map(partial(_fit_candidate, fitting), names, label="Comparing methods")
     for name, learned in zip(names, fits, strict=True):
@@ -122,8 +143,7 @@ def _on_validation_rows(task: PolicyTask) -> _Validation:
             notices += learned.notices
     _, rules[CONSTANT] = best_single_action(fitting)
     choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
-    left_out = [Candidate(method=name, validation_value=None, note=note) for name, note in notes.items()]
-    return _Validation(validation, scores, choices, left_out=left_out, notices=notices)
+    return _Validation(validation, scores, choices, notes, notices)
 
 
 def _fit_candidate(task: PolicyTask, name: str) -> Learned | DivergedError | MissingLibraryError:
