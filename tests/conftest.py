@@ -10,10 +10,19 @@ import pytest
 from hypothesis import settings
 
 from logged_bandits.cli.main import main
+from tests.shared_fits import shared_fits  # noqa: F401
 from tests.tables import streaming
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Each worker keeps to its share of the cores, since their pools of threads would only compete."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        worker = int(config.workerinput["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[worker % len(cores) :: config.workerinput["workercount"]])
 
 
 def pytest_collection_modifyitems(items):

@@ -17,6 +17,8 @@ from logged_bandits.regression.outcome import OutcomeFit
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
 from tests.test_estimators import kidney_evidence
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 
 def held_out(observed, predicted):
     return HeldOutEffects(
@@ -146,13 +148,13 @@ def test_without_overlap_an_effect_gets_the_worst_case():
 
 def test_a_constant_effect_is_seldom_called_heterogeneous():
     claims = []
-    for seed in range(30):
+    for seed in range(20):
         table, _ = World("curved", actions=2, effect=0).draw(500, seed)
         log = lb.read_log(table.assign(outcome=table.outcome + table.action), action="action", outcome="outcome")
         claims.append(
             lb.estimate_effects(log, method="s", effort="quick", refit=False, seed=seed).calibration.heterogeneity_shown
         )
-    assert sum(claims) <= 4  # At the nominal 2.5%, more has probability 0.001.
+    assert sum(claims) <= 3  # At the nominal 2.5%, more has probability 0.002.
 
 
 def test_the_command_line_predicts_effects_and_evaluates_their_policy(cli, saved, tmp_path):

@@ -18,6 +18,8 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 
 @pytest.mark.parametrize("repeats", [100, 1000])
 def test_weighting_by_hand_fits_no_model(repeats, monkeypatch):

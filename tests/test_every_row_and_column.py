@@ -15,6 +15,8 @@ from logged_bandits.io import lines
 from logged_bandits.sources.streaming import LargeLog
 from tests.tables import ROLES, always, codes, log_of, message, streaming, table_t, visits
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 PLAIN = {"action": "action", "outcome": "y"}
 
 

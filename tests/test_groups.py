@@ -11,6 +11,8 @@ import logged_bandits as lb
 from benchmarks.designs import cluster_trial, sites
 from tests.tables import codes, message
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 QUICK = {"effort": "quick", "quiet": True}
 LINEAR = {"outcome_model": LinearRegression(), "propensity_model": LogisticRegression(), **QUICK}
 
@@ -153,7 +155,7 @@ def test_time_adjusts_the_saved_models():
     table = pd.DataFrame({"t": time, "x": rng.normal(size=4000), "action": np.where(treated, "B", "A")})
     log = read(table.assign(outcome=rng.normal(4 * time - 0.3 * treated)), time="t")
     for method in ("s", "t", "dr"):
-        found = lb.estimate_effects(log, method=method, **QUICK)
+        found = lb.estimate_effects(log, method=method, refit=False, **QUICK)
         assert found.model.effect(table).mean() == approx(-0.3, abs=0.1)
     assert (found.features, found.adjusted_for) == (["x"], ["t", "x"])
     for options in ({}, {"cautious": True}):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.json_keys import COMMANDS, key_paths, keys_by_path, write_log
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 TESTS = Path(__file__).parent
 
 

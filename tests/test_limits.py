@@ -15,6 +15,8 @@ from logged_bandits.policies.rule import Rule
 from tests.tables import ROLES, log_of, noisy_t, table_t
 from tests.test_estimators import gain_of, intervals, kidney_evidence
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 
 def limited(rewards, costs, budget, capacities):
     prices = Limits(budget, np.array(capacities, float)).prices(rewards, costs, np.ones(len(rewards)), seed=0)

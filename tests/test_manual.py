@@ -12,6 +12,8 @@ import pytest
 from logged_bandits.cli.parser import build_parser
 from logged_bandits.datasets.clinic import clinic
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NUMBER = re.compile(r"([+-]?\d+(?:,\d{3})*(?:\.\d+)?%?)")

@@ -13,6 +13,8 @@ import logged_bandits as lb
 from benchmarks.designs import dropout
 from tests.tables import codes
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 QUICK = {"effort": "quick", "quiet": True}
 
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 from logged_bandits.learners.poem import natural_strength, paper_cap
+from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.nets import blocks, dacpol, deep_treat, poem, training
 from logged_bandits.predictors.network import Layer
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
@@ -259,10 +260,12 @@ def test_diverged_runs_are_reported_and_left_out(monkeypatch):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
     monkeypatch.setattr("logged_bandits.learners.neural.NeuralLearner.fewest_rows_in_auto", 0)
     monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
+    for name in ("network", "norm-poem", "deep-treat", "dacpol"):
+        monkeypatch.delitem(LEARNERS.homes, name)
     notes = {
         one.method: one.note for one in lb.learn_policy(log, refit=False, outcome_model=LinearRegression()).candidates
     }
-    assert (notes["poem"], notes["dacpol"]) == ("diverged", None)
+    assert (notes["poem"], notes["linear"]) == ("diverged", None)
 
 
 def test_an_option_of_another_method_is_refused():

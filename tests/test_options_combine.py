@@ -12,6 +12,8 @@ from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 _TABLE = re.search(
     r"### Options that combine\n\n((?:\|.*\n)+)", (Path(__file__).parents[1] / "docs/reference.md").read_text()
 )

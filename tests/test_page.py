@@ -16,6 +16,8 @@ import pytest
 import logged_bandits as lb
 from tests.tables import ROLES, log_of, table_t
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 HOSTILE = "<script>document.title='x'</script>{{7*7}}$a$"
 SVG_TAGS = {"svg", "title", "rect", "g", "text", "path", "circle", "polygon", "polyline"}
 COMMANDS = {

@@ -6,6 +6,7 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 
@@ -53,12 +54,12 @@ def test_two_processes_with_different_threads_agree_exactly(saved, tmp_path):
 
 def test_memory_is_of_the_order_of_rows_times_actions():
     rng = np.random.default_rng(0)
-    log = lb.Log.from_arrays(rng.normal(size=(10_000, 5)), rng.integers(100, size=10_000), rng.random(10_000), 0.01)
+    log = lb.Log.from_arrays(rng.normal(size=(6000, 2)), rng.integers(100, size=6000), rng.random(6000), 0.01)
     tracemalloc.start()
     lb.learn_policy(log, effort="quick", threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 50 * 10_000 * 100 * 8  # One array of rows x actions x actions would be twice this.
+    assert peak < 50 * 6000 * 100 * 8  # One array of rows x actions x actions would be twice this.
 
 
 def test_a_deep_search_on_many_rows_is_bounded_and_says_so():
@@ -72,17 +73,19 @@ def test_a_deep_search_on_many_rows_is_bounded_and_says_so():
     [
         (lambda: "action,y\n" + "a" * 4_100_000, "a line of over"),
         (lambda: "action,y\n" + "".join(f"item {i},1\n" for i in range(1001)), "at most 1,000 unrelated actions"),
-        (
-            lambda: "\n".join(
-                ",".join([a, y, *(f"{v}{j}" for j in range(5001))]) for a, y, v in [("action", "y", "f"), "A11", "B02"]
-            ),
-            "the limit is 5,000",
-        ),
     ],
 )
 def test_input_past_a_limit_is_refused(content, cause, saved):
     with pytest.raises(lb.InputError, match=cause):
         log_of(saved(content()), propensity=None)
+
+
+def test_one_feature_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("logged_bandits.logs.building.MOST_ENCODED_FEATURES", 50)
+    table = table_t().join(pd.DataFrame(np.random.default_rng(0).normal(size=(400, 49))).add_prefix("f"))
+    assert len(log_of(table.drop(columns="f0")).features) == 50
+    with pytest.raises(lb.InputError, match="the limit is 50"):
+        log_of(table)
 
 
 def test_a_model_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ import logged_bandits as lb
 from logged_bandits.tables.table import Table
 from tests.tables import ROLES, codes, log_of, message, streaming
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 RNG = np.random.default_rng(0)
 LEVEL = RNG.integers(1, 60, 600)
 BEST = np.where(LEVEL > 30, "b", "a")

@@ -13,6 +13,8 @@ from logged_bandits.evaluation.sensitivity import HiddenBias
 from tests.tables import always, log_of, noisy_t
 from tests.test_estimators import OPEN, PERCUTANEOUS, kidney_evidence
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 
 @pytest.mark.parametrize(
     ("target", "plain", "bounds"),

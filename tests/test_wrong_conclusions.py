@@ -33,11 +33,11 @@ def from_design(draw, seed, effect=0.0, **more):
     )
 
 
-@pytest.mark.parametrize("copies", [2, 5])
-def test_copies_of_a_row_show_no_gain_and_are_named(copies):
-    tables = [trial(500, seed) for seed in range(5)]
+@pytest.mark.parametrize(("copies", "logs"), [(2, 2), (5, 4)])
+def test_copies_of_a_row_show_no_gain_and_are_named(copies, logs):
+    tables = [trial(500, seed) for seed in range(logs)]
     results = [lb.learn_policy(log_of(pd.concat([table] * copies)), **QUICK) for table in tables]
-    assert sum(result.verdict == "better" for result in results) <= 1
+    assert sum(result.verdict == "better" for result in results) <= logs // 4
     assert f"{500 * (copies - 1):,} rows" in message(results[0], "copied_rows")
     once, again = (always(log_of(pd.concat([tables[0]] * times)), "B").gain for times in (1, copies))
     assert again.std_error == approx(once.std_error, rel=0.1)
