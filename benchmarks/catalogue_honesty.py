@@ -26,11 +26,13 @@ class Design(NamedTuple):
     recorded: bool = True
     features: bool = True
     slots: int = 1
+    informed: bool = False  # Whether the logger knows each item's luck, and follows it closely.
 
 
 DESIGNS = {
     "10 candidates": Design(),
     "10 candidates, estimated propensities": Design(recorded=False),
+    "The same, from a logger that knows the items": Design(recorded=False, informed=True),
     "10 candidates, by ID": Design(features=False),
     "3 slots of 20 candidates, `--cluster`": Design(2000, 20, slots=3),
     "All on offer": Design(10_000, None),
@@ -53,11 +55,12 @@ def draw(design: Design, seed: int, effect: float) -> tuple[pd.DataFrame, np.nda
     if design.candidates:
         steps = rng.integers(1, _ITEMS // design.candidates, (design.rows, design.candidates))
         offered = (rng.integers(_ITEMS, size=rows.shape) + steps.cumsum(axis=1)) % _ITEMS
-    chances = 0.8 * softmax(_POPULARITY[offered] + 0.7 * x[:, :1] * _V[offered, 0], axis=1) + 0.2 / offered.shape[1]
+    popularity = 2.5 * _LUCK if design.informed else _POPULARITY
+    chances = 0.8 * softmax(popularity[offered] + 0.7 * x[:, :1] * _V[offered, 0], axis=1) + 0.2 / offered.shape[1]
     first = (rng.random(rows.shape) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1, keepdims=True)
     # Each further slot shows the next candidate in the list, so its propensity is exact.
     shown = (first + np.arange(design.slots)) % offered.shape[1]
-    ruled = np.argpartition(-x[:, 1:2] * _V[offered, 1] - _POPULARITY[offered], range(design.slots))[:, : design.slots]
+    ruled = np.argpartition(-x[:, 1:2] * _V[offered, 1] - popularity[offered], range(design.slots))[:, : design.slots]
     seen = 0.7 ** np.arange(design.slots)
     truth = seen * clicks(x, offered[rows, shown], effect)
     table = pd.DataFrame(x.repeat(design.slots, axis=0), columns=[f"x{column}" for column in range(4)]).assign(

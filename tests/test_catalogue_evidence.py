@@ -56,6 +56,25 @@ def test_estimated_propensities_are_near_the_true_ones():
     assert scores.weight.mean() == pytest.approx(5, rel=0.1)
 
 
+@pytest.mark.parametrize("estimator", ["dr", "ips"])
+def test_estimated_propensities_allow_for_a_logger_that_knew_the_items(estimator):
+    """With three rows an item, both models shrink its quality, and the estimate is several standard errors too high."""
+    rng = np.random.default_rng(0)
+    quality = rng.normal(size=1000)
+    offered = rng.random((3000, 1000)).argsort(axis=1)[:, :5]
+    rows = np.arange(3000)
+    shown = offered[rows, (quality[offered] + rng.gumbel(size=offered.shape)).argmax(axis=1)]
+    best = offered[rows, quality[offered].argmax(axis=1)]
+    table = pd.DataFrame({"item": shown, "offered": list(offered), "y": rng.normal(quality[shown] + 2, 0.5)})
+    log = lb.read_log(table, **{**ROLES, "propensity": None}, items=True)
+    truth = quality[best].mean() + 2
+    found = lb.evaluate(log, {"best": best}, estimator=estimator, **QUICK)
+    value = found.policies[0].value
+    assert value.value > truth + 3 * value.std_error
+    assert covers(value, truth)
+    assert "models_disagree" in codes(found)
+
+
 def test_a_large_catalogues_logit_is_summed_over_a_part_of_it_with_little_error():
     from logged_bandits.nuisance.item_fitting import fit_item_nuisances
     from logged_bandits.nuisance.models import NuisanceModels

@@ -59,6 +59,10 @@ class PairedIntervals(Intervals):
         error = super()._error
         return max(error(statistic, one) for one in (self.gain_rests_on if policy == _DIFFERENCE else [policy]))
 
+    def _shrinkage_bias(self, policy: int) -> float:
+        bias = super()._shrinkage_bias
+        return bias(_ONLY_POLICY) - bias(_ONLY_BASELINE) if policy == _DIFFERENCE else bias(policy)
+
     def _missing_in_part(self, part: int, whole: int) -> np.ndarray:
         """A part that no row followed may have any outcome."""
         tally = self.tally

@@ -241,7 +241,23 @@ class Intervals:
         return np.hypot([self._error(ends.low, policy), self._error(ends.high, policy)], self._bias(policy))
 
     def _bias(self, policy: int) -> float:
-        return (self.tally.mean((policy, "bias")) / self._compared(policy)).value
+        of_refits = (self.tally.mean((policy, "bias")) / self._compared(policy)).value
+        return float(np.hypot(of_refits, self._shrinkage_bias(policy)))
+
+    def _shrinkage_bias(self, policy: int) -> float:
+        """What weights that do not average to 1 add to the value, on a catalogue with estimated propensities.
+
+        Both models shrink an item with few rows towards the rest. For a policy that favours what the logger did, the
+        weights and the residuals are then both too large, and refits, which shrink alike, do not show it.
+        """
+        tally = self.tally
+        weight = tally.mean((policy, "weight")).value
+        if (policy, "weighted residual") not in tally.rows.names or weight == 0:
+            return 0.0
+        weighted = tally.mean((policy, "weighted residual"))
+        if not ESTIMATORS[self.estimator].uses_model and self.estimator != "snips":  # The whole outcome is weighted.
+            weighted = weighted + tally.mean((policy, "weighted fit"))
+        return weighted.value * (1 - tally.supported_mass(policy).value / weight)
 
     def _as_rate(self, estimate: Estimate) -> Estimate:
         """An interval that misses [0, 1] altogether stays as it is: cut to a point, it would look certain."""

@@ -42,7 +42,7 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) 
         notices.append(Notice("sparse_evidence", message))
     if intervals.rests_on_unsure_models(policy):
         message = (
-            f"{subject} rests on models whose refits disagree, so some confounding may be left, and the interval "
+            f"{subject} rests on models that the log leaves unsure, so some confounding may be left, and the interval "
             "allows for that. Recorded propensities, more rows, or features in simpler forms would narrow it."
         )
         notices.append(Notice("models_disagree", message))

@@ -81,6 +81,9 @@ class Tally:
         if (allowance := bias_allowance(evidence.outcome_error, evidence.propensity_error)) is not None:
             for policy, (inputs, _) in enumerate(policy_terms):
                 columns[policy, "bias"] = np.abs(inputs.weight) * allowance[sample.action]
+                if evidence.items:
+                    columns[policy, "weighted residual"] = inputs.weight * inputs.residual
+                    columns[policy, "weighted fit"] = inputs.weight * (inputs.outcome - inputs.residual)
         if evidence.items and evidence.items.models.hides_unsupported and evidence.same_group is None:
             for policy, (inputs, _) in enumerate(policy_terms):
                 columns[policy, "weighted outcome"] = inputs.weight * inputs.outcome

@@ -10,7 +10,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Z_95
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.cross_fitting import probe_rows
-from logged_bandits.nuisance.disagreement import outcome_error, refit_variances
+from logged_bandits.nuisance.disagreement import refit_variances
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.item_estimates import ItemEstimates, ItemModels, item_floor
@@ -94,8 +94,8 @@ class ItemNuisanceFit:
         if nuisances.outcomes is None:
             return fit
         expected = np.array([one.expected(scores_at(one, probed.x, item_x, items)) for one in self.models.outcome])
-        error = outcome_error(refit_variances(expected, judged), log.sample, nuisances.outcomes)
-        return replace(fit, outcome_error=error)
+        # All of the spread counts, since both models err on the same items: those with few rows.
+        return replace(fit, outcome_error=np.sqrt(refit_variances(expected, judged)))
 
 
 def fit_item_nuisances(
