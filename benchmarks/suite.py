@@ -79,7 +79,8 @@ def run(path: Path, methods: list[str], effort: Effort) -> tuple[dict[str, float
         log = lb.read_log(train, action="action", outcome="outcome", ignore="propensity")
         result = lb.learn_policy(log, effort=effort, threads=1, quiet=True)
         choices["auto"], winner = result.policy.predict(test), result.method
-        tried = {one.method: one.validation_value for one in result.candidates if one.method in choices}
+        fitted = (one for one in result.candidates if one.validation_value is not None)
+        tried = {one.method: one.validation_value for one in fitted if one.method in choices}
         if len(tried) > 1:
             choices["the best validation value"] = choices[max(tried, key=tried.get)]
     return {method: share_of_gain(chosen, test, truth) for method, chosen in choices.items()}, winner

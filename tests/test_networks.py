@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
+from benchmarks.teacher import draw as wrongly_taught
 from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.nets import blocks, dacpol, deep_treat, poem, training
@@ -249,6 +250,16 @@ def test_results_carry_lambda_and_the_divergences(learner):
         [total_variation] * 2, abs=0.05
     )
     assert "lambda 0: validation switched the adversary off" in str(result)
+
+
+@pytest.mark.parametrize(("teacher", "loosens"), [(LinearRegression(), True), (None, False)])
+def test_only_a_wrong_teacher_is_left(teacher, loosens):
+    log = lb.read_log(wrongly_taught(16_000, 1)[0], action="action", outcome="outcome", propensity="p")
+    result = lb.learn_policy(log, method="poem", outcome_model=teacher, effort="quick", refit=False)
+    cases, truth = wrongly_taught(5000, 0)
+    regret = truth.max(axis=1).mean() - np.sum(result.policy.probabilities(cases) * truth, axis=1).mean()
+    assert (result.settings["tie"] < 1, "Loosened" in str(result)) == (loosens, loosens)
+    assert regret < 0.04  # The wrong teacher's is 0.1.
 
 
 def test_diverged_runs_are_reported_and_left_out(monkeypatch):

@@ -8,6 +8,7 @@ from logged_bandits.learners.base import Learned, LearnedItems
 from logged_bandits.learners.item_networks import ItemNetworks
 from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
+from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 
@@ -35,7 +36,6 @@ class DACPOL(NeuralLearner):
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.nets import dacpol
         from logged_bandits.nets.blocks import dense_layers
-        from logged_bandits.nets.training import train
 
         neural = NeuralTask(task, self.objective)
         seed = task.models.seed
@@ -57,13 +57,18 @@ class DACPOL(NeuralLearner):
         settings = {
             "rate": 2e-3 if neural.paper else 1e-2,
             "decay": 1e-4 if neural.paper else 3e-4,
-            "anchor": neural.anchor,
             "strength": strengths,
         }
-        runs = train(dacpol.DACPOL, start, rows, neural.validating, settings, neural.schedule(), seed)
-        best, record, notices = neural.select(runs, self.name, "lambda", strengths)
-        params = runs.chosen(best)
-        network = neural.network([*params["representation"], *params["policy"]], ("elu", "elu", "none"))
+        network, _, record, notices = train_policy(
+            neural,
+            dacpol.DACPOL,
+            start,
+            Grid(self.name, "lambda", strengths),
+            lambda params: neural.network([*params["representation"], *params["policy"]], ("elu", "elu", "none")),
+            rows=rows,
+            settings=settings,
+            schedule=neural.schedule(),
+        )
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
 
     def learn_items(self, task: ItemTask) -> LearnedItems:

@@ -7,6 +7,7 @@ import numpy as np
 
 from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
+from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 
@@ -61,12 +62,17 @@ class DeepTreat(NeuralLearner):
         encoder[0][0][coding.diverged] = np.nan  # So that the second stage reports these runs too.
         policy = dense_layers(rng, shape, (code, WIDTH, sample.n_actions), 0.1)
         start = {"encoder": encoder, "logger": coding.params["logger"], "policy": policy}
-        settings = {"rate": 1e-2, "decay": 3e-4, "anchor": neural.anchor, "paper": float(neural.paper)}
-        runs = train(POLICY_ON_CODE, start, neural.rows, neural.validating, settings, schedule, seed)
-        best, record, notices = neural.select(runs, self.name, "lambda", strengths)
-        record["curves"]["autoencoder_loss"] = coding.losses[~runs.diverged[:, best], best].mean(axis=0)
-        params = runs.chosen(best)
-        network = neural.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none"))
+        network, best, record, notices = train_policy(
+            neural,
+            POLICY_ON_CODE,
+            start,
+            Grid(self.name, "lambda", strengths),
+            lambda params: neural.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none")),
+            rows=neural.rows,
+            settings={"rate": 1e-2, "decay": 3e-4, "paper": float(neural.paper)},
+            schedule=schedule,
+        )
+        record["curves"]["autoencoder_loss"] = coding.losses[~coding.diverged[:, best], best].mean(axis=0)
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
 
 

@@ -10,7 +10,8 @@ from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.softmax import softmax
 from logged_bandits.learners.base import LearnedItems
 from logged_bandits.learners.item_task import ItemTask
-from logged_bandits.learners.neural import ObjectiveName, check_objective, select_run
+from logged_bandits.learners.neural import ObjectiveName, check_objective
+from logged_bandits.learners.neural_runs import select_run
 from logged_bandits.logs.folds import set_aside
 from logged_bandits.logs.offers import NO_ITEM
 from logged_bandits.predictors.network import Activation, Layer

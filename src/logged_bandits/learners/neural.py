@@ -1,4 +1,4 @@
-"""What the learners that train by gradient share: their rows, their folds, and choosing among the runs."""
+"""What the learners that train by gradient share: their rows and their folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.softmax import softmax
 from logged_bandits.evaluation.theory import h_divergence
 from logged_bandits.learners.base import Learner
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.folds import assign_folds
-from logged_bandits.methods.tuning import divergence_notices
 from logged_bandits.predictors.network import Activation, Layer, Network
 from logged_bandits.predictors.scaler import Scaler
 
 if TYPE_CHECKING:
-    from logged_bandits.nets.training import Runs, Schedule
+    from logged_bandits.nets.training import Schedule
 
 ObjectiveName = Literal["doubly-robust", "paper"]
 
@@ -108,10 +107,6 @@ class NeuralTask:
             "teacher": softmax(advantage / temperature, task.allowed),
         }
 
-    @property
-    def anchor(self) -> float:
-        return 0.0 if self.paper else 1.0
-
     def schedule(self, batch: int = 128) -> "Schedule":
         from logged_bandits.nets.policy_losses import IMITATION_SHARE
         from logged_bandits.nets.training import Schedule
@@ -122,11 +117,6 @@ class NeuralTask:
     def network(self, layers: Any, activations: Sequence[Activation]) -> Network:
         pairs = zip(layers, activations, strict=True)
         return Network(self.scaler, tuple(Layer(weights, bias, activation) for (weights, bias), activation in pairs))
-
-    def select(
-        self, runs: "Runs", method: str, name: str, grid: np.ndarray
-    ) -> tuple[int, dict[str, Any], list[Notice]]:
-        return select_run(runs, method, name, grid, objective=self.objective, unit=self.unit)
 
     def balance(self, network: Network, depth: int, record: dict[str, Any]) -> dict[str, Any]:
         """The H-divergence of the features, and of the first member's representation after `depth` layers."""
@@ -147,28 +137,3 @@ class NeuralTask:
 def check_objective(objective: str) -> None:
     if objective not in ("doubly-robust", "paper"):
         raise InputError(f"--objective {objective!r} is not known. Choose 'doubly-robust' or 'paper'.")
-
-
-def select_run(
-    runs: "Runs", method: str, name: str, grid: np.ndarray, *, objective: str, unit: float
-) -> tuple[int, dict[str, Any], list[Notice]]:
-    """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
-    sound = ~runs.diverged
-    notices = divergence_notices(runs.diverged, method)
-    means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
-    # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
-    best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
-    record = {
-        "objective": objective,
-        name: grid[best],
-        "tried": [
-            {name: value, "validation_gain": gain * unit if finished else None}
-            for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
-        ],
-        "members": int(sound[:, best].sum()),
-        "curves": {
-            "training_loss": runs.losses[sound[:, best], best].mean(axis=0),
-            "validation_gain": runs.scores[sound[:, best], best].mean(axis=0) * unit,
-        },
-    }
-    return best, record, notices

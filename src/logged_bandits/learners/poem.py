@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from logged_bandits.learners.base import Learned, LearnedItems
 from logged_bandits.learners.item_networks import ItemNetworks
 from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.neural import NeuralLearner, NeuralTask, ObjectiveName
+from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 from logged_bandits.predictors.linear import Linear
@@ -45,7 +47,6 @@ class POEM(NeuralLearner):
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.poem import SOFTMAX
-        from logged_bandits.nets.training import train
 
         neural = NeuralTask(task, self.objective, alone=self.objective == "paper")
         sample = task.sample
@@ -70,18 +71,22 @@ class POEM(NeuralLearner):
         settings = {
             "rate": 0.03,
             "decay": 0.0 if neural.paper else 1e-4,
-            "anchor": neural.anchor,
             "strength": strengths,
             "log_cap": np.log(cap),
             "rows": rows,
         }
         # Large batches, since a variance or a ratio over a small one is another objective.
         schedule = neural.schedule(batch=4096 if neural.paper else 1024)._replace(steps=20)
-        runs = train(SOFTMAX[self.name], start, arrays, neural.validating, settings, schedule, seed)
-        best, record, notices = neural.select(runs, self.name, "lambda", strengths)
-        ((slopes, intercepts),) = runs.chosen(best)
-        linear = Linear(neural.scaler, slopes.mean(axis=0, dtype=float), intercepts.mean(axis=0, dtype=float))
-        return Learned(task.rule(linear), record | {"weight_cap": cap}, notices)
+
+        def linear(layers: Any) -> Linear:
+            ((slopes, intercepts),) = layers
+            return Linear(neural.scaler, slopes.mean(axis=0, dtype=float), intercepts.mean(axis=0, dtype=float))
+
+        grid = Grid(self.name, "lambda", strengths)
+        trained = train_policy(
+            neural, SOFTMAX[self.name], start, grid, linear, rows=arrays, settings=settings, schedule=schedule
+        )
+        return Learned(task.rule(trained.scorer), trained.record | {"weight_cap": cap}, trained.notices)
 
     def learn_items(self, task: ItemTask) -> LearnedItems:
         from logged_bandits.nets import items

@@ -34,6 +34,7 @@ class Schedule(NamedTuple):
     steps: int = 25  # In a round.
     patience: int = 8  # Stop when no run has improved for this many rounds.
     warm_up: float = 0.0  # The share of the rounds whose parameters are never kept.
+    start: float = 0.0  # The progress at which training resumes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,14 @@ class Runs:
     def chosen(self, setting: int) -> Params:
         """The parameters of one setting, over the folds where it did not diverge."""
         return jax.tree.map(lambda leaf: leaf[~self.diverged[:, setting], setting], self.params)
+
+    def of_fold(self, fold: int, setting: int) -> Params:
+        """As `chosen`, with that fold alone."""
+        return jax.tree.map(lambda leaf: leaf[[fold], setting], self.params)
+
+    def repeated(self, setting: int, count: int) -> Params:
+        """A start for `count` new settings, each from where this one ended."""
+        return jax.tree.map(lambda leaf: leaf[:, [setting] * count], self.params)
 
 
 def train(
@@ -87,7 +96,8 @@ def train(
     losses, scores, last_gain = [], [], 0
     for done in range(schedule.rounds):
         batches = np.stack([_batches(indices, schedule.steps, batch, size, rng) for indices in training])
-        progress = ((done + np.arange(schedule.steps) / schedule.steps) / schedule.rounds).astype(np.float32)
+        elapsed = (done + np.arange(schedule.steps) / schedule.steps) / schedule.rounds
+        progress = (schedule.start + (1 - schedule.start) * elapsed).astype(np.float32)
         params, state, loss, score = _round(objective, params, state, traced, padded, whole, batches, check, progress)
         losses.append(np.asarray(loss))
         scores.append(np.asarray(score))

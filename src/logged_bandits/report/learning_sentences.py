@@ -193,6 +193,8 @@ def _training(settings: Content) -> list[Statement]:
         return []
     text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
     text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
+    if settings["objective"] != "paper" and settings.get("tie", 1) < 1:
+        text += " Loosened from the outcome model, whose policy did clearly worse on validation rows."
     if "divergence_before" in settings:
         before = settings["divergence_before"]
         after = settings["divergence_after"]

@@ -1,0 +1,120 @@
+"""Training a policy's networks, and choosing among the runs: a setting of the method, then the tie to the teacher."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.learners.constant import errors_ahead
+from logged_bandits.learners.neural import NeuralTask
+from logged_bandits.methods.tuning import divergence_notices
+from logged_bandits.predictors.protocol import Predictor
+
+if TYPE_CHECKING:
+    from logged_bandits.nets.training import Objective, Params, Runs, Schedule
+
+Scorer = TypeVar("Scorer", bound=Predictor)
+
+_LOOSENING = 0.3  # Each tie is this share of the one before, and the last is 0.
+_LOOSENING_NEEDS = 2.0  # Standard errors, since the same rows pick the best tie and its best round.
+
+
+class Grid(NamedTuple):
+    method: str
+    name: str  # Of the setting, in the result.
+    values: np.ndarray
+
+
+class Trained(NamedTuple, Generic[Scorer]):
+    scorer: Scorer
+    setting: int  # Its position in the grid.
+    record: dict[str, Any]
+    notices: list[Notice]
+
+
+def train_policy(
+    neural: NeuralTask,
+    objective: "Objective",
+    start: "Params",
+    grid: Grid,
+    scorer_of: Callable[["Params"], Scorer],
+    *,
+    rows: Mapping[str, np.ndarray],
+    settings: Mapping[str, Any],
+    schedule: "Schedule",
+) -> Trained[Scorer]:
+    """The best setting trains on with looser ties, of which one is kept if it clearly outgrows the teacher."""
+    from logged_bandits.nets.policy_losses import IMITATION_SHARE
+    from logged_bandits.nets.training import train
+
+    seed = neural.task.models.seed
+    tie = 0.0 if neural.paper else 1.0
+    runs = train(objective, start, rows, neural.validating, {**settings, "anchor": tie}, schedule, seed)
+    best, record, notices = select_run(runs, *grid, objective=neural.objective, unit=neural.unit)
+    tied = Trained(scorer_of(runs.chosen(best)), best, record | {"tie": tie}, notices)
+    if neural.paper or runs.diverged[:, best].any():
+        return tied
+
+    # As many as the settings, so that the program that was compiled for those serves again.
+    ties = np.r_[_LOOSENING ** np.arange(1, len(grid.values)), 0.0].round(3)
+    kept = {name: value[best] if np.ndim(value) else value for name, value in settings.items()}
+    resumed = schedule._replace(warm_up=0.0, start=IMITATION_SHARE)
+    start = runs.repeated(best, len(ties))
+    looser = train(objective, start, rows, neural.validating, {**kept, "anchor": ties}, resumed, seed)
+    best_tie = int(looser.score.mean(axis=0).argmax())
+    if looser.diverged[:, best_tie].any():
+        return tied
+    validating = np.concatenate([np.flatnonzero(fold) for fold in neural.validating])
+    choices = (_validation_choices(neural, *run, scorer_of) for run in ((looser, best_tie), (runs, best)))
+    z = errors_ahead(neural.task.sample.take(validating), neural.task.scores[validating], *choices)
+    if z < _LOOSENING_NEEDS:
+        return tied
+    further = _curves(looser, best_tie, neural.unit)
+    curves = {name: np.r_[values, further[name]] for name, values in record["curves"].items()}
+    return Trained(
+        scorer_of(looser.chosen(best_tie)), best, record | {"tie": ties[best_tie], "curves": curves}, notices
+    )
+
+
+def _validation_choices(
+    neural: NeuralTask, runs: "Runs", setting: int, scorer_of: Callable[["Params"], Predictor]
+) -> np.ndarray:
+    """Each member's for its own validation rows, in turn."""
+    sample = neural.task.sample
+    return np.concatenate(
+        [
+            neural.task.rule(scorer_of(runs.of_fold(fold, setting))).choose(sample.x[rows], sample.available[rows])
+            for fold, rows in enumerate(neural.validating)
+        ]
+    )
+
+
+def select_run(
+    runs: "Runs", method: str, name: str, grid: np.ndarray, *, objective: str, unit: float
+) -> tuple[int, dict[str, Any], list[Notice]]:
+    """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
+    sound = ~runs.diverged
+    notices = divergence_notices(runs.diverged, method)
+    means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
+    # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
+    best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
+    record = {
+        "objective": objective,
+        name: grid[best],
+        "tried": [
+            {name: value, "validation_gain": gain * unit if finished else None}
+            for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
+        ],
+        "members": int(sound[:, best].sum()),
+        "curves": _curves(runs, best, unit),
+    }
+    return best, record, notices
+
+
+def _curves(runs: "Runs", setting: int, unit: float) -> dict[str, np.ndarray]:
+    sound = ~runs.diverged[:, setting]
+    return {
+        "training_loss": runs.losses[sound, setting].mean(axis=0),
+        "validation_gain": runs.scores[sound, setting].mean(axis=0) * unit,
+    }
