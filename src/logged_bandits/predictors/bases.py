@@ -56,16 +56,26 @@ class KernelBasis:
     columns: np.ndarray  # (c,) the scaled columns that distances are measured on.
     stretch: np.ndarray  # (c, c)
     anchors: np.ndarray  # (m, c) cluster centres, already stretched.
+    normalised: bool = False  # Whether each row's similarities are scaled to sum to 1.
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         points = self.scaler.transform(x)[:, self.columns] @ self.stretch
-        return gaussian_kernel(points, self.anchors)
+        return (anchor_shares if self.normalised else gaussian_kernel)(points, self.anchors)
 
 
 def gaussian_kernel(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """(n, anchors): exp(-|point - anchor|^2)."""
     exponents = closeness(points, anchors)
     return np.exp(exponents, out=exponents)
+
+
+def anchor_shares(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(n, anchors): `gaussian_kernel` over its sum for each point, however far that is from every anchor."""
+    shares = closeness(points, anchors)
+    shares -= shares.max(axis=1, keepdims=True)
+    np.exp(shares.clip(min=-50, out=shares), out=shares)  # Arithmetic on numbers near underflow is very slow.
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares
 
 
 def closeness(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:

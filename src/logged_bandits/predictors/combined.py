@@ -1,6 +1,7 @@
 """Predictors that are made of other predictors."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -41,6 +42,21 @@ class Clipped:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.inner.predict(x).clip(self.low, self.high)
+
+
+@stored("inverse_link")
+@dataclass(frozen=True, eq=False)
+class InverseLink:
+    scorer: Predictor
+    link: Literal["logit", "log"]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return inverse_link(self.link, self.scorer.predict(x))
+
+
+def inverse_link(link: Literal["logit", "log"], score: np.ndarray) -> np.ndarray:
+    """A mean between 0 and 1. Under the log link, 1 stands for the largest outcome seen, which no mean may pass."""
+    return (1 + np.tanh(score / 2)) / 2 if link == "logit" else np.exp(score.clip(max=0))
 
 
 @stored("side by side")

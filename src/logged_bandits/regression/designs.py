@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from logged_bandits.predictors.bases import AdditiveBasis, KernelBasis, closeness, gaussian_kernel
+from logged_bandits.predictors.bases import AdditiveBasis, KernelBasis, anchor_shares, closeness, gaussian_kernel
 from logged_bandits.predictors.linear import Expansion
 from logged_bandits.regression.members import Fitting
 
@@ -15,6 +15,7 @@ KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a
 KNOTS = len(KNOT_RANKS)
 ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries rather than records.
 MOST_KERNEL_COLUMNS = 200
+LINKED_ANCHORS = 5  # Besides its nearest, a row of an anchor graph has a share of about so many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Metric:
 
 @dataclass(frozen=True, eq=False)
 class KernelDesign:
-    """Nystrom features: similarities to anchors, whitened so that their inner products approximate the kernel."""
+    """Similarities to anchors, whitened so that their inner products approximate a kernel."""
 
     basis: KernelBasis
     whitener: np.ndarray  # (anchors, width)
@@ -97,6 +98,27 @@ class KernelDesign:
         kept = values > 1e-7 * values[-1]
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
         return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
+
+    @classmethod
+    def on_graph(cls, fitting: Fitting, metric: Metric, *, anchors: int, width: int) -> Self:
+        """The `width` smoothest functions on a graph whose anchors are linked by the rows that they share.
+
+        After Liu, He and Chang (2010). These change little within a cluster of rows, whatever its shape.
+        """
+        points = fitting.subsample[:, metric.columns] @ metric.stretch
+        centres = cluster_centres(points, min(anchors, len(points) // ROWS_PER_ANCHOR))
+        nearest = np.sort(-closeness(points[:1000], centres), axis=1)[:, : 1 + LINKED_ANCHORS]
+        unit = np.sqrt(np.ptp(nearest, axis=1).mean() / 4) or 1.0  # The last of them gets e^-4 of the first's share.
+        shares = anchor_shares(points / unit, centres / unit)
+        mass = shares.mean(axis=0)
+        # As a covariance, so that the constant function, which the intercepts fit, has the eigenvalue 0.
+        covariance = shares.T @ shares / len(shares) - np.outer(mass, mass)
+        root_mass = np.sqrt(mass + 1e-12)
+        values, vectors = np.linalg.eigh(covariance / np.outer(root_mass, root_mass))
+        smoothness, functions = values[-width:], vectors[:, -width:] / root_mass[:, None]
+        scale = 1 / (1.1 - smoothness)  # A Matern prior in the graph's Laplacian, whose eigenvalues are 1 - smoothness.
+        basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres / unit, normalised=True)
+        return cls(basis, functions * scale / np.sqrt(1 + np.abs(smoothness) @ scale**2))
 
     @property
     def width(self) -> int:

@@ -1,6 +1,7 @@
 """The default outcome model: a stack of regressions that pool what the actions have in common."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import MANY_ROWS
+from logged_bandits.regression.links import link_for
 from logged_bandits.regression.members import Fitting, Member, fold_count
 from logged_bandits.regression.outcome_members import (
     adaptive_kernel_member,
     additive_member,
     boost_outcome,
+    graph_member,
     local_kernel_member,
     tree_member,
 )
@@ -40,15 +43,16 @@ class _Budget:
     rounds: int
     additive_terms: int
     local_anchors: int
+    graph_anchors: int
     adaptive_anchors: int
     metric_steps: int
     oblique: bool  # Whether to add kernels that may stretch along combinations of features.
 
 
 _BUDGETS = {
-    "quick": _Budget(3, 0.3, 60, 130, 300, 120, 2, oblique=False),
-    "normal": _Budget(5, 0.2, 150, 200, 400, 200, 3, oblique=False),
-    "thorough": _Budget(8, 0.1, 250, 300, 600, 250, 3, oblique=True),
+    "quick": _Budget(3, 0.3, 60, 130, 200, 200, 120, 2, oblique=False),
+    "normal": _Budget(4, 0.2, 150, 200, 300, 250, 200, 3, oblique=False),
+    "thorough": _Budget(8, 0.1, 250, 300, 600, 400, 250, 3, oblique=True),
 }
 
 
@@ -83,16 +87,19 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
     n, k = fitting.sample.available.shape
     widest = max(int(1600 / np.sqrt(k)), 10)  # Ridge members hold a width x width matrix per action.
     anchors = min(budget.adaptive_anchors, widest, 25 + n // 25)
+    most_fixed = min(widest, 25 * int(fitting.varying.sum()))
     trees = boost_outcome(fitting, rate=budget.learning_rate, rounds=budget.rounds)
+    straight = partial(additive_member, fitting, trees, curves=0, paired=0, most_terms=min(widest, 200))
     curved = additive_member(fitting, trees, curves=5, paired=8, most_terms=min(widest, budget.additive_terms))
     members: list[Member] = [
         tree_member(fitting, trees),
-        additive_member(fitting, trees, curves=0, paired=0, most_terms=min(widest, 200)),
+        straight(),
         curved,
-        local_kernel_member(
-            fitting, anchors=min(budget.local_anchors, widest, n // 4, 25 * int(fitting.varying.sum()))
-        ),
+        local_kernel_member(fitting, anchors=min(budget.local_anchors, most_fixed, n // 4)),
+        graph_member(fitting, anchors=min(budget.graph_anchors, most_fixed)),
     ]
+    if link := link_for(fitting.sample.outcome):  # Straight lines only: under a link, curves chase the few events.
+        members.append(straight(link=link))
     # A kernel that adds to the curves, rather than rivals them, leaves less confounding behind.
     beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
     members.append(

@@ -10,6 +10,7 @@ from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
+from logged_bandits.regression.links import Link
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.metric_learning import learn_metric
 
@@ -17,7 +18,9 @@ MOST_ROWS = 200_000  # For each fold's fit.
 MOST_METRIC_ROWS = 12_000
 
 
-def additive_member(fitting: Fitting, trees: list[Boosted], *, curves: int, paired: int, most_terms: int) -> Member:
+def additive_member(
+    fitting: Fitting, trees: list[Boosted], *, curves: int, paired: int, most_terms: int, link: Link | None = None
+) -> Member:
     """A line and a curve in each feature, and products of the `paired` features that the trees used most.
 
     Each has its own two penalties, so that idle ones drop out.
@@ -27,8 +30,11 @@ def additive_member(fitting: Fitting, trees: list[Boosted], *, curves: int, pair
         columns = fitting.strongest_columns(fold, fitting.sample.outcome, most_terms)
         affordable = min(curves, most_terms // len(columns) - 1)
         design = AdditiveDesign.of(fitting, columns, curves=affordable, paired=trees[fold].leading_columns(paired))
-        problem = JointRidge.of(product_sums(design, fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))))
+        training = fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))
         start = Penalties(np.full(design.width, 100.0), np.full(design.width, 300.0))
+        if link:
+            return link.fit(design, training, start)
+        problem = JointRidge.of(product_sums(design, training))
         return design.predictor(*problem.solve(problem.tune(start, design.blocks, rounds=5)))
 
     return fitting.bag(fitting.each_fold(fit))
@@ -36,9 +42,22 @@ def additive_member(fitting: Fitting, trees: list[Boosted], *, curves: int, pair
 
 def local_kernel_member(fitting: Fitting, *, anchors: int) -> Member:
     """A narrow kernel on all features, for outcomes that follow clusters of rows."""
-    # Ranges rather than standard deviations, which would let a rarely non-zero column dominate distances.
-    relevance = fitting.varying / np.where(fitting.varying, np.ptp(fitting.subsample, axis=0), 1) ** 2
-    design = KernelDesign.of(fitting, Metric.weighted(relevance), reach=0.25, anchors=anchors)
+    return _fixed_kernel_member(fitting, KernelDesign.of(fitting, _even_metric(fitting), reach=0.25, anchors=anchors))
+
+
+def graph_member(fitting: Fitting, *, anchors: int) -> Member:
+    """A kernel that follows the clusters' shapes. All rows show those, so it helps most where an action has few."""
+    design = KernelDesign.on_graph(fitting, _even_metric(fitting), anchors=anchors, width=anchors * 2 // 5)
+    return _fixed_kernel_member(fitting, design)
+
+
+def _even_metric(fitting: Fitting) -> Metric:
+    """By ranges rather than standard deviations, which would let a rarely non-zero column dominate distances."""
+    return Metric.weighted(fitting.varying / np.where(fitting.varying, np.ptp(fitting.subsample, axis=0), 1) ** 2)
+
+
+def _fixed_kernel_member(fitting: Fitting, design: KernelDesign) -> Member:
+    """The design reads no outcome, so one pass over the rows serves every fold's fit and that of the whole."""
     sums = fitting.each_fold(lambda fold: product_sums(design, fitting.sample.take(fitting.folds[fold])))
     total = sum(sums[1:], sums[0])
     whole = JointRidge.of(total)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.base.effort import Effort
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
 from logged_bandits.datasets.shop import shop
@@ -47,7 +48,9 @@ def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None
         return _shop(running)
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
     log = build_log(Table.of(table), Roles("treatment", "recovered"))
-    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, **running)
+    # In the clinic, these figures only stand beside the naive ones, and the policy is the result.
+    effort: Effort = "normal" if recovery is None else "quick"
+    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, effort=effort, **running)
     comparison: dict[str, Any] = {
         "name": name,
         "treatments": [
@@ -63,7 +66,7 @@ def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None
     if recovery is None:
         return Demo({f"{name}.csv": table}, adjusted, comparison)
     learned = learn_policy(log, **running)
-    new_patients, new_recovery = clinic(50_000, seed=seed + 1)
+    new_patients, new_recovery = clinic(20_000, seed=seed + 1)
     comparison["true_policy_value"] = np.sum(learned.policy.probabilities(new_patients) * new_recovery, axis=1).mean()
     comparison["true_best_value"] = new_recovery.max(axis=1).mean()
     return Demo({f"{name}.csv": table}, learned, comparison)
