@@ -173,3 +173,11 @@ def test_the_command_line_predicts_effects_and_evaluates_their_policy(cli, saved
     fresh = cli("evaluate", saved(noisy_t(1)), *options, "--policy", tmp_path / "model.zip", "--json").json
     assert fresh["policies"][0]["verdict"] == "better"
     assert "not an action" in cli("effects", saved(noisy_t()), *options, "--reference", "Q").refusal
+
+
+def test_no_case_has_a_narrower_interval_than_a_constant_effect_would():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=(200, 2)), np.arange(200) % 2
+    log = lb.Log.from_arrays(x, action, rng.normal(x[:, 0] + 0.1 * action))
+    low, high = lb.CausalGP(effort="quick").fit(log).model_.effect_interval(x)
+    assert np.min(high - low) / 2 == approx(1.96 * np.sqrt(4 / 200), rel=0.2)

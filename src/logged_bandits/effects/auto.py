@@ -9,6 +9,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
 from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.extrapolation import unpooled_where_scarce
 from logged_bandits.effects.gp import CausalGP
 from logged_bandits.effects.loss import EffectLoss
 from logged_bandits.effects.registry import EFFECT_LEARNERS
@@ -82,7 +83,7 @@ class StackedEffects(EffectLearner):
         assert gp.uncertainty is not None
         uncertainty = replace(gp.uncertainty, rivals=(gp.member.predictor, outcome.predictor))
         settings = {"loss": loss.name, "candidates": _scored(members, contrast, loss)}
-        return FittedEffects(stacked, True, settings, uncertainty, notices)
+        return unpooled_where_scarce(FittedEffects(stacked, True, settings, uncertainty, notices), task)
 
 
 def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | Notice:

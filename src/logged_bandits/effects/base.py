@@ -1,7 +1,7 @@
 """What all effect learners share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,6 +19,8 @@ from logged_bandits.policies.effect_model import EffectModel, Uncertainty
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.predictors.combined import Clipped
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.predictors.unpooled import Unpooled, WorseExtreme
 from logged_bandits.regression.members import Member
 from logged_bandits.sources.streaming import AnyLog
 
@@ -29,6 +31,7 @@ class FittedEffects(NamedTuple):
     settings: dict[str, Any]
     uncertainty: Uncertainty | None = None
     notices: Sequence[Notice] = ()
+    extrapolated: Mapping[int, float] = {}  # By action, the share of cases for which its outcome is a guess.
 
     def as_model(
         self,
@@ -39,9 +42,9 @@ class FittedEffects(NamedTuple):
         rows: np.ndarray,
         batch_hashes: LogHashes = None,
     ) -> EffectModel:
-        rule = Rule(
-            self.member.predictor, log.rare_actions, "expected" if self.predicts_outcomes else "preference", log.sign
-        )
+        predictor = self.member.predictor
+        scorer = WorseExtreme(predictor, log.sign) if isinstance(predictor, Unpooled) else predictor
+        rule = Rule(scorer, log.rare_actions, "expected" if self.predicts_outcomes else "preference", log.sign)
         return EffectModel.of(
             log,
             rule,
@@ -109,4 +112,10 @@ class EffectProcedure:
 def _within_range(fitted: FittedEffects, task: EffectTask) -> FittedEffects:
     if task.adjusting_x is None or not (task.sample.binary and fitted.predicts_outcomes):
         return fitted
-    return fitted._replace(member=replace(fitted.member, predictor=Clipped(fitted.member.predictor, 0.0, 1.0)))
+    return fitted._replace(member=replace(fitted.member, predictor=_as_rate(fitted.member.predictor)))
+
+
+def _as_rate(predictor: Predictor) -> Predictor:
+    if isinstance(predictor, Unpooled):
+        return replace(predictor, pooled=_as_rate(predictor.pooled), separate=_as_rate(predictor.separate))
+    return Clipped(predictor, 0.0, 1.0)

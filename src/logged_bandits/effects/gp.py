@@ -75,7 +75,15 @@ class CausalGP(EffectLearner):
             "kernel_rows": len(few),
             "columns": len(columns),
         }
-        return FittedEffects(member, True, settings, Uncertainty(whole))
+        least_variance = scale**2 * _variance_of_constant_effect(task, rows.weight, noise)
+        return FittedEffects(member, True, settings, Uncertainty(whole, least_variance=least_variance))
+
+
+def _variance_of_constant_effect(task: EffectTask, weight: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """(k,) No case's effect is known better, though a kernel that was fitted to the same rows may rule effects out."""
+    reference = task.propensities[:, [task.reference]]
+    information = weight @ (task.propensities * reference / (task.propensities + reference).clip(min=1e-12))
+    return np.maximum(noise, noise[task.reference]) / information.clip(min=1)
 
 
 Solution = tuple[Sample, np.ndarray, np.ndarray]  # The points, their coefficients, and the `explained` matrix.

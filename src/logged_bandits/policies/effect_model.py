@@ -7,10 +7,11 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Z_95
-from logged_bandits.base.stored import stored
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.policies.policy import Policy
 from logged_bandits.predictors.gaussian_process import GaussianProcess
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.predictors.unpooled import WorseExtreme
 
 
 @stored("uncertainty")
@@ -20,9 +21,16 @@ class Uncertainty:
 
     process: GaussianProcess
     rivals: tuple[Predictor, ...] = ()
+    least_variance: np.ndarray | None = None  # (k,) of each action's effect.
+
+    def check(self) -> None:
+        least = self.least_variance
+        ensure(least is None or least.shape == self.process.centres.shape, "the least variances of the effects")
 
     def margin(self, x: np.ndarray, effects: np.ndarray, reference: int) -> np.ndarray:
         variance = self.process.effect_variance(x, reference)
+        if self.least_variance is not None:
+            variance = np.maximum(variance, self.least_variance)
         for rival in self.rivals:
             outcomes = rival.predict(x)
             variance += (outcomes - outcomes[:, [reference]] - effects) ** 2 / len(self.rivals)
@@ -50,9 +58,16 @@ class EffectModel(Policy):
 
     def details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
         reference = self.actions.index(self.reference)
+        extremes: tuple[np.ndarray, ...] = ()
+        if isinstance(self.rule.scorer, WorseExtreme) and len(x):
+            extremes = self.rule.scorer.unpooled.extremes(x)
+            scores = self.rule.scorer.unpooled.between(*extremes)
         kinds = {"effect": scores - scores[:, [reference]]}
         if self.uncertainty and intervals:
             margin = self.uncertainty.margin(x, kinds["effect"], reference) if len(x) else 0
+            if extremes:  # The interval holds the effects of both, each with its margin.
+                gaps = [np.abs(one - one[:, [reference]] - kinds["effect"]) for one in extremes]
+                margin = margin + np.maximum(*gaps)
             kinds |= {"effect_low": kinds["effect"] - margin, "effect_high": kinds["effect"] + margin}
         columns = {
             f"{kind}:{label}": values[:, action]

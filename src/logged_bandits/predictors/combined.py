@@ -44,7 +44,7 @@ class Clipped:
         return self.inner.predict(x).clip(self.low, self.high)
 
 
-@stored("inverse_link")
+@stored("inverse link")
 @dataclass(frozen=True, eq=False)
 class InverseLink:
     scorer: Predictor

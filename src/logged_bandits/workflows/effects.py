@@ -8,6 +8,7 @@ from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
 from logged_bandits.effects.drivers import drivers
+from logged_bandits.effects.extrapolation import extrapolation_notices
 from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
@@ -101,6 +102,7 @@ def estimate_effects(
         model = fit.saved.as_model(
             log, base, method=learner.name, rows=fit.saved_rows, batch_hashes=scored.batch_hashes
         )
+        extrapolated = extrapolation_notices(fit.saved.extrapolated, log.actions)
         common = common_findings(
             "effects",
             modelled,
@@ -108,7 +110,7 @@ def estimate_effects(
             models=models,
             current_practice=practice,
             unread=scored.unread,
-            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *notices],
+            notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *extrapolated, *notices],
         )
 
     return Effects(
