@@ -11,9 +11,11 @@ from logged_bandits.base.stored import STORED_TYPES
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.predictors.bases import anchor_shares
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
+from logged_bandits.regression.links import Link, link_for
 from logged_bandits.regression.members import Fitting, design_effect
 from logged_bandits.regression.metric_learning import gradient_products
 from logged_bandits.regression.outcome import fit_outcome
@@ -154,6 +156,8 @@ def awkward_samples():
     yield "wide", replace(plain, x=np.random.default_rng(0).normal(size=(120, 300)))
     yield "constant outcome", replace(plain, outcome=np.full(120, 0.1))
     yield "one event", replace(plain, outcome=np.eye(120)[0], binary=True)
+    yield "one purchase among zeros and a refund", replace(plain, outcome=np.r_[1e6, -1.0, np.zeros(118)])
+    yield "two purchases", replace(plain, outcome=np.r_[1e6, 1.0, np.zeros(118)])
     yield "no noise", replace(plain, outcome=plain.action * 1.0)
     yield "three rows", plain.take(np.arange(3))
     yield "one row", plain.take(np.arange(1))
@@ -260,3 +264,47 @@ def test_a_large_log_resolves_a_step_beside_a_curve():
 def test_our_propensity_model_claims_the_precision_of_a_bounded_number_of_rows():
     sample = lb.Log.from_arrays(None, np.arange(150_000) % 2, np.arange(150_000) % 3).sample
     assert NuisanceModels().propensity_rows(sample) == 100_000
+
+
+def test_the_smoothest_function_on_the_graph_tells_two_winding_clusters_apart():
+    rng = np.random.default_rng(0)
+    arm, turn = rng.integers(2, size=1500), rng.uniform(2, 8, 1500)
+    x = turn[:, None] * np.column_stack([np.cos(turn + arm * np.pi), np.sin(turn + arm * np.pi)])
+    task = make_task(make_sample(rng.normal(x, 0.1), arm, turn, 2))
+    design = KernelDesign.on_graph(task, Metric.weighted(np.ones(2)), anchors=100, width=10)
+    assert abs(np.corrcoef(design.matrix(x)[:, -1], arm)[0, 1]) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["yes/no", "spending"])
+def test_a_link_finds_what_multiplies(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=(3000, 6)), rng.integers(2, size=3000)
+    chance = expit(-3 + 0.4 * x.sum(axis=1, keepdims=True) + [0, 0.6])
+    amount = 1.0 if kind == "yes/no" else rng.gamma(8, 1 / 8, 3000)
+    sample = make_sample(x, action, amount * (rng.random(3000) < chance[np.arange(3000), action]), 2)
+
+    def error():
+        return np.sqrt(np.mean((fit_outcome(sample).predictor.predict(x) - chance) ** 2))
+
+    linked = error()
+    monkeypatch.setattr("logged_bandits.regression.outcome.link_for", lambda outcome: None)
+    assert linked < 0.9 * error()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "link"),
+    [
+        ([0, 1, 1], Link("logit", 0, 1)),
+        ([-5, 15], Link("logit", -5, 20)),
+        ([0, 0, 3, 40], Link("log", 0, 40)),
+        ([0, 0, -3, -40], Link("log", 0, -40)),
+        (range(20), None),
+    ],
+)
+def test_the_link_follows_the_outcomes_shape(outcome, link):
+    assert link_for(np.array(outcome, float)) == link
+
+
+def test_a_row_far_from_every_anchor_still_has_shares():
+    anchors = np.array([[0.0], [1.0]])
+    np.testing.assert_allclose(anchor_shares(np.array([[0.5], [1e3]]), anchors), [[0.5, 0.5], [0, 1]], atol=1e-12)

@@ -18,6 +18,7 @@ Fit = TypeVar("Fit")
 
 SUBSAMPLE_ROWS = 5000
 FEWEST_ROWS = 20  # With fewer, no member could be told from noise.
+_MOST_ROWS_TIMES_FOLDS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +100,11 @@ class Fitting:
 
 def fold_count(sample: Sample, usual: int, effort: Effort) -> int:
     """Fewer folds on a small log, where the time goes on fixed costs per fit, and on a large one, which needs fewer."""
-    if effort == "thorough" or 2000 < len(sample) < 20_000:
+    if effort == "thorough":
         return usual
-    return min(usual, 3) if len(sample) < 100_000 else 2
+    if len(sample) <= 2000:
+        return min(usual, 3)
+    return min(usual, max(_MOST_ROWS_TIMES_FOLDS // len(sample), 3)) if len(sample) < 100_000 else 2
 
 
 def design_effect(sample: Sample, target: np.ndarray, scaler: Scaler) -> float:

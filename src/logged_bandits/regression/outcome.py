@@ -51,7 +51,7 @@ class _Budget:
 
 _BUDGETS = {
     "quick": _Budget(3, 0.3, 60, 130, 200, 200, 120, 2, oblique=False),
-    "normal": _Budget(4, 0.2, 150, 200, 300, 250, 200, 3, oblique=False),
+    "normal": _Budget(5, 0.2, 150, 200, 300, 250, 200, 3, oblique=False),
     "thorough": _Budget(8, 0.1, 250, 300, 600, 400, 250, 3, oblique=True),
 }
 
