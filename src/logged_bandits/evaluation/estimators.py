@@ -108,6 +108,7 @@ class Estimator:
     biased: bool = False
     parameter: Tuner | None = None
     marginal: bool = False  # Whether its weights are those of groups of items.
+    weighs_whole_outcome: bool = False  # Rather than its distance from a model, or from the estimate itself.
 
     @property
     def tunes_on_rows(self) -> bool:
@@ -128,16 +129,24 @@ class Estimator:
 ESTIMATORS = {
     "dr": Estimator(doubly_robust, uses_model=True),
     "dm": Estimator(direct_method, uses_model=True, uses_weights=False),
-    "ips": Estimator(importance_sampling, uses_model=False),
+    "ips": Estimator(importance_sampling, uses_model=False, weighs_whole_outcome=True),
     "clipped-ips": Estimator(
-        clipped_importance_sampling, uses_model=False, biased=True, parameter=lambda inputs, weight, rows: rows**0.5
+        clipped_importance_sampling,
+        uses_model=False,
+        weighs_whole_outcome=True,
+        biased=True,
+        parameter=lambda inputs, weight, rows: rows**0.5,
     ),
     "snips": Estimator(self_normalised, uses_model=False),
     "sndr": Estimator(self_normalised_doubly_robust, uses_model=True),
     "switch": Estimator(switch, uses_model=True, biased=True, parameter=_least_error(switch, 1)),
     "shrinkage": Estimator(shrinkage, uses_model=True, biased=True, parameter=_least_error(shrinkage, 2)),
     "log-smoothing": Estimator(
-        log_smoothing, uses_model=False, biased=True, parameter=lambda inputs, weight, rows: rows**-0.5
+        log_smoothing,
+        uses_model=False,
+        weighs_whole_outcome=True,
+        biased=True,
+        parameter=lambda inputs, weight, rows: rows**-0.5,
     ),
     "marginal": Estimator(doubly_robust, uses_model=True, marginal=True),
 }

@@ -48,7 +48,7 @@ class PairedIntervals(Intervals):
         tally = self.tally
         supported = tally.supported_value(_POLICY, self.estimator) - tally.supported_value(_BASELINE, self.estimator)
         ends = Ends(supported, supported, supported)
-        if self._hides_unsupported:
+        if self.tally.hides_unsupported:
             own, other = (self._weighted_ends(part, supported) for part in (_ONLY_POLICY, _ONLY_BASELINE))
             deferred = tally.mean((_POLICY, "deferred_outcome")) - tally.mean((_BASELINE, "deferred_outcome"))
             ends = Ends(own.low - other.high + deferred, supported, own.high - other.low + deferred)

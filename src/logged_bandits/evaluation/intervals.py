@@ -199,15 +199,11 @@ class Intervals:
         gains = ((end - practice) / self._compared(policy) for end in ends)
         return Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
 
-    @property
-    def _hides_unsupported(self) -> bool:
-        return (0, "weighted outcome") in self.tally.rows.names
-
     def _weighted_ends(self, policy: int, supported: Statistic) -> Ends:
         """Of a policy's supported part. Where some of that only seems supported, no model may speak for it: whatever
         the weights fall short by gets the worst case.
         """
-        if not self._hides_unsupported:
+        if not self.tally.hides_unsupported:
             return Ends(supported, supported, supported)
         tally = self.tally
         seen = tally.mean((policy, "weighted outcome")) + tally.mean((policy, "deferred_outcome"))
@@ -254,9 +250,8 @@ class Intervals:
         weight = tally.mean((policy, "weight")).value
         if (policy, "weighted residual") not in tally.rows.names or weight == 0:
             return 0.0
-        weighted = tally.mean((policy, "weighted residual"))
-        if not ESTIMATORS[self.estimator].uses_model and self.estimator != "snips":  # The whole outcome is weighted.
-            weighted = weighted + tally.mean((policy, "weighted fit"))
+        whole = ESTIMATORS[self.estimator].weighs_whole_outcome
+        weighted = tally.mean((policy, "weighted outcome" if whole else "weighted residual"))
         return weighted.value * (1 - tally.supported_mass(policy).value / weight)
 
     def _as_rate(self, estimate: Estimate) -> Estimate:
@@ -327,7 +322,7 @@ class Intervals:
 
     def _margins_for_share(self, policy: int, share: float) -> np.ndarray:
         """That share of a policy may have any outcome, though that cannot take its value out of the range."""
-        if self._hides_unsupported:  # The ends allow for it already.
+        if self.tally.hides_unsupported:  # The ends allow for it already.
             return np.zeros(2)
         lowest, highest = self.outcome_range
         value = self._ends(policy, "value").centre.value

@@ -46,6 +46,7 @@ class Tally:
     sums: TermSums
     weights: tuple[WeightSums, ...]
     errors: ErrorSums
+    hides_unsupported: bool = False  # Whether some items that seem to have support evidently could not be shown.
 
     @classmethod
     def of(
@@ -83,8 +84,10 @@ class Tally:
                 columns[policy, "bias"] = np.abs(inputs.weight) * allowance[sample.action]
                 if evidence.items:
                     columns[policy, "weighted residual"] = inputs.weight * inputs.residual
-                    columns[policy, "weighted fit"] = inputs.weight * (inputs.outcome - inputs.residual)
-        if evidence.items and evidence.items.models.hides_unsupported and evidence.same_group is None:
+        hides_unsupported = bool(
+            evidence.items and evidence.items.models.hides_unsupported and evidence.same_group is None
+        )
+        if hides_unsupported or (evidence.items and allowance is not None):
             for policy, (inputs, _) in enumerate(policy_terms):
                 columns[policy, "weighted outcome"] = inputs.weight * inputs.outcome
         if isinstance(evidence.outcome_type, MissingAtRandom):
@@ -96,10 +99,12 @@ class Tally:
             sums=TermSums.of(kept, evidence.cluster),
             weights=tuple(WeightSums.of(kept[policy, "weight"]) for policy in range(len(policy_terms))),
             errors=ErrorSums.of(evidence, coefficients),
+            hides_unsupported=hides_unsupported,
         )
 
     def __add__(self, other: Self) -> Self:
-        return replace(self, **{name: merged(mine, getattr(other, name)) for name, mine in vars(self).items()})
+        weights = merged(self.weights, other.weights)
+        return replace(self, sums=self.sums + other.sums, weights=weights, errors=self.errors + other.errors)
 
     @property
     def rows(self) -> Moments:
