@@ -9,8 +9,9 @@ from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
+from logged_bandits.learners.registry import LEARNERS
 
-LEARNERS = {"poem": lb.POEM, "deep-treat": lb.DeepTreat, "dacpol": lb.DACPOL}
+METHODS = ("poem", "deep-treat", "dacpol")
 
 
 def draw(rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -50,7 +51,7 @@ def main() -> None:
         arguments = [(method, seed, options.rows) for seed in range(options.runs)]
         return [method, *np.mean(in_processes(trial, arguments, options.workers), axis=0)]
 
-    print_table(["Method", "Its teacher", "Default", "Paper's objective"], map(row, LEARNERS))
+    print_table(["Method", "Its teacher", "Default", "Paper's objective"], map(row, METHODS))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,10 @@ import logged_bandits as lb
 from benchmarks.teacher import draw as wrongly_taught
 from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.learners.task import PolicyTask
 from logged_bandits.nets import blocks, dacpol, deep_treat, poem, training
+from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.predictors.network import Layer
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
 
@@ -260,6 +263,14 @@ def test_only_a_wrong_teacher_is_left(teacher, loosens):
     regret = truth.max(axis=1).mean() - np.sum(result.policy.probabilities(cases) * truth, axis=1).mean()
     assert (result.settings["tie"] < 1, "Loosened" in str(result)) == (loosens, loosens)
     assert regret < 0.04  # The wrong teacher's is 0.1.
+
+
+@pytest.mark.parametrize("tie", [0.0, 1.0])
+def test_a_refit_keeps_the_tie_that_was_tested(tie):
+    log = log_of(noisy_t())
+    models = NuisanceModels("quick")
+    task = PolicyTask.of(log, fit_nuisances(log, models)[0], models)
+    assert lb.POEM().for_refit({"lambda": 0.0, "tie": tie}).learn(task).settings["tie"] == tie
 
 
 def test_diverged_runs_are_reported_and_left_out(monkeypatch):

@@ -37,7 +37,7 @@ class DACPOL(NeuralLearner):
         from logged_bandits.nets import dacpol
         from logged_bandits.nets.blocks import dense_layers
 
-        neural = NeuralTask(task, self.objective)
+        neural = NeuralTask(task, self.objective, tie=self._tested_tie)
         seed = task.models.seed
         k = task.sample.n_actions
         strengths = strength_grid(self.strength, _STRENGTHS[task.effort])

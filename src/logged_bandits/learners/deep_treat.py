@@ -33,7 +33,7 @@ class DeepTreat(NeuralLearner):
         from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
         from logged_bandits.nets.training import train
 
-        neural = NeuralTask(task, self.objective, alone=self.objective == "paper")
+        neural = NeuralTask(task, self.objective, alone=self.objective == "paper", tie=self._tested_tie)
         seed = task.models.seed
         sample = task.sample
         strengths = strength_grid(self.strength, _STRENGTHS["thorough" if neural.paper else task.effort])

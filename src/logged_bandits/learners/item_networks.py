@@ -11,7 +11,7 @@ from logged_bandits.base.softmax import softmax
 from logged_bandits.learners.base import LearnedItems
 from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.neural import ObjectiveName, check_objective
-from logged_bandits.learners.neural_runs import select_run
+from logged_bandits.learners.neural_runs import Grid, select_run
 from logged_bandits.logs.folds import set_aside
 from logged_bandits.logs.offers import NO_ITEM
 from logged_bandits.predictors.network import Activation, Layer
@@ -144,7 +144,8 @@ class ItemNetworks:
             task.models.seed,
             shared={"item_x": item_side.expand(task.space.pairs.item_x[items])},
         )
-        best, record, notices = select_run(runs, method, "lambda", strengths, objective=self.objective, unit=unit)
+        grid = Grid(method, "lambda", strengths)
+        best, record, notices = select_run(runs, grid, objective=self.objective, unit=unit)
         params = runs.chosen(best)
         activations: tuple[Activation, ...] = ("elu", "none")
         layers = zip([*params.get("representation", ()), *params.get("policy", ())], activations, strict=False)

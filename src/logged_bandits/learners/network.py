@@ -22,7 +22,7 @@ class NetworkPolicy(NeuralLearner):
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.policy_losses import NETWORK
 
-        neural = NeuralTask(task)
+        neural = NeuralTask(task, tie=self._tested_tie)
         seed = task.models.seed
         sizes = neural.rows["x"].shape[1], WIDTH, WIDTH, task.sample.n_actions
         start = dense_layers(np.random.default_rng(seed), (len(neural.validating), len(_DECAYS)), sizes, 0.1)

@@ -1,7 +1,7 @@
 """What the learners that train by gradient share: their rows and their folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -34,10 +34,14 @@ class NeuralLearner(Learner):
     rivals_our_model = False
     fewest_rows_in_auto = 1200  # With fewer, the validation rows could hardly show a clear lead.
 
+    _tested_tie: float | None = field(default=None, init=False, repr=False, compare=False)
+
     def for_refit(self, settings: dict[str, Any]) -> Self:
-        """With the strength that was tested, if the method has one."""
+        """With the tie that was tested, and the strength, if the method has one."""
         tested = {"strength": settings["lambda"]} if "lambda" in settings else {}
-        return replace(self, **tested)
+        learner = replace(self, **tested)
+        learner._tested_tie = settings.get("tie")
+        return learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,7 @@ class NeuralTask:
     task: PolicyTask
     objective: ObjectiveName = "doubly-robust"
     alone: bool = False  # One network in place of an ensemble.
+    tie: float | None = None  # To the teacher. By default, validation chooses it.
 
     def __post_init__(self) -> None:
         check_objective(self.objective)

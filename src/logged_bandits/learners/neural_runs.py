@@ -51,13 +51,15 @@ def train_policy(
     seed = neural.task.models.seed
     tie = 0.0 if neural.paper else 1.0
     runs = train(objective, start, rows, neural.validating, {**settings, "anchor": tie}, schedule, seed)
-    best, record, notices = select_run(runs, *grid, objective=neural.objective, unit=neural.unit)
+    best, record, notices = select_run(runs, grid, objective=neural.objective, unit=neural.unit)
     tied = Trained(scorer_of(runs.chosen(best)), best, record | {"tie": tie}, notices)
-    if neural.paper or runs.diverged[:, best].any():
+    if neural.paper or neural.tie == tie or runs.diverged[:, best].any():
         return tied
 
     # As many as the settings, so that the program that was compiled for those serves again.
     ties = np.r_[_LOOSENING ** np.arange(1, len(grid.values)), 0.0].round(3)
+    if neural.tie is not None:
+        ties[:] = neural.tie
     kept = {name: value[best] if np.ndim(value) else value for name, value in settings.items()}
     resumed = schedule._replace(warm_up=0.0, start=IMITATION_SHARE)
     start = runs.repeated(best, len(ties))
@@ -68,7 +70,7 @@ def train_policy(
     validating = np.concatenate([np.flatnonzero(fold) for fold in neural.validating])
     choices = (_validation_choices(neural, *run, scorer_of) for run in ((looser, best_tie), (runs, best)))
     z = errors_ahead(neural.task.sample.take(validating), neural.task.scores[validating], *choices)
-    if z < _LOOSENING_NEEDS:
+    if neural.tie is None and z < _LOOSENING_NEEDS:
         return tied
     further = _curves(looser, best_tie, neural.unit)
     curves = {name: np.r_[values, further[name]] for name, values in record["curves"].items()}
@@ -90,21 +92,19 @@ def _validation_choices(
     )
 
 
-def select_run(
-    runs: "Runs", method: str, name: str, grid: np.ndarray, *, objective: str, unit: float
-) -> tuple[int, dict[str, Any], list[Notice]]:
+def select_run(runs: "Runs", grid: Grid, *, objective: str, unit: float) -> tuple[int, dict[str, Any], list[Notice]]:
     """The setting with the best validation value, with a record of the runs. Diverged ones are left out."""
     sound = ~runs.diverged
-    notices = divergence_notices(runs.diverged, method)
+    notices = divergence_notices(runs.diverged, grid.method)
     means = np.where(sound, runs.score, 0).sum(axis=0) / sound.sum(axis=0).clip(min=1)
     # A setting that lost a member is judged on other rows than the rest, so it is a last resort.
     best = int(np.where(sound.sum(axis=0) == sound.sum(axis=0).max(), means, -np.inf).argmax())
     record = {
         "objective": objective,
-        name: grid[best],
+        grid.name: grid.values[best],
         "tried": [
-            {name: value, "validation_gain": gain * unit if finished else None}
-            for value, gain, finished in zip(grid, means, sound.sum(axis=0), strict=True)
+            {grid.name: value, "validation_gain": gain * unit if finished else None}
+            for value, gain, finished in zip(grid.values, means, sound.sum(axis=0), strict=True)
         ],
         "members": int(sound[:, best].sum()),
         "curves": _curves(runs, best, unit),

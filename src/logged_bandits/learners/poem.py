@@ -48,7 +48,7 @@ class POEM(NeuralLearner):
         from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.poem import SOFTMAX
 
-        neural = NeuralTask(task, self.objective, alone=self.objective == "paper")
+        neural = NeuralTask(task, self.objective, alone=self.objective == "paper", tie=self._tested_tie)
         sample = task.sample
         seed = task.models.seed
         rows = int(np.sum(~neural.validating[0]))

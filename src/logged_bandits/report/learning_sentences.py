@@ -189,12 +189,14 @@ def _evidence(result: Content) -> str:
 
 
 def _training(settings: Content) -> list[Statement]:
-    if "objective" not in settings or "lambda" not in settings:
+    loosened = settings.get("objective") != "paper" and settings.get("tie", 1) < 1
+    if "objective" not in settings or not ("lambda" in settings or loosened):
         return []
-    text = f"Objective: {settings['objective']}; lambda {settings['lambda']:.3g}"
+    text = f"Objective: {settings['objective']}"
+    text += f"; lambda {settings['lambda']:.3g}" if "lambda" in settings else ""
     text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
-    if settings["objective"] != "paper" and settings.get("tie", 1) < 1:
-        text += " Loosened from the outcome model, whose policy did clearly worse on validation rows."
+    if loosened:
+        text += " Loosened from the outcome model's policy, since staying tied to it validated clearly worse."
     if "divergence_before" in settings:
         before = settings["divergence_before"]
         after = settings["divergence_after"]
