@@ -1,8 +1,10 @@
-"""Errors of per-case effects: on IHDP, on Jobs, and beside EconML on simulations and two tasks of the suite."""
+"""Errors of per-case effects: on IHDP, RealCause and Jobs, and beside EconML on simulations and the suite."""
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,16 +13,21 @@ from scipy.special import expit
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
 from benchmarks.simulations import World
-from benchmarks.suite import split
+from benchmarks.tasks import realcause_draw, suite_draw
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.policies.effect_model import Uncertainty
 
 SHAPES = ("steps", "interactions", "weak overlap", "80 features")
+ECONML = ("EconML causal forest", "X-learner", "T-learner")
 
 
 def fitted(log: lb.Log, method: str) -> lb.EffectModel:
     """The model that `effects` saves, without the held-out test before it."""
     return EFFECT_LEARNERS[method](threads=1).fit(log).model_
+
+
+def root_pehe(truth: np.ndarray, effects: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((effects - truth) ** 2)))
 
 
 def errors(model: lb.EffectModel, cases: pd.DataFrame, truth: np.ndarray) -> tuple[float, float]:
@@ -29,7 +36,23 @@ def errors(model: lb.EffectModel, cases: pd.DataFrame, truth: np.ndarray) -> tup
     if model.uncertainty:
         low, high = model.effect_interval(cases)
         covered = np.mean((low <= truth) & (truth <= high))
-    return float(np.sqrt(np.mean((model.effect(cases) - truth) ** 2))), float(covered)
+    return root_pehe(truth, model.effect(cases)), float(covered)
+
+
+def econml_effects(x: np.ndarray, action: Any, outcome: Any, new: np.ndarray) -> list[np.ndarray]:
+    """(n, k - 1) from each of ECONML."""
+    from econml.dml import CausalForestDML
+    from econml.metalearners import TLearner, XLearner
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    trees = {"n_estimators": 100, "learning_rate": 0.05, "num_leaves": 15, "verbose": -1, "n_jobs": 1}
+    models = {"model_y": LGBMRegressor(**trees), "model_t": LGBMClassifier(**trees)}
+    peers = [
+        CausalForestDML(**models, discrete_treatment=True, n_estimators=200, n_jobs=1, random_state=0),
+        XLearner(models=LGBMRegressor(**trees), propensity_model=LGBMClassifier(**trees)),
+        TLearner(models=LGBMRegressor(**trees | {"num_leaves": 8})),
+    ]
+    return [peer.fit(outcome, action, X=x).const_marginal_effect(new).reshape(len(new), -1) for peer in peers]
 
 
 def ihdp(data: Path, methods: list[str], realisation: int) -> list[tuple[float, float]]:
@@ -56,6 +79,17 @@ def jobs(data: Path, method: str, fold: int) -> tuple[float, float]:
     return risk, abs(effect[treated].mean() - (outcome[treated].mean() - outcome[~treated].mean()))
 
 
+def realcause(data: Path, constant: bool, run: int) -> tuple[float, float]:
+    """The recorded effects hold the outcomes' noise, so the intervals are judged on a fit to them."""
+    from lightgbm import LGBMRegressor
+
+    train, test, truth = realcause_draw(data, run - 1, constant)
+    model = fitted(lb.read_log(train, action="action", outcome="outcome"), "auto")
+    features, recorded = test.drop(columns=["action", "outcome"]), truth[["1"]].to_numpy()
+    trees = LGBMRegressor(learning_rate=0.05, num_leaves=8, verbose=-1, n_jobs=1).fit(features, recorded[:, 0])
+    return errors(model, test, recorded)[0], errors(model, test, trees.predict(features)[:, None])[1]
+
+
 def simulate(shape: str, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 80 if shape == "80 features" else 10))
@@ -73,17 +107,13 @@ def simulate(shape: str, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray
 
 
 def beside_econml(suite: Path, name: str, draw: int) -> list[float]:
-    from econml.dml import CausalForestDML
-    from econml.metalearners import XLearner
-    from lightgbm import LGBMClassifier, LGBMRegressor
-
     if name in SHAPES:
         (train, _), (test, truth) = (
             simulate(name, 5000 if name == "80 features" else 3000, draw),
             simulate(name, 2000, 0),
         )
     else:
-        train, test, means = split(suite / f"{name}-{draw}.parquet")
+        train, test, means = suite_draw(suite / f"{name}-{draw}.parquet")
         train = train.drop(columns="propensity")
     log = lb.read_log(train, action="action", outcome="outcome")
     model = EFFECT_LEARNERS["auto"](reference=log.actions[0], threads=1).fit(log).model_
@@ -91,24 +121,9 @@ def beside_econml(suite: Path, name: str, draw: int) -> list[float]:
         truth = means[list(log.actions[1:])].to_numpy() - means[[log.actions[0]]].to_numpy()
     both = pd.get_dummies(pd.concat([train, test])[log.features]).astype(float)
     x, new = np.split(both.fillna(both.mean()).to_numpy(), [len(train)])
-    trees = {"n_estimators": 100, "learning_rate": 0.05, "num_leaves": 15, "verbose": -1, "n_jobs": 1}
-    peers = [
-        CausalForestDML(
-            model_y=LGBMRegressor(**trees),
-            model_t=LGBMClassifier(**trees),
-            discrete_treatment=True,
-            n_estimators=200,
-            n_jobs=1,
-            random_state=0,
-        ),
-        XLearner(models=LGBMRegressor(**trees), propensity_model=LGBMClassifier(**trees)),
-    ]
-    rivals = [
-        peer.fit(log.sample.outcome, log.sample.action, X=x).const_marginal_effect(new).reshape(truth.shape)
-        for peer in peers
-    ]
     error, covered = errors(model, test, truth)
-    return [error, *(float(np.sqrt(np.mean((effect - truth) ** 2))) for effect in rivals), covered]
+    rivals = econml_effects(x, log.sample.action, log.sample.outcome, new)
+    return [error, *map(partial(root_pehe, truth), rivals), covered]
 
 
 def claims_heterogeneity(seed: int) -> bool:
@@ -119,9 +134,9 @@ def claims_heterogeneity(seed: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds ihdp/ and jobs/")
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds ihdp/, jobs/ and realcause/")
     parser.add_argument("--suite", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", default=["ihdp", "jobs", "peers", "constant"])
+    parser.add_argument("--parts", nargs="+", default=["ihdp", "jobs", "realcause", "peers", "constant"])
     parser.add_argument("--methods", nargs="+", default=["auto", "gp", "cfr"])
     parser.add_argument("--runs", type=int, default=100, help="of IHDP, and of the constant effect")
     parser.add_argument("--draws", type=int, default=1, help="of each comparison with EconML, up to 3")
@@ -142,7 +157,10 @@ def main() -> None:
             [name, *each(beside_econml, options.suite, name, options.draws).mean(axis=0)]
             for name in (*SHAPES, "icu", "mailing")
         )
-        print_table(["Root PEHE", "auto", "EconML causal forest", "EconML X-learner", "Coverage of auto"], rows)
+        print_table(["Root PEHE", "auto", *ECONML, "Coverage of auto"], rows)
+    if "realcause" in options.parts:
+        rows = ([constant, *each(realcause, options.data, constant, 3).mean(axis=0)] for constant in (False, True))
+        print_table(["RealCause: a constant effect", "Root PEHE", "Coverage"], rows)
     if "jobs" in options.parts:
         rows = ([method, *each(jobs, options.data, method, 10).mean(axis=0)] for method in options.methods)
         print_table(["Jobs", "Policy risk", "Error of the effect on the treated"], rows)

@@ -29,17 +29,16 @@ def intervals(arrays: dict[str, np.ndarray]) -> dict[str, object]:
     return {"seconds": time.perf_counter() - start, "values": list(evaluation.estimate_policy_values(**given).values())}
 
 
-def policy(arrays: dict[str, np.ndarray]) -> dict[str, object]:
+def policy(arrays: dict[str, np.ndarray], **options: object) -> dict[str, object]:
     x, action = arrays["x"], arrays["action"]
     start = time.perf_counter()
     learner = NNPolicyLearner(
         n_actions=int(action.max()) + 1,
         dim_context=x.shape[1],
-        off_policy_objective="dr",
         max_iter=40,
-        learning_rate_init=0.003,
         batch_size=256,
         random_state=0,
+        **options,
     )
     learner.fit(context=x, action=action, reward=arrays["outcome"], pscore=arrays["propensity"])
     return {
@@ -49,6 +48,6 @@ def policy(arrays: dict[str, np.ndarray]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    task, path, threads = sys.argv[1:]
+    task, path, threads, options = sys.argv[1:]
     torch.set_num_threads(int(threads))
-    print(json.dumps({"intervals": intervals, "policy": policy}[task](dict(np.load(path)))))
+    print(json.dumps({"intervals": intervals, "policy": policy}[task](dict(np.load(path)), **json.loads(options))))

@@ -1,118 +1,90 @@
-"""Beside EconML, Vowpal Wabbit and Open Bandit Pipeline, in one run with equal threads.
-
-Every library is imported, and run once on a few rows, before it is timed.
-"""
+"""Beside EconML, Vowpal Wabbit and Open Bandit Pipeline, each at the setting that does best on a task's truth."""
 
 import argparse
-import json
-import subprocess
-import tempfile
+import re
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, softmax
 from threadpoolctl import threadpool_limits
 
 import logged_bandits as lb
-from benchmarks.running import print_table
-from benchmarks.suite import share_of_gain, split
+from benchmarks import peer_learners as peers
+from benchmarks import tasks
+from benchmarks.running import in_processes, print_table
+from benchmarks.tasks import Draw, Task
+from logged_bandits.base.effort import Effort
+from logged_bandits.effects.registry import EFFECT_LEARNERS
 
 
-class Encoded(NamedTuple):
-    """A log as the peers need it. The time that this takes is not charged to them."""
-
-    x: np.ndarray
-    action: np.ndarray
-    outcome: np.ndarray
-    propensity: np.ndarray
-    new: np.ndarray
-
-    @classmethod
-    def of(cls, train: pd.DataFrame, test: pd.DataFrame) -> "Encoded":
-        both = pd.get_dummies(pd.concat([train, test]).drop(columns=["action", "outcome", "propensity"])).astype(float)
-        scaled = ((both - both.mean()) / both.std()).fillna(0).to_numpy()
-        action = np.unique(train.action.astype(str), return_inverse=True)[1]
-        return cls(
-            scaled[: len(train)], action, *train[["outcome", "propensity"]].to_numpy(float).T, scaled[len(train) :]
-        )
+class Run(NamedTuple):
+    score: float
+    seconds: float
 
 
-def ours(train: pd.DataFrame, test: pd.DataFrame, threads: int) -> tuple[float, np.ndarray]:
+Entrant = dict[str, Callable[[Draw], Run]]  # By setting.
+
+
+def read(draw: Draw) -> lb.Log:
+    return lb.read_log(draw.train.drop(columns="propensity", errors="ignore"), action="action", outcome="outcome")
+
+
+def our_policy(effort: Effort, draw: Draw) -> Run:
     start = time.perf_counter()
-    log = lb.read_log(train, action="action", outcome="outcome", ignore="propensity")
-    policy = lb.learn_policy(log, effort="quick", threads=threads, quiet=True).policy
-    return time.perf_counter() - start, policy.predict(test)
+    policy = lb.learn_policy(read(draw), effort=effort, threads=1, quiet=True).policy
+    seconds = time.perf_counter() - start
+    return Run(draw.share_of_gain(policy.predict(draw.test)), seconds)
 
 
-def econml(log: Encoded, threads: int) -> tuple[float, np.ndarray]:
-    from econml.policy import DRPolicyForest
-    from lightgbm import LGBMClassifier, LGBMRegressor
-
-    options = {"verbose": -1, "n_jobs": threads}
-    models = {"model_regression": LGBMRegressor(**options), "model_propensity": LGBMClassifier(**options)}
+def our_effects(draw: Draw) -> Run:
+    """The model that `effects` saves, without the held-out test."""
     start = time.perf_counter()
-    forest = DRPolicyForest(**models, n_jobs=threads, random_state=0).fit(log.outcome, log.action, X=log.x)
-    return time.perf_counter() - start, forest.predict(log.new)
+    model = EFFECT_LEARNERS["auto"](threads=1).fit(read(draw)).model_
+    seconds = time.perf_counter() - start
+    return Run(draw.root_pehe(model.effect(draw.test)[:, 0]), seconds)
 
 
-def vowpal_wabbit(log: Encoded, threads: int) -> tuple[float, np.ndarray]:
-    """Three passes. It has one thread, however many it is offered."""
-    from vowpalwabbit import Workspace
-
-    def features(row: np.ndarray) -> str:
-        return "| " + " ".join(f"f{index}:{value:.5g}" for index, value in enumerate(row) if value)
-
-    costs = (log.outcome.mean() - log.outcome) / log.outcome.std()
-    lines = [
-        f"{action + 1}:{cost:.5g}:{chance:.5g} {features(row)}"
-        for row, action, cost, chance in zip(log.x, log.action, costs, log.propensity, strict=True)
-    ]
-    start = time.perf_counter()
-    workspace = Workspace(f"--cb {log.action.max() + 1} --cb_type dr --quiet")
-    for line in lines * 3:
-        workspace.learn(line)
-    return time.perf_counter() - start, np.array([workspace.predict(features(row)) - 1 for row in log.new])
+def peer_policy(fit: Callable[[peers.Encoded], peers.Fit], draw: Draw, clip: float = 3.0) -> Run:
+    seconds, scores = fit(peers.Encoded.of(draw, clip))
+    return Run(draw.share_of_gain(np.unique(draw.train.action.astype(str))[scores.argmax(axis=1)]), seconds)
 
 
-def in_obp(python: Path, task: str, arrays: dict[str, np.ndarray], threads: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder) / "arrays.npz", **arrays)
-        command = [python, Path(__file__).with_name("obp_side.py"), task, path, str(threads)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+def peer_effects(fit: Callable[[peers.Encoded], peers.Fit], draw: Draw) -> Run:
+    seconds, scores = fit(peers.Encoded.of(draw))
+    return Run(draw.root_pehe(scores[:, 1] - scores[:, 0]), seconds)
 
 
-def obp(python: Path, log: Encoded, threads: int) -> tuple[float, np.ndarray]:
-    found = in_obp(python, "policy", log._asdict(), threads)
-    return found["seconds"], np.array(found["chosen"])
+def run(learner: Callable[[Draw], Run], draw: Callable[[], Draw]) -> Run:
+    warnings.simplefilter("ignore")
+    with threadpool_limits(1):
+        return learner(draw())
 
 
-def decisions(paths: list[Path], peers: dict[str, Callable[..., Any]], threads: int) -> None:
-    def run(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, tuple[float, np.ndarray]]:
-        log, labels = Encoded.of(train, test), np.unique(train.action.astype(str))
-        rivals = {name: peer(log, threads) for name, peer in peers.items()}
-        ran = {"logged-bandits, quick": ours(train, test, threads)}
-        return ran | {name: (seconds, labels[chosen]) for name, (seconds, chosen) in rivals.items()}
+def tuned(entrant: Entrant, group: dict[str, Task], best: Callable[..., str], workers: int | None) -> list[object]:
+    """A row of the table: the best setting's mean score on each task, their mean, and the seconds of those runs."""
 
-    run(*(part[:500] for part in split(paths[0])[:2]))
-    records = []
-    for path in paths:
-        train, test, truth = split(path)
-        for name, (seconds, chosen) in run(train, test).items():
-            records.append((name, path.stem.rpartition("-")[0], seconds, share_of_gain(chosen, test, truth)))
-    found = pd.DataFrame(records, columns=["learner", "task", "seconds", "score"])
-    scores = found.pivot_table("score", "learner", "task", sort=False)
-    seconds = found.groupby("learner").seconds.sum()
-    rows = ([name, *row, row.mean(), f"{seconds[name]:.1f}"] for name, row in scores.iterrows())
-    print_table(["Learner", *scores, "Mean", f"Seconds for {len(paths)} logs"], rows)
+    def runs(keys: list[tuple[str, str, int]]) -> dict[tuple[str, str, int], Run]:
+        jobs = [(entrant[setting], group[name].draws[draw]) for name, setting, draw in keys]
+        return dict(zip(keys, in_processes(run, jobs, workers), strict=True)) if jobs else {}
+
+    def keys(name: str, setting: str, draws: int | None = None) -> list[tuple[str, str, int]]:
+        return [(name, setting, draw) for draw in range(len(group[name].draws))][:draws]
+
+    def score(name: str, setting: str, draws: int | None = None) -> float:
+        return float(np.mean([done[key].score for key in keys(name, setting, draws)]))
+
+    done = runs([key for name, task in group.items() for one in entrant for key in keys(name, one, task.tuning_draws)])
+    chosen = {name: best(entrant, key=partial(score, name, draws=task.tuning_draws)) for name, task in group.items()}
+    scored = [key for pair in chosen.items() for key in keys(*pair)]
+    done |= runs([key for key in scored if key not in done])
+    scores = [score(*pair) for pair in chosen.items()]
+    seconds = round(sum(done[key].seconds for key in scored))
+    return [*scores, np.mean(scores), seconds, "; ".join(chosen.values()) if len(entrant) > 1 else ""]
 
 
 def intervals(python: Path, threads: int, rows: int = 1_000_000, actions: int = 10) -> None:
@@ -133,7 +105,9 @@ def intervals(python: Path, threads: int, rows: int = 1_000_000, actions: int = 
 
     seconds, values = sorted(evaluate() for _ in range(3))[1]
     arrays = {"action": action, "outcome": outcome, "propensity": propensity, "target": target, "predicted": predicted}
-    theirs = sorted((in_obp(python, "intervals", arrays, threads) for _ in range(3)), key=lambda one: one["seconds"])[1]
+    theirs = sorted(
+        (peers.in_obp(python, "intervals", arrays, threads) for _ in range(3)), key=lambda one: one["seconds"]
+    )[1]
     np.testing.assert_allclose(values, theirs["values"])
     print(
         f"IS, self-normalised and doubly robust intervals from {rows:,} x {actions} arrays: {seconds:.3f} s against "
@@ -144,19 +118,49 @@ def intervals(python: Path, threads: int, rows: int = 1_000_000, actions: int = 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, required=True)
+    parser.add_argument("--data", type=Path, help="the folder that holds realcause/")
+    parser.add_argument("--acic", type=Path, help="the folder that holds x.csv and zymu_1.csv to zymu_10.csv")
+    parser.add_argument("--mlbench", type=Path, help="the folder that holds the .rda files of R's mlbench")
     parser.add_argument("--obp-python", type=Path, help="the interpreter of obp's environment; without it, no obp")
-    parser.add_argument("--parts", nargs="+", default=["intervals", "decisions"])
-    parser.add_argument("--logs", default="*")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--parts", nargs="+", default=["intervals", "suite", "small", "fresh", "effects"])
+    parser.add_argument("--learners", default="", help="a pattern that a learner's name must hold")
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn|econml")
-    peers: dict[str, Callable[..., Any]] = {"EconML": econml, "Vowpal Wabbit": vowpal_wabbit}
-    peers |= {"Open Bandit Pipeline": partial(obp, options.obp_python)} if options.obp_python else {}
-    with threadpool_limits(options.threads):
-        if "intervals" in options.parts and options.obp_python:
-            intervals(options.obp_python, options.threads)
-        if "decisions" in options.parts:
-            decisions(sorted(options.suite.glob(f"{options.logs}.parquet")), peers, options.threads)
+
+    def entered(settings: peers.Settings, scored: Callable[..., Run]) -> Entrant:
+        return {name: partial(scored, fit) for name, fit in settings.items()}
+
+    def table(title: str, group: dict[str, Task], entrants: dict[str, Entrant], best: Callable[..., str]) -> None:
+        named = {name: entrant for name, entrant in entrants.items() if re.search(options.learners, name)}
+        rows = ([name, *tuned(entrant, group, best, options.workers)] for name, entrant in named.items())
+        if group:
+            print_table([title, *group, "Mean", "Seconds", "Settings"], rows)
+
+    policies: dict[str, Entrant] = {
+        "Ours": {"": partial(our_policy, "normal")},
+        "Ours, quick": {"": partial(our_policy, "quick")},
+        "Baseline": {"": partial(peer_policy, partial(peers.suite_baseline, options.suite), clip=5.0)},
+        "EconML": entered(peers.econml_settings(), peer_policy),
+        "Vowpal Wabbit": entered(peers.vowpal_wabbit_settings(), peer_policy),
+    }
+    if options.obp_python:
+        policies["Open Bandit Pipeline"] = entered(peers.obp_settings(options.obp_python), peer_policy)
+    effects = {"Ours": {"": our_effects}, "EconML": entered(peers.econml_settings(), peer_effects)}
+    acic = tasks.acic_tasks(options.acic) if options.acic else {}
+    classes = tasks.classification_tasks(options.mlbench) if options.mlbench else {}
+    realcause = tasks.realcause_tasks(options.data) if options.data else {}
+
+    if "intervals" in options.parts and options.obp_python:
+        with threadpool_limits(2):
+            intervals(options.obp_python, threads=2)
+    if "suite" in options.parts:
+        table("The suite", tasks.suite_tasks(options.suite), policies, max)
+    if "small" in options.parts:
+        table("600 rows", tasks.small_tasks(options.suite), policies, max)
+    if "fresh" in options.parts:
+        table("Fresh tasks", acic | classes, policies, max)
+    if "effects" in options.parts:
+        table("Root PEHE", realcause | acic, effects, min)
 
 
 if __name__ == "__main__":

@@ -11,29 +11,13 @@ import pandas as pd
 
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
+from benchmarks.tasks import suite_draw
 from logged_bandits.base.effort import Effort
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
-
-
-def split(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The training log, the test rows and their truth. No learner sees the truth."""
-    table = pd.read_parquet(path)
-    truth = table.filter(like="truth:")
-    visible, test = table.drop(columns=[*truth, "split"]), table.split == "test"
-    return visible[~test], visible[test], truth[test].rename(columns=lambda name: name.removeprefix("truth:"))
-
-
-def share_of_gain(chosen: np.ndarray, test: pd.DataFrame, truth: pd.DataFrame) -> float:
-    def value(actions: np.ndarray) -> float:
-        return truth.to_numpy()[np.arange(len(truth)), truth.columns.get_indexer(list(map(str, actions)))].mean()
-
-    logged = value(test.action.to_numpy())
-    return float((value(chosen) - logged) / (truth.max(axis=1).mean() - logged))
-
 
 VARIANTS = {
     **{name: learner() for name, learner in LEARNERS.items() if name != "tree"},
@@ -72,7 +56,8 @@ def each_method(
 
 def run(path: Path, methods: list[str], effort: Effort) -> tuple[dict[str, float], str | None]:
     """Each method's score on one log, and the method that `auto` chose."""
-    train, test, truth = split(path)
+    draw = suite_draw(path)
+    train, test, _ = draw
     singles = [method for method in methods if method != "auto"]
     choices, winner = each_method(train, test, singles, effort) if singles else {}, None
     if "auto" in methods:
@@ -83,7 +68,7 @@ def run(path: Path, methods: list[str], effort: Effort) -> tuple[dict[str, float
         tried = {one.method: one.validation_value for one in fitted if one.method in choices}
         if len(tried) > 1:
             choices["the best validation value"] = choices[max(tried, key=tried.get)]
-    return {method: share_of_gain(chosen, test, truth) for method, chosen in choices.items()}, winner
+    return {method: draw.share_of_gain(chosen) for method, chosen in choices.items()}, winner
 
 
 def main() -> None:
