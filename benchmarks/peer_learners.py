@@ -142,14 +142,13 @@ def in_obp(python: Path, task: str, arrays: dict[str, np.ndarray], threads: int,
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def obp(python: Path, objective: str, rate: float, log: Encoded) -> Fit:
-    found = in_obp(python, "policy", log._asdict(), 1, off_policy_objective=objective, learning_rate_init=rate)
+def obp(python: Path, rate: float, log: Encoded) -> Fit:
+    found = in_obp(python, "policy", log._asdict(), 1, off_policy_objective="dr", learning_rate_init=rate)
     return found["seconds"], np.eye(log.action.max() + 1)[found["chosen"]]
 
 
 def obp_settings(python: Path) -> Settings:
-    grid = itertools.product(["dr", "dm"], [0.001, 0.005])
-    return {f"{objective}, rate {rate}": partial(obp, python, objective, rate) for objective, rate in grid}
+    return {f"rate {rate}": partial(obp, python, rate) for rate in (0.001, 0.005)}
 
 
 def suite_baseline(suite: Path, log: Encoded) -> Fit:

@@ -143,8 +143,9 @@ def main() -> None:
         "EconML": entered(peers.econml_settings(), peer_policy),
         "Vowpal Wabbit": entered(peers.vowpal_wabbit_settings(), peer_policy),
     }
+    slow = {}  # On the suite alone, since each fit takes half a minute.
     if options.obp_python:
-        policies["Open Bandit Pipeline"] = entered(peers.obp_settings(options.obp_python), peer_policy)
+        slow["Open Bandit Pipeline"] = entered(peers.obp_settings(options.obp_python), peer_policy)
     effects = {"Ours": {"": our_effects}, "EconML": entered(peers.econml_settings(), peer_effects)}
     acic = tasks.acic_tasks(options.acic) if options.acic else {}
     classes = tasks.classification_tasks(options.mlbench) if options.mlbench else {}
@@ -154,7 +155,7 @@ def main() -> None:
         with threadpool_limits(2):
             intervals(options.obp_python, threads=2)
     if "suite" in options.parts:
-        table("The suite", tasks.suite_tasks(options.suite), policies, max)
+        table("The suite", tasks.suite_tasks(options.suite), policies | slow, max)
     if "small" in options.parts:
         table("600 rows", tasks.small_tasks(options.suite), policies, max)
     if "fresh" in options.parts:

@@ -142,7 +142,7 @@ def _residual_sums(
     total = scaled.dot(scaled)
     outcome_rows = outcome_weights = np.zeros(2)
     if events is not None:
-        ones = np.array([np.count_nonzero(events), events.sum()])
+        ones = np.array([np.count_nonzero(events != 0), events.sum()])
         seen = np.array([rows, rows] if observed is None else [np.count_nonzero(observed), observed.sum()])
         outcome_rows, outcome_weights = np.column_stack([seen - ones, ones])
     return Residuals(

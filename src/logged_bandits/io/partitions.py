@@ -30,7 +30,7 @@ SLICE_ROWS = 131_072  # In a partition of a table in memory.
 _HEAD_ROWS = 2000
 _MANY_COLUMNS = 5000
 _PARTITION_ROWS, _MOST_PARTITIONS_OF_FILE = 250_000, 200
-_BATCH_ROWS, _BATCH_CELLS = 524_288, 4_000_000
+_BATCH_ROWS, _BATCH_CELLS = 262_144, 4_000_000
 
 Reader = Callable[[list[str], int], Iterator[Table]]  # From the columns wanted and the rows in a batch.
 

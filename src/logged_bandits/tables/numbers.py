@@ -143,7 +143,8 @@ def read_numbers(column: pa.ChunkedArray, usual_mark: DecimalMark | None, unit: 
 
 def finite_numbers(column: pa.ChunkedArray) -> Numbers:
     if pa.types.is_integer(column.type):
-        return Numbers(column.to_numpy().astype(float, copy=False), np.zeros(len(column), bool))
+        chunks = (chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks)  # Joined and converted in one pass.
+        return Numbers(np.concatenate([np.zeros(0), *chunks], dtype=float), np.zeros(len(column), bool))
     values = (column if column.type == pa.float64() else pc.cast(column, pa.float64(), safe=False)).to_numpy()
     infinite = np.isinf(values)
     return Numbers(np.where(infinite, np.nan, values) if infinite.any() else values, infinite)
