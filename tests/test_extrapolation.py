@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
+from sklearn.tree import DecisionTreeClassifier
 
 import logged_bandits as lb
 from logged_bandits.effects.registry import EFFECT_LEARNERS
@@ -24,7 +25,8 @@ def estimated(slope_near):
     treated = (x < -1) & (rng.random(1200) < 0.4)
     outcome = rng.normal(3 * (x + 1).clip(min=0) + slope_near * np.sin(2 * z) * z + treated)
     table = pd.DataFrame({"x": x, "z": z, "action": 1 * treated, "outcome": outcome})
-    return lb.estimate_effects(lb.read_log(table, action="action", outcome="outcome"), effort="quick")
+    log = lb.read_log(table, action="action", outcome="outcome")
+    return lb.estimate_effects(log, effort="quick", propensity_model=DecisionTreeClassifier(max_depth=1))
 
 
 def test_where_the_log_cannot_choose_the_interval_holds_both_answers():

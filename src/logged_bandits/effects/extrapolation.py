@@ -24,6 +24,7 @@ from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.unpooled import Unpooled, scarcity
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome, tree_member
+from logged_bandits.regression.propensity import fit_propensity
 
 _LEAST_SCARCITY = 0.05  # Of an action, on average. Under it, too few cases would move to be worth another model.
 _MOST_CHECKED_ROWS = 1000
@@ -41,7 +42,9 @@ def unpooled_where_scarce(fitted: FittedEffects, task: EffectTask) -> FittedEffe
     if not is_scarce(task.propensities).any():
         return fitted
     # Given the features alone: the model has no more to go on, whatever time, groups or availability also decided.
-    logits = task.models.fit_propensity(replace(sample, available=np.ones_like(sample.available), offset=None))
+    # By our own model, since the user's could not be saved.
+    unrestricted = replace(sample, available=np.ones_like(sample.available), offset=None)
+    logits = fit_propensity(unrestricted, effort=task.models.effort, seed=task.models.seed)
     propensities = softmax(logits.predict(sample.x))
     has_separate = is_scarce(propensities)
     if not has_separate.any():
