@@ -9,6 +9,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import logged_bandits as lb
 from benchmarks.designs import cluster_trial, sites
+from logged_bandits.nuisance.groups import with_groups_adjusted
+from logged_bandits.sources.source import LogSource
 from tests.tables import codes, message
 
 pytestmark = pytest.mark.usefixtures("shared_fits")
@@ -47,9 +49,10 @@ def as_codes(table):
         ((150, 30), lambda table: as_codes(table).assign(site=lambda rows: 250 + rows.site / 10), {}),
         ((150, 30), lambda table: as_codes(table).assign(site=lambda rows: 10**17 + rows.site), {}),
         ((150, 30), as_codes, {"time": "site"}),
+        ((16, 300), as_codes, {}),
         ((600, 6), lambda table: as_codes(table).rename(columns={"site": "site_id"}), {}),
     ],
-    ids=["cluster", "named", "few", "text", "codes", "declared", "dtype", "decimal", "long", "days", "id"],
+    ids=["cluster", "named", "few", "text", "codes", "declared", "dtype", "decimal", "long", "days", "large", "id"],
 )
 def test_a_site_is_adjusted_for_however_it_is_written(size, written, options):
     table = site_table(*size)
@@ -100,6 +103,15 @@ def test_users_who_do_not_sway_the_action_are_not_adjusted_for():
     table = pd.DataFrame({"user": user, "x": x, "action": action, "outcome": rng.normal(x + np.cos(user))})
     result = b_for_all(table, cluster="user")
     assert (result.adjusted_for, result.compared_share) == (["x"], 1)
+
+
+def test_a_score_whose_values_the_models_learn_is_no_group():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(20, size=6000)
+    scores = rng.normal(rng.uniform(1, 15, (20, 4))[kind], 0.7).round().clip(0, 15)
+    action = np.where(rng.random(6000) < 0.5, kind, rng.integers(20, size=6000))
+    table = pd.DataFrame(scores).add_prefix("score").assign(action=action, outcome=rng.normal(kind == action))
+    assert with_groups_adjusted(LogSource.of(read(table), None, 0), 0).log.groups == ()
 
 
 def test_an_age_is_no_group_and_recorded_propensities_need_none():

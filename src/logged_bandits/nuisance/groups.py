@@ -152,7 +152,11 @@ def _left_to_chance(log: Log) -> bool:
 
 
 def _sways(candidate: _Candidate, log: Log, seed: int) -> bool:
-    """Do its rows still agree, once a model that never saw their group has explained what it can?"""
+    """Do its rows still agree, once a model that never saw their group has explained what it can?
+
+    A number with plenty of rows for each value may be a score, whose values a model can learn one by one. It is left
+    to the models if they then err no more on a value than that value's own mean would, as with an indicator.
+    """
     if candidate.column == log.roles.cluster and candidate.group.max() + 1 <= FEW_LEVELS:
         return candidate.agreement.z > candidate.needed  # Too few to fit a model across.
     share = _MOST_CELLS / log.sample.available.size
@@ -161,7 +165,9 @@ def _sways(candidate: _Candidate, log: Log, seed: int) -> bool:
         rows = np.flatnonzero(draws(log.position, seed=seed, purpose="group test") < share)
     sample = log.for_propensities(() if candidate.is_number else (candidate.column,))
     sample = replace(sample, group=candidate.group).take(rows)
-    folds = StratifiedFolds("quick", seed).folds_of_sample(sample)
+    rows_per_value = len(rows) / len(np.unique(sample.group))
+    learnable = candidate.is_number and rows_per_value >= _PLENTY_OF_ROWS
+    folds = StratifiedFolds("quick", seed).folds_of_sample(log.sample.take(rows) if learnable else sample)
     model = partial(fit_propensity, effort="quick", seed=seed)
     logits = cross_fit({"action": model}, {"action": sample}, folds)["action"].out_of_fold
     residuals = -softmax(logits + (0 if sample.offset is None else sample.offset), sample.available)
@@ -170,9 +176,9 @@ def _sways(candidate: _Candidate, log: Log, seed: int) -> bool:
         residuals[fold.scored] -= residuals[fold.scored].mean(axis=0)
     units = _units(log, candidate.column)
     units = None if units is None else units[rows]
-    z = Agreement.of(residuals, sample.group, units).z
+    correlation, z = Agreement.of(residuals, sample.group, units)
     if z > candidate.needed:
-        return True
+        return not learnable or correlation * rows_per_value > 1
     # With two or three rows a group, the actions alone can miss a confounder that matters a great deal.
     # Feedback alone also passes this test, so it needs a hint from the actions, or a time by which to tell feedback.
     hinted = max(z, candidate.agreement.z) > _WORTH_A_MODEL or log.time is not None
