@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from logged_bandits.learners.tree import TreePolicy as TreePolicy
     from logged_bandits.logs.log import Log as Log
     from logged_bandits.policies.effect_model import EffectModel as EffectModel
+    from logged_bandits.policies.exploration import Decision as Decision
     from logged_bandits.policies.model_file import load as load
     from logged_bandits.policies.policy import Policy as Policy
     from logged_bandits.sources.reading import read_log as read_log
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
+    from logged_bandits.workflows.plan import plan as plan
 
 _HOMES = {
     "Always": "evaluation.policy_kinds",
@@ -53,6 +55,7 @@ _HOMES = {
     "CausalGP": "effects.gp",
     "DACPOL": "learners.dacpol",
     "DRLearner": "effects.meta",
+    "Decision": "policies.exploration",
     "DeepTreat": "learners.deep_treat",
     "EffectModel": "policies.effect_model",
     "Estimate": "base.estimate",
@@ -83,6 +86,7 @@ _HOMES = {
     "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
     "load": "policies.model_file",
+    "plan": "workflows.plan",
     "read_log": "sources.reading",
     "read_table": "io.reading",
     "source_value": "evaluation.theory",

@@ -32,6 +32,13 @@ def stored(kind: str) -> Callable[[T], T]:
     return register
 
 
+class FieldsOnly:
+    """For a dataclass whose cached properties are not worth sending to a worker."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
 def restored(item: Any) -> Any:
     """The objects in a tree of kinds and fields. A later release may add kinds, fields and choices to a format."""
     if isinstance(item, list):

@@ -31,6 +31,7 @@ from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import running
+from logged_bandits.workflows.plan import plan
 from logged_bandits.workflows.predict import predict_file
 
 
@@ -42,7 +43,7 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         content = _answer(options, arguments)
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
-    if content["command"] in ("evaluate", "diagnose") and options.out and (options.out / "model.zip").exists():
+    if content["command"] in ("evaluate", "diagnose", "plan") and options.out and (options.out / "model.zip").exists():
         print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
@@ -65,8 +66,8 @@ def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
         demo = run_demo(options.name, **_keywords(run_demo, options))
         answer: Demo | Result = replace(demo, result=_with_warnings(demo.result, repeated))
     else:
-        ask = {"learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose}[options.command]
-        answer = _with_warnings(ask(options), repeated)
+        ask = {"learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose, "plan": _plan}
+        answer = _with_warnings(ask[options.command](options), repeated)
     if options.out:
         replace(answer, recipe=shlex.join(["logged-bandits", *arguments])).save(options.out)
     content = answer.to_dict()
@@ -129,22 +130,30 @@ def _diagnose(options: Namespace) -> Result:
     return diagnose(_log(options), **_keywords(diagnose, options))
 
 
-def _evaluate(options: Namespace) -> Result:
+def _plan(options: Namespace) -> Result:
+    policies = _policies(options)
+    return plan(_log(options), policies, **_keywords(plan, options))
+
+
+def _policies(options: Namespace) -> dict[str, Any]:
     given = [
         *((f"always {label}", Always(label)) for label in options.always),
         *((column, PolicyColumn(column)) for column in options.policy_column),
         *((f"{prefix}*", PolicyPrefix(prefix)) for prefix in options.policy_prefix),
-        *((column, PolicyProbability(column)) for column in options.policy_probability),
+        *((column, PolicyProbability(column)) for column in getattr(options, "policy_probability", ())),
         *((path, load(path)) for path in options.policy),
     ]
     if not given:
-        raise InputError(
-            "Name a policy to evaluate, with --always, --policy-column, --policy-prefix, --policy-probability or "
-            "--policy."
-        )
+        black_box = ", --policy-probability" * (options.command == "evaluate")
+        raise InputError(f"Name a policy, with --always, --policy-column, --policy-prefix{black_box} or --policy.")
     policies: dict[str, Any] = {}
     for position, (name, policy) in enumerate(given, 1):
         policies[f"{name} ({position})" if name in policies else name] = policy
+    return policies
+
+
+def _evaluate(options: Namespace) -> Result:
+    policies = _policies(options)
     try:
         return evaluate(_log(options), policies, **_keywords(evaluate, options))
     except TooManyActionsError:

@@ -66,21 +66,28 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "estimate what given policies would have achieved")
     effects = command("effects", "estimate what each action changes, on average and for each case")
     diagnose = command("diagnose", "check whether a log can answer such questions at all")
-    questions = (learn, evaluate, effects, diagnose)
+    plan = command("plan", "work out how many rows would show a policy's gain, and what exploring costs")
+    questions = (learn, evaluate, effects, diagnose, plan)
     for each in questions:
         _add_everyday_options(each)
-    _add_policy_options(evaluate)
+    _add_policy_options(evaluate, "policies, each repeatable")
+    _add_estimator_options(evaluate)
+    _add_policy_options(plan, "the policy: give one")
+    _add_planning_options(plan)
     _add_comparing_options(learn)
     _add_comparing_options(evaluate)
     _add_learning_options(learn)
     _add_effect_options(effects)
     for each in questions:
-        _add_log_options(each, bounds=each is not diagnose)
+        _add_log_options(each, bounds=each not in (diagnose, plan))
 
     predict = command("predict", "recommend an action for each row of a table")
     predict.add_argument("model", metavar="MODEL", help="a model.zip")
     predict.add_argument("table", metavar="TABLE", help="a file of new cases; columns are matched by name")
     predict.add_argument("--out", type=_path, required=True, metavar="FILE", help="ends in .csv or .parquet")
+    add = predict.add_argument_group("for the next log").add_argument
+    add("--explore", type=float, metavar="SHARE", help="leave the best action this often, and write each probability")
+    add("--unit", metavar="COL", help="the user or patient of each case, whose ID fixes the draw")
     add = predict.add_argument_group("for a model of a catalogue").add_argument
     add("--items", metavar="FILE", help="the items to choose from, new ones too (default: those of the log)")
     add("--top", type=int, metavar="K", help="rank this many distinct items for each case")
@@ -158,7 +165,7 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_comparing_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("comparing").add_argument
-    add("--against", metavar="X", help="an action, a column of actions or a model.zip (default: current practice)")
+    _add_against_option(add)
     add("--by", metavar="COL", help="also give the gain and the actions' shares for each group of this column")
 
 
@@ -215,11 +222,27 @@ def _add_method_option(add: Callable[..., object], names: list[str]) -> None:
     add("--method", choices=names, default="auto", metavar="M", help=f"{', '.join(names)} (default: auto)")
 
 
-def _add_policy_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("policies and estimators, each repeatable").add_argument
+def _add_planning_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("planning").add_argument
+    _add_against_option(add)
+    add("--explore", type=float, default=0.1, metavar="SHARE", help="of the next log's cases (default: 0.1)")
+    add("--detect", type=float, metavar="GAIN", help="the gain to plan for (default: the one that this log suggests)")
+
+
+def _add_against_option(add: Callable[..., object]) -> None:
+    add("--against", metavar="X", help="an action, a column of actions or a model.zip (default: current practice)")
+
+
+def _add_policy_options(parser: argparse.ArgumentParser, title: str) -> None:
+    add = parser.add_argument_group(title).add_argument
     add("--always", action="append", default=[], metavar="LABEL", help="this action for every case")
     add("--policy-column", action="append", default=[], metavar="COL", help="a column with an action per row")
     add("--policy-prefix", action="append", default=[], metavar="P", help="columns P<label> hold probabilities")
+    add("--policy", action="append", default=[], metavar="MODEL", help="a model.zip")
+
+
+def _add_estimator_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("black boxes and estimators, each repeatable").add_argument
     add(
         "--policy-probability",
         action="append",
@@ -227,7 +250,6 @@ def _add_policy_options(parser: argparse.ArgumentParser) -> None:
         metavar="COL",
         help="a black-box policy's probability of the logged action (default estimator: snips)",
     )
-    add("--policy", action="append", default=[], metavar="MODEL", help="a model.zip")
     add(
         "--estimator",
         action="append",

@@ -114,13 +114,13 @@ class Baseline:
     def on(self, log: Log) -> BaselineRows:
         """The policy must be `prepared`."""
         rows = applied(self.name, self.policy, log)
-        return BaselineRows(rows, _new_rows(rows) if self.leaves_out_training_rows else None)
+        return BaselineRows(rows, rows.new_rows if self.leaves_out_training_rows else None)
 
     def on_new_rows(self, rows: AppliedPolicy, scored: np.ndarray) -> Self:
         """To leave out the rows that it was trained on, if it can tell them and enough of the `scored` remain."""
         if rows.training_rows is None or not rows.training_rows.recognises(rows.matches):
             return self
-        new = _new_rows(rows)
+        new = rows.new_rows
         sample = rows.log.sample
         remaining = 0 if new is None else len(np.unique(sample.group[new & scored & sample.observed]))
         return replace(self, leaves_out_training_rows=remaining >= _FEWEST_NEW_UNITS)
@@ -133,6 +133,7 @@ class BaselineEvidence:
     action_shares: dict[str, float]
     unsupported_share: float
     left_out_rows: int
+    new_rows: int
 
 
 class AssessedBaseline(NamedTuple):
@@ -157,16 +158,17 @@ def assess_baseline(
     log = modelled.log
     subject = f"The baseline, {baseline.name!r},"
     notices = policy_notices(subject, rows.applied, counts.choices, modelled)
+    new_rows = log.census.rows - counts.left_out_rows
     if counts.left_out_rows:
         message = (
             f"{subject} was learned from {counted(counts.left_out_rows, 'row')} of this log. They are left out of "
-            "every value and gain, which describe the other rows."
+            f"every value and gain, which describe the other {new_rows:,}."
         )
         notices.append(Notice("baseline_rows_left_out", message))
     elif saw_these_rows(rows.applied, counts.choices):
         message = (
             f"{subject} was learned from rows of this log, and too few others can be told from them, so there is no "
-            "verdict. Compare on new rows."
+            "verdict. Compare on new rows alone, or give the same --time when learning and when comparing."
         )
         notices.append(Notice("training_overlap", message, no_verdict_reason=_TRAINED_ON_THESE_ROWS))
     evidence = BaselineEvidence(
@@ -175,12 +177,6 @@ def assess_baseline(
         action_shares=counts.choices.shares(log),
         unsupported_share=intervals.unsupported_share(position),
         left_out_rows=counts.left_out_rows,
+        new_rows=new_rows,
     )
     return AssessedBaseline(evidence, [*notices, *evidence_notices(subject, intervals, position, log)])
-
-
-def _new_rows(rows: AppliedPolicy) -> np.ndarray | None:
-    assert rows.training_rows is not None
-    assert rows.x is not None
-    seen = rows.training_rows.like_training_rows(rows.x)
-    return None if seen is None else ~seen

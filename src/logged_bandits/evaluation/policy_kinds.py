@@ -56,7 +56,8 @@ class AppliedPolicy:
     training_rows: TrainingRows | None = None
     matches: dict[str, Matches] = field(default_factory=dict)
     notices: Sequence[Notice] = ()
-    x: np.ndarray | None = None  # The rows as a learned policy encodes them.
+    x: np.ndarray | None = None  # The rows as a learned policy encodes them,
+    logged: np.ndarray | None = None  # and their actions.
     # These two become `actions` once the rows' evidence is known.
     choices: ItemChoices | None = None  # In a catalogue.
     of_logged: np.ndarray | None = None  # (n,) all that is known of a black box.
@@ -71,6 +72,14 @@ class AppliedPolicy:
     @property
     def assignment(self) -> Assignment:
         return Assignment(self.probabilities, np.zeros(self.log.cases) if self.deferred is None else self.deferred)
+
+    @property
+    def new_rows(self) -> np.ndarray | None:
+        """(n,) bool: those that a learned policy was surely not trained on, if they can be told."""
+        if self.training_rows is None or self.x is None or self.logged is None:
+            return None
+        seen = self.training_rows.among(self.x, self.logged, self.log)
+        return None if seen is None else ~seen
 
     def totals(self, weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of the log's actions, what it gets of the masked rows' weight. That of a black box is unknown."""

@@ -181,10 +181,8 @@ def _from_ranker(ranker: Ranker | EventRanker, log: Log) -> AppliedPolicy:
         log,
         refuse=lambda row: None,
         reads=tuple(column for name in reads if (column := log.table.find(name))),
-        training_rows=policy.training_rows,
-        matches=policy.training_rows.matches_in(found.x, policy.places_of_logged(log), log),
+        **_about_training(policy, found.x, log),
         notices=[*ranker.notices, *(one for one in found.notices if one.code != "too_few_candidates")],
-        x=found.x,
     )
 
 
@@ -208,18 +206,22 @@ def _check_reads(policy: Policy, log: Log) -> None:
 
 def _from_model(policy: Policy, log: Log) -> AppliedPolicy:
     _check_reads(policy, log)
-    decisions = policy.decide(log.table, intervals=False)
+    decisions = policy.decisions(log.table, intervals=False)
     return _from_distributions(
         policy.actions,
         decisions.probabilities,
         log,
         reads=tuple(found for name in policy.columns if (found := log.table.find(name))),
         deferred=1.0 * (decisions.action == len(policy.actions)) if policy.rule.guard else None,
-        training_rows=policy.training_rows,
-        matches=policy.training_rows.matches_in(decisions.x, policy.places_of_logged(log), log),
-        notices=decisions.notices,
-        x=decisions.x,
+        notices=[notice for notice in decisions.notices if notice.code != "mixed_alone"],
+        **_about_training(policy, decisions.x, log),
     )
+
+
+def _about_training(policy: Policy, x: np.ndarray, log: Log) -> dict[str, Any]:
+    logged = policy.places_of_logged(log)
+    matches = policy.training_rows.matches_in(x, logged, log)
+    return {"training_rows": policy.training_rows, "matches": matches, "x": x, "logged": logged}
 
 
 def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:

@@ -12,7 +12,8 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.files import reading
 from logged_bandits.tables.arrow_types import common_type
-from logged_bandits.tables.labels import PLAIN_INTEGER
+from logged_bandits.tables.labels import PLAIN_INTEGER, key_of
+from logged_bandits.tables.served_columns import CHOSEN_ACTION, served_columns
 from logged_bandits.tables.table import Table
 
 
@@ -22,7 +23,7 @@ class FileColumns:
 
     schema: pa.Schema  # Of the whole table.
     spellings: dict[str, str]  # The file's own name for each column that it holds.
-    constants: dict[str, pa.Scalar]  # The others, from its folders.
+    constants: dict[str, pa.Scalar]  # The others: empty, or from its folders.
 
     def held(self, names: Sequence[str]) -> list[str]:
         return [self.spellings[name] for name in names if name in self.spellings]
@@ -47,22 +48,26 @@ def columns_of_files(tables: Sequence[Table], paths: Sequence[Path]) -> list[Fil
     """From some rows of each file."""
     first = tables[0]
     types = dict(zip(first.names, first.cells.schema.types, strict=True))
+    # Each model writes its own columns beside its choices, so only some files may have those.
+    optional = {key_of(name) for table in tables for name in served_columns(table.names)} - {CHOSEN_ACTION}
     spellings = [{name: name for name in first.names}]
     for table, path in zip(tables[1:], paths[1:], strict=True):
-        own = {name: found for name in first.names if (found := table.find(name)) is not None}
-        odd = [name for name in first.names if name not in own] + sorted(set(table.names) - set(own.values()))
-        if odd:
+        own = {name: found for name in types if (found := table.find(name)) is not None}
+        added = [name for name in table.names if name not in own.values()]
+        if odd := [name for name in (*types, *added) if name not in own and key_of(name) not in optional]:
             raise InputError(f"{path} and {paths[0]} differ in the columns {quoted(odd)}. Give files of one layout.")
         for name, spelling in own.items():
             kind = common_type(types[name], table.cells[spelling].type)
             if kind is None or _meaning(first, name) != _meaning(table, spelling):
                 raise InputError(f"{path} and {paths[0]} differ in the type of {name!r}. Give files of one layout.")
             types[name] = kind
-        spellings.append(own)
+        types |= {name: table.cells[name].type for name in added}
+        spellings.append(own | {name: name for name in added})
     of_folders = {name: values for name, values in _folder_columns(paths).items() if first.find(name) is None}
     schema = pa.schema(types | {name: values.type for name, values in of_folders.items()})
+    empty = {name: pa.scalar(None, kind) for name, kind in types.items() if key_of(name) in optional}
     return [
-        FileColumns(schema, own, {name: values[place] for name, values in of_folders.items()})
+        FileColumns(schema, own, empty | {name: values[place] for name, values in of_folders.items()})
         for place, own in enumerate(spellings)
     ]
 

@@ -32,7 +32,7 @@ class Limits:
     def prices(self, rewards: np.ndarray, costs: np.ndarray, weight: np.ndarray, seed: int) -> Prices:
         """`rewards` (n, k) is -inf where an action is barred. It is a prediction, with no outcome in it."""
         if not self.bind:
-            return Prices(self.per_cost, np.zeros(rewards.shape[1]))
+            return Prices(self.per_cost, np.zeros(rewards.shape[1]), meets_limits=False)
         rows = np.random.default_rng(seed).permutation(len(rewards))[: max(_MOST_CELLS // rewards.shape[1], 20_000)]
         unit = float(np.abs(costs).max()) or 1.0
         costs = costs[rows]

@@ -115,6 +115,9 @@ def _propensities(table: Table, census: Census, action: np.ndarray) -> tuple[np.
     if roles.propensity is None:
         return None, None
     cure = "Give the probability of the logged action, or leave out --propensity to have it estimated."
+    if chosen := roles.chosen_column(table):
+        cure = "Give it for every row or, to have all of them estimated, add it to --ignore and leave out --propensity."
+        _check_followed(table, roles, chosen)
     of_one_action = roles.propensity_of is not None
     if isinstance(roles.propensity, str):
         given = read.read_probabilities(table, roles.propensity, zero_allowed=of_one_action, cure=cure)
@@ -124,6 +127,18 @@ def _propensities(table: Table, census: Census, action: np.ndarray) -> tuple[np.
         percent = "If it is a percentage, divide it by 100. " if 1 < roles.propensity <= 100 else ""
         raise InputError(f"--propensity {roles.propensity:g} is not a probability in (0, 1]. {percent}{cure}")
     return _logged_of(_both_propensities(given, census), table, roles, action) if of_one_action else (given, None)
+
+
+def _check_followed(table: Table, roles: Roles, chosen: str) -> None:
+    if chosen == roles.action:
+        return
+    taken = table.labels(roles.action)
+    overridden = table.labels(chosen).recode(taken.names, unknown=-1, missing=-1) != taken.codes
+    complaint = (
+        f"is not the row's {chosen!r}, so {roles.propensity!r} is not its probability. Give --action {chosen!r} to "
+        "judge the choices, whether or not they were followed; or leave out --propensity."
+    )
+    read.refuse_rows(table, roles.action, overridden, complaint)
 
 
 def _both_propensities(given: np.ndarray, census: Census) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A column of lists as numbers: an embedding entry by entry, or a sparse feature by its commonest entries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, refuse_rows
-from logged_bandits.tables.labels import Labels
+from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.lists import Lists, read_lists
 from logged_bandits.tables.table import Table
 
@@ -45,6 +46,10 @@ class ListFeature(Feature):
     @property
     def width(self) -> int:
         return self.size or len(self.levels)
+
+    @cached_property
+    def token_places(self) -> dict[str, int]:
+        return {key_of(level): place for place, level in enumerate(self.levels)}
 
     def encoded(self, table: Table, column: str) -> np.ndarray:
         """(n, width). An empty embedding is missing, and an empty sparse feature is all zero."""

@@ -5,6 +5,8 @@ from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.logged_items import ItemSource
+from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
 MissingOutcomes = Literal["adjust", "drop"]
@@ -61,7 +63,19 @@ class Roles:
     def columns(self, table: Table) -> list[str]:
         """All that have a role."""
         prefixed = (column for _, column in self.prefixed_columns(table))
-        return list(dict.fromkeys([*self.single_columns.values(), *prefixed]))
+        chosen = filter(None, [self.chosen_column(table)])
+        return list(dict.fromkeys([*self.single_columns.values(), *prefixed, *chosen]))
+
+    def chosen_column(self, table: Table) -> str | None:
+        """The choices of `predict`, if the propensities are theirs."""
+        return table.find(CHOSEN_ACTION) if key_of(self.propensity) == CHOSEN_PROBABILITY else None
+
+    def with_chosen_probability(self, table: Table) -> Self:
+        """The choices of `predict` come with their propensities, unless the user says otherwise."""
+        if self.records_propensities or key_of(self.action) != CHOSEN_ACTION:
+            return self
+        column = table.find(CHOSEN_PROBABILITY)
+        return self if column in table.matching(self.ignore, "--ignore") else replace(self, propensity=column)
 
     def checked(self, table: Table) -> Self:
         """With the table's own spellings of the names."""

@@ -16,6 +16,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.timing import AMBIGUOUS, TimingScreen
 from logged_bandits.tables.lists import holds_lists
+from logged_bandits.tables.served_columns import served_columns
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 
@@ -36,7 +37,7 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = set(table.matching(roles.ignore, "--ignore"))
-    taken = {*roles.columns(table), *table.asides}
+    taken = {*roles.columns(table), *table.asides, *served_columns(table.names)}
     ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
 
@@ -144,11 +145,16 @@ def choose_item_features(
 
 def _asides_left_out(table: Table, roles: Roles) -> list[Notice]:
     settled = {*roles.columns(table), *table.matching(roles.ignore, "--ignore")}
-    return [
+    if roles.features is not None:
+        return []
+    notices = [
         Notice("not_a_feature", f"Left out {name!r}: {reason}. {KEEP_IT}", name)
         for name, reason in table.asides.items()
-        if roles.features is None and name not in settled
+        if name not in settled
     ]
+    if served := [name for name in served_columns(table.names) if name not in settled]:
+        notices.append(Notice("added_by_predict", f"Left out {quoted(served)}: `predict` adds such columns."))
+    return notices
 
 
 def _examined(log: Log, kinds: dict[str, Kind], named: set[str | None]) -> dict[str, tuple[Kind, Finding | None]]:

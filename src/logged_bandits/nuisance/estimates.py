@@ -86,7 +86,7 @@ def fit_nuisances(
     plan = fold_plan(log, models.effort, models.seed)
     fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows) if wanted else {}
     fit = NuisanceFit(
-        gaps=find_gaps(log.with_time, log.all_propensities),
+        gaps=find_gaps(log.with_time, log.all_propensities, log.propensity),
         every_propensity=every_propensity,
         adds_offset=models.propensity_model is None,
         plan=plan,

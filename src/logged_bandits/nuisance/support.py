@@ -24,10 +24,11 @@ def propensity_floor(n_actions: int) -> float:
     return min(0.01, 0.1 / n_actions)
 
 
-def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
+def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: np.ndarray | None = None) -> list[Gap]:
     """Grow a small tree on whether each action was taken, and keep its large leaves where it never was.
 
-    Recorded probabilities, however small, are believed unless the absence contradicts them.
+    Recorded probabilities, however small, are believed unless the absence contradicts them. Where only the logged
+    action's `propensity` is recorded, the other actions share what it leaves.
     """
     if not sample.x.shape[1]:
         return []
@@ -46,6 +47,8 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None) -> list[Gap]:
         chance = (
             np.full(len(sample), taken[available].mean()) if all_propensities is None else all_propensities[:, action]
         )
+        if all_propensities is None and propensity is not None:
+            chance = np.minimum(chance, (1 - propensity) / (sample.available.sum(axis=1) - 1).clip(min=1))
         surprise = -np.log1p(-chance.clip(max=0.99)) * available / together
         if surprise.sum() < _SURPRISE:
             return []

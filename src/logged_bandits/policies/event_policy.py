@@ -1,5 +1,6 @@
 """A learned policy for Vowpal Wabbit's events. It scores the items that each lists, and answers with a position."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,8 +10,11 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.io.events import items_in_columns
+from logged_bandits.logs.case_reader import Case, one_row
 from logged_bandits.logs.events import EventItemEncoder, items_at, offers_of, positions_of
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.offers import NO_ITEM
+from logged_bandits.policies.exploration import Decision, Exploring, Rewards
 from logged_bandits.policies.item_policy import (
     Recommendations,
     check_rule,
@@ -39,11 +43,30 @@ class EventPolicy(Policy):
     def columns(self) -> list[str]:
         return self.features
 
+    @property
+    def why_not_explore(self) -> str:
+        return "the policy was learned from Vowpal Wabbit's events, and not from a table with --items"
+
+    def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
+        return iter(())
+
     def predict(
-        self, table: Any, *, items: Any = None, top: int | None = None, candidates: str | Literal[False] | None = None
+        self,
+        table: Any,
+        *,
+        items: Any = None,
+        top: int | None = None,
+        candidates: str | Literal[False] | None = None,
+        explore: float | None = None,
+        unit: str | None = None,
+        seed: int = 0,
     ) -> np.ndarray:
-        found = recommend_and_warn(EventRanker.of(self, items=items, top=top, candidates=candidates), table)
-        return typed_recommendations(found, self, top)
+        exploring = Exploring.of(explore, unit, seed)
+        ranker = EventRanker.of(self, items=items, top=top, candidates=candidates, exploring=exploring)
+        return typed_recommendations(recommend_and_warn(ranker, table), self, top)
+
+    def decision(self, case: Case, share: float, draw: float) -> Decision:
+        return Decision(self.predict(one_row(case)).tolist()[0], 1.0)
 
     def probabilities(self, table: Any) -> np.ndarray:
         found = recommend_and_warn(EventRanker(self), table)
@@ -61,7 +84,11 @@ class EventRanker:
     notices: tuple[Notice, ...] = ()
 
     @classmethod
-    def of(cls, policy: EventPolicy, *, items: Any, top: int | None, candidates: object) -> "EventRanker":
+    def of(
+        cls, policy: EventPolicy, *, items: Any, top: int | None, candidates: object, exploring: Exploring | None
+    ) -> "EventRanker":
+        if exploring:
+            raise InputError(f"--explore and --unit are refused: {policy.why_not_explore}. Leave them out.")
         if items is not None or candidates is not None:
             raise InputError("This model reads each event's own items. Leave out --items and --candidates.")
         check_top(top)

@@ -1,6 +1,7 @@
 """A learned policy over a catalogue, and applying it to that catalogue or a later one."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,21 +11,28 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.reading import whole_table
+from logged_bandits.logs.case_reader import Case, one_row, value_of, warn
 from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_ids, distinct_ids
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.offers import NO_ITEM, Offers
+from logged_bandits.logs.offers import NO_ITEM, OfferBlock, Offers
 from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.exploration import Decision, Exploring, Rewards, drawn
 from logged_bandits.policies.item_rule import MOST_TOP, ItemRule, Ranking
-from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.policy import CASES_FOR_GAPS, PAIRS_FOR_GAPS, Policy
+from logged_bandits.policies.single_case import CaseEncoder
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.predictors.pair_scorer import PairModel, Vectors
+from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
 _MOST_PROBABILITIES = 100_000_000
+_FEWEST_CASES = 50  # For the gaps, however many candidates each has.
 
 
 class Recommendations(NamedTuple):
@@ -35,6 +43,7 @@ class Recommendations(NamedTuple):
     shortlisted: bool
     notices: list[Notice]
     x: np.ndarray  # The encoded features.
+    chosen: np.ndarray | None = None  # (n,) positions among the labels, if each unit had its draw.
 
     def column(self, position: int) -> pa.Array:
         places = self.ranked[:, position]
@@ -56,11 +65,64 @@ class ItemPolicy(Policy):
     def columns(self) -> list[str]:
         return [*self.features, *([self.candidates] if self.candidates else [])]
 
+    def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
+        assert log.items is not None
+        offers = log.items.offers
+        rows = some_rows(log.cases, min(CASES_FOR_GAPS, max(int(PAIRS_FOR_GAPS / offers.sizes.mean()), _FEWEST_CASES)))
+        vectors = Ranker.of(self).vectors
+        for block, rewards in self.rule.first_slot_rewards(log.deciding.x[rows], vectors, offers.take(rows)):
+            yield rewards, log.sample.weight[rows[block.rows]]
+
     def predict(
-        self, table: Any, *, items: Any = None, top: int | None = None, candidates: str | Literal[False] | None = None
-    ) -> np.ndarray:
-        found = recommend_and_warn(Ranker.of(self, items=items, top=top, candidates=candidates), table)
-        return typed_recommendations(found, self, top)
+        self,
+        table: Any,
+        *,
+        items: Any = None,
+        top: int | None = None,
+        candidates: str | Literal[False] | None = None,
+        explore: float | None = None,
+        unit: str | None = None,
+        seed: int = 0,
+    ) -> Any:
+        exploring = Exploring.of(explore, unit, seed)
+        ranker = Ranker.of(self, items=items, top=top, candidates=candidates, exploring=exploring)
+        found = recommend_and_warn(ranker, table)
+        if found.chosen is None:
+            return typed_recommendations(found, self, top)
+        return Decision(typed_labels(found.labels, self)[found.chosen], found.details[CHOSEN_PROBABILITY])
+
+    def decision(self, case: Case, share: float, draw: float) -> Decision:
+        encoder, ranker, labels, places = self._for_single_items
+        offered = value_of(case, self.candidates) if self.candidates else None
+        listed = _listed_places(offered, places) if self.candidates else None
+        if (self.candidates and listed is None) or (self.slot and not any(map(_is_key(self.slot), case))):
+            return self._decision_by_table(case, share, draw)
+        x = encoder.features(case)
+        if self.slot and not x[0, self.rule.slots[0]]:
+            return self._decision_by_table(case, share, draw)
+        rewards = self.rule.rewards(x, ranker.vectors, listed)
+        (place,), probability = rewards.best, 1.0
+        if share:
+            chances = self.explorer.probabilities(rewards, share)
+            (place,) = drawn(chances, np.array([draw]))
+            probability = float(chances[0, place])
+        return Decision(labels[place if listed is None else listed[0, place]], probability)
+
+    def _decision_by_table(self, case: Case, share: float, draw: float) -> Decision:
+        """For what is not plain: a later slot, or candidates that are new or spelled in another way."""
+        read = {key: value for key, value in case.items() if any(_is_key(name)(key) for name in self.columns)}
+        ranker = self._for_single_items[1]
+        found = ranker.recommend(one_row(read), share, np.array([draw]))
+        warn(found.notices)
+        assert found.chosen is not None
+        (action,) = [None] if found.chosen[0] == NO_ITEM else typed_labels(found.labels, self)[found.chosen].tolist()
+        return Decision(action, float(found.details[CHOSEN_PROBABILITY][0]))
+
+    @cached_property
+    def _for_single_items(self) -> tuple[CaseEncoder, "Ranker", list[Any], dict[str, int]]:
+        labels = typed_labels(self.catalogue.id_array, self).tolist()
+        places = {label: place for place, label in enumerate(self.actions)}
+        return CaseEncoder.of(self.encoder), Ranker.of(self), labels, places
 
     def probabilities(self, table: Any) -> np.ndarray:
         found = recommend_and_warn(Ranker.of(self), table)
@@ -88,6 +150,7 @@ class Ranker:
     candidates: str | None
     top: int | None = None  # None: the one item for the row's own slot.
     notices: tuple[Notice, ...] = ()
+    exploring: Exploring | None = None
 
     @classmethod
     def of(
@@ -99,18 +162,21 @@ class Ranker:
         candidates: str | Literal[False] | None = None,
         encoding: str = "utf-8",
         id_column: str | None = None,
+        exploring: Exploring | None = None,
     ) -> Self:
         check_top(top)
+        if exploring and top not in (None, 1):
+            raise InputError("--explore and --unit choose one item for each case, so they do not combine with --top.")
         column = policy.candidates if candidates is None else candidates or None
         if items is None:
-            return cls(policy, policy.catalogue, column, top)
+            return cls(policy, policy.catalogue, column, top, exploring=exploring)
         own = policy.catalogue
         with about_items():
             table = whole_table(items, encoding=encoding)
             id_column = table.require(id_column or own.column, "the items' IDs")
             catalogue, unread = Catalogue.of_table(table, id_column, own.encoder)
         notices = (*table.notices, *unread, *UnlikeCases.of(catalogue.x, own.encoder).notices(own.encoder))
-        return cls(policy, catalogue, column, top, tuple(one.about("In --items") for one in notices))
+        return cls(policy, catalogue, column, top, tuple(one.about("In --items") for one in notices), exploring)
 
     @property
     def takes_any_id(self) -> bool:
@@ -131,10 +197,40 @@ class Ranker:
         catalogue = self.catalogue.with_ids(ids)
         return self if catalogue is self.catalogue else replace(self, catalogue=catalogue)
 
-    def recommend(self, table: Table) -> Recommendations:
+    def recommend(self, table: Table, share: float = 0.0, draws: np.ndarray | None = None) -> Recommendations:
+        """With `draws`, or options for exploring, it also chooses an item for each case."""
+        ranker, offers = self.offers_in(table)
+        found = ranker._recommend(table, offers)
+        if self.exploring:
+            share = self.exploring.share
+            draws = self.policy.explorer.draws(table, self.exploring.unit, self.exploring.seed)
+        if draws is None:
+            return found
+        chosen = found.ranked[:, 0].copy()
+        probability = np.ones(len(table))
+        for block, chances in ranker.chances(found.x, offers, share) if share else ():
+            assert block.items is not None
+            cells = np.arange(len(chances)), drawn(chances, draws[block.rows])
+            chosen[block.rows] = block.items[cells]
+            probability[block.rows] = chances[cells]
+        return found._replace(chosen=chosen, details=found.details | {CHOSEN_PROBABILITY: probability})
+
+    def offers_in(self, table: Table) -> tuple[Self, Offers]:
+        """With the ranker whose catalogue they refer to."""
         column = self._candidates_in(table)
         ranker = self.with_ids(candidate_ids(table, column, self.catalogue)) if column and self.takes_any_id else self
-        return ranker._recommend(table, ranker.catalogue.offers(table, column))
+        return ranker, ranker.catalogue.offers(table, column)
+
+    def chances(self, x: np.ndarray, offers: Offers, share: float) -> Iterator[tuple[OfferBlock, np.ndarray]]:
+        """Of each candidate under exploring, a block of rows at a time."""
+        rule = self.policy.rule
+        if x[:, rule.slots[1:]].any():
+            raise InputError(
+                f"--explore is refused for rows in a later {self.policy.slot!r} than the first: it could put one item "
+                "in two slots of a list. Leave out those rows, or --explore."
+            )
+        for block, rewards in rule.first_slot_rewards(x, self.vectors, offers):
+            yield block, self.policy.explorer.probabilities(rewards, share)
 
     def _recommend(self, table: Table, offers: Offers) -> Recommendations:
         policy = self.policy
@@ -192,14 +288,32 @@ def recommend_and_warn(ranker: Any, table: Any) -> Recommendations:
     return found
 
 
-def typed_recommendations(found: Recommendations, policy: Policy, top: int | None) -> np.ndarray:
-    """(n,), or (n, top), of the type that the log's actions had, if these labels allow it."""
-    labels = found.labels
+def _is_key(name: str) -> Callable[[object], bool]:
+    return lambda key: key_of(key) == key_of(name)
+
+
+def _listed_places(offered: object, places: dict[str, int]) -> np.ndarray | None:
+    """(1, j) rising, of candidates that are distinct and written exactly as the catalogue's IDs. Otherwise None."""
+    if isinstance(offered, str):
+        offered = [offered] if offered in places else offered.split("|" if "|" in offered else None)
+    if not isinstance(offered, list | tuple | np.ndarray):
+        return None
+    found = sorted({places.get(str(one), NO_ITEM) for one in offered})
+    return np.array([found]) if 0 < len(found) == len(offered) and found[0] != NO_ITEM else None
+
+
+def typed_labels(labels: pa.Array, policy: Policy) -> np.ndarray:
+    """Of the type that the log's actions had, if these labels allow it."""
     if policy.label_type in ("integer", "float"):
         with suppress(pa.ArrowInvalid):
             numbers = labels.cast(pa.int64() if policy.label_type == "integer" else pa.float64())
             labels = numbers if distinct_ids(pa.chunked_array([numbers]))[0] == labels.to_pylist() else labels
-    ranked = labels.to_numpy(zero_copy_only=False)[found.ranked]
+    return labels.to_numpy(zero_copy_only=False)
+
+
+def typed_recommendations(found: Recommendations, policy: Policy, top: int | None) -> np.ndarray:
+    """(n,), or (n, top)."""
+    ranked = typed_labels(found.labels, policy)[found.ranked]
     if np.any(found.ranked == NO_ITEM):
         ranked = np.where(found.ranked == NO_ITEM, np.array(None), ranked)
     return ranked if top is not None else ranked[:, 0]

@@ -1,5 +1,6 @@
 """Ranking each case's candidates by a scorer of (case, item) pairs, a block of rows at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.logs.offers import NO_ITEM, OfferBlock, Offers
 from logged_bandits.parallel.threads import lazy_map
+from logged_bandits.policies.exploration import Rewards
 from logged_bandits.predictors.pair_scorer import PairModel, PairScorer, Vectors, products
 
 MOST_TOP = 1000
@@ -43,7 +45,7 @@ class ItemRule:
         return has_trees and bool(offers.sizes.max(initial=0) > self.shortlist)
 
     def inputs(self, x: np.ndarray) -> np.ndarray:
-        inputs = np.tile(self.fixed, (len(x), 1))
+        inputs = self.fixed[None].repeat(len(x), axis=0)
         inputs[:, self.read] = x
         return inputs
 
@@ -67,6 +69,39 @@ class ItemRule:
             found.items[rows, : ranking.items.shape[1]] = ranking.items
             found.scores[rows, : ranking.items.shape[1]] = ranking.scores
         return found
+
+    def first_slot_rewards(self, x: np.ndarray, items: Vectors, offers: Offers) -> Iterator[tuple[OfferBlock, Rewards]]:
+        """Of every candidate, a block of rows at a time. Each block lists its items."""
+
+        def of_block(block: OfferBlock) -> tuple[OfferBlock, Rewards]:
+            rewards = self.rewards(x[block.rows], items, block.items)
+            if block.items is None:
+                block = block._replace(items=np.broadcast_to(np.arange(offers.catalogue_size), rewards.values.shape))
+            return block, rewards
+
+        return lazy_map(of_block, offers.blocks())
+
+    def rewards(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None) -> Rewards:
+        """`x` is a copy. Of a row with more candidates than the shortlist, only the best is found with the trees."""
+        x[:, self.slots] = np.arange(len(self.slots)) == 0
+        cases = self.scorer.of_cases(self.inputs(x))
+        if listed is None:
+            scores = cases.factors @ items.factors.T
+            shown = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+        else:
+            scores = products(cases.factors, items.factors, listed)
+            shown = listed
+        offered = shown != NO_ITEM
+        if shown.shape[1] <= self.shortlist:
+            scores = self.scorer.refined(scores, cases, items, shown)
+            best = np.where(offered, self.sign * scores, -np.inf).argmax(axis=1)
+        else:
+            best = (shown == self._ranked(x, items, listed, 1).items).argmax(axis=1)
+            if (short := ~offered[:, self.shortlist]).any():
+                head = np.s_[short, : self.shortlist]
+                scores[head] = self.scorer.refined(scores[head], cases.take(short), items, shown[head])
+        outcomes = self.scorer.expected(scores) if isinstance(self.scorer, PairModel) else scores
+        return Rewards(np.where(offered, self.sign * outcomes, -np.inf), best)
 
     def _ranked(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None, top: int) -> Ranking:
         """`x` is a copy, whose slots are overwritten."""

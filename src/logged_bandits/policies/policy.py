@@ -1,41 +1,58 @@
 """A learned policy: what `model.zip` holds and `predict` runs."""
 
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.hashing import scramble
-from logged_bandits.base.stored import ensure, stored
+from logged_bandits.base.hashing import scramble, some_rows
+from logged_bandits.base.stored import FieldsOnly, ensure, stored
 from logged_bandits.base.wording import quoted
+from logged_bandits.logs.case_reader import Case
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
+from logged_bandits.policies import single_case
+from logged_bandits.policies.exploration import Decision, Exploration, Exploring, Rewards, checked_share, drawn
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.sketch import hash_rows
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
 from logged_bandits.policies.unlike_cases import UnlikeCases
+from logged_bandits.predictors.fused import for_one_row
+from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
+
+CASES_FOR_GAPS, PAIRS_FOR_GAPS = 4000, 2_000_000
+_OVERFLOW = "The model's numbers overflow on these cases. Check their values, or run `learn` again."
+_MIXED_ALONE = Notice(
+    "mixed_alone",
+    "The policy mixes actions to meet its limits, and a table of one row always gets the same draw. Served like this, "
+    "cases can break the limits: give --unit, or use Policy.decide.",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
     action: np.ndarray  # (n,) positions among the policy's actions; one past the last where it defers.
-    probabilities: np.ndarray  # (n, k)
+    probabilities: np.ndarray  # (n, k) before any exploring.
+    rewards: Rewards
     details: dict[str, np.ndarray]  # The further columns that `predict` writes.
     notices: list[Notice]
     x: np.ndarray  # The encoded features.
+    chosen: np.ndarray | None  # (n,) as `action`, if each unit had its draw.
 
 
 @stored("policy")
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class Policy(FieldsOnly):
     """Chooses an action for each row of a table. Get one from `learn_policy` or `load`.
 
-    `predict`, `probabilities`, `actions`, `features` and `method` are public.
+    `predict`, `decide`, `probabilities`, `actions`, `features` and `method` are public.
     """
 
     actions: tuple[str, ...]
@@ -47,6 +64,7 @@ class Policy:
     training_rows: TrainingRows
     costs: tuple[float | str, ...] = field(default=(), kw_only=True)  # Per action, if the rule prices them.
     cost_columns: tuple[Feature, ...] = field(default=(), kw_only=True)  # How the log wrote those that are columns.
+    exploration: Exploration | None = field(default=None, kw_only=True)  # Models of the first release lack it.
 
     @classmethod
     def of(
@@ -60,7 +78,7 @@ class Policy:
         **more: Any,
     ) -> Self:
         """`rows` are the rows of the log whose outcomes shaped the rule."""
-        return cls(
+        policy = cls(
             actions=log.actions,
             method=method,
             label_type=log.label_type,
@@ -70,6 +88,16 @@ class Policy:
             training_rows=TrainingRows.of(log, rows, batch_hashes),
             **more,
         )
+        log_hashes = policy.training_rows.with_outcome.whole
+        return replace(policy, exploration=Exploration.of(log_hashes, policy.rewards_in(log)))
+
+    def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
+        """Of some cases of its own log, with their weights."""
+        k = len(self.actions)
+        rows = some_rows(log.cases, min(CASES_FOR_GAPS, PAIRS_FOR_GAPS // k))
+        cases = log.deciding.take(rows)
+        costs = read_costs(log.table, self.costs, k)[rows]
+        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), cases.available, costs)), cases.weight
 
     def __repr__(self) -> str:
         about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"
@@ -93,44 +121,132 @@ class Policy:
         """What a cautious policy recommends for a case that it leaves alone."""
         return "current practice" if "current practice" not in self.actions else "(as in the log)"
 
+    @cached_property
+    def explorer(self) -> Exploration:
+        return self.exploration or Exploration.even(self.training_rows.with_outcome.whole, self.method)
+
+    @property
+    def why_not_explore(self) -> str | None:
+        """A clause."""
+        if self.rule.guard:
+            return "a cautious policy leaves cases to current practice, whose probabilities are unknown"
+        if self.rule.prices and self.rule.prices.meets_limits:
+            return "exploring could break the --budget or --capacity that the policy was learned under"
+        return None
+
+    def check_explores(self, share: float) -> None:
+        if share and (reason := self.why_not_explore):
+            raise InputError(f"--explore {share:g} is refused: {reason}. Give 0, or learn a policy without that.")
+
     def predict(
-        self, table: Any, *, items: Any = None, top: int | None = None, candidates: str | Literal[False] | None = None
-    ) -> np.ndarray:
+        self,
+        table: Any,
+        *,
+        items: Any = None,
+        top: int | None = None,
+        candidates: str | Literal[False] | None = None,
+        explore: float | None = None,
+        unit: str | None = None,
+        seed: int = 0,
+    ) -> Any:
         """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name.
 
         Args:
             items: For a policy over a catalogue, a path or a table of the items to choose from, in place of the log's.
             top: For such a policy, how many distinct items to rank. The result is then (n, top).
             candidates: Another column of the items on offer than the log's, or False to offer every item.
+            explore: As in `decide`, as is `seed`. It needs a `unit`.
+            unit: The column of each case's unit. The result is then a `Decision` of two (n,) arrays.
         """
         refuse_item_options(items=items, top=top, candidates=candidates)
-        labels = self._typed_actions()
-        if self.rule.guard:
-            labels = np.array([*labels.tolist(), self.deferral], dtype=object)
-        return labels[self.decide_and_warn(table, intervals=False).action]
+        found = self.decide_and_warn(table, intervals=False, exploring=Exploring.of(explore, unit, seed))
+        if found.chosen is None:
+            return self._labels[found.action]
+        return Decision(self._labels[found.chosen], found.details[CHOSEN_PROBABILITY])
+
+    def decide(self, case: Case, explore: float = 0, unit: object = None, *, seed: int = 0) -> Decision:
+        """The action for one case, with its probability. Any number of threads may call it at once.
+
+        Args:
+            case: A value for each of the columns that `predict` reads.
+            explore: The mean probability of leaving the best action.
+            unit: The ID of the user or patient. It fixes the draw, which is then that of `predict`. Without it, each
+                call draws afresh.
+            seed: Another seed gives every unit another draw.
+        """
+        share = checked_share(explore)
+        self.check_explores(share)
+        if not isinstance(case, Mapping):
+            raise InputError(f"A case is a dict of its features, not a {type(case).__name__}. For tables, use predict.")
+        draw = single_case.fresh_draw() if unit is None else self.explorer.draw(unit, seed)
+        return self.decision(case, share, draw)
+
+    def decision(self, case: Case, share: float, draw: float) -> Decision:
+        encoder, rule, labels = self._for_single_cases
+        x = encoder.features(case)
+        available = single_case.availability(case, self.available_columns)
+        costs = single_case.costs(case, self.costs, self.cost_columns)
+        scores = rule.scorer.predict(x)
+        if not np.isfinite(scores.sum()):
+            raise InputError(_OVERFLOW)
+        if share:
+            chances = self.explorer.probabilities(Rewards.of(rule.net_rewards(scores, available, costs)), share)
+        else:
+            chances = rule.distribution(x, available, costs, scores)
+        if not chances.any():
+            return Decision(self.deferral, 1.0)
+        (action,) = drawn(chances, np.array([draw]))
+        return Decision(labels[action], float(chances[0, action]))
 
     def probabilities(self, table: Any) -> np.ndarray:
         """The (n, k) probability that `predict` takes each of `actions`. A row left to current practice is all zero."""
         return self.decide_and_warn(table, intervals=False).probabilities
 
-    def decide(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Decisions:
+    def decisions(
+        self, table: Table, *, intervals: bool = True, first_row: int = 0, exploring: Exploring | None = None
+    ) -> Decisions:
         """Each case's `intervals` are slow to compute. `first_row` places a batch in its whole table."""
         x, notices = self.encoder.transform(table)
         k = len(self.actions)
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
         costs = read_costs(table, self.costs, k, self.cost_columns, notices)
-        probabilities = self.rule.distribution(x, self._available(table), costs, scores)
+        available = self._available(table)
+        probabilities = self.rule.distribution(x, available, costs, scores)
         if not np.isfinite(scores.sum() + probabilities.sum()):
-            raise InputError("The model's numbers overflow on these cases. Check their values, or run `learn` again.")
+            raise InputError(_OVERFLOW)
         details = self.details(x, scores, intervals=intervals)
         action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
-        if self.rule.prices and self.mixes_actions:
+        rewards = Rewards.of(self.rule.net_rewards(scores, available, costs))
+        chances, chosen = probabilities, None
+        if exploring:
+            self.check_explores(exploring.share)
+            chances = self.explorer.probabilities(rewards, exploring.share) if exploring.share else probabilities
+            with_deferral = np.column_stack([chances, action == k])
+            chosen = drawn(with_deferral, self.explorer.draws(table, exploring.unit, exploring.seed))
+            action = chosen if self.mixes_actions else action
+            details[CHOSEN_PROBABILITY] = with_deferral[np.arange(len(x)), chosen]
+            notices += self._exploring_notices(exploring.share)
+        elif self.rule.prices and self.mixes_actions:
             # The position is in the hash, so that identical rows get their own draws.
             places = scramble(np.arange(len(x)) + first_row + (self.rule.prices.seed << 32))
             draws = (scramble(hash_rows(x) ^ places) >> np.uint64(11)) / 2.0**53
             action = np.sum(draws[:, None] >= probabilities.cumsum(axis=1)[:, :-1], axis=1)
-            details |= {f"probability:{label}": probabilities[:, index] for index, label in enumerate(self.actions)}
-        return Decisions(action, probabilities, details, notices, x)
+            notices += [_MIXED_ALONE] * bool(len(x) == 1 and not first_row and probabilities.max() < 1)
+        if exploring or self.mixes_actions:
+            details |= {f"probability:{label}": chances[:, index] for index, label in enumerate(self.actions)}
+        return Decisions(action, probabilities, rewards, details, notices, x, chosen)
+
+    def _exploring_notices(self, share: float) -> list[Notice]:
+        notices = []
+        if share and self.exploration is None:
+            message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
+            notices.append(Notice("explores_evenly", message))
+        if share and (
+            rare := [label for label, avoided in zip(self.actions, self.rule.avoided, strict=True) if avoided]
+        ):
+            message = f"The policy never takes {quoted(rare)}, which its log seldom had, so nor does exploring."
+            notices.append(Notice("rare_action", message))
+        return notices
 
     def places_of_logged(self, log: Log) -> np.ndarray:
         """(n,) the position of each row's logged action among the policy's own, or -1."""
@@ -155,12 +271,21 @@ class Policy:
             numbers = [scores, probabilities, *self.details(x, scores, intervals=True).values()]
         ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
 
-    def decide_and_warn(self, table: Any, *, intervals: bool = True) -> Decisions:
+    def decide_and_warn(self, table: Any, *, intervals: bool = True, exploring: Exploring | None = None) -> Decisions:
         cases = table.complete_cases().table if isinstance(table, Log) else table
-        decisions = self.decide(self.encoder.table_of(cases), intervals=intervals)
+        decisions = self.decisions(self.encoder.table_of(cases), intervals=intervals, exploring=exploring)
         for notice in (*decisions.notices, *UnlikeCases.of(decisions.x, self.encoder).notices(self.encoder)):
             warnings.warn(notice.message, stacklevel=3)
         return decisions
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        labels = self._typed_actions()
+        return np.array([*labels.tolist(), self.deferral], dtype=object) if self.rule.guard else labels
+
+    @cached_property
+    def _for_single_cases(self) -> tuple[single_case.CaseEncoder, Rule, list[Any]]:
+        return single_case.CaseEncoder.of(self.encoder), for_one_row(self.rule), self._labels.tolist()
 
     def _available(self, table: Table) -> np.ndarray:
         wanted_by = "the actions that each case may get"

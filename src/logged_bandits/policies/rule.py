@@ -62,6 +62,7 @@ class Prices:
     per_action: np.ndarray  # (k,)
     temperature: float = 0.0  # Above 0, actions whose priced rewards tie are mixed, in the shares that meet the limits.
     seed: int = 0
+    meets_limits: bool = True  # False if there is no budget or capacity. Models of the first release do not say.
 
     def check(self) -> None:
         ensure(self.temperature >= 0, "the prices")
@@ -97,15 +98,17 @@ class Rule:
     def rewards(self, scores: np.ndarray, available: np.ndarray) -> np.ndarray:
         return np.where(allowed_actions(available, self.avoided), self.sign * scores, -np.inf)
 
+    def net_rewards(self, scores: np.ndarray, available: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        rewards = self.rewards(scores, available)
+        return rewards - self.prices.per_cost * costs - self.prices.per_action if self.prices else rewards
+
     def distribution(
         self, x: np.ndarray, available: np.ndarray, costs: np.ndarray, scores: np.ndarray | None = None
     ) -> np.ndarray:
         """(n, k) probabilities. A row that is left to current practice is all zero."""
-        rewards = self.rewards(self.scorer.predict(x) if scores is None else scores, available)
-        if self.prices:
-            rewards = rewards - self.prices.per_cost * costs - self.prices.per_action
-            if self.prices.temperature:
-                return softmax(rewards / self.prices.temperature)
+        rewards = self.net_rewards(self.scorer.predict(x) if scores is None else scores, available, costs)
+        if self.prices and self.prices.temperature:
+            return softmax(rewards / self.prices.temperature)
         chosen = rewards.argmax(axis=1)
         if self.guard and len(x):
             chosen[self.guard.defers(x, chosen, available)] = -1

@@ -44,6 +44,8 @@ class Sketch:
 
     def matches_in(self, hashes: np.ndarray) -> "Matches":
         runs = int(np.isin(_runs(hashes), self.runs).sum())
+        # All the rows are a run too, as where a later log begins or ends with them.
+        runs += int(np.isin(np.r_[hashes.cumsum(), hashes[::-1].cumsum()], self.whole).sum())
         return Matches(len(hashes), np.isin(self.rows, hashes), runs, _whole(hashes))
 
     def recognises(self, matches: "Matches") -> bool:

@@ -8,10 +8,12 @@ import numpy as np
 from logged_bandits.base.stored import stored
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import BatchHashes, Matches, Sketch, hash_rows
+from logged_bandits.tables.labels import key_of
 
 LogHashes = tuple[BatchHashes, ...] | None  # Of the batches of a streamed log, with their outcomes and without.
 
 _LEAST_DISTINCT_SHARE = 0.95  # With less, the new cases that match no training row would be unusual ones.
+_SHARE_OF_COPIES = 0.8
 
 
 @stored("training rows")
@@ -22,6 +24,8 @@ class TrainingRows:
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
     # Sorted hashes of each row's features, if those tell the rows apart. Models of the first release lack them.
     feature_hashes: np.ndarray | None = None
+    time: str | None = None  # The log's --time column,
+    last_time: float = 0.0  # and its value in the latest of the rows.
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -32,11 +36,50 @@ class TrainingRows:
         with_outcome, without_outcome = sketches
         hashes, counts = np.unique(_feature_hashes(log.deciding.x[rows]), return_counts=True)
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
-        return cls(log.roles.outcome, with_outcome, without_outcome, hashes if distinct else None)
+        last_time = 0.0 if log.time is None else float(log.time[rows].max())
+        feature_hashes = hashes if distinct else None
+        return cls(log.roles.outcome, with_outcome, without_outcome, feature_hashes, log.roles.time, last_time)
 
-    def like_training_rows(self, x: np.ndarray) -> np.ndarray | None:
-        """(n,) bool, by the features alone: to pick rows by their action or outcome would bias the others."""
-        return None if self.feature_hashes is None else np.isin(_feature_hashes(x), self.feature_hashes)
+    def among(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
+        """(n,) bool: the rows that may be these, or None if nothing tells. The arguments are those of `matches_in`.
+
+        A row is picked by its features, time or place in the log. To go by its own action or outcome would bias the
+        others.
+        """
+        alike = None if self.feature_hashes is None else np.isin(_feature_hashes(x), self.feature_hashes)
+        signs = [one for one in (alike, self._early(log), self._own_log_in(x, action, log)) if one is not None]
+        return np.logical_and.reduce(signs) if signs else None
+
+    def _early(self, log: Log) -> np.ndarray | None:
+        if log.time is None or self.time is None or key_of(self.time) != key_of(log.roles.time):
+            return None
+        return log.time <= self.last_time
+
+    def _own_log_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
+        """Where a log in memory begins or ends with the whole of the earlier one, and the rest does not repeat it."""
+        if log.scope != "whole":
+            return None
+        observed = np.flatnonzero(log.sample.observed)
+        hashes = hash_rows(x[observed], action[observed], log.sample.outcome[observed])
+        whole = self.with_outcome.whole[-1]
+        rows = np.arange(log.cases)
+        at_start = [rows <= last for last in observed[hashes.cumsum() == whole]]
+        at_end = [rows >= first for first in observed[hashes[::-1].cumsum()[::-1] == whole]]
+        few_outcomes = len(np.unique(log.sample.outcome[observed])) < len(observed) / 2
+        for own in (*at_start, *at_end):
+            rest = ~own[observed]
+            if not self._has_copies(hashes[rest], x[observed[rest]], few_outcomes=few_outcomes):
+                return own
+        return None
+
+    def _has_copies(self, hashes: np.ndarray, x: np.ndarray, *, few_outcomes: bool) -> bool:
+        """Where the outcome has few values, returning users often repeat a row. Only copies do so nearly every time."""
+        sketch = self.with_outcome
+        matches = sketch.matches_in(hashes)
+        returning = 1.0 if self.feature_hashes is None else np.isin(self.feature_hashes, _feature_hashes(x)).mean()
+        if few_outcomes and matches.matched.sum() < _SHARE_OF_COPIES * returning * len(sketch.rows):
+            matches = matches._replace(matched=matches.matched[:0])
+        return sketch.recognises(matches)
 
     @staticmethod
     def batch_hashes(batch: Log, used: np.ndarray, all_used: int) -> LogHashes:
@@ -46,8 +89,9 @@ class TrainingRows:
         return tuple(BatchHashes.of(hashes, used[batch.sample.observed], all_used) for hashes in _hashes(batch))
 
     def matches_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Matches]:
-        """`x` and `action` are the log's, encoded as the policy encodes them."""
-        observed = log.sample.observed
+        """`x` and `action` are the log's, encoded as the policy encodes them. A later row is none of these."""
+        early = self._early(log)
+        observed = log.sample.observed if early is None else log.sample.observed & early
         x = x[observed]
         cases = hash_rows(x, action[observed])
         outcome = log.sample.outcome[observed]

@@ -13,6 +13,13 @@ _FAR_SHARE = 0.05  # Far outside it, which a long tail alone does not reach.
 _FALSE_ALARM_CHANCE = 1e-4
 
 
+def far_limits(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+    """(d,) each: the log's usual range, with its width added on both sides. A column without any width has none."""
+    low, _, high = np.reshape([feature.quantiles or (0, 0, 0) for feature, _ in encoder.columns], (-1, 3)).T
+    width = np.where(high > low, high - low, np.inf)
+    return low - width, high + width
+
+
 class UnlikeCases(NamedTuple):
     """Counts by feature. Those of several batches merge."""
 
@@ -24,12 +31,12 @@ class UnlikeCases(NamedTuple):
     def of(cls, x: np.ndarray, encoder: Encoder) -> Self:
         outside = {}
         far_outside = {}
-        for values, (feature, _) in zip(x.T, encoder.columns, strict=True):
+        lowest, highest = far_limits(encoder)
+        for place, (values, (feature, _)) in enumerate(zip(x.T, encoder.columns, strict=True)):
             if feature.quantiles:
                 low, _, high = feature.quantiles
-                beyond = np.maximum(low - values, values - high)
-                outside[feature.name] = int(np.count_nonzero(beyond > 0))
-                far_outside[feature.name] = int(np.count_nonzero(beyond > (high - low or np.inf)))
+                outside[feature.name] = int(np.count_nonzero((values < low) | (values > high)))
+                far_outside[feature.name] = int(np.count_nonzero((values < lowest[place]) | (values > highest[place])))
         return cls(len(x), outside, far_outside)
 
     def notices(self, encoder: Encoder) -> list[Notice]:

@@ -9,6 +9,8 @@ import numpy as np
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.scaler import Scaler
 
+LEAST_EXPONENT = -50  # Arithmetic on numbers near underflow is very slow.
+
 
 class Basis(Protocol):
     def expand(self, x: np.ndarray) -> np.ndarray:
@@ -73,7 +75,7 @@ def anchor_shares(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """(n, anchors): `gaussian_kernel` over its sum for each point, however far that is from every anchor."""
     shares = closeness(points, anchors)
     shares -= shares.max(axis=1, keepdims=True)
-    np.exp(shares.clip(min=-50, out=shares), out=shares)  # Arithmetic on numbers near underflow is very slow.
+    np.exp(shares.clip(min=LEAST_EXPONENT, out=shares), out=shares)
     shares /= shares.sum(axis=1, keepdims=True)
     return shares
 

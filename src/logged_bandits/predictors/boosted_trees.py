@@ -1,17 +1,18 @@
 """Boosted trees, kept as LightGBM's text."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from logged_bandits.base.chunks import in_chunks
-from logged_bandits.base.stored import ensure, stored
-from logged_bandits.predictors.lightgbm_text import check_model_text, without_footer
+from logged_bandits.base.stored import FieldsOnly, ensure, stored
+from logged_bandits.predictors.forest import Forest, Tree
+from logged_bandits.predictors.lightgbm_text import check_model_text, read_model_text
 
 
 @stored("trees")
 @dataclass(frozen=True, eq=False)
-class Trees:
+class Trees(FieldsOnly):
     """Raw scores of one model with an output per action, or of one that reads the action as a last feature."""
 
     model: str
@@ -22,21 +23,14 @@ class Trees:
         check_model_text(self.model)
         ensure(sorted(self.codes) == list(range(len(self.codes))), "the codes of the boosted trees")
 
+    @cached_property
+    def forest(self) -> Forest:
+        text = read_model_text(self.model)
+        ensure(text.outputs == (1 if self.reads_action else len(self.codes)), "the outputs of the boosted trees")
+        codes = self.codes.tolist() if self.reads_action else [0]
+        return Forest.of([Tree.of(tree, codes) for tree in text.trees], text.features - self.reads_action)
+
     def predict(self, x: np.ndarray) -> np.ndarray:
-        import lightgbm
-
-        try:
-            booster = lightgbm.Booster(model_str=without_footer(self.model))
-        except lightgbm.basic.LightGBMError as error:
-            raise ValueError(f"LightGBM cannot read the boosted trees: {error}") from error
-
-        def score(rows: np.ndarray) -> np.ndarray:
-            ensure(rows.shape[1] == booster.num_feature(), "the features of the boosted trees")
-            return np.asarray(booster.predict(rows, raw_score=True, num_threads=1))
-
-        def score_actions(rows: np.ndarray) -> np.ndarray:
-            if self.reads_action:
-                return np.column_stack([score(np.c_[rows, np.full(len(rows), code)]) for code in self.codes])
-            return score(rows).reshape(len(rows), -1)[:, self.codes]
-
-        return in_chunks(score_actions, x) if len(x) else np.zeros((0, len(self.codes)))
+        if self.reads_action:
+            return self.forest.sums(x)[:, :, 0]
+        return self.forest.sums(x, outputs=len(self.codes))[:, 0, self.codes]

@@ -1,11 +1,13 @@
-"""A check of LightGBM's model text. Its own parser trusts every count and index, and crashes on a wrong one."""
+"""Reading LightGBM's model text, and checking that of a file before it is read."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from logged_bandits.base.stored import ensure
 
+MOST_LEAVES = 31
 _WHAT = "the boosted trees"
 _TREE = re.compile(r"Tree=\d+\n(\w+=[-+.\deinfa ]*\n)+\n\n", re.ASCII)
 _END_OF_TREES = "end of trees\n"
@@ -15,9 +17,41 @@ _OF_LEAVES = ("leaf_value", "leaf_weight", "leaf_count")
 _COUNTS_AND_INDICES = re.compile("num_.*|.*_(feature|type|child|count)|cat_.*")
 
 
-def without_footer(text: str) -> str:
-    """All that predictions need. The settings of the fit follow it."""
-    return "".join(text.partition(_END_OF_TREES)[:2])
+class TreeText(NamedTuple):
+    """The entries of a tree that predictions need. Child -1 is leaf 0, and -2 is leaf 1."""
+
+    split_feature: list[int]
+    threshold: list[float]
+    decision_type: list[int]
+    left_child: list[int]
+    right_child: list[int]
+    leaf_value: list[float]
+    cat_boundaries: list[int]
+    cat_threshold: list[int]
+
+    def categories(self, position: int) -> int:
+        """The set that a categorical split sends left, as bits."""
+        words = self.cat_threshold[self.cat_boundaries[position] : self.cat_boundaries[position + 1]]
+        return sum(word << 32 * place for place, word in enumerate(words))
+
+
+class ModelText(NamedTuple):
+    features: int
+    outputs: int
+    trees: list[TreeText]  # Round by round, with one for each output.
+
+
+def read_model_text(text: str) -> ModelText:
+    top, *blocks = text.partition(_END_OF_TREES)[0].split("\nTree=")
+    header = _entries(top)
+
+    def tree(entries: dict[str, str]) -> TreeText:
+        kinds = {key: int if _COUNTS_AND_INDICES.fullmatch(key) else float for key in TreeText._fields}
+        return TreeText._make(list(map(kind, entries.get(key, "").split())) for key, kind in kinds.items())
+
+    return ModelText(
+        int(header["max_feature_idx"]) + 1, int(header["num_class"]), [tree(_entries(one)) for one in blocks]
+    )
 
 
 def check_model_text(text: str) -> None:
@@ -53,7 +87,7 @@ def _check_tree(text: str, features: int) -> None:
     }
     (leaves,), (categories,) = tree["num_leaves"], tree["num_cat"]
     ensure(tree["is_linear"].tolist() == [0] and len(tree["shrinkage"]) == 1, _WHAT)
-    ensure(len(tree["leaf_value"]) == leaves > 0 and np.isfinite(tree["leaf_value"]).all(), _WHAT)
+    ensure(0 < len(tree["leaf_value"]) == leaves <= MOST_LEAVES and np.isfinite(tree["leaf_value"]).all(), _WHAT)
     if leaves == 1:
         ensure(categories == 0, _WHAT)
         return

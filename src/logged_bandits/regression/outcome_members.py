@@ -6,6 +6,7 @@ import numpy as np
 
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.lightgbm_text import MOST_LEAVES
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
@@ -106,7 +107,7 @@ def boost_outcome(fitting: Fitting, *, rate: float, rounds: int) -> list[Boosted
     settings = {
         "objective": "l2",
         "learning_rate": rate,
-        "num_leaves": int(np.clip(np.sqrt(len(sample)) / 5, 6, 31)),
+        "num_leaves": int(np.clip(np.sqrt(len(sample)) / 5, 6, MOST_LEAVES)),
         "min_data_in_leaf": 10,
         "max_cat_to_onehot": 16,
     }

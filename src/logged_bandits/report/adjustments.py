@@ -27,7 +27,10 @@ def conditions(result: Content) -> str:
             f" This describes only the {percent(result['compared_share'])} of rows that could be compared."
         )
     if left_out := (result.get("baseline") or {}).get("left_out_rows"):
-        sentences.append(f" This leaves out the {left_out:,} rows that the baseline was learned from.")
+        sentences.append(
+            f" This leaves out the {left_out:,} rows that the baseline was learned from, "
+            f"and rests on the other {result['rows'] - left_out:,}."
+        )
     if any(one["code"] == "after_action" for one in result["warnings"]):
         sentences.append(" This rests on when a column was recorded: see the warning about it.")
     return "".join(sentences)

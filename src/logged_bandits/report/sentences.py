@@ -8,12 +8,15 @@ from logged_bandits.report.effect_sentences import effect_headline, effect_state
 from logged_bandits.report.groups import group_statements, in_headline
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.learning_sentences import learning_headline, learning_statements
+from logged_bandits.report.plan_sentences import plan_headline, plan_statements
 from logged_bandits.report.words import Statement, baseline, in_families, listed, outcome, percent
 
 _BLOCKING = {"no_overlap", "determines_action", "propensity_mismatch", "constant_outcome"}
 
 
 def headline(result: Content) -> Statement:
+    if result["command"] == "plan":
+        return plan_headline(result)
     heads = {
         "learn": learning_headline,
         "evaluate": _evaluation_verdict,
@@ -34,6 +37,7 @@ def statements(result: Content) -> list[Statement]:
         "evaluate": _evaluation,
         "effects": effect_statements,
         "diagnose": _diagnosis,
+        "plan": plan_statements,
     }
     features = (
         f"Assumed to be known before the action: {listed(in_families(result['features']))}."
@@ -67,7 +71,7 @@ def _size(result: Content) -> list[Statement]:
         text += " The held-out rows were streamed."
         if unused:
             text += f" {unused:,} others could serve as no evidence, being too early or in a training cluster."
-    elif result["command"] != "diagnose":
+    elif result["command"] not in ("diagnose", "plan"):
         text += " Every row was then streamed, and scored by models that were not fitted on it."
     return [("Size", text)]
 

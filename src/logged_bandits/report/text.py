@@ -1,5 +1,6 @@
 """A result in a few plain lines, for a terminal."""
 
+import shlex
 import textwrap
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from logged_bandits.base.wording import printable
 from logged_bandits.report import items, log_tables, tables
 from logged_bandits.report.adjustments import assumption
 from logged_bandits.report.sentences import headline, statements
-from logged_bandits.report.words import columns, listed, paragraph, percent, shares, signed_interval
+from logged_bandits.report.words import columns, fine_percent, listed, paragraph, percent, shares, signed_interval
 
 
 def summary(result: Content) -> str:
@@ -28,6 +29,13 @@ def predict_summary(done: Content) -> str:
         done["action_shares"] | {"current practice": done["deferred_share"]}, count=done["recommended_items"]
     )
     text = f"{written}: {given}." if given else f"{written}."
+    if done["unit"] is not None:
+        out, unit = (shlex.quote(printable(done[key])) for key in ("out", "unit"))
+        text += (
+            f"\nAct on chosen_action, which explores for {fine_percent(done['explored_share'])} of cases. "
+            "With the outcomes added, the file is the next log:"
+            f"\n  logged-bandits learn {out} --action chosen_action --outcome COL --cluster {unit}"
+        )
     if done["new_item_share"] is not None:
         share = percent(done["new_item_share"])
         text += f"\nNew items, which the policy never learned from, come first for {share} of cases."
@@ -48,6 +56,8 @@ def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) 
 
 def _tables(result: Content) -> list[tables.Table]:
     grouped = result.get("by") is not None
+    if result["command"] == "plan":
+        return []
     if result["command"] == "diagnose":
         return [log_tables.leading_items(result) if result.get("catalogue") else log_tables.actions(result)]
     if result["command"] == "effects":

@@ -15,6 +15,7 @@ from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
 from logged_bandits.learners.tree_stability import TreeStability
+from logged_bandits.planning.sizes import Sizes
 from logged_bandits.sources.holdout import Test
 
 
@@ -74,6 +75,11 @@ class Findings:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DiagnosisFindings(Findings):
     no_verdict_reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PlanFindings(Sizes, Findings):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

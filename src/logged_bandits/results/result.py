@@ -19,7 +19,13 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.records import DiagnosisFindings, EffectFindings, EvaluationFindings, LearningFindings
+from logged_bandits.results.records import (
+    DiagnosisFindings,
+    EffectFindings,
+    EvaluationFindings,
+    LearningFindings,
+    PlanFindings,
+)
 
 SAVED_FILES = ("result.json", "report.html", "model.zip", "rules.sql")
 
@@ -97,3 +103,8 @@ class Effects(Result, EffectFindings):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Diagnosis(Result, DiagnosisFindings):
     """What `diagnose` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Result, PlanFindings):
+    """What `plan` found. The keys of result.json are its attributes."""

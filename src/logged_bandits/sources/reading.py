@@ -53,7 +53,7 @@ def read_log(
         action: The column that says what was done.
         outcome: The column that says how it turned out: numbers, yes/no, or text with `success`.
         propensity: The column with the probability of the logged action, or one number for all rows.
-            Without this or `propensity_prefix`, probabilities are estimated.
+            Without this or `propensity_prefix`, probabilities are estimated, but for the `chosen_action` of `predict`.
         propensity_prefix: Columns `<prefix><label>` hold every action's probability.
         available_prefix: Columns `<prefix><label>` say whether the case may get that action.
         outcome_range: The lowest and highest outcome possible.
@@ -122,7 +122,7 @@ def read_log(
         categorical=table.split_names(categorical),
         count=count,
         missing_outcomes=missing_outcomes,
-    )
+    ).with_chosen_probability(table)
     cases = large or table
     if items is not None:
         roles = with_catalogue(roles, cases, items, encoding)

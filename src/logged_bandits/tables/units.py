@@ -40,6 +40,11 @@ def in_unit_of_log(
     return values, [Notice.counting("read_as_in_log", message, column, len(values))] if factor != 1 else []
 
 
+def is_converted(log_unit: str | None) -> bool:
+    """Whether a bare number needs a check, or a factor, before it stands for one in this unit."""
+    return log_unit in _PERCENTS or log_unit in SECONDS
+
+
 def refuse_if_all_fractions(notice: Notice, rows: int) -> None:
     """Given any notice about a table of so many rows."""
     if notice.code == "maybe_fractions" and notice.rows >= rows >= _FEWEST_TELLING_VALUES:

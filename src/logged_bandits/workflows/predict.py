@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
@@ -20,6 +22,7 @@ from logged_bandits.io.writing import check_table_path, write_table
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.event_policy import EventPolicy, EventRanker
+from logged_bandits.policies.exploration import Exploring
 from logged_bandits.policies.item_policy import ItemPolicy, Ranker, new_item_notices
 from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy, refuse_item_options
@@ -27,6 +30,7 @@ from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import refuse_if_all_fractions
 from logged_bandits.workflows.options import running
@@ -43,6 +47,7 @@ class _Done(NamedTuple):
     counts: dict[str, int]  # Of the first recommendations, by label.
     new_items: int
     shortlisted_rows: int
+    explored_rows: int
     notices: dict[object, Notice]
     unlike: UnlikeCases
 
@@ -55,6 +60,9 @@ def predict_file(
     items: str | None,
     top: int | None,
     candidates: str | Literal[False] | None,
+    explore: float | None,
+    unit: str | None,
+    seed: int,
     format: Format | None,
     sheet: str | None,
     encoding: str,
@@ -67,17 +75,19 @@ def predict_file(
     check_folder(out.parent)
     inputs = [*matches_of(source), *(matches_of(items) if items else ()), *filter(Path.is_file, [Path(model)])]
     check_not_inputs([out], inputs)
+    exploring = Exploring.of(explore, unit, seed)
     policy = load(model)
-    ranker = _ranker(policy, encoding, items=items, top=top, candidates=candidates)
+    policy.check_explores(exploring.share if exploring else 0)
+    ranker = _ranker(policy, encoding, exploring, items=items, top=top, candidates=candidates)
     multiline = isinstance(policy, EventPolicy) or had_block_events(policy.features, policy.available_columns)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
     if isinstance(table, Table) and len(table) > SLICE_ROWS:
         table = LargeTable.of(table)
-    done = _Done(0, {}, 0, 0, by_kind(ranker.notices if ranker else ()), UnlikeCases(0, {}, {}))
+    done = _Done(0, {}, 0, 0, 0, by_kind(ranker.notices if ranker else ()), UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
-        task = partial(_rank, ranker) if ranker else partial(_decide, policy)
+        task = partial(_rank, ranker) if ranker else partial(_decide, policy, exploring)
         for cells, batch in distributed_map(task, _numbered(table), label="Deciding"):
             done = merged(done, batch)
             yield cells
@@ -103,16 +113,19 @@ def predict_file(
         "recommended_items": len(shares) if isinstance(ranker, Ranker) else None,
         "new_item_share": done.new_items / max(done.rows, 1) if ranker else None,
         "shortlist": ranker.policy.rule.shortlist if ranker and done.shortlisted_rows else None,
+        "explore": exploring and exploring.share,
+        "unit": exploring and exploring.unit,
+        "explored_share": exploring and done.explored_rows / max(done.rows, 1),
         "out": str(out),
         "warnings": as_json([*done.notices.values(), *about_cases, *notices]),
     }
 
 
-def _ranker(policy: Policy, encoding: str, **options: Any) -> Ranker | EventRanker | None:
+def _ranker(policy: Policy, encoding: str, exploring: Exploring | None, **options: Any) -> Ranker | EventRanker | None:
     if isinstance(policy, ItemPolicy):
-        return Ranker.of(policy, encoding=encoding, **options)
+        return Ranker.of(policy, encoding=encoding, exploring=exploring, **options)
     if isinstance(policy, EventPolicy):
-        return EventRanker.of(policy, **options)
+        return EventRanker.of(policy, exploring=exploring, **options)
     refuse_item_options(**options)
     return None
 
@@ -137,13 +150,11 @@ def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
         yield 0, table.head
 
 
-def _decide(policy: Policy, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
+def _decide(policy: Policy, exploring: Exploring | None, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
     first_row, table = batch
-    decisions = policy.decide(table, first_row=first_row)
-    added = {
-        "recommended_action": pa.array([*policy.actions, policy.deferral]).take(decisions.action),
-        **decisions.details,
-    }
+    decisions = policy.decisions(table, first_row=first_row, exploring=exploring)
+    labels = pa.array([*policy.actions, policy.deferral])
+    added = {RECOMMENDED_ACTION: labels.take(decisions.action)} | _chosen(labels, decisions.chosen, decisions.details)
     return _written(table, added, decisions.notices, UnlikeCases.of(decisions.x, policy.encoder))
 
 
@@ -152,22 +163,33 @@ def _rank(ranker: Ranker | EventRanker, batch: tuple[int, Table]) -> tuple[pa.Ta
     found = ranker.recommend(table)
     table = replace(table, notices=tuple(one for one in table.notices if one.code not in ABOUT_POSITIONS))
     added = {f"recommended_{place + 1 if place else 'action'}": found.column(place) for place in range(ranker.top or 1)}
-    cells, done = _written(table, added | found.details, found.notices, UnlikeCases.of(found.x, ranker.policy.encoder))
+    added |= _chosen(found.labels, found.chosen, found.details)
+    cells, done = _written(table, added, found.notices, UnlikeCases.of(found.x, ranker.policy.encoder))
     return cells, done._replace(new_items=int(found.new.sum()), shortlisted_rows=len(table) * found.shortlisted)
 
 
+def _chosen(labels: pa.Array, chosen: np.ndarray | None, details: dict[str, Any]) -> dict[str, Any]:
+    """The details, after any chosen action and its probability."""
+    if chosen is None:
+        return details
+    action = labels.take(pa.array(chosen, mask=chosen < 0))
+    return {CHOSEN_ACTION: action, CHOSEN_PROBABILITY: details[CHOSEN_PROBABILITY], **details}
+
+
 def _written(table: Table, added: dict[str, Any], notices: list[Notice], unlike: UnlikeCases) -> tuple[pa.Table, _Done]:
+    of_earlier_choice = rf"recommended_\d+|{CHOSEN_ACTION}|{CHOSEN_PROBABILITY}"
     stale = [
-        name for name in table.names if re.fullmatch(r"recommended_\d+", name) and "recommended_action" in table.names
+        name for name in table.names if re.fullmatch(of_earlier_choice, name) and RECOMMENDED_ACTION in table.names
     ]
     names = _making_room(table.names, dict.fromkeys([*added, *stale]))
     notices = [*table.notices, *notices]
     if names != table.names:
         notices.append(_RENAMED)
     cells = pa.table([*table.cells.columns, *added.values()], names=[*names, *added])
-    labels, rows = added["recommended_action"].drop_null().value_counts().flatten()
+    labels, rows = added[RECOMMENDED_ACTION].drop_null().value_counts().flatten()
     counts = dict(zip(labels.to_pylist(), rows.to_pylist(), strict=True))
-    return cells, _Done(len(table), counts, 0, 0, by_kind(notices), unlike)
+    explored = pc.not_equal(added.get(CHOSEN_ACTION, added[RECOMMENDED_ACTION]), added[RECOMMENDED_ACTION]).true_count
+    return cells, _Done(len(table), counts, 0, 0, explored, by_kind(notices), unlike)
 
 
 def _making_room(names: list[str], added: Iterable[str]) -> list[str]:

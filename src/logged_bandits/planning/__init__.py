@@ -1,0 +1,1 @@
+"""How large the next log must be, and what exploring will cost."""

@@ -1,0 +1,71 @@
+"""A policy's gain, and the cost of its exploring, on rows whose outcomes did not shape it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.base.merging import total
+from logged_bandits.evaluation.gains import gain_intervals, gain_tally_of
+from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.policy_kinds import AppliedPolicy
+from logged_bandits.evaluation.targets import applied, prepared
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.planning.next_logger import Contenders
+from logged_bandits.planning.stand_ins import can_be_relearned, stand_ins
+
+GainSource = Literal["all rows", "new rows", "relearned"]
+
+_LEAST_NEW_SHARE = 0.2  # With fewer new rows, learning again tells more.
+
+
+class FairRows(NamedTuple):
+    source: GainSource | None
+    blocks: Sequence[tuple[np.ndarray, Contenders]]  # A mask of rows, with the policies that they may score.
+
+    @classmethod
+    def of_trained(
+        cls,
+        given: Any,
+        policy: AppliedPolicy,
+        baseline: AppliedPolicy | None,
+        contenders: Contenders,
+        *,
+        modelled: ModelledLog,
+        models: NuisanceModels,
+        share: float | None,
+    ) -> "FairRows":
+        """For a model that was learned from rows of this log."""
+        log = modelled.log
+        new = policy.new_rows
+        weight = contenders.evidence.sample.weight
+        if new is not None and weight @ new >= _LEAST_NEW_SHARE * weight.sum():
+            return cls("new rows", [(new, contenders)])
+        model = getattr(given, "policy", given)
+        if not can_be_relearned(model, log):
+            return cls(None, [])
+        evidence = modelled.evidence.weighted_by(weight > 0)
+        blocks = []
+        for rows, stand_in in stand_ins(model, modelled, models):
+            ready = prepared("", stand_in, log)
+            blocks.append((rows, Contenders.of(ready, applied("", ready, log), baseline, evidence, share)))
+        return cls("relearned", blocks)
+
+    def gain(self) -> tuple[Estimate, float]:
+        """With its share without support."""
+        intervals = self._intervals("baseline")
+        return (UNKNOWN, 0.0) if intervals is None else (intervals.gain(), intervals.gain_without_support())
+
+    def exploration_cost(self) -> Estimate:
+        intervals = self._intervals("logger") if all(one.logger for _, one in self.blocks) else None
+        return UNKNOWN if intervals is None else intervals.gain()
+
+    def _intervals(self, over: Literal["baseline", "logger"]) -> Intervals | None:
+        if not self.blocks:
+            return None
+        tally = total(gain_tally_of(rows, one.evidence, one.policy, getattr(one, over)) for rows, one in self.blocks)
+        scored = np.logical_or.reduce([rows for rows, _ in self.blocks])
+        evidence = self.blocks[-1][1].evidence.take(scored)
+        return gain_intervals(tally, evidence, evidence.scored_rows)

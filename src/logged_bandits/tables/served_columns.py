@@ -1,0 +1,21 @@
+"""The columns that `predict` adds to a table, which say nothing of a case but what a model made of it."""
+
+import re
+from collections.abc import Sequence
+
+from logged_bandits.tables.labels import key_of
+
+RECOMMENDED_ACTION, CHOSEN_ACTION, CHOSEN_PROBABILITY = "recommended_action", "chosen_action", "chosen_probability"
+
+_SERVED = re.compile(
+    r"(previous )*(recommended_(action|item|\d+)|chosen_(action|probability)|expected_outcome"
+    r"|(expected|probability|effect|effect_low|effect_high):.*)"
+)
+
+
+def served_columns(names: Sequence[str]) -> list[str]:
+    """None, unless the table shows that it was served. Elsewhere, `expected_outcome` may be a user's own."""
+    keys = list(map(key_of, names))
+    if RECOMMENDED_ACTION not in keys and CHOSEN_PROBABILITY not in keys:
+        return []
+    return [name for name, key in zip(names, keys, strict=True) if _SERVED.fullmatch(key)]
