@@ -12,7 +12,8 @@ from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.offers import NO_ITEM
 from logged_bandits.nuisance.item_estimates import UNLISTED
-from logged_bandits.policies.item_policy import ItemPolicy, Ranker, Recommendations
+from logged_bandits.policies.item_policy import ItemPolicy, Ranker
+from logged_bandits.policies.recommendations import Recommendations
 
 _NOTHING = "(no candidate left)"
 
@@ -26,7 +27,7 @@ def ranker_for(policy: ItemPolicy, log: Log) -> Ranker:
         items=roles.items.table if roles.items else None,
         top=len(log.census.slots) if roles.slot and not knows_slots else None,
         candidates=roles.candidates,
-        id_column=roles.action,
+        id_column=log.catalogue.column if log.catalogue else None,
     )
 
 

@@ -15,7 +15,9 @@ from logged_bandits.logs.events import EventItemEncoder, items_at, offers_of, po
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.offers import NO_ITEM
 from logged_bandits.policies.exploration import Decision, Exploring, Rewards
-from logged_bandits.policies.item_policy import (
+from logged_bandits.policies.item_rule import ItemRule
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.recommendations import (
     Recommendations,
     check_rule,
     check_top,
@@ -23,8 +25,6 @@ from logged_bandits.policies.item_policy import (
     short_list_notices,
     typed_recommendations,
 )
-from logged_bandits.policies.item_rule import ItemRule
-from logged_bandits.policies.policy import Policy
 from logged_bandits.predictors.pair_scorer import PairModel, scores_of
 from logged_bandits.tables.table import Table
 

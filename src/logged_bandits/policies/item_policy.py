@@ -1,11 +1,9 @@
 """A learned policy over a catalogue, and applying it to that catalogue or a later one."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,38 +14,32 @@ from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.reading import whole_table
 from logged_bandits.logs.case_reader import Case, one_row, value_of, warn
-from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_ids, distinct_ids
+from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_ids
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.offers import NO_ITEM, OfferBlock, Offers
 from logged_bandits.logs.role_columns import refuse_rows
-from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.exploration import Decision, Exploring, Rewards, drawn
-from logged_bandits.policies.item_rule import MOST_TOP, ItemRule, Ranking
+from logged_bandits.policies.item_rule import ItemRule
 from logged_bandits.policies.policy import CASES_FOR_GAPS, PAIRS_FOR_GAPS, Policy
-from logged_bandits.policies.single_case import CaseEncoder
+from logged_bandits.policies.recommendations import (
+    Recommendations,
+    check_rule,
+    check_top,
+    expected_outcome,
+    recommend_and_warn,
+    short_list_notices,
+    typed_labels,
+    typed_recommendations,
+)
+from logged_bandits.policies.single_case import CaseEncoder, listed_places
 from logged_bandits.policies.unlike_cases import UnlikeCases
-from logged_bandits.predictors.pair_scorer import PairModel, Vectors
+from logged_bandits.predictors.pair_scorer import Vectors
 from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
 _MOST_PROBABILITIES = 100_000_000
 _FEWEST_CASES = 50  # For the gaps, however many candidates each has.
-
-
-class Recommendations(NamedTuple):
-    labels: pa.Array  # Of what could be recommended.
-    ranked: np.ndarray  # (n, top) positions among them, or NO_ITEM.
-    new: np.ndarray  # (n,) bool: is the first an item that the policy never learned from?
-    details: dict[str, Any]  # The further columns that `predict` writes.
-    shortlisted: bool
-    notices: list[Notice]
-    x: np.ndarray  # The encoded features.
-    chosen: np.ndarray | None = None  # (n,) positions among the labels, if each unit had its draw.
-
-    def column(self, position: int) -> pa.Array:
-        places = self.ranked[:, position]
-        return self.labels.take(pa.array(places, mask=places == NO_ITEM))
 
 
 @stored("item policy")
@@ -94,8 +86,8 @@ class ItemPolicy(Policy):
     def decision(self, case: Case, share: float, draw: float) -> Decision:
         encoder, ranker, labels, places = self._for_single_items
         offered = value_of(case, self.candidates) if self.candidates else None
-        listed = _listed_places(offered, places) if self.candidates else None
-        if (self.candidates and listed is None) or (self.slot and not any(map(_is_key(self.slot), case))):
+        listed = listed_places(offered, places) if self.candidates else None
+        if (self.candidates and listed is None) or (self.slot and key_of(self.slot) not in map(key_of, case)):
             return self._decision_by_table(case, share, draw)
         x = encoder.features(case)
         if self.slot and not x[0, self.rule.slots[0]]:
@@ -110,7 +102,7 @@ class ItemPolicy(Policy):
 
     def _decision_by_table(self, case: Case, share: float, draw: float) -> Decision:
         """For what is not plain: a later slot, or candidates that are new or spelled in another way."""
-        read = {key: value for key, value in case.items() if any(_is_key(name)(key) for name in self.columns)}
+        read = {key: value for key, value in case.items() if key_of(key) in map(key_of, self.columns)}
         ranker = self._for_single_items[1]
         found = ranker.recommend(one_row(read), share, np.array([draw]))
         warn(found.notices)
@@ -275,77 +267,3 @@ class Ranker:
             return table
         cells = table.cells if column is None else table.cells.drop_columns([column])
         return replace(table, cells=cells.append_column(name, pa.repeat(slots[0], len(table))))
-
-
-def recommend_and_warn(ranker: Any, table: Any) -> Recommendations:
-    """`ranker` has a `policy`, `notices` and `recommend`."""
-    encoder = ranker.policy.encoder
-    with using_threads(None):
-        found = ranker.recommend(encoder.table_of(table.complete_cases().table if isinstance(table, Log) else table))
-    about_cases = UnlikeCases.of(found.x, encoder).notices(encoder)
-    for notice in (*ranker.notices, *found.notices, *about_cases, *new_item_notices(found.new.sum())):
-        warnings.warn(notice.message, stacklevel=3)
-    return found
-
-
-def _is_key(name: str) -> Callable[[object], bool]:
-    return lambda key: key_of(key) == key_of(name)
-
-
-def _listed_places(offered: object, places: dict[str, int]) -> np.ndarray | None:
-    """(1, j) rising, of candidates that are distinct and written exactly as the catalogue's IDs. Otherwise None."""
-    if isinstance(offered, str):
-        offered = [offered] if offered in places else offered.split("|" if "|" in offered else None)
-    if not isinstance(offered, list | tuple | np.ndarray):
-        return None
-    found = sorted({places.get(str(one), NO_ITEM) for one in offered})
-    return np.array([found]) if 0 < len(found) == len(offered) and found[0] != NO_ITEM else None
-
-
-def typed_labels(labels: pa.Array, policy: Policy) -> np.ndarray:
-    """Of the type that the log's actions had, if these labels allow it."""
-    if policy.label_type in ("integer", "float"):
-        with suppress(pa.ArrowInvalid):
-            numbers = labels.cast(pa.int64() if policy.label_type == "integer" else pa.float64())
-            labels = numbers if distinct_ids(pa.chunked_array([numbers]))[0] == labels.to_pylist() else labels
-    return labels.to_numpy(zero_copy_only=False)
-
-
-def typed_recommendations(found: Recommendations, policy: Policy, top: int | None) -> np.ndarray:
-    """(n,), or (n, top)."""
-    ranked = typed_labels(found.labels, policy)[found.ranked]
-    if np.any(found.ranked == NO_ITEM):
-        ranked = np.where(found.ranked == NO_ITEM, np.array(None), ranked)
-    return ranked if top is not None else ranked[:, 0]
-
-
-def expected_outcome(rule: ItemRule, ranking: Ranking) -> dict[str, pa.Array]:
-    if not isinstance(rule.scorer, PairModel):
-        return {}
-    return {"expected_outcome": pa.array(rule.scorer.expected(ranking.scores[:, 0]), from_pandas=True)}
-
-
-def new_item_notices(rows: int) -> list[Notice]:
-    message = (
-        "Some cases get an item that the policy never learned from. It is judged by its features alone, or as an "
-        "average item, and the log's evidence does not cover it."
-    )
-    return [Notice.counting("new_items", message, None, rows)] if rows else []
-
-
-def short_list_notices(ranking: Ranking) -> list[Notice]:
-    rows = int(np.sum(ranking.items[:, -1] == NO_ITEM))
-    message = "Some cases have fewer candidates than there are places to fill. Those places are left empty."
-    return [Notice.counting("too_few_candidates", message, None, rows)] if rows else []
-
-
-def check_top(top: int | None) -> None:
-    if top is not None and not (isinstance(top, int | np.integer) and 1 <= top <= MOST_TOP):
-        raise InputError(f"--top {top} cannot be used. Give a whole number from 1 to {MOST_TOP:,}.")
-
-
-def check_rule(rule: ItemRule, width: int, item_x: np.ndarray) -> None:
-    with np.errstate(all="ignore"):
-        items = rule.scorer.of_items(item_x, np.arange(len(item_x)))
-        ranking = rule.ranked(np.zeros((3, width)), items, Offers.of_all(3, len(item_x)), top=1)
-    ensure(np.isfinite(ranking.scores).all(), "the scores")

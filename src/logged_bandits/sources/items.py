@@ -19,7 +19,8 @@ from logged_bandits.logs.logged_items import ItemSource
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.screening import choose_item_features
 from logged_bandits.parallel.cluster import distributed_map
-from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings
+from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings, key_of
+from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table
 
 
@@ -50,11 +51,27 @@ def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: 
     )
     checked = roles.checked(head)
     with about_items():
-        column = table.require(checked.action, "the items' IDs, named as --action is")
+        column = _id_column(table, head, checked.action)
         features, notices = choose_item_features(table, column, **own)
         catalogue, unread = Catalogue.of_table(table, column, Encoder.of(features))
     found = (one.about("In --items") for one in (*table.notices, *notices, *unread))
     return replace(roles, items=ItemSource(catalogue, table, tuple(found)))
+
+
+def _id_column(items: Table, log: Table, action: str) -> str:
+    """Named as the action is. `predict` renames that, so then it is the one column that lists the chosen items."""
+    if items.find(action) is None and key_of(action) == CHOSEN_ACTION:
+        chosen = set(map(key_of, log.labels(action).names))
+        names = [name for name in items.names if not items.is_nested(name)]
+        fitting = [name for name in names if _lists_once(items, name, chosen)]
+        if len(fitting) == 1:
+            return fitting[0]
+    return items.require(action, "the items' IDs, named as --action is")
+
+
+def _lists_once(items: Table, column: str, keys: set[str]) -> bool:
+    ids = distinct_ids(items.column(column))[0]
+    return len(ids) == len(items) and keys <= set(map(key_of, ids))
 
 
 def _matches(table: Table, pattern: str) -> bool:

@@ -122,10 +122,11 @@ def read_log(
         categorical=table.split_names(categorical),
         count=count,
         missing_outcomes=missing_outcomes,
-    ).with_chosen_probability(table)
+    )
     cases = large or table
     if items is not None:
         roles = with_catalogue(roles, cases, items, encoding)
+    roles = roles.with_chosen_probability(table)
     if count is not None:
         count = str(roles.checked(table).count)
         if large:

@@ -23,9 +23,10 @@ from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.event_policy import EventPolicy, EventRanker
 from logged_bandits.policies.exploration import Exploring
-from logged_bandits.policies.item_policy import ItemPolicy, Ranker, new_item_notices
+from logged_bandits.policies.item_policy import ItemPolicy, Ranker
 from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy, refuse_item_options
+from logged_bandits.policies.recommendations import new_item_notices
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.results.plain import as_json
 from logged_bandits.sources.survey import settle_styles
