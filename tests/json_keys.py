@@ -12,6 +12,7 @@ COMMANDS = {
     "evaluate": f"evaluate {_LOG} --propensity p --always b --estimator dr --estimator switch",
     "evaluate the complete cases": f"evaluate {_LOG} --propensity p --always b --missing-outcomes drop",
     "evaluate against": f"evaluate {_LOG} --propensity p --always b --against a --by site",
+    "plan": f"plan {_LOG} --propensity p --always b --against a --detect 0.1",
     "learn": f"learn {_LOG}",
     "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x "
     "--against a --by site",

@@ -49,7 +49,12 @@ def log_that_needs(option):
         return table.assign(place=np.arange(rows) // 2 % 2), {"features": "x", "slot": "place", "propensity": 0.5}
     if option == "--policy-probability":
         return table.assign(q=1.0 * treated), {"features": "x", "propensity": 0.5}
-    if option in ("--against", "--by", "--scores"):
+    if option == "--explore":
+        return table.assign(chosen_action=table.action, chosen_probability=0.5), {
+            "features": "x",
+            "action": "chosen_action",
+        }
+    if option in ("--against", "--by", "--scores", "--detect"):
         return table.assign(side=np.where(x > 0, "high", "low")), {"features": "x,side"}
     lost = treated & (rng.random(rows) < 0.7 * expit(2 * x))
     return table.assign(y=table.y.mask(lost)), {"features": "x", "missing_outcomes": "adjust"}
@@ -65,10 +70,18 @@ def client():
 @pytest.mark.parametrize(("option", "other"), PAIRS)
 def test_a_pair_gives_the_true_gain(option, other, request):
     table, roles = log_that_needs(option)
-    log = lb.read_log(table, action="action", outcome="y", **roles, **ROLES.get(other, {}))
+    log = lb.read_log(table, **{"action": "action", "outcome": "y"} | roles, **ROLES.get(other, {}))
     options = {"effort": "quick", "quiet": True, "outcome_model": None if log.catalogue else LinearRegression()}
     if other in ("Streaming", "Dask"):
         options |= {"sample_rows": 2000, "scheduler": request.getfixturevalue("client") if other == "Dask" else None}
+    if option in ("--explore", "--detect"):
+        detect = 0.1 if option == "--detect" else None
+        planned = lb.plan(log, lb.Always("B"), against="A", explore=0.5, detect=detect, **options)
+        # With a variance of 5.8 in the outcome, and of 1.8 given x.
+        rows = planned.rows_needed.ab_test, planned.rows_needed.exploring
+        assert rows == pytest.approx(7.85 * 4 * np.array([5.8, 1.8]) / (detect or planned.gain.value) ** 2, rel=0.15)
+        assert (planned.gain.value, planned.exploration_cost.value) == pytest.approx((1, 0.5), abs=0.15)
+        return
     options |= {"--against": {"against": "A"}, "--by": {"by": "side"}}.get(option, {})
     truth = 1 if option == "--against" else 0.5
     evaluation = lb.evaluate(log, {"B": lb.PolicyProbability("q") if "q" in table else lb.Always("B")}, **options)

@@ -26,6 +26,7 @@ from logged_bandits.tables.units import is_converted
 Case = Mapping[Any, Any]
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_PLAIN_DATE = re.compile(r"(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
 _REMEMBERED_CELLS = 4096
 _ABSENT = object()
 
@@ -83,6 +84,15 @@ def _number(value: object, feature: Feature) -> list[float] | None:
     return [np.nan] if is_missing and feature.marks_missing else None
 
 
+def _date(value: object, feature: Feature) -> list[float] | None:
+    if type(value) not in (str, date) or not _PLAIN_DATE.fullmatch(text := str(value)):
+        return None
+    try:
+        return [(date.fromisoformat(text) - date(1970, 1, 1)).days]
+    except ValueError:
+        return None
+
+
 def _category(value: object, feature: Feature) -> list[float] | None:
     if feature.codes or not isinstance(value, str | int | float | np.integer):
         return None
@@ -121,6 +131,6 @@ _remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(_through_table)
 _READERS: dict[tuple[type, str], Callable[[Any, Any], list[float] | None]] = {
     (Feature, "number"): _number,
     (Feature, "category"): _category,
-    (Feature, "date"): lambda value, feature: None,
+    (Feature, "date"): _date,
     (ListFeature, "number"): _list,
 }

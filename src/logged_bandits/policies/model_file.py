@@ -17,6 +17,7 @@ import numpy as np
 
 import logged_bandits.policies.effect_model
 import logged_bandits.policies.event_policy
+import logged_bandits.policies.item_policy
 import logged_bandits.predictors.boosted_trees
 import logged_bandits.predictors.combined
 import logged_bandits.predictors.decision_tree
