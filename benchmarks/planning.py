@@ -94,7 +94,7 @@ def power(design: Design, seed: int, runs: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plans", type=int, default=10, help="each from a log of its own")
+    parser.add_argument("--plans", type=int, default=8, help="each from a log of its own")
     parser.add_argument(
         "--runs", type=int, default=40, help="of exploring, for each plan; five times as many A/B tests"
     )

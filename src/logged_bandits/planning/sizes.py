@@ -17,6 +17,7 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.fair_gain import FairRows, GainSource
 from logged_bandits.planning.next_logger import Contenders, why_not_explore
 from logged_bandits.planning.variances import Outcomes, rows_for
+from logged_bandits.planning.widening import Widening
 
 _NOT_RELEARNED = (
     "the policy was learned from these rows, which flatter it, and it cannot be learned again from its model alone"
@@ -96,8 +97,11 @@ def planned_sizes(
             return RowsNeeded()
         return RowsNeeded(
             ab_test=rows_for(outcomes.ab_test(contenders.policy, contenders.baseline, size), size),
-            exploring=None if no_exploring else rows_for(by_exploring, size),
+            exploring=None if no_exploring else by_own_test(rows_for(by_exploring, size)),
         )
+
+    def by_own_test(rows: int) -> int:
+        return Widening.of(outcomes, contenders, rows).widened(rows)
 
     reason = None if detect else obstacle or _why_no_gain(gain, verdict)
     reason = _why_no_test(outcomes, contenders) or reason

@@ -59,7 +59,7 @@ class Outcomes:
         if policy is None:
             return self._mean(self.evidence.sample.outcome)
         matrix = self.matrix(policy)
-        return self._mean(self._expected(matrix) + matrix[self._logged] / self.evidence.propensity * self._residual)
+        return self._mean(self._expected(matrix) + matrix[self._logged] / self.evidence.propensity * self.residual)
 
     def ab_test(self, policy: Assignment, baseline: Assignment | None, gain: float) -> float:
         """In equal halves: 2 (Var y under the one + Var y under the other)."""
@@ -69,7 +69,7 @@ class Outcomes:
             variances = rates * (1 - rates)
         else:
             variances = np.array([self._variance_under(one) for one in (baseline, policy)])
-        outcomes = [self._expected(self.matrix(one)) + self._residual for one in (baseline, policy)]
+        outcomes = [self._expected(self.matrix(one)) + self.residual for one in (baseline, policy)]
         design_effects = [self._design_effect(one - self._mean(one)) for one in outcomes]
         return float(2 * variances @ design_effects / self.observed_share)
 
@@ -92,7 +92,7 @@ class Outcomes:
             at_logged = (of_policy - chance) ** 2 * inverse[self._logged]
             expected = np.sum(own**2 * inverse * self._noise, axis=1)
             expected += (chance - 2 * of_policy) * (inverse * self._noise)[self._logged]
-        noise = self._mean(expected) * self._ratio(self._residual**2, self._noise[self._logged], at_logged)
+        noise = self._mean(expected) * self._ratio(self.residual**2, self._noise[self._logged], at_logged)
         noise *= self._design_effect_of_shared_draws(difference * inverse, chances) / self.observed_share
         gains = self._expected(difference)
         gains -= self._mean(gains)
@@ -103,7 +103,7 @@ class Outcomes:
         if policy is None:
             return self._mean(deviations**2)
         matrix = self.matrix(policy)
-        modelled = (self.predicted - self.value(policy)) ** 2 + self._mean(self._residual**2)
+        modelled = (self.predicted - self.value(policy)) ** 2 + self._mean(self.residual**2)
         ratio = self._ratio(deviations**2, modelled[self._logged], matrix[self._logged])
         return self._mean(np.sum(matrix * modelled, axis=1)) * ratio
 
@@ -137,7 +137,7 @@ class Outcomes:
         repeats = int(np.clip(_SIMULATED_CELLS // chances.size, 1, 200))
         offset = np.random.default_rng(0).random(cluster.max() + 1)[cluster]
         actions = (drawn(chances, (offset + repeat / repeats) % 1) for repeat in range(repeats))
-        return self._design_effect(np.array([weights[rows, action] * self._residual for action in actions]))
+        return self._design_effect(np.array([weights[rows, action] * self.residual for action in actions]))
 
     @cached_property
     def _noise(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class Outcomes:
         return self.evidence.sample.logged
 
     @cached_property
-    def _residual(self) -> np.ndarray:
+    def residual(self) -> np.ndarray:
         return self.evidence.sample.outcome - self.predicted[self._logged]
 
     def _expected(self, matrix: np.ndarray) -> np.ndarray:
