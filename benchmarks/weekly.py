@@ -15,7 +15,6 @@ from benchmarks.running import in_processes, print_table
 
 WEEKS = 10
 SHARE = 0.1
-_MOST_CASES_A_WEEK = 4000
 _VW_RATES = (0.5, 0.1, 0.03, 0.01)  # The first is its default.
 _VW_GAMMA = 10
 
@@ -47,10 +46,10 @@ class World:
         cases = table.drop(columns=[*truth, "action", "outcome", "propensity", "split"])
         return cls(cases, np.tile(labels.to_numpy(object), (len(table), 1)), truth.to_numpy(), noise)
 
-    def weeks(self, rng: np.random.Generator) -> np.ndarray:
-        """The rows of each. No case comes twice. The first week, which is extra, is a uniform trial."""
-        size = min(len(self.cases) // (WEEKS + 1), _MOST_CASES_A_WEEK)
-        return rng.permutation(len(self.cases))[: size * (WEEKS + 1)].reshape(WEEKS + 1, size)
+    def weeks(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """The rows of each. Cases return only once all have come. The first week, which is extra, is a uniform trial."""
+        rounds = -(-size * (WEEKS + 1) // len(self.cases))
+        return np.tile(rng.permutation(len(self.cases)), rounds)[: size * (WEEKS + 1)].reshape(WEEKS + 1, size)
 
     def outcomes(self, rows: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means = self.truth[rows, places]
@@ -69,11 +68,11 @@ class World:
         return lb.read_log(table, action="chosen_action", outcome="outcome", ignore="user", **catalogue)
 
 
-def ours(path: Path, seed: int, effort: str) -> tuple[float, np.ndarray]:
+def ours(path: Path, size: int, seed: int, effort: str) -> tuple[float, np.ndarray]:
     """The mean regret, and for each week whether each of three intervals held its truth."""
     warnings.simplefilter("ignore")
     world, rng = World.of(path), np.random.default_rng(seed)
-    weeks = world.weeks(rng)
+    weeks = world.weeks(size, rng)
     options = {"effort": effort, "quiet": True, "threads": 1}
     logs, regrets, covered, models = [], [], [], []
 
@@ -133,7 +132,7 @@ def vw_events(world: World) -> list[list[str]]:
     return [[f"shared |x {text}", *map(of_actions.get, row)] for text, row in zip(shared, world.offered, strict=True)]
 
 
-def vowpal_wabbit(path: Path, seed: int, square: bool, rate: float) -> float:
+def vowpal_wabbit(path: Path, size: int, seed: int, square: bool, rate: float) -> float:
     """It learns at the end of each week. Each week's SquareCB is rescaled to leave the best action as often as ours."""
     from vowpalwabbit import Workspace
 
@@ -144,7 +143,7 @@ def vowpal_wabbit(path: Path, seed: int, square: bool, rate: float) -> float:
     )
     workspace = Workspace(f"--cb_explore_adf {exploring} -q xv -b 22 -l {rate} --quiet")
     regrets, centre, scale = [], None, None
-    for week, rows in enumerate(world.weeks(rng)):
+    for week, rows in enumerate(world.weeks(size, rng)):
         chances = np.full((len(rows), m), 1 / m)
         if week:
             chances = np.array([workspace.predict(events[row]) for row in rows])
@@ -173,14 +172,17 @@ def _with_share(chances: np.ndarray) -> np.ndarray:
     return scaled + ~others * (1 - scaled.sum(axis=1, keepdims=True))
 
 
-def weeks_row(path: Path, repeats: int, effort: str, workers: int | None) -> list[object]:
-    found = in_processes(ours, [(path, seed, effort) for seed in range(repeats)], workers)
+def weeks_row(path: Path, size: int, repeats: int, effort: str, workers: int | None) -> list[object]:
+    found = in_processes(ours, [(path, size, seed, effort) for seed in range(repeats)], workers)
     regret = np.mean([one for one, _ in found])
-    jobs = [(path, seed, square, rate) for square in (False, True) for rate in _VW_RATES for seed in range(repeats)]
+    jobs = [
+        (path, size, seed, square, rate) for square in (False, True) for rate in _VW_RATES for seed in range(repeats)
+    ]
     theirs = np.reshape(in_processes(vowpal_wabbit, jobs, workers), (2, len(_VW_RATES), repeats)).mean(axis=2)
     coverage = np.nanmean(np.vstack([covered for _, covered in found]), axis=0)
     return [
         path.stem,
+        size,
         regret,
         *theirs[:, 0],
         regret / theirs[:, 0].min(),
@@ -221,8 +223,13 @@ def main() -> None:
     parser.add_argument("--suite", type=Path, required=True)
     parser.add_argument("--catalogues", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", default=["weeks", "decide"])
-    parser.add_argument("--tasks", nargs="+", default=["pendigits", "mailing", "ads"])
-    parser.add_argument("--repeats", type=int, default=8)
+    parser.add_argument(
+        "--tasks",
+        nargs="+",
+        default=["pendigits=999", "mailing=3883", "ads=909", "ads=4000"],
+        help="each with its cases a week",
+    )
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
@@ -232,10 +239,13 @@ def main() -> None:
 
     if "weeks" in options.parts:
         regrets = ["Ours", "ε-greedy", "SquareCB", "Ratio to the better", "VW, tuned", "Ratio"]
-        header = ["Task", *regrets, "Covers `learn`'s gain", "The value", "The gain over last week's"]
-        print_table(
-            header, (weeks_row(path_of(one), options.repeats, options.effort, options.workers) for one in options.tasks)
+        header = ["Task", "Cases a week", *regrets, "Covers `learn`'s gain", "The value", "The gain over last week's"]
+        tasks = [one.split("=") for one in options.tasks]
+        rows = (
+            weeks_row(path_of(task), int(size), options.repeats, options.effort, options.workers)
+            for task, size in tasks
         )
+        print_table(header, rows)
     if "decide" in options.parts:
         print_table(["Call", "Milliseconds", "Ratio"], decision_rows(path_of("warfarin"), path_of("ads")))
 
