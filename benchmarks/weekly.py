@@ -47,7 +47,7 @@ class World:
         return cls(cases, np.tile(labels.to_numpy(object), (len(table), 1)), truth.to_numpy(), noise)
 
     def weeks(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """The rows of each. Cases return only once all have come. The first week, which is extra, is a uniform trial."""
+        """The rows of each. Cases return once all have come. The first week, which is extra, is a uniform trial."""
         rounds = -(-size * (WEEKS + 1) // len(self.cases))
         return np.tile(rng.permutation(len(self.cases)), rounds)[: size * (WEEKS + 1)].reshape(WEEKS + 1, size)
 
@@ -226,7 +226,7 @@ def main() -> None:
     parser.add_argument(
         "--tasks",
         nargs="+",
-        default=["pendigits=999", "mailing=3883", "ads=909", "ads=4000"],
+        default=["pendigits=999", "mailing=3636", "ads=363", "ads=4000"],
         help="each with its cases a week",
     )
     parser.add_argument("--repeats", type=int, default=5)

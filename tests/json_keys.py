@@ -17,7 +17,7 @@ COMMANDS = {
     "learn within limits": f"learn {_LOG} --cost b=1 --budget 0.3 --capacity b=0.4 --outcome-worth 5 --decide-on x "
     "--against a --by site",
     "learn tree": f"learn {_LOG} --method tree --out out",
-    "predict": "predict out log.csv --out decisions.csv --json",
+    "predict": "predict out log.csv --out decisions.csv --explore 0.1 --unit person --json",
     **{
         f"learn {method}": f"learn {_LOG} --method {method} --no-refit"
         for method in ("linear", "network", "poem", "deep-treat")

@@ -149,6 +149,7 @@ def test_rates_of_ten_and_twelve_percent_need_7677_rows(cli, saved, tmp_path):
     for options, named in (
         (["--detect", 2], "more than a rate"),
         (["--detect", -0.1], "--detect -0.1"),
+        (["--detect", 1e-200], "too small"),
         (["--explore", 1], "--explore 1"),
         (["--always", "A"], "one policy"),
     ):
@@ -211,3 +212,63 @@ def test_a_plan_uses_new_rows_and_says_when_it_cannot():
     found = lb.plan(log, limited, detect=0.05, **QUICK)
     assert (found.rows_needed.exploring, found.rows_needed.ab_test) == (None, approx(3100, rel=0.05))
     assert "--capacity" in found.no_exploring_reason
+
+
+@pytest.fixture(scope="module")
+def noise_and_tree():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(300, 3))).add_prefix("x").assign(action=rng.integers(2, size=300))
+    table = table.assign(y=rng.normal(size=300))
+    log = lb.read_log(table, action="action", outcome="y", propensity=0.5)
+    return table, lb.TreePolicy(depth=1, effort="quick").fit(log).policy_
+
+
+def test_training_rows_are_known_behind_revised_outcomes_and_a_models_method(noise_and_tree):
+    table, tree = noise_and_tree
+    log = lb.read_log(table.assign(y=(100 * table.y).round()), action="action", outcome="y", propensity=0.5)
+    found = lb.evaluate(log, {"model": tree, "method": tree.predict}, **LINEAR)
+    assert [one.verdict for one in found.policies] == [None, None]
+    log = lb.read_log(
+        table.assign(recommended_action=tree.predict(table)), action="action", outcome="y", propensity=0.5
+    )
+    assert "column_of_a_model" in codes(lb.plan(log, lb.PolicyColumn("recommended_action"), **LINEAR))
+
+
+@pytest.mark.parametrize("aim", [{"outcome": "profit"}, {"outcome": "y", "minimize": True}])
+def test_a_model_is_not_relearned_for_another_aim(aim, noise_and_tree):
+    table, tree = noise_and_tree
+    log = lb.read_log(table.assign(profit=-table.y), action="action", propensity=0.5, features="x*", **aim)
+    found = lb.plan(log, tree, **LINEAR)
+    assert (found.gain_source, found.gain.value, found.rows_needed.ab_test) == (None, None, None)
+    assert ("opposite_aim" in codes(found)) == ("minimize" in aim)
+
+
+def test_what_sampling_by_outcome_left_behind_is_not_new():
+    old, new = trial(users(0), 0).assign(week=0), trial(users(1), 1).assign(week=1)
+    sample = old[(old.y == 1) | (old.index % 4 == 0)].assign(w=lambda rows: 4 - 3 * rows.y)
+    policy = lb.OutcomePolicy(effort="quick").fit(read(sample, weight="w", time="week")).policy_
+    timed, plain = (
+        lb.evaluate(read(old, new, **options), {"a": lb.Always("a")}, against=policy, **LINEAR)
+        for options in ({"time": "week"}, {})
+    )
+    assert (timed.baseline.new_rows, timed.current_practice.value) == (1200, approx(new.y.mean()))
+    assert plain.policies[0].verdict is None
+
+
+def test_the_printed_command_reads_the_served_file_as_its_log_was_read(cli, saved, tmp_path, either_way):
+    def renamed(table):
+        return table.rename(columns={"x1": "+x1"}).assign(**{"can +1 month": 1})
+
+    table = renamed(trial(users(0, 600), 0)).replace({"chosen_action": {"a": "-10% off", "b": "+1 month"}})
+    table["y"] = np.where(table.y, "lost", "kept")
+    roles = "--success", "lost", "--minimize", "--available-prefix", "can"
+    assert cli("learn", saved(table), *SERVED, *roles, "--no-refit", "--out", tmp_path).status == 0
+    out = tmp_path / "served.csv"
+    options = "--explore", 0.3, "--unit", "user", "--out", out, "--json"
+    done = cli("predict", tmp_path, saved(renamed(users(1, 600)), "cases.csv"), *options).json
+    assert "'-10% off" in out.read_text()
+    pd.read_csv(out).assign(y=table.y).to_csv(out, index=False)
+    found = cli("diagnose", out, *done["log_options"], "--effort", "quick", "--json").json
+    assert (set(found["actions"]), found["features"]) == ({"-10% off", "+1 month"}, ["x0", "+x1"])
+    assert (found["minimize"], found["success"], found["clusters"]) == (True, "lost", 600)
+    assert done["log_options"][-2:] == ["--available-prefix", "can"]

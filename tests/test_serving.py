@@ -6,7 +6,9 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import lightgbm
 import numpy as np
@@ -109,7 +111,8 @@ def test_our_scorer_of_trees_is_lightgbms(actions, classes):
 def test_every_saved_model_decides_a_case_as_it_does_a_table(path):
     policy, cases = lb.load(path), lb.read_table(path.parent / "cases.csv")[:25]
     if policy.mixes_actions or not policy.why_not_explore:
-        assert_decides_as_predict(policy, cases, 0 if policy.why_not_explore else 0.4)
+        first_slot = cases.drop(columns=getattr(policy, "slot", None) or [])
+        assert_decides_as_predict(policy, first_slot, 0 if policy.why_not_explore else 0.4)
     if not policy.mixes_actions:
         assert [policy.decide(case) for case in cases.to_dict("records")] == [(one, 1) for one in policy.predict(cases)]
 
@@ -117,7 +120,7 @@ def test_every_saved_model_decides_a_case_as_it_does_a_table(path):
 def test_a_saved_model_explores_as_it_did():
     folder = FORMATS / "1-exploring"
     then = pd.read_csv(folder / "explored.csv")
-    now = lb.load(folder / "outcome.zip").predict(lb.read_table(folder / "cases.csv"), explore=0.4, unit="user")
+    now = lb.load(folder / "linear.zip").predict(lb.read_table(folder / "cases.csv"), explore=0.4, unit="user")
     assert now.action.tolist() == then.chosen_action.tolist()
     assert now.probability == approx(then.chosen_probability.to_numpy())
 
@@ -140,6 +143,14 @@ def test_decide_is_predict_for_the_same_unit(share, model, shop_model):
     for written in (" ".join, "|".join, ", ".join, str, lambda ids: [one.upper() for one in ids[::-1]]):
         table = shop(15, seed=2).table
         assert_decides_as_predict(lb.load(shop_model), table.assign(offered=table.offered.map(written)), share)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int32, Decimal, lambda n: b"u%d" % n, lambda n: UUID(int=n)])
+def test_any_kind_of_unit_has_one_draw(kind, model):
+    policy, table = lb.load(model), patients(15, 1)
+    units = [kind(2**24 + 2 * number) for number in range(15)]
+    alone = [policy.decide(case, 0.6, unit).action for case, unit in zip(table.to_dict("records"), units, strict=True)]
+    assert alone == policy.predict(table.assign(user=units), explore=0.6, unit="user").action.tolist()
 
 
 def test_a_case_may_be_written_as_a_file_may(model):
@@ -168,6 +179,8 @@ def test_a_case_may_be_written_as_a_file_may(model):
         ({}, {"explore": "0.1"}, "explore '0.1' "),
         ({}, {"unit": np.nan}, "unit is missing"),
         ({}, {"unit": ""}, "unit is missing"),
+        ({}, {"unit": pd.NaT}, "names no unit"),
+        ({}, {"unit": [1]}, "'unit' holds lists"),
     ],
 )
 def test_a_bad_case_is_named(change, options, named, model):

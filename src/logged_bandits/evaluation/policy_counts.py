@@ -64,6 +64,13 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
         lack = "which its catalogue lacks" if log.items else f"but the log has only {quoted(log.actions)}"
         message = f"{subject} takes {quoted(counts.never_logged)}, {lack}."
         notices.append(Notice("action_never_logged", message))
+    if target.training_rows and target.training_rows.has_opposite_aim(log):
+        aim, cure = ("raise", "Leave out") if log.roles.minimize else ("lower", "Add")
+        message = (
+            f"{subject} was learned to {aim} {log.roles.outcome!r}, and here the opposite counts as better. "
+            f"{cure} --minimize, unless you mean that."
+        )
+        notices.append(Notice("opposite_aim", message))
     if _repeats_in_slots(target, log):
         message = (
             f"{subject} gives one item to several slots of the same case. Its value is that of each slot on its own, "

@@ -137,7 +137,10 @@ def _evidence_for(
     subject = f"Policy {name!r}"
     notices = policy_notices(subject, target, totals.counts, modelled)
     if trained_here := saw_these_rows(target, totals.counts):
-        message = f"{subject} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows."
+        message = (
+            f"{subject} was learned from rows of this log, so it gets no verdict. Evaluate it on new rows. If the same "
+            "cases only came back, give one --time when learning and when evaluating."
+        )
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)

@@ -23,6 +23,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.labels import Labels, key_of, position_of
+from logged_bandits.tables.served_columns import CHOSEN_ACTION, RECOMMENDED_ACTION
 from logged_bandits.tables.table import Table
 
 _MOST_UNKNOWN_NAMED = 100
@@ -44,7 +45,11 @@ def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
 
 
 def unwrapped(policy: Any) -> Any:
-    """The policy in a result, or in a fitted learner."""
+    """The policy in a result, in a fitted learner, or behind its own `predict`."""
+    if getattr(policy, "__name__", None) == "predict" and isinstance(
+        owner := unwrapped(getattr(policy, "__self__", None)), Policy
+    ):
+        return owner
     held = (getattr(policy, holder, None) for holder in ("policy", "model", "policy_", "model_"))
     return next((one for one in held if isinstance(one, Policy)), policy)
 
@@ -147,7 +152,15 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
     def refuse(row: int) -> None:
         raise InputError(f"{log.table.place(column, row)} names no action. Give the policy's action for every row.")
 
-    return _from_choices(log.table.plain_column(column), log, refuse, held_in=(column,), reads=(column,))
+    notices = []
+    if key_of(column) == RECOMMENDED_ACTION and key_of(log.roles.action) != CHOSEN_ACTION:
+        message = (
+            f"If {column!r} comes from a model that was learned from these rows, its score here is too kind, and a "
+            "column cannot show that. Give the model itself."
+        )
+        notices.append(Notice("column_of_a_model", message))
+    cells = log.table.plain_column(column)
+    return _from_choices(cells, log, refuse, held_in=(column,), reads=(column,), notices=notices)
 
 
 def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:

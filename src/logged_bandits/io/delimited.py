@@ -15,6 +15,8 @@ from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.layout import has_values, tidy_batches, tidy_cells
 from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, open_bytes, read_lines
 from logged_bandits.io.row_faults import cells_with_room_for_a_row, checked_row_count, first_holding_rows
+from logged_bandits.io.writing import without_defusing
+from logged_bandits.tables.served_columns import RECOMMENDED_ACTION
 from logged_bandits.tables.table import Table
 
 _BLOCK_BYTES = 2**20  # Arrow reads some thirty blocks ahead, so they are kept small.
@@ -46,6 +48,8 @@ def _columns_in_use(path: Path, encoding: str) -> list[int]:
 
 
 def _table(dialect: Dialect, cells: pa.Table, notices: list[Notice]) -> Table:
+    if RECOMMENDED_ACTION in cells.column_names:
+        cells = without_defusing(cells)
     # Where commas part the cells, a comma inside a number parts thousands.
     return Table(cells, default_mark="." if dialect.separator == "," else None, notices=tuple(notices))
 

@@ -57,6 +57,18 @@ def as_csv(table: pa.Table) -> bytes:
     return file.getvalue()
 
 
+def without_defusing(cells: pa.Table) -> pa.Table:
+    """Of text that was read from a file which `write_table` wrote."""
+
+    def restored(text: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not pc.any(pc.starts_with(text, "'")).as_py():
+            return text
+        return pc.replace_substring_regex(text, f"^'({_FORMULA_START[1:]})", r"\1")
+
+    names = restored(pa.chunked_array([cells.column_names], pa.string())).to_pylist()
+    return pa.table(list(map(restored, cells.columns)), names=names)
+
+
 def _write_csv(names: list[str], batches: Iterable[pa.Table], file: BinaryIO) -> int:
     """Arrow's own writer quotes all text or none, so the lines are joined here. Returns the cells defused."""
     defused = 0

@@ -44,7 +44,14 @@ def value_of(case: Case, name: str) -> Any:
 
 
 def one_row(case: Case) -> Table:
-    return Table.of({name: [value] for name, value in case.items()})
+    """NumPy's times go in an array, as in a frame: Arrow reads fewer of their units from a list."""
+
+    def column(value: object) -> object:
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return np.array([value]).astype(f"{value.dtype.char}8[us]")
+        return [value.item() if isinstance(value, np.ndarray) and not value.ndim else value]
+
+    return Table.of({name: column(value) for name, value in case.items()})
 
 
 def warn(notices: list[Notice]) -> None:
@@ -60,7 +67,8 @@ def plain_number(value: object, feature: Feature) -> float | None:
         return value if isfinite(value) else None
     if isinstance(value, str):
         return float(value) if not feature.decimal_comma and _PLAIN_NUMBER.fullmatch(value) else None
-    return float(value) if isinstance(value, int | np.integer) and -(2**63) < value < 2**63 else None
+    is_whole = isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
+    return float(value) if is_whole and -(2**63) < value < 2**63 else None  # type: ignore[arg-type, operator]
 
 
 def encoded(case: Case, encoder: Encoder) -> np.ndarray:
@@ -106,8 +114,8 @@ def _category(value: object, feature: Feature) -> list[float] | None:
     return cells
 
 
-def _list(value: object, feature: ListFeature) -> list[float] | None:
-    if not isinstance(value, list | tuple | np.ndarray):
+def _list(value: Any, feature: ListFeature) -> list[float] | None:
+    if not isinstance(value, list | tuple) and getattr(value, "ndim", 0) != 1:
         return None
     entries = value.tolist() if isinstance(value, np.ndarray) else list(value)
     if feature.size:

@@ -44,7 +44,7 @@ class FairRows(NamedTuple):
         if new is not None and weight @ new >= _LEAST_NEW_SHARE * weight.sum():
             return cls("new rows", [(new, contenders)])
         model = getattr(given, "policy", given)
-        if not can_be_relearned(model, log):
+        if not can_be_relearned(model, log, policy.matches):
             return cls(None, [])
         evidence = modelled.evidence.weighted_by(weight > 0)
         blocks = []

@@ -19,8 +19,9 @@ from logged_bandits.planning.next_logger import Contenders, why_not_explore
 from logged_bandits.planning.variances import Outcomes, rows_for
 from logged_bandits.planning.widening import Widening
 
+_LEAST_GAIN = 1e-9
 _NOT_RELEARNED = (
-    "the policy was learned from these rows, which flatter it, and it cannot be learned again from its model alone"
+    "the policy was learned from these rows, which flatter it, and this run cannot learn it again as it was"
 )
 _NO_SUPPORT = "the log lacks support for what the policy or the baseline does"
 _NO_GAIN = "the log suggests no gain, so there is none to plan for"
@@ -137,6 +138,10 @@ def _why_no_test(outcomes: Outcomes, contenders: Contenders) -> str | None:
 
 def _check_possible(detect: float | None, outcomes: Outcomes, contenders: Contenders) -> None:
     evidence = outcomes.evidence
+    if detect and detect < _LEAST_GAIN * np.ptp(evidence.outcome_range):
+        raise InputError(
+            f"--detect {detect:g} is too small a part of the outcome's range for any log to show. Raise it."
+        )
     if detect and evidence.sample.binary:
         rate = float(np.clip(outcomes.value(contenders.baseline), 0, 1))
         if not 0 <= rate + evidence.sign * detect <= 1:

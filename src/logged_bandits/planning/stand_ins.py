@@ -20,14 +20,15 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.policies.item_policy import ItemPolicy
 from logged_bandits.policies.item_rule import ItemRule
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.sketch import Matches
 from logged_bandits.predictors.decision_tree import DecisionTree, leaves
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 
 
-def can_be_relearned(model: Policy, log: Log) -> bool:
-    """A model keeps neither its limits nor its caution, but only what they came to."""
+def can_be_relearned(model: Policy, log: Log, matches: dict[str, Matches]) -> bool:
+    """A model keeps only what its limits or its caution came to, and another aim would give another policy."""
     same_kind = isinstance(model, ItemPolicy) if log.items else not isinstance(model.rule, ItemRule)
-    return same_kind and not (model.rule.prices or model.rule.guard)
+    return same_kind and model.training_rows.has_same_aim(log, matches) and not (model.rule.prices or model.rule.guard)
 
 
 def stand_ins(model: Policy, modelled: ModelledLog, models: NuisanceModels) -> Iterator[tuple[np.ndarray, Policy]]:

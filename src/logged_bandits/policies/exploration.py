@@ -98,8 +98,10 @@ class Exploration:
 
     def draw(self, unit: object, seed: int) -> float:
         """In [0, 1). Spellings of one label, such as 7 and "7.0", are one unit, as they are one cluster."""
+        if not isinstance(unit, str | int | float | np.int64):  # Any other kind is written as its column would be.
+            return self.draws(Table.of({"unit": [unit]}), "unit", seed)[0]
         text = written(unit)
-        if unit is None or text in MISSING_LABELS:
+        if text in MISSING_LABELS:
             raise InputError(
                 f"The unit is missing: {unit!r}. Give the ID of the user or patient that the case is about."
             )

@@ -14,6 +14,7 @@ LogHashes = tuple[BatchHashes, ...] | None  # Of the batches of a streamed log, 
 
 _LEAST_DISTINCT_SHARE = 0.95  # With less, the new cases that match no training row would be unusual ones.
 _SHARE_OF_COPIES = 0.8
+_SHARE_OF_REVISED = 0.98
 
 
 @stored("training rows")
@@ -22,10 +23,14 @@ class TrainingRows:
     outcome: str
     with_outcome: Sketch
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
-    # Sorted hashes of each row's features, if those tell the rows apart. Models of the first release lack them.
+    # Sorted hashes of each row's features, if those tell the rows apart. The first release lacks these
+    # and the rest.
     feature_hashes: np.ndarray | None = None
     time: str | None = None  # The log's --time column,
     last_time: float = 0.0  # and its value in the latest of the rows.
+    minimize: bool | None = None
+    success: str | None = None
+    weighted: bool = False
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -38,15 +43,38 @@ class TrainingRows:
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
         last_time = 0.0 if log.time is None else float(log.time[rows].max())
         feature_hashes = hashes if distinct else None
-        return cls(log.roles.outcome, with_outcome, without_outcome, feature_hashes, log.roles.time, last_time)
+        roles = log.roles
+        return cls(
+            outcome=roles.outcome,
+            with_outcome=with_outcome,
+            without_outcome=without_outcome,
+            feature_hashes=feature_hashes,
+            time=roles.time,
+            last_time=last_time,
+            minimize=roles.minimize,
+            success=roles.success,
+            weighted=roles.weight is not None,
+        )
+
+    def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:
+        """Whether the log that these rows were found in has their outcome, in the same direction."""
+        same_values = self.with_outcome.recognises(matches["same outcome"])
+        same_name = log.roles.outcome == self.outcome and not log.sample.binary
+        return (same_values or same_name) and self.minimize == log.roles.minimize
+
+    def has_opposite_aim(self, log: Log) -> bool:
+        same_outcome = (log.roles.outcome, log.roles.success) == (self.outcome, self.success)
+        return same_outcome and self.minimize is not None and self.minimize != log.roles.minimize
 
     def among(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
         """(n,) bool: the rows that may be these, or None if nothing tells. The arguments are those of `matches_in`.
 
         A row is picked by its features, time or place in the log. To go by its own action or outcome would bias the
-        others.
+        others. So would the features, where these rows were sampled from the log, perhaps by their outcomes.
         """
-        alike = None if self.feature_hashes is None else np.isin(_feature_hashes(x), self.feature_hashes)
+        alike = None
+        if self.feature_hashes is not None and not (self.weighted and log.roles.weight is None):
+            alike = np.isin(_feature_hashes(x), self.feature_hashes)
         signs = [one for one in (alike, self._early(log), self._own_log_in(x, action, log)) if one is not None]
         return np.logical_and.reduce(signs) if signs else None
 
@@ -100,13 +128,17 @@ class TrainingRows:
             found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(x[:, :0], 1 - outcome, start=cases))
         if log.roles.outcome != self.outcome:
             found["no outcome"] = self.without_outcome.matches_in(cases)
+        elif self.feature_hashes is not None:
+            found["revised outcome"] = self.without_outcome.matches_in(cases)
         return found
 
     def recognises(self, matches: dict[str, Matches]) -> bool:
-        return any(
-            (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(found)
-            for kind, found in matches.items()
-        )
+        def holds(kind: str, found: Matches) -> bool:
+            if kind == "revised outcome":  # As by rounding. Returning users would not all get their old action.
+                return bool(found.matched.sum() > _SHARE_OF_REVISED * len(found.matched))
+            return (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(found)
+
+        return any(holds(kind, found) for kind, found in matches.items())
 
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:

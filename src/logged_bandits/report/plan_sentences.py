@@ -59,8 +59,8 @@ def _exploring(result: Content) -> str:
     sentences = [f"It cannot show the gain: {reason}."] if (reason := result["no_exploring_reason"]) else []
     if cost["value"] is not None and cost["low"] is not None:
         sentences.append(
-            f"Leaving the policy for {fine_percent(result['explore'])} of cases loses "
-            f"{with_interval(cost, decimals_for(cost))} of {the_outcome(result)}."
+            f"To leave the policy for {fine_percent(result['explore'])} of cases has a cost of "
+            f"{with_interval(cost, decimals_for(cost))} in {the_outcome(result)}."
         )
     if not reason and result["against"] is None:
         sentences.append("To compare in that log, you must be able to give current practice as --against.")

@@ -30,11 +30,11 @@ def predict_summary(done: Content) -> str:
     )
     text = f"{written}: {given}." if given else f"{written}."
     if done["unit"] is not None:
-        out, unit = (shlex.quote(printable(done[key])) for key in ("out", "unit"))
+        command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
         text += (
             f"\nAct on chosen_action, which explores for {fine_percent(done['explored_share'])} of cases. "
             "With the outcomes added, the file is the next log:"
-            f"\n  logged-bandits learn {out} --action chosen_action --outcome COL --cluster {unit}"
+            f"\n  {command}"
         )
     if done["new_item_share"] is not None:
         share = percent(done["new_item_share"])

@@ -116,10 +116,26 @@ def predict_file(
         "shortlist": ranker.policy.rule.shortlist if ranker and done.shortlisted_rows else None,
         "explore": exploring and exploring.share,
         "unit": exploring and exploring.unit,
+        "log_options": exploring and _log_options(policy, ranker, exploring.unit, items),
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),
         "out": str(out),
         "warnings": as_json([*done.notices.values(), *about_cases, *notices]),
     }
+
+
+def _log_options(policy: Policy, ranker: Ranker | EventRanker | None, unit: str, items: str | None) -> list[str]:
+    """Those that read the served file as a log."""
+    learned = policy.training_rows
+    options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, "--cluster", unit]
+    options += ["--minimize"] * bool(learned.minimize or policy.rule.sign < 0)
+    options += [] if learned.success is None else ["--success", learned.success]
+    for column, label in zip(policy.available_columns, policy.actions, strict=False):
+        if column and "--available-prefix" not in options:
+            options += ["--available-prefix", column[: -len(label)].rstrip()]
+    if isinstance(ranker, Ranker):
+        options += ["--items", items or "ITEMS"] if ranker.catalogue.declared else ["--items"]
+        options += ["--candidates", ranker.candidates] if ranker.candidates else []
+    return options
 
 
 def _ranker(policy: Policy, encoding: str, exploring: Exploring | None, **options: Any) -> Ranker | EventRanker | None:
