@@ -44,7 +44,7 @@ class Decisions:
     details: dict[str, np.ndarray]  # The further columns that `predict` writes.
     notices: list[Notice]
     x: np.ndarray  # The encoded features.
-    chosen: np.ndarray | None  # (n,) as `action`, if each unit had its draw.
+    chosen: np.ndarray | None = None  # (n,) as `action`, if each unit had its draw.
 
 
 @stored("policy")
@@ -217,33 +217,47 @@ class Policy(FieldsOnly):
         details = self.details(x, scores, intervals=intervals)
         action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
         rewards = Rewards.of(self.rule.net_rewards(scores, available, costs))
-        chances, chosen = probabilities, None
+        found = Decisions(action, probabilities, rewards, details, notices, x)
         if exploring:
-            self.check_explores(exploring.share)
-            chances = self.explorer.probabilities(rewards, exploring.share) if exploring.share else probabilities
-            with_deferral = np.column_stack([chances, action == k])
-            chosen = drawn(with_deferral, self.explorer.draws(table, exploring.unit, exploring.seed))
-            action = chosen if self.mixes_actions else action
-            details[CHOSEN_PROBABILITY] = with_deferral[np.arange(len(x)), chosen]
-            notices += self._exploring_notices(exploring.share)
-        elif self.rule.prices and self.mixes_actions:
-            # The position is in the hash, so that identical rows get their own draws.
-            places = scramble(np.arange(len(x)) + first_row + (self.rule.prices.seed << 32))
-            draws = (scramble(hash_rows(x) ^ places) >> np.uint64(11)) / 2.0**53
-            action = np.sum(draws[:, None] >= probabilities.cumsum(axis=1)[:, :-1], axis=1)
-            notices += [_MIXED_ALONE] * bool(len(x) == 1 and not first_row and probabilities.max() < 1)
-        if exploring or self.mixes_actions:
-            details |= {f"probability:{label}": chances[:, index] for index, label in enumerate(self.actions)}
-        return Decisions(action, probabilities, rewards, details, notices, x, chosen)
+            return self._drawn_by_unit(found, table, exploring)
+        return self._drawn_by_position(found, first_row) if self.mixes_actions else found
 
-    def _exploring_notices(self, share: float) -> list[Notice]:
+    def _drawn_by_unit(self, found: Decisions, table: Table, exploring: Exploring) -> Decisions:
+        self.check_explores(exploring.share)
+        chances = found.probabilities
+        notices = found.notices
+        if exploring.share:
+            chances = self.explorer.probabilities(found.rewards, exploring.share)
+            notices = notices + self._exploring_notices()
+        with_deferral = np.column_stack([chances, found.action == len(self.actions)])
+        chosen = drawn(with_deferral, self.explorer.draws(table, exploring.unit, exploring.seed))
+        of_chosen = {CHOSEN_PROBABILITY: with_deferral[np.arange(len(chosen)), chosen]}
+        details = found.details | of_chosen | self._probability_columns(chances)
+        action = chosen if self.mixes_actions else found.action
+        return replace(found, action=action, details=details, notices=notices, chosen=chosen)
+
+    def _drawn_by_position(self, found: Decisions, first_row: int) -> Decisions:
+        """The position is in the hash, so that identical rows get their own draws."""
+        assert self.rule.prices is not None
+        chances = found.probabilities
+        places = scramble(np.arange(len(chances)) + first_row + (self.rule.prices.seed << 32))
+        draws = (scramble(hash_rows(found.x) ^ places) >> np.uint64(11)) / 2.0**53
+        action = np.sum(draws[:, None] >= chances.cumsum(axis=1)[:, :-1], axis=1)
+        is_alone = len(chances) == 1 and not first_row and chances.max() < 1
+        notices = [*found.notices, _MIXED_ALONE] if is_alone else found.notices
+        return replace(
+            found, action=action, details=found.details | self._probability_columns(chances), notices=notices
+        )
+
+    def _probability_columns(self, chances: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"probability:{label}": chances[:, index] for index, label in enumerate(self.actions)}
+
+    def _exploring_notices(self) -> list[Notice]:
         notices = []
-        if share and self.exploration is None:
+        if self.exploration is None:
             message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
             notices.append(Notice("explores_evenly", message))
-        if share and (
-            rare := [label for label, avoided in zip(self.actions, self.rule.avoided, strict=True) if avoided]
-        ):
+        if rare := [label for label, avoided in zip(self.actions, self.rule.avoided, strict=True) if avoided]:
             message = f"The policy never takes {quoted(rare)}, which its log seldom had, so nor does exploring."
             notices.append(Notice("rare_action", message))
         return notices
