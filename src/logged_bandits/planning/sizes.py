@@ -93,19 +93,21 @@ def planned_sizes(
         by_exploring = outcomes.exploring(contenders.policy, contenders.baseline, contenders.logger)
         no_exploring = _NEVER_EXPLORED if np.isinf(by_exploring) else None
 
+    reason = None if detect else obstacle or _why_no_gain(gain, verdict)
+    reason = _why_no_test(outcomes, contenders) or reason
+    planned_gain = None if reason else detect or gain.value
+    widening = None
+    if planned_gain and not no_exploring:
+        widening = Widening.of(outcomes, contenders, rows_for(by_exploring, planned_gain))
+
     def rows_needed(size: float | None) -> RowsNeeded:
-        if size is None or size <= 0:
+        if reason or size is None or size <= 0:
             return RowsNeeded()
         return RowsNeeded(
             ab_test=rows_for(outcomes.ab_test(contenders.policy, contenders.baseline, size), size),
-            exploring=None if no_exploring else by_own_test(rows_for(by_exploring, size)),
+            exploring=widening.widened(rows_for(by_exploring, size)) if widening else None,
         )
 
-    def by_own_test(rows: int) -> int:
-        return Widening.of(outcomes, contenders, rows).widened(rows)
-
-    reason = None if detect else obstacle or _why_no_gain(gain, verdict)
-    reason = _why_no_test(outcomes, contenders) or reason
     sizes = Sizes(
         policy=name,
         against=scored.scorer.baseline.name if scored.scorer.baseline else None,
@@ -114,8 +116,8 @@ def planned_sizes(
         gain_source=fair.source,
         detect=detect,
         explore=explore,
-        rows_needed=rows_needed(None if reason else detect or gain.value),
-        rows_needed_at_limit=rows_needed(None if reason else gain.low),
+        rows_needed=rows_needed(planned_gain),
+        rows_needed_at_limit=rows_needed(gain.low),
         exploration_cost=cost,
         no_verdict_reason=reason,
         no_exploring_reason=no_exploring,

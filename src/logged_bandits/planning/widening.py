@@ -15,7 +15,8 @@ from logged_bandits.planning.next_logger import Contenders
 from logged_bandits.planning.variances import POWER, Outcomes
 from logged_bandits.policies.exploration import drawn
 
-_LOGS = 100
+_LOGS = 200
+_MOST_LOST = 0.1  # The share of logs that is made up for.
 _MOST_CELLS = 80_000  # Rows times actions, in one simulated log,
 _ROWS_IN_ANY_CASE = 2000  # unless that is fewer rows than these.
 _FEWEST_UNITS = 30
@@ -74,7 +75,9 @@ class Widening(NamedTuple):
         # Each part is a ratio within the same logs, so that the luck of the simulation cancels.
         critical = np.median(values - limits) / np.sqrt(np.mean(errors**2))
         spread = _spread(limits) / _spread(values)
-        excess = (critical + ndtri(POWER) * spread) / (Z_95 + ndtri(POWER)) - 1
+        # A few logs get a worst-case margin, since their weights fall short by chance. The others make up for them.
+        lost = min(np.mean(values - limits > (critical + 1) * np.maximum(errors, np.median(errors))), _MOST_LOST)
+        excess = (critical + ndtri(POWER / (1 - lost)) * spread) / (Z_95 + ndtri(POWER)) - 1
         return cls(max(excess, 0.0), round(units * sizes.mean()))
 
     def widened(self, rows: int) -> int:
