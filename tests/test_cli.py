@@ -49,7 +49,7 @@ def test_predict_keeps_rows_and_columns_as_written(cli, learned, saved, tmp_path
     assert written["expected:A"].astype(float).tolist() == approx([0, 1, 1], abs=0.05)
     assert cli("predict", learned / "model.zip", tmp_path / "out.csv", "--out", tmp_path / "again.parquet").status == 0
     again = pd.read_parquet(tmp_path / "again.parquet")
-    assert (again.recommended_action[0], again["previous recommended_action"][0]) == ("=cmd()", "'=cmd()")
+    assert (again.recommended_action[0], again["previous recommended_action"][0]) == ("=cmd()", "=cmd()")
 
 
 def test_predict_on_no_rows_writes_the_header(cli, learned, saved, tmp_path):

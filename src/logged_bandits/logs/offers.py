@@ -77,11 +77,12 @@ class Offers:
         """(len(rows), w) these rows' candidates, filled up with NO_ITEM."""
         return self._padded(self.starts[rows], self.sizes[rows])
 
-    def blocks(self) -> Iterator[OfferBlock]:
+    def blocks(self, *, small: bool = False) -> Iterator[OfferBlock]:
         """Of rows with lists of about one length, so that a few long lists do not widen all the others."""
         if self.items is None:
             step = max(_BLOCK_PAIRS * 8 // self.catalogue_size, _BLOCK_ROWS_OF_ALL)
             step = min(step, _BLOCK_PAIRS // _BLOCK_ROWS_OF_ALL)
+            step = max(_BLOCK_PAIRS // self.catalogue_size, 1) if small else step
             for start in range(0, len(self), step):
                 yield OfferBlock(np.arange(start, min(start + step, len(self))), None)
             return

@@ -95,7 +95,7 @@ def _evenly(policy: AppliedPolicy, share: float) -> Iterator[_Block]:
         actions = np.broadcast_to(np.arange(len(log.actions)), log.sample.available.shape)
         yield block(np.arange(log.cases), actions, policy.probabilities, log.sample.available)
         return
-    for rows, listed in log.items.offers.blocks():
+    for rows, listed in log.items.offers.blocks(small=True):
         items = np.tile(np.arange(len(log.actions)), (len(rows), 1)) if listed is None else listed
         own = np.zeros(items.shape)
         for item, shares in zip(*(one.T for one in policy.choices.take(rows)), strict=True):

@@ -11,6 +11,7 @@ from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_intervals, gain_tally
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.planning.next_logger import Contenders
 from logged_bandits.planning.variances import POWER, Outcomes
 from logged_bandits.policies.exploration import drawn
@@ -41,6 +42,7 @@ class Widening(NamedTuple):
         chances = np.bincount(unit_of_kept, weight[kept]) / sizes
         rows = min(rows, max(_MOST_CELLS // logger.shape[1], _ROWS_IN_ANY_CASE))
         units = max(ceil(rows / sizes.mean()), _FEWEST_UNITS)
+        two_actions = today.items is None and today.sample.n_actions == 2  # One's probability then gives the other's.
         rng = np.random.default_rng(0)
 
         def gain_in(chosen: np.ndarray) -> Estimate:
@@ -63,6 +65,7 @@ class Widening(NamedTuple):
                 supported=available,
                 outcome_type=today.outcome_type,
                 clustered=len(cases) > units,
+                thin=logger[cases] < propensity_floor(2) if two_actions else None,
             )
             first, second = (Assignment(one[cases], np.zeros(len(cases))) for one in (policy, baseline))
             return gain_intervals(gain_tally(evidence, first, second), evidence).gain()

@@ -23,6 +23,7 @@ from logged_bandits.tables.table import Table
 
 EVEN_PART = 1 / 3
 _BINS_PER_DOUBLING = 4
+_BINS_BELOW_ONE = 1024 * _BINS_PER_DOUBLING
 _LARGEST_RATE = 1e6  # Times the mean gap. Beyond it, rounding errors would count as gaps.
 
 
@@ -63,18 +64,19 @@ class Exploration:
     @classmethod
     def of(cls, log_hashes: np.ndarray, blocks: Iterable[tuple[Rewards, np.ndarray]]) -> Self:
         """From blocks of the log's cases, each with their weights."""
-        gaps, masses, total_weight = [np.zeros(0)], [np.zeros(0)], 0.0
+        masses, moments = np.zeros((2, 2 * _BINS_BELOW_ONE))
+        total_weight = 0.0
         for rewards, weight in blocks:
-            others, gap = rewards.others()
+            others, gaps = rewards.others()
             sizes = 1 + others.sum(axis=1, keepdims=True)
-            gaps.append((gap / sizes)[others])
-            masses.append((others * weight[:, None] / sizes)[others])
+            gap = (gaps / sizes)[others]
+            mass = (others * weight[:, None] / sizes)[others]
+            bins = (_BINS_PER_DOUBLING * np.log2(gap + 1e-300) + _BINS_BELOW_ONE).astype(int)
+            masses += np.bincount(bins, mass, len(masses))
+            moments += np.bincount(bins, mass * gap, len(masses))
             total_weight += weight @ others.any(axis=1)
-        gap, mass = np.concatenate(gaps), np.concatenate(masses)
-        gap, mass = gap[mass > 0], mass[mass > 0]
-        bins = np.unique(np.round(_BINS_PER_DOUBLING * np.log2(gap + 1e-300)), return_inverse=True)[1]
-        totals = np.bincount(bins, mass).astype(float)
-        means = np.bincount(bins, mass * gap) / totals
+        totals = masses[masses > 0]
+        means = moments[masses > 0] / totals
         model_id = _hash(log_hashes.tobytes() + means.astype(np.float32).tobytes())
         return cls(model_id, means, totals / (total_weight or 1))
 

@@ -79,7 +79,8 @@ class ItemRule:
                 block = block._replace(items=np.broadcast_to(np.arange(offers.catalogue_size), rewards.values.shape))
             return block, rewards
 
-        return lazy_map(of_block, offers.blocks())
+        # Exploring holds several numbers for each pair, so it takes a whole catalogue in smaller blocks.
+        return lazy_map(of_block, offers.blocks(small=True))
 
     def rewards(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None) -> Rewards:
         """`x` is a copy. Of a row with more candidates than the shortlist, only the best is found with the trees."""
