@@ -16,7 +16,7 @@ from logged_bandits.base.merging import Summary
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog, Scorer
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.task import Task
+from logged_bandits.methods.task import AnyTask, Task, with_outcome_models
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
@@ -25,7 +25,6 @@ from logged_bandits.sources.source import LogSource, Scores, Summed
 
 _TIMESTAMP = re.compile(r"timestamp|epoch|unix_?time", re.IGNORECASE)
 
-AnyTask = TypeVar("AnyTask", bound=Task)
 GivenTask = TypeVar("GivenTask", bound=Task, contravariant=True)
 Fitted = TypeVar("Fitted")
 
@@ -100,17 +99,21 @@ class SplitLog:
 
     def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
         """`whole` has all the rows in memory. A sample is never refitted on: it is nearly all training rows already."""
+        refit = refit and self.log.scope == "whole"
+        tasks = [whole.take(holdout.masks(self.log).training).complete_cases() for holdout in self.rows.holdouts]
+        tasks += [whole.complete_cases()] if refit else []
+        if self.rows.test == "forward":
+            tasks = with_outcome_models(tasks)
         blocks = []
         with stage("Learning from the training rows", len(self.rows.holdouts)) as advance:
-            for holdout in self.rows.holdouts:
-                task = whole.take(holdout.masks(self.log).training).complete_cases()
+            for holdout, task in zip(self.rows.holdouts, tasks, strict=False):
                 task = replace(task, reports=holdout is self.holdout)
                 blocks.append(Block(holdout, task, procedure.learn(task)))
                 advance()
         saved = tested = blocks[-1].fitted
-        if refit and self.log.scope == "whole":
+        if refit:
             with stage("Refitting on all rows"):
-                saved = procedure.relearn(whole.complete_cases(), tested)
+                saved = procedure.relearn(tasks[-1], tested)
         used = self.masks.training | (saved is not tested)
         return SplitFit(blocks=blocks, saved=saved, saved_rows=np.flatnonzero(used))
 

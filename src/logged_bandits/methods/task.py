@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.outcome import OutcomeFit
 
 _MOST_AVERAGED_CELLS = 60_000
+_MOST_ROWS_SIDE_BY_SIDE = 50_000  # Each fit holds its own copies of the rows.
+
+AnyTask = TypeVar("AnyTask", bound="Task")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,3 +86,14 @@ class Task:
     def varied(self, **changes: Any) -> Self:
         """The same rows on other terms, without fitting the outcome model again."""
         return replace(self, fitted_outcome=self.outcome, **changes)
+
+
+def with_outcome_models(tasks: list[AnyTask]) -> list[AnyTask]:
+    """Fitted side by side, the largest first. A small fit has too few folds to keep the threads busy on its own."""
+    largest = tasks[-1]
+    is_ours = largest.models.outcome_model is None and largest.sample.n_actions > 1  # A catalogue has its own.
+    if not is_ours or len(largest.sample) > _MOST_ROWS_SIDE_BY_SIDE:
+        return tasks
+    with stage("Modelling the outcome"):
+        fits = parallel_map(lambda task: task.models.fit_outcome(task.adjusting), tasks[::-1])
+    return [replace(task, fitted_outcome=fit) for task, fit in zip(tasks, fits[::-1], strict=True)]
