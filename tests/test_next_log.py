@@ -119,6 +119,13 @@ def test_last_weeks_model_is_compared_on_this_weeks_rows_alone(kind, order):
     assert "the other 1,000" in message(found, "baseline_rows_left_out")
 
 
+def test_old_rows_with_a_later_time_are_not_new():
+    old = trial(users(0), 0).assign(day=np.arange(1200) % 7)
+    policy = lb.OutcomePolicy(effort="quick").fit(read(old, time="day")).policy_
+    found = lb.evaluate(read(old.assign(day=old.day + 7), time="day"), {"a": lb.Always("a")}, against=policy, **LINEAR)
+    assert found.policies[0].verdict is None
+
+
 def test_copies_among_the_later_rows_are_still_left_out():
     old = trial(users(0), 0)
     policy = lb.OutcomePolicy(effort="quick").fit(read(old)).policy_

@@ -67,7 +67,7 @@ class TrainingRows:
         return same_outcome and self.minimize is not None and self.minimize != log.roles.minimize
 
     def among(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
-        """(n,) bool: the rows that may be these, or None if nothing tells. The arguments are those of `matches_in`.
+        """(n,) bool: the rows that may be these, or None if none shows. The arguments are those of `matches_in`.
 
         A row is picked by its features, time or place in the log. To go by its own action or outcome would bias the
         others. So would the features, where these rows were sampled from the log, perhaps by their outcomes.
@@ -76,7 +76,8 @@ class TrainingRows:
         if self.feature_hashes is not None and not (self.weighted and log.roles.weight is None):
             alike = np.isin(_feature_hashes(x), self.feature_hashes)
         signs = [one for one in (alike, self._early(log), self._own_log_in(x, action, log)) if one is not None]
-        return np.logical_and.reduce(signs) if signs else None
+        seen = np.logical_and.reduce(signs) if signs else None
+        return seen if seen is not None and seen.any() else None
 
     def _early(self, log: Log) -> np.ndarray | None:
         if log.time is None or self.time is None or key_of(self.time) != key_of(log.roles.time):
@@ -117,24 +118,25 @@ class TrainingRows:
         return tuple(BatchHashes.of(hashes, used[batch.sample.observed], all_used) for hashes in _hashes(batch))
 
     def matches_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> dict[str, Matches]:
-        """`x` and `action` are the log's, encoded as the policy encodes them. A later row is none of these."""
+        """`x` and `action` are the log's, encoded as the policy encodes them."""
         early = self._early(log)
         observed = log.sample.observed if early is None else log.sample.observed & early
-        x = x[observed]
-        cases = hash_rows(x, action[observed])
+        every_case = hash_rows(x, action)
+        cases = every_case[observed]
         outcome = log.sample.outcome[observed]
-        found = {"same outcome": self.with_outcome.matches_in(hash_rows(x[:, :0], outcome, start=cases))}
+        nothing = x[observed, :0]
+        found = {"same outcome": self.with_outcome.matches_in(hash_rows(nothing, outcome, start=cases))}
         if log.sample.binary:
-            found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(x[:, :0], 1 - outcome, start=cases))
+            found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(nothing, 1 - outcome, start=cases))
         if log.roles.outcome != self.outcome:
             found["no outcome"] = self.without_outcome.matches_in(cases)
-        elif self.feature_hashes is not None:
-            found["revised outcome"] = self.without_outcome.matches_in(cases)
+        if self.feature_hashes is not None:
+            found["revised"] = self.without_outcome.matches_in(every_case)
         return found
 
     def recognises(self, matches: dict[str, Matches]) -> bool:
         def holds(kind: str, found: Matches) -> bool:
-            if kind == "revised outcome":  # As by rounding. Returning users would not all get their old action.
+            if kind == "revised":  # In outcome or time. Returning users would not all get their old action.
                 return bool(found.matched.sum() > _SHARE_OF_REVISED * len(found.matched))
             return (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(found)
 

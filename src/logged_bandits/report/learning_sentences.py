@@ -172,8 +172,9 @@ def _evidence(result: Content) -> str:
     if result.get("test") == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
         order += ", in whole clusters" * bool(result["clusters"])
+        blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"
         return (
-            f"Tested forward on {result['holdout_rows']:,} rows, {order}: each of {len(result['blocks'])} blocks "
+            f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "
             "scored a policy learned from the rows before it. The figures are those policies' mean, with 95% "
             "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
             f"{percent(result['refit_agreement'])}."

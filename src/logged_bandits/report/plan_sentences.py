@@ -26,7 +26,7 @@ def plan_headline(result: Content) -> Statement:
         return "Plan", f"None: {printable(reason)}.{cure}"
     gain = result["gain"]
     size = f"{result['detect']:g}" if result["detect"] else number(gain["value"], decimals_for(gain))
-    text = f"To show a gain of {size} over {baseline(result)} four times in five: {_rows(result, 'rows_needed')}."
+    text = f"For an 80% chance of showing a gain of {size} over {baseline(result)}: {_rows(result, 'rows_needed')}."
     if not result["detect"] and not gain["low"] > 0:
         text += " The true gain may be 0, and then no log would show it."
     return "Plan", text
