@@ -42,7 +42,7 @@ class _ByLabel(argparse.Action):
         label, equals, value = values.rpartition("=")
         given = getattr(namespace, self.dest) or {}
         if not (equals and label and value) or label in given:
-            parser.error(f"{option_string} {values!r}: give {self.metavar}, once for an action")
+            parser.error(f"{option_string} {values!r}: give {self.metavar}, once for each name")
         setattr(namespace, self.dest, {**given, label: value})
 
 
@@ -109,7 +109,7 @@ def _add_everyday_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("everyday options").add_argument
     add("--action", metavar="COL", help="what was done")
     add("--outcome", metavar="COL", help="how it turned out")
-    add("--success", metavar="LABEL", help="the label of a text outcome that counts as 1")
+    add("--success", metavar="LABEL", help="the label of a text outcome that counts as 1, or of the event of interest")
     add("--minimize", action="store_true", help="a lower outcome is better")
     add(
         "--features",
@@ -131,6 +131,7 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
     add("--propensity-of", metavar="LABEL", help="with two actions: --propensity is this one's, whichever was logged")
     add("--propensity-prefix", metavar="P", help="columns P<label> hold every action's probability")
     add("--available-prefix", metavar="P", help="columns P<label> say if a case may get that action")
+    add("--allowed-prefix", metavar="P", help="columns P<label> say if a policy may give it; the log may break them")
     add("--outcome-range", type=_pair, metavar="LOW,HIGH", help="the possible outcomes (default: those observed)")
     add("--cluster", metavar="COL", help="rows that share it belong together, such as one person's")
     add("--weight", metavar="COL", help="sampling weights")
@@ -139,6 +140,15 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
     add("--time", metavar="COL", help="dates or numbers; adjusts for drift, and learn tests on the latest rows")
     add("--randomised", action="store_true", help="the log is a trial, so hidden confounding does not apply")
     add("--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)")
+    add = parser.add_argument_group("a time to an event").add_argument
+    add("--event", metavar="COL", help="0 or no where follow-up was censored; --outcome is then the time observed")
+    add("--horizon", type=float, metavar="T", help="the time at which to judge, in the units of --outcome")
+    add(
+        "--measure",
+        choices=("survival", "time"),
+        default="survival",
+        help="the share free of the event at T (default), or the mean time free of it up to T",
+    )
     add = parser.add_argument_group("a catalogue of items").add_argument
     add(
         "--items",
@@ -152,6 +162,7 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
     add = parser.add_argument_group("more evidence").add_argument
     add("--scores", type=_path, metavar="FILE", help="write each row's propensities and scores, as .csv or .parquet")
     if bounds:
+        add("--also", action="append", metavar="COL", help="report this outcome too, such as a harm; repeatable")
         add("--gamma", action="append", type=float, metavar="X", help="also bound this hidden bias")
     _add_file_options(parser)
 
@@ -199,6 +210,8 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--outcome-worth", type=float, metavar="X", help="what a unit of outcome is worth: maximise that less the costs"
     )
+    add("--at-most", action=_ByLabel, metavar="COL=X", help="the most that another outcome's mean may be; repeatable")
+    add("--at-least", action=_ByLabel, metavar="COL=X", help="the least that it may be; repeatable")
     add("--cautious", action="store_true", help="defer to current practice where the log is thin or the gain small")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.censoring import is_censored
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.item_estimates import ItemEstimates
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
@@ -44,12 +45,18 @@ class CheckInputs:
         return self.nuisances.items
 
     @cached_property
+    def outcome(self) -> np.ndarray:
+        """(n,) corrected for any censoring, and NaN where missing."""
+        follow_up = self.nuisances.follow_up
+        return follow_up.corrected if follow_up and is_censored(self.log.sample) else self.log.sample.outcome
+
+    @cached_property
     def residual(self) -> np.ndarray:
         """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
         sample = self.log.sample
         census = self.log.census
         mean = census.mean_outcome
-        residual = sample.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
+        residual = self.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
         return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 
     @cached_property

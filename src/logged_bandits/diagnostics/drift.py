@@ -28,7 +28,7 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
     cuts = np.quantile(time[dated], np.arange(1, _PERIODS) / _PERIODS, method="lower")
     period = np.unique(np.searchsorted(cuts, time[dated]), return_inverse=True)[1]
     action = np.unique(sample.action[dated], return_inverse=True)[1]
-    outcome = sample.outcome[dated]
+    outcome = inputs.outcome[dated]
     counts = np.zeros((period.max() + 1, action.max() + 1))
     np.add.at(counts, (period, action), 1)
     rows = counts.sum(axis=1)

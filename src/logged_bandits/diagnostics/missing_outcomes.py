@@ -3,9 +3,9 @@
 import numpy as np
 
 from logged_bandits.base.errors import Notice
+from logged_bandits.base.wording import counted
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
-from logged_bandits.nuisance.response import LEAST_RESPONSE, MOST_UNSEEN_SHARE, response_sample
-from logged_bandits.nuisance.support import find_gaps
+from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, unseen_share
 
 
 def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
@@ -18,12 +18,7 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
     facts = dict(zip(census.actions, missing / cases.clip(min=1), strict=True))
     if inputs.nuisances.response is None:
         return CheckResult(facts, [])
-    unseen = inputs.nuisances.response <= LEAST_RESPONSE
-    sample = response_sample(log.with_time)
-    for gap in find_gaps(sample, None):
-        if gap.action == 1:
-            unseen = unseen | gap.covers(sample.x)
-    share = np.average(unseen, weights=sample.weight)
+    share = unseen_share(log.with_time, inputs.nuisances.response)
     if share <= MOST_UNSEEN_SHARE:
         return CheckResult(facts, [])
     message = (
@@ -32,3 +27,16 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
     )
     reason = "some kinds of case practically never have an outcome"
     return CheckResult(facts, [Notice("outcomes_never_seen", message, no_verdict_reason=reason)])
+
+
+def check_other_outcomes(inputs: CheckInputs) -> CheckResult:
+    notices = []
+    for other in inputs.log.other_outcomes:
+        if not other.missing:
+            continue
+        treatment = "They are adjusted for: rows like them stand in."
+        if inputs.nuisances.others[other.column].often_unseen:
+            treatment = "Some kinds of case practically never have one, so this outcome gets no interval."
+        message = f"{counted(other.missing, 'row')} had no value in {other.column!r}. {treatment}"
+        notices.append(Notice("other_outcome_missing", message))
+    return CheckResult(None, notices)

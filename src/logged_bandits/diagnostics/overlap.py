@@ -22,12 +22,14 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     sample = inputs.log.with_time
     facts = {}
     notices = []
-    lacking = sample.available & ~logging.supported
+    lacking = sample.permitted & ~logging.supported
     shares = sample.weight @ lacking / sample.weight.sum()
     rows = np.bincount(sample.action, minlength=sample.n_actions)
     gaps = {gap.action for gap in logging.gaps}
     thin = [
-        a for a in np.argsort(-shares, kind="stable") if rows[a] and (a in gaps or shares[a] > MOST_UNSUPPORTED_SHARE)
+        a
+        for a in np.argsort(-shares, kind="stable")
+        if rows[a] and shares[a] > (MOST_UNSUPPORTED_SHARE if a not in gaps else 0)
     ]
     who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:_MOST_ACTIONS_NAMED]}
     for action, label in enumerate(log.actions):
@@ -71,6 +73,18 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     return CheckResult({"actions": facts, "comparable_share": comparable}, notices)
 
 
+def check_allowed(inputs: CheckInputs) -> CheckResult:
+    log = inputs.log
+    sample = log.sample
+    if sample.allowed is None or not (broken := np.count_nonzero(~sample.allowed[sample.logged])):
+        return CheckResult(None, [])
+    message = (
+        f"{broken:,} of {counted(log.cases, 'row' if log.scope == 'whole' else 'sampled row')} got an action that the "
+        f"{log.roles.allowed_prefix!r} columns do not allow. They count as current practice; no learned policy does so."
+    )
+    return CheckResult(None, [Notice("log_breaks_allowed", message)])
+
+
 def bin_propensities(inputs: CheckInputs) -> CheckResult:
     """For each action, its propensity in the cases that got it and in the others."""
     log = inputs.log
@@ -94,12 +108,7 @@ def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
     x = inputs.log.with_time.x
     gaps = [gap for gap in inputs.logging.gaps if gap.action == action]
     exact = bool(gaps) and np.any([gap.covers(x) for gap in gaps], axis=0).sum() >= 0.9 * lacking.sum()
-    regions = [gap.conditions for gap in gaps] if exact else describe(x, lacking)
-    # A later condition on the same side of the same column is the tighter one.
-    regions = [tuple({(one.column, one.above): one for one in region}.values()) for region in regions]
-    where = ", or ".join(
-        " and ".join(dict.fromkeys(_in_words(one, inputs.log) for one in region)) for region in regions[:3]
-    )
+    where = regions_in_words([gap.conditions for gap in gaps] if exact else describe(x, lacking), inputs.log)
     if exact:
         return f"never given where {where}"
     return (
@@ -107,6 +116,12 @@ def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
         if where
         else "practically never given to many cases"
     )
+
+
+def regions_in_words(regions: list[tuple[Condition, ...]], log: Log) -> str:
+    # A later condition on the same side of the same column is the tighter one.
+    regions = [tuple({(one.column, one.above): one for one in region}.values()) for region in regions]
+    return ", or ".join(" and ".join(dict.fromkeys(_in_words(one, log) for one in region)) for region in regions[:3])
 
 
 def _in_words(condition: Condition, log: Log) -> str:

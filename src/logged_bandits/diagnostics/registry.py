@@ -5,10 +5,11 @@ from collections.abc import Callable
 from logged_bandits.diagnostics.balance import check_balance, tabulate_features
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.drift import check_drift
+from logged_bandits.diagnostics.follow_up import check_follow_up
 from logged_bandits.diagnostics.item_alarms import check_candidate_order, check_item_choices, check_item_features
 from logged_bandits.diagnostics.items import check_item_overlap, check_item_power, check_item_propensities
-from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes
-from logged_bandits.diagnostics.overlap import bin_propensities, check_overlap
+from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes, check_other_outcomes
+from logged_bandits.diagnostics.overlap import bin_propensities, check_allowed, check_overlap
 from logged_bandits.diagnostics.power import check_power
 from logged_bandits.diagnostics.propensities import check_propensities
 from logged_bandits.diagnostics.reversal import check_reversal
@@ -20,6 +21,7 @@ CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "feature_table": tabulate_features,
     "propensity_ratios": check_propensities,
     "missing_shares": check_missing_outcomes,
+    "unfollowed_shares": check_follow_up,
     "drift": check_drift,
     "action_means": check_reversal,
     "detectable_gain": check_power,
@@ -31,7 +33,9 @@ ITEM_CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "drift": check_drift,
     "detectable_gain": check_item_power,
 }
-ITEM_ALARMS = (check_item_choices, check_candidate_order, check_item_features)  # They have no facts to report.
+# These have no facts to report.
+ALARMS = (check_other_outcomes, check_allowed)
+ITEM_ALARMS = (check_item_choices, check_candidate_order, check_item_features)
 
 
 def run_checks(inputs: CheckInputs) -> CheckResult:
@@ -39,6 +43,6 @@ def run_checks(inputs: CheckInputs) -> CheckResult:
     if inputs.log.scope == "part":
         return CheckResult(None, list(inputs.log.warnings))
     found = {key: check(inputs) for key, check in (ITEM_CHECKS if inputs.log.items else CHECKS).items()}
-    alarms = [check(inputs) for check in ITEM_ALARMS if inputs.log.items]
+    alarms = [check(inputs) for check in (ITEM_ALARMS if inputs.log.items else ALARMS)]
     notices = [*inputs.log.warnings, *(notice for one in (*found.values(), *alarms) for notice in one.notices)]
     return CheckResult({key: one.facts for key, one in found.items()}, notices)

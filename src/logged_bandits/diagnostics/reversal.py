@@ -16,7 +16,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
     mean = log.census.mean_outcome
     predicted = np.broadcast_to(mean if inputs.predicted is None else inputs.predicted, sample.available.shape)
     residual = inputs.residual
-    outcome = np.nan_to_num(sample.outcome)
+    outcome = np.nan_to_num(inputs.outcome)
     plain_weight = sample.weight * sample.observed
     counts = inputs.by_action(plain_weight)
     totals = inputs.by_action(inputs.weights)

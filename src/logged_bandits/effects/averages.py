@@ -23,6 +23,8 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Bounds, Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
+from logged_bandits.evaluation.other_outcomes import competing_event_notices
+from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS
 from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
 from logged_bandits.evaluation.subgroups import Subgroups
@@ -45,6 +47,7 @@ class AverageTotals(NamedTuple):
     overlap: dict[int, Tally]
     unsupported: dict[int, float]
     groups: GroupContrasts | None
+    other_outcomes: dict[str, dict[int, Tally]]  # As `everyone`.
 
     @classmethod
     def of(cls, log: Log, evidence: Evidence, reference: int, groups: Subgroups | None) -> Self:
@@ -57,7 +60,17 @@ class AverageTotals(NamedTuple):
             overlap={action: contrast_on_overlap(evidence, action, reference) for action in others},
             unsupported={action: weight_without_support(evidence, action, reference) for action in others},
             groups=GroupContrasts.of(log, evidence, groups, others, reference) if groups else None,
+            other_outcomes={
+                name: {action: contrast(evidence.of_other(name), action, reference) for action in others}
+                for name in evidence.others
+            },
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherEffects:
+    action_values: dict[str, Estimate]
+    average_effects: dict[str, Estimate]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -82,6 +95,7 @@ class AverageEffects:
     by: str | None
     effects_by: list[GroupEffects]
     by_p_value: float | None
+    other_effects: dict[str, OtherEffects]
 
 
 def average_effects(
@@ -119,7 +133,8 @@ def average_effects(
 
     averages = shown({label: one.difference for label, one in contrasts.items()})
     on_overlap = shown(on_population(totals.overlap))
-    ruled = [labels[action] for action in totals.overlap if log.propensity is None and _may_be_a_rule(totals, action)]
+    lost = 0.0 if evidence.unfollowed is None else float(evidence.unfollowed.mean())
+    ruled = [labels[one] for one in totals.overlap if log.propensity is None and _may_be_a_rule(totals, one, lost)]
     on_overlap |= {label: on_overlap[label].without_limits() for label in ruled}
     binary = evidence.sample.binary
     sensitivity = {
@@ -156,11 +171,41 @@ def average_effects(
         by=groups.column if groups else None,
         effects_by=by_group,
         by_p_value=by_p_value,
+        other_effects={
+            name: _other_effects(tallies, evidence, name, labels, reference, has_limits=not reason)
+            for name, tallies in totals.other_outcomes.items()
+        },
     )
     practice = Intervals.of(totals.practice, evidence)
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
     notices += _rule_notices(ruled, labels[reference])
+    if competing := found.other_effects.get(COMPETING_EVENTS):
+        notices += _competing_event_notices(competing, labels[reference])
     return found, practice.current_practice(), notices
+
+
+def _other_effects(
+    tallies: dict[int, Tally], evidence: Evidence, name: str, labels: Sequence[str], reference: int, *, has_limits: bool
+) -> OtherEffects:
+    intervals = {labels[action]: Intervals.of(tally, evidence.of_other(name)) for action, tally in tallies.items()}
+
+    def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+        hold = has_limits and evidence.others[name].has_limits
+        return {label: one if hold else one.without_limits() for label, one in estimates.items()}
+
+    return OtherEffects(
+        action_values=shown(_action_values(intervals, labels, reference)),
+        average_effects=shown({label: one.difference() for label, one in intervals.items()}),
+    )
+
+
+def _competing_event_notices(competing: OtherEffects, reference: str) -> list[Notice]:
+    """The intervals hold, so these void no verdict."""
+    notices = []
+    for label, effect in competing.average_effects.items():
+        notices += competing_event_notices(f"Against {reference!r}, {label!r}", effect)
+        notices += competing_event_notices(f"Against {label!r}, {reference!r}", -effect)
+    return [replace(one, no_verdict_reason=None) for one in notices]
 
 
 def _contrast(intervals: Intervals) -> Contrast:
@@ -178,11 +223,14 @@ def _value_for_ratio(intervals: Intervals, policy: int) -> Estimate:
     return replace(value, value=rate, low=value.low + rate - value.value, high=value.high + rate - value.value)
 
 
-def _may_be_a_rule(totals: AverageTotals, action: int) -> bool:
+def _may_be_a_rule(totals: AverageTotals, action: int, unfollowed_share: float) -> bool:
     """Near the edge of a fixed rule, the error of estimated propensities looks like an open choice."""
     treated = totals.treated[action].total_weight
     untreated = totals.untreated[action].total_weight
-    return totals.overlap[action].total_weight * (treated + untreated) < _LEAST_LEFT_OPEN * treated * untreated
+    followed = 1 - unfollowed_share
+    return (
+        totals.overlap[action].total_weight * (treated + untreated) < _LEAST_LEFT_OPEN * followed * treated * untreated
+    )
 
 
 def _rule_notices(labels: Sequence[str], reference: str) -> list[Notice]:

@@ -110,12 +110,14 @@ class EffectProcedure:
 
 
 def _within_range(fitted: FittedEffects, task: EffectTask) -> FittedEffects:
-    if task.adjusting_x is None or not (task.sample.binary and fitted.predicts_outcomes):
+    """A learner keeps to the range by itself only if it sees yes/no outcomes."""
+    ends = task.range_of_means
+    if ends is None or not fitted.predicts_outcomes or (task.sample.binary and task.adjusting_x is None):
         return fitted
-    return fitted._replace(member=replace(fitted.member, predictor=_as_rate(fitted.member.predictor)))
+    return fitted._replace(member=replace(fitted.member, predictor=_clipped(fitted.member.predictor, ends)))
 
 
-def _as_rate(predictor: Predictor) -> Predictor:
+def _clipped(predictor: Predictor, ends: tuple[float, float]) -> Predictor:
     if isinstance(predictor, Unpooled):
-        return replace(predictor, pooled=_as_rate(predictor.pooled), separate=_as_rate(predictor.separate))
-    return Clipped(predictor, 0.0, 1.0)
+        return replace(predictor, pooled=_clipped(predictor.pooled, ends), separate=_clipped(predictor.separate, ends))
+    return Clipped(predictor, *ends)

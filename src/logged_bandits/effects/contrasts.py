@@ -29,15 +29,20 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     seen = evidence.supported[:, reference]
     predicted = evidence.predicted[:, reference]
     odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
-    weight = treated * _estimated_over_recorded(evidence)
-    own = EstimatorInputs(weight, outcome, treated * evidence.expected, evidence.residual, treated, worst, best)
+    lost = None if evidence.unfollowed is None else treated * evidence.unfollowed
+    known = treated if lost is None else treated - lost
+    own_guess = None if lost is None else lost * evidence.expected
+    weight = known * _estimated_over_recorded(evidence)
+    own = EstimatorInputs(weight, outcome, known * evidence.expected, evidence.residual, known, worst, best)
     other = EstimatorInputs(odds, outcome, treated * seen * predicted, outcome - predicted, treated * seen, worst, best)
     unseen = treated * ~seen
     thin = None if evidence.thin is None else treated * seen * evidence.thin[:, reference]
     difference = own._replace(weight=weight - odds, direct=own.direct - other.direct)
     policy_terms = [
-        PolicyTerms(difference, Uncovered(negative_mass=unseen, guess=-unseen * predicted)),
-        PolicyTerms(own, Uncovered()),
+        PolicyTerms(
+            difference, Uncovered(lost, unseen, (0.0 if own_guess is None else own_guess) - unseen * predicted)
+        ),
+        PolicyTerms(own, Uncovered(lost, guess=own_guess)),
         PolicyTerms(other, Uncovered(unseen, guess=unseen * predicted, thin=thin)),
     ]
     return Tally.of(evidence, policy_terms, population=treated, of_difference=True)
@@ -49,7 +54,7 @@ def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tall
     With e the chance of the action in such a row, it is sum (A - e) (y - m) / sum (A - e)^2, where m = e mu_1 +
     (1 - e) mu_0. It weighs a case's effect by e (1 - e), so no weight is above 1 and no case needs a worst case.
     """
-    evidence = _comparing(evidence, action, reference)
+    evidence = _on_overlap(evidence, action, reference)
     assert evidence.predicted is not None
     worst, best = evidence.outcome_range
     got_action, got_reference = (evidence.sample.action == one for one in (action, reference))
@@ -72,8 +77,17 @@ def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tall
 def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarray:
     """(n,) each case's weight in the overlap population: e_1 e_0 / (e_1 + e_0)."""
     assert evidence.every_propensity is not None
-    weight = _comparing(evidence, action, reference).sample.weight
+    weight = _on_overlap(evidence, action, reference).sample.weight
     return weight * evidence.every_propensity[:, reference] * _chance_within_pair(evidence, action, reference)
+
+
+def _on_overlap(evidence: Evidence, action: int, reference: int) -> Evidence:
+    """It leaves out the cases that could not be followed to the horizon."""
+    evidence = _comparing(evidence, action, reference)
+    censoring = evidence.outcome_type.censoring
+    if censoring is None:
+        return evidence
+    return evidence.weighted_by(censoring.followable[:, action] & censoring.followable[:, reference])
 
 
 def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.ndarray:

@@ -89,6 +89,9 @@ class ErrorSums:
             if evidence.outcome is not sample.outcome:
                 observed = sample.weight * sample.observed
                 events = np.nan_to_num(events)
+            if censoring := evidence.outcome_type.censoring:
+                observed = sample.weight * sample.observed * censoring.weight
+                events = events * censoring.weight
             events = events if weight is None else weight * events
         clusters = None
         if evidence.clustered:

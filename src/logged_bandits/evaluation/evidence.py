@@ -1,6 +1,7 @@
 """The rows that score a policy, and the per-row terms that they give."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.evaluation.estimators import EstimatorInputs
-from logged_bandits.evaluation.outcome_types import MissingAtRandom, ObservedOutcome
+from logged_bandits.evaluation.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.item_estimates import ItemEstimates
@@ -67,6 +68,7 @@ class Evidence:
     items: ItemEstimates | None = None  # Of a catalogue. The k columns are then those of `ItemColumns`.
     same_group: np.ndarray | None = None  # (n, k) bool, for marginal weights. `propensity` is then the group's.
     scope: Scope = "whole"  # Of the log that these rows came from.
+    others: Mapping[str, FurtherOutcome] = field(default_factory=dict)
 
     @property
     def outcome_range(self) -> tuple[float, float]:
@@ -90,6 +92,14 @@ class Evidence:
     def residual(self) -> np.ndarray:
         return self.outcome - self.expected
 
+    @cached_property
+    def unfollowed(self) -> np.ndarray | None:
+        """(n,) bool: where even the logged action's outcome is unknown, for lack of follow-up. None if nowhere."""
+        censoring = self.outcome_type.censoring
+        if censoring is None or censoring.followable.all():
+            return None
+        return ~_picked(censoring.followable, self.sample.action)
+
     @property
     def cluster(self) -> np.ndarray | None:
         return self.sample.group if self.clustered else None
@@ -107,7 +117,22 @@ class Evidence:
         arrays = ("propensity", "predicted", "supported", "every_propensity", "comparable", "thin", "same_group")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
         taken["items"] = self.items and self.items.take(rows)
+        taken["others"] = {name: one.take(rows) for name, one in self.others.items()}
         return replace(self, sample=self.sample.take(rows), outcome_type=self.outcome_type.take(rows), **taken)
+
+    def of_other(self, name: str) -> Self:
+        return self.about(self.others[name])
+
+    def about(self, other: FurtherOutcome) -> Self:
+        """The same rows and weights, with another outcome."""
+        return replace(
+            self,
+            sample=replace(self.sample, outcome=other.values, binary=other.binary),
+            predicted=other.predicted,
+            outcome_type=other.outcome_type,
+            outcome_error=other.outcome_error,
+            others={},
+        )
 
     def comparing(self, actions: np.ndarray) -> Self:
         """With no weight on a row whose group cannot compare these actions, which an (n, k) or (k,) mask marks."""
@@ -128,7 +153,16 @@ class Evidence:
         return replace(
             self,
             sample=replace(sample, outcome=np.nan_to_num(sample.outcome), weight=weight),
-            outcome_type=ObservedOutcome(range=kind.range, mean=kind.mean, sign=kind.sign),
+            outcome_type=ObservedOutcome(range=kind.range, mean=kind.mean, sign=kind.sign, censoring=kind.censoring),
+        )
+
+    def complete_cases(self) -> Self:
+        """`weighted_by_response`, and likewise for the rows that were censored."""
+        evidence = self.weighted_by_response()
+        if (censoring := evidence.outcome_type.censoring) is None:
+            return evidence
+        return replace(
+            evidence.weighted_by(censoring.weight), outcome_type=replace(evidence.outcome_type, censoring=None)
         )
 
     def terms(
@@ -139,6 +173,9 @@ class Evidence:
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
         """
         outcome = self.outcome
+        if deferred is not None and self.unfollowed is not None:
+            elsewhere = deferred * self.unfollowed + (0.0 if elsewhere is None else elsewhere)
+            deferred = deferred * ~self.unfollowed
         uncompared = None
         if self.comparable is not None:
             target = self._as_probabilities(target)

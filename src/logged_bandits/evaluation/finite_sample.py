@@ -19,6 +19,7 @@ def finite_sample_bounds(
     if log.scope != "whole":  # The bounds do not come from sums that merge.
         return None
     plain_rows = not (log.clustered or log.roles.weight or log.census.keeps_missing_outcomes)
+    plain_rows &= evidence.outcome_type.censoring is None
     if log.propensity is None or log.known_range is None or not plain_rows or defers or rows < 2:
         return None
     inputs = target.terms(evidence).inputs

@@ -89,10 +89,10 @@ class Intervals:
         )
 
     def current_practice(self) -> Estimate:
-        mean = self.tally.mean("outcome")
-        error = float(np.sqrt(np.maximum(self.tally.variance(mean, None, self.estimator), 0)))
-        below, above = self._margins(None, "value", np.full(2, error), Z_95, self._unseen_events(None, Z_95))
-        return self._as_rate(Estimate(mean.value, error, mean.value - below, mean.value + above))
+        low, mean, high = ends = self._practice()
+        errors = np.sqrt(np.maximum([self.tally.variance(end, None, self.estimator) for end in ends], 0))
+        below, above = self._margins(None, "value", errors[::2], Z_95, self._unseen_events(None, Z_95))
+        return self._as_rate(Estimate(mean.value, float(errors[1]), low.value - below, high.value + above))
 
     def value(self, policy: int) -> Estimate:
         return self._as_rate(self.unbounded_value(policy))
@@ -184,6 +184,11 @@ class Intervals:
         error = self._error(self._ends(policy, "gain").centre, policy)
         return bool(np.hypot(error, self._bias(policy)) > _MUCH_WIDER * error + 1e-12)
 
+    def _practice(self) -> Ends:
+        """Its ends differ only where cases could not be followed to the horizon."""
+        mean = self.tally.mean("outcome")
+        return Ends(mean + self.tally.mean("practice low"), mean, mean + self.tally.mean("practice high"))
+
     def _compared(self, policy: int) -> Statistic:
         compared = self.tally.mean((policy, "uncompared")) * -1.0 + 1.0
         return compared if compared.value > 1e-9 else compared + 1.0
@@ -195,9 +200,9 @@ class Intervals:
         ends = self._ends_around(self._weighted_ends(policy, supported), policy)
         if kind == "difference" or (kind == "value" and (policy, "uncompared") not in tally.rows.names):
             return ends
-        practice = tally.mean("outcome")
-        gains = ((end - practice) / self._compared(policy) for end in ends)
-        return Ends(*(gain if kind == "gain" else gain + practice for gain in gains))
+        practice = self._practice()
+        gains = ((end - other) / self._compared(policy) for end, other in zip(ends, practice[::-1], strict=True))
+        return Ends(*(gain if kind == "gain" else gain + practice.centre for gain in gains))
 
     def _weighted_ends(self, policy: int, supported: Statistic) -> Ends:
         """Of a policy's supported part. Where some of that only seems supported, no model may speak for it: whatever
@@ -285,8 +290,12 @@ class Intervals:
         """Whatever the policy does not defer may have any outcome in the range."""
         tally = self.tally
         defers = float((policy, "uncompared") not in tally.rows.names)
-        known = tally.mean((policy, "deferred_outcome")) * defers - tally.mean("outcome") * float(kind == "gain")
-        low, high = (known + (tally.mean((policy, "deferred")) * -defers + 1.0) * end for end in self.outcome_range)
+        known = tally.mean((policy, "deferred_outcome")) * defers
+        unknown = tally.mean((policy, "deferred")) * -defers + 1.0
+        low, high = (
+            known + unknown * end - practice * float(kind == "gain")
+            for end, practice in zip(self.outcome_range, self._practice()[::-2], strict=True)
+        )
         below, above = (self._widened(critical) * tally.moments.std_error(end) for end in (low, high))
         return Estimate(None, None, low.value - below, high.value + above)
 

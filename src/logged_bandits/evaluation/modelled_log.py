@@ -8,10 +8,12 @@ import numpy as np
 
 from logged_bandits.base.merging import Summary
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.outcome_types import MissingAtRandom, ObservedOutcome
+from logged_bandits.evaluation.further_outcomes import censoring_of, further_outcomes
+from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances
+from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances, with_further_outcomes
+from logged_bandits.nuisance.follow_up import FollowUpEstimates
 from logged_bandits.nuisance.groups import with_groups_adjusted
 from logged_bandits.nuisance.item_fitting import ItemNuisanceFit, fit_item_nuisances
 from logged_bandits.nuisance.logging_policy import shows_every_propensity, thin_propensities
@@ -59,9 +61,10 @@ class _EvidenceModel:
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
         mean = log.census.mean_outcome
-        outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign)
-        if nuisances.response is not None:
-            outcome_type = MissingAtRandom(**vars(outcome_type), response=nuisances.response)
+        follow_up = nuisances.follow_up
+        censoring = censoring_of(log, follow_up, follow_up.corrected - log.sample.outcome, -1) if follow_up else None
+        outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign, censoring=censoring)
+        supported = nuisances.logging.supported
         predicted = self.predictions.predictions(log) if self.predictions else nuisances.outcomes
         items = nuisances.items
         if items and self.predictions:
@@ -71,8 +74,8 @@ class _EvidenceModel:
             sample=log.sample if dependent is None else dependent,
             propensity=nuisances.logging.propensity,
             predicted=predicted,
-            supported=nuisances.logging.supported,
-            outcome_type=outcome_type,
+            supported=supported if censoring is None else supported & censoring.followable,
+            outcome_type=outcome_type.with_response(nuisances.response),
             clustered=dependent is not None,
             propensity_rows=self.propensity_rows,
             every_propensity=nuisances.every_propensity,
@@ -83,6 +86,7 @@ class _EvidenceModel:
             propensity_error=self.nuisance_fit.propensity_error,
             items=items,
             scope=log.scope,
+            others=further_outcomes(log, nuisances),
         )
         return evidence.weighted_by_response() if self.observed_only else evidence
 
@@ -125,6 +129,8 @@ class ModelledLog:
         log = source.log
         fit = fit_item_nuisances if log.items else fit_nuisances
         nuisances, nuisance_fit = fit(log, models, outcomes=outcomes, every_propensity=every_propensity)
+        if isinstance(nuisance_fit, NuisanceFit):
+            nuisances, nuisance_fit = with_further_outcomes(log, models, nuisances, nuisance_fit)
         # The propensities of a trial are simple, so their error does not level off.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
@@ -146,6 +152,14 @@ class ModelledLog:
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
         return self.evidence.take(rows)
+
+    def follow_up_over_time(self, actions: Sequence[int]) -> FollowUpEstimates:
+        """For the curves of these actions, on the rows in memory."""
+        fit = self._model.nuisance_fit
+        assert isinstance(fit, NuisanceFit)
+        assert fit.follow_up is not None
+        assert fit.plan is not None
+        return fit.follow_up.estimates(self.log, fit.plan.folds(self.log), actions)
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[Summary]:
         """The scorer's summary of the whole log. `scores_in_memory` is `scorer.score(self)`."""

@@ -1,9 +1,20 @@
 """What is known of the outcome. Each type supplies the corrected outcome that the estimators use."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+
+# The names under which a time to an event adds to the other outcomes.
+COMPETING_EVENTS, RISK = "competing events", "risk of the event"
+
+
+class Censoring(NamedTuple):
+    """Of an outcome that is logged as if the censored cases had no event."""
+
+    correction: np.ndarray  # (n,) y* less that.
+    weight: np.ndarray  # (n,) with which the rows that were not censored stand for all.
+    followable: np.ndarray  # (n, k) bool: could such a case be followed to the horizon?
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -11,13 +22,24 @@ class ObservedOutcome:
     range: tuple[float, float]
     mean: float  # Of the whole log, so that all batches share it.
     sign: int = 1  # -1 if lower outcomes are better.
+    censoring: Censoring | None = None
 
     def corrected(self, logged: np.ndarray, expected: np.ndarray | float) -> np.ndarray:
         """(n,) outcomes without gaps, whose mean for any kind of case and action is that of the true ones."""
-        return logged
+        return logged if self.censoring is None else logged + self.censoring.correction
 
     def take(self, rows: np.ndarray) -> Self:
-        return self
+        if self.censoring is None:
+            return self
+        return replace(self, censoring=Censoring(*(values[rows] for values in self.censoring)))
+
+    def with_response(self, response: np.ndarray | None) -> "ObservedOutcome":
+        return self if response is None else MissingAtRandom(**vars(self), response=response)
+
+    def scaled(self, factor: float, new_range: tuple[float, float]) -> Self:
+        """For outcomes that were multiplied by this, and then shifted. More is then better."""
+        censoring = self.censoring and self.censoring._replace(correction=factor * self.censoring.correction)
+        return replace(self, range=new_range, sign=1, censoring=censoring)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,7 +50,24 @@ class MissingAtRandom(ObservedOutcome):
 
     def corrected(self, logged: np.ndarray, expected: np.ndarray | float) -> np.ndarray:
         """mu + R (y - mu) / g, which needs only one of the two models to be right."""
-        return expected + np.nan_to_num(logged - expected) / self.response
+        return expected + np.nan_to_num(super().corrected(logged, expected) - expected) / self.response
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, response=self.response[rows])
+        return replace(super().take(rows), response=self.response[rows])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FurtherOutcome:
+    """What some rows' evidence needs in order to be about another outcome."""
+
+    values: np.ndarray  # (n,)
+    binary: bool
+    predicted: np.ndarray  # (n, k)
+    outcome_type: ObservedOutcome
+    outcome_error: np.ndarray | None = None
+    has_limits: bool = True  # False if some kinds of case never have it.
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self, values=self.values[rows], predicted=self.predicted[rows], outcome_type=self.outcome_type.take(rows)
+        )

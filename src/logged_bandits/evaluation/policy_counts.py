@@ -25,6 +25,7 @@ class PolicyCounts(NamedTuple):
     never_logged: dict[str, None]
     matches: dict[str, Matches]
     notices: dict[object, Notice]
+    barred_weight: float  # That goes to actions which are not allowed.
 
     @classmethod
     def of(cls, target: AppliedPolicy, log: Log) -> Self:
@@ -45,7 +46,10 @@ class PolicyCounts(NamedTuple):
             new_weight = weight @ np.sum(
                 shares * ((items < 0) | (log.census.items.rows[items.clip(min=0)] == 0)), axis=1
             )
-        return cls(totals, new_weight, dict.fromkeys(target.never_logged), target.matches, by_kind(target.notices))
+        allowed = log.sample.allowed
+        barred = 0.0 if allowed is None else float(weight @ np.sum(target.probabilities * ~allowed, axis=1))
+        never_logged = dict.fromkeys(target.never_logged)
+        return cls(totals, new_weight, never_logged, target.matches, by_kind(target.notices), barred)
 
     def shares(self, log: Log) -> dict[str, float]:
         """Of the whole log, once these are its counts."""
@@ -64,6 +68,12 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
         lack = "which its catalogue lacks" if log.items else f"but the log has only {quoted(log.actions)}"
         message = f"{subject} takes {quoted(counts.never_logged)}, {lack}."
         notices.append(Notice("action_never_logged", message))
+    if counts.barred_weight:
+        message = (
+            f"{subject} gives {max(counts.barred_weight / log.census.cases, 0.001):.1%} of cases an action that the "
+            f"{log.roles.allowed_prefix!r} columns do not allow. It is scored as it stands."
+        )
+        notices.append(Notice("policy_breaks_allowed", message))
     if target.training_rows and target.training_rows.has_opposite_aim(log):
         aim, cure = ("raise", "Leave out") if log.roles.minimize else ("lower", "Add")
         message = (

@@ -14,6 +14,12 @@ from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
+from logged_bandits.evaluation.other_outcomes import (
+    OtherOutcomeEvidence,
+    competing_change,
+    competing_event_notices,
+    other_outcomes,
+)
 from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.sensitivity import Sensitivity
@@ -44,6 +50,7 @@ class PolicyEvidence:
     rows_by: dict[str, int]
     action_shares_by: dict[str, dict[str, float]]
     by_p_value: float | None
+    other_outcomes: dict[str, OtherOutcomeEvidence]
 
 
 class Comparison(NamedTuple):
@@ -143,6 +150,8 @@ def _evidence_for(
         )
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
+    others = other_outcomes(totals.others, evidence, intervals.estimator)
+    notices += competing_event_notices(subject, competing_change(others))
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
     if not reason:
@@ -181,6 +190,7 @@ def _evidence_for(
         rows_by=by_group.rows,
         action_shares_by={group: {} for group in shares_by} if is_black_box else shares_by,
         by_p_value=None if reason else by_group.p_value,
+        other_outcomes=others,
     )
     return policy, [*notices, *by_group.notices]
 

@@ -13,6 +13,7 @@ from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_gains import GroupChoices, GroupTotals
 from logged_bandits.evaluation.item_targets import on_evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
+from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.policy_counts import PolicyCounts
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.subgroups import Subgroups
@@ -44,6 +45,7 @@ class OnePolicyTotals(NamedTuple):
     over_baseline: Tally | None
     groups: GroupTotals | None
     group_choices: GroupChoices | None
+    others: dict[str, OtherTotals]
 
 
 class PolicyTotals(NamedTuple):
@@ -80,7 +82,8 @@ class PolicyScorer:
             # The first estimator gives the gains.
             estimator, each = next(iter(self.parameters.items()))
             parameters = {estimator: [each[position], each[-1]]}
-            totals = OnePolicyTotals(PolicyCounts.of(target, log), None, None, None)
+            others = other_totals(evidence, target.assignment, baseline, parameters) if evidence.others else {}
+            totals = OnePolicyTotals(PolicyCounts.of(target, log), None, None, None, others)
             if baseline is not None:
                 totals = totals._replace(over_baseline=gain_tally(evidence, target.assignment, baseline, parameters))
             if group_of_row is not None:

@@ -87,6 +87,11 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
     columns = {
         **_identity(log),
         "outcome": log.sample.outcome,
+        **(
+            {}
+            if log.sample.follow_up is None
+            else {"outcome": evidence.outcome, "censored": log.sample.follow_up.censored}
+        ),
         "weight": 1 / evidence.propensity,
         "sampling_weight": sample.weight,
         "cluster": log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None,

@@ -135,7 +135,7 @@ class HiddenBias:
 
 def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float = 0.0) -> HiddenBias:
     """For a policy's gain over current practice, on the rows that could be compared."""
-    evidence = evidence.weighted_by_response()
+    evidence = evidence.complete_cases()
     scale = float(evidence.sign)
     if evidence.comparable is not None:
         skipped = target * (evidence.supported & ~evidence.comparable)
@@ -148,7 +148,7 @@ def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float
 def of_effect(evidence: Evidence, action: int, reference: int) -> HiddenBias:
     one_hot = np.eye(evidence.sample.n_actions)
     contrast = one_hot[[action]] - one_hot[[reference]]
-    return HiddenBias(evidence.comparing(contrast != 0).weighted_by_response(), contrast)
+    return HiddenBias(evidence.comparing(contrast != 0).complete_cases(), contrast)
 
 
 def _first_crossing(margin: Callable[[float], float]) -> float:

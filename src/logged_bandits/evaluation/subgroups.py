@@ -30,7 +30,7 @@ class Subgroups:
     def of(cls, log: Log, given: str) -> Self:
         table = log.table
         column = table.require(given, "--by")
-        if column in (log.roles.action, log.roles.outcome):
+        if column in log.after_action:
             raise InputError(f"--by {column!r} is the action or the outcome. Name a column that was known beforehand.")
         kind = table.kind(column)
         levels = table.labels(column).names

@@ -68,6 +68,9 @@ class Tally:
         ones = np.broadcast_to(1.0, len(evidence.sample))
         columns: dict[Hashable, np.ndarray | None] = {"rows": ones if population is None else population}
         columns["outcome"] = evidence.outcome
+        if evidence.unfollowed is not None:
+            for name, end in zip(("practice low", "practice high"), evidence.outcome_range, strict=True):
+                columns[name] = evidence.unfollowed * (end - evidence.outcome)
         parameters = parameters or {"dr": [None] * len(policy_terms)}
         coefficients = []
         for policy, (inputs, uncovered) in enumerate(policy_terms):

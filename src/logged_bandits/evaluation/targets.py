@@ -143,7 +143,7 @@ def _from_choices(cells: pa.ChunkedArray, log: Log, refuse: Callable[[int], None
 
 def _from_column(given: str, log: Log) -> AppliedPolicy:
     column = log.table.require(given, "--policy-column")
-    if column in (log.roles.action, log.roles.outcome):
+    if column in log.after_action:
         raise InputError(
             f"Column {column!r} is the logged action or the outcome, which no rule knows beforehand. "
             "Current practice is always reported; name a column of recommendations."
@@ -165,7 +165,7 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
 
 def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:
     column = log.table.require(given, "--policy-probability")
-    if column in (log.roles.action, log.roles.outcome):
+    if column in log.after_action:
         raise InputError(f"Column {column!r} is the logged action or the outcome. Name a column of probabilities.")
     cure = "Give the policy's probability of taking the row's logged action."
     of_logged = read_probabilities(log.table, column, zero_allowed=True, cure=cure)
@@ -213,7 +213,7 @@ def _from_prefix(prefix: str, log: Log) -> AppliedPolicy:
 
 
 def _check_reads(policy: Policy, log: Log) -> None:
-    if read := {log.table.find(name) for name in policy.features} & {log.roles.action, log.roles.outcome}:
+    if read := {log.table.find(name) for name in policy.features} & set(log.after_action):
         raise InputError(f"The policy reads {quoted(read)}, the action or outcome here. Learn it without that column.")
 
 
@@ -240,7 +240,7 @@ def _about_training(policy: Policy, x: np.ndarray, log: Log) -> dict[str, Any]:
 def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
     """A rule sees neither what was done nor how it turned out."""
     roles = log.roles
-    hidden = [name for name in (roles.action, roles.outcome, roles.propensity) if isinstance(name, str)]
+    hidden = [name for name in (*log.after_action, roles.propensity) if isinstance(name, str)]
     table = log.table
     if table.origin == "array":
         hidden = table.names[log.encoder.array_width :]

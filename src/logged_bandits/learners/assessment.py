@@ -12,11 +12,18 @@ from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
+from logged_bandits.evaluation.other_outcomes import (
+    OtherOutcomeEvidence,
+    competing_change,
+    competing_event_notices,
+    other_outcomes,
+)
 from logged_bandits.evaluation.sensitivity import Sensitivity
 from logged_bandits.learners.blocks import BlockEvidence, block_evidence
 from logged_bandits.learners.budget_curve import BudgetPoint, budget_curve
 from logged_bandits.learners.constraints import Spending
 from logged_bandits.learners.held_out import ScoredHoldout
+from logged_bandits.learners.outcome_limits import judged
 from logged_bandits.learners.over_time import (
     broken_limit_notices,
     falling_gain_notices,
@@ -52,6 +59,9 @@ class Assessment:
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
     missing_outcome_bounds: Bounds | None
+    other_outcomes: dict[str, OtherOutcomeEvidence]
+    at_most: dict[str, float]
+    at_least: dict[str, float]
 
 
 def assess_policy(
@@ -82,6 +92,10 @@ def assess_policy(
         net_gain = gain_intervals(total(totals.net_gains.values()), net_evidence).gain()
         if latest is not None:
             notices += falling_gain_notices(rows, net_evidence, latest, "net gain")
+    limits = scorer.constraints.outcome_limits
+    intervals_hold = not (obstacle or no_verdict_reason(notices))
+    others, broken = judged(other_outcomes(totals.others, evidence), limits, intervals_hold=intervals_hold)
+    notices += [*broken, *competing_event_notices("The learned policy", competing_change(others))]
     reason = obstacle or no_verdict_reason(notices)
     sensitivity = None if reason else hidden_bias_of_gain(evidence, rows.policy, rows.baseline).around(gain, gammas)
 
@@ -108,6 +122,9 @@ def assess_policy(
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
         missing_outcome_bounds=None if reason else gains.missing_outcome_bounds(0, "gain"),
+        other_outcomes=others,
+        at_most={limit.column: limit.bound for limit in limits if limit.sign > 0},
+        at_least={limit.column: limit.bound for limit in limits if limit.sign < 0},
     )
     return assessment, values.current_practice(), notices
 

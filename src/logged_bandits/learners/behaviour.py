@@ -63,6 +63,6 @@ def _probabilities(rule: Rule, task: PolicyTask) -> np.ndarray:
     sample = task.sample
 
     def of_chunk(rows: slice) -> np.ndarray:
-        return rule.distribution(sample.x[rows], sample.available[rows], task.costs[rows])
+        return rule.distribution(sample.x[rows], sample.permitted[rows], task.costs[rows])
 
     return np.vstack(parallel_map(of_chunk, row_chunks(len(sample))))

@@ -51,7 +51,7 @@ class BlockScorer(HeldOutScorer):
         for position in np.unique(block):
             models = self.blocks[position]
             rows = block == position
-            cases = x[rows], evidence.sample.available[rows], costs[rows]
+            cases = x[rows], evidence.sample.permitted[rows], costs[rows]
             predicted[rows] = models.outcomes.predict(adjusting_x[rows])
             scores = predicted[rows] if models.rule.scorer is models.outcomes else None
             policy[rows] = models.rule.distribution(*cases, scores)
@@ -60,6 +60,8 @@ class BlockScorer(HeldOutScorer):
             if isinstance(guard, Caution) and log.propensity is None and log.time is None and not log.groups:
                 # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
                 supported[rows] |= guard.supports(*cases[:2])
+        if censoring := evidence.outcome_type.censoring:
+            supported &= censoring.followable
         evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
         return HeldOutRows(
             mask=held_out,

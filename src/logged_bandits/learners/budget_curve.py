@@ -41,7 +41,7 @@ def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) ->
         target = np.empty(rows.costs.shape)
         for pricing, mask, own_scores in zip(pricings, masks, scores, strict=True):
             rule = pricing.within(budget)
-            target[mask] = rule.distribution(rows.x[mask], test.available[mask], rows.costs[mask], own_scores)
+            target[mask] = rule.distribution(rows.x[mask], test.permitted[mask], rows.costs[mask], own_scores)
         policy = Assignment.of_rule(target)
         spending = float(np.average(spent(test, policy, rows.costs), weights=test.weight))
         return BudgetPoint(budget, spending, Intervals.of(gain_tally(rows.evidence, policy), rows.evidence).value(0))

@@ -14,7 +14,7 @@ CONSTANT = "constant"
 def best_single_action(task: PolicyTask) -> tuple[int, Rule]:
     """The action with the best doubly robust value, and the rule that falls to the next where it is unavailable."""
     advantage = task.scores - task.reward[:, None]
-    weight = task.sample.weight[:, None] * task.sample.available
+    weight = task.sample.weight[:, None] * task.sample.permitted
     # Against the logged outcome, so that an action open only to easy cases does not look better for that.
     values = (weight * advantage).sum(axis=0) / weight.sum(axis=0).clip(min=1e-12)
     rule = task.rule(Constant(values))
@@ -30,8 +30,8 @@ def evidence_for_tailoring(task: PolicyTask, constant: Rule) -> float:
     sample = task.sample
     rows = np.arange(len(task.sample))
     expected = task.as_rewards(task.visible_outcome.out_of_fold)
-    tailored = constant.best(expected, sample.available)
-    common = constant.choose(sample.x, sample.available)
+    tailored = constant.best(expected, sample.permitted)
+    common = constant.choose(sample.x, sample.permitted)
     return errors_ahead(sample, task.scores, tailored, common, expected[rows, tailored] - expected[rows, common])
 
 
@@ -40,7 +40,7 @@ def share_lost(task: PolicyTask, constant: Rule) -> float:
     sample = task.sample
     rows = np.arange(len(sample))
     expected = task.as_rewards(task.visible_outcome.out_of_fold)
-    choices = constant.best(expected, sample.available), constant.choose(sample.x, sample.available), sample.action
+    choices = constant.best(expected, sample.permitted), constant.choose(sample.x, sample.permitted), sample.action
     tailored, common, practice = (sample.weight @ expected[rows, chosen] for chosen in choices)
     return (tailored - common) / (tailored - practice) if tailored > practice else 0.0
 

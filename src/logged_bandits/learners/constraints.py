@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.learners.limits import Limits
+from logged_bandits.learners.limits import Limits, exceeds, number_or_percentage
+from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.dependence import Order
@@ -25,8 +26,6 @@ from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.tables.labels import position_of
 
 _MOST_TESTED_ROWS = 50_000
-_CLEAR_EXCESS = 4.0  # Standard errors of the held-out rows. The prices have an error of their own.
-_LEAST_EXCESS = 0.02  # Of a limit.
 _REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost column explains.
 
 
@@ -43,10 +42,10 @@ class Spending:
 
     def broken_limit(self) -> str | None:
         """A clause, if one is exceeded by more than chance explains."""
-        if self.budget is not None and _exceeds(self.per_case, self.budget):
+        if self.budget is not None and exceeds(self.per_case, self.budget):
             return f"spent {self.per_case.value:.4g} a case, over the budget of {self.budget:g}"
         for label, limit in self.capacities.items():
-            if _exceeds(self.shares[label], limit):
+            if exceeds(self.shares[label], limit):
                 return f"gave {label!r} to {self.shares[label].value:.1%}, over the capacity of {limit:.1%}"
         return None
 
@@ -57,6 +56,7 @@ class Constraints:
     sources: tuple[float | str, ...]  # Each action's cost: a number or a column. Empty if none was given.
     limits: Limits
     outcome_worth: float | None
+    outcome_limits: tuple[OutcomeLimit, ...] = ()
 
     @classmethod
     def of(
@@ -67,6 +67,8 @@ class Constraints:
         budget: float | None,
         capacity: Mapping[Any, float],
         outcome_worth: float | None,
+        at_most: Mapping[str, float | str],
+        at_least: Mapping[str, float | str],
     ) -> Self:
         if not cost and (budget is not None or outcome_worth is not None):
             raise InputError(
@@ -84,10 +86,10 @@ class Constraints:
                     "be known beforehand, for every case: give a number, or a column of what the action would cost."
                 )
         costs = read_costs(log.table, sources, len(log.actions))
-        capacities = np.array([_share(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
+        capacities = np.array([number_or_percentage(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
         if not np.all((capacities >= 0) & (capacities <= 1)):
             raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
-        allowed = allowed_actions(log.sample.available, log.rare_actions)
+        allowed = allowed_actions(log.sample.permitted, log.rare_actions)
         weight = log.sample.weight
         if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
             raise InputError(
@@ -99,16 +101,27 @@ class Constraints:
                 f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
             )
         limits = Limits(budget, capacities, per_cost=1 / outcome_worth if outcome_worth else 0.0)
-        return cls(actions=log.actions, sources=sources, limits=limits, outcome_worth=outcome_worth)
+        return cls(log.actions, sources, limits, outcome_worth, read_outcome_limits(log, at_most, at_least))
 
     @classmethod
     def none(cls) -> Self:
         return cls(actions=(), sources=(), limits=Limits(None, np.ones(0), per_cost=0.0), outcome_worth=None)
 
     @property
+    def bind(self) -> bool:
+        return self.limits.bind or bool(self.outcome_limits)
+
+    @property
+    def first_limit(self) -> str:
+        """Its option."""
+        if self.limits.bind:
+            return "--capacity" if self.limits.budget is None else "--budget"
+        return self.outcome_limits[0].option.split()[0]
+
+    @property
     def set_prices(self) -> bool:
         """Whether they change what the policy does. Costs alone are only reported."""
-        return self.limits.bind or self.outcome_worth is not None
+        return self.bind or self.outcome_worth is not None
 
     @property
     def columns(self) -> list[str]:
@@ -118,12 +131,17 @@ class Constraints:
         """(n, k)"""
         return read_costs(log.table, self.sources, len(self.actions))
 
-    def priced(self, rule: Rule, task: PolicyTask, *, net_already: bool = False) -> Rule:
-        """A rule that scores in the outcome's units, with the prices that meet the limits on the task's cases."""
+    def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:
+        """A rule that scores in the outcome's units, with the prices that meet the limits on the task's cases.
+
+        One that is not `tailored` has one score for each action, from which the costs are taken off already.
+        """
         cases = task.cases
-        limits = replace(self.limits, per_cost=0.0) if net_already else self.limits
+        limits = self.limits if tailored else replace(self.limits, per_cost=0.0)
+        if self.outcome_limits:
+            return within_limits(rule, task, limits, self.outcome_limits, tailored=tailored)
         rewards = rule.rewards(rule.scorer.predict(cases.x), cases.available)
-        return replace(rule, prices=limits.prices(rewards, cases.costs, cases.weight, task.models.seed))
+        return replace(rule, prices=limits.prices(rewards, cases.costs, cases.weight, task.models.seed)), []
 
     def spending(
         self, evidence: Evidence, policy: Assignment, baseline: Assignment | None, costs: np.ndarray
@@ -155,9 +173,7 @@ class Constraints:
             sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
             predicted=worth * evidence.predicted - costs,
             outcome_error=None if evidence.outcome_error is None else self.outcome_worth * evidence.outcome_error,
-            outcome_type=replace(
-                evidence.outcome_type, range=(ends.min() - costs.max(), ends.max() - costs.min()), sign=1
-            ),
+            outcome_type=evidence.outcome_type.scaled(worth, (ends.min() - costs.max(), ends.max() - costs.min())),
         )
 
 
@@ -189,7 +205,7 @@ def _cost_source(log: Log, given: float | str) -> float | str:
         except ValueError:
             pass
     column = log.table.require(given, "--cost, which takes a finite number or a column")
-    if column in (log.roles.action, log.roles.outcome):
+    if column in log.after_action:
         raise InputError(f"--cost names {column!r}, which is not known before the action. Name a column that is.")
     return column
 
@@ -208,17 +224,3 @@ def _came_after(log: Log, column: str, action: int) -> bool:
     billed = np.nan_to_num(values[rows]) != 0
     only_when_taken = billed[taken].sum() >= FEWEST_ROWS_OF_ACTION and billed[~taken].mean() < billed[taken].mean() / 50
     return bool(only_when_taken) or Order.of(values[rows]).explains_labels(taken) > _REVEALS_ACTION
-
-
-def _share(given: float | str) -> float:
-    """The number in 0.2 or 20%, or NaN."""
-    try:
-        return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else float(given)
-    except ValueError:
-        return np.nan
-
-
-def _exceeds(spending: Estimate, limit: float) -> bool:
-    if spending.value is None or spending.std_error is None:
-        return False
-    return spending.value - limit > max(_CLEAR_EXCESS * spending.std_error, _LEAST_EXCESS * abs(limit), 1e-9)

@@ -14,6 +14,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally, gain_tally_of
 from logged_bandits.evaluation.group_gains import GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch
+from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.tally import Tally
 from logged_bandits.learners.constraints import Constraints
@@ -52,6 +53,7 @@ class HeldOutTotals(NamedTuple):
     over_untailored: Tally
     leaves: dict[int, Tally]  # Of a tree's leaves that have rows.
     groups: GroupTotals | None
+    others: dict[str, OtherTotals]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,6 +112,7 @@ class HeldOutScorer(ABC):
             over_untailored=gain_tally(evidence, policy, rows.untailored),
             leaves=self.leaves(rows),
             groups=groups,
+            others=other_totals(evidence, policy, baseline),
         )
 
 

@@ -1,15 +1,18 @@
-"""Meeting a budget and capacities, by pricing them.
+"""Meeting a budget, capacities and limits on other outcomes, by pricing them.
 
 The best policy under such limits takes argmax_a (reward - eta cost - eta_a), with the duals of a linear programme
 as prices, and mixes actions only where those tie. The duals are found by smoothing the maximum and cooling.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.softmax import softmax
 from logged_bandits.policies.rule import Prices
 
@@ -17,6 +20,22 @@ _COOLING = 10.0 ** -np.arange(9)
 _RESTARTS = 6
 _MOST_CELLS = 200_000
 _SLACK = 2e-3
+_HIGHEST_PRICE = 1000.0  # Of a load, in spreads of the reward. One that cannot be met is then all that counts.
+_CLEAR_EXCESS = 4.0  # Standard errors of the held-out rows. The prices have an error of their own.
+_LEAST_EXCESS = 0.02  # Of a limit.
+
+
+class Load(NamedTuple):
+    """An amount beside the cost, such as an expected harm, whose mean is limited."""
+
+    amounts: np.ndarray  # (n, k)
+    limit: float
+
+
+class Solution(NamedTuple):
+    prices: Prices
+    load_prices: np.ndarray  # What a unit of each load takes off the reward.
+    loads_met: np.ndarray  # Where one is not, the policy comes as near as it can.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,46 +52,96 @@ class Limits:
         """`rewards` (n, k) is -inf where an action is barred. It is a prediction, with no outcome in it."""
         if not self.bind:
             return Prices(self.per_cost, np.zeros(rewards.shape[1]), meets_limits=False)
+        return self.solve(rewards, costs, weight, seed, []).prices
+
+    def solve(
+        self, rewards: np.ndarray, costs: np.ndarray, weight: np.ndarray, seed: int, loads: Sequence[Load]
+    ) -> Solution:
+        """`prices`, with limits on some loads too."""
         rows = np.random.default_rng(seed).permutation(len(rewards))[: max(_MOST_CELLS // rewards.shape[1], 20_000)]
-        unit = float(np.abs(costs).max()) or 1.0
-        costs = costs[rows]
-        weight = weight[rows] / weight[rows].sum()
-        regrets = rewards[rows] - self.per_cost * costs
+        regrets = rewards[rows] - self.per_cost * costs[rows]
         regrets -= regrets.max(axis=1, keepdims=True)
-        spread = float(np.abs(regrets[np.isfinite(regrets)]).max()) or 1.0
-        # The first dual is the budget's. A limit that was not given is slack, so its price stays 0.
-        limits = np.r_[
-            2.0 if self.budget is None else self.budget / unit, np.where(self.capacities < 1, self.capacities, 2.0)
-        ]
-        duals = np.zeros(len(limits))
+        # Only a load's differences between the actions can be changed, so they set its scale.
+        amounts = [costs]
+        bounds = [self.budget or 0.0]
+        for load in loads:
+            least = load.amounts.min(axis=1)
+            amounts.append(load.amounts - least[:, None])
+            bounds.append(load.limit - np.average(least, weights=weight))
+        units = np.array([float(np.abs(one).max()) or 1.0 for one in amounts])
+        # A limit that was not given is slack, so its price stays 0.
+        limits = np.r_[bounds / units, np.where(self.capacities < 1, self.capacities, 2.0)]
+        limits[0] = 2.0 if self.budget is None else limits[0]
+        is_load = np.isin(np.arange(len(limits)), range(1, len(amounts)))
+        scaled = np.array([one[rows] / unit for one, unit in zip(amounts, units, strict=True)])
+        programme = _Programme(regrets, scaled, weight[rows] / weight[rows].sum(), limits)
 
-        def use(policy: np.ndarray) -> np.ndarray:
-            return np.r_[weight @ np.einsum("ij,ij->i", policy, costs) / unit, weight @ policy]
-
-        def smooth_dual(step: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
-            moved = logits - step[0] * costs / unit - step[1:]
-            top = moved.max(axis=1, keepdims=True)
-            odds = np.exp(moved - top)
-            totals = odds.sum(axis=1, keepdims=True)
-            return weight @ (top + np.log(totals))[:, 0] + step @ limits, limits - use(odds / totals)
-
-        for temperature in spread * _COOLING:
-            # L-BFGS can stall on the nearly flat faces of a cold dual, and a fresh start moves it on.
-            for _ in range(_RESTARTS):
-                logits = (regrets - duals[0] * costs / unit - duals[1:]) / temperature
-                logits -= logits.max(axis=1, keepdims=True)
-                bounds = [(-dual / temperature, 1e4) for dual in duals]
-                options = {"maxiter": 100, "maxls": 50, "ftol": 1e-14, "gtol": 1e-8}
-                fit = scipy.optimize.minimize(
-                    smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options
-                )
-                duals = (duals + temperature * fit.x).clip(min=0)
-                if np.where(duals > 1e-6 * temperature, np.abs(fit.jac), -fit.jac).max() < _SLACK / 20:
-                    break
-        policy = softmax((regrets - duals[0] * costs / unit - duals[1:]) / temperature)
-        if (use(policy) > limits + _SLACK).any():
+        duals, temperature = programme.duals(np.where(is_load, _HIGHEST_PRICE, np.inf))
+        policy = softmax(programme.priced(regrets, duals) / temperature)
+        met = programme.use(policy) <= limits + _SLACK
+        if not met[~is_load].all():
             raise InputError(
                 "No policy can meet --budget and --capacity together with the actions available. Loosen one."
             )
-        mixed = weight @ (1 - policy.max(axis=1)) > _SLACK / 2
-        return Prices(self.per_cost + duals[0] / unit, duals[1:], float(temperature) * mixed, seed)
+        mixed = programme.weight @ (1 - policy.max(axis=1)) > _SLACK / 2
+        prices = Prices(self.per_cost + duals[0] / units[0], duals[len(units) :], temperature * mixed, seed)
+        return Solution(prices, duals[is_load] / units[1:], met[is_load])
+
+
+@dataclass(frozen=True, eq=False)
+class _Programme:
+    """Maximise the mean reward, within limits on the mean of each amount, and then on each action's share."""
+
+    regrets: np.ndarray  # (n, k) rewards, less each row's best.
+    amounts: np.ndarray  # (m, n, k) of a size of at most 1.
+    weight: np.ndarray  # (n,) which sum to 1.
+    limits: np.ndarray  # (m + k,)
+
+    def priced(self, rewards: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        count = len(self.amounts)
+        return rewards - np.tensordot(duals[:count], self.amounts, 1) - duals[count:]
+
+    def use(self, policy: np.ndarray) -> np.ndarray:
+        return np.r_[np.einsum("ij,mij->mi", policy, self.amounts) @ self.weight, self.weight @ policy]
+
+    def duals(self, highest: np.ndarray) -> tuple[np.ndarray, float]:
+        """With the last temperature. `highest` is in units of the regrets' spread."""
+        spread = float(np.abs(self.regrets[np.isfinite(self.regrets)]).max()) or 1.0
+        highest = highest * spread
+        duals = np.zeros(len(self.limits))
+        for temperature in spread * _COOLING:
+            # L-BFGS can stall on the nearly flat faces of a cold dual, and a fresh start moves it on.
+            for _ in range(_RESTARTS):
+                logits = self.priced(self.regrets, duals) / temperature
+                logits -= logits.max(axis=1, keepdims=True)
+                bounds = np.column_stack([-duals / temperature, ((highest - duals) / temperature).clip(0, 1e4)])
+                options = {"maxiter": 100, "maxls": 50, "ftol": 1e-14, "gtol": 1e-8}
+                fit = scipy.optimize.minimize(
+                    self._smooth_dual, 0 * duals, (logits,), "L-BFGS-B", True, bounds=bounds, options=options
+                )
+                duals = (duals + temperature * fit.x).clip(0, highest)
+                unmet = np.where(duals > 1e-6 * temperature, np.abs(fit.jac), -fit.jac)
+                if unmet[duals < highest].max() < _SLACK / 20:
+                    break
+        return duals, float(temperature)
+
+    def _smooth_dual(self, step: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
+        moved = self.priced(logits, step)
+        top = moved.max(axis=1, keepdims=True)
+        odds = np.exp(moved - top)
+        totals = odds.sum(axis=1, keepdims=True)
+        return self.weight @ (top + np.log(totals))[:, 0] + step @ self.limits, self.limits - self.use(odds / totals)
+
+
+def number_or_percentage(given: float | str) -> float:
+    """The number in 0.2 or 20%, or NaN."""
+    try:
+        return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else float(given)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def exceeds(mean: Estimate, limit: float) -> bool:
+    if mean.value is None or mean.std_error is None:
+        return False
+    return mean.value - limit > max(_CLEAR_EXCESS * mean.std_error, _LEAST_EXCESS * abs(limit), 1e-9)

@@ -86,7 +86,7 @@ def _validation_choices(
     sample = neural.task.sample
     return np.concatenate(
         [
-            neural.task.rule(scorer_of(runs.of_fold(fold, setting))).choose(sample.x[rows], sample.available[rows])
+            neural.task.rule(scorer_of(runs.of_fold(fold, setting))).choose(sample.x[rows], sample.permitted[rows])
             for fold, rows in enumerate(neural.validating)
         ]
     )

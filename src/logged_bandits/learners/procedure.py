@@ -58,17 +58,15 @@ class PolicyProcedure:
 
     def check(self, log: Log) -> None:
         """Refuse options that do not combine."""
-        limits = self.constraints.limits
-        if limits.bind and not self.learner.expects_outcomes:
+        constraints = self.constraints
+        if constraints.bind and not self.learner.expects_outcomes:
             raise InputError(
-                f"--method {self.learner.name} cannot honour {'--capacity' if limits.budget is None else '--budget'}, "
-                "which needs expected outcomes. Use auto or outcome."
+                f"--method {self.learner.name} cannot honour {constraints.first_limit}, which needs expected "
+                "outcomes. Use auto or outcome."
             )
-        if self.cautious and limits.bind:
-            raise InputError(
-                "--cautious cannot honour --budget or --capacity: current practice need not keep to them. "
-                "Leave one out."
-            )
+        if self.cautious and (constraints.bind or log.allowed_columns):
+            limit = constraints.first_limit if constraints.bind else "--allowed-prefix"
+            raise InputError(f"--cautious cannot honour {limit}: current practice need not keep to it. Leave one out.")
         if self.cautious and log.baseline_columns and not self.learner.learns_to_defer:
             raise InputError(
                 f"--cautious with --against {quoted(log.baseline_columns)} needs --method tree, or that column in "
@@ -89,8 +87,10 @@ class PolicyProcedure:
             costs=self.constraints.costs(modelled.log),
             price_of_cost=self.constraints.limits.per_cost,
         )
+        limited = [limit.column for limit in self.constraints.outcome_limits]
+        task = task.with_other_outcomes(modelled.log, modelled.nuisances, limited)
         # Prices from the first fifth alone would let a block overspend, and so gain more than the saved policy can.
-        priced_on_all = split.rows.test == "forward" and (self.constraints.sources or self.constraints.limits.bind)
+        priced_on_all = split.rows.test == "forward" and (self.constraints.sources or self.constraints.bind)
         return replace(task, priced_cases=task.cases) if priced_on_all else task
 
     def learn(self, task: PolicyTask) -> FittedPolicy:
@@ -151,8 +151,8 @@ class PolicyProcedure:
     def _fitted(self, choice: Choice, task: PolicyTask) -> FittedPolicy:
         best_action, untailored = best_single_action(task)
         learned = self._fit(choice.learner, task)
-        if self.constraints.limits.bind:
-            untailored = self.constraints.priced(untailored, task, net_already=True)
+        if self.constraints.bind:
+            untailored, _ = self.constraints.priced(untailored, task, tailored=False)
         return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
 
     def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:
@@ -161,5 +161,6 @@ class PolicyProcedure:
         learned = learner.learn(task) if learner else Learned(best_single_action(task)[1], {})
         rule = learned.rule
         if rule.scores == "expected" and self.constraints.set_prices:
-            rule = self.constraints.priced(rule, task)
+            rule, notices = self.constraints.priced(rule, task)
+            learned = learned._replace(notices=[*learned.notices, *notices])
         return learned._replace(rule=guarded(rule, task) if self.cautious else rule)

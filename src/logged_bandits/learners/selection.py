@@ -112,8 +112,8 @@ def _out_of_fold(task: PolicyTask, constant: Rule) -> _Validation:
     """The outcome method alone, which needs no further fit."""
     sample = task.sample
     choices = {
-        OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, sample.available),
-        CONSTANT: constant.choose(sample.x, sample.available),
+        OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, sample.permitted),
+        CONSTANT: constant.choose(sample.x, sample.permitted),
     }
     return _Validation(task, task.scores, choices)
 
@@ -142,7 +142,7 @@ def _on_validation_rows(task: PolicyTask, names: list[str]) -> _Validation:
             rules[name] = learned.rule
             notices += learned.notices
     _, rules[CONSTANT] = best_single_action(fitting)
-    choices = {name: rule.choose(sample.x, sample.available) for name, rule in rules.items()}
+    choices = {name: rule.choose(sample.x, sample.permitted) for name, rule in rules.items()}
     return _Validation(validation, scores, choices, notes, notices)
 
 

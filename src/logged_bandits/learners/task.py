@@ -1,15 +1,17 @@
 """What every policy learner learns from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
@@ -29,7 +31,7 @@ class Cases(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PolicyTask(Task):
-    row_arrays = (*Task.row_arrays, "propensity", "supported", "costs")
+    row_arrays = (*Task.row_arrays, "propensity", "supported", "costs", "other_values", "other_responses")
 
     owners: tuple[str, ...]  # The name of each encoded column that the policy may read.
     propensity: np.ndarray  # (n,) of the logged action.
@@ -42,6 +44,9 @@ class PolicyTask(Task):
     caution: float | None = None  # The gain under which to defer to current practice.
     priced_cases: Cases | None = None  # Those on which limits are to be met, if not the task's own.
     is_candidate: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
+    other_outcomes: Sequence[OtherOutcome] = ()  # Those that are limited.
+    other_values: np.ndarray | None = None  # (n, other outcomes), as are
+    other_responses: np.ndarray | None = None  # the chances of having them.
 
     @classmethod
     def of(
@@ -67,6 +72,42 @@ class PolicyTask(Task):
             sign=log.sign,
         )
 
+    def with_other_outcomes(self, log: Log, nuisances: Nuisances, columns: Collection[str]) -> Self:
+        """`log` has the task's rows."""
+        others = [one for one in log.other_outcomes if one.column in columns]
+        if not others:
+            return self
+        responses = [nuisances.others[one.column].response for one in others]
+        return replace(
+            self,
+            other_outcomes=others,
+            other_values=np.column_stack([log.other_values[one.column] for one in others]),
+            other_responses=np.column_stack([np.ones(log.cases) if one is None else one for one in responses]),
+        )
+
+    @cached_property
+    def other_tasks(self) -> dict[str, tuple[Self, np.ndarray]]:
+        """By column, the task of modelling that outcome, and a mask of the rows that have it."""
+        assert self.other_values is not None
+        assert self.other_responses is not None
+        plain = replace(
+            self,
+            models=self.models.for_other_outcomes(),
+            fitted_outcome=None,
+            outcome_range=None,
+            sign=1,
+            price_of_cost=0.0,
+        )
+        tasks = {}
+        for other, values, response in zip(
+            self.other_outcomes, self.other_values.T, self.other_responses.T, strict=True
+        ):
+            sample = replace(self.sample, outcome=values, binary=other.binary)
+            if not sample.observed.any():
+                raise InputError(f"The first rows to learn from have no {other.column!r}. Remove the rows without it.")
+            tasks[other.column] = replace(plain, sample=sample, response=response).complete_cases(), sample.observed
+        return tasks
+
     @property
     def effort(self) -> Effort:
         if not self.is_candidate:
@@ -76,7 +117,7 @@ class PolicyTask(Task):
     @property
     def cases(self) -> Cases:
         """On which limits are to be met."""
-        return self.priced_cases or Cases(self.sample.x, self.sample.available, self.sample.weight, self.costs)
+        return self.priced_cases or Cases(self.sample.x, self.sample.permitted, self.sample.weight, self.costs)
 
     @property
     def reward(self) -> np.ndarray:
@@ -97,7 +138,7 @@ class PolicyTask(Task):
     @property
     def allowed(self) -> np.ndarray:
         """(n, k) bool: the actions that a policy may take."""
-        return allowed_actions(self.sample.available, self.avoided)
+        return allowed_actions(self.sample.permitted, self.avoided)
 
     def rule(self, scorer: Predictor) -> Rule:
         """The rule that takes the allowed action with the highest score."""

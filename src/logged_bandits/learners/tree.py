@@ -89,7 +89,7 @@ class TreePolicy(Learner):
         sample = task.sample
         rows = np.arange(len(task.sample))
         # Where a leaf's action is not allowed, the row gets the best single action that is.
-        instead = best_single_action(task)[1].choose(sample.x, sample.available)[:, None]
+        instead = best_single_action(task)[1].choose(sample.x, sample.permitted)[:, None]
         taken = np.where(task.allowed, np.arange(sample.n_actions), instead)
         scores = task.scores[rows[:, None], taken]
         # An action that no row may take must not win a tie with the one that stands in for it.

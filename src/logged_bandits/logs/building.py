@@ -11,6 +11,7 @@ from logged_bandits.logs import role_columns as read
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.copies import with_copies_together
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.follow_up_signs import follow_up_notices
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.roles import Roles
@@ -55,18 +56,21 @@ def featureless_log(
     if roles.items and rows.items is not None:
         items = LoggedItems.of(table, roles.items.catalogue, roles.action, roles.candidates, rows.items)
     unit = position if rows.cluster is None else rows.cluster
+    allowed, allowed_columns = _allowed(table, census, available)
+    sample = Sample(np.empty((len(table), 0)), action, rows.outcome.values, weight, unit, available, census.binary)
     return Log(
         census=census,
         scope=scope,
         warnings=(),
         table=table,
         encoder=Encoder((), array_width),
-        sample=Sample(np.empty((len(table), 0)), action, rows.outcome.values, weight, unit, available, census.binary),
+        sample=replace(sample, allowed=allowed, follow_up=rows.follow_up),
         position=position,
         unit=unit,
         propensity=propensity,
         recorded_propensities=every_propensity,
         available_columns=tuple(available_columns),
+        allowed_columns=tuple(allowed_columns),
         time=read.read_time(table, roles.time) if roles.time else None,
         items=items,
     )
@@ -87,7 +91,8 @@ def with_features(log: Log) -> Log:
             f"The features encode to {width:,} columns; the limit is {MOST_ENCODED_FEATURES:,}. "
             "Choose fewer with --features or --ignore."
         )
-    return with_copies_together(replace(log, warnings=(*log.census.notices, *screened)).encoded_by(encoder))
+    warnings = (*follow_up_notices(log), *log.census.notices, *screened)
+    return with_copies_together(replace(log, warnings=warnings).encoded_by(encoder))
 
 
 def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray, list[str | None]]:
@@ -100,6 +105,25 @@ def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.
     complaint = f"was taken, though its {roles.available_prefix!r} column says that it was not available. Correct one."
     read.refuse_rows(table, roles.action, ~available[np.arange(len(table)), action], complaint)
     return available, columns
+
+
+def _allowed(table: Table, census: Census, available: np.ndarray) -> tuple[np.ndarray | None, list[str | None]]:
+    prefix = census.roles.allowed_prefix
+    if prefix is None:
+        return None, []
+    columns = read.columns_by_action(table, prefix, census.actions, "--allowed-prefix")
+    # A misspelt column would leave its action open to all.
+    if strays := [name for name in census.roles.allowed_columns(table) if name not in columns]:
+        raise InputError(
+            f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but names no action. Rename it: the "
+            f"actions are {quoted(census.actions)}."
+        )
+    if not any(columns):
+        raise InputError(f"--allowed-prefix {prefix!r} finds only columns that have another role. Give another.")
+    allowed = read.read_availability(table, columns)
+    complaint = "and its sibling columns leave this case no action. Allow at least one that is available."
+    read.refuse_rows(table, next(filter(None, columns)), ~(allowed & available).any(axis=1), complaint)
+    return allowed, columns
 
 
 def _propensities(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:

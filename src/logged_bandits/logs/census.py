@@ -11,6 +11,7 @@ from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, 
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
+from logged_bandits.logs.follow_up import FollowUp, FollowUpCounts, read_follow_up
 from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of
@@ -31,13 +32,14 @@ class UsableRows(NamedTuple):
     dropped: dict[str, int]  # By reason. It counts every row without an outcome, even one that stays as a case.
     missing: dict[str, int]  # The rows without an outcome, by their action's key.
     items: np.ndarray | None  # Each row's, in a catalogue.
+    follow_up: FollowUp | None
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
         actions, items = _read_actions(table, roles)
-        outcome = read.read_outcome(table, roles.outcome, roles.success, has_range=roles.outcome_range is not None)
+        outcome, follow_up = _read_outcome(table, roles)
         no_outcome = np.isnan(outcome.values)
-        reasons = {f"no outcome in {roles.outcome!r}": no_outcome}
+        reasons = {f"no outcome in {_outcome_columns(roles)}": no_outcome}
         if actions.counts.sum() < len(table):
             reasons = {f"no action in {roles.action!r}": actions.codes < 0, **reasons}
         if roles.weight:
@@ -58,13 +60,27 @@ class UsableRows(NamedTuple):
             table = table.take(np.flatnonzero(kept))
             actions, items = _read_actions(table, roles)
             outcome = outcome._replace(values=outcome.values[kept])
+            follow_up = follow_up and follow_up.take(kept)
         if roles.outcome_range:
             low, high = roles.outcome_range
             complaint = f"is outside --outcome-range {low:g},{high:g}. Widen the range, or correct the cell."
             read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
         weight = read.read_weights(table, roles.weight) if roles.weight else None
         cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
-        return cls(table, actions, outcome, weight, cluster, dropped, missing, items)
+        return cls(table, actions, outcome, weight, cluster, dropped, missing, items, follow_up)
+
+
+def _read_outcome(table: Table, roles: Roles) -> tuple[read.Outcome, FollowUp | None]:
+    if roles.event is None or roles.horizon is None:
+        return read.read_outcome(table, roles.outcome, roles.success, has_range=roles.outcome_range is not None), None
+    follow_up = read_follow_up(
+        table, roles.outcome, roles.event, success=roles.success, horizon=roles.horizon, measure=roles.measure
+    )
+    return read.Outcome(follow_up.outcome, {}), follow_up
+
+
+def _outcome_columns(roles: Roles) -> str:
+    return repr(roles.outcome) if roles.event is None else f"{roles.outcome!r} or {roles.event!r}"
 
 
 def _read_actions(table: Table, roles: Roles) -> tuple[Labels, np.ndarray | None]:
@@ -78,7 +94,7 @@ def _are_cases(table: Table, roles: Roles) -> np.ndarray:
     """Which of these rows without an outcome say all else that a row must. Others may be notes or totals."""
     cases = _read_actions(table, roles)[0].recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
     for column in roles.columns(table):
-        if column not in (roles.action, roles.outcome, roles.candidates):
+        if column not in (roles.action, roles.outcome, roles.event, roles.candidates):
             cases &= table.labels(column).codes >= 0
     if roles.weight:
         cases &= table.numbers(roles.weight).values != 0
@@ -107,6 +123,7 @@ class Census:
     clusters: np.ndarray | None  # Their sorted IDs.
     items: ItemCounts | None  # Of a catalogue.
     slot_spellings: dict[str, int]
+    follow_up: FollowUpCounts | None
 
     @classmethod
     def of(cls, rows: UsableRows, roles: Roles) -> Self:
@@ -120,6 +137,9 @@ class Census:
         if roles.items and rows.items is not None:
             items = ItemCounts.of(rows.items, ~np.isnan(outcome), weight, len(roles.items.catalogue))
         prefixed = (label for label, _ in roles.prefixed_columns(rows.table))
+        follow_up = None
+        if rows.follow_up and roles.event:
+            follow_up = FollowUpCounts.of(rows.follow_up, actions, rows.table.labels(roles.event))
         kept_missing = {}
         if rows.missing:
             seen = ~np.isnan(outcome)
@@ -146,6 +166,7 @@ class Census:
             clusters=None if rows.cluster is None else sorted_union(rows.cluster),
             items=items,
             slot_spellings=read_slots(rows.table, roles.slot).uses if roles.slot else {},
+            follow_up=follow_up,
         )
 
     def __add__(self, other: Self) -> Self:
@@ -226,18 +247,22 @@ class Census:
 
     @property
     def binary(self) -> bool:
-        return not self.fractional_rows and self.roles.outcome_range in (None, (0, 1))
+        return (
+            not self.fractional_rows and self.roles.outcome_range in (None, (0, 1)) and self.roles.measure == "survival"
+        )
 
     def check(self, head: Table) -> None:
         """Refuse a log that cannot be used. `head` is some of its rows."""
         roles = self.roles
         labels = list(self.outcome_labels)
-        if roles.success is not None and position_of(roles.success, labels) is None:
+        if roles.success is not None and roles.event is None and position_of(roles.success, labels) is None:
             raise InputError(
                 f"--success {roles.success!r} is not in column {roles.outcome!r}. Name one of {quoted(labels)}."
             )
         if not self.rows:
             raise InputError(f"No row can be used: {self._why_dropped}. Check that these are the right columns.")
+        if self.follow_up and roles.event and roles.horizon:
+            self.follow_up.check(time=roles.outcome, event=roles.event, success=roles.success, horizon=roles.horizon)
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
@@ -281,8 +306,8 @@ class Census:
                 message += f" Of those without an outcome, {adjusted:,} are adjusted for."
                 if adjusted == dropped:
                     message = (
-                        f"{dropped:,} of {counted(self.cases, 'row')} have no outcome in {roles.outcome!r}. They are "
-                        "adjusted for: rows like them stand in."
+                        f"{dropped:,} of {counted(self.cases, 'row')} have no outcome in {_outcome_columns(roles)}. "
+                        "They are adjusted for: rows like them stand in."
                     )
             elif self.missing:
                 message += " If outcomes are missing for a reason, the rest may mislead."
@@ -299,7 +324,7 @@ class Census:
         return notices
 
     def _cautions(self) -> list[Notice]:
-        notices = []
+        notices = self.follow_up.notices(str(self.roles.event)) if self.follow_up else []
         rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
         if rare and not self.items:
             message = (

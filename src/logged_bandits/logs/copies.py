@@ -48,7 +48,7 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
     sets = len(np.unique(key))
     if sets == len(key):
         return None
-    whole_row = row_keys(np.column_stack([sample.action, sample.outcome])) * 3 + key
+    whole_row = row_keys(np.column_stack([sample.action, sample.recorded])) * 3 + key
     repeats = np.unique(whole_row, return_counts=True)[1]
     if not (_are_copied(sample, key) or _repeat_in_step(repeats)):
         return None
@@ -81,7 +81,7 @@ def _are_copied(sample: Sample, key: np.ndarray) -> bool:
         return False
     agree = []
     chances = []
-    for values in (sample.action, sample.outcome):
+    for values in (sample.action, sample.recorded):
         _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
         agree.append((np.bincount(set_of_row, level != level[first_row][set_of_row]) == 0)[repeated])
         chances.append(_chance_of_agreeing(counts / len(level), sizes[repeated]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.dependence import Order
+from logged_bandits.logs.follow_up import CENSORED
 from logged_bandits.logs.sample import Sample
 
 FEWEST_ROWS = 30  # Below this, chance imitates every pattern that we look for.
@@ -41,6 +42,7 @@ class LeakTests:
         self.by_action = Order.of(sample.action[self.choices])
         self.outcome_ranks = Order.of(sample.outcome).ranks
         self.two_outcomes = len(np.unique(sample.outcome)) == 2
+        self.ended = None if sample.follow_up is None else sample.follow_up.ending != CENSORED
 
     def examine(self, values: np.ndarray) -> Finding | None:
         order = Order.of(values)
@@ -48,16 +50,26 @@ class LeakTests:
         # Where the action alone settles the outcome, its cause does too: that is no leak of the outcome.
         if finding := self._of_action(order if len(self.choices) == len(values) else Order.of(values[self.choices])):
             return finding
-        if explained >= (_EXACT_FOR_LABELS if self.two_outcomes else _EXACT_FOR_NUMBERS):
+        of_time, of_ending = self._explained_of_follow_up(values, order)
+        exact = _EXACT_FOR_LABELS if self.two_outcomes else _EXACT_FOR_NUMBERS
+        if explained >= exact or of_time >= _EXACT_FOR_NUMBERS or of_ending >= _EXACT_FOR_LABELS:
             return Finding("outcome_leak", "alone gives away the outcome", leaves_out=True)
-        if explained >= _STRONG or self._settles_some_rows(values):
+        events = self.sample.outcome != 0 if self.ended is None else self.ended
+        if max(explained, of_time, of_ending) >= _STRONG or self._settles_some_rows(values, events):
             cure = "If it was recorded after the action, leave it out with --ignore."
             return Finding("strong_predictor", "predicts the outcome very well, or settles it for some rows", cure=cure)
         return None
 
-    def _settles_some_rows(self, values: np.ndarray) -> bool:
+    def _explained_of_follow_up(self, values: np.ndarray, order: Order) -> tuple[float, float]:
+        """Of the events' times, and of whether there was one. The day of entry may rightly explain a censored time."""
+        if self.ended is None:
+            return 0.0, 0.0
+        times = Order.of(self.sample.recorded[self.ended]).ranks
+        of_time = Order.of(values[self.ended]).explains_numbers(times) if len(times) >= FEWEST_ROWS else 0.0
+        return of_time, order.explains_labels(self.ended)
+
+    def _settles_some_rows(self, values: np.ndarray, events: np.ndarray) -> bool:
         """Does a value, a gap or any amount at all settle if the outcome is 0, as no visit rules out spending?"""
-        events = self.sample.outcome != 0
         levels = values if len(np.unique(values)) <= _FEW_LEVELS else np.sign(np.abs(values))
         level = np.unique(levels, return_inverse=True)[1]
         rows = np.bincount(level)

@@ -15,8 +15,10 @@ from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.group_shares import GroupShares, RowShares
 from logged_bandits.logs.logged_items import LoggedItems
+from logged_bandits.logs.other_outcomes import OtherOutcome, read_other_outcome
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.table import Table
@@ -52,6 +54,8 @@ class Log:
     groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
     response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
     copies: Encoder | None = None  # Set if rows were copied. Rows that it encodes alike are then one unit.
+    allowed_columns: tuple[str | None, ...] = ()  # One per action, or none.
+    other_outcomes: tuple[OtherOutcome, ...] = ()  # With the facts of the whole log.
 
     @classmethod
     def from_arrays(
@@ -72,6 +76,9 @@ class Log:
         count: Any = None,
         propensity_of: object = None,
         missing_outcomes: MissingOutcomes = "adjust",
+        event: Any = None,
+        horizon: float | None = None,
+        measure: Measure = "survival",
     ) -> "Log":
         """Make a log from features `x` (an (n, p) array, a table, or None) and one array of length n per role.
 
@@ -91,8 +98,10 @@ class Log:
             categorical=(categorical,) if isinstance(categorical, str) else tuple(categorical),
             propensity_of=None if propensity_of is None else str(propensity_of),
             missing_outcomes=missing_outcomes,
+            horizon=horizon,
+            measure=measure,
         )
-        return log_from_arrays(x, columns | {"count": count}, propensity, roles)
+        return log_from_arrays(x, columns | {"count": count, "event": event}, propensity, roles)
 
     def __len__(self) -> int:
         """The rows that have an outcome."""
@@ -175,11 +184,24 @@ class Log:
     @property
     def known_range(self) -> tuple[float, float] | None:
         """The outcome's limits, if they were known before seeing the log."""
+        if self.sample.follow_up:
+            return self.sample.follow_up.range
         return self.roles.outcome_range or ((0.0, 1.0) if self.sample.binary else None)
 
     @property
     def outcome_range(self) -> tuple[float, float]:
         return self.known_range or self.census.extremes
+
+    @property
+    def after_action(self) -> list[str]:
+        """The columns of the action and the outcomes, which no rule may read."""
+        roles = self.roles
+        return [roles.action, roles.outcome, *filter(None, [roles.event]), *(one.column for one in self.other_outcomes)]
+
+    @cached_property
+    def other_values(self) -> dict[str, np.ndarray]:
+        """(n,) of each of the `other_outcomes`."""
+        return {one.column: read_other_outcome(self.table, one.column) for one in self.other_outcomes}
 
     @property
     def with_time(self) -> Sample:
@@ -292,6 +314,14 @@ class Log:
             encoder=self.encoder.without(dropped),
             sample=self._sample_without(dropped),
             warnings=tuple(notice for notice in self.warnings if notice.column not in dropped),
+        )
+
+    def with_other_outcomes(self, others: tuple[OtherOutcome, ...]) -> Self:
+        """They are no features, so what was held against them as such is void."""
+        columns = [one.column for one in others]
+        log = self.without_features(columns)
+        return replace(
+            log, other_outcomes=others, warnings=tuple(one for one in log.warnings if one.column not in columns)
         )
 
     def with_copies(self, copies: Encoder) -> Self:

@@ -120,7 +120,9 @@ def read_availability(table: Table, columns: Sequence[str | None]) -> np.ndarray
             if _may_be_numbers(table, name, has_range=False) and (codes := table.label_codes.get(name)):
                 keys = [*(codes[label] for label in labels.names), ""]
             unclear = np.array([key not in YES | NO for key in keys])[labels.codes]
-            refuse_rows(table, name, unclear, "does not say if the action is available. Write 1 or 0, or yes or no.")
+            refuse_rows(
+                table, name, unclear, "does not say if the case may get the action. Write 1 or 0, or yes or no."
+            )
             available[:, index] = np.array([key in YES for key in keys])[labels.codes]
     return available
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.logged_items import ItemSource
 from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY
@@ -36,6 +37,10 @@ class Roles:
     missing_outcomes: MissingOutcomes = "adjust"
     candidates: str | None = None
     slot: str | None = None
+    event: str | None = None
+    horizon: float | None = None
+    measure: Measure = "survival"
+    allowed_prefix: str | None = None
     items: ItemSource | None = field(default=None, repr=False)  # Set if the actions are the items of a catalogue.
     known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
     kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.
@@ -47,7 +52,7 @@ class Roles:
     @property
     def single_columns(self) -> dict[str, str]:
         """{role: column}"""
-        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count", "candidates", "slot")
+        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count", "candidates", "slot", "event")
         named = {role: getattr(self, role) for role in roles}
         return {role: name for role, name in named.items() if isinstance(name, str)}
 
@@ -60,11 +65,16 @@ class Roles:
             if column not in self.single_columns.values()
         ]
 
+    def allowed_columns(self, table: Table) -> list[str]:
+        """They describe the case, so they are features too."""
+        found = table.with_prefix(self.allowed_prefix).values() if self.allowed_prefix else ()
+        return [column for column in found if column not in self.single_columns.values()]
+
     def columns(self, table: Table) -> list[str]:
         """All that have a role."""
         prefixed = (column for _, column in self.prefixed_columns(table))
         chosen = filter(None, [self.chosen_column(table)])
-        return list(dict.fromkeys([*self.single_columns.values(), *prefixed, *chosen]))
+        return list(dict.fromkeys([*self.single_columns.values(), *prefixed, *chosen, *self.allowed_columns(table)]))
 
     def chosen_column(self, table: Table) -> str | None:
         """The choices of `predict`, if the propensities are theirs."""
@@ -88,16 +98,38 @@ class Roles:
         if self.outcome_range and not float("-inf") < self.outcome_range[0] < self.outcome_range[1] < float("inf"):
             low, high = self.outcome_range
             raise InputError(f"--outcome-range {low:g},{high:g} is no range. Give two finite numbers, the lower first.")
+        self._check_follow_up()
         roles = self
         if isinstance(self.propensity, str) and table.find(self.propensity) is None:
             number = _constant(self.propensity)
             roles = self if number is None else replace(self, propensity=number)
         found = {role: table.require(name, f"--{role}") for role, name in roles.single_columns.items()}
-        for role in ("action", "outcome", "count", "candidates", "slot"):
+        if "time" in found and found["time"] == found["outcome"]:
+            raise InputError(
+                f"Column {found['time']!r} is both --outcome and --time. --time is when the action was taken. For how "
+                "long a case was followed, leave it out, and give --event and --horizon."
+            )
+        for role in ("action", "outcome", "count", "candidates", "slot", "event"):
             if twins := [other for other, name in found.items() if name == found.get(role) and other != role]:
                 raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
         categorical = tuple(table.matching(self.categorical, "--categorical"))
         return replace(roles, categorical=categorical, **found)  # type: ignore[arg-type]
+
+    def _check_follow_up(self) -> None:
+        if self.measure not in get_args(Measure):
+            raise InputError(f"--measure {self.measure!r} is not known. Choose 'survival' or 'time'.")
+        if self.event is None:
+            if self.horizon is not None or self.measure != "survival":
+                raise InputError("--horizon and --measure need --event, the column that says how follow-up ended.")
+            return
+        if self.horizon is None:
+            raise InputError("--event needs --horizon, the time at which to judge, in the units of --outcome.")
+        if not 0 < self.horizon < float("inf"):
+            raise InputError(
+                f"--horizon {self.horizon:g} is no time. Give a number above 0, in the units of --outcome."
+            )
+        if self.outcome_range:
+            raise InputError("With --event, the horizon sets the outcome's range. Leave out --outcome-range.")
 
 
 def _constant(text: str) -> float | None:

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.logs.follow_up import FollowUp
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -18,6 +20,8 @@ class Sample:
     available: np.ndarray  # (n, k) bool: may this row get that action?
     binary: bool  # Whether the outcome is 0 or 1 throughout the log.
     offset: np.ndarray | None = None  # (n, k) logits of the actions that a propensity model starts from.
+    allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? Unlike `available`, the log may break it.
+    follow_up: FollowUp | None = None  # If it is set, `outcome` is right only for the rows that were not censored.
 
     def __len__(self) -> int:
         return len(self.action)
@@ -30,6 +34,16 @@ class Sample:
     def logged(self) -> tuple[np.ndarray, np.ndarray]:
         """The index that picks each row's logged action from an (n, k) array."""
         return np.arange(len(self)), self.action
+
+    @property
+    def permitted(self) -> np.ndarray:
+        """(n, k) bool: the actions that are open to a policy."""
+        return self.available if self.allowed is None else self.available & self.allowed
+
+    @property
+    def recorded(self) -> np.ndarray:
+        """(n,) the outcome as the log has it, whatever the horizon."""
+        return self.outcome if self.follow_up is None else self.follow_up.time
 
     @property
     def observed(self) -> np.ndarray:
@@ -46,4 +60,6 @@ class Sample:
             group=self.group[rows],
             available=self.available[rows],
             offset=None if self.offset is None else self.offset[rows],
+            allowed=None if self.allowed is None else self.allowed[rows],
+            follow_up=self.follow_up and self.follow_up.take(rows),
         )

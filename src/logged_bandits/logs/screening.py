@@ -33,11 +33,14 @@ _PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.I
 def feature_columns(table: Table, roles: Roles) -> list[str]:
     """Those that the user asked for, or else all that have no other role."""
     named = {table.find(name) for name in roles.features or ()}
-    if clash := named & {roles.action, roles.outcome}:
+    if clash := named & {roles.action, roles.outcome, roles.event or roles.outcome}:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = set(table.matching(roles.ignore, "--ignore"))
-    taken = {*roles.columns(table), *table.asides, *served_columns(table.names)}
+    # A contraindication sways the action, and is likely to sway the outcome.
+    allowed = roles.allowed_columns(table)
+    wanted = list(dict.fromkeys([*wanted, *allowed]))
+    taken = {*roles.columns(table), *table.asides, *served_columns(table.names)} - set(allowed)
     ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
 
@@ -161,6 +164,7 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str | None]) -> dict[
     """Each column's kind as a feature, and what speaks against it. Constant ones are dropped, unless named."""
     roles = log.roles
     screen = TimingScreen(log, kinds)
+    allowed = roles.allowed_columns(log.table)
     found = {}
     for name, kind in kinds.items():
         values = log.table.comparable(name, kind)
@@ -172,6 +176,8 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str | None]) -> dict[
             if name not in named and name not in roles.categorical:
                 finding = _identifier(name, kind, values, clustered=roles.cluster is not None)
             finding = finding or screen.examine(values, kind) or _undeclared_propensity(name, values, roles)
+            if name in allowed and finding and not finding.leaves_out:  # It is meant to restrict the action.
+                finding = None
         found[name] = ("category" if _names_a_thing(name, kind, values) else kind, finding)
     late = {name: one for name, (_, one) in found.items() if one and one.code == "after_action" and one.leaves_out}
     if len(late) > len(found) / 2 and not roles.randomised:  # Then wrong propensities are the likelier cause.

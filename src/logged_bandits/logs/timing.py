@@ -92,7 +92,7 @@ class TimingScreen:
         """How often the typical row is there, if rows that are alike in all columns also share their action."""
         columns = list(self.columns.items())[:_MOST_COLUMNS_OF_KEY]
         values = [self.log.table.comparable(name, kind) for name, kind in columns]
-        keys = row_keys(np.column_stack([*values, self.log.sample.outcome]))
+        keys = row_keys(np.column_stack([*values, self.log.sample.recorded]))
         sizes = np.unique(keys, return_counts=True)[1]
         copied = Agreement.of(plain_residuals(self.log.sample), keys).correlation > WHOLE_GROUPS
         return float(sizes @ sizes / len(keys)) if copied else 1.0

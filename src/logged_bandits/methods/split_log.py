@@ -19,6 +19,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import AnyTask, Task, with_outcome_models
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
 from logged_bandits.sources.holdout import Holdout, HoldoutMasks, SetAside
 from logged_bandits.sources.source import LogSource, Scores, Summed
@@ -100,8 +101,8 @@ class SplitLog:
     def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
         """`whole` has all the rows in memory. A sample is never refitted on: it is nearly all training rows already."""
         refit = refit and self.log.scope == "whole"
-        tasks = [whole.take(holdout.masks(self.log).training).complete_cases() for holdout in self.rows.holdouts]
-        tasks += [whole.complete_cases()] if refit else []
+        tasks = [whole.take(holdout.masks(self.log).training) for holdout in self.rows.holdouts] + [whole] * refit
+        tasks = parallel_map(lambda task: task.complete_cases(), tasks)
         if self.rows.test == "forward":
             tasks = with_outcome_models(tasks)
         blocks = []

@@ -8,6 +8,7 @@ import numpy as np
 
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.censoring import corrected_for_censoring, is_censored
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
@@ -33,6 +34,7 @@ class Task:
     response: np.ndarray | None = None  # The chance of having an outcome, until `complete_cases` has been taken.
     fitted_outcome: OutcomeFit | None = None  # The outcome model of these rows, if it is already at hand.
     reports: bool = True  # Whether the learner's comparisons and diagnostics will be shown, and so are worth making.
+    outcome_range: tuple[float, float] | None = None  # Of the means, if the outcomes were corrected, and so leave it.
 
     @staticmethod
     def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:
@@ -52,7 +54,18 @@ class Task:
         if self.fitted_outcome is not None:
             return self.fitted_outcome
         with stage("Modelling the outcome"):
-            return self.models.fit_outcome(self.adjusting)
+            return self.fit_outcome()
+
+    def fit_outcome(self) -> OutcomeFit:
+        fit = self.models.fit_outcome(self.adjusting)
+        if self.outcome_range is None:
+            return fit
+        clipped = Clipped(fit.predictor, *self.outcome_range)
+        return replace(fit, predictor=clipped, out_of_fold=fit.out_of_fold.clip(*self.outcome_range))
+
+    @property
+    def range_of_means(self) -> tuple[float, float] | None:
+        return (0.0, 1.0) if self.sample.binary else self.outcome_range
 
     @cached_property
     def visible_outcome(self) -> OutcomeFit:
@@ -67,12 +80,21 @@ class Task:
         )
         cases = replace(cases, available=np.ones_like(cases.available))
         predictor = replace(self.models, outcome_model=None).outcome_predictor(cases)
-        if self.sample.binary:
-            predictor = Clipped(predictor, 0.0, 1.0)
+        if self.range_of_means:
+            predictor = Clipped(predictor, *self.range_of_means)
         return OutcomeFit(predictor, predictor.predict(self.sample.x))
 
     def complete_cases(self) -> Self:
-        """The rows that have an outcome, weighted to stand for the others too. Only these can be learned from."""
+        """What can be learned from: the rows that have an outcome, which is corrected for any censoring."""
+        task = self._observed()
+        follow_up = task.sample.follow_up
+        if follow_up is None or not is_censored(task.sample):
+            return task if follow_up is None else replace(task, sample=replace(task.sample, follow_up=None))
+        corrected = corrected_for_censoring(task.adjusting, self.models.seed)
+        return replace(task, sample=replace(corrected, x=task.sample.x), outcome_range=follow_up.range)
+
+    def _observed(self) -> Self:
+        """Weighted to stand for the others too."""
         if self.response is None:
             return self
         weight = self.sample.weight / self.response
@@ -95,5 +117,5 @@ def with_outcome_models(tasks: list[AnyTask]) -> list[AnyTask]:
     if not is_ours or len(largest.sample) > _MOST_ROWS_SIDE_BY_SIDE:
         return tasks
     with stage("Modelling the outcome"):
-        fits = parallel_map(lambda task: task.models.fit_outcome(task.adjusting), tasks[::-1])
+        fits = parallel_map(lambda task: task.fit_outcome(), tasks[::-1])
     return [replace(task, fitted_outcome=fit) for task, fit in zip(tasks, fits[::-1], strict=True)]

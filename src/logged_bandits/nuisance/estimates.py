@@ -11,9 +11,11 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
 from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
+from logged_bandits.nuisance.follow_up import FollowUpEstimates, FollowUpFit
 from logged_bandits.nuisance.item_estimates import ItemEstimates
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.other_outcomes import OtherEstimates, OtherFit
 from logged_bandits.nuisance.response import response_chances, response_view
 from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.policies.regions import Gap
@@ -29,6 +31,8 @@ class Nuisances:
     every_propensity: np.ndarray | None  # (n, k), if they were estimated or asked for.
     response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
     items: ItemEstimates | None = None  # Of a catalogue, whose other estimates are of the logged item alone.
+    follow_up: FollowUpEstimates | None = None
+    others: Mapping[str, OtherEstimates] = field(default_factory=dict)  # By the column of each other outcome.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,14 +46,20 @@ class NuisanceFit:
     predictors: dict[str, list[Predictor]] = field(default_factory=dict)  # By model, each fold's.
     outcome_error: np.ndarray | None = None  # See `disagreement`.
     propensity_error: np.ndarray | None = None
+    follow_up: FollowUpFit | None = None
+    others: Mapping[str, OtherFit] = field(default_factory=dict)
 
     def estimates(self, batch: Log) -> Nuisances:
-        if self.plan is None or not self.predictors:
+        if self.plan is None or not (self.predictors or self.follow_up or self.others):
             return self.from_predictions(batch, {}, {})
         views = _views(batch, self.predictors)
         folds = self.plan.folds(batch)
         predictions = {name: predict_out_of_fold(each, views[name], folds) for name, each in self.predictors.items()}
-        return self.from_predictions(batch, views, predictions)
+        return replace(
+            self.from_predictions(batch, views, predictions),
+            follow_up=self.follow_up.estimates(batch, folds) if self.follow_up else None,
+            others={column: one.estimates(batch, folds) for column, one in self.others.items()},
+        )
 
     def propensities(self, logits: np.ndarray, view: Sample) -> np.ndarray:
         return softmax(logits + (view.offset if self.adds_offset and view.offset is not None else 0), view.available)
@@ -102,6 +112,24 @@ def fit_nuisances(
             variances = refit_variances(np.array(fits["outcome"].probed), judged)
             fit = replace(fit, outcome_error=outcome_error(variances, log.sample, fits["outcome"].out_of_fold))
     return nuisances, fit
+
+
+def with_further_outcomes(
+    log: Log, models: NuisanceModels, nuisances: Nuisances, fit: NuisanceFit
+) -> tuple[Nuisances, NuisanceFit]:
+    """What evidence needs beside `fit_nuisances`: the models of a follow-up, and of the other outcomes."""
+    if fit.plan is None or not (log.sample.follow_up or log.other_outcomes):
+        return nuisances, fit
+    folds = fit.plan.folds(log)
+    follow_up = FollowUpFit.of(log, folds, models.seed) if log.sample.follow_up else None
+    judged = None if fit.propensity_error is None else nuisances.logging.judged
+    others = {one.column: OtherFit.of(log, one, models, fit.plan, judged) for one in log.other_outcomes}
+    nuisances = replace(
+        nuisances,
+        follow_up=follow_up.estimates(log, folds) if follow_up else None,
+        others={column: estimates for column, (estimates, _) in others.items()},
+    )
+    return nuisances, replace(fit, follow_up=follow_up, others={column: one for column, (_, one) in others.items()})
 
 
 def _views(log: Log, names: Collection[str]) -> dict[str, Sample]:

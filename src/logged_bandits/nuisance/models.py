@@ -1,15 +1,17 @@
 """How the outcome and propensity models are made: ours, unless the user gave an estimator."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.censoring import corrected_for_censoring, is_censored
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
 from logged_bandits.nuisance.fold_plans import StratifiedFolds
-from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes
+from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes, is_classifier
+from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
@@ -25,6 +27,10 @@ class NuisanceModels:
     seed: int = 0
     outcome_model: Any = None
     propensity_model: Any = None
+
+    def for_other_outcomes(self) -> Self:
+        """The user's classifier was meant for the main outcome, and another need not be yes or no."""
+        return replace(self, outcome_model=None) if is_classifier(self.outcome_model) else self
 
     def fit_outcome(self, sample: Sample) -> OutcomeFit:
         """The model of all these rows, with out-of-fold predictions for them. Ours yields those as it is fitted."""
@@ -49,7 +55,10 @@ class NuisanceModels:
         observed = sample.observed
         if not observed.any():
             return Constant(np.zeros(sample.n_actions))
-        return self.outcome_predictor(sample if observed.all() else sample.take(observed))
+        sample = sample if observed.all() else sample.take(observed)
+        if sample.follow_up and is_censored(sample):
+            return Clipped(self.outcome_predictor(corrected_for_censoring(sample, self.seed)), *sample.follow_up.range)
+        return self.outcome_predictor(sample)
 
     def fit_response(self, sample: Sample) -> Predictor:
         """The logits of a `response_sample`."""

@@ -9,6 +9,7 @@ from logged_bandits.logs.agreement import Agreement, plain_residuals
 from logged_bandits.logs.group_shares import group_ids
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.sources.source import LogSource
 
 LEAST_RESPONSE = 0.02  # Under this, such cases practically never have an outcome.
@@ -37,6 +38,16 @@ def response_view(log: Log) -> Sample:
 
 def response_chances(logits: np.ndarray, view: Sample) -> np.ndarray:
     return softmax(logits if view.offset is None else logits + view.offset)[:, 1].clip(min=LEAST_RESPONSE)
+
+
+def unseen_share(sample: Sample, response: np.ndarray) -> float:
+    """Of the rows, those of a kind that practically never has the sample's outcome."""
+    unseen = response <= LEAST_RESPONSE
+    responses = response_sample(sample)
+    for gap in find_gaps(responses, None):
+        if gap.action == 1:
+            unseen = unseen | gap.covers(responses.x)
+    return float(np.average(unseen, weights=sample.weight))
 
 
 def with_losses_by_cluster(source: LogSource) -> LogSource:

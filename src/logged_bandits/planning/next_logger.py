@@ -93,7 +93,7 @@ def _evenly(policy: AppliedPolicy, share: float) -> Iterator[_Block]:
     log = policy.log
     if not (log.items and policy.choices):
         actions = np.broadcast_to(np.arange(len(log.actions)), log.sample.available.shape)
-        yield block(np.arange(log.cases), actions, policy.probabilities, log.sample.available)
+        yield block(np.arange(log.cases), actions, policy.probabilities, log.sample.permitted)
         return
     for rows, listed in log.items.offers.blocks(small=True):
         items = np.tile(np.arange(len(log.actions)), (len(rows), 1)) if listed is None else listed

@@ -39,7 +39,9 @@ def stand_ins(model: Policy, modelled: ModelledLog, models: NuisanceModels) -> I
     learner = _learner(model, models)
     procedure: PolicyProcedure | ItemProcedure = ItemProcedure(learner)
     if not log.items:
-        constraints = Constraints.of(log, cost={}, budget=None, capacity={}, outcome_worth=None)
+        constraints = Constraints.of(
+            log, cost={}, budget=None, capacity={}, outcome_worth=None, at_most={}, at_least={}
+        )
         procedure = PolicyProcedure(
             learner=learner, chooses=model.method == CONSTANT, constraints=constraints, cautious=False
         )

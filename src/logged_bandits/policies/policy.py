@@ -65,6 +65,7 @@ class Policy(FieldsOnly):
     costs: tuple[float | str, ...] = field(default=(), kw_only=True)  # Per action, if the rule prices them.
     cost_columns: tuple[Feature, ...] = field(default=(), kw_only=True)  # How the log wrote those that are columns.
     exploration: Exploration | None = field(default=None, kw_only=True)  # Models of the first release lack it.
+    allowed_columns: tuple[str | None, ...] = field(default=(), kw_only=True)  # One per action, or none.
 
     @classmethod
     def of(
@@ -85,6 +86,7 @@ class Policy(FieldsOnly):
             encoder=log.policy_encoder,
             rule=rule,
             available_columns=log.available_columns,
+            allowed_columns=log.allowed_columns,
             training_rows=TrainingRows.of(log, rows, batch_hashes),
             **more,
         )
@@ -97,7 +99,7 @@ class Policy(FieldsOnly):
         rows = some_rows(log.cases, min(CASES_FOR_GAPS, PAIRS_FOR_GAPS // k))
         cases = log.deciding.take(rows)
         costs = read_costs(log.table, self.costs, k)[rows]
-        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), cases.available, costs)), cases.weight
+        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), cases.permitted, costs)), cases.weight
 
     def __repr__(self) -> str:
         about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"
@@ -110,7 +112,14 @@ class Policy(FieldsOnly):
     @property
     def columns(self) -> list[str]:
         """All that it reads: the features, and any columns of availability and costs."""
-        return [name for name in (*self.features, *self.available_columns, *self.costs) if isinstance(name, str)]
+        names = (*self.features, *self.available_columns, *self.allowed_columns, *self.costs)
+        return [name for name in dict.fromkeys(names) if isinstance(name, str)]
+
+    @property
+    def gates(self) -> list[tuple[str, ...]]:
+        """For each action, the columns that must all say yes."""
+        allowed = self.allowed_columns or (None,) * len(self.actions)
+        return [tuple(filter(None, pair)) for pair in zip(self.available_columns, allowed, strict=True)]
 
     @property
     def mixes_actions(self) -> bool:
@@ -131,7 +140,7 @@ class Policy(FieldsOnly):
         if self.rule.guard:
             return "a cautious policy leaves cases to current practice, whose probabilities are unknown"
         if self.rule.prices and self.rule.prices.meets_limits:
-            return "exploring could break the --budget or --capacity that the policy was learned under"
+            return "exploring could break the --budget, --capacity or other limit that the policy was learned under"
         return None
 
     def check_explores(self, share: float) -> None:
@@ -182,9 +191,9 @@ class Policy(FieldsOnly):
         return self.decision(case, share, draw)
 
     def decision(self, case: Case, share: float, draw: float) -> Decision:
-        encoder, rule, labels = self._for_single_cases
+        encoder, rule, labels, gates = self._for_single_cases
         x = encoder.features(case)
-        available = single_case.availability(case, self.available_columns)
+        available = single_case.availability(case, gates)
         costs = single_case.costs(case, self.costs, self.cost_columns)
         scores = rule.scorer.predict(x)
         if not np.isfinite(scores.sum()):
@@ -276,6 +285,7 @@ class Policy(FieldsOnly):
         k = len(self.actions)
         ensure(len(set(self.actions)) == len(self.available_columns) == k and len(self.costs) in (0, k), "the actions")
         ensure(len(self._typed_actions()) == len(self.rule.avoided) and "" not in self.available_columns, "the actions")
+        ensure(len(self.allowed_columns) in (0, k) and "" not in self.allowed_columns, "the actions")
         rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
         x = np.zeros((rows, len(self.encoder.columns)))
         with np.errstate(all="ignore"):
@@ -298,8 +308,8 @@ class Policy(FieldsOnly):
         return np.array([*labels.tolist(), self.deferral], dtype=object) if self.rule.guard else labels
 
     @cached_property
-    def _for_single_cases(self) -> tuple[single_case.CaseEncoder, Rule, list[Any]]:
-        return single_case.CaseEncoder.of(self.encoder), for_one_row(self.rule), self._labels.tolist()
+    def _for_single_cases(self) -> tuple[single_case.CaseEncoder, Rule, list[Any], list[tuple[str, ...]]]:
+        return single_case.CaseEncoder.of(self.encoder), for_one_row(self.rule), self._labels.tolist(), self.gates
 
     def _available(self, table: Table) -> np.ndarray:
         wanted_by = "the actions that each case may get"
@@ -307,9 +317,12 @@ class Policy(FieldsOnly):
         table = table.with_columns(name for name in self.available_columns if name)
         columns = [name and table.require(name, wanted_by) for name in self.available_columns]
         available = read_availability(table, columns)
-        if columns[0]:
+        allowed = [name and table.require(name, wanted_by) for name in self.allowed_columns]
+        if allowed:
+            available &= read_availability(table, allowed)
+        if first := next(filter(None, [*allowed, *columns]), None):
             complaint = "and its sibling columns leave this case no action. Make at least one available."
-            refuse_rows(table, columns[0], available.sum(axis=1) == 0, complaint)
+            refuse_rows(table, first, available.sum(axis=1) == 0, complaint)
         return available
 
     def _typed_actions(self) -> np.ndarray:

@@ -37,11 +37,12 @@ class CaseEncoder:
         return x
 
 
-def availability(case: Case, columns: tuple[str | None, ...]) -> np.ndarray:
-    """(1, k) bool"""
-    available = [name is None or _is_available(name, value_of(case, name)) for name in columns]
+def availability(case: Case, gates: list[tuple[str, ...]]) -> np.ndarray:
+    """(1, k) bool, from each action's columns."""
+    available = [not names or min(_is_available(name, value_of(case, name)) for name in names) for names in gates]
     if not any(available):
-        raise InputError(f"{quoted(filter(None, columns))} leave this case no action. Make at least one available.")
+        columns = quoted(name for names in gates for name in names)
+        raise InputError(f"{columns} leave this case no action. Make at least one available.")
     return np.array([available])
 
 

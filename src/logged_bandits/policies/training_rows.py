@@ -31,6 +31,9 @@ class TrainingRows:
     minimize: bool | None = None
     success: str | None = None
     weighted: bool = False
+    event: str | None = None
+    horizon: float | None = None
+    measure: str | None = None
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -54,6 +57,9 @@ class TrainingRows:
             minimize=roles.minimize,
             success=roles.success,
             weighted=roles.weight is not None,
+            event=roles.event,
+            horizon=roles.horizon,
+            measure=roles.event and roles.measure,
         )
 
     def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:
@@ -89,12 +95,12 @@ class TrainingRows:
         if log.scope != "whole":
             return None
         observed = np.flatnonzero(log.sample.observed)
-        hashes = hash_rows(x[observed], action[observed], log.sample.outcome[observed])
+        hashes = hash_rows(x[observed], action[observed], log.sample.recorded[observed])
         whole = self.with_outcome.whole[-1]
         rows = np.arange(log.cases)
         at_start = [rows <= last for last in observed[hashes.cumsum() == whole]]
         at_end = [rows >= first for first in observed[hashes[::-1].cumsum()[::-1] == whole]]
-        few_outcomes = len(np.unique(log.sample.outcome[observed])) < len(observed) / 2
+        few_outcomes = len(np.unique(log.sample.recorded[observed])) < len(observed) / 2
         for own in (*at_start, *at_end):
             rest = ~own[observed]
             if not self._has_copies(hashes[rest], x[observed[rest]], few_outcomes=few_outcomes):
@@ -123,10 +129,10 @@ class TrainingRows:
         observed = log.sample.observed if early is None else log.sample.observed & early
         every_case = hash_rows(x, action)
         cases = every_case[observed]
-        outcome = log.sample.outcome[observed]
+        outcome = log.sample.recorded[observed]
         nothing = x[observed, :0]
         found = {"same outcome": self.with_outcome.matches_in(hash_rows(nothing, outcome, start=cases))}
-        if log.sample.binary:
+        if log.sample.binary and not log.sample.follow_up:
             found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(nothing, 1 - outcome, start=cases))
         if log.roles.outcome != self.outcome:
             found["no outcome"] = self.without_outcome.matches_in(cases)
@@ -148,7 +154,7 @@ def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
     log = log.complete_cases()
     sample = log.deciding
     cases = hash_rows(sample.x, log.logged)
-    return hash_rows(sample.x[:, :0], sample.outcome, start=cases), cases
+    return hash_rows(sample.x[:, :0], sample.recorded, start=cases), cases
 
 
 def _feature_hashes(x: np.ndarray) -> np.ndarray:

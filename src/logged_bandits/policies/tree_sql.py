@@ -68,9 +68,11 @@ def _leaf(action: int, tree: DecisionTree, policy: Policy) -> str:
     )
     branches: list[str] = []
     for one in order:
-        column = policy.available_columns[one]
+        columns = policy.gates[one]
         label = sql.literal(policy.actions[one])
-        if column is None:
+        if not columns:
             return f"CASE {' '.join(branches)} ELSE {label} END" if branches else label
-        branches.append(f"WHEN {sql.is_one_of(column, ['1', 'true', 'yes'], sorted(YES))} THEN {label}")
+        tests = [sql.is_one_of(column, ["1", "true", "yes"], sorted(YES)) for column in columns]
+        test = tests[0] if len(tests) == 1 else " AND ".join(f"({one})" for one in tests)
+        branches.append(f"WHEN {test} THEN {label}")
     return f"CASE {' '.join(branches)} END"

@@ -50,7 +50,7 @@ def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
 def fallback_order(policy: Policy) -> list[str] | None:
     """For a tree whose actions may be unavailable: the order in which others stand in for a leaf's."""
     tree = policy.rule.scorer
-    if not isinstance(tree, DecisionTree) or not any(policy.available_columns):
+    if not isinstance(tree, DecisionTree) or not any(policy.gates):
         return None
     order = sorted(range(len(policy.actions)), key=lambda one: (policy.rule.avoided[one], -tree.fallback[one]))
     return [policy.actions[one] for one in order]

@@ -6,6 +6,13 @@ from logged_bandits.report import items
 from logged_bandits.report.words import Statement, decimals_for, listed, number, percent
 
 _MOST_NAMED = 6
+_CONDITIONS = {  # By the code of a warning.
+    "after_action": "This rests on when a column was recorded: see the warning about it.",
+    "looks_censored": "This is wrong if follow-up was censored: see the warning about it.",
+    "follow_up_as_time": "This is wrong if --time is the follow-up: see the warning about it.",
+    "none_censored": "This takes no case for censored: see the warning about it.",
+    "competing_events_raised": "Competing events, which count as free of the event, change too: see the warning.",
+}
 
 
 def assumption(result: Content) -> str:
@@ -16,6 +23,10 @@ def assumption(result: Content) -> str:
         sentences.append("Given the features and the action, missing outcomes were like the observed ones.")
     elif any(result.get("missing_outcomes", {}).values()):
         sentences.append("Outcomes went missing for no reason that is related to them.")
+    if any((result.get("censored") or {}).values()):
+        sentences.append(
+            "Given the features and the action, censored cases would have fared like those still followed."
+        )
     return " ".join(sentences)
 
 
@@ -31,8 +42,8 @@ def conditions(result: Content) -> str:
             f" This leaves out the {left_out:,} rows that the baseline was learned from, "
             f"and rests on the other {result['rows'] - left_out:,}."
         )
-    if any(one["code"] == "after_action" for one in result["warnings"]):
-        sentences.append(" This rests on when a column was recorded: see the warning about it.")
+    codes = {one["code"] for one in result["warnings"]}
+    sentences += [f" {sentence}" for code, sentence in _CONDITIONS.items() if code in codes]
     return "".join(sentences)
 
 

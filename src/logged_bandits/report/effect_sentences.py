@@ -51,7 +51,8 @@ def effect_headline(result: Content) -> str:
 
 def effect_statements(result: Content) -> list[Statement]:
     thin = [label for label, share in result["unsupported_shares"].items() if share > 0.05]
-    cannot_tell = f"This log cannot tell for all cases: for {listed(thin)}, too many lack one of the two actions."
+    cannot_tell = f"This log cannot tell for all cases: for {listed(thin)}, too many lack one of the two actions"
+    cannot_tell += ", or follow-up to the horizon." if result.get("follow_up") else "."
     return [
         ("Effect", f"{outcome(result)} under the action, minus that under {printable(result['reference'])}."),
         *([("Unsupported", cannot_tell)] if thin else []),

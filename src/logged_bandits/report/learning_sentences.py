@@ -4,6 +4,7 @@ from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import items
 from logged_bandits.report.hidden_bias import hidden_bias
+from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
     Statement,
     baseline,
@@ -28,6 +29,10 @@ def leading_verdict(result: Content) -> str | None:
 
 
 def learning_headline(result: Content) -> str:
+    return _verdict(result) + limits_in_headline(result)
+
+
+def _verdict(result: Content) -> str:
     verdict = leading_verdict(result)
     against = baseline(result)
     net = ", net of costs" * bool(result["net_gain"])
@@ -56,6 +61,7 @@ def learning_statements(result: Content) -> list[Statement]:
         ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
         *_spending(result),
+        *limit_statements(result),
         *hidden_bias(result, {"the gain": result["sensitivity"]}),
         ("Evidence", _evidence(result)),
         *_training(result["settings"]),
@@ -64,24 +70,30 @@ def learning_statements(result: Content) -> list[Statement]:
 
 def is_limited(result: Content) -> bool:
     spending = result["spending"]
-    return bool(spending and (spending["budget"] is not None or spending["capacities"]))
+    return bool(limits_on(result) or (spending and (spending["budget"] is not None or spending["capacities"])))
 
 
 def _cannot_tell(result: Content) -> str:
     of_baseline = (result.get("baseline") or {}).get("unsupported_share", 0)
     share = max(result["unsupported_share"], of_baseline)
     subject = baseline(result) if of_baseline > result["unsupported_share"] else "the policy"
+    or_followed = ", or were never followed to the horizon under" * bool(result.get("follow_up"))
     return (
         f"This log cannot tell: for {percent(share)} of cases {subject} takes an action that such cases practically "
-        "never got. Try it on a few before relying on it."
+        f"never got{or_followed}. Try it on a few before relying on it."
     )
 
 
 def _broken_limit(result: Content) -> str:
     """A sentence, if what the policy is compared with does not keep to the policy's limits."""
+    broken = [*_overspending(result), *broken_by_baseline(result)]
+    return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
+
+
+def _overspending(result: Content) -> list[str]:
     spending = result["spending"]
     if spending is None:
-        return ""
+        return []
     spent = (spending.get("baseline") or spending["current_practice"])["value"]
     used = result["baseline"]["action_shares"] if result.get("baseline") else result["logged_shares"]
     broken = [
@@ -91,13 +103,15 @@ def _broken_limit(result: Content) -> str:
     ]
     if spending["budget"] is not None and spent is not None and float(f"{spent:.4g}") > spending["budget"]:
         broken.insert(0, f"spends {spent:,.4g} a case, over the budget of {spending['budget']:g}")
-    return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
+    return broken
 
 
 def _what_to_do(result: Content) -> str:
     text = _choice(result)
     if result["decide_on"] is not None:
         text += f" It reads only {listed(result['decide_on'])}."
+    if result.get("allowed_prefix") is not None:
+        text += f" It never gives what the {printable(result['allowed_prefix'])} columns do not allow."
     if result["mixes_actions"]:
         text += " To meet the limits, a seeded draw decides between cases that tie."
     return text
@@ -114,7 +128,8 @@ def _choice(result: Content) -> str:
         return f"Choose case by case (method: {result['method']}): {shares(result['action_shares'])}."
     best = printable(result["best_action"])
     if result["action_shares"][result["best_action"]] < 1 - 1e-9:
-        return f"Choose {best} wherever it is available, else the next best: {shares(result['action_shares'])}."
+        where = "available" if result.get("allowed_prefix") is None else "allowed"
+        return f"Choose {best} wherever it is {where}, else the next best: {shares(result['action_shares'])}."
     return f"Choose {best} for every case."
 
 
@@ -141,7 +156,7 @@ def _against_best_action(result: Content, decimals: int) -> str:
     if result.get("item_choices"):
         other = "one ranking of the items for all"
     if is_limited(result):
-        other = "spending the same limits without targeting"
+        other = f"{'keeping to' if limits_on(result) else 'spending'} the same limits without targeting"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
 
 

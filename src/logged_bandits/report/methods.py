@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from logged_bandits.base.formats import Content
 from logged_bandits.report import items
+from logged_bandits.report.other_outcomes import limits_on
 from logged_bandits.report.words import baseline, in_families, listed, the_outcome
 
 _REFERENCES = {
@@ -30,6 +31,8 @@ _REFERENCES = {
     "2024;91(5):2545-2571.",
     "sensitivity": "Dorn J, Guo K, Kallus N. Doubly-valid/doubly-sharp sensitivity analysis for causal inference with "
     "unmeasured confounding. J Am Stat Assoc 2025;120(549):331-342.",
+    "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent censoring using "
+    "surrogate markers. In: AIDS Epidemiology. Birkhäuser 1992:297-331.",
     "tree": "Athey S, Wager S. Policy learning with observational data. Econometrica 2021;89(1):133-161.",
     "poem": "Swaminathan A, Joachims T. Counterfactual risk minimization: learning from logged bandit feedback. ICML "
     "2015:814-823.",
@@ -78,7 +81,7 @@ class _Citations:
 def methods(result: Content) -> Methods:
     cite = _Citations()
     question = {"learn": _learning, "evaluate": _evaluation, "effects": _effects}[result["command"]]
-    parts = [_design, question, _nuisances, _inference, _checks]
+    parts = [_design, _follow_up, question, _nuisances, _inference, _checks]
     sentences = [sentence for part in parts for sentence in part(result, cite)]
     sentences.append(f"Analyses used logged-bandits {result['version']} with seed {result['seed']}.")
     return Methods(" ".join(sentences), [_REFERENCES[key] for key in cite.keys])
@@ -111,6 +114,22 @@ def _design(result: Content, cite: _Citations) -> list[str]:
             else "were excluded (a complete-case analysis)"
         )
         sentences.append(f"A further {missing:,} outcomes {treatment}.")
+    return sentences
+
+
+def _follow_up(result: Content, cite: _Citations) -> list[str]:
+    if not (facts := result.get("follow_up")):
+        return []
+    measure = "event-free probability" if facts["measure"] == "survival" else "restricted mean event-free time"
+    sentences = [f"This {measure} rests on {sum(facts['events'].values()):,} events."]
+    if competing := sum(facts["competing_events"].values()):
+        sentences.append(f"Another {competing:,} were competing events, so risks are cumulative incidences.")
+    if censored := sum(result["censored"].values()):
+        sentences.append(
+            f"The {censored:,} records censored before the horizon were assumed to be censored independently, given "
+            "the covariates and the treatment, and were handled by augmented inverse probability of censoring "
+            f"weighting{cite('censoring')}, with cross-fitted discrete-time models of each hazard."
+        )
     return sentences
 
 
@@ -151,6 +170,9 @@ def _constraints(result: Content) -> list[str]:
             sentences.append(f"It was constrained to {' and '.join(limits)}.")
         if spending["outcome_worth"]:
             sentences.append(f"It maximised net benefit, with a unit of outcome worth {spending['outcome_worth']:g}.")
+    sentences += [f"It was constrained to a mean {column} of {words}." for column, words, *_ in limits_on(result)]
+    if result.get("allowed_prefix") is not None:
+        sentences.append("It could not recommend a contraindicated treatment.")
     if result["deferred_share"] is not None:
         sentences.append("It deferred to current practice where overlap was poor or the predicted gain small.")
     return sentences

@@ -2,7 +2,18 @@
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import adjustments, charts, downloads, items, log_tables, sentences, tables, words
+from logged_bandits.report import (
+    adjustments,
+    charts,
+    downloads,
+    follow_up,
+    items,
+    log_tables,
+    other_outcomes,
+    sentences,
+    tables,
+    words,
+)
 from logged_bandits.report.learning_sentences import is_limited, leading_verdict
 from logged_bandits.report.methods import methods
 
@@ -27,7 +38,7 @@ def _rendered(template: str, result: Content, recipe: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (adjustments, charts, downloads, items, log_tables, sentences, tables, words)
+    modules = (adjustments, charts, downloads, follow_up, items, log_tables, other_outcomes, sentences, tables, words)
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
     return environment.get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)

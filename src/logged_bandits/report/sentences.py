@@ -5,13 +5,22 @@ from logged_bandits.base.wording import printable
 from logged_bandits.report import items
 from logged_bandits.report.adjustments import adjustments, conditions, missing_outcomes
 from logged_bandits.report.effect_sentences import effect_headline, effect_statements
+from logged_bandits.report.follow_up import follow_up_statements
 from logged_bandits.report.groups import group_statements, in_headline
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.learning_sentences import learning_headline, learning_statements
 from logged_bandits.report.plan_sentences import plan_headline, plan_statements
-from logged_bandits.report.words import Statement, baseline, in_families, listed, outcome, percent
+from logged_bandits.report.words import Statement, baseline, in_families, listed, outcome, percent, the_outcome
 
-_BLOCKING = {"no_overlap", "determines_action", "propensity_mismatch", "constant_outcome"}
+_BLOCKING = {
+    "no_overlap",
+    "determines_action",
+    "propensity_mismatch",
+    "constant_outcome",
+    "not_followed",
+    "looks_censored",
+    "follow_up_as_time",
+}
 
 
 def headline(result: Content) -> Statement:
@@ -45,7 +54,14 @@ def statements(result: Content) -> list[Statement]:
         else "None."
     )
     body = [*bodies[result["command"]](result), *group_statements(result), *items.catalogue_statements(result)]
-    return [*body, *missing_outcomes(result), *adjustments(result), *_size(result), ("Features", features)]
+    return [
+        *body,
+        *follow_up_statements(result),
+        *missing_outcomes(result),
+        *adjustments(result),
+        *_size(result),
+        ("Features", features),
+    ]
 
 
 def _common_obstacle(result: Content) -> str | None:
@@ -124,6 +140,7 @@ def _diagnosis(result: Content) -> list[Statement]:
         )
         lines.append(("Balance", text))
     if (gain := checks["detectable_gain"]) is not None:
-        text = f"A gain of about {gain:.2g} in {printable(result['outcome'])} would be detected four times in five"
+        what = the_outcome(result) if result.get("follow_up") else printable(result["outcome"])
+        text = f"A gain of about {gain:.2g} in {what} would be detected four times in five"
         lines.append(("Power", f"{text}, or {gain / 0.8**0.5:.2g} on the 80% of rows that `learn` tests forward on."))
     return lines

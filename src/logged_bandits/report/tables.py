@@ -127,7 +127,7 @@ def group_effects(result: Content) -> Table:
 
 
 def ratio_name(result: Content) -> str:
-    return "Risk ratio" if result.get("binary") else "Ratio"
+    return "Risk ratio" if result.get("binary") and not result.get("follow_up") else "Ratio"
 
 
 def action_shares(result: Content) -> Table:

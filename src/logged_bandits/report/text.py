@@ -8,8 +8,17 @@ from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import items, log_tables, tables
 from logged_bandits.report.adjustments import assumption
+from logged_bandits.report.other_outcomes import other_outcome_table
 from logged_bandits.report.sentences import headline, statements
-from logged_bandits.report.words import columns, fine_percent, listed, paragraph, percent, shares, signed_interval
+from logged_bandits.report.words import (
+    columns,
+    fallback_rule,
+    fine_percent,
+    paragraph,
+    percent,
+    shares,
+    signed_interval,
+)
 
 
 def summary(result: Content) -> str:
@@ -18,7 +27,8 @@ def summary(result: Content) -> str:
     *body, features = (paragraph(*statement) for statement in statements(result))
     if result.get("rules"):
         body.insert(1, textwrap.indent(result["rules"], " " * 13))
-    if printed := [columns([list(map(tables.text_of, row)) for row in table]) for table in _tables(result)]:
+    shown = filter(None, [*_tables(result), other_outcome_table(result)])
+    if printed := [columns([list(map(tables.text_of, row)) for row in table]) for table in shown]:
         body = ["", *(f"{table}\n" for table in printed), *body]
     return "\n".join([paragraph(*headline(result)), *body, paragraph("Assumes", assumption(result)), features])
 
@@ -42,7 +52,7 @@ def predict_summary(done: Content) -> str:
     return text + (f"\n{items.shortlisting(done['shortlist'])}" if done["shortlist"] else "")
 
 
-def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) -> str:
+def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None, allowed_prefix: str | None) -> str:
     """One rule a leaf, with its share of the held-out cases and its gain on them."""
     rules = [
         f"If {leaf['condition']}: {printable(leaf['action'])}\n"
@@ -50,7 +60,7 @@ def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None) 
         for leaf in leaves
     ]
     if fallback_order:
-        rules.append(f"Where that action is not available: the first available of {listed(fallback_order)}")
+        rules.append(fallback_rule(fallback_order, allowed_prefix))
     return "\n".join(rules)
 
 

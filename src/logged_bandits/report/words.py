@@ -107,13 +107,33 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 def outcome(result: Mapping[str, Any]) -> str:
     name = printable(result["outcome"])
     what = f"Mean {name}" if result["success"] is None else f"Share with {name} = {printable(result['success'])}"
+    if facts := result.get("follow_up"):
+        event = (
+            "the event"
+            if result["success"] is None
+            else f"{printable(facts['event'])} = {printable(result['success'])}"
+        )
+        what = f"Share free of {event} at {horizon(result)}"
+        if facts["measure"] == "time":
+            what = f"Mean {name} free of {event} up to {facts['horizon']:,.10g}"
     return f"{what} (lower is better)" if result["minimize"] else what
+
+
+def horizon(result: Mapping[str, Any]) -> str:
+    return f"{printable(result['outcome'])} = {result['follow_up']['horizon']:,.10g}"
 
 
 def the_outcome(result: Mapping[str, Any]) -> str:
     """As `outcome`, within a sentence."""
     text = outcome(result)
     return f"the {text[0].lower()}{text[1:]}"
+
+
+def fallback_rule(order: Sequence[str], allowed_prefix: str | None) -> str:
+    if allowed_prefix is None:
+        return f"Where that action is not available: the first available of {listed(order)}"
+    barred = f"not available, or its {printable(allowed_prefix)} column does not allow it"
+    return f"Where that action is {barred}: the first available and allowed of {listed(order)}"
 
 
 def before_costs(result: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.calibration import Calibration
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
+from logged_bandits.evaluation.survival_curves import FollowUpFacts
 from logged_bandits.learners.assessment import Assessment
 from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.learners.leaves import Leaf
@@ -61,6 +62,9 @@ class Findings:
     compared_share: float
     missing_outcomes: dict[str, int]
     adjusts_missing_outcomes: bool
+    censored: dict[str, int] | None
+    follow_up: FollowUpFacts | None
+    allowed_prefix: str | None
     propensities: Literal["recorded", "estimated"]
     randomised: bool
     own_models: dict[str, str | None]

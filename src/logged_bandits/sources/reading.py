@@ -9,6 +9,7 @@ from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.sources.items import with_catalogue
 from logged_bandits.sources.streaming import AnyLog, LargeLog
@@ -43,6 +44,10 @@ def read_log(
     items: Any = None,
     candidates: str | None = None,
     slot: str | None = None,
+    event: str | None = None,
+    horizon: float | None = None,
+    measure: Measure = "survival",
+    allowed_prefix: str | None = None,
 ) -> AnyLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
@@ -76,6 +81,11 @@ def read_log(
             features. True reads the log's actions as a catalogue without features.
         candidates: The column that lists the items on offer in each row. Without it, every item is.
         slot: The column that says where, in a ranked list, the row's item was shown.
+        event: For a time to an event: the column that is 0 or no where follow-up was censored. `outcome` is then the
+            time observed, and `success` picks one of several kinds of event, with which the others compete.
+        horizon: The time at which to judge such an outcome, in its units.
+        measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
+        allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
     """
     columns: dict[str, Any] = {
         "action": action,
@@ -88,10 +98,17 @@ def read_log(
         "propensity_of": None if propensity_of is None else str(propensity_of),
         "candidates": candidates,
         "slot": slot,
+        "event": event,
+        "allowed_prefix": allowed_prefix,
     }
     given = {role: name for role, name in columns.items() if name is not None}
     if items is False or items is None:
         items = True if candidates is not None or slot is not None else None
+    if items is not None and (refused := given.keys() & {"event", "allowed_prefix"}):
+        raise InputError(
+            f"--{min(refused).replace('_', '-')} does not combine with a catalogue. Leave out it, or --items, "
+            "--candidates and --slot."
+        )
     large = None
     if is_bandit_feedback(source) and not given.keys() - {"slot"}:
         table, own = feedback_table(source)
@@ -122,6 +139,8 @@ def read_log(
         categorical=table.split_names(categorical),
         count=count,
         missing_outcomes=missing_outcomes,
+        horizon=None if horizon is None else float(horizon),
+        measure=measure,
     )
     cases = large or table
     if items is not None:

@@ -1,16 +1,17 @@
 """The rows of a log that a question holds in memory, and the one way to sum over all of its rows."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.merging import Summary
 from logged_bandits.logs.group_shares import GroupShares
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
 from logged_bandits.sources.streaming import AnyLog, LargeLog, most_rows
 from logged_bandits.tables.table import Table
@@ -72,6 +73,30 @@ class LogSource:
     def only_adjusting_for(self, names: Collection[str]) -> Self:
         return replace(self, log=self.log.only_adjusting_for(names))
 
+    def with_other_outcomes(self, names: Mapping[str, str]) -> Self:
+        """`names` has the option that gave each."""
+        if not names:
+            return self
+        table = self.log.table
+        roles = self.log.roles
+        columns = {table.require(name, option): option for name, option in names.items()}
+        for column, option in columns.items():
+            if self.log.items:
+                raise InputError(f"{option} does not combine with a catalogue. Give each outcome a run of its own.")
+            if column in roles.columns(table):
+                raise InputError(f"{option} names {column!r}, which has another role. Name another outcome.")
+            if column in map(table.find, roles.features or ()):
+                raise InputError(
+                    f"{option} makes {column!r} an outcome, so it is no feature. Take it out of --features."
+                )
+        found = self._sum(
+            lambda log: {one: OtherOutcome.of(log.table, one, log.sample.weight) for one in columns}, columns
+        )
+        if empty := [one.column for one in found.values() if not one.weight]:
+            raise InputError(f"Column {empty[0]!r} (for {columns[empty[0]]}) is empty. Name a column of outcomes.")
+        others = tuple(found.values())
+        return replace(self, log=self.log.with_other_outcomes(others), loaded=self.loaded.with_other_outcomes(others))
+
     def group_shares(self, column: str, view: Callable[[Log], tuple[Sample, np.ndarray | None]]) -> GroupShares:
         """Over all the rows of the log. `view` gives a batch's rows, and the strata that part its groups."""
         sums = self._sum(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])
@@ -129,9 +154,10 @@ class LogSource:
     def _like_sample(self, columns: Iterable[str]) -> tuple[Callable[[Log], Log], list[str]]:
         """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""
         # It must not refer to `self`, or each worker would be sent the sample.
-        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares")}
+        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares", "other_outcomes")}
         copies = self.log.copies
         columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
+        columns += [one.column for one in self.log.other_outcomes]
         return lambda batch: replace(batch.with_copies(copies) if copies else batch, **shared), columns
 
 

@@ -23,6 +23,7 @@ from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.folds import is_sampled
+from logged_bandits.logs.follow_up_signs import follow_up_notices
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
@@ -137,7 +138,7 @@ class LargeLog:
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
         first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
-        return replace(first, warnings=tuple(self.census.notices))
+        return replace(first, warnings=(*follow_up_notices(first), *self.census.notices))
 
     def summed(
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
@@ -166,7 +167,7 @@ class LargeLog:
             roles.cluster,
             roles.candidates,
             roles.slot,
-            None if roles.success is None else roles.outcome,
+            roles.event or (None if roles.success is None else roles.outcome),
         }
         labels -= {roles.time, roles.weight}  # The cluster may be one of these too.
         return [name for name in roles.columns(self.table.head) if name not in labels]

@@ -11,6 +11,8 @@ from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.survival_curves import follow_up_facts
+from logged_bandits.logs.follow_up import CENSORED
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.records import CatalogueFacts, DroppedRows, Findings
@@ -66,6 +68,9 @@ def common_findings(
         compared_share=float(compared),
         missing_outcomes=census.missing_outcomes,
         adjusts_missing_outcomes=census.keeps_missing_outcomes,
+        censored=census.follow_up.rows(CENSORED, log.actions) if census.follow_up else None,
+        follow_up=follow_up_facts(modelled, has_limits=not checks.obstacle),
+        allowed_prefix=roles.allowed_prefix,
         propensities="recorded" if roles.records_propensities else "estimated",
         randomised=roles.randomised,
         own_models={

@@ -23,7 +23,16 @@ from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
-from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
+from logged_bandits.workflows.options import (
+    Gammas,
+    Names,
+    check_holdout,
+    checked_models,
+    configured,
+    gammas_for,
+    other_outcome_names,
+    running,
+)
 from logged_bandits.workflows.recipe import recorded
 
 
@@ -34,6 +43,7 @@ def estimate_effects(
     method: str | EffectLearner = "auto",
     reference: object = None,
     by: str | None = None,
+    also: Names = None,
     criterion: str | None = None,
     distance: str | None = None,
     strength: Strengths = None,
@@ -56,6 +66,7 @@ def estimate_effects(
         method: "auto", a method's name, or a learner such as `CausalGP(criterion="risk")`.
         reference: The action that effects are measured against. Default: one named like a control, or the first.
         by: A column for whose groups to give the average effects.
+        also: The columns of other outcomes, such as harms, to give the average effects on. They are no features.
         criterion: For gp: "likelihood" (the default) or "risk".
         distance: For cfr: "wasserstein" (the default), "mmd" or "linear-mmd".
         strength: For cfr: alpha, or several to choose from.
@@ -78,7 +89,9 @@ def estimate_effects(
     check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [] if by is None else [by])
+        others = other_outcome_names(log, also)
+        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [*others, *filter(None, [by])])
+        source = source.with_other_outcomes(others)
         log = source.log
         base = reference_action(log, learner.reference)
         groups = None if by is None else Subgroups.of(log, by)

@@ -22,7 +22,15 @@ from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
-from logged_bandits.workflows.options import Gammas, check_choice, checked_models, gammas_for, running
+from logged_bandits.workflows.options import (
+    Gammas,
+    Names,
+    check_choice,
+    checked_models,
+    gammas_for,
+    other_outcome_names,
+    running,
+)
 from logged_bandits.workflows.recipe import recorded
 
 
@@ -33,6 +41,7 @@ def evaluate(
     *,
     against: Any = None,
     by: str | None = None,
+    also: Names = None,
     estimator: str | Sequence[str] | None = None,
     outcome_model: Any = None,
     propensity_model: Any = None,
@@ -52,6 +61,7 @@ def evaluate(
             array of labels or of (n, k) probabilities, or a function that returns one from the table.
         against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
         by: A column for whose groups to give each gain, and the shares of the actions.
+        also: The columns of other outcomes, such as harms, to report for the same policies. They are no features.
         estimator: One name or several. The first gives the value, the gain and the verdict. By default it is "dr" or,
             with a `PolicyProbability`, "snips".
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
@@ -68,12 +78,14 @@ def evaluate(
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
-    # A log with missing outcomes needs the model of them, whatever the estimator.
-    has_gaps = log.census.keeps_missing_outcomes
+    # A log with missing or censored outcomes needs the model of them, whatever the estimator.
+    has_gaps = log.census.keeps_missing_outcomes or log.roles.event is not None
+    others = other_outcome_names(log, also)
     fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
     needs_sample = (
         fits_outcomes
         or has_gaps
+        or bool(others)
         or log.roles.items is not None
         or gamma is not None
         or not log.roles.records_propensities
@@ -83,7 +95,9 @@ def evaluate(
     with running(threads, scheduler, quiet):
         compared = Compared.of(log, policies, against=against, by=by)
         needs_sample |= compared.needs_sample
-        source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample, reads=compared.columns)
+        source = LogSource.of(
+            log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *compared.columns(top)]
+        ).with_other_outcomes(others)
         given = compared.prepared(source, _own_predictions(outcome_predictions, source.loaded))
         baseline = given.baseline_for(np.ones(source.log.cases, bool))
         modelled = ModelledLog.of(

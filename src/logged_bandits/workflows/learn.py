@@ -1,6 +1,6 @@
 """What should we do for each case, and is that really better than what we do now?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from logged_bandits.base.effort import Effort
@@ -30,7 +30,16 @@ from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
-from logged_bandits.workflows.options import Gammas, check_holdout, checked_models, configured, gammas_for, running
+from logged_bandits.workflows.options import (
+    Gammas,
+    Names,
+    check_holdout,
+    checked_models,
+    configured,
+    gammas_for,
+    other_outcome_names,
+    running,
+)
 from logged_bandits.workflows.recipe import recorded
 
 
@@ -51,6 +60,9 @@ def learn_policy(
     budget: float | None = None,
     capacity: Mapping[Any, float] | None = None,
     outcome_worth: float | None = None,
+    also: Names = None,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
     cautious: bool = False,
     gamma: Gammas = None,
     effort: Effort | None = None,
@@ -70,7 +82,7 @@ def learn_policy(
 
     Args:
         method: "auto", a method's name, or a learner such as `LinearPolicy(penalty=1)`.
-        against: As in `evaluate`, as is `by`.
+        against: As in `evaluate`, as are `by` and `also`.
         objective: For poem, norm-poem, deep-treat and dacpol: "doubly-robust" (the default) or "paper".
         strength: For the same methods: lambda, or several to choose from.
         depth: For tree, as are `min_leaf` and `time_limit`: see `TreePolicy`.
@@ -79,6 +91,7 @@ def learn_policy(
         budget: The most that the mean cost per case may be.
         capacity: By action, the largest share of cases that may get it.
         outcome_worth: What a unit of outcome is worth in the costs' units. With it, the policy maximises the net.
+        at_most: By the column of another outcome, the most that its mean may be. `at_least` is the least.
         cautious: Leave a case to current practice where the log is too thin or the gain too small.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         effort: "quick", "normal" (the default) or "thorough".
@@ -103,19 +116,26 @@ def learn_policy(
 
     with running(learner.threads, scheduler, quiet):
         limits = {"cost": cost or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
-        log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None})
+        others = other_outcome_names(log, also, at_most, at_least)
+        log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None}, others)
         compared = Compared.of(log, {}, against=against, by=by)
         costs = cost or {}
         source = LogSource.of(
-            log, sample_rows, models.seed, reads=lambda top: [*costs.values(), *compared.columns(top)]
-        )
+            log, sample_rows, models.seed, reads=lambda top: [*costs.values(), *others, *compared.columns(top)]
+        ).with_other_outcomes(others)
         given = compared.prepared(source)
         source = given.source.deciding_on(decide_on)
         log = source.log
         procedure: Any = ItemProcedure(learner)
         if not scores_items:
             constraints = Constraints.of(
-                log, cost=costs, budget=budget, capacity=capacity or {}, outcome_worth=outcome_worth
+                log,
+                cost=costs,
+                budget=budget,
+                capacity=capacity or {},
+                outcome_worth=outcome_worth,
+                at_most=at_most or {},
+                at_least=at_least or {},
             )
             procedure = PolicyProcedure(
                 learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
@@ -164,7 +184,7 @@ def learn_policy(
         leaves=leaves,
         fallback_order=fallback,
         stability=stability,
-        rules=rules_text(as_json(leaves), fallback) if leaves else None,
+        rules=rules_text(as_json(leaves), fallback, log.roles.allowed_prefix) if leaves else None,
         sql=policy_as_sql(policy),
         policy=policy,
         row_scores=RowScores(split.modelled, procedure.row_columns(scored.scorer, log)),
@@ -172,13 +192,17 @@ def learn_policy(
 
 
 def _for_learner(
-    log: AnyLog, learner: Learner, decide_on: Sequence[str] | str | None, limits: Mapping[str, Any]
+    log: AnyLog,
+    learner: Learner,
+    decide_on: Sequence[str] | str | None,
+    limits: Mapping[str, Any],
+    others: Collection[str],
 ) -> tuple[AnyLog, bool]:
     """With whether one scorer is shared by items. Events stay positions for all that a catalogue would refuse."""
     if log.roles.items:
         learner.check_takes_catalogues()
         refuse_limits(**limits)
         return log, True
-    own = (*limits.values(), learner.outcome_model, learner.propensity_model)
+    own = (*limits.values(), *others, learner.outcome_model, learner.propensity_model)
     as_items = by_item(log, decide_on) if learner.takes_catalogues and all(one is None for one in own) else None
     return (log, False) if as_items is None else (as_items, True)

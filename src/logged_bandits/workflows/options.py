@@ -10,6 +10,7 @@ import numpy as np
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
+from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS, RISK
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.item_fitting import check_default_models
@@ -17,9 +18,10 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
 from logged_bandits.parallel.threads import using_threads
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sources.streaming import AnyLog, some_rows_of
 
 M = TypeVar("M", bound=Method)
+Names = Sequence[str] | str | None
 Gammas = float | Sequence[float] | None
 
 
@@ -57,6 +59,19 @@ def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
 def running(threads: int | None, scheduler: Any, quiet: bool) -> Iterator[None]:
     with using_threads(threads), using_scheduler(scheduler), showing_progress(not quiet):
         yield
+
+
+def other_outcome_names(
+    log: AnyLog, also: Names, at_most: Mapping[str, Any] | None = None, at_least: Mapping[str, Any] | None = None
+) -> dict[str, str]:
+    """With the option that gave each."""
+    names = dict.fromkeys(some_rows_of(log).split_names(also or ()), "--also")
+    names |= dict.fromkeys(at_most or (), "--at-most") | dict.fromkeys(at_least or (), "--at-least")
+    if log.roles.event and (taken := names.keys() & {COMPETING_EVENTS, RISK}):
+        raise InputError(
+            f"With --event, the result has an outcome of its own named {quoted(taken)}. Rename the column."
+        )
+    return names
 
 
 def check_holdout(share: float) -> None:

@@ -51,6 +51,11 @@ def plan(
         detect: The gain to plan for, in the outcome's units. By default it is the one that this log suggests.
     """
     models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
+    if log.roles.event is not None:
+        raise InputError(
+            "plan cannot take --event: the next log's follow-up is unknown. Give as --outcome whether the event "
+            "happened by some time, for cases that were all followed so far."
+        )
     explore = checked_share(explore)
     if detect is not None and not (isinstance(detect, Real) and 0 < detect < np.inf):
         raise InputError(f"--detect {detect!r} is no gain. Give a number above 0, also under --minimize.")

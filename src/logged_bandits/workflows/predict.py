@@ -129,9 +129,15 @@ def _log_options(policy: Policy, ranker: Ranker | EventRanker | None, unit: str,
     options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, "--cluster", unit]
     options += ["--minimize"] * bool(learned.minimize or policy.rule.sign < 0)
     options += [] if learned.success is None else ["--success", learned.success]
-    for column, label in zip(policy.available_columns, policy.actions, strict=False):
-        if column and "--available-prefix" not in options:
-            options += ["--available-prefix", column[: -len(label)].rstrip()]
+    if learned.event is not None:
+        options += ["--event", learned.event, "--horizon", f"{learned.horizon:.15g}", "--measure", str(learned.measure)]
+    for flag, columns in (
+        ("--available-prefix", policy.available_columns),
+        ("--allowed-prefix", policy.allowed_columns),
+    ):
+        for column, label in zip(columns, policy.actions, strict=False):
+            if column and flag not in options:
+                options += [flag, column[: -len(label)].rstrip()]
     if isinstance(ranker, Ranker):
         options += ["--items", items or "ITEMS"] if ranker.catalogue.declared else ["--items"]
         options += ["--candidates", ranker.candidates] if ranker.candidates else []

@@ -1,0 +1,104 @@
+"""What a result says of a time to an event: its counts, and each action's adjusted curve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.further_outcomes import risk_outcome
+from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.tally import Tally
+from logged_bandits.logs.follow_up import COMPETING, EVENT, Measure
+from logged_bandits.nuisance.censoring import curve_times
+
+MOST_CURVES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurvivalCurve:
+    free: list[Estimate]  # The share without the event, had all cases got the action.
+    at_risk: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowUpFacts:
+    event: str
+    horizon: float
+    measure: Measure
+    competing_labels: list[str]
+    events: dict[str, int]
+    competing_events: dict[str, int]
+    times: list[float]
+    curves: dict[str, SurvivalCurve]
+
+
+def follow_up_facts(modelled: ModelledLog, *, has_limits: bool) -> FollowUpFacts | None:
+    log = modelled.log
+    counts = log.census.follow_up
+    follow_up = log.sample.follow_up
+    if counts is None or follow_up is None:
+        return None
+    return FollowUpFacts(
+        event=str(log.roles.event),
+        horizon=follow_up.horizon,
+        measure=follow_up.measure,
+        competing_labels=counts.names(COMPETING),
+        events=counts.rows(EVENT, log.actions),
+        competing_events=counts.rows(COMPETING, log.actions),
+        times=curve_times(follow_up.horizon).tolist(),
+        curves=_curves(modelled, has_limits=has_limits),
+    )
+
+
+def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCurve]:
+    """Of the commonest actions, on the rows in memory. Each point is a doubly robust value, with its own interval."""
+    log = modelled.log
+    evidence = modelled.evidence
+    follow_up = log.sample.follow_up
+    assert follow_up is not None
+    rows = log.census.observed_rows
+    shown = sorted(action for action in np.argsort(-rows, kind="stable")[:MOST_CURVES].tolist() if rows[action])
+    estimates = modelled.follow_up_over_time(shown)
+    expected = estimates.risks[EVENT].expected
+    if follow_up.measure == "survival" and evidence.predicted is not None:
+        # With the outcome model's risks at the horizon, a curve ends at its action's value.
+        expected *= ((1 - evidence.predicted[:, shown]) / expected[:, :, -1].clip(min=1e-300))[:, :, None]
+
+    def of_every_action(of_shown: np.ndarray) -> np.ndarray:
+        found = np.ones(evidence.supported.shape, of_shown.dtype)
+        found[:, shown] = of_shown
+        return found
+
+    points: dict[int, list[Estimate]] = {action: [] for action in shown}
+    for at in range(len(estimates.times)):
+        risk = risk_outcome(log, modelled.nuisances, estimates, EVENT, at)
+        kind = risk.outcome_type
+        supported = modelled.nuisances.logging.supported
+        if kind.censoring:
+            followable = of_every_action(kind.censoring.followable)
+            kind = replace(kind, censoring=kind.censoring._replace(followable=followable))
+            supported = supported & followable
+        predicted = np.where(np.isin(np.arange(len(rows)), shown), of_every_action(risk.predicted), 0)
+        risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=_outcome_error(modelled))
+        own = replace(evidence, supported=supported).about(risk)
+        for action in shown:
+            compared = own.comparing(np.arange(len(rows)) == action)
+            value = Intervals.of(Tally.of(compared, [compared.terms(action)]), compared).value(0)
+            points[action].append(_one_less(value if has_limits else value.without_limits()))
+    return {
+        log.actions[action]: SurvivalCurve(
+            free=points[action],
+            at_risk=[int(np.sum((log.sample.action == action) & (follow_up.time >= one))) for one in estimates.times],
+        )
+        for action in shown
+    }
+
+
+def _outcome_error(modelled: ModelledLog) -> np.ndarray | None:
+    return modelled.evidence.outcome_error if modelled.log.roles.measure == "survival" else None
+
+
+def _one_less(risk: Estimate) -> Estimate:
+    value, low, high = (None if one is None else 1 - one for one in (risk.value, risk.high, risk.low))
+    return Estimate(value, risk.std_error, low, high)

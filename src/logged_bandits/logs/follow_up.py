@@ -1,0 +1,159 @@
+"""A time to an event: how long each case was followed, and how that ended."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.merging import merged
+from logged_bandits.base.wording import counted, quoted
+from logged_bandits.logs.role_columns import refuse_rows
+from logged_bandits.tables.labels import NO, YES, Labels, commonest_spellings, key_of, natural_order, position_of
+from logged_bandits.tables.table import Table
+from logged_bandits.tables.units import SECONDS
+
+Measure = Literal["survival", "time"]
+
+CENSORED, EVENT, COMPETING = range(3)
+_CENSORED_LABELS = NO | {"censored", "alive"}
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    time: np.ndarray  # (n,) NaN where it, or how it ended, is missing.
+    ending: np.ndarray  # (n,) CENSORED, EVENT or COMPETING, also beyond the horizon.
+    horizon: float
+    measure: Measure
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, time=self.time[rows], ending=self.ending[rows])
+
+    def ended_in(self, ending: int, by: float | None = None) -> np.ndarray:
+        """(n,) bool, by the horizon or an earlier time. An event at that very time counts."""
+        return (self.ending == ending) & (self.time <= (self.horizon if by is None else by))
+
+    @property
+    def censored(self) -> np.ndarray:
+        """(n,) bool: lost before the horizon."""
+        return (self.ending == CENSORED) & (self.time < self.horizon)
+
+    @property
+    def outcome(self) -> np.ndarray:
+        """(n,) the measure, had the censored cases stayed free of the event."""
+        event = self.ended_in(EVENT)
+        values = 1.0 - event if self.measure == "survival" else np.where(event, self.time, self.horizon)
+        return np.where(np.isnan(self.time), np.nan, values)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return 0.0, 1.0 if self.measure == "survival" else self.horizon
+
+
+def read_follow_up(
+    table: Table, time_column: str, event_column: str, *, success: str | None, horizon: float, measure: Measure
+) -> FollowUp:
+    numbers = table.numbers(time_column)
+    cure = "With --event, --outcome is how long the case was followed"
+    refuse_rows(table, time_column, numbers.unreadable, f"is not a number. {cure}: of dates, the end less the start.")
+    refuse_rows(table, time_column, numbers.values < 0, f"is negative. {cure}: correct the cell, or empty it.")
+    time = numbers.values / (_SECONDS_A_DAY / SECONDS[numbers.unit]) if numbers.unit in SECONDS else numbers.values
+    labels = table.labels(event_column)
+    codes = table.label_codes.get(event_column, {})
+    endings = [_ending(label, codes.get(label), success) for label in labels.names]
+    ending = np.array([*endings, CENSORED], np.int8)[labels.codes]
+    return FollowUp(np.where(labels.codes < 0, np.nan, time), ending, horizon, measure)
+
+
+def _ending(label: str, code: str | None, success: str | None) -> int:
+    """`code` is the number behind a value label, in a file that has those."""
+    key = key_of(label)
+    if success is not None and (key_of(success) in (key, code) or {key, key_of(success)} <= YES):
+        return EVENT
+    if key in _CENSORED_LABELS or code == "0":
+        return CENSORED
+    return EVENT if success is None else COMPETING
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUpCounts:
+    """Those of batches add up."""
+
+    by_action: dict[str, np.ndarray]  # By key, the rows with each ending before the horizon.
+    labels: tuple[dict[str, int], ...]  # For each ending, the rows of each label that stands for it.
+    longest: float
+    first_event: float
+
+    @classmethod
+    def of(cls, follow_up: FollowUp, actions: Labels, endings: Labels) -> Self:
+        """`endings` is the event column of the same rows."""
+        seen = ~np.isnan(follow_up.time)
+        kinds = [follow_up.censored, follow_up.ended_in(EVENT), follow_up.ended_in(COMPETING)]
+        counts = np.column_stack([np.bincount(actions.codes[rows], minlength=len(actions.names)) for rows in kinds])
+
+        def labels(ending: int) -> dict[str, int]:
+            rows = np.bincount(endings.codes[seen & (follow_up.ending == ending)], minlength=len(endings.names))
+            return {name: int(count) for name, count in zip(endings.names, rows, strict=True) if count}
+
+        return cls(
+            by_action=dict(zip(map(key_of, actions.names), counts, strict=True)),
+            labels=tuple(map(labels, (CENSORED, EVENT, COMPETING))),
+            longest=float(follow_up.time[seen].max(initial=0)),
+            first_event=float(follow_up.time[seen & (follow_up.ending == EVENT)].min(initial=np.inf)),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            by_action=merged(self.by_action, other.by_action),
+            labels=merged(self.labels, other.labels),
+            longest=max(self.longest, other.longest),
+            first_event=min(self.first_event, other.first_event),
+        )
+
+    def rows(self, ending: int, actions: tuple[str, ...]) -> dict[str, int]:
+        """By action, those that ended so before the horizon."""
+        return {label: int(self.by_action.get(key_of(label), np.zeros(3))[ending]) for label in actions}
+
+    def any_ended_in(self, ending: int) -> bool:
+        return any(counts[ending] for counts in self.by_action.values())
+
+    def names(self, ending: int) -> list[str]:
+        return sorted(set(commonest_spellings(self.labels[ending]).values()), key=natural_order)
+
+    def check(self, *, time: str, event: str, success: str | None, horizon: float) -> None:
+        events = self.names(EVENT)
+        others = [*self.names(CENSORED), *self.names(COMPETING)]
+        if not events and success is not None and position_of(success, others) is None:
+            raise InputError(f"--success {success!r} is not in column {event!r}. Name one of {quoted(others)}.")
+        if not events:
+            raise InputError(
+                f"No row has an event: {event!r} holds only {quoted(others)}. Name with --event a column that is 0 or "
+                "no where follow-up was censored, and 1 or yes where it ended in the event."
+            )
+        if success is None and len({"1" if key_of(one) in YES else key_of(one) for one in events}) > 1:
+            raise InputError(
+                f"Column {event!r} has several kinds of event: {quoted(events)}. Name the one of interest with "
+                "--success, and the others compete with it. If one of them means censored, write it as 0; to count "
+                "them all as one event, write them as 1."
+            )
+        if horizon > self.longest:
+            raise InputError(
+                f"--horizon {horizon:g} is beyond all follow-up: the longest in {time!r} is {self.longest:.10g}. Give "
+                "a time, in the same units, to which many cases were followed."
+            )
+        if self.first_event > horizon:
+            raise InputError(
+                f"No event happens by --horizon {horizon:g}: the first in {time!r} is at {self.first_event:.10g}. "
+                "Give a later time, in the same units."
+            )
+
+    def notices(self, event: str) -> list[Notice]:
+        if self.labels[CENSORED] or not (competing := self.names(COMPETING)):
+            return []
+        message = (
+            f"No row of {event!r} is 0 or no, so none counts as censored, and {quoted(competing)} is taken for a "
+            f"competing event, in {counted(sum(self.labels[COMPETING].values()), 'row')}. If it means censored, the "
+            "answer is wrong: write it as 0."
+        )
+        return [Notice("none_censored", message)]

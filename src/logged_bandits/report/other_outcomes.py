@@ -1,0 +1,112 @@
+"""The outcomes beside the main one: risks, competing events and harms. Results of the first release have none."""
+
+from logged_bandits.base.formats import Content
+from logged_bandits.base.wording import printable
+from logged_bandits.report.tables import Cell, Table
+from logged_bandits.report.words import Statement, baseline, decimals_for, listed, with_interval
+
+_RISK = "risk of the event"
+
+
+def limits_on(result: Content) -> list[tuple[str, str, int, float]]:
+    """Each limit's column, its words, 1 if it is an upper one or else -1, and its bound."""
+    return [
+        (column, f"at {word} {bound:g}", sign, bound)
+        for word, sign in (("most", 1), ("least", -1))
+        for column, bound in result.get(f"at_{word}", {}).items()
+    ]
+
+
+def limits_in_headline(result: Content) -> str:
+    if not (limits := limits_on(result)):
+        return ""
+    unshown = dict.fromkeys(column for column, *_ in limits if not result["other_outcomes"][column]["limit_shown"])
+    if unshown:
+        return f" The limit on {listed(unshown)} is not shown to hold."
+    return f" The limit on {listed(dict.fromkeys(column for column, *_ in limits))} is shown to hold."
+
+
+def broken_by_baseline(result: Content) -> list[str]:
+    """Clauses about the limits that the baseline does not keep to."""
+    clauses = []
+    for column, words, sign, bound in limits_on(result):
+        value, change = (result["other_outcomes"][column][key]["value"] for key in ("value", "change"))
+        if value is not None and change is not None and sign * float(f"{value - change:.3g}") > sign * bound:
+            clauses.append(f"has a mean {printable(column)} of {value - change:.3g}, against {words}")
+    return clauses
+
+
+def limit_statements(result: Content) -> list[Statement]:
+    if all(result["other_outcomes"][column]["limit_shown"] for column, *_ in limits_on(result)):
+        return []
+    text = (
+        "A limit is shown to hold when the whole interval is within it. The policy aims at the limit itself, so to "
+        "show one, ask for a tighter one."
+    )
+    return [("Limits", text)]
+
+
+def other_outcome_table(result: Content) -> Table | None:
+    build = {"learn": _of_learning, "evaluate": _of_evaluation, "effects": _of_effects}.get(result["command"])
+    table = build(result) if build else []
+    return table if len(table) > 1 else None
+
+
+def _of_learning(result: Content) -> Table:
+    limits = limits_on(result)
+    rows: list[list[str | Cell]] = [["Other outcome", "Under the policy", f"Change from {baseline(result)}", "Limit"]]
+    for name, one in _of_policy(result, result).items():
+        limit = " and ".join(words for column, words, *_ in limits if column == name)
+        shown = limit and f"{limit}: {'shown' if one['limit_shown'] else 'not shown'}"
+        rows.append([name, *_cells(one["value"], one["change"]), shown])
+    return rows if limits else [row[:-1] for row in rows]
+
+
+def _of_evaluation(result: Content) -> Table:
+    rows: list[list[str | Cell]] = [["Other outcome", "Policy", "Value", f"Change from {baseline(result)}"]]
+    found = {policy["name"]: _of_policy(result, policy) for policy in result["policies"]}
+    for name in next(iter(found.values())):
+        rows += [[name, policy, *_cells(one[name]["value"], one[name]["change"])] for policy, one in found.items()]
+    return rows
+
+
+def _of_effects(result: Content) -> Table:
+    found = dict(result.get("other_effects", {}))
+    if _is_share_free(result):
+        risks = {label: _negated(one, 1) for label, one in result["action_values"].items()}
+        effects = {label: _negated(one) for label, one in result["average_effects"].items()}
+        found = {_RISK: {"action_values": risks, "average_effects": effects}, **found}
+    rows: list[list[str | Cell]] = [["Other outcome", "Action", "Value", "Average effect"]]
+    for name, one in found.items():
+        effects = one["average_effects"]
+        decimals = decimals_for(next(iter(effects.values())))
+        rows += [
+            [name, label, *_cells(value, effects.get(label), decimals)] for label, value in one["action_values"].items()
+        ]
+    return rows
+
+
+def _of_policy(result: Content, policy: Content) -> dict[str, Content]:
+    others = dict(policy.get("other_outcomes", {}))
+    if not _is_share_free(result):
+        return others
+    change = policy["gain"] if result["minimize"] else _negated(policy["gain"])
+    return {_RISK: {"value": _negated(policy["value"], 1), "change": change}, **others}
+
+
+def _is_share_free(result: Content) -> bool:
+    """The risk is then 1 less the value, and has no estimate of its own."""
+    return bool(result.get("follow_up")) and result["follow_up"]["measure"] == "survival"
+
+
+def _negated(estimate: Content, start: float = 0.0) -> Content:
+    value, low, high = (None if estimate[key] is None else start - estimate[key] for key in ("value", "high", "low"))
+    return {**estimate, "value": value, "low": low, "high": high}
+
+
+def _cells(value: Content, change: Content | None, decimals: int | None = None) -> list[str | Cell]:
+    decimals = decimals_for(value) if decimals is None else decimals
+    return [
+        Cell(with_interval(value, decimals), value),
+        "" if change is None else Cell(with_interval(change, decimals, signed=True), change),
+    ]
