@@ -12,13 +12,17 @@ from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.extrapolation import unpooled_where_scarce
 from logged_bandits.effects.gp import CausalGP
 from logged_bandits.effects.loss import EffectLoss
+from logged_bandits.effects.meta import SLearner
 from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.effects.sparse import SparseEffects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.methods.tuning import DivergedError
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.members import Member
+
+_PULL_TO_SPARSE = 15.0  # The precision of the prior on the weights.
 
 
 def simplex_least_squares(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -41,9 +45,15 @@ class StackedEffects(EffectLearner):
         sample = task.sample
         outcome = task.outcome  # Fitted before the members run in parallel, since they share it.
         kinds = [kind for kind in EFFECT_LEARNERS.values() if kind.joins_auto(task)]
-        attempts = distributed_map(lambda kind: _attempt(kind(), task), kinds, label="Fitting effect models")
+        # On times to an event, the flexible members mostly fit noise. The process then only gives the intervals.
+        is_narrow = SparseEffects in kinds and task.models.effort != "thorough"
+        if is_narrow:
+            kinds = [CausalGP, SparseEffects, SLearner]
+        own = task.varied(models=replace(task.models, effort="quick")) if is_narrow else task
+        attempts = distributed_map(lambda kind: _attempt(kind(), own), kinds, label="Fitting effect models")
         tried = dict(zip(kinds, attempts, strict=True))
         fits = {kind.name: fit for kind, fit in tried.items() if isinstance(fit, FittedEffects)}
+        gp = fits.pop(CausalGP.name) if is_narrow else fits[CausalGP.name]
         notices = [notice for notice in tried.values() if isinstance(notice, Notice)]
 
         # The outcome's level is judged by factual error. It also makes the loss in the effects less noisy.
@@ -57,15 +67,17 @@ class StackedEffects(EffectLearner):
         average = np.average(outcomes, axis=0, weights=sample.weight)
         members = {name: fit.member for name, fit in fits.items()}
         members["constant"] = Member(Constant(average), np.broadcast_to(average, outcomes.shape))
-        contrast = simplex_least_squares(
-            np.column_stack([loss.design(one.out_of_fold) for one in members.values()]), loss.target
-        )
-        # Half the weight follows the factual error: on a small log the loss in the effects is too noisy alone.
+        designs = np.column_stack([loss.design(one.out_of_fold) for one in members.values()])
         levels = np.array([level.get(name, 0.0) for name in members])
-        contrast = (contrast + levels) / 2
+        # On a small log the loss in the effects is too noisy alone. So half the weight follows the factual error, or
+        # else the weights leave the sparse model only as far as the loss demands.
+        if SparseEffects.name in members:
+            contrast = _near(list(members).index(SparseEffects.name), designs, loss.target)
+        else:
+            contrast = (simplex_least_squares(designs, loss.target) + levels) / 2
 
         shares = np.full(sample.n_actions, 1 / sample.n_actions)
-        used = np.flatnonzero(contrast)
+        used = np.flatnonzero(contrast + levels)
         listed = list(members.values())
         blend = Blend(
             tuple(listed[j].predictor for j in used),
@@ -79,11 +91,17 @@ class StackedEffects(EffectLearner):
             Clipped(blend, 0.0, 1.0) if sample.binary else blend, effects + ((outcomes - effects) @ shares)[:, None]
         )
 
-        gp = fits[CausalGP.name]
         assert gp.uncertainty is not None
         uncertainty = replace(gp.uncertainty, rivals=(gp.member.predictor, outcome.predictor))
         settings = {"loss": loss.name, "candidates": _scored(members, contrast, loss)}
         return unpooled_where_scarce(FittedEffects(stacked, True, settings, uncertainty, notices), task)
+
+
+def _near(start: int, designs: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """`simplex_least_squares`, under a normal prior about all the weight on one member."""
+    errors = designs - target[:, None]
+    prior = np.sqrt(_PULL_TO_SPARSE) * errors[:, start].std() * np.eye(errors.shape[1])
+    return simplex_least_squares(np.vstack([designs, prior]), np.r_[target, prior[start]])
 
 
 def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | Notice:

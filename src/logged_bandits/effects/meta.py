@@ -134,17 +134,18 @@ class RLearner(_TwoStageLearner):
     name = "r"
 
     def learn(self, task: EffectTask) -> FittedEffects:
-        sample = task.sample
-        outcomes = task.outcome.out_of_fold
-        share = _against_reference_alone(task)
+        problem = partial(residual_problem, task, task.outcome.out_of_fold)
+        member = _regress_each(task, self.effect_model, task.others, problem)
+        return FittedEffects(member, False, {})
 
-        def problem(action: int) -> Regression:
-            e = share[:, action]
-            surprise = (sample.action == action) - e
-            residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, task.reference]
-            return np.isin(sample.action, (action, task.reference)), residual / surprise, surprise**2
 
-        return FittedEffects(_regress_each(task, self.effect_model, task.others, problem), False, {})
+def residual_problem(task: EffectTask, outcomes: np.ndarray, action: int) -> Regression:
+    """The R loss of one action against the reference, as a weighted regression."""
+    sample = task.sample
+    e = _against_reference_alone(task, [action])[:, 0]
+    surprise = (sample.action == action) - e
+    residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, task.reference]
+    return np.isin(sample.action, (action, task.reference)), residual / surprise, surprise**2
 
 
 @dataclass(kw_only=True)
@@ -164,7 +165,7 @@ class DRLearner(_TwoStageLearner):
         )
 
 
-def _against_reference_alone(task: EffectTask) -> np.ndarray:
-    """(n, k) e_a / (e_a + e_reference), kept off 0 and 1."""
-    chances = task.propensities + 1e-12
-    return (chances / (chances + chances[:, [task.reference]])).clip(1e-3, 1 - 1e-3)
+def _against_reference_alone(task: EffectTask, actions: list[int] | slice = slice(None)) -> np.ndarray:
+    """(n, actions) e_a / (e_a + e_reference), kept off 0 and 1."""
+    chances, of_reference = (task.propensities[:, one] + 1e-12 for one in (actions, [task.reference]))
+    return (chances / (chances + of_reference)).clip(1e-3, 1 - 1e-3)

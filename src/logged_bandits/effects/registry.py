@@ -14,6 +14,7 @@ EFFECT_LEARNERS: "Registry[EffectLearner]" = Registry(
         "gp": "gp.CausalGP",
         "cfr": "cfr.CFR",
         "tarnet": "cfr.TARNet",
+        "sparse": "sparse.SparseEffects",
         "s": "meta.SLearner",
         "t": "meta.TLearner",
         "x": "meta.XLearner",

@@ -64,6 +64,11 @@ class Task:
         return replace(fit, predictor=clipped, out_of_fold=fit.out_of_fold.clip(*self.outcome_range))
 
     @property
+    def is_corrected(self) -> bool:
+        """For censoring."""
+        return self.outcome_range is not None
+
+    @property
     def range_of_means(self) -> tuple[float, float] | None:
         return (0.0, 1.0) if self.sample.binary else self.outcome_range
 
