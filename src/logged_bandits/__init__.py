@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from logged_bandits.effects.meta import SLearner as SLearner
     from logged_bandits.effects.meta import TLearner as TLearner
     from logged_bandits.effects.meta import XLearner as XLearner
+    from logged_bandits.effects.sparse import SparseEffects as SparseEffects
     from logged_bandits.evaluation.policy_kinds import Always as Always
     from logged_bandits.evaluation.policy_kinds import PolicyColumn as PolicyColumn
     from logged_bandits.evaluation.policy_kinds import PolicyPrefix as PolicyPrefix
@@ -73,6 +74,7 @@ _HOMES = {
     "PolicyProbability": "evaluation.policy_kinds",
     "RLearner": "effects.meta",
     "SLearner": "effects.meta",
+    "SparseEffects": "effects.sparse",
     "TARNet": "effects.cfr",
     "TLearner": "effects.meta",
     "TreePolicy": "learners.tree",

@@ -59,7 +59,9 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
 
     demo = command("demo", "see it work on a log whose truth is known")
-    demo.add_argument("name", nargs="?", default="clinic", choices=("clinic", "kidney", "shop"), help="default: clinic")
+    demo.add_argument(
+        "name", nargs="?", default="clinic", choices=("clinic", "kidney", "shop", "trial"), help="default: clinic"
+    )
     demo.add_argument("--out", type=_path, metavar="DIR", help="write the log and the results here")
 
     learn = command("learn", "learn what to do for each case, and test it against current practice")

@@ -16,6 +16,11 @@ _STORIES = {
         "large ones, yet looks worse overall, because it got most of the large ones. What share would recover if "
         "everyone got one treatment?"
     ),
+    "trial": (
+        "A simulated cancer trial of {rows:,} patients. Many left before they could relapse, above all the frail in "
+        "the intensive arm. What share would be free of relapse at 24 months in each arm? And who should get which, "
+        "with severe toxicity in at most 18%, and no intensive treatment where that is contraindicated?"
+    ),
     "shop": (
         "A simulated shop: {rows:,} impressions, each of one item among 12 candidates from a catalogue of 2,000. Its "
         "recommender pushes best sellers. What should each visitor be shown?"
@@ -42,8 +47,9 @@ def demo_summary(result: Content) -> str:
     parts = [story, columns(rows)]
     if not simulated:
         return "\n\n".join([*parts, "What `evaluate` says of each against current practice:", summary(result)])
-    truth = (
-        f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.3f}; "
-        f"the best possible is {demo['true_best_value']:.3f}."
-    )
+    truth = f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.3f}"
+    if demo["name"] == "trial":
+        truth += f", with severe toxicity in {demo['true_policy_harm']:.1%}."
+    else:
+        truth += f"; the best possible is {demo['true_best_value']:.3f}."
     return "\n\n".join([*parts, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])

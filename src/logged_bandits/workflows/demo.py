@@ -1,6 +1,7 @@
 """The demos: a log whose right answer is known, beside the naive answer and ours."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
 from logged_bandits.datasets.shop import shop
+from logged_bandits.datasets.trial import HORIZON, MOST_TOXICITY, trial
 from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.writing import write_table
 from logged_bandits.logs.building import build_log
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import Result
+from logged_bandits.results.result import Evaluation, Result
 from logged_bandits.sources.reading import read_log
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.evaluate import evaluate
@@ -43,26 +46,16 @@ class Demo:
 
 def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
-    check_choice("demo", name, ["clinic", "kidney", "shop"])
-    if name == "shop":
-        return _shop(running)
+    check_choice("demo", name, ["clinic", "kidney", "shop", "trial"])
+    if name in ("shop", "trial"):
+        return (_shop if name == "shop" else _trial)(running)
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
     log = build_log(Table.of(table), Roles("treatment", "recovered"))
     # In the clinic, these figures only stand beside the naive ones, and the policy is the result.
     effort: Effort = "normal" if recovery is None else "quick"
     adjusted = evaluate(log, {label: Always(label) for label in log.actions}, effort=effort, **running)
-    comparison: dict[str, Any] = {
-        "name": name,
-        "treatments": [
-            {
-                "label": label,
-                "naive": log.sample.outcome[log.sample.action == action].mean(),
-                "adjusted": adjusted.policies[action].value,
-                "truth": stratified_rate(label) if recovery is None else recovery[:, action].mean(),
-            }
-            for action, label in enumerate(log.actions)
-        ],
-    }
+    truth = [stratified_rate(label) for label in log.actions] if recovery is None else recovery.mean(axis=0)
+    comparison: dict[str, Any] = {"name": name, "treatments": _treatments(log, adjusted, truth)}
     if recovery is None:
         return Demo({f"{name}.csv": table}, adjusted, comparison)
     learned = learn_policy(log, **running)
@@ -70,6 +63,38 @@ def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None
     comparison["true_policy_value"] = np.sum(learned.policy.probabilities(new_patients) * new_recovery, axis=1).mean()
     comparison["true_best_value"] = new_recovery.max(axis=1).mean()
     return Demo({f"{name}.csv": table}, learned, comparison)
+
+
+def _treatments(log: Log, adjusted: Evaluation, truth: Iterable[float]) -> list[dict[str, Any]]:
+    """`adjusted` has a policy for each action."""
+    sample = log.sample
+    return [
+        {
+            "label": label,
+            "naive": sample.outcome[sample.action == action].mean(),
+            "adjusted": policy.value,
+            "truth": true,
+        }
+        for action, (label, policy, true) in enumerate(zip(log.actions, adjusted.policies, truth, strict=True))
+    ]
+
+
+def _trial(running: dict[str, Any]) -> Demo:
+    world = trial(seed=abs(running["seed"]))
+    roles = Roles("arm", "months", 1 / 3, randomised=True, event="relapsed", horizon=HORIZON, ignore=("toxicity",))
+    log = build_log(Table.of(world.log), roles)
+    adjusted = evaluate(log, {label: Always(label) for label in log.actions}, effort="quick", **running)
+    log = build_log(Table.of(world.log), replace(roles, allowed_prefix="allowed_"))
+    learned = learn_policy(log, at_most={"toxicity": MOST_TOXICITY}, effort="quick", **running)
+    new = trial(20_000, seed=abs(running["seed"]) + 1)
+    policy = learned.policy.probabilities(new.log)
+    comparison = {
+        "name": "trial",
+        "treatments": _treatments(log, adjusted, world.relapse_free.mean(axis=0)),
+        "true_policy_value": np.sum(policy * new.relapse_free, axis=1).mean(),
+        "true_policy_harm": np.sum(policy * new.toxicity, axis=1).mean(),
+    }
+    return Demo({"trial.csv": world.log}, learned, comparison)
 
 
 def _shop(running: dict[str, Any]) -> Demo:
