@@ -71,7 +71,9 @@ def stroke_trial(data: Path) -> pd.DataFrame:
     """Heparin against none, with a further ischaemic stroke and a major bleed within 14 days."""
     trial = pd.read_parquet(data / "survival/ist.parquet")
     return trial[_STROKE_FEATURES].assign(
-        heparin=1 * (trial.RXHEP != "N"), recurrence=trial.ISC14, bleed=trial.H14 | trial.TRAN14
+        heparin=np.where(trial.RXHEP == "N", 0, 1),
+        recurrence=trial.ISC14.astype(int),
+        bleed=(trial.H14 | trial.TRAN14).astype(int),
     )
 
 

@@ -6,6 +6,7 @@ from logged_bandits.cli.parser import ESTIMATORS
 from tests.tables import visits
 
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
+_FOLLOW_UP = f"{_LOG.replace('cured', 'weeks', 1)} --event ill --horizon 3"
 # Between them, these write every key but those of the long demos. `predict` reads the model of the line above it.
 COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
@@ -27,10 +28,29 @@ COMMANDS = {
     "learn a catalogue": f"learn {_LOG} --propensity p --items --by site",
     "evaluate a catalogue": f"evaluate {_LOG} --propensity p --items --always b",
     "diagnose a catalogue": f"diagnose {_LOG} --propensity p --items",
+    "learn within a limit on harm": f"learn {_FOLLOW_UP} --at-most y=9 --at-least p=0 --no-refit",
+    "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
+    "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
     "demo": "demo kidney --json",
 }
-# The groups and the items' features, here and in the saved results.
-_OTHER_NAMES = ("north", "south", "east", "1", "2", "all items", "(ID)", "v0", "v1", "style")
+# The groups, the items' features and the other outcomes, here and in the saved results.
+_OTHER_NAMES = (
+    "north",
+    "south",
+    "east",
+    "1",
+    "2",
+    "all items",
+    "(ID)",
+    "v0",
+    "v1",
+    "style",
+    "y",
+    "p",
+    "toxicity",
+    "competing events",
+    "risk of the event",
+)
 
 
 def write_log():
@@ -38,6 +58,7 @@ def write_log():
     table = visits(600)
     table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
     table["cured"] = (1 * (table.y > 0)).where(table.index > 0)
+    table = table.assign(weeks=table.index % 7, ill=table.index % 5 > 1)
     table.to_csv("log.csv", index=False)
 
 

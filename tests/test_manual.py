@@ -53,10 +53,9 @@ def scheduler(needed):
 )
 def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    if '"rhc.csv"' in page.read_text():
-        Path("rhc.csv").write_bytes(
-            gzip.decompress((request.getfixturevalue("real_data") / "rhc/rhc.csv.gz").read_bytes())
-        )
+    for file in map(Path, ("rhc/rhc.csv.gz", "actg175/ACTG175.txt.gz")):
+        if f'"{file.stem}"' in page.read_text():
+            Path(file.stem).write_bytes(gzip.decompress((request.getfixturevalue("real_data") / file).read_bytes()))
     if "demo shop" in page.read_text():
         assert cli("demo", "shop", "--out", ".").status == 0
     clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.

@@ -54,6 +54,14 @@ def log_that_needs(option):
             "features": "x",
             "action": "chosen_action",
         }
+    if option == "--event":  # The share free of it is 0.75 under B and 0.25 under A, where many drop out.
+        event, lost = rng.exponential([-1 / np.log(0.25 + 0.5 * treated), np.where(treated, 9, 1.2)])
+        table = table.assign(y=np.minimum(event, lost), ended=event <= lost)
+        return table, {"features": "x", "event": "ended", "horizon": 1}
+    if option == "--at-most":  # The limit leaves B to three quarters.
+        return table.assign(harm=1 * treated), {"features": "x"}
+    if option == "--allowed-prefix":
+        return table.assign(ok_B=np.arange(rows) % 4 > 0), {"features": "x", "allowed_prefix": "ok_"}
     if option in ("--against", "--by", "--scores", "--detect"):
         return table.assign(side=np.where(x > 0, "high", "low")), {"features": "x,side"}
     lost = treated & (rng.random(rows) < 0.7 * expit(2 * x))
@@ -83,7 +91,15 @@ def test_a_pair_gives_the_true_gain(option, other, request):
         assert (planned.gain.value, planned.exploration_cost.value) == pytest.approx((1, 0.5), abs=0.15)
         return
     options |= {"--against": {"against": "A"}, "--by": {"by": "side"}}.get(option, {})
-    truth = 1 if option == "--against" else 0.5
+    truth = {"--against": 1, "--event": 0.25}.get(option, 0.5)
+    if option in ("--at-most", "--allowed-prefix"):
+        learning = lb.learn_policy(log, at_most={"harm": 0.75} if "harm" in table else None, **options)
+        assert learning.action_shares["B"] == pytest.approx(0.75, abs=0.02)
+        assert learning.gain.value == pytest.approx(0.25, abs=3.5 * learning.gain.std_error)
+        assert [one.change.value for one in learning.other_outcomes.values()] == pytest.approx(
+            [0.25] * ("harm" in table), abs=0.04
+        )
+        return
     evaluation = lb.evaluate(log, {"B": lb.PolicyProbability("q") if "q" in table else lb.Always("B")}, **options)
     learning = lb.learn_policy(log, **options)
     assert learning.test == ("split" if "sample_rows" in options else "forward")

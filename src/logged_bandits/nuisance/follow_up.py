@@ -1,7 +1,7 @@
 """What the models of follow-up say of rows that they were not fitted on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,8 +18,14 @@ from logged_bandits.nuisance.censoring import (
     payoff_of_risk,
 )
 from logged_bandits.nuisance.fold_plans import Fold
+from logged_bandits.nuisance.response import response_sample
+from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.regions import Gap
+
+_LAST_FEW = 5
+_FEWEST_LOST = 30  # Cases that would still have been free of the event.
 
 
 class Risks(NamedTuple):
@@ -41,19 +47,15 @@ class FollowUpEstimates:
 @dataclass(frozen=True, eq=False)
 class FollowUpFit:
     models: Sequence[FollowUpModel]  # Each fold's.
+    gaps: Sequence[Gap]  # In the features and the action's indicators.
 
     @classmethod
     def of(cls, log: Log, folds: Sequence[Fold], seed: int) -> Self:
         sample = log.adjusting
-        return cls(
-            list(
-                distributed_map(
-                    lambda fold: FollowUpModel.fit(sample.take(fold.training), seed),
-                    list(folds),
-                    label="Modelling the follow-up",
-                )
-            )
+        models = distributed_map(
+            lambda fold: FollowUpModel.fit(sample.take(fold.training), seed), list(folds), label="Modelling follow-up"
         )
+        return cls(list(models), _regions_never_followed(sample))
 
     def estimates(self, log: Log, folds: Sequence[Fold], curves_of: Sequence[int] | None = None) -> FollowUpEstimates:
         """For every action at the horizon, or else for the actions in `curves_of` at all of the `curve_times`."""
@@ -72,12 +74,35 @@ class FollowUpFit:
             risks={ending: Risks(np.empty(shape[::2]), np.empty(shape)) for ending in endings},
         )
         parallel_map(lambda job: _fill(found, sample, *job, actions), self._jobs(folds))
+        for place, action in enumerate(actions if self.gaps else ()):
+            x = response_sample(replace(sample, action=np.full(len(sample), action))).x
+            found.followable[np.any([gap.covers(x) for gap in self.gaps], axis=0), place, -1] = False
         return found
 
     def _jobs(self, folds: Sequence[Fold]) -> Iterator[tuple[FollowUpModel, np.ndarray]]:
         for model, fold in zip(self.models, folds, strict=True):
             rows = np.flatnonzero(fold.scored)
             yield from ((model, rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS))
+
+
+def _regions_never_followed(sample: Sample) -> list[Gap]:
+    """Where no case reached the horizon, because all were censored. A model would smooth over such an edge."""
+    sample = sample.take(sample.observed)
+    follow_up = sample.follow_up
+    assert follow_up is not None
+    ended = follow_up.ended_in(EVENT) | follow_up.ended_in(COMPETING)
+    reached = replace(response_sample(sample), action=1 * (follow_up.time >= follow_up.horizon))
+    if not follow_up.censored.any():
+        return []
+
+    def is_emptied_by_censoring(rows: np.ndarray) -> bool:
+        """And not by events: the Kaplan-Meier curve still stands high when the last few cases are left."""
+        in_order = ended[rows][np.argsort(follow_up.time[rows], kind="stable")]
+        free = np.prod((1 - in_order / np.arange(len(in_order), 0, -1))[:-_LAST_FEW])
+        return bool(free > max(LEAST_FOLLOWED, _FEWEST_LOST / len(in_order)))
+
+    gaps = find_gaps(reached.take(~ended), None)
+    return [gap for gap in gaps if gap.action == 1 and is_emptied_by_censoring(gap.covers(reached.x))]
 
 
 def _fill(

@@ -6,7 +6,6 @@ from logged_bandits.report.tables import Cell, Table
 from logged_bandits.report.words import Statement, horizon, listed, percent, with_interval
 
 _MOST_NAMED = 6
-_TICKS_AT_RISK = slice(None, None, 4)
 
 
 def follow_up_statements(result: Content) -> list[Statement]:
@@ -53,6 +52,7 @@ def curve_table(result: Content) -> Table:
     return rows
 
 
-def at_ticks(values: list) -> list:
-    """Those of a curve's points at which the numbers at risk are shown."""
-    return values[_TICKS_AT_RISK]
+def ticks(times: list[float]) -> range:
+    """The positions among a curve's times at which the numbers at risk are shown: its fifths, or else its quarters."""
+    parts = min((5, 4), key=lambda count: len(f"{times[-1] / count:.10g}"))
+    return range(0, len(times), (len(times) - 1) // parts)

@@ -3,7 +3,7 @@
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import Statement, baseline, decimals_for, listed, with_interval
+from logged_bandits.report.words import Statement, baseline, decimals_for, listed, sign_shown, with_interval
 
 _RISK = "risk of the event"
 
@@ -27,11 +27,14 @@ def limits_in_headline(result: Content) -> str:
 
 
 def broken_by_baseline(result: Content) -> list[str]:
-    """Clauses about the limits that the baseline does not keep to."""
+    """Clauses about the limits that the baseline does not keep to, and on which the policy is shown to do better."""
     clauses = []
     for column, words, sign, bound in limits_on(result):
-        value, change = (result["other_outcomes"][column][key]["value"] for key in ("value", "change"))
-        if value is not None and change is not None and sign * float(f"{value - change:.3g}") > sign * bound:
+        found = result["other_outcomes"][column]
+        value, change = found["value"]["value"], found["change"]["value"]
+        if value is None or change is None or sign_shown(found["change"]) != -sign:
+            continue
+        if sign * float(f"{value - change:.3g}") > sign * bound:
             clauses.append(f"has a mean {printable(column)} of {value - change:.3g}, against {words}")
     return clauses
 
