@@ -128,6 +128,7 @@ def test_a_lethal_drug_that_prevents_relapse_gets_no_verdict():
     assert (policy.gain.low > 0, policy.verdict) == (True, None)
     assert covers(policy.other_outcomes["competing events"].value, (1 - np.exp(-3)) / 1.5)
     assert covers(policy.value, 1 - (1 - np.exp(-3)) / 3)
+    assert always(log, "A").verdict is None
     assert lb.learn_policy(log, effort="quick", holdout=0.3).no_verdict_reason == policy.no_verdict_reason
     result = effects(log)
     assert result.other_effects["competing events"].average_effects["B"].low > 0
@@ -152,9 +153,30 @@ def test_cases_that_entered_too_late_lack_support(role):
 def test_an_arm_that_was_followed_only_briefly_cannot_be_judged():
     table = cohort()
     cut = (table.action == "B") & (table.time > 1)
-    result = effects(read(table.assign(time=table.time.mask(cut, 1.0), status=table.status * ~cut)))
+    log = read(table.assign(time=table.time.mask(cut, 1.0), status=table.status * ~cut))
+    result = effects(log)
     assert result.unsupported_shares["B"] > 0.9
     assert "under 'B'" in message(result, "not_followed")
+    assert (result.average_effects["B"].low >= -1, "overlap_not_shown" in codes(result)) == (True, False)
+    assert lb.learn_policy(log, effort="quick", holdout=0.3).action_shares["B"] == 0
+
+
+def test_a_flag_of_censoring_is_read_with_success_0():
+    table = cohort(rows=200).assign(censor=lambda table: (1 - table.status) * (1 + table.index % 2))
+    flagged = read(table, event="censor", success=0)
+    assert (flagged.sample.follow_up.ending.tolist(), codes(flagged)) == (table.status.tolist(), [])
+    assert codes(read(table.assign(censor=table.status), event="censor")) == ["event_may_be_censoring"]
+
+
+def test_a_harm_that_censoring_cuts_short_gets_no_interval():
+    table = cohort()
+    rng = np.random.default_rng(0)
+    table = table.assign(
+        bleed=rng.exponential(4, len(table)) < table.time.clip(upper=2), rash=rng.random(len(table)) < 0.3
+    )
+    result = lb.evaluate(read(table), {"B": lb.Always("B")}, also="bleed,rash", effort="quick")
+    assert [one.value.high is None for one in result.policies[0].other_outcomes.values()] == [True, False]
+    assert message(result, "other_outcome_censored").startswith("'bleed' grows")
 
 
 def test_a_streamed_file_gives_the_answer_of_the_table(saved):
@@ -182,7 +204,7 @@ def test_missing_times_and_statuses_are_adjusted_for():
     "spelt",
     [
         lambda table: table.assign(status=table.status.map({0: "No", 1: "YES"})),
-        lambda table: table.assign(status=table.status.map({0: "Censored", 1: "dead"})),
+        lambda table: table.assign(status=table.status.map({0: "Lost to follow-up", 1: "dead"})),
         lambda table: table.assign(status=table.status == 1, time=pd.to_timedelta(table.time, "D")),
     ],
 )
@@ -204,6 +226,13 @@ def test_spellings_of_a_follow_up_read_alike(spelt):
         ({}, {"event": None}, "need --event"),
         ({"status": 0}, {}, "No row has an event"),
         ({"status": lambda table: table.status + 1}, {}, "If one of them means censored, write it as 0"),
+        ({"CNSR": lambda table: 1 - table.status}, {"event": "CNSR"}, "Add --success 0 if 1 means censored"),
+        ({"time": lambda table: table.time.where(table.status == 1)}, {}, "to the last contact"),
+        (
+            {"status": lambda table: table.status.where(table.status == 1)},
+            {"missing_outcomes": "drop"},
+            "write it as 0",
+        ),
         ({}, {"success": "death"}, "is not in column 'status'"),
         ({}, {"features": "x0,status"}, "Leave it out"),
         ({}, {"time": "time"}, "give --event and --horizon"),
@@ -222,6 +251,9 @@ def test_a_bad_follow_up_is_refused_with_the_cure(change, options, cure):
         ({"time": "OS_MONTHS", "status": "osStatus"}, {"outcome": "OS_MONTHS"}, "looks_censored"),
         ({"time": "rfstime", "status": "rfs"}, {"outcome": "rfs"}, "looks_censored"),
         ({"time": "tenure", "status": "churned"}, {"outcome": "churned"}, "looks_censored"),
+        ({"time": "days_to_stroke", "status": "stroke"}, {"outcome": "days_to_stroke"}, "looks_censored"),
+        ({"time": "PFS", "status": "PFS_event"}, {"outcome": "PFS"}, "looks_censored"),
+        ({"time": "T", "status": "E"}, {"outcome": "E"}, "looks_censored"),
         ({}, {"outcome": "status", "time": "time"}, "follow_up_as_time"),
         ({"time": "age_years"}, {"outcome": "status"}, None),
         ({"status": "marital_status"}, {"outcome": "time"}, None),
@@ -237,6 +269,11 @@ def test_what_gives_the_follow_up_away_is_no_feature_and_no_time():
     table = cohort(rows=600).assign(weeks=lambda table: 52 * table.time, ended=lambda table: table.status == 1)
     assert read(table, features=None).features == ["x0", "x1", "x2", "x3", "x4"]
     assert always(read(table, time="weeks"), "B").verdict is None
+    entry = np.random.default_rng(0).uniform(0, 5, 600)
+    assert [codes(read(table.assign(day=day), time="day")) for day in (entry, entry + table.time)] == [
+        [],
+        ["follow_up_as_time"],
+    ]
     assert codes(read(table.assign(status=table.status + 1), success=2)) == ["none_censored"]
     with pytest.raises(lb.InputError, match="not known before the action"):
         lb.evaluate(read(table), {"peeks": lambda cases: cases["status"]})

@@ -113,13 +113,19 @@ def test_prices_of_loads_reach_the_linear_programmes_best(seed):
         ({"at_most": {"y": 1}}, "has another role"),
         ({"at_most": {"harm": 1}, "method": "tree"}, "cannot honour --at-most"),
         ({"at_least": {"harm": 0}, "cautious": True}, "cannot honour --at-least"),
+        ({"at_most": {"under_a": 1}}, "practically never recorded"),
+        ({"also": "ticked"}, "If an empty cell means no"),
         ({"also": "grade"}, "neither a number nor yes or no"),
         ({"also": "harm", "by": "harm"}, "known beforehand"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(options, cure):
+    table = drug(1000)
+    table = table.assign(
+        grade="mild", under_a=table.harm.where(table.action == "A"), ticked=np.where(table.x > 0, "yes", "")
+    )
     with pytest.raises(lb.InputError, match=cure):
-        lb.learn_policy(log_of(drug().assign(grade="mild"), features="x,z"), **options, **FAST)
+        lb.learn_policy(log_of(table, features="x,z"), **options, **FAST)
 
 
 def off_label():

@@ -32,10 +32,17 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
 def check_other_outcomes(inputs: CheckInputs) -> CheckResult:
     notices = []
     for other in inputs.log.other_outcomes:
+        doubt = inputs.nuisances.others[other.column].doubt
+        if doubt == "cut short":
+            message = (
+                f"{other.column!r} grows with the length of follow-up, so censoring hides some of it, and it gets no "
+                "interval. Give it a run of its own as a time to an event, or keep to what all cases were followed for."
+            )
+            notices.append(Notice("other_outcome_censored", message))
         if not other.missing:
             continue
         treatment = "They are adjusted for: rows like them stand in."
-        if inputs.nuisances.others[other.column].often_unseen:
+        if doubt == "never seen":
             treatment = "Some kinds of case practically never have one, so this outcome gets no interval."
         message = f"{counted(other.missing, 'row')} had no value in {other.column!r}. {treatment}"
         notices.append(Notice("other_outcome_missing", message))

@@ -23,7 +23,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Bounds, Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import competing_event_notices
+from logged_bandits.evaluation.other_outcomes import competing_event_message
 from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS
 from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
@@ -133,8 +133,12 @@ def average_effects(
 
     averages = shown({label: one.difference for label, one in contrasts.items()})
     on_overlap = shown(on_population(totals.overlap))
-    lost = 0.0 if evidence.unfollowed is None else float(evidence.unfollowed.mean())
-    ruled = [labels[one] for one in totals.overlap if log.propensity is None and _may_be_a_rule(totals, one, lost)]
+    lost = {labels[action]: _unfollowed_share(evidence, action, reference) for action in totals.overlap}
+    ruled = [
+        labels[one]
+        for one in totals.overlap
+        if log.propensity is None and _may_be_a_rule(totals, one, lost[labels[one]])
+    ]
     on_overlap |= {label: on_overlap[label].without_limits() for label in ruled}
     binary = evidence.sample.binary
     sensitivity = {
@@ -147,7 +151,7 @@ def average_effects(
     found = AverageEffects(
         no_verdict_reason=reason,
         action_values=shown(_action_values(intervals, labels, reference)),
-        average_effects=averages,
+        average_effects={label: _within_one(one) for label, one in averages.items()} if binary else averages,
         ratios=on_scale(ratio) if log.census.extremes[0] >= 0 else {},
         odds_ratios=on_scale(odds_ratio) if binary else {},
         numbers_needed_to_treat={label: number_needed(one, log.sign) for label, one in averages.items() if binary},
@@ -159,7 +163,7 @@ def average_effects(
             for action in totals.overlap
         },
         leading_estimands={
-            label: "overlap" if _width(one) > _TOO_WIDE * _width(on_overlap[label]) else "average"
+            label: "overlap" if _width(one) > _TOO_WIDE * _width(on_overlap[label]) and not lost[label] else "average"
             for label, one in averages.items()
         },
         unsupported_shares={labels[action]: weight / log.census.cases for action, weight in totals.unsupported.items()},
@@ -201,11 +205,11 @@ def _other_effects(
 
 def _competing_event_notices(competing: OtherEffects, reference: str) -> list[Notice]:
     """The intervals hold, so these void no verdict."""
-    notices = []
-    for label, effect in competing.average_effects.items():
-        notices += competing_event_notices(f"Against {reference!r}, {label!r}", effect)
-        notices += competing_event_notices(f"Against {label!r}, {reference!r}", -effect)
-    return [replace(one, no_verdict_reason=None) for one in notices]
+    return [
+        Notice("competing_events_changed", competing_event_message(f"Against {reference!r}, {label!r}", effect))
+        for label, effect in competing.average_effects.items()
+        if (effect.low or 0) > 0 or (effect.high or 0) < 0
+    ]
 
 
 def _contrast(intervals: Intervals) -> Contrast:
@@ -221,6 +225,18 @@ def _value_for_ratio(intervals: Intervals, policy: int) -> Estimate:
     if not intervals.binary or 0 < rate < 1 or value.value is None or value.low is None or value.high is None:
         return value
     return replace(value, value=rate, low=value.low + rate - value.value, high=value.high + rate - value.value)
+
+
+def _unfollowed_share(evidence: Evidence, action: int, reference: int) -> float:
+    censoring = evidence.outcome_type.censoring
+    return 0.0 if censoring is None else 1 - float(censoring.followable[:, [action, reference]].all(axis=1).mean())
+
+
+def _within_one(effect: Estimate) -> Estimate:
+    """Of a difference of two shares."""
+    if effect.low is None or effect.high is None or not (effect.low < 1 and effect.high > -1):
+        return effect
+    return replace(effect, low=max(effect.low, -1.0), high=min(effect.high, 1.0))
 
 
 def _may_be_a_rule(totals: AverageTotals, action: int, unfollowed_share: float) -> bool:

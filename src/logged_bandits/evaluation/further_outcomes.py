@@ -45,6 +45,6 @@ def further_outcomes(log: Log, nuisances: Nuisances) -> dict[str, FurtherOutcome
                 estimates.response
             ),
             outcome_error=estimates.outcome_error,
-            has_limits=not estimates.often_unseen,
+            has_limits=estimates.doubt is None,
         )
     return found

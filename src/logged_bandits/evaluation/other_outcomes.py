@@ -54,17 +54,25 @@ def other_outcomes(
     return found
 
 
-def competing_event_notices(subject: str, change: Estimate | None) -> list[Notice]:
-    """A case that a competing event has taken counts as free of the event, so a lethal action would look good."""
-    if change is None or change.value is None or change.low is None or change.low <= 0:
+def competing_event_notices(subject: str, others: Mapping[str, OtherOutcomeEvidence], gain: Estimate) -> list[Notice]:
+    """A case that a competing event has taken counts as free of the event.
+
+    So a lethal action looks good, and one that saves such cases looks bad.
+    """
+    if COMPETING_EVENTS not in others:
         return []
-    message = (
-        f"{subject} raises the risk of a competing event by {change.value:.2g}, and such cases count as free of the "
+    change = others[COMPETING_EVENTS].change
+    raises = change.low is not None and change.low > 0
+    looks_worse = all(one.high is not None and one.high < 0 for one in (change, gain))
+    if not (raises or looks_worse):
+        return []
+    reason = f"the policy {'raises' if raises else 'lowers'} the competing events, which count as free of the event"
+    return [Notice("competing_events_changed", competing_event_message(subject, change), no_verdict_reason=reason)]
+
+
+def competing_event_message(subject: str, change: Estimate) -> str:
+    return (
+        f"{subject} changes the risk of a competing event by {change.value:+.2g}, and such cases count as free of the "
         "event. If both are bad, write them as one event. If the competing one is good, as a discharge is, write "
-        "those cases as followed to the horizon without an event."
+        "those cases as followed to the horizon without an event. If it means that they were lost, write it as 0."
     )
-    return [Notice("competing_events_raised", message, no_verdict_reason="the policy raises the competing events")]
-
-
-def competing_change(others: Mapping[str, OtherOutcomeEvidence]) -> Estimate | None:
-    return others[COMPETING_EVENTS].change if COMPETING_EVENTS in others else None

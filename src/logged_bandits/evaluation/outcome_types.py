@@ -65,7 +65,7 @@ class FurtherOutcome:
     predicted: np.ndarray  # (n, k)
     outcome_type: ObservedOutcome
     outcome_error: np.ndarray | None = None
-    has_limits: bool = True  # False if some kinds of case never have it.
+    has_limits: bool = True  # False if the log is known to misstate it.
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(

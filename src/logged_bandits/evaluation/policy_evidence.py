@@ -16,7 +16,6 @@ from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.other_outcomes import (
     OtherOutcomeEvidence,
-    competing_change,
     competing_event_notices,
     other_outcomes,
 )
@@ -151,7 +150,7 @@ def _evidence_for(
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
     others = other_outcomes(totals.others, evidence, intervals.estimator)
-    notices += competing_event_notices(subject, competing_change(others))
+    notices += competing_event_notices(subject, others, gain.estimate)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
     if not reason:

@@ -14,7 +14,6 @@ from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.other_outcomes import (
     OtherOutcomeEvidence,
-    competing_change,
     competing_event_notices,
     other_outcomes,
 )
@@ -95,7 +94,7 @@ def assess_policy(
     limits = scorer.constraints.outcome_limits
     intervals_hold = not (obstacle or no_verdict_reason(notices))
     others, broken = judged(other_outcomes(totals.others, evidence), limits, intervals_hold=intervals_hold)
-    notices += [*broken, *competing_event_notices("The learned policy", competing_change(others))]
+    notices += [*broken, *competing_event_notices("The learned policy", others, gain)]
     reason = obstacle or no_verdict_reason(notices)
     sensitivity = None if reason else hidden_bias_of_gain(evidence, rows.policy, rows.baseline).around(gain, gammas)
 

@@ -39,7 +39,7 @@ class PolicyTask(Task):
     gaps: Sequence[Gap]  # Where new cases lack support.
     costs: np.ndarray  # (n, k)
     price_of_cost: float  # In the outcome's units. Above 0, the policy is to maximise the net.
-    avoided: np.ndarray  # (k,) bool: actions too rare to take.
+    avoided: np.ndarray  # (k,) bool: actions too rare to take, or too seldom followed to the horizon.
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
     priced_cases: Cases | None = None  # Those on which limits are to be met, if not the task's own.
@@ -68,7 +68,7 @@ class PolicyTask(Task):
             gaps=logging.gaps_for_new_cases(log),
             costs=np.broadcast_to(0.0, log.sample.available.shape) if costs is None else costs,
             price_of_cost=price_of_cost,
-            avoided=log.rare_actions,
+            avoided=_avoided(log, nuisances),
             sign=log.sign,
         )
 
@@ -77,6 +77,11 @@ class PolicyTask(Task):
         others = [one for one in log.other_outcomes if one.column in columns]
         if not others:
             return self
+        if unseen := [one.column for one in others if nuisances.others[one.column].doubt == "never seen"]:
+            raise InputError(
+                f"No limit on {unseen[0]!r} can be kept: it is practically never recorded for some actions or kinds of "
+                "case. Fill it in, or remove those rows."
+            )
         responses = [nuisances.others[one.column].response for one in others]
         return replace(
             self,
@@ -143,3 +148,10 @@ class PolicyTask(Task):
     def rule(self, scorer: Predictor) -> Rule:
         """The rule that takes the allowed action with the highest score."""
         return Rule(scorer, self.avoided)
+
+
+def _avoided(log: Log, nuisances: Nuisances) -> np.ndarray:
+    if nuisances.follow_up is None:
+        return log.rare_actions
+    avoided = log.rare_actions | (nuisances.follow_up.followable[:, :, -1].mean(axis=0) < 0.5)
+    return log.rare_actions if avoided.all() else avoided

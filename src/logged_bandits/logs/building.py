@@ -91,8 +91,8 @@ def with_features(log: Log) -> Log:
             f"The features encode to {width:,} columns; the limit is {MOST_ENCODED_FEATURES:,}. "
             "Choose fewer with --features or --ignore."
         )
-    warnings = (*follow_up_notices(log), *log.census.notices, *screened)
-    return with_copies_together(replace(log, warnings=warnings).encoded_by(encoder))
+    log = replace(log, warnings=(*log.census.notices, *screened)).encoded_by(encoder)
+    return with_copies_together(replace(log, warnings=(*follow_up_notices(log), *log.warnings)))
 
 
 def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray, list[str | None]]:

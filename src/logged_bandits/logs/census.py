@@ -11,7 +11,7 @@ from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, 
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
-from logged_bandits.logs.follow_up import FollowUp, FollowUpCounts, read_follow_up
+from logged_bandits.logs.follow_up import Blanks, FollowUp, FollowUpCounts, read_follow_up
 from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of
@@ -33,11 +33,13 @@ class UsableRows(NamedTuple):
     missing: dict[str, int]  # The rows without an outcome, by their action's key.
     items: np.ndarray | None  # Each row's, in a catalogue.
     follow_up: FollowUp | None
+    blanks: Blanks | None
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
         actions, items = _read_actions(table, roles)
         outcome, follow_up = _read_outcome(table, roles)
+        blanks = Blanks.of(table, follow_up, roles.outcome, roles.event) if follow_up and roles.event else None
         no_outcome = np.isnan(outcome.values)
         reasons = {f"no outcome in {_outcome_columns(roles)}": no_outcome}
         if actions.counts.sum() < len(table):
@@ -67,7 +69,7 @@ class UsableRows(NamedTuple):
             read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
         weight = read.read_weights(table, roles.weight) if roles.weight else None
         cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
-        return cls(table, actions, outcome, weight, cluster, dropped, missing, items, follow_up)
+        return cls(table, actions, outcome, weight, cluster, dropped, missing, items, follow_up, blanks)
 
 
 def _read_outcome(table: Table, roles: Roles) -> tuple[read.Outcome, FollowUp | None]:
@@ -138,8 +140,8 @@ class Census:
             items = ItemCounts.of(rows.items, ~np.isnan(outcome), weight, len(roles.items.catalogue))
         prefixed = (label for label, _ in roles.prefixed_columns(rows.table))
         follow_up = None
-        if rows.follow_up and roles.event:
-            follow_up = FollowUpCounts.of(rows.follow_up, actions, rows.table.labels(roles.event))
+        if rows.follow_up and rows.blanks and roles.event:
+            follow_up = FollowUpCounts.of(rows.follow_up, actions, rows.table.labels(roles.event), rows.blanks)
         kept_missing = {}
         if rows.missing:
             seen = ~np.isnan(outcome)
@@ -324,7 +326,7 @@ class Census:
         return notices
 
     def _cautions(self) -> list[Notice]:
-        notices = self.follow_up.notices(str(self.roles.event)) if self.follow_up else []
+        notices = self.follow_up.notices(str(self.roles.event), self.roles.success) if self.follow_up else []
         rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
         if rare and not self.items:
             message = (

@@ -1,7 +1,9 @@
 """A time to an event: how long each case was followed, and how that ended."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +18,10 @@ from logged_bandits.tables.units import SECONDS
 Measure = Literal["survival", "time"]
 
 CENSORED, EVENT, COMPETING = range(3)
-_CENSORED_LABELS = NO | {"censored", "alive"}
+_CENSORED_LABEL = re.compile(r"(censor|alive|living|lost|ltfu|withdr).*")
+_CENSORING_FLAG = re.compile(r"(is.?|was.?|.*[\W_])?(cnsr|censored)")  # As in CDISC's files, where 1 is censored.
+_MAYBE_CENSORING_FLAG = re.compile(r"(.*[\W_])?censor(ing)?")
+_MOST_BLANK_ENDINGS = 0.01  # Of the rows, if no other is censored.
 _SECONDS_A_DAY = 86_400
 
 
@@ -60,20 +65,43 @@ def read_follow_up(
     refuse_rows(table, time_column, numbers.values < 0, f"is negative. {cure}: correct the cell, or empty it.")
     time = numbers.values / (_SECONDS_A_DAY / SECONDS[numbers.unit]) if numbers.unit in SECONDS else numbers.values
     labels = table.labels(event_column)
-    codes = table.label_codes.get(event_column, {})
-    endings = [_ending(label, codes.get(label), success) for label in labels.names]
+    endings = [_ending(label, table.label_codes.get(event_column, {}), success) for label in labels.names]
     ending = np.array([*endings, CENSORED], np.int8)[labels.codes]
     return FollowUp(np.where(labels.codes < 0, np.nan, time), ending, horizon, measure)
 
 
-def _ending(label: str, code: str | None, success: str | None) -> int:
-    """`code` is the number behind a value label, in a file that has those."""
+def _ending(label: str, codes: Mapping[str, str], success: str | None) -> int:
+    """`codes` has the number behind each value label, in a file that has those."""
     key = key_of(label)
-    if success is not None and (key_of(success) in (key, code) or {key, key_of(success)} <= YES):
-        return EVENT
-    if key in _CENSORED_LABELS or code == "0":
+    if success is not None:
+        wanted = key_of(success)
+        if wanted in (key, codes.get(label)) or {key, wanted} <= YES or {key, wanted} <= NO:
+            return EVENT
+        if wanted in NO:  # The column flags censoring, perhaps with a number for each cause.
+            return CENSORED
+    if _means_censored(label) or (codes.get(label) == "0" and not any(map(_means_censored, codes))):
         return CENSORED
     return EVENT if success is None else COMPETING
+
+
+def _means_censored(label: str) -> bool:
+    return key_of(label) in NO or bool(_CENSORED_LABEL.fullmatch(key_of(label)))
+
+
+class Blanks(NamedTuple):
+    """The rows that lack half of their follow-up. Those of several batches merge."""
+
+    censored: int  # Without a time, as are
+    ended: int  # these.
+    timed: int  # Without an ending.
+
+    @classmethod
+    def of(cls, table: Table, follow_up: FollowUp, time_column: str, event_column: str) -> Self:
+        has_time = ~np.isnan(table.numbers(time_column).values)
+        has_ending = table.labels(event_column).codes >= 0
+        censored = follow_up.ending == CENSORED
+        kinds = has_ending & ~has_time & censored, has_ending & ~has_time & ~censored, has_time & ~has_ending
+        return cls(*(int(rows.sum()) for rows in kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +112,10 @@ class FollowUpCounts:
     labels: tuple[dict[str, int], ...]  # For each ending, the rows of each label that stands for it.
     longest: float
     first_event: float
+    blanks: Blanks  # Dropped rows included.
 
     @classmethod
-    def of(cls, follow_up: FollowUp, actions: Labels, endings: Labels) -> Self:
+    def of(cls, follow_up: FollowUp, actions: Labels, endings: Labels, blanks: Blanks) -> Self:
         """`endings` is the event column of the same rows."""
         seen = ~np.isnan(follow_up.time)
         kinds = [follow_up.censored, follow_up.ended_in(EVENT), follow_up.ended_in(COMPETING)]
@@ -101,6 +130,7 @@ class FollowUpCounts:
             labels=tuple(map(labels, (CENSORED, EVENT, COMPETING))),
             longest=float(follow_up.time[seen].max(initial=0)),
             first_event=float(follow_up.time[seen & (follow_up.ending == EVENT)].min(initial=np.inf)),
+            blanks=blanks,
         )
 
     def __add__(self, other: Self) -> Self:
@@ -109,6 +139,7 @@ class FollowUpCounts:
             labels=merged(self.labels, other.labels),
             longest=max(self.longest, other.longest),
             first_event=min(self.first_event, other.first_event),
+            blanks=merged(self.blanks, other.blanks),
         )
 
     def rows(self, ending: int, actions: tuple[str, ...]) -> dict[str, int]:
@@ -122,7 +153,13 @@ class FollowUpCounts:
         return sorted(set(commonest_spellings(self.labels[ending]).values()), key=natural_order)
 
     def check(self, *, time: str, event: str, success: str | None, horizon: float) -> None:
+        self._check_blanks(time, event)
         events = self.names(EVENT)
+        if success is None and self._one_is_event and _CENSORING_FLAG.fullmatch(key_of(event)):
+            raise InputError(
+                f"Column {event!r} is named like a flag of censoring, so its 1 may not be the event. Add --success 0 "
+                "if 1 means censored, or --success 1 if it means the event."
+            )
         others = [*self.names(CENSORED), *self.names(COMPETING)]
         if not events and success is not None and position_of(success, others) is None:
             raise InputError(f"--success {success!r} is not in column {event!r}. Name one of {quoted(others)}.")
@@ -148,7 +185,35 @@ class FollowUpCounts:
                 "Give a later time, in the same units."
             )
 
-    def notices(self, event: str) -> list[Notice]:
+    @property
+    def _one_is_event(self) -> bool:
+        return any(key_of(label) in YES for label in self.labels[EVENT])
+
+    def _check_blanks(self, time: str, event: str) -> None:
+        """No other rows can stand for a whole kind of ending."""
+        censored, *ended = (sum(rows.values()) for rows in self.labels)
+        for kind, blank, timed in (
+            ("was censored", self.blanks.censored, censored),
+            ("ended in an event", self.blanks.ended, sum(ended)),
+        ):
+            if blank > max(timed, 1):
+                raise InputError(
+                    f"{time!r} is empty in {blank:,} of the {blank + timed:,} rows whose follow-up {kind}. Give "
+                    "every row its time: to the event or, if it was censored, to the last contact."
+                )
+        if not censored and self.blanks.timed > _MOST_BLANK_ENDINGS * sum(ended):
+            raise InputError(
+                f"{event!r} is empty in {counted(self.blanks.timed, 'row')} with a time, and no row is censored. If an "
+                "empty cell means that no event was seen, write it as 0. Otherwise remove those rows."
+            )
+
+    def notices(self, event: str, success: str | None) -> list[Notice]:
+        if success is None and self._one_is_event and _MAYBE_CENSORING_FLAG.fullmatch(key_of(event)):
+            message = (
+                f"In {event!r}, 1 is taken for the event. If it means censored, the answer is wrong: add --success 0. "
+                "Otherwise, --success 1 confirms it."
+            )
+            return [Notice("event_may_be_censoring", message)]
         if self.labels[CENSORED] or not (competing := self.names(COMPETING)):
             return []
         message = (

@@ -267,7 +267,9 @@ class Policy(FieldsOnly):
             message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
             notices.append(Notice("explores_evenly", message))
         if rare := [label for label, avoided in zip(self.actions, self.rule.avoided, strict=True) if avoided]:
-            message = f"The policy never takes {quoted(rare)}, which its log seldom had, so nor does exploring."
+            message = (
+                f"The policy never takes {quoted(rare)}, of which its log showed too little, so nor does exploring."
+            )
             notices.append(Notice("rare_action", message))
         return notices
 

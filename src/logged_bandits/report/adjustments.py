@@ -9,9 +9,10 @@ _MOST_NAMED = 6
 _CONDITIONS = {  # By the code of a warning.
     "after_action": "This rests on when a column was recorded: see the warning about it.",
     "looks_censored": "This is wrong if follow-up was censored: see the warning about it.",
-    "follow_up_as_time": "This is wrong if --time is the follow-up: see the warning about it.",
+    "follow_up_as_time": "This is wrong if a time came after the action: see the warning about it.",
+    "event_may_be_censoring": "This is wrong if 1 means censored: see the warning about it.",
     "none_censored": "This takes no case for censored: see the warning about it.",
-    "competing_events_raised": "Competing events, which count as free of the event, change too: see the warning.",
+    "competing_events_changed": "Competing events, which count as free of the event, change too: see the warning.",
 }
 
 
@@ -27,6 +28,9 @@ def assumption(result: Content) -> str:
         sentences.append(
             "Given the features and the action, censored cases would have fared like those still followed."
         )
+        reported = result.get("other_effects") or result.get("policies", [result])[0].get("other_outcomes", {})
+        if columns := [name for name in reported if name not in ("competing events", "risk of the event")]:
+            sentences.append(f"Censoring hid nothing of {listed(columns)}, for which it is not adjusted.")
     return " ".join(sentences)
 
 

@@ -104,7 +104,8 @@ def _overlap(result: Content) -> list[Statement]:
 def _numbers_needed(result: Content) -> list[Statement]:
     numbers = result.get("numbers_needed_to_treat", {})
     shown = [label for label in numbers if sign_shown(result["average_effects"][label])]
-    if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS:
+    competing = any(one["code"] == "competing_events_changed" for one in result["warnings"])
+    if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS or competing:
         return []
     parts = "; ".join(f"{number_needed(numbers[label])} with {printable(label)}" for label in shown)
     return [("Needed", f"The number needed to treat is {parts}.")]

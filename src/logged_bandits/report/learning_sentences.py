@@ -87,6 +87,9 @@ def _cannot_tell(result: Content) -> str:
 def _broken_limit(result: Content) -> str:
     """A sentence, if what the policy is compared with does not keep to the policy's limits."""
     broken = [*_overspending(result), *broken_by_baseline(result)]
+    code = "policy_breaks_allowed" if result.get("baseline") else "log_breaks_allowed"
+    if sign_shown(result["gain"]) <= 0 and any(one["code"] == code for one in result["warnings"]):
+        broken.append("gives actions that are not allowed")
     return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
 
 
@@ -153,6 +156,8 @@ def _against_best_action(result: Content, decimals: int) -> str:
     # A policy that saves money may rightly give up some of the outcome.
     judgement = before_costs(result) or judgements[sign_shown(gain)]
     other = f"{printable(result['best_action'])} for all, the best single action"
+    if result.get("allowed_prefix") is not None:
+        other = f"{printable(result['best_action'])} wherever it is allowed, the best single action"
     if result.get("item_choices"):
         other = "one ranking of the items for all"
     if is_limited(result):

@@ -40,7 +40,8 @@ def broken_by_baseline(result: Content) -> list[str]:
 
 
 def limit_statements(result: Content) -> list[Statement]:
-    if all(result["other_outcomes"][column]["limit_shown"] for column, *_ in limits_on(result)):
+    found = [result["other_outcomes"][column] for column, *_ in limits_on(result)]
+    if all(one["limit_shown"] or one["value"]["high"] is None for one in found):
         return []
     text = (
         "A limit is shown to hold when the whole interval is within it. The policy aims at the limit itself, so to "

@@ -17,7 +17,6 @@ _BLOCKING = {
     "determines_action",
     "propensity_mismatch",
     "constant_outcome",
-    "not_followed",
     "looks_censored",
     "follow_up_as_time",
 }
@@ -116,7 +115,8 @@ def _evaluation(result: Content) -> list[Statement]:
 
 
 def _fitness(result: Content) -> str:
-    if any(warning["code"] in _BLOCKING for warning in result["warnings"]):
+    unfollowed = max((result["diagnostics"].get("unfollowed_shares") or {}).values(), default=0)
+    if unfollowed > 0.05 or any(warning["code"] in _BLOCKING for warning in result["warnings"]):
         return "This log can answer only some questions, if any. Read the warnings."
     return "This log can compare its actions" + (
         ", with the cautions in the warnings." if result["warnings"] else ". No check raised an alarm."

@@ -94,6 +94,10 @@ class LogSource:
         )
         if empty := [one.column for one in found.values() if not one.weight]:
             raise InputError(f"Column {empty[0]!r} (for {columns[empty[0]]}) is empty. Name a column of outcomes.")
+        if flags := [one.column for one in found.values() if one.missing and one.extremes == (1, 1)]:
+            raise InputError(
+                f"Column {flags[0]!r} holds only yes or nothing. If an empty cell means no, write it as 0."
+            )
         others = tuple(found.values())
         return replace(self, log=self.log.with_other_outcomes(others), loaded=self.loaded.with_other_outcomes(others))
 
