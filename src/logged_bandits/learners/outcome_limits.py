@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence
 from logged_bandits.learners.limits import Limits, Load, exceeds, number_or_percentage
@@ -104,7 +104,7 @@ def within_limits(
         each = zip(outcome_limits, predicted, errors, strict=True)
         return [Load(limit.sign * values, limit.sign * (limit.bound - error)) for limit, values, error in each]
 
-    expected = task.visible_outcome.out_of_fold if tailored else rule.scorer.predict(sample.x)
+    rule, expected = _calmed(rule, task) if tailored else (rule, rule.scorer.predict(sample.x))
     for _ in range(_CORRECTIONS):
         predicted = [one.out_of_fold for one in models]
         rewards = rule.rewards(expected, sample.permitted)
@@ -130,6 +130,29 @@ def within_limits(
         np.zeros(sample.n_actions),
     )
     return replace(rule, scorer=scorer, scores="preference", prices=solved.prices), notices
+
+
+def _calmed(rule: Rule, task: PolicyTask) -> tuple[Rule, np.ndarray]:
+    """With its out-of-fold scores. Differences between cases are kept as far as they are shown beyond chance.
+
+    Under a limit, cases are ranked by benefit over harm, so noise in the benefit takes places from safer cases.
+    """
+    sample = task.sample
+    expected = task.visible_outcome.out_of_fold
+    means = np.average(expected, axis=0, weights=sample.weight)
+
+    def differences(values: np.ndarray) -> np.ndarray:
+        within_case = values - values.mean(axis=1, keepdims=True)
+        return within_case - np.average(within_case, axis=0, weights=sample.weight)
+
+    observed = task.sign * (task.scores + task.price_of_cost * task.costs)
+    terms = np.sum(differences(expected) * differences(observed) * task.supported, axis=1)
+    agreement = weighted_mean(terms, sample.weight, sample.group)
+    if not agreement.std_error or agreement.value is None:
+        return rule, expected
+    kept = 1 - 1 / max(agreement.value / (Z_95 * agreement.std_error), 1) ** 2
+    scorer = Blend((rule.scorer,), np.array([kept]), (1 - kept) * means)
+    return replace(rule, scorer=scorer), kept * expected + (1 - kept) * means
 
 
 def _slopes(rule: Rule, limits: Sequence[OutcomeLimit], prices: np.ndarray) -> np.ndarray:
