@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+# The names under which a time to an event adds to the other outcomes.
+COMPETING_EVENTS, RISK = "competing events", "risk of the event"
+
 _LONGEST_NAME = 200
 
 

@@ -8,23 +8,23 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import UNKNOWN, Estimate
-from logged_bandits.base.wording import quoted
+from logged_bandits.base.wording import COMPETING_EVENTS, quoted
 from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
 from logged_bandits.effects.contrasts import (
+    action_values,
     contrast,
     contrast_on_overlap,
     contrast_on_treated,
     overlap_weights,
     weight_without_support,
 )
+from logged_bandits.effects.other_effects import OtherEffects, competing_event_notices, other_effects
 from logged_bandits.effects.overlap_population import OverlapPopulation, overlap_population
 from logged_bandits.effects.ratios import Contrast, NumberNeeded, number_needed, odds_ratio, ratio
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Bounds, Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import competing_event_message
-from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS
 from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
 from logged_bandits.evaluation.subgroups import Subgroups
@@ -65,12 +65,6 @@ class AverageTotals(NamedTuple):
                 for name in evidence.others
             },
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class OtherEffects:
-    action_values: dict[str, Estimate]
-    average_effects: dict[str, Estimate]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -150,7 +144,7 @@ def average_effects(
     by_group, by_p_value, group_notices = group_effects(totals.groups, groups, log, evidence, has_limits=not reason)
     found = AverageEffects(
         no_verdict_reason=reason,
-        action_values=shown(_action_values(intervals, labels, reference)),
+        action_values=shown(action_values(intervals, labels, reference)),
         average_effects={label: _within_one(one) for label, one in averages.items()} if binary else averages,
         ratios=on_scale(ratio) if log.census.extremes[0] >= 0 else {},
         odds_ratios=on_scale(odds_ratio) if binary else {},
@@ -176,7 +170,7 @@ def average_effects(
         effects_by=by_group,
         by_p_value=by_p_value,
         other_effects={
-            name: _other_effects(tallies, evidence, name, labels, reference, has_limits=not reason)
+            name: other_effects(tallies, evidence, name, labels, reference, has_limits=not reason)
             for name, tallies in totals.other_outcomes.items()
         },
     )
@@ -184,32 +178,8 @@ def average_effects(
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
     notices += _rule_notices(ruled, labels[reference])
     if competing := found.other_effects.get(COMPETING_EVENTS):
-        notices += _competing_event_notices(competing, labels[reference])
+        notices += competing_event_notices(competing, labels[reference])
     return found, practice.current_practice(), notices
-
-
-def _other_effects(
-    tallies: dict[int, Tally], evidence: Evidence, name: str, labels: Sequence[str], reference: int, *, has_limits: bool
-) -> OtherEffects:
-    intervals = {labels[action]: Intervals.of(tally, evidence.of_other(name)) for action, tally in tallies.items()}
-
-    def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
-        hold = has_limits and evidence.others[name].has_limits
-        return {label: one if hold else one.without_limits() for label, one in estimates.items()}
-
-    return OtherEffects(
-        action_values=shown(_action_values(intervals, labels, reference)),
-        average_effects=shown({label: one.difference() for label, one in intervals.items()}),
-    )
-
-
-def _competing_event_notices(competing: OtherEffects, reference: str) -> list[Notice]:
-    """The intervals hold, so these void no verdict."""
-    return [
-        Notice("competing_events_changed", competing_event_message(f"Against {reference!r}, {label!r}", effect))
-        for label, effect in competing.average_effects.items()
-        if (effect.low or 0) > 0 or (effect.high or 0) < 0
-    ]
 
 
 def _contrast(intervals: Intervals) -> Contrast:
@@ -256,16 +226,6 @@ def _rule_notices(labels: Sequence[str], reference: str) -> list[Notice]:
         "the effect on the overlap gets no interval. Recorded propensities would settle this."
     )
     return [Notice("overlap_not_shown", message)] if labels else []
-
-
-def _action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
-    """Where groups adjust, each contrast has its own rows. The reference's value is from the one with the most."""
-    sources = {label: (one, 1) for label, one in intervals.items()}
-    sources[labels[reference]] = max(intervals.values(), key=lambda one: one.tally.total_weight), 2
-    values = {
-        label: one.value(policy) if one.tally.total_weight else UNKNOWN for label, (one, policy) in sources.items()
-    }
-    return {label: values[label] for label in labels}
 
 
 def _width(estimate: Estimate) -> float:

@@ -3,10 +3,14 @@
 In each tally, policy 0 is the difference, 1 the action and 2 the reference.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Uncovered
+from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.tally import Tally
 
 
@@ -119,3 +123,13 @@ def _comparing(evidence: Evidence, action: int, reference: int) -> Evidence:
         return evidence
     both = np.isin(np.arange(evidence.sample.n_actions), (action, reference))
     return evidence.comparing(both & evidence.supported[:, both].all(axis=1, keepdims=True))
+
+
+def action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
+    """Where groups adjust, each contrast has its own rows. The reference's value is from the one with the most."""
+    sources = {label: (one, 1) for label, one in intervals.items()}
+    sources[labels[reference]] = max(intervals.values(), key=lambda one: one.tally.total_weight), 2
+    values = {
+        label: one.value(policy) if one.tally.total_weight else UNKNOWN for label, (one, policy) in sources.items()
+    }
+    return {label: values[label] for label in labels}

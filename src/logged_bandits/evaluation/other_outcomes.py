@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.wording import COMPETING_EVENTS
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_intervals, gain_tally
-from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS
 from logged_bandits.evaluation.tally import Parameters, Tally
 
 

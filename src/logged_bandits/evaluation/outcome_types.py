@@ -5,9 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-# The names under which a time to an event adds to the other outcomes.
-COMPETING_EVENTS, RISK = "competing events", "risk of the event"
-
 
 class Censoring(NamedTuple):
     """Of an outcome that is logged as if the censored cases had no event."""

@@ -11,7 +11,8 @@ from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, 
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
-from logged_bandits.logs.follow_up import Blanks, FollowUp, FollowUpCounts, read_follow_up
+from logged_bandits.logs.follow_up import FollowUp, read_follow_up
+from logged_bandits.logs.follow_up_counts import Blanks, FollowUpCounts
 from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of

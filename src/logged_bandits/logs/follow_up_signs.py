@@ -32,7 +32,8 @@ def follow_up_notices(log: Log) -> list[Notice]:
     table = log.table
     if log.sample.follow_up is not None:
         return _times_after_action(log, log.sample.follow_up)
-    free = [name for name in table.names if name not in roles.columns(table) or name in (roles.outcome, roles.time)]
+    taken = set(roles.columns(table)) - {roles.outcome, roles.time}
+    free = [name for name in table.names if name not in taken]
     free.sort(key=lambda name: name != roles.time)
     either_way = [(roles.outcome, name) for name in free if name != roles.time]
     either_way += [(name, roles.outcome) for name in free]

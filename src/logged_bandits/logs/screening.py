@@ -113,7 +113,8 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Notice]]:
         if kind == "category" and (merged := table.labels(name).merged):
             message = f"In {name!r}, spellings were merged, such as {merged[0][0]!r} into {merged[0][1]!r}."
             notices.append(Notice("labels_merged", message, name))
-    if constant := [name for name in kinds if name not in examined and name not in roles.allowed_columns(table)]:
+    allowed = roles.allowed_columns(table)
+    if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
         notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
     return features, notices

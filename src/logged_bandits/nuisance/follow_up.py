@@ -90,10 +90,10 @@ def _regions_never_followed(sample: Sample) -> list[Gap]:
     sample = sample.take(sample.observed)
     follow_up = sample.follow_up
     assert follow_up is not None
-    ended = follow_up.ended_in(EVENT) | follow_up.ended_in(COMPETING)
-    reached = replace(response_sample(sample), action=1 * (follow_up.time >= follow_up.horizon))
     if not follow_up.censored.any():
         return []
+    ended = follow_up.ended_in(EVENT) | follow_up.ended_in(COMPETING)
+    reached = replace(response_sample(sample), action=1 * (follow_up.time >= follow_up.horizon))
 
     def is_emptied_by_censoring(rows: np.ndarray) -> bool:
         """And not by events: the Kaplan-Meier curve still stands high when the last few cases are left."""

@@ -1,7 +1,7 @@
 """What was adjusted for, and what that assumes. Results of the first release lack these keys."""
 
 from logged_bandits.base.formats import Content
-from logged_bandits.base.wording import printable
+from logged_bandits.base.wording import COMPETING_EVENTS, RISK, printable
 from logged_bandits.report import items
 from logged_bandits.report.words import Statement, decimals_for, listed, number, percent
 
@@ -29,7 +29,7 @@ def assumption(result: Content) -> str:
             "Given the features and the action, censored cases would have fared like those still followed."
         )
         reported = result.get("other_effects") or result.get("policies", [result])[0].get("other_outcomes", {})
-        if columns := [name for name in reported if name not in ("competing events", "risk of the event")]:
+        if columns := [name for name in reported if name not in (COMPETING_EVENTS, RISK)]:
             sentences.append(f"Censoring hid nothing of {listed(columns)}, for which it is not adjusted.")
     return " ".join(sentences)
 

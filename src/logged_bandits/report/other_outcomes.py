@@ -1,11 +1,9 @@
 """The outcomes beside the main one: risks, competing events and harms. Results of the first release have none."""
 
 from logged_bandits.base.formats import Content
-from logged_bandits.base.wording import printable
+from logged_bandits.base.wording import RISK, printable
 from logged_bandits.report.tables import Cell, Table
 from logged_bandits.report.words import Statement, baseline, decimals_for, listed, sign_shown, with_interval
-
-_RISK = "risk of the event"
 
 
 def limits_on(result: Content) -> list[tuple[str, str, int, float]]:
@@ -79,7 +77,7 @@ def _of_effects(result: Content) -> Table:
     if _is_share_free(result):
         risks = {label: _negated(one, 1) for label, one in result["action_values"].items()}
         effects = {label: _negated(one) for label, one in result["average_effects"].items()}
-        found = {_RISK: {"action_values": risks, "average_effects": effects}, **found}
+        found = {RISK: {"action_values": risks, "average_effects": effects}, **found}
     rows: list[list[str | Cell]] = [["Other outcome", "Action", "Value", "Average effect"]]
     for name, one in found.items():
         effects = one["average_effects"]
@@ -95,7 +93,7 @@ def _of_policy(result: Content, policy: Content) -> dict[str, Content]:
     if not _is_share_free(result):
         return others
     change = policy["gain"] if result["minimize"] else _negated(policy["gain"])
-    return {_RISK: {"value": _negated(policy["value"], 1), "change": change}, **others}
+    return {RISK: {"value": _negated(policy["value"], 1), "change": change}, **others}
 
 
 def _is_share_free(result: Content) -> bool:

@@ -9,8 +9,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.wording import quoted
-from logged_bandits.evaluation.outcome_types import COMPETING_EVENTS, RISK
+from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.item_fitting import check_default_models

@@ -1,0 +1,42 @@
+"""Average effects on the outcomes beside the main one: harms, and competing events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.effects.contrasts import action_values
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.other_outcomes import competing_event_message
+from logged_bandits.evaluation.tally import Tally
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherEffects:
+    action_values: dict[str, Estimate]
+    average_effects: dict[str, Estimate]
+
+
+def other_effects(
+    tallies: dict[int, Tally], evidence: Evidence, name: str, labels: Sequence[str], reference: int, *, has_limits: bool
+) -> OtherEffects:
+    intervals = {labels[action]: Intervals.of(tally, evidence.of_other(name)) for action, tally in tallies.items()}
+
+    def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+        hold = has_limits and evidence.others[name].has_limits
+        return {label: one if hold else one.without_limits() for label, one in estimates.items()}
+
+    return OtherEffects(
+        action_values=shown(action_values(intervals, labels, reference)),
+        average_effects=shown({label: one.difference() for label, one in intervals.items()}),
+    )
+
+
+def competing_event_notices(competing: OtherEffects, reference: str) -> list[Notice]:
+    """The intervals hold, so these void no verdict."""
+    return [
+        Notice("competing_events_changed", competing_event_message(f"Against {reference!r}, {label!r}", effect))
+        for label, effect in competing.average_effects.items()
+        if (effect.low or 0) > 0 or (effect.high or 0) < 0
+    ]
