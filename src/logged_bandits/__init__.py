@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from logged_bandits.evaluation.policy_kinds import PolicyColumn as PolicyColumn
     from logged_bandits.evaluation.policy_kinds import PolicyPrefix as PolicyPrefix
     from logged_bandits.evaluation.policy_kinds import PolicyProbability as PolicyProbability
+    from logged_bandits.evaluation.policy_kinds import Shift as Shift
     from logged_bandits.evaluation.theory import bias_bound as bias_bound
     from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
     from logged_bandits.evaluation.theory import h_divergence as h_divergence
@@ -74,6 +75,7 @@ _HOMES = {
     "PolicyProbability": "evaluation.policy_kinds",
     "RLearner": "effects.meta",
     "SLearner": "effects.meta",
+    "Shift": "evaluation.policy_kinds",
     "SparseEffects": "effects.sparse",
     "TARNet": "effects.cfr",
     "TLearner": "effects.meta",

@@ -13,7 +13,7 @@ from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice, TooManyActionsError
 from logged_bandits.base.wording import printable
-from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
+from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability, Shift
 from logged_bandits.io.atomic import check_folder, check_not_inputs
 from logged_bandits.io.files import matches_of
 from logged_bandits.io.writing import check_table_path, write_table
@@ -43,14 +43,15 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         content = _answer(options, arguments)
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
-    if content["command"] in ("evaluate", "diagnose", "plan") and options.out and (options.out / "model.zip").exists():
+    has_model = content["command"] in ("learn", "effects") and "dose_curve" not in content
+    if not has_model and options.command != "predict" and options.out and (options.out / "model.zip").exists():
         print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
         return
     in_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command, summary)
     print(in_words(content))
-    if content["command"] in ("learn", "effects") and not content["no_verdict_reason"]:
+    if has_model and not content["no_verdict_reason"]:
         model = printable(options.out / "model.zip") if options.out else None
         step = (
             f"logged-bandits predict {model} TABLE --out decisions.csv" if model else "Add --out DIR to save the model."
@@ -138,13 +139,14 @@ def _plan(options: Namespace) -> Result:
 def _policies(options: Namespace) -> dict[str, Any]:
     given = [
         *((f"always {label}", Always(label)) for label in options.always),
+        *((f"shift {amount}", Shift(amount)) for amount in getattr(options, "shift", ())),
         *((column, PolicyColumn(column)) for column in options.policy_column),
         *((f"{prefix}*", PolicyPrefix(prefix)) for prefix in options.policy_prefix),
         *((column, PolicyProbability(column)) for column in getattr(options, "policy_probability", ())),
         *((path, load(path)) for path in options.policy),
     ]
     if not given:
-        black_box = ", --policy-probability" * (options.command == "evaluate")
+        black_box = ", --policy-probability, --shift" * (options.command == "evaluate")
         raise InputError(f"Name a policy, with --always, --policy-column, --policy-prefix{black_box} or --policy.")
     policies: dict[str, Any] = {}
     for position, (name, policy) in enumerate(given, 1):

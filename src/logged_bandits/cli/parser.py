@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
 
@@ -40,6 +41,8 @@ class _ByLabel(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         label, equals, value = values.rpartition("=")
+        if not equals and self.const:  # The label that may be left out.
+            label, equals = self.const, "="
         given = getattr(namespace, self.dest) or {}
         if not (equals and label and value) or label in given:
             parser.error(f"{option_string} {values!r}: give {self.metavar}, once for each name")
@@ -60,7 +63,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "see it work on a log whose truth is known")
     demo.add_argument(
-        "name", nargs="?", default="clinic", choices=("clinic", "kidney", "shop", "trial"), help="default: clinic"
+        "name",
+        nargs="?",
+        default="clinic",
+        choices=("clinic", "dose", "kidney", "shop", "trial"),
+        help="default: clinic",
     )
     demo.add_argument("--out", type=_path, metavar="DIR", help="write the log and the results here")
 
@@ -72,7 +79,8 @@ def build_parser() -> argparse.ArgumentParser:
     questions = (learn, evaluate, effects, diagnose, plan)
     for each in questions:
         _add_everyday_options(each)
-    _add_policy_options(evaluate, "policies, each repeatable")
+    add = _add_policy_options(evaluate, "policies, each repeatable")
+    add("--shift", action="append", default=[], metavar="X", help="with --dose: this much more than each case got")
     _add_estimator_options(evaluate)
     _add_policy_options(plan, "the policy: give one")
     _add_planning_options(plan)
@@ -151,6 +159,11 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
         default="survival",
         help="the share free of the event at T (default), or the mean time free of it up to T",
     )
+    add = parser.add_argument_group("a dose or another amount").add_argument
+    add("--dose", action="store_true", help="the action is an amount; --propensity is then its density")
+    add("--dose-range", type=_pair, metavar="LOW,HIGH", help="the possible amounts (default: those observed)")
+    if bounds:
+        add("--bandwidth", type=float, metavar="H", help="judge an amount give or take this (default: by their spread)")
     add = parser.add_argument_group("a catalogue of items").add_argument
     add(
         "--items",
@@ -201,7 +214,13 @@ def _add_learning_options(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("limits on the policy").add_argument
     add("--decide-on", action="append", metavar="A,B", help="it reads only these; all features still adjust")
-    add("--cost", action=_ByLabel, metavar="LABEL=X", help="an action's cost: a number or a column; repeatable")
+    add(
+        "--cost",
+        action=_ByLabel,
+        const=PER_UNIT,
+        metavar="LABEL=X",
+        help="an action's cost: a number or a column; repeatable. With --dose, X alone, for one unit",
+    )
     add("--budget", type=float, metavar="X", help="the most that the mean cost per case may be")
     add(
         "--capacity",
@@ -248,12 +267,13 @@ def _add_against_option(add: Callable[..., object]) -> None:
     add("--against", metavar="X", help="an action, a column of actions or a model.zip (default: current practice)")
 
 
-def _add_policy_options(parser: argparse.ArgumentParser, title: str) -> None:
+def _add_policy_options(parser: argparse.ArgumentParser, title: str) -> Callable[..., Any]:
     add = parser.add_argument_group(title).add_argument
-    add("--always", action="append", default=[], metavar="LABEL", help="this action for every case")
+    add("--always", action="append", default=[], metavar="LABEL", help="this action, or amount, for every case")
     add("--policy-column", action="append", default=[], metavar="COL", help="a column with an action per row")
     add("--policy-prefix", action="append", default=[], metavar="P", help="columns P<label> hold probabilities")
     add("--policy", action="append", default=[], metavar="MODEL", help="a model.zip")
+    return add
 
 
 def _add_estimator_options(parser: argparse.ArgumentParser) -> None:

@@ -42,11 +42,9 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
             facts[name][when] = max(facts[name][when], compared.difference(means, judged))
         if stays_unbalanced(compared.column.values):
             unbalanced.append(name)
-    cure = (
-        "Try --effort thorough, or your own propensity model."
-        if inputs.log.propensity is None
-        else "Check the recorded propensities."
-    )
+    cure = "Check the recorded propensities."
+    if inputs.log.propensity is None:
+        cure = "Try --effort thorough" + ("." if sample.doses else ", or your own propensity model.")
     message = (
         f"After weighting, the actions' cases still differ in {quoted(dict.fromkeys(unbalanced))}, so answers lean "
         f"on the outcome model. {cure}"

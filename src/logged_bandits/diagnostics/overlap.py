@@ -31,7 +31,8 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
         for a in np.argsort(-shares, kind="stable")
         if rows[a] and shares[a] > (MOST_UNSUPPORTED_SHARE if a not in gaps else 0)
     ]
-    who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:_MOST_ACTIONS_NAMED]}
+    named = len(thin) if log.roles.dose else _MOST_ACTIONS_NAMED
+    who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:named]}
     for action, label in enumerate(log.actions):
         facts[label] = {
             "rows": rows[action],
@@ -40,17 +41,19 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
             "unsupported_share": shares[action],
             "lacking": who.get(action),
         }
-    for action, where in who.items():
+    for action, where in sorted(who.items()) if log.roles.dose else who.items():
         rest = int(logging.supported[:, action].sum())
+        subject = repr(log.actions[action])
+        cure = "keep to them, learn with --cautious, or, if that was a rule, declare it with --available-prefix"
+        if log.roles.dose:
+            subject = f"A dose of {log.actions[action]}"
+            cure = "a learned policy keeps to those, and so does a small --shift"
         message = (
-            f"{log.actions[action]!r} was {where} ({counted(lacking[:, action].sum(), 'row')}), so the log cannot "
-            "say what it "
-            f"does there. It can still be judged on the other {counted(rest, 'row')}: keep to them, learn with "
-            "--cautious, "
-            "or, if that was a rule, declare it with --available-prefix."
+            f"{subject} was {where} ({counted(lacking[:, action].sum(), 'row')}), so the log cannot say what it does "
+            f"there. It can still be judged on the other {counted(rest, 'row')}: {cure}."
         )
         notices.append(Notice("no_overlap", message))
-    if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
+    if others := [log.actions[action] for action in thin[named:]]:
         notices.append(
             Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")
         )
@@ -61,7 +64,7 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
             "action's overall chance: the share that explores times its chance there, plus the rest for the rule's own."
         )
         notices.append(Notice("partly_explored", message))
-    if logging.floored_rows:
+    if logging.floored_rows and not log.roles.dose:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
             f"floor of {propensity_floor(len(log.actions)):g}. "
@@ -90,7 +93,7 @@ def bin_propensities(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     sample = log.sample
     every = evident_propensities(log) if shows_every_propensity(log) else inputs.nuisances.every_propensity
-    if every is None or len(log.actions) > MOST_ACTIONS_SHOWN:
+    if every is None or log.roles.dose or len(log.actions) > MOST_ACTIONS_SHOWN:
         return CheckResult(None, [])
 
     def shares(action: int, rows: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from logged_bandits.diagnostics.balance import check_balance, tabulate_features
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
+from logged_bandits.diagnostics.densities import check_densities
 from logged_bandits.diagnostics.drift import check_drift
 from logged_bandits.diagnostics.follow_up import check_follow_up
 from logged_bandits.diagnostics.item_alarms import check_candidate_order, check_item_choices, check_item_features
@@ -26,6 +27,7 @@ CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "action_means": check_reversal,
     "detectable_gain": check_power,
 }
+DOSE_CHECKS = CHECKS | {"density_ratio": check_densities}  # The others go by band.
 ITEM_CHECKS: dict[str, Callable[[CheckInputs], CheckResult]] = {
     "item_overlap": check_item_overlap,
     "item_propensity_ratio": check_item_propensities,
@@ -42,7 +44,8 @@ def run_checks(inputs: CheckInputs) -> CheckResult:
     """Rows that are no random sample of their log are not checked."""
     if inputs.log.scope == "part":
         return CheckResult(None, list(inputs.log.warnings))
-    found = {key: check(inputs) for key, check in (ITEM_CHECKS if inputs.log.items else CHECKS).items()}
+    checks = ITEM_CHECKS if inputs.log.items else DOSE_CHECKS if inputs.log.roles.dose else CHECKS
+    found = {key: check(inputs) for key, check in checks.items()}
     alarms = [check(inputs) for check in (ITEM_ALARMS if inputs.log.items else ALARMS)]
     notices = [*inputs.log.warnings, *(notice for one in (*found.values(), *alarms) for notice in one.notices)]
     return CheckResult({key: one.facts for key, one in found.items()}, notices)

@@ -1,5 +1,6 @@
 """What a policy gives some rows, in the one form that comparisons take."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ class Assignment(NamedTuple):
 
     probabilities: np.ndarray  # (n, k)
     deferred: np.ndarray  # (n,) the probability of leaving the row to current practice.
+    of_logged: np.ndarray | None = None  # (n,) that of the logged dose, in the units of its propensity.
+    supported: np.ndarray | None = None  # (n, k) for a shift of the doses, whose support is its own.
 
     @classmethod
     def of_rule(cls, probabilities: np.ndarray) -> Self:
@@ -24,7 +27,14 @@ class Assignment(NamedTuple):
         return rest if rest.max(initial=0) > 1e-9 else None
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.probabilities[rows], self.deferred[rows])
+        return type(self)._make(None if values is None else values[rows] for values in self)
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
-        return evidence.terms(self.probabilities, self.elsewhere, self.deferred)
+        terms = self.judged_on(evidence).terms(self.probabilities, self.elsewhere, self.deferred, self.of_logged)
+        if self.supported is None:
+            return terms
+        # A shift of 0 has weights of 1, whatever the density is taken to be.
+        return terms._replace(uncovered=terms.uncovered._replace(certain_weight=np.ones(len(self.deferred))))
+
+    def judged_on(self, evidence: Evidence) -> Evidence:
+        return evidence if self.supported is None else replace(evidence, supported=self.supported)

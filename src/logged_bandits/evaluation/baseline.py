@@ -16,7 +16,14 @@ from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices
 from logged_bandits.evaluation.policy_counts import PolicyCounts, policy_notices, saw_these_rows
-from logged_bandits.evaluation.policy_kinds import Always, AppliedPolicy, PolicyColumn, PolicyPrefix, PolicyProbability
+from logged_bandits.evaluation.policy_kinds import (
+    Always,
+    AppliedPolicy,
+    PolicyColumn,
+    PolicyPrefix,
+    PolicyProbability,
+    Shift,
+)
 from logged_bandits.evaluation.targets import applied, unwrapped
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.model_file import load
@@ -73,6 +80,8 @@ class Baseline:
             raise InputError(
                 "A black-box policy cannot be a baseline. Evaluate both policies against current practice."
             )
+        if isinstance(policy, Shift):
+            raise InputError("A shift cannot be a baseline. Evaluate both policies against current practice.")
         if isinstance(policy, PolicyPrefix):
             return cls(f"{policy.prefix}*", "column", policy)
         if isinstance(policy, Policy):
@@ -86,8 +95,11 @@ class Baseline:
     @classmethod
     def _named(cls, name: str, log: AnyLog) -> Self:
         table = some_rows_of(log)
-        action = position_of(name, log.actions)
         column = table.find(name)
+        is_model = name.lower().endswith(".zip") or os.path.exists(Path(os.path.expanduser(name), "model.zip"))  # noqa: PTH110, PTH111
+        if log.roles.dose and (column is not None or not is_model):
+            return cls(name, "action", Always(name)) if column is None else cls(column, "column", PolicyColumn(column))
+        action = position_of(name, log.actions)
         known = set(map(key_of, log.actions))
         recommends = column is not None and not known.isdisjoint(map(key_of, table.labels(column).names))
         if action is not None and recommends and column != log.roles.action:
@@ -104,7 +116,7 @@ class Baseline:
             )
         if column is not None:
             return cls(column, "column", PolicyColumn(column))
-        if name.lower().endswith(".zip") or os.path.exists(Path(os.path.expanduser(name), "model.zip")):  # noqa: PTH110, PTH111
+        if is_model:
             return cls(name, "model", load(name))
         raise InputError(
             f"--against {name!r} is no action, column or model.zip. The actions are {quoted(log.actions)}, and the "
@@ -131,6 +143,7 @@ class BaselineEvidence:
     kind: BaselineKind
     value: Estimate
     action_shares: dict[str, float]
+    mean_dose: float | None
     unsupported_share: float
     left_out_rows: int
     new_rows: int
@@ -175,6 +188,7 @@ def assess_baseline(
         kind=baseline.kind,
         value=intervals.value(position),
         action_shares=counts.choices.shares(log),
+        mean_dose=counts.choices.mean_dose(log),
         unsupported_share=intervals.unsupported_share(position),
         left_out_rows=counts.left_out_rows,
         new_rows=new_rows,

@@ -29,6 +29,7 @@ class Uncovered(NamedTuple):
     uncompared: np.ndarray | None = None  # The part of `deferred` that is there because the row's group cannot compare.
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
     shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
+    certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
 
 
 class PolicyTerms(NamedTuple):
@@ -81,7 +82,7 @@ class Evidence:
     @cached_property
     def expected(self) -> np.ndarray | float:
         """(n,) the outcome that is expected of the logged action: the model's, or else the mean."""
-        return self.outcome_type.mean if self.predicted is None else _picked(self.predicted, self.sample.action)
+        return self.outcome_type.mean if self.predicted is None else self.sample.at_logged(self.predicted)
 
     @cached_property
     def outcome(self) -> np.ndarray:
@@ -166,11 +167,16 @@ class Evidence:
         )
 
     def terms(
-        self, target: Target, elsewhere: np.ndarray | None = None, deferred: np.ndarray | None = None
+        self,
+        target: Target,
+        elsewhere: np.ndarray | None = None,
+        deferred: np.ndarray | None = None,
+        of_logged: np.ndarray | None = None,
     ) -> PolicyTerms:
         """`target` is a policy or, for a linear estimator, a difference of two policies' probabilities.
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
+        `of_logged` is its probability of the logged dose, which may lie between the amounts that `target` has.
         """
         outcome = self.outcome
         if deferred is not None and self.unfollowed is not None:
@@ -187,6 +193,9 @@ class Evidence:
             logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
             logged, direct, uncovered = self._of_choices(target)
+        if of_logged is not None:
+            judged = self.supported if self.comparable is None else self.supported & self.comparable
+            logged = of_logged * _picked(judged, self.sample.action)
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
             uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)

@@ -117,8 +117,12 @@ def _comparing(evidence: Evidence, policy: Assignment, baseline: Assignment) -> 
 
 def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyTerms:
     """Of the actions that the one gives, and the other does not."""
-    own = (one.probabilities - other.probabilities).clip(min=0)
+    cancels = 1.0 * (one.supported is None and other.supported is None)  # What is judged in two ways does not.
+    own = (one.probabilities - cancels * other.probabilities).clip(min=0)
+    of_logged = None
+    if one.of_logged is not None and other.of_logged is not None:
+        of_logged = (one.of_logged - cancels * other.of_logged).clip(min=0)
     elsewhere = one.elsewhere
-    inputs, uncovered = evidence.terms(own, elsewhere)
+    inputs, uncovered = one.judged_on(evidence).terms(own, elsewhere, of_logged=of_logged)
     shared = 1 - own.sum(axis=1) - (0.0 if elsewhere is None else elsewhere)
     return PolicyTerms(inputs, uncovered._replace(shared=shared))

@@ -97,9 +97,9 @@ class Intervals:
     def value(self, policy: int) -> Estimate:
         return self._as_rate(self.unbounded_value(policy))
 
-    def unbounded_value(self, policy: int) -> Estimate:
+    def unbounded_value(self, policy: int, critical: float = Z_95) -> Estimate:
         """With its whole margins, even where they pass the ends of a rate."""
-        return self._estimate(policy, "value", Z_95)
+        return self._estimate(policy, "value", critical)
 
     def centre(self, policy: int, kind: Kind) -> Statistic:
         return self._ends(policy, kind).centre

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.evaluation.dose_targets import with_shift_placed
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.item_columns import ItemChoices, ItemColumns
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
@@ -51,6 +52,8 @@ def on_evidence(
     policies: Sequence[AppliedPolicy], evidence: Evidence
 ) -> tuple[list[AppliedPolicy], Evidence, ItemColumns | None]:
     """The policies as probabilities of the evidence's columns, which a catalogue's only now gets."""
+    if evidence.sample.doses:
+        return [with_shift_placed(one, evidence) for one in policies], evidence, None
     if evidence.items is None:
         return [one if one.of_logged is None else _spread(one, evidence) for one in policies], evidence, None
     columns = ItemColumns.of(evidence.items.items.logged, [one.choices for one in policies if one.choices])

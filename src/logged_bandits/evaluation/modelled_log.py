@@ -64,23 +64,24 @@ class _EvidenceModel:
         follow_up = nuisances.follow_up
         censoring = censoring_of(log, follow_up, follow_up.corrected - log.sample.outcome, -1) if follow_up else None
         outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign, censoring=censoring)
-        supported = nuisances.logging.supported
+        logging = nuisances.for_evidence
+        supported = logging.supported
         predicted = self.predictions.predictions(log) if self.predictions else nuisances.outcomes
         items = nuisances.items
         if items and self.predictions:
             items = replace(items, own_predictions=predicted)
             predicted = items.expected(log.logged[:, None])
         evidence = Evidence(
-            sample=log.sample if dependent is None else dependent,
-            propensity=nuisances.logging.propensity,
+            sample=(log.sample if dependent is None else dependent).on_grid(),
+            propensity=logging.propensity,
             predicted=predicted,
             supported=supported if censoring is None else supported & censoring.followable,
             outcome_type=outcome_type.with_response(nuisances.response),
             clustered=dependent is not None,
             propensity_rows=self.propensity_rows,
-            every_propensity=nuisances.every_propensity,
+            every_propensity=logging.estimated if log.roles.dose else nuisances.every_propensity,
             every_propensity_rows=self.every_propensity_rows,
-            comparable=nuisances.logging.comparable,
+            comparable=logging.comparable,
             thin=thin_propensities(log),
             outcome_error=self.nuisance_fit.outcome_error,
             propensity_error=self.nuisance_fit.propensity_error,
@@ -137,7 +138,7 @@ class ModelledLog:
             nuisance_fit=nuisance_fit,
             predictions=predictions,
             observed_only=observed_only,
-            propensity_rows=fitted_rows if log.propensity is None else np.inf,
+            propensity_rows=np.inf if log.roles.records_propensities else fitted_rows,
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
         )
         return cls(source, nuisances, model.evidence(log, nuisances), model)

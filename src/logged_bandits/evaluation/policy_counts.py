@@ -26,6 +26,8 @@ class PolicyCounts(NamedTuple):
     matches: dict[str, Matches]
     notices: dict[object, Notice]
     barred_weight: float  # That goes to actions which are not allowed.
+    dose_total: float  # Weighted, of the amounts that it gives.
+    unshifted_weight: float  # Of the rows that a shift leaves alone.
 
     @classmethod
     def of(cls, target: AppliedPolicy, log: Log) -> Self:
@@ -33,7 +35,7 @@ class PolicyCounts(NamedTuple):
         weight = log.sample.weight
         k = len(log.actions)
         new_weight = 0.0
-        if target.choices or target.of_logged is not None:
+        if target.choices or target.doses or target.of_logged is not None:
             totals = target.totals(weight, np.ones(log.cases, bool))
         elif isinstance(chosen, int):
             totals = (weight.sum() if log.roles.weight else log.cases) * (np.arange(k) == chosen)
@@ -49,7 +51,15 @@ class PolicyCounts(NamedTuple):
         allowed = log.sample.allowed
         barred = 0.0 if allowed is None else float(weight @ np.sum(target.probabilities * ~allowed, axis=1))
         never_logged = dict.fromkeys(target.never_logged)
-        return cls(totals, new_weight, never_logged, target.matches, by_kind(target.notices), barred)
+        dose_total = unshifted = 0.0
+        if target.doses and log.sample.doses:
+            dose_total = float(weight @ target.doses.means)
+            unshifted = float(weight @ (target.doses.means == log.sample.doses.given)) if target.doses.shift else 0.0
+        notices = by_kind(target.notices)
+        return cls(totals, new_weight, never_logged, target.matches, notices, barred, dose_total, unshifted)
+
+    def mean_dose(self, log: Log) -> float | None:
+        return self.dose_total / log.census.cases if log.roles.dose else None
 
     def shares(self, log: Log) -> dict[str, float]:
         """Of the whole log, once these are its counts."""
@@ -66,8 +76,12 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
     log = modelled.log
     if counts.never_logged:
         lack = "which its catalogue lacks" if log.items else f"but the log has only {quoted(log.actions)}"
+        if log.sample.doses:
+            lack = "and the log has no doses at or near that"
         message = f"{subject} takes {quoted(counts.never_logged)}, {lack}."
         notices.append(Notice("action_never_logged", message))
+    if target.is_shift:
+        notices += _shift_notices(subject, counts, log)
     if counts.barred_weight:
         message = (
             f"{subject} gives {max(counts.barred_weight / log.census.cases, 0.001):.1%} of cases an action that the "
@@ -103,6 +117,26 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
     return notices
 
 
+def _shift_notices(subject: str, counts: PolicyCounts, log: Log) -> list[Notice]:
+    grid = log.roles.dose_grid
+    assert grid is not None
+    notices = []
+    if counts.unshifted_weight:
+        declare = "" if log.roles.dose_range else " If others are possible, declare them with --dose-range."
+        message = (
+            f"{subject} leaves {max(counts.unshifted_weight / log.census.cases, 0.001):.1%} of cases as they were, "
+            f"since it would take them outside the doses from {grid.low:g} to {grid.high:g}.{declare}"
+        )
+        notices.append(Notice("shift_leaves_range", message))
+    if log.roles.records_propensities:
+        message = (
+            f"{subject} needs the density of doses that were not given. Those were estimated, so it rests on the "
+            "features holding all that swayed both the dose and the outcome."
+        )
+        notices.append(Notice("other_propensities_estimated", message))
+    return notices
+
+
 def _repeats_in_slots(target: AppliedPolicy, log: Log) -> bool:
     """Rows with the same features are taken for one case."""
     if log.roles.slot is None or target.choices is None or target.choices.items.shape[1] > 1:
@@ -120,7 +154,7 @@ def _predicts_action(target: AppliedPolicy, modelled: ModelledLog) -> bool:
     """A score test: do the policy's choices go with the part of the logged actions that the features leave open?"""
     log = modelled.log
     logging = modelled.nuisances.logging
-    centred = target.probabilities - target.probabilities.mean(axis=0)
+    centred = target.shares - target.shares.mean(axis=0)
     logged = centred[log.sample.logged]
     expected = log.all_propensities if logging.estimated is None else logging.estimated
     terms = (

@@ -41,6 +41,8 @@ class PolicyEvidence:
     largest_weight_share: float | None
     unsupported_share: float
     action_shares: dict[str, float]
+    mean_dose: float | None
+    shift: float | None
     new_item_share: float | None
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
@@ -153,11 +155,12 @@ def _evidence_for(
     notices += competing_event_notices(subject, others, gain.estimate)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
+    weights_recorded = log.roles.records_propensities and not target.is_shift
     if not reason:
-        reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=log.propensity is not None)
+        reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=weights_recorded)
         bounds = None if evidence.same_group is not None else finite_sample_bounds(log, target, evidence, len(targets))
     sensitivity = None
-    if gammas and not reason:
+    if gammas and not reason and not target.is_shift:
         hidden_bias = hidden_bias_of_gain(evidence, target.assignment, baseline.assignment if baseline else None)
         sensitivity = hidden_bias.around(gain.estimate, gammas)
     parameters = {estimator: each[position] for estimator, each in scored.scorer.parameters.items()}
@@ -181,6 +184,8 @@ def _evidence_for(
         largest_weight_share=weights.largest / weights.total if weights.total else None,
         unsupported_share=intervals.unsupported_share(position),
         action_shares={} if is_black_box else totals.counts.shares(log),
+        mean_dose=totals.counts.mean_dose(log),
+        shift=target.doses and target.doses.shift,
         new_item_share=totals.counts.new_weight / log.census.cases if log.items and not is_black_box else None,
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from logged_bandits.policies.training_rows import TrainingRows
 
 @dataclass(frozen=True)
 class Always:
-    """The policy that gives every case this action."""
+    """The policy that gives every case this action or, in a log of doses, this amount."""
 
     label: object
 
@@ -43,6 +44,23 @@ class PolicyProbability:
     column: str
 
 
+@dataclass(frozen=True)
+class Shift:
+    """The policy that gives every case this much more than the log did, unless that leaves the range of doses."""
+
+    amount: float
+
+
+class GivenDoses(NamedTuple):
+    """What a policy gives some rows of a log of doses, before any bandwidth."""
+
+    means: np.ndarray  # (n,)
+    bands: np.ndarray  # (n, bands) probabilities.
+    of_logged: np.ndarray | None = None  # These two are those of `Assignment`.
+    supported: np.ndarray | None = None
+    shift: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class AppliedPolicy:
     """A policy on some rows. What its `actions` leave of a row is deferred, or goes to `never_logged`."""
@@ -61,6 +79,16 @@ class AppliedPolicy:
     # These two become `actions` once the rows' evidence is known.
     choices: ItemChoices | None = None  # In a catalogue.
     of_logged: np.ndarray | None = None  # (n,) all that is known of a black box.
+    doses: GivenDoses | None = None  # `actions` then has a column for each amount of the grid.
+
+    @property
+    def is_shift(self) -> bool:
+        return self.doses is not None and self.doses.shift is not None
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Of each of the log's actions, which are bands in a log of doses."""
+        return self.doses.bands if self.doses else self.probabilities
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -71,7 +99,10 @@ class AppliedPolicy:
 
     @property
     def assignment(self) -> Assignment:
-        return Assignment(self.probabilities, np.zeros(self.log.cases) if self.deferred is None else self.deferred)
+        deferred = np.zeros(self.log.cases) if self.deferred is None else self.deferred
+        if self.doses:
+            return Assignment(self.probabilities, deferred, self.doses.of_logged, self.doses.supported)
+        return Assignment(self.probabilities, deferred)
 
     @property
     def new_rows(self) -> np.ndarray | None:
@@ -87,9 +118,11 @@ class AppliedPolicy:
             return np.zeros(len(self.log.actions))
         if self.choices:
             return self.choices.take(rows).totals(weight[rows], len(self.log.actions))
-        return weight[rows] @ self.probabilities[rows]
+        return weight[rows] @ self.shares[rows]
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
+        if self.doses:
+            return self.assignment.terms(evidence)
         kept = 1.0 if self.deferred is None else 1 - self.deferred
         elsewhere = kept - self.probabilities.sum(axis=1) if self.never_logged and not self.choices else None
         return evidence.terms(self.actions, elsewhere, self.deferred)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.evaluation.baseline import Baseline, BaselineCounts, BaselineRows
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
@@ -142,6 +142,11 @@ def score_policies(
     groups: Subgroups | None,
 ) -> ScoredPolicies:
     """Tune the estimators on the rows in memory, where the policies are `targets`, and tally them on all."""
+    if baseline and modelled.log.groups and any(one.is_shift for one in targets.values()):
+        raise InputError(
+            f"--shift does not combine with --against where groups adjust, as {modelled.log.groups[0].column!r} does. "
+            "Evaluate both policies against current practice."
+        )
     rows = policy_scores(modelled, targets, baseline, estimators)
     parameters = {
         name: [_tuned(name, target, rows.evidence_for(name), modelled.log) for target in rows.applied]

@@ -64,6 +64,8 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
     log = batch.log
     evidence, scored, own = question.of(batch) if question else (batch.evidence, np.ones(log.cases, bool), {})
     sample = evidence.sample
+    if sample.doses:
+        return _written(_of_doses(log, evidence, scored) | own)
     expected = np.zeros(sample.available.shape) if evidence.predicted is None else evidence.predicted
     scores = doubly_robust_scores(
         replace(sample, outcome=evidence.outcome), evidence.propensity, expected, least_propensity=0
@@ -94,10 +96,35 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
         ),
         "weight": 1 / evidence.propensity,
         "sampling_weight": sample.weight,
-        "cluster": log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None,
+        "cluster": _clusters(log),
         **of_actions,
         **own,
     }
+    return _written(columns)
+
+
+def _of_doses(log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:
+    """Of the logged dose alone. Its propensity is a density, unless it is a level or a spike."""
+    sample = evidence.sample
+    assert sample.doses is not None
+    density = evidence.propensity / sample.doses.grid.widths[sample.action]
+    return _identity(log) | {
+        "action": sample.doses.given,
+        "outcome": log.sample.outcome,
+        "weight": 1 / density,
+        "sampling_weight": sample.weight,
+        "cluster": _clusters(log),
+        "propensity": density,
+        "expected": None if evidence.predicted is None else np.where(scored, evidence.expected, np.nan),
+        "supported": evidence.supported[sample.logged],
+    }
+
+
+def _clusters(log: Log) -> pa.ChunkedArray | None:
+    return log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None
+
+
+def _written(columns: dict[str, Any]) -> pa.Table:
     return pa.table({name: _column(values) for name, values in columns.items() if values is not None})
 
 

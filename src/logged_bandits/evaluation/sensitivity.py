@@ -63,7 +63,7 @@ class HiddenBias:
         sample = self.evidence.sample
         predicted = self.evidence.predicted
         assert predicted is not None
-        residuals = sample.outcome - predicted[sample.logged]
+        residuals = sample.outcome - sample.at_logged(predicted)
         own_rows = ((sample.action == action) & (sample.weight > 0) for action in range(sample.n_actions))
         pooled = np.sort(residuals[sample.weight > 0]) if sample.weight.any() else np.zeros(1)
         return [np.sort(residuals[rows]) if rows.any() else pooled for rows in own_rows]

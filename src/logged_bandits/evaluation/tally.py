@@ -83,8 +83,9 @@ class Tally:
                 columns |= {(policy, name, kind): values for kind, values in estimated._asdict().items()}
             coefficients.append(inputs.weight if uncovered.deferred is None else inputs.weight + uncovered.deferred)
         if (allowance := bias_allowance(evidence.outcome_error, evidence.propensity_error)) is not None:
-            for policy, (inputs, _) in enumerate(policy_terms):
-                columns[policy, "bias"] = np.abs(inputs.weight) * allowance[sample.action]
+            for policy, (inputs, uncovered) in enumerate(policy_terms):
+                certain = 0.0 if uncovered.certain_weight is None else uncovered.certain_weight
+                columns[policy, "bias"] = np.abs(inputs.weight - certain) * allowance[sample.action]
                 if evidence.items:
                     columns[policy, "weighted residual"] = inputs.weight * inputs.residual
         hides_unsupported = bool(

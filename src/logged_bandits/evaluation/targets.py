@@ -9,9 +9,16 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.evaluation import item_targets
+from logged_bandits.evaluation import dose_targets, item_targets
 from logged_bandits.evaluation.item_columns import ItemChoices
-from logged_bandits.evaluation.policy_kinds import Always, AppliedPolicy, PolicyColumn, PolicyPrefix, PolicyProbability
+from logged_bandits.evaluation.policy_kinds import (
+    Always,
+    AppliedPolicy,
+    PolicyColumn,
+    PolicyPrefix,
+    PolicyProbability,
+    Shift,
+)
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.catalogue import NO_ID, distinct_ids
 from logged_bandits.logs.log import Log
@@ -57,11 +64,14 @@ def unwrapped(policy: Any) -> Any:
 def prepared(name: str, policy: Any, log: Log) -> Any:
     """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
     policy = unwrapped(policy)
+    if log.roles.dose and isinstance(policy, PolicyProbability | ItemPolicy | EventPolicy):
+        what = "--policy-probability" if isinstance(policy, PolicyProbability) else "A model of items"
+        raise InputError(f"{what} does not combine with --dose. Give the policy's amounts in a column.")
     if isinstance(policy, ItemPolicy):
         return item_targets.ranker_for(policy, log)
     if isinstance(policy, EventPolicy):
         return EventRanker(policy)
-    if isinstance(policy, Always | PolicyColumn | PolicyPrefix | PolicyProbability | Policy):
+    if isinstance(policy, Always | PolicyColumn | PolicyPrefix | PolicyProbability | Shift | Policy):
         return policy
     if callable(policy):
         if log.cases < log.census.cases:
@@ -79,8 +89,10 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
 
 def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
     """Of a `prepared` policy."""
+    if isinstance(policy, Shift):
+        return dose_targets.from_shift(policy.amount, log)
     if isinstance(policy, Always):
-        if not log.items and (action := position_of(policy.label, log.actions)) is not None:
+        if not (log.items or log.roles.dose) and (action := position_of(policy.label, log.actions)) is not None:
             return AppliedPolicy(log, action)
         return _from_distributions([str(policy.label)], np.ones((log.cases, 1)), log)
     if isinstance(policy, PolicyColumn):
@@ -107,6 +119,8 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
 
 
 def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
+    if log.roles.dose:
+        return dose_targets.from_mixture(dose_targets.amounts_of(labels, "A policy"), matrix, log, **more)
     if log.catalogue:
         items = log.catalogue.places_of(labels)
         unknown = tuple(labels[place] for place in np.flatnonzero((items < 0) & matrix.any(axis=0)).tolist())
@@ -159,8 +173,10 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
             "column cannot show that. Give the model itself."
         )
         notices.append(Notice("column_of_a_model", message))
-    cells = log.table.plain_column(column)
-    return _from_choices(cells, log, refuse, held_in=(column,), reads=(column,), notices=notices)
+    more: dict[str, Any] = {"held_in": (column,), "reads": (column,), "notices": notices}
+    if log.roles.dose:
+        return dose_targets.from_column(log.table, column, log, refuse, **more)
+    return _from_choices(log.table.plain_column(column), log, refuse, **more)
 
 
 def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:
@@ -266,7 +282,11 @@ def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:
         def refuse(row: int) -> None:
             raise InputError(f"Policy {name!r} names no action for row {log.position[row] + 1}. Give one for each.")
 
+        if log.roles.dose:
+            return dose_targets.from_column(Table.of({name: values}), name, log, refuse)
         return _from_choices(pa.chunked_array([to_column(values)]), log, refuse)
+    if log.roles.dose:
+        raise InputError(f"Policy {name!r} has {values.shape[1]} columns. With --dose, give one amount for each row.")
     matrix = np.asarray(values, dtype=float)
     totals = matrix @ np.ones(matrix.shape[1])
     if not (matrix.min() >= 0 and (off := np.abs(totals - 1).max()) < 1e-3):

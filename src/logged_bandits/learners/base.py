@@ -46,6 +46,7 @@ class Learner(Method):
     expects_outcomes: ClassVar[bool] = False  # Whether its scores are expected outcomes, which limits can price.
     learns_to_defer: ClassVar[bool] = False  # Whether it finds its own cases to defer, where the task has a `caution`.
     takes_catalogues: ClassVar[bool] = False
+    takes_doses: ClassVar[bool] = False
     refits: ClassVar[bool] = True  # Whether the tested policy may be replaced by one from all rows.
 
     policy_: Policy = field(init=False, repr=False, compare=False)
@@ -62,6 +63,10 @@ class Learner(Method):
         if not self.takes_catalogues:
             raise InputError(f"--method {self.name} cannot take a catalogue. Use auto, outcome, poem or dacpol.")
         check_default_models(self.models)
+
+    def check_takes_doses(self) -> None:
+        if not self.takes_doses:
+            raise InputError(f"--method {self.name} cannot take --dose. Use auto or outcome.")
 
     def for_refit(self, settings: dict[str, Any]) -> Self:
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""

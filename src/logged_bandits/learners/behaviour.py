@@ -9,6 +9,7 @@ from logged_bandits.base.chunks import row_chunks
 from logged_bandits.evaluation.group_gains import GroupChoices
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.doses import DoseSummary
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit
 from logged_bandits.parallel.threads import parallel_map
@@ -36,6 +37,7 @@ class Behaviour:
     action_shares_by: dict[str, dict[str, float]]
     new_item_share: float | None = None
     item_choices: ItemBehaviour | None = None
+    recommended_doses: DoseSummary | None = None
 
 
 def behaviour_of(fit: SplitFit[PolicyTask, Any], whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
@@ -43,19 +45,26 @@ def behaviour_of(fit: SplitFit[PolicyTask, Any], whole: PolicyTask, log: Log, gr
     weight = whole.sample.weight
     as_saved = _probabilities(saved, whole)
     agreement = None
+    doses = whole.sample.doses
     if fit.refitted:
         as_tested = _probabilities(fit.tested.learned.rule, whole)
         agreement = float(np.mean(1 - np.abs(as_saved - as_tested).max(axis=1)))
+        if doses:  # Amounts agree if they are within the bandwidth of each other.
+            apart = np.abs((as_saved - as_tested) @ doses.grid.amounts)
+            agreement = float(np.mean(apart <= doses.bandwidth * (1 + 1e-6) + 1e-9 * np.ptp(doses.grid.amounts)))
+    summary = DoseSummary.of(doses.grid.amounts, weight @ as_saved) if doses else None
+    as_saved = as_saved @ doses.grid.in_band if doses else as_saved
     by_group = {}
     if groups:
         choices = GroupChoices.of(groups.of_rows(log.table), lambda rows: weight[rows] @ as_saved[rows], weight)
         by_group = choices.shares(groups, log)
     return Behaviour(
-        best_action=log.actions[fit.saved.best_action],
+        best_action=(doses.grid.labels if doses else log.actions)[fit.saved.best_action],
         action_shares=dict(zip(log.actions, (weight @ as_saved / weight.sum()).tolist(), strict=True)),
         deferred_share=float(np.average(1 - as_saved.sum(axis=1), weights=weight)) if saved.guard else None,
         refit_agreement=agreement,
         action_shares_by=by_group,
+        recommended_doses=summary,
     )
 
 

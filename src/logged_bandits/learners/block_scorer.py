@@ -8,15 +8,18 @@ import numpy as np
 
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.baseline import BaselineRows
+from logged_bandits.evaluation.dose_targets import around
+from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.tally import Tally
-from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
+from logged_bandits.learners.held_out import DoseChoices, HeldOutRows, HeldOutScorer
 from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Block, SplitFit
 from logged_bandits.nuisance.cross_fitting import probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error
+from logged_bandits.policies.dose_policy import UsualAmounts
 from logged_bandits.policies.rule import Caution, Rule
 from logged_bandits.predictors.protocol import Predictor
 
@@ -37,6 +40,7 @@ class BlockModels(NamedTuple):
 class BlockScorer(HeldOutScorer):
     blocks: Sequence[BlockModels]
     outcome_error: np.ndarray | None
+    usual: UsualAmounts | None = None  # Of a policy of doses.
 
     def scored(
         self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
@@ -45,7 +49,9 @@ class BlockScorer(HeldOutScorer):
         evidence = batch.evidence_of(held_out)
         x = log.deciding.x[held_out]
         adjusting_x = log.adjusting.x[held_out]
-        costs = self.constraints.costs(log)[held_out]
+        costs = self.constraints.priced_costs(log)[held_out]
+        if self.usual:
+            evidence = replace(evidence, sample=replace(evidence.sample, allowed=self.usual.open_to(x)))
         predicted, policy, untailored = np.empty((3, *costs.shape))
         supported = evidence.supported.copy()
         for position in np.unique(block):
@@ -63,19 +69,27 @@ class BlockScorer(HeldOutScorer):
         if censoring := evidence.outcome_type.censoring:
             supported &= censoring.followable
         evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
+        doses = evidence.sample.doses
         return HeldOutRows(
             mask=held_out,
             block=block,
             evidence=baseline.of(evidence, held_out) if baseline else evidence,
             x=x,
-            costs=costs,
-            policy=Assignment.of_rule(policy),
-            untailored=Assignment.of_rule(untailored),
+            costs=self.constraints.costs(log)[held_out] if doses else costs,
+            policy=as_tested(policy, evidence),
+            untailored=as_tested(untailored, evidence),
             baseline=baseline.assignment.take(held_out) if baseline else None,
+            doses=DoseChoices(policy @ doses.grid.amounts, costs) if doses else None,
         )
 
     def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
         return leaf_tallies(self.blocks[-1].rule, rows.evidence, rows.x, rows.policy, rows.baseline)
+
+
+def as_tested(probabilities: np.ndarray, evidence: Evidence) -> Assignment:
+    """From those of a rule. An amount is tested give or take the bandwidth."""
+    doses = evidence.sample.doses
+    return around(probabilities, doses) if doses else Assignment.of_rule(probabilities)
 
 
 def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.learners.block_scorer import as_tested
 from logged_bandits.learners.constraints import Constraints, spent
 from logged_bandits.learners.held_out import HeldOutRows
 from logged_bandits.learners.limits import Limits
@@ -33,6 +33,7 @@ def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) ->
     if not constraints.sources or fit.tested.learned.rule.scores != "expected":
         return []
     test = rows.evidence.sample
+    priced_costs = rows.doses.priced_costs if rows.doses else rows.costs
     pricings = [_Pricing.of(block, constraints.limits) for block in fit.blocks]
     masks = [rows.block == block for block in range(len(pricings))]
     scores = [one.rule.scorer.predict(rows.x[mask]) for one, mask in zip(pricings, masks, strict=True)]
@@ -41,8 +42,8 @@ def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) ->
         target = np.empty(rows.costs.shape)
         for pricing, mask, own_scores in zip(pricings, masks, scores, strict=True):
             rule = pricing.within(budget)
-            target[mask] = rule.distribution(rows.x[mask], test.permitted[mask], rows.costs[mask], own_scores)
-        policy = Assignment.of_rule(target)
+            target[mask] = rule.distribution(rows.x[mask], test.permitted[mask], priced_costs[mask], own_scores)
+        policy = as_tested(target, rows.evidence)
         spending = float(np.average(spent(test, policy, rows.costs), weights=test.weight))
         return BudgetPoint(budget, spending, Intervals.of(gain_tally(rows.evidence, policy), rows.evidence).value(0))
 

@@ -10,7 +10,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.base.wording import quoted
+from logged_bandits.base.wording import PER_UNIT, quoted
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.limits import Limits, exceeds, number_or_percentage
@@ -18,12 +18,15 @@ from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_li
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.dependence import Order
+from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.imbalance import ImbalanceTest
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
 from logged_bandits.policies.rule import Rule, allowed_actions
-from logged_bandits.tables.labels import position_of
+from logged_bandits.tables.labels import key_of, position_of
+
+Costs = Mapping[Any, float | str]
 
 _MOST_TESTED_ROWS = 50_000
 _REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost column explains.
@@ -57,13 +60,16 @@ class Constraints:
     limits: Limits
     outcome_worth: float | None
     outcome_limits: tuple[OutcomeLimit, ...] = ()
+    # Where a cost is that of one unit of a dose: (k,) the units in each amount, and those that limits charge for it.
+    units: np.ndarray | float = 1.0
+    priced_units: np.ndarray | float = 1.0
 
     @classmethod
     def of(
         cls,
         log: Log,
         *,
-        cost: Mapping[Any, float | str],
+        cost: Costs,
         budget: float | None,
         capacity: Mapping[Any, float],
         outcome_worth: float | None,
@@ -71,21 +77,28 @@ class Constraints:
         at_least: Mapping[str, float | str],
     ) -> Self:
         if not cost and (budget is not None or outcome_worth is not None):
-            raise InputError(
-                "--budget and --outcome-worth need costs. Add --cost LABEL=X for each action that has one."
-            )
+            cure = "X, the cost of one unit" if log.roles.dose else "LABEL=X for each action that has one"
+            raise InputError(f"--budget and --outcome-worth need costs. Add --cost {cure}.")
         if outcome_worth is not None and not 0 < outcome_worth < np.inf:
             raise InputError(
                 f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
             )
-        sources = tuple(_cost_source(log, one) for one in _by_action(log, cost, "--cost", 0.0)) if cost else ()
+        given = [_of_one_unit(log, cost)] * len(log.actions) if log.roles.dose else _by_action(log, cost, "--cost", 0.0)
+        sources = tuple(_cost_source(log, one) for one in given) if cost else ()
         for action, source in enumerate(sources):
             if isinstance(source, str) and _came_after(log, source, action):
                 raise InputError(
                     f"--cost names {source!r}, which depends on whether {log.actions[action]!r} was taken. A cost must "
                     "be known beforehand, for every case: give a number, or a column of what the action would cost."
                 )
-        costs = read_costs(log.table, sources, len(log.actions))
+        per_cost = 1 / outcome_worth if outcome_worth else 0.0
+        if doses := log.sample.doses:
+            grid = doses.grid
+            # At an end of the range a window is one-sided. Both its mean and the amount itself keep to the budget.
+            tested = Windows(grid, doses.bandwidth).of_amounts @ grid.amounts
+            priced = grid.amounts if budget is None else np.maximum(grid.amounts, tested)
+            limits = Limits(budget, np.ones(len(grid)), per_cost)
+            return cls(grid.labels, sources[:1] * len(grid), limits, outcome_worth, (), grid.amounts, priced)
         capacities = np.array([number_or_percentage(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
         if not np.all((capacities >= 0) & (capacities <= 1)):
             raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
@@ -95,13 +108,19 @@ class Constraints:
             raise InputError(
                 f"--capacity leaves room for only {room:.0%} of the cases, and each needs an action. Raise one."
             )
-        cheapest = np.average(np.where(allowed, costs, np.inf).min(axis=1), weights=weight)
+        limits = Limits(budget, capacities, per_cost)
+        constraints = cls(log.actions, sources, limits, outcome_worth, read_outcome_limits(log, at_most, at_least))
+        constraints.check_budget(log, allowed)
+        return constraints
+
+    def check_budget(self, log: Log, allowed: np.ndarray) -> None:
+        """`allowed` (n, k) marks the actions that a policy may take."""
+        costs = np.where(allowed, self.priced_costs(log), np.inf)
+        cheapest = np.average(costs.min(axis=1), weights=log.sample.weight)
+        budget = self.limits.budget
         if budget is not None and not cheapest - 1e-12 <= budget < np.inf:
-            raise InputError(
-                f"--budget {budget:g} cannot be met: the cheapest actions cost {cheapest:g} a case. Raise it."
-            )
-        limits = Limits(budget, capacities, per_cost=1 / outcome_worth if outcome_worth else 0.0)
-        return cls(log.actions, sources, limits, outcome_worth, read_outcome_limits(log, at_most, at_least))
+            what = "lowest amounts that the log can judge" if log.roles.dose else "cheapest actions"
+            raise InputError(f"--budget {budget:g} cannot be met: the {what} cost {cheapest:g} a case. Raise it.")
 
     @classmethod
     def none(cls) -> Self:
@@ -129,7 +148,15 @@ class Constraints:
 
     def costs(self, log: Log) -> np.ndarray:
         """(n, k)"""
-        return read_costs(log.table, self.sources, len(self.actions))
+        return self._costs_of(self.units, log)
+
+    def priced_costs(self, log: Log) -> np.ndarray:
+        """(n, k) that a rule weighs."""
+        return self._costs_of(self.priced_units, log)
+
+    def _costs_of(self, units: np.ndarray | float, log: Log) -> np.ndarray:
+        costs = read_costs(log.table, self.sources, len(self.actions))
+        return costs * units if log.roles.dose else costs
 
     def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:
         """A rule that scores in the outcome's units, with the prices that meet the limits on the task's cases.
@@ -149,16 +176,20 @@ class Constraints:
         if not (self.sources or self.limits.bind):
             return None
         sample = evidence.sample
-        labels = self.actions
+        labels = () if sample.doses else self.actions
         return Spending(
-            costs=dict(zip(labels, self.sources, strict=False)),
+            costs=dict(zip(labels or [PER_UNIT], self.sources, strict=False)),
             budget=self.limits.budget,
-            capacities={label: share for label, share in zip(labels, self.limits.capacities, strict=True) if share < 1},
+            capacities={
+                label: share for label, share in zip(labels, self.limits.capacities, strict=False) if share < 1
+            },
             outcome_worth=self.outcome_worth,
             per_case=_mean(spent(sample, policy, costs), sample),
-            current_practice=_mean(costs[sample.logged], sample),
+            current_practice=_mean(sample.at_logged(costs), sample),
             baseline=None if baseline is None else _mean(spent(sample, baseline, costs), sample),
-            shares={label: _mean(column, sample) for label, column in zip(labels, policy.probabilities.T, strict=True)},
+            shares={
+                label: _mean(column, sample) for label, column in zip(labels, policy.probabilities.T, strict=False)
+            },
         )
 
     def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:
@@ -170,7 +201,7 @@ class Constraints:
         ends = worth * np.array(evidence.outcome_range)
         return replace(
             evidence,
-            sample=replace(sample, outcome=worth * sample.outcome - costs[sample.logged], binary=False),
+            sample=replace(sample, outcome=worth * sample.outcome - sample.at_logged(costs), binary=False),
             predicted=worth * evidence.predicted - costs,
             outcome_error=None if evidence.outcome_error is None else self.outcome_worth * evidence.outcome_error,
             outcome_type=evidence.outcome_type.scaled(worth, (ends.min() - costs.max(), ends.max() - costs.min())),
@@ -179,17 +210,32 @@ class Constraints:
 
 def spent(sample: Sample, policy: Assignment, costs: np.ndarray) -> np.ndarray:
     """(n,) what a policy spends on each row. Where it defers, that is what the logged action cost."""
-    return np.sum(policy.probabilities * costs, axis=1) + policy.deferred * costs[sample.logged]
+    return np.sum(policy.probabilities * costs, axis=1) + policy.deferred * sample.at_logged(costs)
 
 
 def _mean(values: np.ndarray, sample: Sample) -> Estimate:
     return weighted_mean(values, sample.weight, sample.group)
 
 
+def _of_one_unit(log: Log, cost: Costs) -> Any:
+    """It may be named after the column of doses."""
+    names = {PER_UNIT, "dose", key_of(log.roles.action)}
+    if len(cost) > 1 or not all(key_of(label) in names for label in cost):
+        raise InputError(
+            f"--cost names {quoted(cost)}. With --dose, give once the cost of one unit of {log.roles.action!r}, as in "
+            "--cost 0.5."
+        )
+    return next(iter(cost.values()), 0.0)
+
+
 def _by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -> list[Any]:
     values = [default] * len(log.actions)
     for label, value in given.items():
         if (position := position_of(label, log.actions)) is None:
+            if label == PER_UNIT:
+                raise InputError(
+                    f"{option} {value} names no action. Give LABEL=X or, for one unit of an amount, --dose."
+                )
             raise InputError(
                 f"{option} names {str(label)!r}, which is not an action. Name one of {quoted(log.actions)}."
             )

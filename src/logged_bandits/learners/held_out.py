@@ -24,6 +24,11 @@ from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.sources.holdout import Holdout
 
 
+class DoseChoices(NamedTuple):
+    recommended: np.ndarray  # (n,) before the bandwidth. Of a mixture, the mean.
+    priced_costs: np.ndarray  # (n, k)
+
+
 class HeldOutRows(NamedTuple):
     """Held-out rows, and what the policy of each one's block does with it."""
 
@@ -36,6 +41,7 @@ class HeldOutRows(NamedTuple):
     untailored: Assignment
     baseline: Assignment | None
     items: np.ndarray | None = None  # (n, k) in each column of the evidence, if the policy scores items.
+    doses: DoseChoices | None = None
 
 
 class HeldOutScores(NamedTuple):

@@ -33,5 +33,13 @@ class HeldOutColumns:
             policy[rows.mask] = rows.policy.probabilities
             supported[rows.mask] = rows.evidence.supported
         of_policy = {f"policy:{label}": policy[:, action] for action, label in enumerate(batch.log.actions)}
+        if rows is not None and rows.doses:
+            inputs, uncovered = rows.policy.terms(rows.evidence)
+            score = (
+                inputs.direct + inputs.weight * inputs.residual + (0 if uncovered.guess is None else uncovered.guess)
+            )
+            policy[rows.mask, :2] = np.column_stack([rows.doses.recommended, score])
+        if batch.log.roles.dose:
+            of_policy = {"policy_dose": policy[:, 0], "policy_score": policy[:, 1]}
         evidence = replace(evidence, predicted=predicted, supported=supported)
         return OwnColumns(evidence, block > 0, {"block": block, **of_policy})

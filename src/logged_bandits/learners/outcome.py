@@ -15,6 +15,7 @@ class OutcomePolicy(Learner):
     name = "outcome"
     expects_outcomes = True
     takes_catalogues = True
+    takes_doses = True
 
     def learn(self, task: PolicyTask) -> Learned:
         return Learned(Rule(task.visible_outcome.predictor, task.avoided, "expected", task.sign), {})

@@ -1,6 +1,7 @@
 """Choosing and fitting a policy within the user's constraints, from some rows of a log."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
@@ -84,7 +85,7 @@ class PolicyProcedure:
             modelled.log,
             modelled.nuisances,
             self.learner.models,
-            costs=self.constraints.costs(modelled.log),
+            costs=self.constraints.priced_costs(modelled.log),
             price_of_cost=self.constraints.limits.per_cost,
         )
         limited = [limit.column for limit in self.constraints.outcome_limits]
@@ -110,7 +111,7 @@ class PolicyProcedure:
 
     def scorer(
         self, split: SplitLog, fit: PolicyFit, *, baseline: Baseline | None, groups: Subgroups | None
-    ) -> HeldOutScorer:
+    ) -> BlockScorer:
         may_be_biased = split.modelled.evidence.propensity_error is not None
         return BlockScorer(
             holdouts=[block.holdout for block in fit.blocks],
@@ -133,7 +134,7 @@ class PolicyProcedure:
         columns = tuple(
             Feature.fit(log.table, name, "number") for name in dict.fromkeys(costs) if isinstance(name, str)
         )
-        return Policy.of(
+        return self.policy_of(
             log,
             rule,
             method=fit.saved.method,
@@ -143,13 +144,19 @@ class PolicyProcedure:
             cost_columns=columns,
         )
 
+    def policy_of(self, log: Log, rule: Rule, **parts: Any) -> Policy:
+        return Policy.of(log, rule, **parts)
+
+    def untailored(self, task: PolicyTask) -> tuple[int, Rule]:
+        return best_single_action(task)
+
     @property
     def _compares_methods(self) -> bool:
         """Only expected outcomes can be weighed against costs, so with them there is nothing to choose."""
         return self.chooses and not self.constraints.set_prices
 
     def _fitted(self, choice: Choice, task: PolicyTask) -> FittedPolicy:
-        best_action, untailored = best_single_action(task)
+        best_action, untailored = self.untailored(task)
         learned = self._fit(choice.learner, task)
         if self.constraints.bind:
             untailored, _ = self.constraints.priced(untailored, task, tailored=False)

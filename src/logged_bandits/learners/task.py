@@ -10,6 +10,7 @@ import numpy as np
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.scores import doubly_robust_scores
+from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.methods.task import Task
@@ -58,15 +59,15 @@ class PolicyTask(Task):
         costs: np.ndarray | None = None,
         price_of_cost: float = 0.0,
     ) -> Self:
-        logging = nuisances.logging
+        logging = nuisances.for_evidence
         return cls(
             **cls.rows_of(log, nuisances),
             models=models,
             owners=log.policy_encoder.owners,
             propensity=logging.propensity,
             supported=logging.supported,
-            gaps=logging.gaps_for_new_cases(log),
-            costs=np.broadcast_to(0.0, log.sample.available.shape) if costs is None else costs,
+            gaps=nuisances.logging.gaps_for_new_cases(log),
+            costs=np.broadcast_to(0.0, logging.supported.shape) if costs is None else costs,
             price_of_cost=price_of_cost,
             avoided=_avoided(log, nuisances),
             sign=log.sign,
@@ -151,6 +152,9 @@ class PolicyTask(Task):
 
 
 def _avoided(log: Log, nuisances: Nuisances) -> np.ndarray:
+    if grid := log.roles.dose_grid:
+        rare = grid.exact & (grid.rows < FEWEST_ROWS_OF_ACTION)
+        return rare & ~rare.all()
     if nuisances.follow_up is None:
         return log.rare_actions
     avoided = log.rare_actions | (nuisances.follow_up.followable[:, :, -1].mean(axis=0) < 0.5)

@@ -10,6 +10,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs import role_columns as read
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.copies import with_copies_together
+from logged_bandits.logs.doses import LoggedDoses, read_densities, read_doses
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.follow_up_signs import follow_up_notices
 from logged_bandits.logs.log import Log, Scope
@@ -42,7 +43,8 @@ def featureless_log(
     roles = census.roles
     action = rows.actions.recode(census.actions, unknown=-1, missing=-1)
     available, available_columns = _availability(table, census, action)
-    propensity, every_propensity = _propensities(table, census, action)
+    doses = _doses(table, roles)
+    propensity, every_propensity = (None, None) if doses else _propensities(table, census, action)
     if propensity is not None and propensity.min(initial=1) < read.LEAST_PROPENSITY:
         complaint = (
             f"was taken with a recorded propensity under {read.LEAST_PROPENSITY:g}, which is too small to weight by. "
@@ -64,7 +66,7 @@ def featureless_log(
         warnings=(),
         table=table,
         encoder=Encoder((), array_width),
-        sample=replace(sample, allowed=allowed, follow_up=rows.follow_up),
+        sample=replace(sample, allowed=allowed, follow_up=rows.follow_up, doses=doses),
         position=position,
         unit=unit,
         propensity=propensity,
@@ -93,6 +95,17 @@ def with_features(log: Log) -> Log:
         )
     log = replace(log, warnings=(*log.census.notices, *screened)).encoded_by(encoder)
     return with_copies_together(replace(log, warnings=(*follow_up_notices(log), *log.warnings)))
+
+
+def _doses(table: Table, roles: Roles) -> LoggedDoses | None:
+    if roles.dose_grid is None:
+        return None
+    doses = LoggedDoses(roles.dose_grid, read_doses(table, roles.action))
+    if chosen := roles.chosen_column(table):
+        _check_followed(table, roles, chosen)
+    return (
+        doses if roles.propensity is None else replace(doses, recorded=read_densities(table, roles.propensity, doses))
+    )
 
 
 def _availability(table: Table, census: Census, action: np.ndarray) -> tuple[np.ndarray, list[str | None]]:

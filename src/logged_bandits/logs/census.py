@@ -11,6 +11,8 @@ from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, 
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
+from logged_bandits.logs.dose_signs import amount_notices
+from logged_bandits.logs.doses import as_bands, read_doses
 from logged_bandits.logs.follow_up import FollowUp, read_follow_up
 from logged_bandits.logs.follow_up_counts import Blanks, FollowUpCounts
 from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
@@ -87,6 +89,8 @@ def _outcome_columns(roles: Roles) -> str:
 
 
 def _read_actions(table: Table, roles: Roles) -> tuple[Labels, np.ndarray | None]:
+    if roles.dose_grid:
+        return as_bands(read_doses(table, roles.action), roles.dose_grid), None
     if roles.items is None:
         return table.labels(roles.action), None
     items = read_logged(table, roles.items.catalogue, roles.action)
@@ -187,6 +191,8 @@ class Census:
 
     @cached_property
     def actions(self) -> tuple[str, ...]:
+        if self.roles.dose_grid:
+            return self.roles.dose_grid.band_labels
         names = {key_of(name): name for name in (*self.offered[::-1], *commonest_spellings(self.spellings).values())}
         return tuple(sorted(names.values(), key=natural_order))
 
@@ -271,8 +277,8 @@ class Census:
         if scattered and head.kind(roles.action) == "number":
             raise TooManyActionsError(
                 f"Column {roles.action!r} has {len(counts):,} different numbers in {counted(self.rows, 'row')}, and "
-                "most occur only once, so they cannot be compared. It looks like a continuous dose or an ID. Group it "
-                "into a few bands, give --items if they are a catalogue's IDs, or check --action."
+                "most occur only once, so they cannot be compared. If it is a dose or another amount, add --dose. "
+                "If they are a catalogue's IDs, give --items; otherwise check --action."
             )
         if len(self.labels) < 2 and (lost := self.missing.keys() - self.weights.keys()):
             raise InputError(
@@ -329,6 +335,7 @@ class Census:
     def _cautions(self) -> list[Notice]:
         notices = self.follow_up.notices(str(self.roles.event), self.roles.success) if self.follow_up else []
         rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
+        notices += amount_notices(self.actions, self.roles)
         if rare and not self.items:
             message = (
                 f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "
@@ -362,6 +369,6 @@ def _too_many_actions(roles: Roles, values: int, rows: int) -> InputError:
     return TooManyActionsError(
         f"Column {roles.action!r} has {values:,} different values in {counted(rows, 'row')}, and at most "
         f"{MOST_ACTIONS:,} unrelated actions can be compared. If they are the items of a catalogue, add --items, with "
-        "a file of their features if you have one. If it is a continuous dose, group it into a few bands; otherwise "
+        "a file of their features if you have one. If it is a dose or another amount, add --dose; otherwise "
         "merge similar actions, or check --action."
     )

@@ -44,7 +44,7 @@ class Log:
     sample: Sample  # With every feature.
     position: np.ndarray  # (n,) among the kept rows of the whole log.
     unit: np.ndarray  # (n,) the ID of the row's cluster or copies, or else its position.
-    propensity: np.ndarray | None  # (n,) recorded probability of the logged action.
+    propensity: np.ndarray | None  # (n,) recorded probability of the logged action. That of a dose is in `sample`.
     recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
@@ -162,7 +162,7 @@ class Log:
     @property
     def propensities_testable(self) -> bool:
         """Whether they are recorded, and no rows were dropped that could change how often each action is seen."""
-        return self.propensity is not None and not (self.census.missing and self.roles.missing_outcomes == "drop")
+        return self.roles.records_propensities and not (self.census.missing and self.roles.missing_outcomes == "drop")
 
     @property
     def features(self) -> list[str]:
@@ -323,6 +323,10 @@ class Log:
         return replace(
             log, other_outcomes=others, warnings=tuple(one for one in log.warnings if one.column not in columns)
         )
+
+    def with_bandwidth(self, bandwidth: float) -> Self:
+        doses = self.sample.doses
+        return replace(self, sample=replace(self.sample, doses=doses and replace(doses, bandwidth=bandwidth)))
 
     def with_copies(self, copies: Encoder) -> Self:
         """With the rows that share their features and time as one unit. No outcome has a say in that."""

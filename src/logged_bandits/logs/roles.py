@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.logs.dose_grid import DoseGrid
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.logged_items import ItemSource
 from logged_bandits.tables.labels import key_of
@@ -41,6 +42,9 @@ class Roles:
     horizon: float | None = None
     measure: Measure = "survival"
     allowed_prefix: str | None = None
+    dose: bool = False
+    dose_range: tuple[float, float] | None = None
+    dose_grid: DoseGrid | None = field(default=None, repr=False)
     items: ItemSource | None = field(default=None, repr=False)  # Set if the actions are the items of a catalogue.
     known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
     kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.

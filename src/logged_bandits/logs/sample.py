@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.follow_up import FollowUp
 
 
@@ -22,6 +23,7 @@ class Sample:
     offset: np.ndarray | None = None  # (n, k) logits of the actions that a propensity model starts from.
     allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? Unlike `available`, the log may break it.
     follow_up: FollowUp | None = None  # If it is set, `outcome` is right only for the rows that were not censored.
+    doses: LoggedDoses | None = None  # If it is set, the actions are bands of them or, `on_grid`, the grid's amounts.
 
     def __len__(self) -> int:
         return len(self.action)
@@ -34,6 +36,17 @@ class Sample:
     def logged(self) -> tuple[np.ndarray, np.ndarray]:
         """The index that picks each row's logged action from an (n, k) array."""
         return np.arange(len(self)), self.action
+
+    def at_logged(self, values: np.ndarray) -> np.ndarray:
+        """(n,) from (n, k). A dose may lie between two amounts of its grid."""
+        on_grid = self.doses is not None and values.shape[1] == len(self.doses.grid)
+        return self.doses.of_rows(values) if self.doses and on_grid else values[self.logged]
+
+    def on_grid(self) -> Self:
+        """With the amounts of the doses' grid as the actions, in place of their bands. Without doses, as it is."""
+        if self.doses is None:
+            return self
+        return replace(self, action=self.doses.place, available=self.available[:, self.doses.grid.band], offset=None)
 
     @property
     def permitted(self) -> np.ndarray:
@@ -62,4 +75,5 @@ class Sample:
             offset=None if self.offset is None else self.offset[rows],
             allowed=None if self.allowed is None else self.allowed[rows],
             follow_up=self.follow_up and self.follow_up.take(rows),
+            doses=self.doses and self.doses.take(rows),
         )

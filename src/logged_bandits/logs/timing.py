@@ -30,7 +30,7 @@ class TimingScreen:
             self.by_item = Order.of(log.items.logged[self.rows])
         elif log.propensity is not None:
             self.imbalance = ImbalanceTest(sample, log.propensity)
-        elif log.roles.randomised:
+        elif log.roles.randomised and not log.roles.records_propensities:
             shares = np.bincount(sample.action, sample.weight) / sample.weight.sum()
             self.imbalance = ImbalanceTest(sample, shares[sample.action])
 

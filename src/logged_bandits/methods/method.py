@@ -29,6 +29,10 @@ class Method:
 
     def _prepared(self, log: AnyLog) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
+        if log.roles.dose:
+            raise InputError(
+                f"{type(self).__name__}.fit cannot take a log of doses. Use learn_policy or estimate_effects."
+            )
         held = in_memory(log, self.seed)
         return with_groups_adjusted(LogSource(held, held), self.seed).log
 

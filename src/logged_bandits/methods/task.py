@@ -39,7 +39,7 @@ class Task:
     @staticmethod
     def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:
         """The fields that every task takes from a log."""
-        sample = log.deciding
+        sample = log.deciding.on_grid()
         x = log.adjusting.x
         adjusting_x = x if x.shape[1] > sample.x.shape[1] else None
         return {"sample": sample, "adjusting_x": adjusting_x, "response": nuisances.response}
@@ -83,7 +83,8 @@ class Task:
         cases = replace(
             self.sample.take(rows), action=actions, outcome=self.outcome.out_of_fold[rows, actions], binary=False
         )
-        cases = replace(cases, available=np.ones_like(cases.available))
+        doses = cases.doses and replace(cases.doses, given=cases.doses.grid.amounts[actions])
+        cases = replace(cases, available=np.ones_like(cases.available), doses=doses)
         predictor = replace(self.models, outcome_model=None).outcome_predictor(cases)
         if self.range_of_means:
             predictor = Clipped(predictor, *self.range_of_means)

@@ -17,7 +17,7 @@ _UNDERSTATEMENT = 2.0
 def outcome_error(variances: np.ndarray, sample: Sample, out_of_fold: np.ndarray) -> np.ndarray:
     """(k,) the model's spread, times that over the residuals' spread: the part that is missed structure."""
     seen = sample.observed
-    squares = (sample.outcome - out_of_fold[sample.logged])[seen] ** 2
+    squares = (sample.outcome - sample.at_logged(out_of_fold))[seen] ** 2
     spread = np.sqrt(variances)
     return spread * np.minimum(spread / (np.sqrt(np.average(squares, weights=sample.weight[seen])) or 1.0), 1)
 

@@ -10,6 +10,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
+from logged_bandits.nuisance.dose_logging import dose_logging
 from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.follow_up import FollowUpEstimates, FollowUpFit
 from logged_bandits.nuisance.item_estimates import ItemEstimates
@@ -33,6 +34,12 @@ class Nuisances:
     items: ItemEstimates | None = None  # Of a catalogue, whose other estimates are of the logged item alone.
     follow_up: FollowUpEstimates | None = None
     others: Mapping[str, OtherEstimates] = field(default_factory=dict)  # By the column of each other outcome.
+    of_amounts: LoggingPolicy | None = None  # Of the grid of a log of doses, whose `logging` is of their bands.
+
+    @property
+    def for_evidence(self) -> LoggingPolicy:
+        """With the columns of `outcomes`."""
+        return self.of_amounts or self.logging
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,12 +77,17 @@ class NuisanceFit:
         estimated = None
         if view := views.get("propensity"):
             estimated = self.propensities(predictions["propensity"], view)
-        logging = LoggingPolicy.of(log, self.gaps, estimated)
+        of_amounts = None
+        if log.sample.doses and estimated is not None:
+            logging = LoggingPolicy.of(log, self.gaps, estimated @ log.sample.doses.grid.in_band)
+            of_amounts = dose_logging(log, logging, estimated)
+        else:
+            logging = LoggingPolicy.of(log, self.gaps, estimated)
         every = logging.estimated
         if every is None and self.every_propensity:
             every = evident_propensities(log) if estimated is None else estimated
         response = response_chances(predictions["response"], views["response"]) if "response" in predictions else None
-        return Nuisances(logging, predictions.get("outcome"), every, response)
+        return Nuisances(logging, predictions.get("outcome"), every, response, of_amounts=of_amounts)
 
 
 def fit_nuisances(
@@ -103,9 +115,9 @@ def fit_nuisances(
         predictors={name: one.predictors for name, one in fits.items()},
     )
     nuisances = fit.from_predictions(log, views, {name: one.out_of_fold for name, one in fits.items()})
-    if log.propensity is None and not log.roles.randomised:
+    if not (log.roles.records_propensities or log.roles.randomised):
         rows = probe_rows(log.cases)
-        judged = nuisances.logging.judged[rows]
+        judged = nuisances.for_evidence.judged[rows]
         chances = [fit.propensities(logits, views["propensity"].take(rows)) for logits in fits["propensity"].probed]
         fit = replace(fit, propensity_error=propensity_error(np.array(chances), judged))
         if outcomes:
@@ -122,7 +134,7 @@ def with_further_outcomes(
         return nuisances, fit
     folds = fit.plan.folds(log)
     follow_up = FollowUpFit.of(log, folds, models.seed) if log.sample.follow_up else None
-    judged = None if fit.propensity_error is None else nuisances.logging.judged
+    judged = None if fit.propensity_error is None else nuisances.for_evidence.judged
     others = {one.column: OtherFit.of(log, one, models, fit.plan, judged) for one in log.other_outcomes}
     nuisances = replace(
         nuisances,
@@ -136,8 +148,8 @@ def _views(log: Log, names: Collection[str]) -> dict[str, Sample]:
     """What each of these models reads."""
     adjusting = log.adjusting
     views: dict[str, Callable[[], Sample]] = {
-        "propensity": lambda: log.for_propensities() if log.groups else adjusting,
-        "outcome": lambda: adjusting,
+        "propensity": lambda: (log.for_propensities() if log.groups else adjusting).on_grid(),
+        "outcome": adjusting.on_grid,
         "response": lambda: response_view(log),
     }
     return {name: views[name]() for name in names}

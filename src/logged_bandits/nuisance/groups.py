@@ -51,12 +51,13 @@ def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
     if log.scope == "part" or log.items:
         return source
     notices = []
+    is_estimated = not log.roles.records_propensities
     for candidate in sorted(_candidates(log), key=lambda one: -one.agreement.z):
         column = candidate.column
         if candidate.agreement.correlation > WHOLE_GROUPS:
             if column != log.roles.cluster and candidate.agreement.z > _BEYOND_DOUBT and _left_to_chance(log):
                 notices.append(_undeclared_cluster(column))
-        elif log.propensity is None and not _models_know(log, candidate) and _sways(candidate, source.log, seed):
+        elif is_estimated and not _models_know(log, candidate) and _sways(candidate, source.log, seed):
             shares = source.group_shares(column, partial(_rows_to_average, _columns_to_average(log, column)))
             source = source.changed(groups=(*source.log.groups, shares))
             if outcomes_sway_later_actions(log, candidate.group):
@@ -75,7 +76,7 @@ def _candidates(log: Log) -> list[_Candidate]:
     identifiers = [one.column for one in log.warnings if one.column and _may_name_groups(one.code, one.column, log)]
     columns = dict.fromkeys([*([log.roles.cluster] if log.roles.cluster else []), *identifiers])
     numbers = {}
-    if log.propensity is None:
+    if not log.roles.records_propensities:
         for values, (feature, _) in zip(log.sample.x.T, log.encoder.columns, strict=True):
             if feature.kind == "category":
                 columns[feature.name] = None

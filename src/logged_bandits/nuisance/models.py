@@ -14,6 +14,8 @@ from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes, is_cla
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.dose_density import fit_dose_density
+from logged_bandits.regression.dose_outcome import fit_dose_outcome
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity, most_rows_used
 
@@ -35,7 +37,7 @@ class NuisanceModels:
     def fit_outcome(self, sample: Sample) -> OutcomeFit:
         """The model of all these rows, with out-of-fold predictions for them. Ours yields those as it is fitted."""
         if self.outcome_model is None:
-            return fit_outcome(sample, effort=self.effort, seed=self.seed)
+            return self._our_outcome(sample)
         return self.fit_with_folds(self.outcome_predictor, sample)
 
     def fit_with_folds(self, fit: FitModel, sample: Sample) -> OutcomeFit:
@@ -48,8 +50,11 @@ class NuisanceModels:
 
     def outcome_predictor(self, sample: Sample) -> Predictor:
         if self.outcome_model is None:
-            return fit_outcome(sample, effort=self.effort, seed=self.seed).predictor
+            return self._our_outcome(sample).predictor
         return UserOutcomes.fit(self.outcome_model, sample, self.seed)
+
+    def _our_outcome(self, sample: Sample) -> OutcomeFit:
+        return (fit_dose_outcome if sample.doses else fit_outcome)(sample, effort=self.effort, seed=self.seed)
 
     def outcome_predictor_of_observed(self, sample: Sample) -> Predictor:
         observed = sample.observed
@@ -67,7 +72,7 @@ class NuisanceModels:
     def fit_propensity(self, sample: Sample) -> Predictor:
         """It predicts logits. Ours are to be added to the sample's offset, if it has one."""
         if self.propensity_model is None:
-            return fit_propensity(sample, effort=self.effort, seed=self.seed)
+            return (fit_dose_density if sample.doses else fit_propensity)(sample, effort=self.effort, seed=self.seed)
         return UserLogits.fit(self.propensity_model, sample, self.seed)
 
     def propensity_rows(self, sample: Sample) -> int:

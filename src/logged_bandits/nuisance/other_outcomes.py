@@ -94,4 +94,4 @@ def _is_cut_short(follow_up: FollowUp | None, sample: Sample, predicted: np.ndar
 
 def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
     sample = replace(log.adjusting, outcome=log.other_values[outcome.column], binary=outcome.binary, follow_up=None)
-    return {"outcome": sample} | ({"response": response_sample(sample)} if outcome.missing else {})
+    return {"outcome": sample.on_grid()} | ({"response": response_sample(sample)} if outcome.missing else {})

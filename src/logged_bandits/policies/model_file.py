@@ -15,12 +15,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+import logged_bandits.policies.dose_policy
 import logged_bandits.policies.effect_model
 import logged_bandits.policies.event_policy
 import logged_bandits.policies.item_policy
 import logged_bandits.predictors.boosted_trees
 import logged_bandits.predictors.combined
 import logged_bandits.predictors.decision_tree
+import logged_bandits.predictors.doses
 import logged_bandits.predictors.linear
 import logged_bandits.predictors.network  # noqa: F401  Each stored type must be known before a file names it.
 from logged_bandits.base.errors import InputError

@@ -79,16 +79,15 @@ class Policy(FieldsOnly):
         **more: Any,
     ) -> Self:
         """`rows` are the rows of the log whose outcomes shaped the rule."""
+        usual: dict[str, Any] = {"actions": log.actions, "available_columns": log.available_columns}
+        usual["label_type"] = log.label_type
         policy = cls(
-            actions=log.actions,
             method=method,
-            label_type=log.label_type,
             encoder=log.policy_encoder,
             rule=rule,
-            available_columns=log.available_columns,
             allowed_columns=log.allowed_columns,
             training_rows=TrainingRows.of(log, rows, batch_hashes),
-            **more,
+            **(usual | more),
         )
         log_hashes = policy.training_rows.with_outcome.whole
         return replace(policy, exploration=Exploration.of(log_hashes, policy.rewards_in(log)))
@@ -98,8 +97,12 @@ class Policy(FieldsOnly):
         k = len(self.actions)
         rows = some_rows(log.cases, min(CASES_FOR_GAPS, PAIRS_FOR_GAPS // k))
         cases = log.deciding.take(rows)
-        costs = read_costs(log.table, self.costs, k)[rows]
-        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), cases.permitted, costs)), cases.weight
+        available, costs = self.narrowed(cases.x, cases.permitted, read_costs(log.table, self.costs, k)[rows])
+        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), available, costs)), cases.weight
+
+    def narrowed(self, x: np.ndarray, available: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The actions that are open to these cases, and their costs, from what the cases' own columns say."""
+        return available, costs
 
     def __repr__(self) -> str:
         about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"
@@ -194,7 +197,7 @@ class Policy(FieldsOnly):
         encoder, rule, labels, gates = self._for_single_cases
         x = encoder.features(case)
         available = single_case.availability(case, gates)
-        costs = single_case.costs(case, self.costs, self.cost_columns)
+        available, costs = self.narrowed(x, available, single_case.costs(case, self.costs, self.cost_columns))
         scores = rule.scorer.predict(x)
         if not np.isfinite(scores.sum()):
             raise InputError(_OVERFLOW)
@@ -219,7 +222,7 @@ class Policy(FieldsOnly):
         k = len(self.actions)
         scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
         costs = read_costs(table, self.costs, k, self.cost_columns, notices)
-        available = self._available(table)
+        available, costs = self.narrowed(x, self._available(table), costs)
         probabilities = self.rule.distribution(x, available, costs, scores)
         if not np.isfinite(scores.sum() + probabilities.sum()):
             raise InputError(_OVERFLOW)

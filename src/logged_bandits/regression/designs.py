@@ -56,7 +56,7 @@ class AdditiveDesign:
     def blocks(self) -> np.ndarray:
         """(width,) labels from 0: one for each line, one for each feature's curves together, one for each product."""
         basis = self.basis
-        products = basis.straight.max() + 1 + np.arange(basis.pairs.shape[1])
+        products = basis.straight.max(initial=0) + 1 + np.arange(basis.pairs.shape[1])
         return np.unique(np.r_[basis.straight, -1 - basis.curved, products], return_inverse=True)[1]
 
     def matrix(self, x: np.ndarray) -> np.ndarray:

@@ -40,8 +40,7 @@ class Fitting:
     def of(cls, sample: Sample, target: np.ndarray, *, folds: int, seed: int, purpose: str) -> Self:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
-        scaler = Scaler.fit(sample.x)
-        subsample = scaler.transform(sample.x[np.random.default_rng(seed).permutation(len(sample))[:SUBSAMPLE_ROWS]])
+        scaler, subsample = _scaled(sample.x, seed)
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
         held_out = [np.flatnonzero(fold == f) for f in np.unique(fold)]
         return cls(weighted, held_out, scaler, subsample, np.ptp(subsample, axis=0) > 0, seed)
@@ -52,6 +51,11 @@ class Fitting:
 
     def with_outcome(self, outcome: np.ndarray) -> Self:
         return replace(self, sample=replace(self.sample, outcome=outcome))
+
+    def with_features(self, x: np.ndarray) -> Self:
+        scaler, subsample = _scaled(x, self.seed)
+        varying = np.ptp(subsample, axis=0) > 0
+        return replace(self, sample=replace(self.sample, x=x), scaler=scaler, subsample=subsample, varying=varying)
 
     def training_rows(self, fold: int, most: int) -> np.ndarray:
         return self.thin(np.delete(np.arange(len(self.sample)), self.folds[fold]), most)
@@ -96,6 +100,12 @@ class Fitting:
         kept = tuple(fits[:keep])
         average = Blend(kept, np.full(len(kept), 1 / len(kept)), np.zeros(self.sample.n_actions))
         return Member(average, self.predict_held_out(fits))
+
+
+def _scaled(x: np.ndarray, seed: int) -> tuple[Scaler, np.ndarray]:
+    """With a `Fitting.subsample`."""
+    scaler = Scaler.fit(x)
+    return scaler, scaler.transform(x[np.random.default_rng(seed).permutation(len(x))[:SUBSAMPLE_ROWS]])
 
 
 def fold_count(sample: Sample, usual: int, effort: Effort) -> int:

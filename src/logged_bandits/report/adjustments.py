@@ -96,7 +96,7 @@ def missing_outcomes(result: Content) -> list[Statement]:
 def _bounded(result: Content) -> list[tuple[str, Content, Content | None]]:
     if result["command"] == "learn":
         return [("the gain", result["gain"], result["missing_outcome_bounds"])]
-    if result["command"] == "effects":
+    if result["command"] == "effects" and not result.get("doses"):
         return [
             (f"the effect of {printable(label)}", effect, result["missing_outcome_bounds"][label])
             for label, effect in result["average_effects"].items()

@@ -11,6 +11,10 @@ _STORIES = {
         "A simulated clinic log of {rows:,} patients. Doctors chose the treatments, sent the sickest to surgery, and "
         "recorded no probabilities. What share would recover if everyone got one treatment?"
     ),
+    "dose": (
+        "A simulated log of {rows:,} patients on a painkiller. The sickest got the most, so high doses look worse than "
+        "they are. What would the mean relief be if everyone got one dose? And how much should each patient get?"
+    ),
     "kidney": (
         "Kidney stones: {rows:,} patients, and Simpson's paradox. Open surgery does better on small stones and on "
         "large ones, yet looks worse overall, because it got most of the large ones. What share would recover if "
@@ -39,17 +43,17 @@ def demo_summary(result: Content) -> str:
         )
         return "\n\n".join([story, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])
     simulated = "true_policy_value" in demo
-    rows = [
-        ["Treatment", "Naive average", "Adjusted (95% interval)", "Truth" if simulated else "By hand, per stone size"]
-    ]
+    heading, decimals = ("Dose, mg", 1) if demo["name"] == "dose" else ("Treatment", 3)
+    rows = [[heading, "Naive average", "Adjusted (95% interval)", "Truth" if simulated else "By hand, per stone size"]]
     for row in demo["treatments"]:
-        rows.append([row["label"], f"{row['naive']:.3f}", with_interval(row["adjusted"], 3), f"{row['truth']:.3f}"])
+        naive, true = (f"{row[key]:.{decimals}f}" for key in ("naive", "truth"))
+        rows.append([row["label"], naive, with_interval(row["adjusted"], decimals), true])
     parts = [story, columns(rows)]
     if not simulated:
         return "\n\n".join([*parts, "What `evaluate` says of each against current practice:", summary(result)])
-    truth = f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.3f}"
+    truth = f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.{decimals}f}"
     if demo["name"] == "trial":
         truth += f", with severe toxicity in {demo['true_policy_harm']:.1%}."
     else:
-        truth += f"; the best possible is {demo['true_best_value']:.3f}."
+        truth += f"; the best possible is {demo['true_best_value']:.{decimals}f}."
     return "\n\n".join([*parts, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])

@@ -42,6 +42,8 @@ def group_statements(result: Content) -> list[Statement]:
 
 def _signs_of_benefit(result: Content) -> Mapping[str, Mapping[str, int]]:
     """By action or policy, and then by group."""
+    if "dose_curve" in result:
+        return {}
     if result["command"] == "effects":
         good = -1 if result["minimize"] else 1
         return {

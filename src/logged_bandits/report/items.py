@@ -2,13 +2,15 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import counted, printable
-from logged_bandits.report.words import Statement, in_families, listed, percent, shares
+from logged_bandits.report.words import Statement, amount, in_families, listed, percent, shares
 
 _NOTABLE_SHARE = 0.1  # Of a driver.
 _MOST_DRIVERS_NAMED = 3
 
 
 def subject(result: Content) -> str:
+    if doses := result.get("doses"):
+        return "amounts from {} to {}".format(*map(amount, doses["range"]))
     catalogue = result.get("catalogue")
     return counted(catalogue["items"], "item") if catalogue else counted(len(result["actions"]), "action")
 

@@ -2,7 +2,7 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import items
+from logged_bandits.report import doses, items
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
@@ -123,6 +123,8 @@ def _what_to_do(result: Content) -> str:
 def _choice(result: Content) -> str:
     if result.get("item_choices"):
         return items.choice(result)
+    if result.get("doses"):
+        return doses.choice(result)
     if result["deferred_share"]:
         left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
         left += "the log is too thin there, or the gain too small."
@@ -160,6 +162,8 @@ def _against_best_action(result: Content, decimals: int) -> str:
         other = f"{printable(result['best_action'])} wherever it is allowed, the best single action"
     if result.get("item_choices"):
         other = "one ranking of the items for all"
+    if result.get("doses"):
+        other = f"the best single amount, {printable(result['best_action'])}, wherever such cases were given it"
     if is_limited(result):
         other = f"{'keeping to' if limits_on(result) else 'spending'} the same limits without targeting"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
@@ -189,6 +193,7 @@ def _spending(result: Content) -> list[Statement]:
 
 
 def _evidence(result: Content) -> str:
+    agreement = percent(result["refit_agreement"] or 0) + ", to within the bandwidth" * bool(result.get("bandwidth"))
     if result.get("test") == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
         order += ", in whole clusters" * bool(result["clusters"])
@@ -197,7 +202,7 @@ def _evidence(result: Content) -> str:
             f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "
             "scored a policy learned from the rows before it. The figures are those policies' mean, with 95% "
             "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
-            f"{percent(result['refit_agreement'])}."
+            f"{agreement}."
         )
     text = (
         f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "
@@ -205,7 +210,6 @@ def _evidence(result: Content) -> str:
     )
     if not result["refit"]:
         return text + "The saved policy is the tested one."
-    agreement = percent(result["refit_agreement"])
     return text + f"The saved policy was then refitted on all rows, and agrees with the tested one on {agreement}."
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from logged_bandits.base.formats import Content
 from logged_bandits.report import items
 from logged_bandits.report.other_outcomes import limits_on
-from logged_bandits.report.words import baseline, in_families, listed, the_outcome
+from logged_bandits.report.words import amount, baseline, in_families, listed, the_outcome
 
 _REFERENCES = {
     "aipw": "Robins JM, Rotnitzky A, Zhao LP. Estimation of regression coefficients when some regressors are not "
@@ -33,6 +33,12 @@ _REFERENCES = {
     "unmeasured confounding. J Am Stat Assoc 2025;120(549):331-342.",
     "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent censoring using "
     "surrogate markers. In: AIDS Epidemiology. Birkhäuser 1992:297-331.",
+    "dose policy": "Kallus N, Zhou A. Policy evaluation and optimization with continuous treatments. AISTATS "
+    "2018:1243-1251.",
+    "shift": "Díaz I, van der Laan M. Population intervention causal effects based on stochastic interventions. "
+    "Biometrics 2012;68(2):541-549.",
+    "dose curve": "Kennedy EH, Ma Z, McHugh MD, Small DS. Non-parametric methods for doubly robust estimation of "
+    "continuous treatment effects. J R Stat Soc B 2017;79(4):1229-1245.",
     "tree": "Athey S, Wager S. Policy learning with observational data. Econometrica 2021;89(1):133-161.",
     "poem": "Swaminathan A, Joachims T. Counterfactual risk minimization: learning from logged bandit feedback. ICML "
     "2015:814-823.",
@@ -81,7 +87,8 @@ class _Citations:
 def methods(result: Content) -> Methods:
     cite = _Citations()
     question = {"learn": _learning, "evaluate": _evaluation, "effects": _effects}[result["command"]]
-    parts = [_design, _follow_up, question, _nuisances, _inference, _checks]
+    question = _dose_curve if "dose_curve" in result else question
+    parts = [_design, _follow_up, question, _dose_policies, _nuisances, _inference, _checks]
     sentences = [sentence for part in parts for sentence in part(result, cite)]
     sentences.append(f"Analyses used logged-bandits {result['version']} with seed {result['seed']}.")
     return Methods(" ".join(sentences), [_REFERENCES[key] for key in cite.keys])
@@ -91,6 +98,7 @@ def _design(result: Content, cite: _Citations) -> list[str]:
     design = "a randomised trial" if result["randomised"] else "logged decisions"
     covariates = in_families(result["adjusted_for"])
     treatments = f"one of {items.subject(result)}" if result["catalogue"] else listed(result["actions"], 8)
+    treatments = items.subject(result) if result.get("doses") else treatments
     sentences = [
         f"We analysed {result['rows']:,} records of {design}. The treatment was {result['action']} "
         f"({treatments}), and the outcome was {the_outcome(result)}.",
@@ -205,12 +213,38 @@ def _effects(result: Content, cite: _Citations) -> list[str]:
     return sentences
 
 
+def _dose_curve(result: Content, cite: _Citations) -> list[str]:
+    text = f"The dose-response curve was estimated at {len(result['dose_curve'])} doses by {_ESTIMATORS['dr']}"
+    kernel = f", with the residuals of the doses within {amount(result['bandwidth'])} of each" * bool(
+        result["bandwidth"]
+    )
+    return [f"{text}{cite('aipw', 'dose curve')}{kernel}. Its intervals are pointwise."]
+
+
+def _dose_policies(result: Content, cite: _Citations) -> list[str]:
+    if not result.get("doses") or "dose_curve" in result:
+        return []
+    shifts = [one["shift"] is not None for one in result.get("policies", [{"shift": None}])]
+    sentences = []
+    if result["bandwidth"] and not all(shifts):
+        sentences.append(
+            f"A rule's dose was evaluated as uniform within {amount(result['bandwidth'])} of its recommendation"
+            f"{cite('dose policy')}; this bandwidth was fixed without the outcomes."
+        )
+    if any(shifts):
+        sentences.append(f"A shift left unchanged the doses that it would take out of the range{cite('shift')}.")
+    return sentences
+
+
 def _nuisances(result: Content, cite: _Citations) -> list[str]:
     own = result["own_models"]
     of_choice = of_outcome = "an ensemble of linear, kernel and gradient-boosted models"
     if result["catalogue"] or result.get("item_choices"):
         of_choice = "a penalised conditional logit over the candidates"
         of_outcome = "a penalised model of (case, item) pairs, with item effects and gradient-boosted trees"
+    if result.get("doses"):
+        of_choice = "a model of the dose's conditional density"
+        of_outcome = "an ensemble of penalised tensor-product regressions and gradient-boosted trees"
     sentences = ["Propensity scores were recorded when the treatment was chosen."]
     if result["propensities"] == "estimated":
         model = own["propensity_model"] or of_choice
@@ -242,8 +276,8 @@ def _checks(result: Content, cite: _Citations) -> list[str]:
             f"Covariate balance was assessed by standardised mean differences{cite('balance')}, before and after "
             "inverse probability weighting."
         )
-    bounds = [one["sensitivity"] for one in result.get("policies", [result])]
-    if any(result["sensitivity"].values() if result["command"] == "effects" else bounds):
+    bounds = [one.get("sensitivity") for one in result.get("policies", [result])]
+    if any(result.get("sensitivity", {}).values() if result["command"] == "effects" else bounds):
         sentences.append(
             f"Unmeasured confounding was bounded under the marginal sensitivity model{cite('sensitivity')}."
         )

@@ -5,6 +5,7 @@ from logged_bandits.base.wording import printable
 from logged_bandits.report import (
     adjustments,
     charts,
+    doses,
     downloads,
     follow_up,
     items,
@@ -16,6 +17,20 @@ from logged_bandits.report import (
 )
 from logged_bandits.report.learning_sentences import is_limited, leading_verdict
 from logged_bandits.report.methods import methods
+
+_MODULES = (
+    adjustments,
+    charts,
+    doses,
+    downloads,
+    follow_up,
+    items,
+    log_tables,
+    other_outcomes,
+    sentences,
+    tables,
+    words,
+)
 
 
 def page(result: Content, recipe: str) -> str:
@@ -38,7 +53,6 @@ def _rendered(template: str, result: Content, recipe: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (adjustments, charts, downloads, follow_up, items, log_tables, other_outcomes, sentences, tables, words)
-    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
+    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in _MODULES}
     environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
     return environment.get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)

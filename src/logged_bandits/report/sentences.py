@@ -2,7 +2,7 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import items
+from logged_bandits.report import doses, items
 from logged_bandits.report.adjustments import adjustments, conditions, missing_outcomes
 from logged_bandits.report.effect_sentences import effect_headline, effect_statements
 from logged_bandits.report.follow_up import follow_up_statements
@@ -28,7 +28,7 @@ def headline(result: Content) -> Statement:
     heads = {
         "learn": learning_headline,
         "evaluate": _evaluation_verdict,
-        "effects": effect_headline,
+        "effects": doses.curve_headline if result.get("doses") else effect_headline,
         "diagnose": _fitness,
     }
     if reason := _common_obstacle(result):
@@ -43,7 +43,7 @@ def statements(result: Content) -> list[Statement]:
     bodies = {
         "learn": learning_statements,
         "evaluate": _evaluation,
-        "effects": effect_statements,
+        "effects": doses.curve_statements if result.get("doses") else effect_statements,
         "diagnose": _diagnosis,
         "plan": plan_statements,
     }
@@ -55,6 +55,7 @@ def statements(result: Content) -> list[Statement]:
     body = [*bodies[result["command"]](result), *group_statements(result), *items.catalogue_statements(result)]
     return [
         *body,
+        *doses.dose_statements(result),
         *follow_up_statements(result),
         *missing_outcomes(result),
         *adjustments(result),
@@ -128,9 +129,8 @@ def _diagnosis(result: Content) -> list[Statement]:
     if result.get("catalogue"):
         overlap = items.overlap(result)
     else:
-        overlap = (
-            f"{percent(checks['overlap']['comparable_share'])} of cases have support for every action open to them."
-        )
+        every = "band of doses" if result.get("doses") else "action open to them"
+        overlap = f"{percent(checks['overlap']['comparable_share'])} of cases have support for every {every}."
     lines = [("Overlap", overlap)]
     if balance := checks.get("balance"):
         before, after = (max(balance, key=lambda name: balance[name][when]) for when in ("before", "after"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import items, log_tables, tables
+from logged_bandits.report import doses, items, log_tables, tables
 from logged_bandits.report.adjustments import assumption
 from logged_bandits.report.other_outcomes import other_outcome_table
 from logged_bandits.report.sentences import headline, statements
@@ -39,6 +39,8 @@ def predict_summary(done: Content) -> str:
         done["action_shares"] | {"current practice": done["deferred_share"]}, count=done["recommended_items"]
     )
     text = f"{written}: {given}." if given else f"{written}."
+    if done["mean_dose"] is not None:
+        text += f" The mean amount is {done['mean_dose']:,.3g}."
     if done["unit"] is not None:
         command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
         text += (
@@ -70,6 +72,8 @@ def _tables(result: Content) -> list[tables.Table]:
         return []
     if result["command"] == "diagnose":
         return [log_tables.leading_items(result) if result.get("catalogue") else log_tables.actions(result)]
+    if "dose_curve" in result:
+        return doses.summary_tables(result)
     if result["command"] == "effects":
         averages = [tables.action_effects(result), tables.population_effects(result)]
         return [*averages, tables.group_effects(result)] if grouped else averages

@@ -27,6 +27,10 @@ def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
     return _fixed(value, decimals if signed else _decimals_of_rate(value, decimals), signed)
 
 
+def amount(dose: float) -> str:
+    return f"{dose:z,.7g}"
+
+
 def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0) -> str:
     """Rounding never moves a limit onto `neutral`, the value of no effect."""
     value, low, high = (estimate[key] for key in ("value", "low", "high"))

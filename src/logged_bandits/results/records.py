@@ -8,6 +8,7 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.feature_strengths import FeatureStrength
 from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.calibration import Calibration
+from logged_bandits.effects.dose_curve import DoseCurves
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 from logged_bandits.evaluation.survival_curves import FollowUpFacts
@@ -16,6 +17,7 @@ from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
 from logged_bandits.learners.tree_stability import TreeStability
+from logged_bandits.logs.doses import DoseSummary
 from logged_bandits.planning.sizes import Sizes
 from logged_bandits.sources.holdout import Test
 
@@ -36,6 +38,16 @@ class CatalogueFacts:
     slots: list[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class DoseFacts(DoseSummary):
+    range: tuple[float, float]
+    levels: bool
+    spikes: list[float]
+    amounts: list[float]
+    edges: list[float]
+    rows: list[int]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Findings:
     command: str
@@ -49,6 +61,8 @@ class Findings:
     action: str
     actions: list[str]
     catalogue: CatalogueFacts | None
+    doses: DoseFacts | None
+    bandwidth: float | None
     outcome: str
     success: str | None
     minimize: bool
@@ -112,6 +126,11 @@ class LearningFindings(Behaviour, Assessment, Findings):
     stability: TreeStability | None
     rules: str | None
     sql: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoseFindings(DoseCurves, Findings):
+    effort: str
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

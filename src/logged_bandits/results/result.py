@@ -21,6 +21,7 @@ from logged_bandits.report.text import summary
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.records import (
     DiagnosisFindings,
+    DoseFindings,
     EffectFindings,
     EvaluationFindings,
     LearningFindings,
@@ -98,6 +99,11 @@ class Effects(Result, EffectFindings):
 
     def _files(self) -> dict[str, Writer]:
         return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoseEffects(Result, DoseFindings):
+    """What `estimate_effects` found in a log of doses. The keys of result.json are its attributes."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -11,6 +11,7 @@ from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.sources.doses import with_dose_grid
 from logged_bandits.sources.items import with_catalogue
 from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.sources.survey import settle_styles
@@ -48,6 +49,8 @@ def read_log(
     horizon: float | None = None,
     measure: Measure = "survival",
     allowed_prefix: str | None = None,
+    dose: bool = False,
+    dose_range: tuple[float, float] | None = None,
 ) -> AnyLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
@@ -86,6 +89,8 @@ def read_log(
         horizon: The time at which to judge such an outcome, in its units.
         measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
         allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
+        dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
+        dose_range: The lowest and highest amount possible. By default, those in the log.
     """
     columns: dict[str, Any] = {
         "action": action,
@@ -109,6 +114,10 @@ def read_log(
             f"--{min(refused).replace('_', '-')} does not combine with a catalogue. Leave out it, or --items, "
             "--candidates and --slot."
         )
+    if dose_range is not None and not dose:
+        raise InputError("--dose-range needs --dose, which says that the action is an amount.")
+    if dose and (items is not None or format is not None):
+        raise InputError(f"--dose does not combine with {'--format' if format else 'a catalogue'}. Leave one out.")
     large = None
     if is_bandit_feedback(source) and not given.keys() - {"slot"}:
         table, own = feedback_table(source)
@@ -141,6 +150,8 @@ def read_log(
         missing_outcomes=missing_outcomes,
         horizon=None if horizon is None else float(horizon),
         measure=measure,
+        dose=bool(dose),
+        dose_range=None if dose_range is None else (float(dose_range[0]), float(dose_range[1])),
     )
     cases = large or table
     if items is not None:
@@ -151,4 +162,6 @@ def read_log(
         if large:
             settle_styles(large, [count])
         cases = expanded(cases, count)
+    if dose:
+        roles = with_dose_grid(roles, cases)
     return build_log(cases, roles) if isinstance(cases, Table) else LargeLog(cases, roles.checked(table))

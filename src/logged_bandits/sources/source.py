@@ -162,7 +162,13 @@ class LogSource:
         copies = self.log.copies
         columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
         columns += [one.column for one in self.log.other_outcomes]
-        return lambda batch: replace(batch.with_copies(copies) if copies else batch, **shared), columns
+        bandwidth = self.log.sample.doses.bandwidth if self.log.sample.doses else None
+
+        def completed(batch: Log) -> Log:
+            batch = batch.with_copies(copies) if copies else batch
+            return replace(batch if bandwidth is None else batch.with_bandwidth(bandwidth), **shared)
+
+        return completed, columns
 
 
 def in_memory(log: AnyLog, seed: int) -> Log:

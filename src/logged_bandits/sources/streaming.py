@@ -163,7 +163,7 @@ class LargeLog:
         """The columns with a role that are read as numbers or dates."""
         roles = self.roles
         labels = {
-            roles.action,
+            None if roles.dose else roles.action,
             roles.cluster,
             roles.candidates,
             roles.slot,
@@ -245,7 +245,7 @@ def _rows_of_width(width: int, log: AnyLog) -> int:
 def _width_of_actions(log: AnyLog) -> int:
     """The numbers that a row needs for them."""
     if log.roles.candidates is None:
-        return len(log.census.actions)
+        return len(log.roles.dose_grid or log.census.actions)
     head = some_rows_of(log).take(slice(_ROWS_FOR_WIDTH))
     return int(candidate_lists(head, log.roles.candidates).sizes.sum() / max(len(head), 1)) + 1
 

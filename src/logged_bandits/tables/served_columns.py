@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from logged_bandits.tables.labels import key_of
 
 RECOMMENDED_ACTION, CHOSEN_ACTION, CHOSEN_PROBABILITY = "recommended_action", "chosen_action", "chosen_probability"
+USUAL_LOW, USUAL_HIGH = "usual_low", "usual_high"  # The amounts that a policy of doses chose among.
 
 _SERVED = re.compile(
-    r"(previous )*(recommended_(action|item|\d+)|chosen_(action|probability)|expected_outcome"
+    r"(previous )*(recommended_(action|item|\d+)|chosen_(action|probability)|expected_outcome|usual_(low|high)"
     r"|(expected|probability|effect|effect_low|effect_high):.*)"
 )
 

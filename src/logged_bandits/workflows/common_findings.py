@@ -12,14 +12,18 @@ from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.survival_curves import follow_up_facts
+from logged_bandits.logs.doses import DoseSummary
 from logged_bandits.logs.follow_up import CENSORED
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.results.records import CatalogueFacts, DroppedRows, Findings
+from logged_bandits.results.records import CatalogueFacts, DoseFacts, DroppedRows, Findings
 
 
 def check_log(modelled: ModelledLog) -> CheckResult:
-    return run_checks(CheckInputs(modelled.log, modelled.nuisances, modelled.evidence.predicted))
+    predicted = modelled.evidence.predicted
+    if (grid := modelled.log.roles.dose_grid) and predicted is not None:  # The checks go by band.
+        predicted = predicted @ (grid.in_band * grid.rows[:, None] / (grid.rows @ grid.in_band))
+    return run_checks(CheckInputs(modelled.log, modelled.nuisances, predicted))
 
 
 def common_findings(
@@ -55,6 +59,8 @@ def common_findings(
         action=roles.action,
         actions=list(census.logged_shares),
         catalogue=_catalogue_facts(log),
+        doses=_dose_facts(log),
+        bandwidth=log.sample.doses.bandwidth if log.sample.doses else None,
         outcome=roles.outcome,
         success=roles.success,
         minimize=roles.minimize,
@@ -96,6 +102,21 @@ def _catalogue_facts(log: Log) -> CatalogueFacts | None:
         candidates=log.roles.candidates,
         slot=log.roles.slot,
         slots=list(log.census.slots),
+    )
+
+
+def _dose_facts(log: Log) -> DoseFacts | None:
+    if (doses := log.sample.doses) is None:
+        return None
+    grid = doses.grid
+    return DoseFacts(
+        **vars(DoseSummary.of(doses.given, log.sample.weight)),
+        range=(grid.low, grid.high),
+        levels=grid.has_levels,
+        spikes=[] if grid.has_levels else grid.amounts[grid.exact].tolist(),
+        amounts=grid.amounts.tolist(),
+        edges=grid.edges.tolist(),
+        rows=grid.rows.tolist(),
     )
 
 

@@ -74,7 +74,8 @@ class Compared:
         # A black box's column rightly goes with the logged action, so what was held against it as a feature is void.
         void = [name for target in targets.values() if target.of_logged is not None for name in target.held_in]
         source = source.changed(warnings=tuple(one for one in source.log.warnings if one.column not in void))
-        if baseline_rows and source.log.propensity is None:  # A guideline sways the action, and may know the outcome.
+        # A guideline sways the action, and may know the outcome.
+        if baseline_rows and not source.log.roles.records_propensities:
             source = source.only_adjusting_for(baseline_rows.held_in)
         elif baseline_rows:
             source = source.without_features(baseline_rows.held_in)

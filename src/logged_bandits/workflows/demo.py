@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.datasets.clinic import clinic
+from logged_bandits.datasets.dosing import RANGE, dosing
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
 from logged_bandits.datasets.shop import shop
 from logged_bandits.datasets.trial import HORIZON, MOST_TOXICITY, trial
@@ -20,9 +21,10 @@ from logged_bandits.logs.building import build_log
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import Evaluation, Result
+from logged_bandits.results.result import DoseEffects, Evaluation, Result
 from logged_bandits.sources.reading import read_log
 from logged_bandits.tables.table import Table
+from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import check_choice
@@ -46,9 +48,10 @@ class Demo:
 
 def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
-    check_choice("demo", name, ["clinic", "kidney", "shop", "trial"])
-    if name in ("shop", "trial"):
-        return (_shop if name == "shop" else _trial)(running)
+    others = {"dose": _dose, "shop": _shop, "trial": _trial}
+    check_choice("demo", name, ["clinic", "kidney", *others])
+    if name in others:
+        return others[name](running)
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
     log = build_log(Table.of(table), Roles("treatment", "recovered"))
     # In the clinic, these figures only stand beside the naive ones, and the policy is the result.
@@ -95,6 +98,30 @@ def _trial(running: dict[str, Any]) -> Demo:
         "true_policy_harm": np.sum(policy * new.toxicity, axis=1).mean(),
     }
     return Demo({"trial.csv": world.log}, learned, comparison)
+
+
+def _dose(running: dict[str, Any]) -> Demo:
+    world = dosing(seed=abs(running["seed"]))
+    log = read_log(world.log, action="mg", outcome="relief", dose=True, dose_range=RANGE)
+    effects = estimate_effects(log, effort="quick", **running)
+    assert isinstance(effects, DoseEffects)
+    learned = learn_policy(log, **running)
+    new = dosing(20_000, seed=abs(running["seed"]) + 1)
+    comparison = {
+        "name": "dose",
+        "treatments": [
+            {
+                "label": f"{one.dose:g}",
+                "naive": one.naive,
+                "adjusted": one.value,
+                "truth": world.relief(one.dose).mean(),
+            }
+            for one in effects.dose_curve[4:-3:8]
+        ],
+        "true_policy_value": new.relief(learned.policy.predict(new.log)).mean(),
+        "true_best_value": new.relief(new.best_dose).mean(),
+    }
+    return Demo({"dose.csv": world.log}, learned, comparison)
 
 
 def _shop(running: dict[str, Any]) -> Demo:

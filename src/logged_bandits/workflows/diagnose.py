@@ -6,6 +6,7 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.scores import current_practice
+from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Diagnosis
 from logged_bandits.sources.source import LogSource
@@ -31,7 +32,7 @@ def diagnose(
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
     models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
-        source = LogSource.of(log, sample_rows, seed)
+        source = with_bandwidth(LogSource.of(log, sample_rows, seed), None, seed)
         modelled = ModelledLog.of(source, models, outcomes=True)
         checks = check_log(modelled)
         practice = current_practice(modelled.evidence)

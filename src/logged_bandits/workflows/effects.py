@@ -15,14 +15,17 @@ from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
+from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
+from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.parallel.progress import stage
-from logged_bandits.results.result import Effects
+from logged_bandits.results.result import DoseEffects, Effects
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
+from logged_bandits.workflows.dose_effects import dose_effects
 from logged_bandits.workflows.options import (
     Gammas,
     Names,
@@ -47,6 +50,7 @@ def estimate_effects(
     criterion: str | None = None,
     distance: str | None = None,
     strength: Strengths = None,
+    bandwidth: float | None = None,
     gamma: Gammas = None,
     effort: Effort | None = None,
     holdout: float = USUAL_HOLDOUT,
@@ -59,8 +63,10 @@ def estimate_effects(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Effects:
+) -> Effects | DoseEffects:
     """Estimate average effects on all rows, and a model of each case's effects that is tested on held-out ones.
+
+    For a log of doses, the result has the dose-response curve instead, and no model.
 
     Args:
         method: "auto", a method's name, or a learner such as `CausalGP(criterion="risk")`.
@@ -85,6 +91,10 @@ def estimate_effects(
             "effects cannot take a catalogue: it models each action on its own. Leave out --items, --candidates and "
             "--slot or, to compare two items, use evaluate --always A --against B."
         )
+    if log.roles.dose:
+        if learner.name != "auto":
+            raise InputError(f"--method {learner.name} cannot take --dose. Leave it out.")
+        refuse_with_doses(reference=learner.reference, gamma=gamma)
     gammas = gammas_for(log, gamma)
     check_holdout(holdout)
 
@@ -92,7 +102,10 @@ def estimate_effects(
         others = other_outcome_names(log, also)
         source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [*others, *filter(None, [by])])
         source = source.with_other_outcomes(others)
+        source = with_bandwidth(source, bandwidth, models.seed)
         log = source.log
+        if log.roles.dose:
+            return dose_effects(source, models, by)
         base = reference_action(log, learner.reference)
         groups = None if by is None else Subgroups.of(log, by)
 

@@ -15,7 +15,9 @@ from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.result import Evaluation
 from logged_bandits.sources.source import LogSource
@@ -46,6 +48,7 @@ def evaluate(
     outcome_model: Any = None,
     propensity_model: Any = None,
     outcome_predictions: Any = None,
+    bandwidth: float | None = None,
     gamma: Gammas = None,
     effort: Effort = "normal",
     sample_rows: int | None = None,
@@ -57,14 +60,15 @@ def evaluate(
     """Estimate each policy's value, and its gain over current practice or another baseline.
 
     Args:
-        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, a learned `Policy`, an
-            array of labels or of (n, k) probabilities, or a function that returns one from the table.
+        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, `Shift`, a learned
+            `Policy`, an array of labels or of (n, k) probabilities, or a function that returns one from the table.
         against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
         by: A column for whose groups to give each gain, and the shares of the actions.
         also: The columns of other outcomes, such as harms, to report for the same policies. They are no features.
         estimator: One name or several. The first gives the value, the gain and the verdict. By default it is "dr" or,
             with a `PolicyProbability`, "snips".
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
+        bandwidth: For a dose: an amount is judged give or take this. By default it follows from the doses' spread.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
@@ -76,6 +80,8 @@ def evaluate(
     gammas = gammas_for(log, gamma)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
+    if log.roles.dose:
+        refuse_with_doses(outcome_predictions=outcome_predictions)
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
     # A log with missing or censored outcomes needs the model of them, whatever the estimator.
@@ -87,6 +93,7 @@ def evaluate(
         or has_gaps
         or bool(others)
         or log.roles.items is not None
+        or log.roles.dose
         or gamma is not None
         or not log.roles.records_propensities
         or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
@@ -98,6 +105,7 @@ def evaluate(
         source = LogSource.of(
             log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *compared.columns(top)]
         ).with_other_outcomes(others)
+        source = with_bandwidth(source, bandwidth, seed)
         given = compared.prepared(source, _own_predictions(outcome_predictions, source.loaded))
         baseline = given.baseline_for(np.ones(source.log.cases, bool))
         modelled = ModelledLog.of(

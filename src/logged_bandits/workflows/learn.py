@@ -5,10 +5,12 @@ from typing import Any
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.merging import total
+from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.constraints import Constraints
+from logged_bandits.learners.constraints import Constraints, Costs
+from logged_bandits.learners.dose_procedure import DoseProcedure
 from logged_bandits.learners.held_out import score_holdout
 from logged_bandits.learners.item_procedure import ItemProcedure, refuse_limits
 from logged_bandits.learners.leaves import leaf_gains
@@ -17,8 +19,10 @@ from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.tree_stability import tree_stability
+from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
+from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
@@ -56,7 +60,7 @@ def learn_policy(
     min_leaf: int | None = None,
     time_limit: float | None = None,
     decide_on: Sequence[str] | str | None = None,
-    cost: Mapping[Any, float | str] | None = None,
+    cost: Costs | float | str | None = None,
     budget: float | None = None,
     capacity: Mapping[Any, float] | None = None,
     outcome_worth: float | None = None,
@@ -64,6 +68,7 @@ def learn_policy(
     at_most: Mapping[str, float] | None = None,
     at_least: Mapping[str, float] | None = None,
     cautious: bool = False,
+    bandwidth: float | None = None,
     gamma: Gammas = None,
     effort: Effort | None = None,
     holdout: float | None = None,
@@ -82,12 +87,12 @@ def learn_policy(
 
     Args:
         method: "auto", a method's name, or a learner such as `LinearPolicy(penalty=1)`.
-        against: As in `evaluate`, as are `by` and `also`.
+        against: As in `evaluate`, as are `by`, `also` and `bandwidth`.
         objective: For poem, norm-poem, deep-treat and dacpol: "doubly-robust" (the default) or "paper".
         strength: For the same methods: lambda, or several to choose from.
         depth: For tree, as are `min_leaf` and `time_limit`: see `TreePolicy`.
         decide_on: The features that the policy may read. All of them still adjust for confounding.
-        cost: By action, a number or a column. Other actions are free.
+        cost: By action, a number or a column. Other actions are free. For a dose, the cost of one unit of it.
         budget: The most that the mean cost per case may be.
         capacity: By action, the largest share of cases that may get it.
         outcome_worth: What a unit of outcome is worth in the costs' units. With it, the policy maximises the net.
@@ -115,15 +120,20 @@ def learn_policy(
     refit = learner.refits and (holdout is None if refit is None else refit)
 
     with running(learner.threads, scheduler, quiet):
-        limits = {"cost": cost or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
+        costs = cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost}
+        if log.roles.dose:
+            learner.check_takes_doses()
+            refuse_with_doses(
+                capacity=capacity or None, at_most=at_most or None, at_least=at_least or None, cautious=cautious or None
+            )
+        limits = {"cost": costs or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
         others = other_outcome_names(log, also, at_most, at_least)
         log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None}, others)
         compared = Compared.of(log, {}, against=against, by=by)
-        costs = cost or {}
         source = LogSource.of(
             log, sample_rows, models.seed, reads=lambda top: [*costs.values(), *others, *compared.columns(top)]
         ).with_other_outcomes(others)
-        given = compared.prepared(source)
+        given = compared.prepared(with_bandwidth(source, bandwidth, models.seed))
         source = given.source.deciding_on(decide_on)
         log = source.log
         procedure: Any = ItemProcedure(learner)
@@ -141,6 +151,7 @@ def learn_policy(
                 learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
             )
             procedure.check(log)
+            procedure = DoseProcedure.of(learner, constraints, log) if log.roles.dose else procedure
 
         set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None)
         split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)

@@ -11,6 +11,7 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
+from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.item_fitting import check_default_models
 from logged_bandits.nuisance.models import NuisanceModels
@@ -51,6 +52,8 @@ def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
         raise InputError("The log has recorded propensities, so propensity_model would not be used. Leave one out.")
     if log.roles.items:
         check_default_models(models)
+    if log.roles.dose:
+        refuse_with_doses(outcome_model=models.outcome_model, propensity_model=models.propensity_model)
     return models
 
 

@@ -56,6 +56,8 @@ def plan(
             "plan cannot take --event: the next log's follow-up is unknown. Give as --outcome whether the event "
             "happened by some time, for cases that were all followed so far."
         )
+    if log.roles.dose:
+        raise InputError("plan cannot take --dose. Group the doses into a few bands, and read those as the actions.")
     explore = checked_share(explore)
     if detect is not None and not (isinstance(detect, Real) and 0 < detect < np.inf):
         raise InputError(f"--detect {detect!r} is no gain. Give a number above 0, also under --minimize.")

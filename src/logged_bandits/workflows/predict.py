@@ -21,6 +21,7 @@ from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, write_table
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.policies.dose_policy import DosePolicy
 from logged_bandits.policies.event_policy import EventPolicy, EventRanker
 from logged_bandits.policies.exploration import Exploring
 from logged_bandits.policies.item_policy import ItemPolicy, Ranker
@@ -45,7 +46,7 @@ class _Done(NamedTuple):
     """Those of several batches merge."""
 
     rows: int
-    counts: dict[str, int]  # Of the first recommendations, by label.
+    counts: dict[Any, int]  # Of the first recommendations, by label or amount.
     new_items: int
     shortlisted_rows: int
     explored_rows: int
@@ -102,6 +103,12 @@ def predict_file(
 
     shares = {label: count / done.rows for label, count in done.counts.items()}
     actions = list(policy.actions) if len(policy.actions) <= MOST_ACTIONS and items is None else []
+    mean_dose = None
+    if isinstance(policy, DosePolicy):
+        of_amounts = np.array([shares.get(amount, 0.0) for amount in policy.grid.amounts.tolist()])
+        mean_dose = float(of_amounts @ policy.grid.amounts) if done.rows else None
+        actions = list(policy.grid.band_labels)
+        shares = dict(zip(actions, (of_amounts @ policy.grid.in_band).tolist(), strict=True))
     actions += sorted(shares.keys() - {*actions, policy.deferral}, key=lambda label: (-shares[label], label))
     about_cases = [*done.unlike.notices(policy.encoder), *new_item_notices(done.new_items)]
     return {
@@ -110,6 +117,7 @@ def predict_file(
         "actions": actions[:MOST_ACTIONS],
         "features": policy.features,
         "action_shares": {label: shares.get(label, 0.0) for label in actions[:MOST_ACTIONS]},
+        "mean_dose": mean_dose,
         "deferred_share": shares.get(policy.deferral, 0.0) if policy.rule.guard else None,
         "recommended_items": len(shares) if isinstance(ranker, Ranker) else None,
         "new_item_share": done.new_items / max(done.rows, 1) if ranker else None,
@@ -127,6 +135,7 @@ def _log_options(policy: Policy, ranker: Ranker | EventRanker | None, unit: str,
     """Those that read the served file as a log."""
     learned = policy.training_rows
     options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, "--cluster", unit]
+    options += ["--dose"] * isinstance(policy, DosePolicy)
     options += ["--minimize"] * bool(learned.minimize or policy.rule.sign < 0)
     options += [] if learned.success is None else ["--success", learned.success]
     if learned.event is not None:
@@ -176,7 +185,7 @@ def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
 def _decide(policy: Policy, exploring: Exploring | None, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
     first_row, table = batch
     decisions = policy.decisions(table, first_row=first_row, exploring=exploring)
-    labels = pa.array([*policy.actions, policy.deferral])
+    labels = pa.array(policy.grid.amounts if isinstance(policy, DosePolicy) else [*policy.actions, policy.deferral])
     added = {RECOMMENDED_ACTION: labels.take(decisions.action)} | _chosen(labels, decisions.chosen, decisions.details)
     return _written(table, added, decisions.notices, UnlikeCases.of(decisions.x, policy.encoder))
 

@@ -1,0 +1,72 @@
+"""Everyone's dose moved by one amount (Diaz and van der Laan 2012). A dose that would leave the range stays as it is.
+
+The weight of a logged dose is the density of the doses that arrive there, over its own. A case at a spike, or at a
+level with no other that far from it, goes to a window, since the log has nobody at exactly that amount.
+"""
+
+import numpy as np
+
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.logs.dose_grid import DoseGrid, tidy
+from logged_bandits.logs.dose_windows import Windows
+from logged_bandits.logs.doses import LoggedDoses
+from logged_bandits.nuisance.dose_logging import LARGEST_WEIGHT, density_at
+
+
+def shifted(doses: np.ndarray, grid: DoseGrid, shift: float) -> np.ndarray:
+    moved = tidy(doses + shift)
+    return np.where((grid.low <= moved) & (moved <= grid.high), moved, doses)
+
+
+def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
+    doses = evidence.sample.doses
+    estimated = evidence.every_propensity
+    assert doses is not None
+    assert estimated is not None
+    grid = doses.grid
+    windows = Windows(grid, doses.bandwidth)
+    sources = np.flatnonzero(grid.exact)
+    targets = shifted(grid.amounts[sources], grid, shift)
+    lands_exactly = grid.exact_place(targets) >= 0
+
+    def arriving(at: LoggedDoses) -> np.ndarray:
+        """(n,) the density of the shifted doses."""
+        onto = np.where(
+            lands_exactly, grid.exact_place(targets) == at.place[:, None], windows.of_logged(targets[None], at)
+        )
+        from_exact = np.sum(estimated[:, sources] * onto, axis=1) / grid.widths[at.place]
+        return from_exact if grid.has_levels else from_exact + _from_continuum(at, estimated, shift)
+
+    rows = len(doses.given)
+    moved = LoggedDoses(grid, shifted(doses.given, grid, shift))
+    probabilities = np.zeros(estimated.shape)
+    is_exact = grid.exact[doses.place]
+    if not grid.has_levels:
+        lower, upper, share = grid.between(moved.given)
+        covered = grid.covers(moved.given) & ~is_exact
+        probabilities[np.arange(rows), lower] = covered * (1 - share)
+        probabilities[np.arange(rows), upper] = covered * share
+    of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], windows.probabilities(targets))
+    probabilities[is_exact] = of_exact[np.searchsorted(sources, doses.place[is_exact])]
+
+    at_amounts = np.column_stack([arriving(LoggedDoses(grid, np.full(rows, amount))) for amount in grid.amounts])
+    supported = (estimated > 0) & (at_amounts * grid.widths <= LARGEST_WEIGHT * estimated)
+    if evidence.comparable is not None:
+        supported |= evidence.supported & ~evidence.comparable
+    weight = (arriving(doses) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
+    return Assignment(probabilities, np.zeros(rows), weight * evidence.propensity, supported)
+
+
+def _from_continuum(at: LoggedDoses, estimated: np.ndarray, shift: float) -> np.ndarray:
+    grid = at.grid
+    density = estimated / grid.widths
+    rows = np.arange(len(estimated))
+
+    def continuum_at(doses: np.ndarray) -> np.ndarray:
+        lower, upper, share = grid.between(doses)
+        return grid.covers(doses) * ((1 - share) * density[rows, lower] + share * density[rows, upper])
+
+    stays = shifted(at.given, grid, shift) == at.given
+    arrives = continuum_at(at.given - shift) if shift else 0.0
+    return ~grid.exact[at.place] * (arrives + stays * continuum_at(at.given))

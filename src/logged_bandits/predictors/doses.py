@@ -1,0 +1,69 @@
+"""The parts from which models of a dose are made. They give a column for each amount of its grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from logged_bandits.base.stored import ensure, stored
+from logged_bandits.predictors.protocol import Predictor
+
+
+@stored("projected")
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """Linear combinations of another predictor's outputs."""
+
+    inner: Predictor
+    matrix: np.ndarray
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.predict(x) @ self.matrix
+
+
+@stored("composed")
+@dataclass(frozen=True, eq=False)
+class Composed:
+    """The second predictor takes the outputs of the first as its features."""
+
+    first: Predictor
+    second: Predictor
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.second.predict(self.first.predict(x))
+
+
+@stored("around")
+@dataclass(frozen=True, eq=False)
+class Around:
+    """A curve in each amount's distance from a centre, over a spread. Two features set that centre and log spread."""
+
+    positions: np.ndarray  # (k,) of the amounts.
+    inputs: np.ndarray  # Rising values of the first feature,
+    centres: np.ndarray  # and the centre at each.
+    distances: np.ndarray  # Rising,
+    heights: np.ndarray  # and the curve at each.
+
+    def check(self) -> None:
+        ensure(self.inputs.shape == self.centres.shape and self.distances.shape == self.heights.shape, "a density")
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        centre = np.interp(x[:, :1], self.inputs, self.centres)
+        return np.interp((self.positions - centre) / np.exp(x[:, 1:]), self.distances, self.heights)
+
+
+@stored("spiked")
+@dataclass(frozen=True, eq=False)
+class Spiked:
+    """Log probabilities of all the amounts: a choice among the spikes and the rest, and then one within the rest."""
+
+    kinds: Predictor  # Logits of the rest, and then of each spike.
+    rest: Predictor  # Logits of its amounts.
+    is_spike: np.ndarray  # (k,) bool
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        kinds = log_softmax(self.kinds.predict(x), axis=1)
+        logits = np.empty((len(x), len(self.is_spike)))
+        logits[:, self.is_spike] = kinds[:, 1:]
+        logits[:, ~self.is_spike] = kinds[:, :1] + log_softmax(self.rest.predict(x), axis=1)
+        return logits

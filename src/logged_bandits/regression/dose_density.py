@@ -1,0 +1,147 @@
+"""The default model of how doses were chosen: a centre and a spread for each case, and the doses' shape around them.
+
+    logit(a | x) = b_a + sum_j weight_j log f_j((a - centre(x)) / spread(x)) + z(centre, spread)' U phi(a) + x' V phi(a)
+
+The f_j are the densities of held-out residuals, on the doses' own scale and on their normal scores. They follow a
+narrow protocol, and hard limits around it. The other terms let that shape vary. Spikes have a model of their own.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from logged_bandits.base.effort import Effort
+from logged_bandits.logs.dose_grid import DoseGrid
+from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.combined import Blend, Clipped, SideBySide
+from logged_bandits.predictors.doses import Around, Composed, Spiked
+from logged_bandits.predictors.linear import Constant
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.designs import AdditiveDesign
+from logged_bandits.regression.dose_basis import dose_basis
+from logged_bandits.regression.dose_logit import DoseLogit
+from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
+from logged_bandits.regression.members import Fitting
+from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
+from logged_bandits.regression.propensity import LEAST_GAIN, fit_propensity
+from logged_bandits.regression.propensity_members import UNAVAILABLE
+
+FEW_LEVELS = 6  # So few need no order to be modelled.
+_MOST_ROWS = 50_000
+_SHAPES, _SHAPES_OF_FEATURES, _MOST_FEATURES = 6, 3, 40
+_MOST_LOG_SPREAD = 1.5
+_RESIDUAL_BINS = 400
+_LEAST_DENSITY = 1e-5  # Of the residuals, as a share of their highest.
+
+
+def fit_dose_density(sample: Sample, *, effort: Effort, seed: int) -> Predictor:
+    """`fit_propensity`, for a sample whose actions are the amounts of its doses' grid. It gives their cells' logits."""
+    assert sample.doses is not None
+    grid = sample.doses.grid
+    if grid.has_levels and len(grid) <= FEW_LEVELS:
+        return fit_propensity(sample, effort=effort, seed=seed)
+    is_spike = grid.exact & (not grid.has_levels)
+    rest = _fit_ordered(sample.take(~is_spike[sample.action]), np.flatnonzero(~is_spike), effort, seed)
+    if not is_spike.any():
+        return rest
+    available = np.column_stack([sample.available[:, ~is_spike].any(axis=1), sample.available[:, is_spike]])
+    kinds = replace(sample, action=(is_spike.cumsum() * is_spike)[sample.action], available=available)
+    return Spiked(fit_propensity(kinds, effort=effort, seed=seed), rest, is_spike)
+
+
+def fit_centre(sample: Sample, target: np.ndarray, *, effort: Effort, seed: int) -> OutcomeFit:
+    """A regression of a function of the dose on the features. It reads no outcome."""
+    return fit_outcome(_one_action(sample, target), effort="normal" if effort == "thorough" else "quick", seed=seed)
+
+
+def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) -> Predictor:
+    """The logits of the amounts at these places of the grid, among which every row's is."""
+    assert sample.doses is not None
+    grid = sample.doses.grid
+    action = np.searchsorted(places, sample.action)
+    # The whole log's counts would tell of held-out rows.
+    counts = np.bincount(action, sample.weight, len(places)) * len(sample) / (sample.weight.sum() or 1)
+    marginal = np.log(counts + 0.3 * (grid.rows[places] > 0) + 1e-6)
+    if len(sample) < 2 or not np.ptp(action):
+        return Constant(marginal)
+    rows = grid.rows[places] + 0.5
+    scores = ndtri((rows.cumsum() - rows / 2) / rows.sum())
+    own_scores = np.interp(sample.doses.given, grid.amounts[places], scores)
+    centre = fit_centre(sample, own_scores, effort=effort, seed=seed)
+    fitting = Fitting.of(sample, own_scores, folds=2, seed=seed, purpose="dose model")
+    if not fitting.learnable:
+        return Constant(marginal)
+
+    kept = fitting.thin(np.arange(len(sample)), _MOST_ROWS)
+    lines = AdditiveDesign.of(fitting, fitting.strongest_columns(0, np.ones(len(sample)), _MOST_FEATURES), curves=0)
+    spread = _log_spread(fitting.sample, np.abs(own_scores - centre.out_of_fold[:, 0]), lines)
+    held_out = np.hstack([centre.out_of_fold, spread.predict(sample.x)])
+    arounds = [
+        _around(held_out, own, positions, sample.weight)
+        for own, positions in ((own_scores, scores), (sample.doses.given, grid.amounts[places]))
+    ]
+    basis = _basis_at(grid, places)
+    of_centre = fitting.with_features(held_out)
+    curves = AdditiveDesign.of(of_centre, np.flatnonzero(of_centre.varying), curves=3)
+    problem = DoseLogit(
+        action=action[kept],
+        weight=fitting.sample.weight[kept],
+        offset=(marginal + UNAVAILABLE * ~sample.available[kept][:, places]).T,
+        members=np.array([one.predict(held_out[kept]).T for one in arounds]),
+        sides=[
+            (curves.matrix(held_out[kept]), basis),
+            (lines.matrix(sample.x[kept]), basis[:, :_SHAPES_OF_FEATURES]),
+        ],
+    )
+    weights, intercepts, (by_centre, by_features), gain = problem.solve()
+    if gain < LEAST_GAIN:
+        return Constant(marginal)
+    none = np.zeros(len(places))
+    shape = Blend((*arounds, curves.predictor(by_centre, none)), np.r_[weights, 1.0], marginal + intercepts)
+    located = Composed(SideBySide((centre.predictor, spread)), shape)
+    return Blend((located, lines.predictor(by_features, none)), np.ones(2), none)
+
+
+def _one_action(sample: Sample, target: np.ndarray) -> Sample:
+    available = np.broadcast_to(True, (len(sample), 1))
+    return Sample(sample.x, np.zeros(len(sample), int), target, sample.weight, sample.group, available, binary=False)
+
+
+def _log_spread(sample: Sample, distances: np.ndarray, lines: AdditiveDesign) -> Predictor:
+    """A gamma regression of the doses' distances from their centres, about their mean."""
+    relative = distances / (np.average(distances, weights=sample.weight) or 1.0)
+    penalties = Penalties(np.full(lines.width, 300.0), np.full(lines.width, 1e6))
+    fitted = np.zeros(len(sample))
+    for _ in range(2):
+        problem = JointRidge.of(product_sums(lines, _one_action(sample, fitted + relative / np.exp(fitted) - 1)))
+        penalties = problem.tune(penalties, lines.blocks, rounds=4)
+        spread = Clipped(lines.predictor(*problem.solve(penalties)), -_MOST_LOG_SPREAD, _MOST_LOG_SPREAD)
+        fitted = spread.predict(sample.x)[:, 0]
+    return spread
+
+
+def _basis_at(grid: DoseGrid, places: np.ndarray) -> np.ndarray:
+    fields = {name: getattr(grid, name)[places] for name in ("amounts", "exact", "rows", "band")}
+    return dose_basis(replace(grid, **fields), _SHAPES)
+
+
+def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, weight: np.ndarray) -> Around:
+    """The log density of the residuals on one scale, to which a cubic takes the centre."""
+    centre, log_spread = located.T
+    inputs = np.quantile(centre, np.linspace(0, 1, 50))
+    span = np.ptp(centre) or 1.0
+    powers = np.vander((np.r_[centre, inputs] - centre.mean()) / span, 4)
+    root = np.sqrt(weight)
+    fitted = powers @ np.linalg.lstsq(powers[: len(own)] * root[:, None], own * root, rcond=1e-6)[0]
+    residuals = (own - np.interp(centre, inputs, fitted[len(own) :])) / np.exp(log_spread)
+    low, lower, upper, high = np.quantile(residuals, [0.002, 0.25, 0.75, 0.998])
+    # Silverman's rule. The grid could not show anything narrower than its steps.
+    width = max(0.9 * (upper - lower) / 1.34 * len(own) ** -0.2, np.median(np.diff(positions)) / 4)
+    reach = (high - low) / 2 + 5 * width
+    counts, edges = np.histogram(residuals, _RESIDUAL_BINS, (low - reach, high + reach), weights=weight)
+    distances = (edges[1:] + edges[:-1]) / 2
+    # A logistic kernel, whose tails make the log density fall in a line beyond the last residuals.
+    density = np.cosh(((distances[:, None] - distances) / width).clip(-30, 30)) ** -2 @ counts
+    heights = np.log(density / density.max() + _LEAST_DENSITY)
+    return Around(positions, inputs, fitted[len(own) :], distances, heights)
