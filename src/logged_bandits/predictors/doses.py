@@ -5,8 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
+from logged_bandits.base.softmax import softmax
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.protocol import Predictor
+
+# Models in files rest on these.
+_STEEPER = 2.5  # Than a normal tail, in log density for each standard deviation.
+_MOST_BLURRED = 0.1  # Of the probability, on each side.
+_BEYOND = -30.0
 
 
 @stored("projected")
@@ -50,6 +56,36 @@ class Around:
     def predict(self, x: np.ndarray) -> np.ndarray:
         centre = np.interp(x[:, :1], self.inputs, self.centres)
         return np.interp((self.positions - centre) / np.exp(x[:, 1:]), self.distances, self.heights)
+
+
+@stored("edged")
+@dataclass(frozen=True, eq=False)
+class Edged:
+    """Logits of the amounts, with none beyond a hard limit, such as a protocol sets for each case.
+
+    A model's errors blur such a limit into a tail that has no rows. It shows in being far steeper than a normal tail.
+    """
+
+    inner: Predictor
+    scores: np.ndarray  # (k,) the amounts' normal scores.
+    offsets: np.ndarray  # (k,) what turns a logit into a log density of the score.
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        logits = self.inner.predict(x)
+        chances = softmax(logits)
+        spread = np.sqrt((chances @ self.scores**2 - (chances @ self.scores) ** 2).clip(min=0))[:, None]
+        heights = logits + self.offsets
+        depths = heights.max(axis=1, keepdims=True) - heights
+        slopes = np.diff(depths, axis=1) / np.diff(self.scores) * spread
+        # A normal density falls at a slope of z, where its log is z^2 / 2 below the top.
+        steep = np.abs(slopes) > _STEEPER + np.sqrt(depths[:, 1:] + depths[:, :-1])
+        below = chances.cumsum(axis=1)[:, :-1]
+        upper = np.logical_or.accumulate(steep & (slopes > 0) & (below > 1 - _MOST_BLURRED), axis=1)
+        lower = np.logical_or.accumulate((steep & (slopes < 0) & (below < _MOST_BLURRED))[:, ::-1], axis=1)[:, ::-1]
+        beyond = np.zeros(logits.shape, bool)
+        beyond[:, 1:] = upper
+        beyond[:, :-1] |= lower
+        return logits + _BEYOND * beyond
 
 
 @stored("spiked")

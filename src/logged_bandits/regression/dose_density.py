@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.dose_grid import DoseGrid
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped, SideBySide
-from logged_bandits.predictors.doses import Around, Composed, Spiked
+from logged_bandits.predictors.doses import Around, Composed, Edged, Spiked
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.designs import AdditiveDesign
@@ -24,14 +25,16 @@ from logged_bandits.regression.dose_logit import DoseLogit
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.regression.members import Fitting
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
-from logged_bandits.regression.propensity import LEAST_GAIN, fit_propensity
+from logged_bandits.regression.propensity import fit_propensity
 from logged_bandits.regression.propensity_members import UNAVAILABLE
 
 FEW_LEVELS = 6  # So few need no order to be modelled.
-_MOST_ROWS = 50_000
+_MOST_ROWS, _ROWS_FOR_MARGINAL = 50_000, 1000
 _SHAPES, _SHAPES_OF_FEATURES, _MOST_FEATURES = 6, 3, 40
+_LEAST_GAIN = 8.0  # In log likelihood, on the fitted rows. Below it, the doses are taken to be randomised.
 _MOST_LOG_SPREAD = 1.5
-_RESIDUAL_BINS = 400
+_RESIDUAL_BINS = 300
+_NARROWER = np.array([1, 0.55, 0.3])
 _LEAST_DENSITY = 1e-5  # Of the residuals, as a share of their highest.
 
 
@@ -60,9 +63,10 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
     assert sample.doses is not None
     grid = sample.doses.grid
     action = np.searchsorted(places, sample.action)
-    # The whole log's counts would tell of held-out rows.
-    counts = np.bincount(action, sample.weight, len(places)) * len(sample) / (sample.weight.sum() or 1)
-    marginal = np.log(counts + 0.3 * (grid.rows[places] > 0) + 1e-6)
+    counts = (
+        np.bincount(action, sample.weight, len(places)) * sample.weight.sum() / (sample.weight @ sample.weight or 1)
+    )
+    marginal = _smoothed_logs(counts, grid.widths[places]) - 20.0 * (grid.rows[places] == 0)
     if len(sample) < 2 or not np.ptp(action):
         return Constant(marginal)
     rows = grid.rows[places] + 0.5
@@ -88,6 +92,7 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
         action=action[kept],
         weight=fitting.sample.weight[kept],
         offset=(marginal + UNAVAILABLE * ~sample.available[kept][:, places]).T,
+        shares=softmax(marginal[None])[0],
         members=np.array([one.predict(held_out[kept]).T for one in arounds]),
         sides=[
             (curves.matrix(held_out[kept]), basis),
@@ -95,12 +100,37 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
         ],
     )
     weights, intercepts, (by_centre, by_features), gain = problem.solve()
-    if gain < LEAST_GAIN:
+    if gain < _LEAST_GAIN:
         return Constant(marginal)
     none = np.zeros(len(places))
     shape = Blend((*arounds, curves.predictor(by_centre, none)), np.r_[weights, 1.0], marginal + intercepts)
     located = Composed(SideBySide((centre.predictor, spread)), shape)
-    return Blend((located, lines.predictor(by_features, none)), np.ones(2), none)
+    smooth = Blend((located, lines.predictor(by_features, none)), np.ones(2), none)
+    of_all = softmax(smooth.predict(sample.x[fitting.thin(kept, _ROWS_FOR_MARGINAL)])).mean(axis=0)
+    return Edged(smooth, scores, -np.log(of_all.clip(min=1e-300)) - scores**2 / 2)
+
+
+def _smoothed_logs(counts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Of the cells' expected counts: a smooth curve, and as much of each one's own excess as is beyond chance.
+
+    Noise here would be noise in every weight. The two variances are chosen by the marginal likelihood.
+    """
+    observed = np.log((counts + 0.5) / widths)
+    observed -= (level := np.average(observed, weights=counts + 0.5))
+    noise = np.diag(1 / (counts + 0.5))
+    apart = np.abs(np.arange(len(counts))[:, None] - np.arange(len(counts)))
+    priors = [
+        size * (1 + apart / reach) * np.exp(-apart / reach) + own * np.eye(len(counts))
+        for size in (0.03, 3.0)
+        for reach in (3, 8, 20, 60)
+        for own in (0, 0.01, 0.1, 1)
+    ]
+
+    def surprise(prior: np.ndarray) -> float:
+        return np.linalg.slogdet(prior + noise)[1] + observed @ np.linalg.solve(prior + noise, observed)
+
+    prior = min(priors, key=surprise)
+    return level + prior @ np.linalg.solve(prior + noise, observed) + np.log(widths)
 
 
 def _one_action(sample: Sample, target: np.ndarray) -> Sample:
@@ -136,12 +166,19 @@ def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, weight:
     fitted = powers @ np.linalg.lstsq(powers[: len(own)] * root[:, None], own * root, rcond=1e-6)[0]
     residuals = (own - np.interp(centre, inputs, fitted[len(own) :])) / np.exp(log_spread)
     low, lower, upper, high = np.quantile(residuals, [0.002, 0.25, 0.75, 0.998])
-    # Silverman's rule. The grid could not show anything narrower than its steps.
-    width = max(0.9 * (upper - lower) / 1.34 * len(own) ** -0.2, np.median(np.diff(positions)) / 4)
-    reach = (high - low) / 2 + 5 * width
+    # Silverman's rule, and narrower ones for sharp edges. The grid could not show any far narrower than its steps.
+    widths = (0.9 * (upper - lower) / 1.34 * len(own) ** -0.2 * _NARROWER).clip(min=np.median(np.diff(positions)) / 4)
+    reach = (high - low) / 2 + 5 * widths[0]
     counts, edges = np.histogram(residuals, _RESIDUAL_BINS, (low - reach, high + reach), weights=weight)
     distances = (edges[1:] + edges[:-1]) / 2
     # A logistic kernel, whose tails make the log density fall in a line beyond the last residuals.
-    density = np.cosh(((distances[:, None] - distances) / width).clip(-30, 30)) ** -2 @ counts
+    kernels = [np.cosh(((distances[:, None] - distances) / one).clip(-30, 30)) ** -2 / one for one in widths]
+    own_weight = weight @ weight / weight.sum()
+
+    def left_out_likelihood(kernel: np.ndarray) -> float:
+        density = kernel @ counts
+        return counts @ np.log((density - own_weight * kernel[0, 0]).clip(min=_LEAST_DENSITY * density.max()))
+
+    density = max(kernels, key=left_out_likelihood) @ counts
     heights = np.log(density / density.max() + _LEAST_DENSITY)
     return Around(positions, inputs, fitted[len(own) :], distances, heights)

@@ -18,6 +18,7 @@ class DoseLogit:
     action: np.ndarray
     weight: np.ndarray
     offset: np.ndarray
+    shares: np.ndarray  # (k,) smoothed. The intercepts are fitted to these, in place of the rows' own.
     members: np.ndarray  # (j, k, n), each with a weight of its own.
     sides: list[tuple[np.ndarray, np.ndarray]]  # Terms of the case (n, q), to be crossed with those of the dose (k, r).
 
@@ -26,7 +27,6 @@ class DoseLogit:
 
         Each side is added to what went before, with penalties by which it fades if the log shows no need of it.
         """
-        start = self._loss(self.offset)
         weights, intercepts, logits = self._pooled()
         slopes = []
         for terms, basis in self.sides:
@@ -34,7 +34,7 @@ class DoseLogit:
             slopes.append(found)
             intercepts = intercepts + shift
             logits = logits + (terms @ found + shift).T
-        return weights, intercepts, slopes, start - self._loss(logits)
+        return weights, intercepts, slopes, self._loss(self.offset) - self._loss(logits)
 
     def _loss(self, logits: np.ndarray) -> float:
         return log_loss(logits, self.action, self.weight)[0]
@@ -43,6 +43,7 @@ class DoseLogit:
         count, k, _ = self.members.shape
         totals = np.bincount(self.action, self.weight, k)
         unit = 1 / np.sqrt(1 + np.r_[np.full(count, totals.sum()), totals])
+        excess = np.r_[np.zeros(count), totals - totals.sum() * self.shares]
         flat = self.members.reshape(count, -1)
 
         def logits(values: np.ndarray) -> np.ndarray:
@@ -52,7 +53,8 @@ class DoseLogit:
             values = scaled * unit
             loss, gradient = log_loss(logits(values), self.action, self.weight)
             prior = np.r_[values[:count], values[count:] / 9]
-            return loss + prior @ values / 2, (np.r_[flat @ gradient.ravel(), gradient.sum(axis=1)] + prior) * unit
+            slope = np.r_[flat @ gradient.ravel(), gradient.sum(axis=1)] + prior + excess
+            return loss + (prior / 2 + excess) @ values, slope * unit
 
         bounds = [(0, None)] * count + [(None, None)] * k
         options = {"maxiter": 40, "gtol": 0.03}

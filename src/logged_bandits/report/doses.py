@@ -19,9 +19,9 @@ def choice(result: Content) -> str:
         return f"Give every case the same amount: {name} = {amount(found['lowest'])}."
     lower, median, upper = map(amount, found["quartiles"])
     return (
-        f"Choose the amount ({name}) case by case, among those that such cases were given: {amount(found['lowest'])} to "
-        f"{amount(found['highest'])}, with a median of {median} and the middle half from {lower} to {upper}. The mean "
-        f"is {found['mean']:,.3g}, against {result['doses']['mean']:,.3g} now."
+        f"Choose the amount ({name}) case by case, among those that such cases were given: "
+        f"{amount(found['lowest'])} to {amount(found['highest'])}, with a median of {median} and the middle half from "
+        f"{lower} to {upper}. The mean is {found['mean']:,.3g}, against {result['doses']['mean']:,.3g} now."
     )
 
 
