@@ -27,7 +27,7 @@ def _holds(estimate: lb.Estimate, truth: float) -> float:
 
 
 def trial(name: str, seed: int, effort: str) -> dict[str, float]:
-    """One log in which the dose does nothing, and one in which it matters. `learn` runs on every other seed."""
+    """A log in which the dose does nothing, and one in which it matters. `learn` gets a quarter of each kind."""
     design = DOSE_DESIGNS[name]
     options = {"seed": seed, "effort": effort, "threads": 1, "quiet": True}
     idle, real = (lb.read_log(design.table(2 * seed + effect, effect), **design.options) for effect in (0, 1))
@@ -44,8 +44,6 @@ def trial(name: str, seed: int, effort: str) -> dict[str, float]:
         else:
             truth = design.shifted(world, result.bandwidth, result.doses.spikes).mean()
         found |= {f"{kind} covered": _holds(policy.gain, truth - practice), f"{kind} found": policy.verdict == "better"}
-        found[f"{kind} z"] = (policy.gain.value - truth + practice) / policy.gain.std_error
-        found[f"{kind} w"] = (policy.gain.high - policy.gain.low) / policy.gain.std_error / 3.92
     curve = lb.estimate_effects(real, **options).dose_curve
     found["curve covered"] = np.nanmean([_holds(point.value, world.mean(point.dose).mean()) for point in curve])
 
@@ -63,7 +61,6 @@ def trial(name: str, seed: int, effort: str) -> dict[str, float]:
 def print_tables(runs: int, effort: str, workers: int | None, only: str) -> None:
     def row(name: str) -> list[object]:
         found = pd.DataFrame(in_processes(trial, [(name, seed, effort) for seed in range(runs)], workers)).astype(float)
-        print(found[["always z", "shift z", "always w", "shift w"]].agg(["mean", "std"]).round(2).to_dict("list"))
         return [name, *found.mean().reindex(list(COLUMNS))]
 
     print_table(["Design", *COLUMNS.values()], (row(name) for name in DOSE_DESIGNS if re.search(only, name)))

@@ -7,6 +7,7 @@ from tests.tables import visits
 
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
 _FOLLOW_UP = f"{_LOG.replace('cured', 'weeks', 1)} --event ill --horizon 3"
+_DOSES = f"{_LOG.replace('action action', 'action weeks')} --dose"
 # Between them, these write every key but those of the long demos. `predict` reads the model of the line above it.
 COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
@@ -31,6 +32,9 @@ COMMANDS = {
     "learn within a limit on harm": f"learn {_FOLLOW_UP} --at-most y=9 --at-least p=0 --no-refit",
     "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
     "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
+    "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
+    "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",
+    "effects of doses": f"effects {_DOSES} --by site --also y",
     "demo": "demo kidney --json",
 }
 # The groups, the items' features and the other outcomes, here and in the saved results.

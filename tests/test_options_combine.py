@@ -60,6 +60,10 @@ def log_that_needs(option):
         return table, {"features": "x", "event": "ended", "horizon": 1}
     if option == "--at-most":  # The limit leaves B to three quarters.
         return table.assign(harm=1 * treated), {"features": "x"}
+    if option in ("--dose", "--shift"):  # The whole dose adds 1, and those with a high x got more of it.
+        dose = rng.beta(1 + 0.3 * (x > 0), 1 + 0.3 * (x < 0))
+        table = table.assign(action=dose, y=rng.normal(2 * x + dose, 0.5))
+        return table, {"features": "x", "dose": True, "dose_range": (0, 1)}
     if option == "--allowed-prefix":
         return table.assign(ok_B=np.arange(rows) % 4 > 0), {"features": "x", "allowed_prefix": "ok_"}
     if option in ("--against", "--by", "--scores", "--detect"):
@@ -79,9 +83,19 @@ def client():
 def test_a_pair_gives_the_true_gain(option, other, request):
     table, roles = log_that_needs(option)
     log = lb.read_log(table, **{"action": "action", "outcome": "y"} | roles, **ROLES.get(other, {}))
-    options = {"effort": "quick", "quiet": True, "outcome_model": None if log.catalogue else LinearRegression()}
+    own_model = None if log.catalogue or log.roles.dose else LinearRegression()
+    options = {"effort": "quick", "quiet": True, "outcome_model": own_model}
     if other in ("Streaming", "Dask"):
         options |= {"sample_rows": 2000, "scheduler": request.getfixturevalue("client") if other == "Dask" else None}
+    if option == "--shift":
+        gain = lb.evaluate(log, {"more": lb.Shift(0.2)}, **options).policies[0].gain
+        assert gain.value == pytest.approx(0.2 * np.mean(table.action <= 0.8), abs=min(3.5 * gain.std_error, 0.05))
+        return
+    if option == "--dose":
+        learning = lb.learn_policy(log, bandwidth=0.2, holdout=0.5, **options)
+        truth = min(learning.recommended_doses.mean, 0.9) - 0.5
+        assert (learning.verdict, learning.gain.value) == ("better", pytest.approx(truth, abs=0.1))
+        return
     if option in ("--explore", "--detect"):
         detect = 0.1 if option == "--detect" else None
         planned = lb.plan(log, lb.Always("B"), against="A", explore=0.5, detect=detect, **options)

@@ -1,11 +1,12 @@
 """The mean outcome, had every case been given each amount.
 
 It is the outcome model's mean at that very amount, corrected by the weighted residuals of the doses within the
-bandwidth. So only the model's error is smoothed, and not the curve itself.
+bandwidth. So only the model's error is smoothed, and not the curve itself. No residual tests the step from the
+window's mean to that amount, so the interval also holds what the curve would be without that step.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -34,7 +35,7 @@ from logged_bandits.logs.log import Log
 class DosePoint:
     dose: float
     value: Estimate
-    naive: float | None  # The plain average of the rows within the bandwidth.
+    naive: float | None  # The plain average of the rows at that level, or else within the bandwidth.
     unsupported_share: float
 
 
@@ -58,6 +59,7 @@ class _CurveSums(NamedTuple):
     tallies: tuple[Tally, ...]
     near_weight: np.ndarray
     near_outcomes: np.ndarray
+    smoothing: np.ndarray  # The weighted sum of what the model expects in the window, less at its centre.
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -65,19 +67,21 @@ class _CurveSums(NamedTuple):
         assert sample.doses is not None
         grid = sample.doses.grid
         places = np.flatnonzero(grid.rows)
-        near = Windows(grid, sample.doses.bandwidth).of_logged(grid.amounts[None, places], sample.doses)
+        assert evidence.predicted is not None
+        windows = Windows(grid, sample.doses.bandwidth)
+        near = windows.of_logged(grid.amounts[None, places], sample.doses).T
+        judged = evidence.supported if evidence.comparable is None else evidence.supported & evidence.comparable
 
         def tally(place: int, of_logged: np.ndarray) -> Tally:
-            certain = np.broadcast_to(1.0 * (np.arange(len(grid)) == place), evidence.supported.shape)
-            judged = evidence.supported[:, place] & (
-                True if evidence.comparable is None else evidence.comparable[:, place]
-            )
-            return gain_tally(evidence, Assignment(certain, np.zeros(len(sample)), of_logged * judged))
+            certain = np.broadcast_to(1.0 * (np.arange(len(grid)) == place), judged.shape)
+            return gain_tally(evidence, Assignment(certain, np.zeros(len(sample)), of_logged * judged[:, place]))
 
-        weight = (sample.weight * sample.observed / grid.widths[sample.action]) * near.T
-        return cls(
-            tuple(map(tally, places.tolist(), near.T)), weight.sum(axis=1), weight @ np.nan_to_num(sample.outcome)
-        )
+        plain = places[:, None] == sample.action if grid.has_levels else near / grid.widths[sample.action]
+        plain = plain * sample.weight * sample.observed
+        shares = windows.of_amounts / windows.of_amounts.sum(axis=1, keepdims=True)
+        smoothing = sample.weight @ (judged * (evidence.predicted @ shares.T - evidence.predicted))
+        tallies = tuple(map(tally, places.tolist(), near))
+        return cls(tallies, plain.sum(axis=1), plain @ np.nan_to_num(sample.outcome), smoothing[places])
 
 
 class _Totals(NamedTuple):
@@ -133,13 +137,13 @@ def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: st
         return _points(sums, own, log, has_limits=has_limits and not obstacle)
 
     curve = points(totals.whole, evidence)
-    intervals = [Intervals.of(tally, evidence) for tally in totals.whole.tallies]
+    intervals = Intervals.of(totals.whole.tallies[0], evidence)
     steps = [group_gains(one, groups, log, evidence, scored_rows=log.census.cases) for one in totals.steps]
     doubts = list(dict.fromkeys(notice for one in steps for notice in one.notices))
     curves = DoseCurves(
         no_verdict_reason=obstacle,
         dose_curve=curve,
-        dose_matters=None if obstacle else _is_not_flat(intervals, curve),
+        dose_matters=None if obstacle else _is_not_flat(totals.whole, evidence, curve),
         by=groups.column if groups else None,
         dose_curves_by={
             groups.name(group): points(sums, evidence, has_limits=not doubts)
@@ -153,17 +157,17 @@ def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: st
             for name, sums in totals.others.items()
         },
     )
-    notices = [*precision_notices(intervals[0]), *_support_notices(curve, log), *doubts]
-    return CurveFindings(curves, intervals[0].current_practice(), notices, unread)
+    notices = [*precision_notices(intervals), *_support_notices(curve, log), *doubts]
+    return CurveFindings(curves, intervals.current_practice(), notices, unread)
 
 
 def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool) -> list[DosePoint]:
     grid = log.roles.dose_grid
     assert grid is not None
     points = []
-    for dose, tally, weight, outcomes in zip(grid.amounts[grid.rows > 0], *sums, strict=True):
+    for dose, tally, weight, outcomes, smoothing in zip(grid.amounts[grid.rows > 0], *sums, strict=True):
         intervals = Intervals.of(tally, evidence, log.census.cases)
-        value = intervals.value(0)
+        value = _also_holding(intervals.value(0), smoothing / tally.total_weight, evidence)
         holds = has_limits and tally.moments.units > 1
         holds = holds and not no_verdict_reason(evidence_notices("", intervals, 0, log))
         points.append(
@@ -177,10 +181,27 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
     return points
 
 
-def _is_not_flat(intervals: Sequence[Intervals], curve: Sequence[DosePoint]) -> bool:
+def _also_holding(value: Estimate, change: float, evidence: Evidence) -> Estimate:
+    """With limits that also hold the value plus this change."""
+    if value.value is None or value.low is None or value.high is None:
+        return value
+    lowest, highest = (0.0, 1.0) if evidence.sample.binary else (-np.inf, np.inf)
+    low, high = min(value.low, max(value.low + change, lowest)), max(value.high, min(value.high + change, highest))
+    return replace(value, low=low, high=high)
+
+
+def _is_not_flat(sums: _CurveSums, evidence: Evidence, curve: Sequence[DosePoint]) -> bool:
     """By Bonferroni's rule, over the amounts that have limits."""
-    known = [one for one, point in zip(intervals, curve, strict=True) if point.value.low is not None]
-    limits = [one.unbounded_value(0, float(ndtri(1 - 0.025 / len(known)))) for one in known]
+    known = [place for place, point in enumerate(curve) if point.value.low is not None]
+    critical = float(ndtri(1 - 0.025 / max(len(known), 1)))
+    limits = [
+        _also_holding(
+            Intervals.of(sums.tallies[place], evidence).unbounded_value(0, critical),
+            sums.smoothing[place] / sums.tallies[place].total_weight,
+            evidence,
+        )
+        for place in known
+    ]
     return any(one.low > other.high for one in limits for other in limits)  # type: ignore[operator]
 
 

@@ -1,11 +1,11 @@
 """The amounts at which a dose is modelled and recommended. They rest on the column of doses alone.
 
-A few distinct doses are all *levels*. Otherwise a dose that many cases share, such as 0, is a *spike*, and the rest
-lie on a *continuum*, on which models are linear between the grid's amounts. Levels and spikes are *exact*: they have a
+A few distinct doses are all *levels*. Many lie on a *continuum*, on which models are linear between the grid's amounts.
+Among either, a dose that many cases share, such as 0, is a *spike*. Levels and spikes are *exact*: they have a
 probability where the continuum has a density.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,8 @@ import numpy as np
 from logged_bandits.base.stored import FieldsOnly, ensure, stored
 
 MOST_LEVELS = 50
+FEW_LEVELS = 12  # Each of so few is judged on its own, as a spike is.
+_SPIKE_AMONG_LEVELS = 0.1  # Of the rows.
 _ROWS_PER_LEVEL = 5  # With fewer on average, the distinct doses are only a small sample of a continuum.
 _MOST_BANDS = 6
 _FEWEST_AMOUNTS, _MOST_AMOUNTS, _ROWS_PER_AMOUNT = 11, 41, 15
@@ -120,7 +122,8 @@ class DoseGrid(FieldsOnly):
         none = np.zeros(len(amounts), int)
         grid = cls(amounts, ~np.isin(amounts, points), edges, none, none, low, high, rounding)
         rows = np.bincount(grid.nearest(counts.doses), counts.rows, len(amounts)).astype(int)
-        return cls(amounts, grid.exact, edges, rows, _bands(rows, grid.exact), low, high, rounding)
+        grid = replace(grid, rows=rows)
+        return replace(grid, band=_bands(grid))
 
     def check(self) -> None:
         ensure(self.amounts.shape == self.exact.shape == self.rows.shape == self.band.shape, "the doses")
@@ -133,6 +136,13 @@ class DoseGrid(FieldsOnly):
     @property
     def has_levels(self) -> bool:
         return bool(self.exact.all())
+
+    @cached_property
+    def spikes(self) -> np.ndarray:
+        """(k,) bool"""
+        if not self.has_levels:
+            return self.exact
+        return (self.rows >= _SPIKE_AMONG_LEVELS * self.rows.sum()) & (len(self) > FEW_LEVELS)
 
     @cached_property
     def continuum(self) -> np.ndarray:
@@ -213,12 +223,13 @@ def _between(points: np.ndarray, counts: DoseCounts, rounding: float) -> np.ndar
     return np.where((points[:-1] < moved) & (moved < points[1:]), moved, middles)
 
 
-def _bands(rows: np.ndarray, exact: np.ndarray) -> np.ndarray:
+def _bands(grid: DoseGrid) -> np.ndarray:
     """Runs of amounts with about equal rows, none empty. A spike at an end is a band of its own."""
-    if len(rows) <= _MOST_BANDS and exact.all():
+    rows = grid.rows
+    if len(rows) <= _MOST_BANDS and grid.has_levels:
         return np.arange(len(rows))
     alone = np.zeros(len(rows), bool)
-    alone[[0, -1]] = exact[[0, -1]] & ~exact.all()
+    alone[[0, -1]] = grid.spikes[[0, -1]]
     shared = rows * ~alone
     band = ((shared.cumsum() - shared / 2) / shared.sum() * (_MOST_BANDS - alone.sum())).astype(int)
     band = np.where(alone, np.linspace(-1, _MOST_BANDS, len(rows)), band)

@@ -1,7 +1,7 @@
 """An amount, give or take a bandwidth. On a continuum no row got any one amount, so a policy is judged as this.
 
 The dose is drawn evenly from the window, as far as that lies within the possible doses. Among levels, each in the
-window has an equal chance, but for those that are hardly ever given. A spike is given exactly.
+window has an equal chance, but less if it is seldom given. A spike is given exactly.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from logged_bandits.logs.dose_grid import DoseGrid
 from logged_bandits.logs.doses import LoggedDoses
 
-_USUAL_LEVEL = 0.1  # Of an even share of the rows.
+_USUAL_LEVEL = 0.5  # Of the mean rows of a window's levels. One with fewer would have too large a weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +25,11 @@ class Windows:
         grid = self.grid
         exact = grid.exact_place(centres)[:, None] == np.arange(len(grid))
         if grid.has_levels:
-            usual = grid.rows >= _USUAL_LEVEL * grid.rows.mean()
-            near = np.abs(grid.amounts - centres[:, None]) <= self.bandwidth * (1 + 1e-6)
-            inside = exact | (near & usual & ((grid.low <= centres) & (centres <= grid.high))[:, None])
-            return inside / inside.sum(axis=1, keepdims=True).clip(min=1)
+            spread = (grid.low <= centres) & (centres <= grid.high) & ~(exact & grid.spikes).any(axis=1)
+            inside = exact | (np.abs(grid.amounts - centres[:, None]) <= self.bandwidth * (1 + 1e-6)) & spread[:, None]
+            usual = _USUAL_LEVEL * (inside @ grid.rows) / inside.sum(axis=1).clip(min=1)
+            chances = inside * np.minimum(grid.rows, usual[:, None])
+            return chances / chances.sum(axis=1, keepdims=True).clip(min=1e-9)
         start, end, density = self._limits(centres)
         return exact + (self._integrals(end) - self._integrals(start)).clip(min=0) * density[:, None]
 

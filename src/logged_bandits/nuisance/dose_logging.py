@@ -6,7 +6,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import some_rows
-from logged_bandits.logs.dose_grid import round_step
+from logged_bandits.logs.dose_grid import FEW_LEVELS, round_step
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.log import Log
@@ -18,7 +18,6 @@ from logged_bandits.regression.dose_density import fit_centre
 from logged_bandits.sources.source import LogSource
 
 LARGEST_WEIGHT = 100.0  # Of a supported dose, as for a label whose propensity is at the floor.
-_MOST_LEVELS_WITHOUT_BANDWIDTH = 12
 _ROWS_FOR_SPREAD = 5000
 _RULE_OF_THUMB = 1.84  # Silverman's factor, for a flat kernel.
 _RECORDED_FLOOR = 0.1  # Of the usual one. Recorded weights are right however large, so it only finds what never occurs.
@@ -45,9 +44,9 @@ def _usual_bandwidth(log: Log, seed: int) -> float:
     sample = log.with_time
     assert sample.doses is not None
     grid = sample.doses.grid
-    if grid.has_levels and len(grid) <= _MOST_LEVELS_WITHOUT_BANDWIDTH:
+    if grid.has_levels and len(grid) <= FEW_LEVELS:
         return 0.0
-    rows = np.flatnonzero(grid.has_levels | ~grid.exact[sample.doses.place])
+    rows = np.flatnonzero(~grid.spikes[sample.doses.place])
     step = np.median(np.diff(grid.amounts))
     if len(rows) < 2:
         return float(round_step(step))

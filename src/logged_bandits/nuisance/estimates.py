@@ -79,7 +79,13 @@ class NuisanceFit:
             estimated = self.propensities(predictions["propensity"], view)
         of_amounts = None
         if log.sample.doses and estimated is not None:
-            logging = LoggingPolicy.of(log, self.gaps, estimated @ log.sample.doses.grid.in_band)
+            grid = log.sample.doses.grid
+            of_bands = estimated @ grid.in_band
+            if view := views.get("bands"):  # Only this model starts from a group's own shares.
+                within = estimated / of_bands.clip(min=1e-300)[:, grid.band]
+                of_bands = self.propensities(predictions["bands"], view)
+                estimated = within * of_bands[:, grid.band]
+            logging = LoggingPolicy.of(log, self.gaps, of_bands)
             of_amounts = dose_logging(log, logging, estimated)
         else:
             logging = LoggingPolicy.of(log, self.gaps, estimated)
@@ -100,6 +106,8 @@ def fit_nuisances(
     wanted: dict[str, FitModel] = {}
     if log.propensity is None or (every_propensity and not shows_every_propensity(log)):
         wanted["propensity"] = models.fit_propensity
+    if log.roles.dose and log.groups:
+        wanted["bands"] = models.fit_propensity
     if outcomes:
         wanted["outcome"] = models.outcome_predictor_of_observed
     if log.census.keeps_missing_outcomes:
@@ -149,6 +157,7 @@ def _views(log: Log, names: Collection[str]) -> dict[str, Sample]:
     adjusting = log.adjusting
     views: dict[str, Callable[[], Sample]] = {
         "propensity": lambda: (log.for_propensities() if log.groups else adjusting).on_grid(),
+        "bands": lambda: replace(log.for_propensities(), doses=None),
         "outcome": adjusting.on_grid,
         "response": lambda: response_view(log),
     }

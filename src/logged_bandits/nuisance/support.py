@@ -97,7 +97,11 @@ def _paths(
     column = int(tree.feature[node])
     missing_below = bool(tree.missing_go_to_left[node])
     threshold = min(float(tree.threshold[node] + centre[column]), ANY_NUMBER)
-    for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
-        yield from _paths(
-            tree, centre, wanted, child, (*path, Condition(column, threshold, above, missing_below != above))
-        )
+    children = (False, tree.children_left[node]), (True, tree.children_right[node])
+    sides = [(*path, Condition(column, threshold, above, missing_below != above)) for above, _ in children]
+    found = [
+        one
+        for side, (_, child) in zip(sides, children, strict=True)
+        for one in _paths(tree, centre, wanted, child, side)
+    ]
+    yield from [path] if path and found == sides else found

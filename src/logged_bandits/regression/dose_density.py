@@ -28,7 +28,7 @@ from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity
 from logged_bandits.regression.propensity_members import UNAVAILABLE
 
-FEW_LEVELS = 6  # So few need no order to be modelled.
+_UNORDERED_LEVELS = 6  # So few need no order to be modelled.
 _MOST_ROWS, _ROWS_FOR_MARGINAL = 50_000, 1000
 _SHAPES, _SHAPES_OF_FEATURES, _MOST_FEATURES = 6, 3, 40
 _LEAST_GAIN = 8.0  # In log likelihood, on the fitted rows. Below it, the doses are taken to be randomised.
@@ -42,9 +42,9 @@ def fit_dose_density(sample: Sample, *, effort: Effort, seed: int) -> Predictor:
     """`fit_propensity`, for a sample whose actions are the amounts of its doses' grid. It gives their cells' logits."""
     assert sample.doses is not None
     grid = sample.doses.grid
-    if grid.has_levels and len(grid) <= FEW_LEVELS:
+    if grid.has_levels and len(grid) <= _UNORDERED_LEVELS:
         return fit_propensity(sample, effort=effort, seed=seed)
-    is_spike = grid.exact & (not grid.has_levels)
+    is_spike = grid.spikes
     rest = _fit_ordered(sample.take(~is_spike[sample.action]), np.flatnonzero(~is_spike), effort, seed)
     if not is_spike.any():
         return rest

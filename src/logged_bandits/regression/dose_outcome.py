@@ -14,7 +14,7 @@ from logged_bandits.predictors.doses import Composed, Projected
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.boosting import Boosted, action_codes
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
-from logged_bandits.regression.dose_basis import dose_basis
+from logged_bandits.regression.dose_basis import dose_basis, orthonormal
 from logged_bandits.regression.members import Fitting, Member, fold_count
 from logged_bandits.regression.outcome import OutcomeFit
 from logged_bandits.regression.outcome_members import boost_outcome
@@ -77,8 +77,13 @@ def _fit_stack(fitting: Fitting, basis: np.ndarray, budget: _Budget) -> Member:
     curved = AdditiveDesign.of(fitting, columns, curves=curves, paired=strengths.leading_columns(6))
     anchors = min(budget.anchors, 25 + len(sample) // 25)
     kernel = KernelDesign.of(fitting, Metric.weighted(strengths.relevance), reach=1, anchors=anchors)
-    members = [straight, trees]
-    members += [_ridge_member(fitting, TensorRidge(one, basis, min(basis.shape[1], 3))) for one in (curved, kernel)]
+    # Cases often differ in how much of one curve they show.
+    led_by_curve = orthonormal(np.column_stack([curve, basis]), _doses(sample).grid)
+    members = [straight, trees, _ridge_member(fitting, TensorRidge(lines, led_by_curve, 1))]
+    members += [
+        _ridge_member(fitting, TensorRidge(one, basis if one is curved else led_by_curve, min(basis.shape[1], 3)))
+        for one in (curved, kernel)
+    ]
     members.append(_summary_member(fitting, _stacked(sample, members), basis))
     return _stacked(sample, members)
 

@@ -19,7 +19,7 @@ from logged_bandits.regression.joint_ridge import invert
 
 _ROUNDS = 8
 _BELIEF_IN_SHAPES, _BELIEF_IN_BLOCKS = 0.3, 1.0  # Degrees of freedom's worth, that a factor is 1.
-_DECAY = 2.0  # The power by which the prior variance falls with the order of the dose's term.
+_DECAY = 3.0  # The power by which the prior variance falls with the order of the dose's term.
 
 
 @dataclass(frozen=True, eq=False)

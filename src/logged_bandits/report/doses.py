@@ -36,25 +36,23 @@ def dose_statements(result: Content) -> list[Statement]:
         return [
             ("Doses", given + " The table groups them into bands." * (len(result["actions"]) < len(facts["amounts"])))
         ]
-    shifts = [one["shift"] is not None for one in result.get("policies", [{"shift": None}])]
-    if any(shifts):
-        given += " A shift moves each case's own dose."
-        if result["bandwidth"] and (spikes or facts["levels"]):
-            given += f" From {spikes or 'a level'}, it goes to within {amount(result['bandwidth'])} of the new amount,"
-            given += " unless many cases got exactly that."
-    if all(shifts):
-        return [("Doses", given)]
-    if not result["bandwidth"]:
-        return [("Doses", f"{given} The evidence is for each level exactly.")]
     width = amount(result["bandwidth"])
-    if result["command"] == "effects":
-        return [("Doses", f"{given} Each point of the curve is corrected by the rows within a bandwidth of {width}.")]
-    drawn = "a level" if facts["levels"] else "a dose"
-    text = (
-        f"{given} The evidence for an amount is for that amount give or take a bandwidth of {width}: {drawn} drawn "
-        f"evenly from that window, within the range{', or else exactly ' + spikes if spikes else ''}."
-    )
-    return [("Doses", text)]
+    shifts = [one["shift"] is not None for one in result.get("policies", [{"shift": None}])]
+    sentences = [given]
+    if not result["bandwidth"]:
+        sentences.append("The evidence is for each level exactly.")
+    elif result["command"] == "effects":
+        sentences.append(f"Each point of the curve is corrected by the rows within a bandwidth of {width}.")
+    elif not all(shifts):
+        drawn = "one of the levels in" if facts["levels"] else "a dose drawn evenly from"
+        sentences.append(
+            f"The evidence for an amount is for that amount give or take a bandwidth of {width}: {drawn} that window, "
+            f"within the range.{f' That for {spikes} is exact.' if spikes else ''}"
+        )
+    if any(shifts) and result["bandwidth"] and (spikes or facts["levels"]):
+        moved = "Where a shift lands between two levels, it" if facts["levels"] else f"From {spikes}, a shift"
+        sentences.append(f"{moved} is judged give or take {width}.")
+    return [("Doses", " ".join(sentences))]
 
 
 def curve_headline(result: Content) -> str:

@@ -113,7 +113,7 @@ def _dose_facts(log: Log) -> DoseFacts | None:
         **vars(DoseSummary.of(doses.given, log.sample.weight)),
         range=(grid.low, grid.high),
         levels=grid.has_levels,
-        spikes=[] if grid.has_levels else grid.amounts[grid.exact].tolist(),
+        spikes=grid.amounts[grid.spikes].tolist(),
         amounts=grid.amounts.tolist(),
         edges=grid.edges.tolist(),
         rows=grid.rows.tolist(),
