@@ -112,7 +112,7 @@ def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
 
 def test_the_intervals_of_the_three_estimators_cover():
     covered = []
-    for seed in range(200):
+    for seed in range(400):
         log = dose_log(tilted(500, seed), dose_range=(0, 1), features="x").with_bandwidth(BANDWIDTH)
         evidence = evidence_of(log)
         both, steps = np.array([[0], [1]]), np.arange(0.0005, 1, 0.001)
@@ -125,7 +125,7 @@ def test_the_intervals_of_the_three_estimators_cover():
             (window(amounts[10], log)._replace(probabilities=certain), mean_outcome(both, amounts[10]).mean()),
         ]
         covered.append([(one := value_of(policy, evidence)).low <= truth <= one.high for policy, truth in checks])
-    assert np.mean(covered) >= 0.92
+    assert np.all(np.mean(covered, axis=0) >= 0.93)
 
 
 def test_two_windows_cancel_where_they_overlap(log):

@@ -174,6 +174,45 @@ def test_nothing_is_claimed_or_recommended_beyond_what_such_cases_got():
     assert above_formula.max() < 2.25  # A step of the grid, at its thin end.
 
 
+def test_the_gap_between_two_tariffs_is_neither_judged_nor_recommended():
+    rng = np.random.default_rng(0)
+    dose = rng.uniform(0, 20, 1200) + 80 * rng.integers(2, size=1200)
+    table = pd.DataFrame({"x": rng.normal(size=1200), "dose": dose, "y": rng.normal(-abs(dose - 50) / 20, 0.3)})
+    result = evaluated(dose_log(table), lb.Always(50))
+    assert (result.policies[0].unsupported_share, result.bandwidth < 5) == (approx(1), True)
+    doses = lb.learn_policy(dose_log(table), holdout=0.3, **QUICK).policy.predict(table)
+    assert np.all((abs(doses - 50) >= 30) & (abs(doses - 50) < 35))
+
+
+def test_prices_at_uneven_steps_are_judged_exactly_and_a_small_shift_keeps_its_size():
+    rng = np.random.default_rng(0)
+    prices = [0.99, 1.49, 1.99, 2.49, 2.99, 3.99, 4.99, 6.99, 9.99, 14.99, 19.99, 29.99, 49.99, 99.99]
+    dose = rng.choice(prices, 1500)
+    table = pd.DataFrame({"x": rng.normal(size=1500), "dose": dose, "y": rng.normal(-dose / 10, 0.3)})
+    result = lb.evaluate(dose_log(table), {"least": lb.Always(0.99), "more": lb.Shift(0.1)}, **QUICK)
+    least, more = result.policies
+    assert (result.bandwidth, holds(least.value, -0.099)) == (0, True)
+    assert holds(more.gain, -0.01 * np.mean(dose < 99))
+    assert more.verdict == "worse"
+
+
+def test_an_amount_in_another_unit_is_refused(table):
+    log = dose_log(
+        table[:200].assign(dose=(table.dose * 100).round(1).astype(str) + " mg", rule="0.05 g"), ignore="rule"
+    )
+    assert evaluated(log, lb.Always("50 mg")).policies[0].mean_dose == 50
+    for policy, cause in ((lb.Always("0.05 g"), "no amount"), (lb.PolicyColumn("rule"), "Convert it")):
+        with pytest.raises(lb.InputError, match=cause):
+            evaluated(log, policy)
+
+
+@pytest.mark.parametrize("code", [-99, 9999])
+def test_a_code_for_a_missing_dose_is_pointed_out(code, table):
+    coded = table.assign(dose=(table.dose * 100).mask(table.index < 30, code))
+    assert f"{code} lies far" in message(dose_log(coded), "odd_dose")
+    assert "odd_dose" not in codes(dose_log(table))
+
+
 def test_diagnose_says_who_never_got_which_amounts(table):
     capped = table.assign(dose=table.dose.mask(table.z > 0.5, table.dose / 2))
     result = lb.diagnose(dose_log(capped), **QUICK)
@@ -227,6 +266,13 @@ def test_a_streamed_file_gives_the_answer_of_one_in_memory(table, saved):
     held = lb.evaluate(dose_log(table[:700].round(3)), policies, **QUICK).to_dict()
     with streaming():
         assert flat(lb.evaluate(dose_log(path), policies, **QUICK).to_dict()) == approx(flat(held))
+
+
+def test_arrays_give_the_answer_of_a_table(table):
+    table = table[:300]
+    arrays = lb.Log.from_arrays(table[["x", "z"]], table.dose, table.y, dose=True, dose_range=(0, 1))
+    one, other = (evaluated(log, lb.Shift(0.1)).policies[0] for log in (arrays, dose_log(table, dose_range=(0, 1))))
+    assert one.gain == other.gain
 
 
 def test_a_log_without_features_still_has_a_curve(table):

@@ -36,8 +36,8 @@ def trial(table, seed, effect=1.5):
     return with_outcomes(table.assign(chosen_action=action, chosen_probability=0.5), seed, effect)
 
 
-def served(policy, table, seed):
-    action, probability = policy.predict(table, explore=0.2, unit="user")
+def served(policy, table, seed, explore=0.2):
+    action, probability = policy.predict(table, explore=explore, unit="user")
     return with_outcomes(table.assign(chosen_action=action, chosen_probability=probability), seed)
 
 
@@ -111,7 +111,7 @@ def test_last_weeks_model_is_compared_on_this_weeks_rows_alone(kind, order):
     options = {"time": "day"} if order == "by time" else {}
     old = trial(users(0, levels=levels), 0).assign(day=np.arange(1200) % 7)
     policy = lb.OutcomePolicy(effort="quick").fit(read(old, **options)).policy_
-    new = served(policy, users(0 if kind == "returning users" else 1, 1000, levels), 1).assign(day=7)
+    new = served(policy, users(0 if kind == "returning users" else 1, 1000, levels), 1, 0.6).assign(day=7)
     tables = {"oldest first": [old, new], "newest first": [new, old]}.get(order)
     log = read(*tables or [pd.concat([old, new]).sample(frac=1, random_state=0)], **options)
     found = lb.evaluate(log, {"a": lb.Always("a")}, against=policy, **LINEAR)

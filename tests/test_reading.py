@@ -170,7 +170,7 @@ def changed(column, row, value):
         (text(table_t()), {"propensity": 1.5}, r"not a probability in \(0, 1\]"),
         (text(table_t()), {"outcome_range": (0, 0.5)}, "row 1: '1' is outside"),
         (text(table_t().assign(action="A")), {}, "only one action, 'A'"),
-        (text(table_t().assign(action=np.linspace(0, 1, 400))), {}, "continuous dose"),
+        (text(table_t().assign(action=np.linspace(0, 1, 400))), {}, "add --dose"),
         (text(table_t().assign(y="")), {}, "No row can be used"),
         (text(table_t().assign(p=50)), {}, "percentages"),
         (text(table_t().assign(p="0.5%")), {}, "percentages"),

@@ -280,7 +280,7 @@ def test_a_budget_holds_when_cases_come_singly(budgeted):
 
 
 def test_what_exploring_could_break_is_refused(budgeted, shop_model):
-    with pytest.raises(lb.InputError, match="--budget or --capacity"):
+    with pytest.raises(lb.InputError, match="--budget, --capacity"):
         budgeted.decide({"x": 0}, 0.1)
     for options, named in (({"capacity": {"c": 0.99}}, "--capacity"), ({"cautious": True}, "cautious")):
         with pytest.raises(lb.InputError, match=named):

@@ -103,7 +103,9 @@ def test_a_cost_from_after_the_action_is_refused():
 def test_columns_that_describe_the_action_are_called_so():
     rng = np.random.default_rng(0)
     item = rng.integers(30, size=6000)
-    table = pd.DataFrame({"x": rng.random(6000), "action": item, "p": 1 / 30, "y": rng.random(6000)})
+    table = pd.DataFrame(
+        {"x": rng.random(6000), "action": np.char.add("i", item.astype(str)), "p": 1 / 30, "y": rng.random(6000)}
+    )
     result = lb.diagnose(log_of(table.assign(price=rng.random(30)[item], kind=item % 4)), **QUICK)
     assert (result.features, codes(result)) == (["x"], ["action_leak"] * 2)
     assert "describes the action taken" in message(result, "action_leak")

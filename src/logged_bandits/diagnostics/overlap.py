@@ -53,6 +53,12 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
             f"there. It can still be judged on the other {counted(rest, 'row')}: {cure}."
         )
         notices.append(Notice("no_overlap", message))
+    if log.roles.dose and np.median(shares) > 0.5:
+        message = (
+            "The features all but fix the dose. If one of them was worked out from it, as a dose per kg or a total "
+            "cost is, add it to --ignore."
+        )
+        notices.append(Notice("determines_action", message))
     if others := [log.actions[action] for action in thin[named:]]:
         notices.append(
             Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")

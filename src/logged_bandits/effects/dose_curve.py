@@ -72,14 +72,17 @@ class _CurveSums(NamedTuple):
         near = windows.of_logged(grid.amounts[None, places], sample.doses).T
         judged = evidence.supported if evidence.comparable is None else evidence.supported & evidence.comparable
 
+        # A case's window is cut to the part of it that has support.
+        per_mass = judged / (judged @ windows.of_amounts.T).clip(min=1e-9)
+
         def tally(place: int, of_logged: np.ndarray) -> Tally:
             certain = np.broadcast_to(1.0 * (np.arange(len(grid)) == place), judged.shape)
-            return gain_tally(evidence, Assignment(certain, np.zeros(len(sample)), of_logged * judged[:, place]))
+            return gain_tally(evidence, Assignment(certain, np.zeros(len(sample)), of_logged * per_mass[:, place]))
 
         plain = places[:, None] == sample.action if grid.has_levels else near / grid.widths[sample.action]
         plain = plain * sample.weight * sample.observed
-        shares = windows.of_amounts / windows.of_amounts.sum(axis=1, keepdims=True)
-        smoothing = sample.weight @ (judged * (evidence.predicted @ shares.T - evidence.predicted))
+        in_window = (judged * evidence.predicted) @ windows.of_amounts.T * per_mass
+        smoothing = sample.weight @ (in_window - judged * evidence.predicted)
         tallies = tuple(map(tally, places.tolist(), near))
         return cls(tallies, plain.sum(axis=1), plain @ np.nan_to_num(sample.outcome), smoothing[places])
 

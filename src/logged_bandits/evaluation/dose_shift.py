@@ -1,7 +1,8 @@
 """Everyone's dose moved by one amount (Diaz and van der Laan 2012). A dose that would leave the range stays as it is.
 
-The weight of a logged dose is the density of the doses that arrive there, over its own. A case at a spike, or at a
-level with no other that far from it, goes to a window, since the log has nobody at exactly that amount.
+The weight of a logged dose is the density of the doses that arrive there, over its own. From a level or a spike, many
+cases would arrive at one amount that nobody got. So they are spread about it, with that amount as their mean: over the
+two levels beside it, or over a window that is no wider than the shift.
 """
 
 import numpy as np
@@ -25,18 +26,21 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
     assert doses is not None
     assert estimated is not None
     grid = doses.grid
-    windows = Windows(grid, doses.bandwidth)
+    windows = Windows(grid, min(doses.bandwidth, abs(shift)))
     sources = np.flatnonzero(grid.exact)
     targets = shifted(grid.amounts[sources], grid, shift)
     lands_exactly = grid.exact_place(targets) >= 0
 
+    of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], _spread_about(targets, windows))
+
     def arriving(at: LoggedDoses) -> np.ndarray:
         """(n,) the density of the shifted doses."""
-        onto = np.where(
-            lands_exactly, grid.exact_place(targets) == at.place[:, None], windows.of_logged(targets[None], at)
-        )
-        from_exact = np.sum(estimated[:, sources] * onto, axis=1) / grid.widths[at.place]
-        return from_exact if grid.has_levels else from_exact + _from_continuum(at, estimated, shift)
+        onto = of_exact[:, at.place].T
+        if grid.has_levels:
+            return np.sum(estimated * onto, axis=1)
+        onto = np.where(lands_exactly, onto, windows.of_logged(targets[None], at))
+        from_spikes = np.sum(estimated[:, sources] * onto, axis=1) / grid.widths[at.place]
+        return from_spikes + _from_continuum(at, estimated, shift)
 
     rows = len(doses.given)
     moved = LoggedDoses(grid, shifted(doses.given, grid, shift))
@@ -47,7 +51,6 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
         covered = grid.covers(moved.given) & ~is_exact
         probabilities[np.arange(rows), lower] = covered * (1 - share)
         probabilities[np.arange(rows), upper] = covered * share
-    of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], windows.probabilities(targets))
     probabilities[is_exact] = of_exact[np.searchsorted(sources, doses.place[is_exact])]
 
     at_amounts = np.column_stack([arriving(LoggedDoses(grid, np.full(rows, amount))) for amount in grid.amounts])
@@ -56,6 +59,15 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
         supported |= evidence.supported & ~evidence.comparable
     weight = (arriving(doses) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
     return Assignment(probabilities, np.zeros(rows), weight * evidence.propensity, supported)
+
+
+def _spread_about(targets: np.ndarray, windows: Windows) -> np.ndarray:
+    """(m, k)"""
+    grid = windows.grid
+    if not grid.has_levels:
+        return windows.probabilities(targets)
+    # A declared range may reach beyond the levels, where the log has nothing.
+    return np.column_stack([np.interp(targets, grid.amounts, one, left=0, right=0) for one in np.eye(len(grid))])
 
 
 def _from_continuum(at: LoggedDoses, estimated: np.ndarray, shift: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.assignment import Assignment
@@ -15,18 +16,26 @@ from logged_bandits.logs.dose_grid import tidy, written_amount
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.doses import LoggedDoses, read_doses
 from logged_bandits.logs.log import Log
+from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.numbers import read_numbers
 from logged_bandits.tables.table import Table
 
 _MOST_UNKNOWN_NAMED = 8
 
 
-def amounts_of(labels: Sequence[object], subject: str) -> np.ndarray:
-    """As a column of the log would be read, so `30 mg` is 30."""
-    amounts = Table.of({"amount": [str(label) for label in labels]}).numbers("amount").values
-    if np.isnan(amounts).any():
-        label = str(labels[int(np.isnan(amounts).argmax())])
-        raise InputError(f"{subject} gives {label!r}, which is no amount. With --dose, every action is a number.")
-    return tidy(amounts)
+def amounts_of(labels: Sequence[object], subject: str, log: Log) -> np.ndarray:
+    """As a cell of the log would be read, so `30 mg` is 30 where its doses are in mg."""
+    unit = log.table.numbers(log.roles.action).unit
+    amounts = []
+    for label in map(str, labels):
+        found = read_numbers(pa.chunked_array([[label]]), None)
+        if np.isnan(found.values[0]) or found.ambiguous or key_of(found.unit) not in ("", key_of(unit)):
+            raise InputError(
+                f"{subject} gives {label!r}, which is no amount of {log.roles.action!r}. Write a plain number, in that "
+                "column's own units, with a decimal point."
+            )
+        amounts.append(found.values[0])
+    return tidy(np.array(amounts))
 
 
 def from_mixture(amounts: np.ndarray, chances: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
@@ -43,6 +52,9 @@ def from_mixture(amounts: np.ndarray, chances: np.ndarray, log: Log, **more: Any
 def from_column(table: Table, column: str, log: Log, refuse: Callable[[int], None], **more: Any) -> AppliedPolicy:
     """`refuse` is given the first row without an amount."""
     amounts = read_doses(table, column)
+    own, logged = table.numbers(column).unit, log.table.numbers(log.roles.action).unit
+    if own and logged and key_of(own) != key_of(logged):
+        raise InputError(f"Column {column!r} is in {own!r}, and the logged doses are in {logged!r}. Convert it.")
     if np.isnan(amounts).any():
         refuse(int(np.isnan(amounts).argmax()))
     doses = _doses(log)
@@ -57,7 +69,7 @@ def from_shift(shift: object, log: Log) -> AppliedPolicy:
     if log.sample.doses is None:
         raise InputError("--shift needs --dose, which says that the action is an amount.")
     doses = log.sample.doses
-    (by,) = amounts_of([shift], "--shift")
+    (by,) = amounts_of([shift], "--shift", log)
     moved = shifted(doses.given, doses.grid, by)
     return AppliedPolicy(log, 0, doses=GivenDoses(moved, _bands(moved, doses), shift=float(by)))
 

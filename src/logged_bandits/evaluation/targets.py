@@ -120,7 +120,7 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
 
 def _from_distributions(labels: Sequence[str], matrix: np.ndarray, log: Log, **more: Any) -> AppliedPolicy:
     if log.roles.dose:
-        return dose_targets.from_mixture(dose_targets.amounts_of(labels, "A policy"), matrix, log, **more)
+        return dose_targets.from_mixture(dose_targets.amounts_of(labels, "A policy", log), matrix, log, **more)
     if log.catalogue:
         items = log.catalogue.places_of(labels)
         unknown = tuple(labels[place] for place in np.flatnonzero((items < 0) & matrix.any(axis=0)).tolist())

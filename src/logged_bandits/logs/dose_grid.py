@@ -21,6 +21,8 @@ _MOST_BANDS = 6
 _FEWEST_AMOUNTS, _MOST_AMOUNTS, _ROWS_PER_AMOUNT = 11, 41, 15
 _LEAST_SPIKE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.02, 10, 8
 _SPIKE_OVER_NEIGHBOURS, _END_OVER_NEIGHBOUR = 4, 2
+_DOSES_PER_AMOUNT = 4  # Distinct ones, where whole clusters got the same.
+_GAP, _MOST_GAPS = 8, 3  # In usual steps of the grid.
 _DIGITS = 7
 
 
@@ -75,13 +77,14 @@ class DoseCounts:
 
     @property
     def rounding(self) -> float:
-        """The usual step from one dose to the next, if most rows share theirs with others. Otherwise 0."""
+        """The usual step from one dose to the next, if they were evidently rounded to it. Otherwise 0."""
         if np.median(np.repeat(self.rows, np.minimum(self.rows, 100))) < 3:
             return 0.0
         steps = np.diff(self.doses)
-        order = np.argsort(steps, kind="stable")
-        weights = np.minimum(self.rows[:-1], self.rows[1:])[order].cumsum()
-        return float(f"{steps[order][np.searchsorted(weights, weights[-1] / 2)]:.4g}")
+        weights = np.minimum(self.rows[:-1], self.rows[1:])
+        usual = np.quantile(steps, 0.5, weights=weights, method="inverted_cdf")
+        is_regular = np.average(np.isclose(steps, usual, rtol=0.05, atol=0), weights=weights) > 0.5
+        return float(f"{usual:.4g}") if is_regular else 0.0
 
     def at_positions(self, positions: np.ndarray) -> np.ndarray:
         """From 0 to 1, half by rank and half by size, so that skewed doses are resolved at both ends."""
@@ -144,6 +147,11 @@ class DoseGrid(FieldsOnly):
             return self.exact
         return (self.rows >= _SPIKE_AMONG_LEVELS * self.rows.sum()) & (len(self) > FEW_LEVELS)
 
+    @property
+    def stretch(self) -> np.ndarray:
+        """(k,) rising, and the same for amounts with no empty cell between them."""
+        return np.cumsum(self.rows == 0)
+
     @cached_property
     def continuum(self) -> np.ndarray:
         """The positions of its amounts."""
@@ -199,8 +207,10 @@ class DoseGrid(FieldsOnly):
 
 def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -> tuple[np.ndarray, np.ndarray]:
     """Round amounts, and its two outer edges. It reaches an end of the range that the doses fall just short of."""
-    size = int(np.clip(counts.rows.sum() // _ROWS_PER_AMOUNT, _FEWEST_AMOUNTS, _MOST_AMOUNTS))
-    points = counts.at_positions(np.linspace(0, 1, size))
+    size = min(
+        counts.rows.sum() // _ROWS_PER_AMOUNT, _MOST_AMOUNTS if rounding else len(counts.doses) // _DOSES_PER_AMOUNT
+    )
+    points = counts.at_positions(np.linspace(0, 1, np.clip(size, _FEWEST_AMOUNTS, _MOST_AMOUNTS)))
     gaps = np.diff(points)
     first = ends[0] if points[0] - ends[0] <= gaps[0] else points[0]
     last = ends[1] if ends[1] - points[-1] <= gaps[-1] else points[-1]
@@ -210,7 +220,21 @@ def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -
         usual = counts.doses[counts.rows.argmax()]
         inner = usual + np.round((inner - usual) / rounding) * rounding
     points = np.unique(tidy(np.r_[first, inner.clip(first, last), last]))
-    return points, np.array([first - rounding / 2, last + rounding / 2])
+    return _with_gaps(points, counts.doses, rounding), np.array([first - rounding / 2, last + rounding / 2])
+
+
+def _with_gaps(points: np.ndarray, doses: np.ndarray, rounding: float) -> np.ndarray:
+    """A wide stretch without doses gets an amount at each end, and an empty, unsupported cell just inside each."""
+    holds_doses = np.diff(np.searchsorted(doses, points)) > 1
+    step = max(np.quantile(np.diff(points)[holds_doses if holds_doses.any() else slice(None)], 0.5), rounding)
+    gaps = np.diff(doses)
+    for at in np.argsort(-gaps, kind="stable")[:_MOST_GAPS]:
+        if gaps[at] > _GAP * step:
+            start, end = doses[at : at + 2]
+            inside = rounding or step / 4
+            kept = (points < start - inside) | (points > end + inside) | np.isin(points, points[[0, -1]])
+            points = np.unique(tidy(np.r_[points[kept], start, start + inside, end - inside, end]))
+    return points
 
 
 def _between(points: np.ndarray, counts: DoseCounts, rounding: float) -> np.ndarray:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.columns import to_column
@@ -54,7 +55,7 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
     cases = expanded(table, roles.count) if roles.count else table
     if not isinstance(cases, Table):
         raise InputError("count adds up to more cases than fit in memory. Give one table to read_log, which streams.")
-    return build_log(cases, roles, array_width=width)
+    return build_log(cases, with_dose_grid(roles, cases), array_width=width)
 
 
 def _column(role: str, values: Any, rows: int) -> pa.Array:

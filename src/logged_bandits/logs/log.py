@@ -79,6 +79,8 @@ class Log:
         event: Any = None,
         horizon: float | None = None,
         measure: Measure = "survival",
+        dose: bool = False,
+        dose_range: tuple[float, float] | None = None,
     ) -> "Log":
         """Make a log from features `x` (an (n, p) array, a table, or None) and one array of length n per role.
 
@@ -100,6 +102,8 @@ class Log:
             missing_outcomes=missing_outcomes,
             horizon=horizon,
             measure=measure,
+            dose=dose,
+            dose_range=dose_range,
         )
         return log_from_arrays(x, columns | {"count": count, "event": event}, propensity, roles)
 

@@ -18,9 +18,10 @@ from logged_bandits.regression.dose_density import fit_centre
 from logged_bandits.sources.source import LogSource
 
 LARGEST_WEIGHT = 100.0  # Of a supported dose, as for a label whose propensity is at the floor.
+_UNEVEN_STEPS = 3
 _ROWS_FOR_SPREAD = 5000
 _RULE_OF_THUMB = 1.84  # Silverman's factor, for a flat kernel.
-_RECORDED_FLOOR = 0.1  # Of the usual one. Recorded weights are right however large, so it only finds what never occurs.
+_RECORDED_FLOOR = 0.1  # Of the usual one, for levels with recorded probabilities. Exploring gives each only seldom.
 _POLICY_MARGIN = 2.0  # Times the floor, so that the evidence, whose models are others, supports what a policy gives.
 
 
@@ -44,17 +45,21 @@ def _usual_bandwidth(log: Log, seed: int) -> float:
     sample = log.with_time
     assert sample.doses is not None
     grid = sample.doses.grid
-    if grid.has_levels and len(grid) <= FEW_LEVELS:
+    shorter, step, longer = np.quantile(np.diff(grid.amounts), [0.1, 0.5, 0.9])
+    # No one window suits levels that are spaced as prices are.
+    if grid.has_levels and (len(grid) <= FEW_LEVELS or longer > _UNEVEN_STEPS * shorter):
         return 0.0
     rows = np.flatnonzero(~grid.spikes[sample.doses.place])
-    step = np.median(np.diff(grid.amounts))
     if len(rows) < 2:
         return float(round_step(step))
     some = sample.take(rows[some_rows(len(rows), _ROWS_FOR_SPREAD)])
     assert some.doses is not None
-    given = some.doses.given.clip(*np.quantile(some.doses.given, [0.01, 0.99]))
+    stretch = np.unique(grid.stretch[some.doses.place], return_inverse=True)[1]
+    given = some.doses.given - (np.bincount(stretch, some.doses.given) / np.bincount(stretch))[stretch]
+    given = given.clip(*np.quantile(given, [0.01, 0.99]))
     residuals = given - fit_centre(some, given, effort="quick", seed=seed).out_of_fold[:, 0]
-    wanted = max(_RULE_OF_THUMB * residuals.std() * len(rows) ** -0.2, step / 2)
+    spread = min(residuals.std(), np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34)
+    wanted = max(_RULE_OF_THUMB * spread * len(rows) ** -0.2, step / 2)
     unit = round_step(wanted / 4)
     return float(f"{np.round(wanted / unit) * unit:.3g}")
 
@@ -68,7 +73,7 @@ def floors(log: Log) -> np.ndarray:
     found = np.minimum(own / LARGEST_WEIGHT, propensity_floor(len(grid)))
     if log.roles.randomised:  # A rare amount is still open to everyone.
         found = np.minimum(found, grid.rows.clip(min=1) / grid.rows.sum() / 10)
-    return found if doses.recorded is None else found * _RECORDED_FLOOR
+    return found * _RECORDED_FLOOR if grid.has_levels and doses.recorded is not None else found
 
 
 def dose_logging(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:

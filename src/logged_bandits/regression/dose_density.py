@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.softmax import softmax
+from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.dose_grid import DoseGrid
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped, SideBySide
@@ -63,9 +64,10 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
     assert sample.doses is not None
     grid = sample.doses.grid
     action = np.searchsorted(places, sample.action)
-    counts = (
-        np.bincount(action, sample.weight, len(places)) * sample.weight.sum() / (sample.weight @ sample.weight or 1)
-    )
+    weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight or 1)
+    if len(sample):  # Where a cluster got one dose, that was one choice.
+        weight = weight / rows_per_choice(replace(sample, action=grid.band[sample.action]))
+    counts = np.bincount(action, weight, len(places))
     marginal = _smoothed_logs(counts, grid.widths[places]) - 20.0 * (grid.rows[places] == 0)
     if len(sample) < 2 or not np.ptp(action):
         return Constant(marginal)
@@ -90,7 +92,7 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
     curves = AdditiveDesign.of(of_centre, np.flatnonzero(of_centre.varying), curves=3)
     problem = DoseLogit(
         action=action[kept],
-        weight=fitting.sample.weight[kept],
+        weight=np.minimum(weight, fitting.sample.weight)[kept],
         offset=(marginal + UNAVAILABLE * ~sample.available[kept][:, places]).T,
         shares=softmax(marginal[None])[0],
         members=np.array([one.predict(held_out[kept]).T for one in arounds]),

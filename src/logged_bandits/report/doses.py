@@ -6,7 +6,7 @@ from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import Statement, amount, listed, number, outcome, percent, with_interval
+from logged_bandits.report.words import Statement, amount, listed, mean_amount, number, outcome, percent, with_interval
 
 _ROWS_IN_SUMMARY = 9
 _WELL_SUPPORTED = 0.05
@@ -18,17 +18,18 @@ def choice(result: Content) -> str:
     if found["lowest"] == found["highest"]:
         return f"Give every case the same amount: {name} = {amount(found['lowest'])}."
     lower, median, upper = map(amount, found["quartiles"])
+    mean, now = mean_amount(found["mean"]), mean_amount(result["doses"]["mean"])
     return (
         f"Choose the amount ({name}) case by case, among those that such cases were given: "
         f"{amount(found['lowest'])} to {amount(found['highest'])}, with a median of {median} and the middle half from "
-        f"{lower} to {upper}. The mean is {found['mean']:,.3g}, against {result['doses']['mean']:,.3g} now."
+        f"{lower} to {upper}. The mean is {mean}, against {now} now."
     )
 
 
 def dose_statements(result: Content) -> list[Statement]:
     if not (facts := result.get("doses")):
         return []
-    low, high = map(amount, facts["range"])
+    low, high = amount(facts["lowest"]), amount(facts["highest"])
     spikes = listed(map(amount, facts["spikes"]))
     given = f"{len(facts['amounts'])} levels from {low} to {high}" if facts["levels"] else f"From {low} to {high}"
     given += f", with many cases at exactly {spikes}." if spikes else "."
@@ -42,16 +43,20 @@ def dose_statements(result: Content) -> list[Statement]:
     if not result["bandwidth"]:
         sentences.append("The evidence is for each level exactly.")
     elif result["command"] == "effects":
-        sentences.append(f"Each point of the curve is corrected by the rows within a bandwidth of {width}.")
+        sentences.append(
+            f"Each point rests on the rows within a bandwidth of {width}. Where the outcome jumps within that "
+            "distance, the curve is blurred, and its interval holds only for the amount give or take the bandwidth."
+        )
     elif not all(shifts):
         drawn = "one of the levels in" if facts["levels"] else "a dose drawn evenly from"
         sentences.append(
             f"The evidence for an amount is for that amount give or take a bandwidth of {width}: {drawn} that window, "
             f"within the range.{f' That for {spikes} is exact.' if spikes else ''}"
         )
-    if any(shifts) and result["bandwidth"] and (spikes or facts["levels"]):
-        moved = "Where a shift lands between two levels, it" if facts["levels"] else f"From {spikes}, a shift"
-        sentences.append(f"{moved} is judged give or take {width}.")
+    if any(shifts) and facts["levels"]:
+        sentences.append("A shift that lands between two levels draws one of them, with the new amount as the mean.")
+    elif any(shifts) and spikes:
+        sentences.append(f"A shift from {spikes} is judged give or take {width}, or its own size if that is less.")
     return [("Doses", " ".join(sentences))]
 
 

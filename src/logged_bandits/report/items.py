@@ -10,7 +10,7 @@ _MOST_DRIVERS_NAMED = 3
 
 def subject(result: Content) -> str:
     if doses := result.get("doses"):
-        return "amounts from {} to {}".format(*map(amount, doses["range"]))
+        return "amounts from {} to {}".format(*map(amount, (doses["lowest"], doses["highest"])))
     catalogue = result.get("catalogue")
     return counted(catalogue["items"], "item") if catalogue else counted(len(result["actions"]), "action")
 

@@ -14,6 +14,7 @@ from logged_bandits.report.words import (
     columns,
     fallback_rule,
     fine_percent,
+    mean_amount,
     paragraph,
     percent,
     shares,
@@ -40,7 +41,7 @@ def predict_summary(done: Content) -> str:
     )
     text = f"{written}: {given}." if given else f"{written}."
     if done["mean_dose"] is not None:
-        text += f" The mean amount is {done['mean_dose']:,.3g}."
+        text += f" The mean amount is {mean_amount(done['mean_dose'])}."
     if done["unit"] is not None:
         command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
         text += (

@@ -31,6 +31,10 @@ def amount(dose: float) -> str:
     return f"{dose:z,.7g}"
 
 
+def mean_amount(dose: float) -> str:
+    return amount(float(f"{dose:.3g}"))
+
+
 def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0) -> str:
     """Rounding never moves a limit onto `neutral`, the value of no effect."""
     value, low, high = (estimate[key] for key in ("value", "low", "high"))

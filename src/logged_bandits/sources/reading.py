@@ -1,6 +1,7 @@
 """From a user's table and options to a log."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from logged_bandits.base.errors import InputError
@@ -9,9 +10,10 @@ from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.roles import MissingOutcomes, Roles
-from logged_bandits.sources.doses import with_dose_grid
+from logged_bandits.sources.doses import streamed_doses
 from logged_bandits.sources.items import with_catalogue
 from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.sources.survey import settle_styles
@@ -114,8 +116,6 @@ def read_log(
             f"--{min(refused).replace('_', '-')} does not combine with a catalogue. Leave out it, or --items, "
             "--candidates and --slot."
         )
-    if dose_range is not None and not dose:
-        raise InputError("--dose-range needs --dose, which says that the action is an amount.")
     if dose and (items is not None or format is not None):
         raise InputError(f"--dose does not combine with {'--format' if format else 'a catalogue'}. Leave one out.")
     large = None
@@ -162,6 +162,6 @@ def read_log(
         if large:
             settle_styles(large, [count])
         cases = expanded(cases, count)
-    if dose:
-        roles = with_dose_grid(roles, cases)
-    return build_log(cases, roles) if isinstance(cases, Table) else LargeLog(cases, roles.checked(table))
+    if isinstance(cases, Table):
+        return build_log(cases, with_dose_grid(roles, cases))
+    return LargeLog(cases, with_dose_grid(roles, table, partial(streamed_doses, cases)).checked(table))
