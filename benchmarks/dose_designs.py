@@ -116,7 +116,8 @@ class DoseDesign:
     def shifted(self, world: World, bandwidth: float, spikes: list[float]) -> np.ndarray:
         moved = world.dose + self.shift
         means = world.mean(np.where((moved >= 0) & (moved <= self.high), moved, world.dose))
-        return np.where(np.isin(world.dose, spikes), self.around(world, moved, bandwidth), means) if spikes else means
+        spread = self.around(world, moved, min(bandwidth, self.shift))
+        return np.where(np.isin(world.dose, spikes), spread, means)
 
 
 DOSE_DESIGNS = {

@@ -1,4 +1,4 @@
-"""Costs, a budget and capacities: reading them, meeting them, and checking them on held-out rows."""
+"""Costs, a budget and capacities: meeting them, and checking them on held-out rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,28 +8,19 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.base.wording import PER_UNIT, quoted
+from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.learners.limits import Limits, exceeds, number_or_percentage
+from logged_bandits.learners.cost_options import Costs, cost_sources, read_capacities
+from logged_bandits.learners.limits import Limits, exceeds
 from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
-from logged_bandits.logs.dependence import Order
 from logged_bandits.logs.dose_windows import Windows
-from logged_bandits.logs.imbalance import ImbalanceTest
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
 from logged_bandits.policies.rule import Rule, allowed_actions
-from logged_bandits.tables.labels import key_of, position_of
-
-Costs = Mapping[Any, float | str]
-
-_MOST_TESTED_ROWS = 50_000
-_REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost column explains.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,14 +74,7 @@ class Constraints:
             raise InputError(
                 f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
             )
-        given = [_of_one_unit(log, cost)] * len(log.actions) if log.roles.dose else _by_action(log, cost, "--cost", 0.0)
-        sources = tuple(_cost_source(log, one) for one in given) if cost else ()
-        for action, source in enumerate(sources):
-            if isinstance(source, str) and _came_after(log, source, action):
-                raise InputError(
-                    f"--cost names {source!r}, which depends on whether {log.actions[action]!r} was taken. A cost must "
-                    "be known beforehand, for every case: give a number, or a column of what the action would cost."
-                )
+        sources = cost_sources(log, cost)
         per_cost = 1 / outcome_worth if outcome_worth else 0.0
         if doses := log.sample.doses:
             grid = doses.grid
@@ -99,9 +83,7 @@ class Constraints:
             priced = grid.amounts if budget is None else np.maximum(grid.amounts, tested)
             limits = Limits(budget, np.ones(len(grid)), per_cost)
             return cls(grid.labels, sources[:1] * len(grid), limits, outcome_worth, (), grid.amounts, priced)
-        capacities = np.array([number_or_percentage(one) for one in _by_action(log, capacity, "--capacity", 1.0)])
-        if not np.all((capacities >= 0) & (capacities <= 1)):
-            raise InputError("--capacity is a share of the cases. Give a number from 0 to 1, such as 0.2.")
+        capacities = read_capacities(log, capacity)
         allowed = allowed_actions(log.sample.permitted, log.rare_actions)
         weight = log.sample.weight
         if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
@@ -215,58 +197,3 @@ def spent(sample: Sample, policy: Assignment, costs: np.ndarray) -> np.ndarray:
 
 def _mean(values: np.ndarray, sample: Sample) -> Estimate:
     return weighted_mean(values, sample.weight, sample.group)
-
-
-def _of_one_unit(log: Log, cost: Costs) -> Any:
-    """It may be named after the column of doses."""
-    names = {PER_UNIT, "dose", key_of(log.roles.action)}
-    if len(cost) > 1 or not all(key_of(label) in names for label in cost):
-        raise InputError(
-            f"--cost names {quoted(cost)}. With --dose, give once the cost of one unit of {log.roles.action!r}, as in "
-            "--cost 0.5."
-        )
-    return next(iter(cost.values()), 0.0)
-
-
-def _by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -> list[Any]:
-    values = [default] * len(log.actions)
-    for label, value in given.items():
-        if (position := position_of(label, log.actions)) is None:
-            if label == PER_UNIT:
-                raise InputError(
-                    f"{option} {value} names no action. Give LABEL=X or, for one unit of an amount, --dose."
-                )
-            raise InputError(
-                f"{option} names {str(label)!r}, which is not an action. Name one of {quoted(log.actions)}."
-            )
-        values[position] = value
-    return values
-
-
-def _cost_source(log: Log, given: float | str) -> float | str:
-    if not isinstance(given, str) or log.table.find(given) is None:
-        try:
-            if np.isfinite(number := float(given)):
-                return number
-        except ValueError:
-            pass
-    column = log.table.require(given, "--cost, which takes a finite number or a column")
-    if column in log.after_action:
-        raise InputError(f"--cost names {column!r}, which is not known before the action. Name a column that is.")
-    return column
-
-
-def _came_after(log: Log, column: str, action: int) -> bool:
-    """As a bill does, which is 0 for those who never got the action."""
-    sample = log.sample
-    values = log.table.numbers(column).values
-    if log.propensity is not None and ImbalanceTest(sample, log.propensity).differs(values, ordered=True):
-        return True
-    open_to = np.flatnonzero(sample.available[:, action])
-    rows = open_to[some_rows(len(open_to), _MOST_TESTED_ROWS)]
-    taken = sample.action[rows] == action
-    if taken.sum() < FEWEST_ROWS_OF_ACTION or np.sum(~taken) < FEWEST_ROWS_OF_ACTION:
-        return False
-    billed = np.nan_to_num(values[rows]) != 0
-    only_when_taken = billed[taken].sum() >= FEWEST_ROWS_OF_ACTION and billed[~taken].mean() < billed[taken].mean() / 50
-    return bool(only_when_taken) or Order.of(values[rows]).explains_labels(taken) > _REVEALS_ACTION

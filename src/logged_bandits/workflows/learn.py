@@ -9,7 +9,8 @@ from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.constraints import Constraints, Costs
+from logged_bandits.learners.constraints import Constraints
+from logged_bandits.learners.cost_options import Costs
 from logged_bandits.learners.dose_procedure import DoseProcedure
 from logged_bandits.learners.held_out import score_holdout
 from logged_bandits.learners.item_procedure import ItemProcedure, refuse_limits
