@@ -3,6 +3,7 @@ import io
 import json
 import os
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,16 @@ from tests.tables import streaming
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+# The tests' networks are so small that compiling them takes longer than training them. XLA aborts at a flag that it
+# lacks, so these are set only for the version that they are known from.
+if any(one.version.startswith("0.10.") for one in distributions(name="jaxlib")):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
+        "--xla_cpu_parallel_codegen_split_count=1",
+    )
 
 
 def pytest_configure(config):

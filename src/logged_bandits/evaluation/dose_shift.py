@@ -33,14 +33,14 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
 
     of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], _spread_about(targets, windows))
 
-    def arriving(at: LoggedDoses) -> np.ndarray:
-        """(n,) the density of the shifted doses."""
+    def arriving(at: LoggedDoses, cells: np.ndarray) -> np.ndarray:
+        """(n,) the density of the shifted doses, from the (n, k) probabilities of the cells before the shift."""
         onto = of_exact[:, at.place].T
         if grid.has_levels:
-            return np.sum(estimated * onto, axis=1)
+            return np.sum(cells * onto, axis=1)
         onto = np.where(lands_exactly, onto, windows.of_logged(targets[None], at))
-        from_spikes = np.sum(estimated[:, sources] * onto, axis=1) / grid.widths[at.place]
-        return from_spikes + _from_continuum(at, estimated, shift)
+        from_spikes = np.sum(cells[:, sources] * onto, axis=1) / grid.widths[at.place]
+        return from_spikes + _from_continuum(at, cells, shift)
 
     rows = len(doses.given)
     moved = LoggedDoses(grid, shifted(doses.given, grid, shift))
@@ -53,11 +53,13 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
         probabilities[np.arange(rows), upper] = covered * share
     probabilities[is_exact] = of_exact[np.searchsorted(sources, doses.place[is_exact])]
 
-    at_amounts = np.column_stack([arriving(LoggedDoses(grid, np.full(rows, amount))) for amount in grid.amounts])
+    k = len(grid)
+    from_each_cell = [arriving(LoggedDoses(grid, np.full(k, amount)), np.eye(k)) for amount in grid.amounts]
+    at_amounts = estimated @ np.column_stack(from_each_cell)
     supported = (estimated > 0) & (at_amounts * grid.widths <= LARGEST_WEIGHT * estimated)
     if evidence.comparable is not None:
         supported |= evidence.supported & ~evidence.comparable
-    weight = (arriving(doses) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
+    weight = (arriving(doses, estimated) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
     return Assignment(probabilities, np.zeros(rows), weight * evidence.propensity, supported)
 
 
