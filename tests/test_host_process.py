@@ -41,7 +41,7 @@ print(json.dumps([name for name, value in settings().items() if value != before[
 
 
 def python(*arguments, folder, **variables):
-    inherited = {name: value for name, value in os.environ.items() if "JAX" not in name}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("JAX", "XLA"))}
     environment = inherited | {"XDG_CACHE_HOME": str(folder / "caches"), **variables}
     return subprocess.check_output([sys.executable, *arguments], env=environment, cwd=folder, text=True)
 
