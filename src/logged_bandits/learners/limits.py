@@ -73,12 +73,12 @@ class Limits:
         limits = np.r_[bounds / units, np.where(self.capacities < 1, self.capacities, 2.0)]
         limits[0] = 2.0 if self.budget is None else limits[0]
         is_load = np.isin(np.arange(len(limits)), range(1, len(amounts)))
-        scaled = np.array([one[rows] / unit for one, unit in zip(amounts, units, strict=True)])
-        programme = _Programme(regrets, scaled, weight[rows] / weight[rows].sum(), limits)
+        scaled = np.array([one[rows].T / unit for one, unit in zip(amounts, units, strict=True)])
+        programme = _Programme(regrets.T.copy(), scaled, weight[rows] / weight[rows].sum(), limits)
 
         duals, temperature = programme.duals(np.where(is_load, _HIGHEST_PRICE, np.inf))
-        policy = softmax(programme.priced(regrets, duals) / temperature)
-        met = programme.use(policy) <= limits + _SLACK
+        policy = softmax(programme.priced(programme.regrets, duals).T / temperature)
+        met = programme.use(policy.T) <= limits + _SLACK
         if not met[~is_load].all():
             raise InputError(
                 "No policy can meet --budget and --capacity together with the actions available. Loosen one."
@@ -90,19 +90,23 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class _Programme:
-    """Maximise the mean reward, within limits on the mean of each amount, and then on each action's share."""
+    """Maximise the mean reward, within limits on the mean of each amount, and then on each action's share.
 
-    regrets: np.ndarray  # (n, k) rewards, less each row's best.
-    amounts: np.ndarray  # (m, n, k) of a size of at most 1.
+    The rows are the last axis, since NumPy is slow to reduce over a short one.
+    """
+
+    regrets: np.ndarray  # (k, n) rewards, less each row's best.
+    amounts: np.ndarray  # (m, k, n) of a size of at most 1.
     weight: np.ndarray  # (n,) which sum to 1.
     limits: np.ndarray  # (m + k,)
 
     def priced(self, rewards: np.ndarray, duals: np.ndarray) -> np.ndarray:
         count = len(self.amounts)
-        return rewards - np.tensordot(duals[:count], self.amounts, 1) - duals[count:]
+        return rewards - np.einsum("m,mki->ki", duals[:count], self.amounts) - duals[count:, None]
 
     def use(self, policy: np.ndarray) -> np.ndarray:
-        return np.r_[np.einsum("ij,mij->mi", policy, self.amounts) @ self.weight, self.weight @ policy]
+        weighted = policy * self.weight
+        return np.concatenate([np.einsum("ki,mki->m", weighted, self.amounts), weighted.sum(axis=1)])
 
     def duals(self, highest: np.ndarray) -> tuple[np.ndarray, float]:
         """With the last temperature. `highest` is in units of the regrets' spread."""
@@ -113,7 +117,7 @@ class _Programme:
             # L-BFGS can stall on the nearly flat faces of a cold dual, and a fresh start moves it on.
             for _ in range(_RESTARTS):
                 logits = self.priced(self.regrets, duals) / temperature
-                logits -= logits.max(axis=1, keepdims=True)
+                logits -= logits.max(axis=0)
                 bounds = np.column_stack([-duals / temperature, ((highest - duals) / temperature).clip(0, 1e4)])
                 options = {"maxiter": 100, "maxls": 50, "ftol": 1e-14, "gtol": 1e-8}
                 fit = scipy.optimize.minimize(
@@ -127,10 +131,10 @@ class _Programme:
 
     def _smooth_dual(self, step: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
         moved = self.priced(logits, step)
-        top = moved.max(axis=1, keepdims=True)
+        top = moved.max(axis=0)
         odds = np.exp(moved - top)
-        totals = odds.sum(axis=1, keepdims=True)
-        return self.weight @ (top + np.log(totals))[:, 0] + step @ self.limits, self.limits - self.use(odds / totals)
+        totals = odds.sum(axis=0)
+        return self.weight @ (top + np.log(totals)) + step @ self.limits, self.limits - self.use(odds / totals)
 
 
 def number_or_percentage(given: float | str) -> float:

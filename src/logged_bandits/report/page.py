@@ -1,5 +1,8 @@
 """A result as one self-contained, printable page, or as a notebook's view of it."""
 
+from functools import cache
+from typing import TYPE_CHECKING
+
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import (
@@ -17,6 +20,9 @@ from logged_bandits.report import (
 )
 from logged_bandits.report.learning_sentences import is_limited, leading_verdict
 from logged_bandits.report.methods import methods
+
+if TYPE_CHECKING:
+    import jinja2
 
 _MODULES = (
     adjustments,
@@ -44,6 +50,12 @@ def notebook_view(result: Content) -> str:
 
 
 def _rendered(template: str, result: Content, recipe: str) -> str:
+    return _environment().get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    """It keeps the compiled templates, which take far longer to compile than to fill."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -55,4 +67,4 @@ def _rendered(template: str, result: Content, recipe: str) -> str:
     )
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in _MODULES}
     environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
-    return environment.get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)
+    return environment
