@@ -38,7 +38,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no worker is left with one at the end."""
-    longest = ("test_coverage.py", "test_effects.py", "test_networks.py", "test_wrong_conclusions.py", "test_limits.py")
+    longest = ("test_coverage.py", "test_manual.py", "test_options_combine.py", "test_wrong_conclusions.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 
