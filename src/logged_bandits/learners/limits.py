@@ -132,7 +132,7 @@ class _Programme:
     def _smooth_dual(self, step: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
         moved = self.priced(logits, step)
         top = moved.max(axis=0)
-        odds = np.exp(moved - top)
+        odds = np.exp(np.maximum(moved - top, -50))  # Less adds nothing, and underflow is slow.
         totals = odds.sum(axis=0)
         return self.weight @ (top + np.log(totals)) + step @ self.limits, self.limits - self.use(odds / totals)
 
