@@ -38,8 +38,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no worker is left with one at the end."""
-    longest = ("test_coverage.py", "test_manual.py", "test_options_combine.py", "test_wrong_conclusions.py")
-    items.sort(key=lambda item: item.path.name not in longest)
+    longest = ("coverage", "manual", "next_log", "options_combine", "pitfalls", "streaming", "wrong_conclusions")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in longest)
 
 
 @dataclass

@@ -10,6 +10,8 @@ import logged_bandits as lb
 from tests.dose_logs import around, density, dose_log, mean_outcome, tilted
 from tests.tables import codes, flat, message, streaming
 
+pytestmark = pytest.mark.usefixtures("shared_fits")
+
 QUICK = {"effort": "quick", "quiet": True}
 ROLES = ("--action", "dose", "--outcome", "y", "--dose", "--effort", "quick")
 
