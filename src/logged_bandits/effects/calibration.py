@@ -57,7 +57,7 @@ def held_out_effects(model: Predictor, evidence: Evidence, reference: int) -> di
     sample = replace(evidence.sample, outcome=evidence.outcome)
     scores = doubly_robust_scores(sample, evidence.propensity, evidence.predicted, least_propensity=0)
     predicted = model.predict(sample.x)
-    judged = evidence.supported if evidence.comparable is None else evidence.supported & evidence.comparable
+    judged = evidence.judged
     weights = sample.weight[:, None] * (judged & judged[:, [reference]])
     return {
         action: HeldOutEffects(

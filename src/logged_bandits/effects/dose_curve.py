@@ -70,7 +70,7 @@ class _CurveSums(NamedTuple):
         assert evidence.predicted is not None
         windows = Windows(grid, sample.doses.bandwidth)
         near = windows.of_logged(grid.amounts[None, places], sample.doses).T
-        judged = evidence.supported if evidence.comparable is None else evidence.supported & evidence.comparable
+        judged = evidence.judged
 
         # A case's window is cut to the part of it that has support.
         per_mass = judged / (judged @ windows.of_amounts.T).clip(min=1e-9)

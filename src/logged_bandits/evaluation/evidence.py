@@ -79,6 +79,11 @@ class Evidence:
     def sign(self) -> int:
         return self.outcome_type.sign
 
+    @property
+    def judged(self) -> np.ndarray:
+        """(n, k) bool: supported and, if groups adjust, comparable too."""
+        return self.supported if self.comparable is None else self.supported & self.comparable
+
     @cached_property
     def expected(self) -> np.ndarray | float:
         """(n,) the outcome that is expected of the logged action: the model's, or else the mean."""
@@ -194,8 +199,7 @@ class Evidence:
         else:
             logged, direct, uncovered = self._of_choices(target)
         if of_logged is not None:
-            judged = self.supported if self.comparable is None else self.supported & self.comparable
-            logged = of_logged * _picked(judged, self.sample.action)
+            logged = of_logged * _picked(self.judged, self.sample.action)
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
             uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)
