@@ -26,6 +26,11 @@ def choice(result: Content) -> str:
     )
 
 
+def are_shifts(result: Content) -> list[bool]:
+    """For each policy that was judged. Only `evaluate` has any that is."""
+    return [one["shift"] is not None for one in result["policies"]] if "policies" in result else [False]
+
+
 def dose_statements(result: Content) -> list[Statement]:
     if not (facts := result.get("doses")):
         return []
@@ -38,7 +43,7 @@ def dose_statements(result: Content) -> list[Statement]:
             ("Doses", given + " The table groups them into bands." * (len(result["actions"]) < len(facts["amounts"])))
         ]
     width = amount(result["bandwidth"])
-    shifts = [one["shift"] is not None for one in result.get("policies", [{"shift": None}])]
+    shifts = are_shifts(result)
     sentences = [given]
     if not result["bandwidth"]:
         sentences.append("The evidence is for each level exactly.")

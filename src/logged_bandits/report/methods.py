@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from logged_bandits.base.formats import Content
-from logged_bandits.report import items
+from logged_bandits.report import doses, items
 from logged_bandits.report.other_outcomes import limits_on
 from logged_bandits.report.words import amount, baseline, in_families, listed, the_outcome
 
@@ -224,7 +224,7 @@ def _dose_curve(result: Content, cite: _Citations) -> list[str]:
 def _dose_policies(result: Content, cite: _Citations) -> list[str]:
     if not result.get("doses") or "dose_curve" in result:
         return []
-    shifts = [one["shift"] is not None for one in result.get("policies", [{"shift": None}])]
+    shifts = doses.are_shifts(result)
     sentences = []
     if result["bandwidth"] and not all(shifts):
         sentences.append(
