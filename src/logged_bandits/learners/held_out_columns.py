@@ -7,7 +7,8 @@ import numpy as np
 
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.row_scores import OwnColumns
-from logged_bandits.learners.held_out import HeldOutScorer
+from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
+from logged_bandits.logs.log import Log
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,21 +26,28 @@ class HeldOutColumns:
         evidence = baseline.of(batch.evidence) if baseline else batch.evidence
         block = np.zeros(batch.log.cases, int)
         predicted = np.zeros(evidence.supported.shape)
-        policy = np.full(predicted.shape, np.nan)
         supported = evidence.supported.copy()
         if rows is not None:
             block[rows.mask] = rows.block + 1
             predicted[rows.mask] = rows.evidence.predicted
-            policy[rows.mask] = rows.policy.probabilities
             supported[rows.mask] = rows.evidence.supported
-        of_policy = {f"policy:{label}": policy[:, action] for action, label in enumerate(batch.log.actions)}
-        if rows is not None and rows.doses:
-            inputs, uncovered = rows.policy.terms(rows.evidence)
-            score = (
-                inputs.direct + inputs.weight * inputs.residual + (0 if uncovered.guess is None else uncovered.guess)
-            )
-            policy[rows.mask, :2] = np.column_stack([rows.doses.recommended, score])
-        if batch.log.roles.dose:
-            of_policy = {"policy_dose": policy[:, 0], "policy_score": policy[:, 1]}
+        of_policy = _of_doses(batch.log, rows) if batch.log.roles.dose else _of_labels(batch.log, rows)
         evidence = replace(evidence, predicted=predicted, supported=supported)
         return OwnColumns(evidence, block > 0, {"block": block, **of_policy})
+
+
+def _of_labels(log: Log, rows: HeldOutRows | None) -> dict[str, np.ndarray]:
+    policy = np.full((log.cases, len(log.actions)), np.nan)
+    if rows is not None:
+        policy[rows.mask] = rows.policy.probabilities
+    return {f"policy:{label}": policy[:, action] for action, label in enumerate(log.actions)}
+
+
+def _of_doses(log: Log, rows: HeldOutRows | None) -> dict[str, np.ndarray]:
+    dose, score = np.full((2, log.cases), np.nan)
+    if rows is not None and rows.doses:
+        inputs, uncovered = rows.policy.terms(rows.evidence)
+        guess = 0 if uncovered.guess is None else uncovered.guess
+        dose[rows.mask] = rows.doses.recommended
+        score[rows.mask] = inputs.direct + inputs.weight * inputs.residual + guess
+    return {"policy_dose": dose, "policy_score": score}
