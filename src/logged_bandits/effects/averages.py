@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
-from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.wording import COMPETING_EVENTS, quoted
 from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
 from logged_bandits.effects.contrasts import (
@@ -108,7 +108,7 @@ def average_effects(
     intervals = {labels[action]: Intervals.of(tally, evidence) for action, tally in totals.everyone.items()}
     notices = []
     for label, one in intervals.items():
-        for policy, name in ((1, label), (2, labels[reference])) if one.tally.total_weight else ():
+        for policy, name in ((1, label), (2, labels[reference])):
             notices += evidence_notices(f"Giving {name!r} to all", one, policy, log)
     reason = obstacle or no_verdict_reason(notices)
 
@@ -183,8 +183,6 @@ def average_effects(
 
 
 def _contrast(intervals: Intervals) -> Contrast:
-    if not intervals.tally.total_weight:
-        return Contrast(UNKNOWN, UNKNOWN, UNKNOWN)
     return Contrast(_value_for_ratio(intervals, 1), _value_for_ratio(intervals, 2), intervals.difference())
 
 

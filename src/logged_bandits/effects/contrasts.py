@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Uncovered
 from logged_bandits.evaluation.intervals import Intervals
@@ -15,7 +15,6 @@ from logged_bandits.evaluation.tally import Tally
 
 
 def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
-    evidence = _comparing(evidence, action, reference)
     one = evidence.terms(action)
     other = evidence.terms(reference)
     return Tally.of(evidence, [one.minus(other), one, other], of_difference=True)
@@ -23,7 +22,6 @@ def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
 
 def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tally:
     """Their own outcomes, less the reference's: predicted for them, and corrected on reference rows by the odds."""
-    evidence = _comparing(evidence, action, reference)
     assert evidence.predicted is not None
     assert evidence.every_propensity is not None
     sample = evidence.sample
@@ -33,6 +31,9 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     seen = evidence.supported[:, reference]
     predicted = evidence.predicted[:, reference]
     odds = (sample.action == reference) * seen * evidence.every_propensity[:, action] / evidence.propensity
+    if carrying := evidence.carrying:  # To the treated whose groups never got the reference.
+        carried = (sample.action == reference) * carrying.onto_own[:, action] / evidence.propensity
+        odds = odds + seen * (carried + treated * carrying.coefficients[:, reference])
     lost = None if evidence.unfollowed is None else treated * evidence.unfollowed
     known = treated if lost is None else treated - lost
     own_guess = None if lost is None else lost * evidence.expected
@@ -87,7 +88,6 @@ def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarr
 
 def _on_overlap(evidence: Evidence, action: int, reference: int) -> Evidence:
     """It leaves out the cases that could not be followed to the horizon."""
-    evidence = _comparing(evidence, action, reference)
     censoring = evidence.outcome_type.censoring
     if censoring is None:
         return evidence
@@ -117,19 +117,7 @@ def weight_without_support(evidence: Evidence, action: int, reference: int) -> f
     return float(np.sum(evidence.sample.weight * ~(evidence.supported[:, action] & evidence.supported[:, reference])))
 
 
-def _comparing(evidence: Evidence, action: int, reference: int) -> Evidence:
-    """A row without support stays, and gets the worst case."""
-    if evidence.comparable is None:
-        return evidence
-    both = np.isin(np.arange(evidence.sample.n_actions), (action, reference))
-    return evidence.comparing(both & evidence.supported[:, both].all(axis=1, keepdims=True))
-
-
 def action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
-    """Where groups adjust, each contrast has its own rows. The reference's value is from the one with the most."""
-    sources = {label: (one, 1) for label, one in intervals.items()}
-    sources[labels[reference]] = max(intervals.values(), key=lambda one: one.tally.total_weight), 2
-    values = {
-        label: one.value(policy) if one.tally.total_weight else UNKNOWN for label, (one, policy) in sources.items()
-    }
+    values = {label: one.value(1) for label, one in intervals.items()}
+    values[labels[reference]] = next(iter(intervals.values())).value(2)
     return {label: values[label] for label in labels}

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
+from logged_bandits.nuisance.support import LARGEST_WEIGHT
 
 
 class Assignment(NamedTuple):
@@ -30,11 +31,19 @@ class Assignment(NamedTuple):
         return type(self)._make(None if values is None else values[rows] for values in self)
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
-        terms = self.judged_on(evidence).terms(self.probabilities, self.elsewhere, self.deferred, self.of_logged)
         if self.supported is None:
-            return terms
+            return evidence.terms(self.probabilities, self.elsewhere, self.deferred, self.of_logged)
+        evidence = self.judged_on(evidence)
+        inputs, uncovered = replace(evidence, carrying=None).terms(
+            self.probabilities, self.elsewhere, self.deferred, self.of_logged
+        )
+        if evidence.carrying:
+            # A shift depends on the row's own dose, so the moves that groups show stand for the others as a whole.
+            unseen = np.sum(self.probabilities * (evidence.supported & ~evidence.judged), axis=1)
+            seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
+            inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)
         # A shift of 0 has weights of 1, whatever the density is taken to be.
-        return terms._replace(uncovered=terms.uncovered._replace(certain_weight=np.ones(len(self.deferred))))
+        return PolicyTerms(inputs, uncovered._replace(certain_weight=np.ones(len(self.deferred))))
 
     def judged_on(self, evidence: Evidence) -> Evidence:
         return evidence if self.supported is None else replace(evidence, supported=self.supported)

@@ -12,7 +12,8 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.dose_grid import DoseGrid, tidy
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.doses import LoggedDoses
-from logged_bandits.nuisance.dose_logging import LARGEST_WEIGHT, density_at
+from logged_bandits.nuisance.dose_logging import density_at
+from logged_bandits.nuisance.support import LARGEST_WEIGHT
 
 
 def shifted(doses: np.ndarray, grid: DoseGrid, shift: float) -> np.ndarray:
@@ -57,8 +58,8 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
     from_each_cell = [arriving(LoggedDoses(grid, np.full(k, amount)), np.eye(k)) for amount in grid.amounts]
     at_amounts = estimated @ np.column_stack(from_each_cell)
     supported = (estimated > 0) & (at_amounts * grid.widths <= LARGEST_WEIGHT * estimated)
-    if evidence.comparable is not None:
-        supported |= evidence.supported & ~evidence.comparable
+    if carrying := evidence.carrying:
+        supported |= evidence.supported & carrying.lacking[:, grid.band]
     weight = (arriving(doses, estimated) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
     return Assignment(probabilities, np.zeros(rows), weight * evidence.propensity, supported)
 

@@ -74,7 +74,8 @@ def log_smoothing(inputs: EstimatorInputs, strength: float) -> Terms:
     """log(1 + lambda w y) / lambda, with y scaled from the worst outcome (0) to the best (1) and back."""
     span = inputs.best - inputs.worst
     scaled = (inputs.outcome - inputs.worst) / (span or 1.0)
-    return Terms(inputs.worst * inputs.mass + span * np.log1p(strength * inputs.weight * scaled) / strength)
+    weight = inputs.weight.clip(min=0)  # It is under 0 only where a row carries a contrast to other groups.
+    return Terms(inputs.worst * inputs.mass + span * np.log1p(strength * weight * scaled) / strength)
 
 
 # From some rows' inputs and sampling weights, and the number of all the rows.

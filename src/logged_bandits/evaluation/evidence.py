@@ -12,6 +12,7 @@ from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.carrying import Carrying
 from logged_bandits.nuisance.item_estimates import ItemEstimates
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
@@ -26,7 +27,6 @@ class Uncovered(NamedTuple):
     guess: np.ndarray | None = None  # What the model, or else the mean outcome, expects those to add to the value.
     deferred: np.ndarray | None = None  # The probability of leaving the row to current practice,
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
-    uncompared: np.ndarray | None = None  # The part of `deferred` that is there because the row's group cannot compare.
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
     shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
     certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
@@ -62,7 +62,7 @@ class Evidence:
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
     every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
-    comparable: np.ndarray | None = None  # (n, k) bool, if groups adjust: did the row's get this action, and another?
+    carrying: Carrying | None = None  # If groups adjust.
     thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
     outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
     propensity_error: np.ndarray | None = None  # if the propensities were estimated.
@@ -81,8 +81,9 @@ class Evidence:
 
     @property
     def judged(self) -> np.ndarray:
-        """(n, k) bool: supported and, if groups adjust, comparable too."""
-        return self.supported if self.comparable is None else self.supported & self.comparable
+        """(n, k) bool: supported and, if groups adjust, given in the row's own."""
+        carrying = self.carrying
+        return self.supported & carrying.given[:, carrying.columns] if carrying else self.supported
 
     @cached_property
     def expected(self) -> np.ndarray | float:
@@ -120,9 +121,10 @@ class Evidence:
         return max(scored_rows / self.propensity_rows, 1.0)
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity", "comparable", "thin", "same_group")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "same_group")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
         taken["items"] = self.items and self.items.take(rows)
+        taken["carrying"] = self.carrying and self.carrying.take(rows)
         taken["others"] = {name: one.take(rows) for name, one in self.others.items()}
         return replace(self, sample=self.sample.take(rows), outcome_type=self.outcome_type.take(rows), **taken)
 
@@ -140,11 +142,12 @@ class Evidence:
             others={},
         )
 
-    def comparing(self, actions: np.ndarray) -> Self:
-        """With no weight on a row whose group cannot compare these actions, which an (n, k) or (k,) mask marks."""
-        if self.comparable is None:
+    def on_its_own(self) -> Self:
+        """With contrasts that are carried from none but these rows."""
+        if self.carrying is None:
             return self
-        return replace(self.weighted_by((self.comparable | ~actions).all(axis=1)), comparable=None)
+        carrying = self.carrying.calibrated(self.sample.weight)
+        return replace(self, carrying=carrying, supported=self.supported & carrying.reached)
 
     def weighted_by(self, factors: np.ndarray) -> Self:
         return replace(self, sample=replace(self.sample, weight=self.sample.weight * factors))
@@ -187,34 +190,28 @@ class Evidence:
         if deferred is not None and self.unfollowed is not None:
             elsewhere = deferred * self.unfollowed + (0.0 if elsewhere is None else elsewhere)
             deferred = deferred * ~self.unfollowed
-        uncompared = None
-        if self.comparable is not None:
-            target = self._as_probabilities(target)
-            skipped = target * (self.supported & ~self.comparable)
-            target = target - skipped
-            uncompared = skipped.sum(axis=1)
-            deferred = uncompared if deferred is None else deferred + uncompared
         if np.ndim(target) == 2:
             logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
             logged, direct, uncovered = self._of_choices(target)
         if of_logged is not None:
-            logged = of_logged * _picked(self.judged, self.sample.action)
+            logged = of_logged * _picked(self.supported, self.sample.action)
+        weight = logged / self.propensity
+        if carrying := self.carrying:
+            seen = self._as_probabilities(target) * self.supported
+            weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
+            uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
             uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)
         if deferred is not None:
-            uncovered = uncovered._replace(
-                deferred=deferred, deferred_outcome=deferred * outcome, uncompared=uncompared
-            )
+            uncovered = uncovered._replace(deferred=deferred, deferred_outcome=deferred * outcome)
         if self.thin is not None and not is_broadcast(self.thin):
             uncovered = uncovered._replace(thin=_dot(self._as_probabilities(target), self.thin & self.supported))
         covered = 1.0 - sum(values for values in (uncovered.mass, uncovered.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
         residual = outcome if self.predicted is None else self.residual
-        return PolicyTerms(
-            EstimatorInputs(logged / self.propensity, outcome, direct, residual, covered, worst, best), uncovered
-        )
+        return PolicyTerms(EstimatorInputs(weight, outcome, direct, residual, covered, worst, best), uncovered)
 
     def _as_probabilities(self, target: Target) -> np.ndarray:
         if np.ndim(target) == 2:

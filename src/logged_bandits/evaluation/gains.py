@@ -79,7 +79,6 @@ def gain_tally(
     """`parameters` has the policy's, and then the baseline's."""
     if baseline is None:
         return Tally.of(evidence, [policy.terms(evidence)], parameters)
-    evidence = _comparing(evidence, policy, baseline)
     only_policy = _own_part(evidence, policy, baseline)
     only_baseline = _own_part(evidence, baseline, policy)
     inputs, uncovered = only_policy.minus(only_baseline)
@@ -107,12 +106,7 @@ def hidden_bias_of_gain(evidence: Evidence, policy: Assignment, baseline: Assign
         return of_gain(evidence, policy.probabilities, policy.deferred)
     # Against current practice, which the 1 cancels.
     deferred = 1 + policy.deferred - baseline.deferred
-    return of_gain(_comparing(evidence, policy, baseline), policy.probabilities - baseline.probabilities, deferred)
-
-
-def _comparing(evidence: Evidence, policy: Assignment, baseline: Assignment) -> Evidence:
-    """A row without support stays, and gets the worst case."""
-    return evidence.comparing(((policy.probabilities > 0) | (baseline.probabilities > 0)) & evidence.supported)
+    return of_gain(evidence, policy.probabilities - baseline.probabilities, deferred)
 
 
 def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyTerms:

@@ -142,8 +142,8 @@ class Intervals:
         if (policy, "filled low") not in tally.rows.names or not tally.total_weight:
             return None
         ends = self._ends(policy, kind)
-        lower = ends.low + tally.mean((policy, "filled low")) / self._compared(policy)
-        upper = ends.high + tally.mean((policy, "filled high")) / self._compared(policy)
+        lower = ends.low + tally.mean((policy, "filled low"))
+        upper = ends.high + tally.mean((policy, "filled high"))
         below, above = (self._widened(Z_95) * self._error(end, policy) for end in (lower, upper))
         if kind == "gain" and self.sign < 0:
             return Bounds(-upper.value, -lower.value, -upper.value - above, -lower.value + below)
@@ -189,20 +189,12 @@ class Intervals:
         mean = self.tally.mean("outcome")
         return Ends(mean + self.tally.mean("practice low"), mean, mean + self.tally.mean("practice high"))
 
-    def _compared(self, policy: int) -> Statistic:
-        compared = self.tally.mean((policy, "uncompared")) * -1.0 + 1.0
-        return compared if compared.value > 1e-9 else compared + 1.0
-
     def _ends(self, policy: int, kind: Kind) -> Ends:
-        """Where groups adjust, the gain is that of the rows that could be compared."""
-        tally = self.tally
-        supported = tally.supported_value(policy, self.estimator)
+        supported = self.tally.supported_value(policy, self.estimator)
         ends = self._ends_around(self._weighted_ends(policy, supported), policy)
-        if kind == "difference" or (kind == "value" and (policy, "uncompared") not in tally.rows.names):
+        if kind != "gain":
             return ends
-        practice = self._practice()
-        gains = ((end - other) / self._compared(policy) for end, other in zip(ends, practice[::-1], strict=True))
-        return Ends(*(gain if kind == "gain" else gain + practice.centre for gain in gains))
+        return Ends(*(end - other for end, other in zip(ends, self._practice()[::-1], strict=True)))
 
     def _weighted_ends(self, policy: int, supported: Statistic) -> Ends:
         """Of a policy's supported part. Where some of that only seems supported, no model may speak for it: whatever
@@ -242,8 +234,7 @@ class Intervals:
         return np.hypot([self._error(ends.low, policy), self._error(ends.high, policy)], self._bias(policy))
 
     def _bias(self, policy: int) -> float:
-        of_refits = (self.tally.mean((policy, "bias")) / self._compared(policy)).value
-        return float(np.hypot(of_refits, self._shrinkage_bias(policy)))
+        return float(np.hypot(self.tally.mean((policy, "bias")).value, self._shrinkage_bias(policy)))
 
     def _shrinkage_bias(self, policy: int) -> float:
         """What weights that do not average to 1 add to the value, on a catalogue with estimated propensities.
@@ -275,8 +266,7 @@ class Intervals:
 
     def _is_followed(self, policy: int) -> bool:
         """By any logged row. Every row follows a policy that always defers."""
-        deferred = self.tally.mean((policy, "deferred")) - self.tally.mean((policy, "uncompared"))
-        return bool(self.tally.weights[policy].total or deferred.value > 1 - 1e-12)
+        return bool(self.tally.weights[policy].total or self.tally.mean((policy, "deferred")).value > 1 - 1e-12)
 
     def _estimate(self, policy: int, kind: Kind, critical: float) -> Estimate:
         if self._is_followed(policy):
@@ -289,9 +279,8 @@ class Intervals:
     def _never_followed(self, policy: int, kind: Kind, critical: float) -> Estimate:
         """Whatever the policy does not defer may have any outcome in the range."""
         tally = self.tally
-        defers = float((policy, "uncompared") not in tally.rows.names)
-        known = tally.mean((policy, "deferred_outcome")) * defers
-        unknown = tally.mean((policy, "deferred")) * -defers + 1.0
+        known = tally.mean((policy, "deferred_outcome"))
+        unknown = tally.mean((policy, "deferred")) * -1.0 + 1.0
         low, high = (
             known + unknown * end - practice * float(kind == "gain")
             for end, practice in zip(self.outcome_range, self._practice()[::-2], strict=True)

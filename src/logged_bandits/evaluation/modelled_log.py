@@ -12,6 +12,7 @@ from logged_bandits.evaluation.further_outcomes import censoring_of, further_out
 from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.carrying import CarryingFit
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances, with_further_outcomes
 from logged_bandits.nuisance.follow_up import FollowUpEstimates
 from logged_bandits.nuisance.groups import with_groups_adjusted
@@ -57,6 +58,7 @@ class _EvidenceModel:
     observed_only: bool  # Whether the user's arrays lack the rows without an outcome.
     propensity_rows: float
     every_propensity_rows: float
+    carrying: CarryingFit | None  # If groups adjust.
 
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
@@ -65,7 +67,8 @@ class _EvidenceModel:
         censoring = censoring_of(log, follow_up, follow_up.corrected - log.sample.outcome, -1) if follow_up else None
         outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign, censoring=censoring)
         logging = nuisances.for_evidence
-        supported = logging.supported
+        carrying = self.carrying.of_rows(log, nuisances.logging) if self.carrying else None
+        supported = logging.supported & carrying.reached if carrying else logging.supported
         predicted = self.predictions.predictions(log) if self.predictions else nuisances.outcomes
         items = nuisances.items
         if items and self.predictions:
@@ -81,7 +84,7 @@ class _EvidenceModel:
             propensity_rows=self.propensity_rows,
             every_propensity=logging.estimated if log.roles.dose else nuisances.every_propensity,
             every_propensity_rows=self.every_propensity_rows,
-            comparable=logging.comparable,
+            carrying=carrying,
             thin=thin_propensities(log),
             outcome_error=self.nuisance_fit.outcome_error,
             propensity_error=self.nuisance_fit.propensity_error,
@@ -140,6 +143,7 @@ class ModelledLog:
             observed_only=observed_only,
             propensity_rows=np.inf if log.roles.records_propensities else fitted_rows,
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
+            carrying=CarryingFit.of(log, nuisances.logging, models.seed) if log.groups else None,
         )
         return cls(source, nuisances, model.evidence(log, nuisances), model)
 

@@ -70,13 +70,16 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
     scores = doubly_robust_scores(
         replace(sample, outcome=evidence.outcome), evidence.propensity, expected, least_propensity=0
     )
+    if carrying := evidence.carrying:
+        residual = (evidence.outcome - expected[sample.logged])[:, None]
+        scores = expected + (scores - expected) * carrying.raised[:, None] + carrying.coefficients * residual
     by_action = {
         "propensity": _every_propensity(log, evidence),
         "expected": None if evidence.predicted is None else np.where(scored[:, None], expected, np.nan),
         # A row says nothing of an action that lacks support, so the model's guess stands there.
         "score": np.where(scored[:, None], np.where(evidence.supported, scores, expected), np.nan),
         "supported": evidence.supported,
-        "compared": evidence.comparable,
+        "compared": log.comparable,
     }
     of_actions: dict[str, Any] = {
         f"{name}:{label}": values[:, action]

@@ -1,7 +1,5 @@
 """Doubly robust scores, and the value of current practice."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from logged_bandits.base.estimate import Estimate
@@ -26,7 +24,7 @@ def doubly_robust_scores(
 
 def practice_tally(evidence: Evidence) -> Tally:
     """For current practice alone."""
-    return Tally.of(evidence, [replace(evidence, comparable=None).terms(0)])
+    return Tally.of(evidence, [evidence.terms(0)])
 
 
 def current_practice(evidence: Evidence) -> Estimate:

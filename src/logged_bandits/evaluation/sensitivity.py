@@ -134,21 +134,22 @@ class HiddenBias:
 
 
 def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float = 0.0) -> HiddenBias:
-    """For a policy's gain over current practice, on the rows that could be compared."""
-    evidence = evidence.complete_cases()
-    scale = float(evidence.sign)
-    if evidence.comparable is not None:
-        skipped = target * (evidence.supported & ~evidence.comparable)
-        target = target - skipped
-        deferred = deferred + skipped.sum(axis=1)
-        scale /= max(1 - np.mean(skipped.sum(axis=1)), 1e-9)
-    return HiddenBias(evidence, scale * target, scale * (deferred - 1) * evidence.outcome)
+    """For a policy's gain over current practice."""
+    return _of_contrast(evidence, evidence.sign * target, evidence.sign * (deferred - 1))
 
 
 def of_effect(evidence: Evidence, action: int, reference: int) -> HiddenBias:
     one_hot = np.eye(evidence.sample.n_actions)
-    contrast = one_hot[[action]] - one_hot[[reference]]
-    return HiddenBias(evidence.comparing(contrast != 0).complete_cases(), contrast)
+    return _of_contrast(evidence, one_hot[[action]] - one_hot[[reference]], 0.0)
+
+
+def _of_contrast(evidence: Evidence, target: np.ndarray, of_outcome: np.ndarray | float) -> HiddenBias:
+    """For the mean of the target's scores, plus a multiple of the logged outcome."""
+    evidence = evidence.complete_cases()
+    if evidence.carrying:
+        of_outcome = of_outcome + np.sum(target * (evidence.supported & ~evidence.judged), axis=1)
+        target = evidence.carrying.as_compared(target * evidence.supported)
+    return HiddenBias(evidence, target, of_outcome * evidence.outcome)
 
 
 def _first_crossing(margin: Callable[[float], float]) -> float:

@@ -65,7 +65,9 @@ class Subgroups:
         own_levels = not log.clustered and any(one.column == self.column for one in log.groups[:1])
         for group in np.unique(group_of_row[evidence.sample.weight > 0]).tolist():
             rows = group_of_row == group
-            yield group, rows, replace(evidence.take(rows), clustered=evidence.clustered and not own_levels)
+            own = replace(evidence.take(rows), clustered=evidence.clustered and not own_levels)
+            # A batch has too few of a group's rows to say what they stand for.
+            yield group, rows, own.on_its_own() if log.scope == "whole" or own_levels else own
 
     def of_rows(self, table: Table) -> np.ndarray:
         others = len(self.names)

@@ -75,6 +75,7 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         risk = risk_outcome(log, modelled.nuisances, estimates, EVENT, at)
         kind = risk.outcome_type
         supported = modelled.nuisances.logging.supported
+        supported = supported & evidence.carrying.reached if evidence.carrying else supported
         if kind.censoring:
             followable = of_every_action(kind.censoring.followable)
             kind = replace(kind, censoring=kind.censoring._replace(followable=followable))
@@ -83,8 +84,7 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=_outcome_error(modelled))
         own = replace(evidence, supported=supported).about(risk)
         for action in shown:
-            compared = own.comparing(np.arange(len(rows)) == action)
-            value = Intervals.of(Tally.of(compared, [compared.terms(action)]), compared).value(0)
+            value = Intervals.of(Tally.of(own, [own.terms(action)]), own).value(0)
             points[action].append(_one_less(value if has_limits else value.without_limits()))
     return {
         log.actions[action]: SurvivalCurve(

@@ -17,6 +17,7 @@ from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Block, SplitFit
+from logged_bandits.nuisance.carrying import SharedContrasts, TypicalGroup
 from logged_bandits.nuisance.cross_fitting import probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error
 from logged_bandits.policies.dose_policy import UsualAmounts
@@ -32,8 +33,10 @@ class BlockModels(NamedTuple):
     outcomes: Predictor
 
     @classmethod
-    def of(cls, block: Block[PolicyTask, Any]) -> Self:
-        return cls(block.fitted.learned.rule, block.fitted.untailored, block.task.outcome.predictor)
+    def of(cls, block: Block[PolicyTask, Any], typical: TypicalGroup | None) -> Self:
+        outcomes = block.task.outcome.predictor
+        outcomes = SharedContrasts(outcomes, typical) if typical else outcomes
+        return cls(block.fitted.learned.rule, block.fitted.untailored, outcomes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -20,6 +20,7 @@ from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit, SplitLog
+from logged_bandits.nuisance.carrying import TypicalGroup
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
@@ -113,9 +114,10 @@ class PolicyProcedure:
         self, split: SplitLog, fit: PolicyFit, *, baseline: Baseline | None, groups: Subgroups | None
     ) -> BlockScorer:
         may_be_biased = split.modelled.evidence.propensity_error is not None
+        typical = TypicalGroup.of(split.log)
         return BlockScorer(
             holdouts=[block.holdout for block in fit.blocks],
-            blocks=[BlockModels.of(block) for block in fit.blocks],
+            blocks=[BlockModels.of(block, typical) for block in fit.blocks],
             outcome_error=outcome_error_of_blocks(fit, split.log) if may_be_biased else None,
             constraints=self.constraints,
             baseline=baseline,

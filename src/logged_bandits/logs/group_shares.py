@@ -66,6 +66,9 @@ class GroupShares:
         group = np.searchsorted(self.ids, group_ids(table, self.column, strata))
         return RowShares(self.counts[group], self.means[group])
 
+    def ids_of(self, table: Table) -> np.ndarray:
+        return read_groups(table, self.column)
+
     def clusters(self, table: Table, rows: RowShares, position: np.ndarray) -> np.ndarray:
         """For the variance, if no cluster was declared. A group's rows share its errors.
 
@@ -73,7 +76,7 @@ class GroupShares:
         """
         sizeable = rows.counts.sum(axis=1) > self.counts.sum() / FEWEST_CLUSTERS
         dealt = scramble(position % _CLUSTERS_OF_LARGE_GROUPS).view(np.int64)
-        return np.where(sizeable, dealt, read_groups(table, self.column))
+        return np.where(sizeable, dealt, self.ids_of(table))
 
 
 def group_ids(table: Table, column: str, strata: np.ndarray | None) -> np.ndarray:

@@ -221,7 +221,7 @@ class Log:
         if not self.groups:
             return sample
         x = np.hstack([sample.x, *(shares.columns for shares in self.group_shares)])
-        return replace(sample, x=x, available=sample.available & self._given_in_group)
+        return replace(sample, x=x, available=sample.available & self.given_in_group)
 
     def for_propensities(self, without: Collection[str] = ()) -> Sample:
         """`adjusting`, where the first group's shares are the chances to start from.
@@ -244,7 +244,7 @@ class Log:
         return [group.of_rows(self.table, self.choice_sets) for group in self.groups]
 
     @property
-    def _given_in_group(self) -> np.ndarray:
+    def given_in_group(self) -> np.ndarray:
         """(n, k) bool: did each of the row's groups get this action?"""
         return np.all([shares.counts > 0 for shares in self.group_shares], axis=0)
 
@@ -253,7 +253,7 @@ class Log:
         """(n, k) bool, where groups adjust: did the row's group get this action, and another?"""
         if not self.groups:
             return None
-        occurs = self._given_in_group
+        occurs = self.given_in_group
         had_no_choice = self.sample.available.sum(axis=1, keepdims=True) == 1
         return occurs & ((occurs.sum(axis=1, keepdims=True) > 1) | had_no_choice)
 

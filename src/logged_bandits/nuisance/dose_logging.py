@@ -12,12 +12,11 @@ from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.nuisance.support import find_gaps, propensity_floor
+from logged_bandits.nuisance.support import LARGEST_WEIGHT, find_gaps, propensity_floor
 from logged_bandits.policies.dose_policy import UsualAmounts
 from logged_bandits.regression.dose_density import fit_centre
 from logged_bandits.sources.source import LogSource
 
-LARGEST_WEIGHT = 100.0  # Of a supported dose, as for a label whose propensity is at the floor.
 _UNEVEN_STEPS = 3
 _ROWS_FOR_SPREAD = 5000
 _RULE_OF_THUMB = 1.84  # Silverman's factor, for a flat kernel.
@@ -92,7 +91,7 @@ def dose_logging(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> Log
     supported = estimated >= floor
     comparable = None if by_band.comparable is None else by_band.comparable[:, grid.band]
     if comparable is not None:
-        supported |= by_band.supported[:, grid.band] & ~comparable
+        supported |= (by_band.supported & ~log.given_in_group)[:, grid.band]
     propensity = doses.recorded
     if propensity is None:
         propensity = np.maximum(density_at(estimated, doses) * grid.widths[doses.place], floor[doses.place])

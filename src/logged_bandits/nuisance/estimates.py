@@ -8,6 +8,7 @@ import numpy as np
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.carrying import sharing_contrasts
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
 from logged_bandits.nuisance.dose_logging import dose_logging
@@ -109,7 +110,7 @@ def fit_nuisances(
     if log.roles.dose and log.groups:
         wanted["bands"] = models.fit_propensity
     if outcomes:
-        wanted["outcome"] = models.outcome_predictor_of_observed
+        wanted["outcome"] = sharing_contrasts(models.outcome_predictor_of_observed, log)
     if log.census.keeps_missing_outcomes:
         wanted["response"] = models.fit_response
     views = _views(log, wanted)

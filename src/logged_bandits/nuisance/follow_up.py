@@ -9,6 +9,7 @@ import numpy as np
 from logged_bandits.logs.follow_up import COMPETING, EVENT
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.carrying import TypicalGroup
 from logged_bandits.nuisance.censoring import (
     CHUNK_ROWS,
     LEAST_FOLLOWED,
@@ -48,6 +49,7 @@ class FollowUpEstimates:
 class FollowUpFit:
     models: Sequence[FollowUpModel]  # Each fold's.
     gaps: Sequence[Gap]  # In the features and the action's indicators.
+    typical: TypicalGroup | None  # Whose risks are expected of each action, where contrasts are carried.
 
     @classmethod
     def of(cls, log: Log, folds: Sequence[Fold], seed: int) -> Self:
@@ -55,7 +57,7 @@ class FollowUpFit:
         models = distributed_map(
             lambda fold: FollowUpModel.fit(sample.take(fold.training), seed), list(folds), label="Modelling follow-up"
         )
-        return cls(list(models), _regions_never_followed(sample))
+        return cls(list(models), _regions_never_followed(sample), TypicalGroup.of(log))
 
     def estimates(self, log: Log, folds: Sequence[Fold], curves_of: Sequence[int] | None = None) -> FollowUpEstimates:
         """For every action at the horizon, or else for the actions in `curves_of` at all of the `curve_times`."""
@@ -73,7 +75,7 @@ class FollowUpFit:
             followable=np.empty(shape, bool),
             risks={ending: Risks(np.empty(shape[::2]), np.empty(shape)) for ending in endings},
         )
-        parallel_map(lambda job: _fill(found, sample, *job, actions), self._jobs(folds))
+        parallel_map(lambda job: _fill(found, sample, *job, actions, self.typical), self._jobs(folds))
         for place, action in enumerate(actions if self.gaps else ()):
             x = response_sample(replace(sample, action=np.full(len(sample), action))).x
             found.followable[np.any([gap.covers(x) for gap in self.gaps], axis=0), place, -1] = False
@@ -111,6 +113,7 @@ def _fill(
     model: FollowUpModel,
     rows: np.ndarray,
     actions: Sequence[int],
+    typical: TypicalGroup | None,
 ) -> None:
     assert sample.follow_up is not None
     x = sample.x[rows]
@@ -129,5 +132,6 @@ def _fill(
     for place, action in enumerate(actions):
         chances = model.chances(x, action)
         found.followable[rows, place] = ~chances.lacks_follow_up()[at].T
+        chances = model.chances(typical.placing(x), action) if typical else chances
         for ending, risks in found.risks.items():
             risks.expected[rows, place] = chances.risks(ending)[at].T

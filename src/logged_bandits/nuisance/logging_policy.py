@@ -39,7 +39,7 @@ class LoggingPolicy:
         if log.roles.randomised:  # A small arm is still open to everyone.
             floors = np.minimum(floors, log.census.action_rows.clip(min=1) / log.census.cases / 10)
         comparable = log.comparable
-        # That a small group never got an action is chance. It is left out of that comparison, with no worst case.
+        # That a small group never got an action is chance. Other groups' contrasts are carried to it.
         supported = (estimated >= floors) | (False if comparable is None else supported & ~comparable)
         floor = floors[sample.action]
         return cls(np.maximum(logged, floor), estimated, supported, gaps, int(np.sum(logged < floor)), comparable)

@@ -10,6 +10,7 @@ from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.carrying import sharing_contrasts
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, refit_variances
 from logged_bandits.nuisance.fold_plans import Fold, FoldPlan
@@ -44,7 +45,7 @@ class OtherFit:
         """With the estimates for the log's own rows. `judged` is given if the propensities may be biased."""
         views = _views(log, outcome)
         own = models.for_other_outcomes()
-        wanted: dict[str, FitModel] = {"outcome": own.outcome_predictor_of_observed}
+        wanted: dict[str, FitModel] = {"outcome": sharing_contrasts(own.outcome_predictor_of_observed, log)}
         wanted |= {"response": own.fit_response} if outcome.missing else {}
         fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows)
         predictions = {name: one.out_of_fold for name, one in fits.items()}

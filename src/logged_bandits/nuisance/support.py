@@ -14,6 +14,7 @@ from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _MOST_CELLS = 500_000  # Rows times features that one search sorts.
 _DEPTH = 3
+LARGEST_WEIGHT = 100.0  # Of a row that has support, as for a label whose propensity is at the floor.
 # The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
 # only if its log probability under the overall rate is below minus this, for each feature that the region names.
 _SURPRISE = 20.0

@@ -44,7 +44,7 @@ def common_findings(
     log = modelled.log
     census = log.census
     roles = log.roles
-    comparable = modelled.evidence.comparable
+    comparable = log.comparable
     compared = 1.0 if comparable is None else np.average(comparable.any(axis=1), weights=log.sample.weight)
     about_log = by_kind(checks.notices) | by_kind(unread)
     return Findings(

@@ -1,0 +1,192 @@
+"""Carrying the contrasts between actions from the groups that show them to the groups that cannot.
+
+A row that got b, in a group that never got a, would have had y + tau_ab(x) under a. The outcome model gives tau_ab from
+the features alone. The rows whose groups got both actions correct it, by their residuals r:
+
+    rho_ab(x) [1(A = a) / e_a - 1(A = b) / e_b] r,    rho_ab(x) = P(got b, group lacks a | x) / P(group has both | x)
+
+So a value is a mean over all rows, it is right if either tau or rho is, and its interval holds the error of tau. It
+assumes that, given the features, all groups have the same contrasts. We model rho_ab(x) as scale_ab odds_b(x), which is
+exact for two actions.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.cross_fitting import FitModel
+from logged_bandits.nuisance.logging_policy import LoggingPolicy
+from logged_bandits.nuisance.support import LARGEST_WEIGHT
+from logged_bandits.predictors.linear import Constant
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.propensity import fit_propensity
+
+
+@dataclass(frozen=True, eq=False)
+class TypicalGroup:
+    """The columns of `Log.adjusting` that describe a row's group, and their means in the groups that mix actions."""
+
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, log: Log) -> Self | None:
+        """None if no contrast has to be carried."""
+        if log.comparable is None or np.array_equal(log.comparable, log.sample.available):
+            return None
+        x = log.adjusting.x
+        columns = np.r_[_own_columns(log), log.with_time.x.shape[1] : x.shape[1]].astype(int)
+        mixing = np.ma.masked_invalid(x[np.ix_(log.comparable.any(axis=1), columns)])
+        return cls(columns, np.ma.filled(mixing.mean(axis=0), 0.0) if len(mixing) else np.zeros(len(columns)))
+
+    def placing(self, x: np.ndarray) -> np.ndarray:
+        """These cases, as if each were in such a group."""
+        x = x.copy()
+        x[:, self.columns] = self.values
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class SharedContrasts:
+    """Expected outcomes whose level is the row's own group's, and whose contrasts are a typical group's.
+
+    No row shows what an action does at the shares of a group that never got it, so there a model's own is arbitrary.
+    """
+
+    outcomes: Predictor
+    typical: TypicalGroup
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        shared = self.outcomes.predict(self.typical.placing(x))
+        return shared + np.mean(self.outcomes.predict(x) - shared, axis=1, keepdims=True)
+
+
+def sharing_contrasts(fit: FitModel, log: Log) -> FitModel:
+    typical = TypicalGroup.of(log)
+    return fit if typical is None else lambda sample: SharedContrasts(fit(sample), typical)
+
+
+@dataclass(frozen=True, eq=False)
+class Carrying:
+    """For some rows. In a log of doses, the k actions are their bands."""
+
+    action: np.ndarray  # (n,)
+    propensity: np.ndarray  # (n,) of that action, within the row's group.
+    given: np.ndarray  # (n, k) bool: did the row's group get this action?
+    lacking: np.ndarray  # (n, k) bool: it did not, though such a case could have.
+    odds: np.ndarray  # (n, k)
+    scales: np.ndarray  # (k, k) by a and b. NaN where too few rows compare the two.
+    columns: np.ndarray  # The action of each column of a policy: itself, or the band of an amount.
+
+    def take(self, rows: np.ndarray) -> Self:
+        names = ("action", "propensity", "given", "lacking", "odds")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def calibrated(self, weight: np.ndarray) -> Self:
+        """With the scales at which, among these rows, those that compare two actions weigh what they stand for."""
+        taken = 1.0 * self._taken
+        stood_for = (self.lacking.T * weight) @ taken
+        comparing = (self.given.T * weight) @ (self.given * self.odds)
+        rows = self.given.T @ taken
+        is_shown = (np.minimum(rows, rows.T) >= FEWEST_ROWS_OF_ACTION) & (comparing > 0)
+        return replace(self, scales=stood_for / np.where(is_shown, comparing, np.nan))
+
+    @property
+    def reached(self) -> np.ndarray:
+        """By a policy's columns, bool: False where the row needs a contrast that practically no like row shows."""
+        return (~self.lacking | (self._ratios_from_own <= LARGEST_WEIGHT))[:, self.columns]
+
+    @cached_property
+    def raised(self) -> np.ndarray:
+        """(n,) the factor on the importance weight of the row's own action."""
+        return 1 + self.onto_own.sum(axis=1)
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """By a policy's columns: what the probability of another action than its own adds to the row's weight."""
+        return (self.lacking - self.from_own / self.propensity[:, None])[:, self.columns]
+
+    @cached_property
+    def onto_own(self) -> np.ndarray:
+        """(n, k) rho from each other action of the row's group to its own."""
+        return self._compared(self.scales[self.action] * self.odds)
+
+    @cached_property
+    def from_own(self) -> np.ndarray:
+        """(n, k) rho from the row's own action to each other one of its group."""
+        return self._compared(self._ratios_from_own)
+
+    def uncorrected(self, target: np.ndarray) -> np.ndarray:
+        """(n,) a policy's probability on rows whose own outcome stands, with no propensity in its weight."""
+        return np.sum(target * (self.lacking | (self.given.sum(axis=1, keepdims=True) == 1))[:, self.columns], axis=1)
+
+    def as_compared(self, target: np.ndarray) -> np.ndarray:
+        """The signed policy that the rows which compare actions are scored for: their own, and what they carry."""
+        scales = np.nan_to_num(self.scales) * ~np.eye(len(self.scales), dtype=bool)
+        in_action = 1.0 * (self.columns[:, None] == np.arange(len(scales)))
+        target = target * self.given[:, self.columns]
+        odds = self.given * self.odds
+        left = odds * (target @ in_action @ scales) / in_action.sum(axis=0)
+        return target * (1 + odds @ scales.T)[:, self.columns] - left[:, self.columns]
+
+    @property
+    def _taken(self) -> np.ndarray:
+        return self.action[:, None] == np.arange(self.given.shape[1])
+
+    @property
+    def _ratios_from_own(self) -> np.ndarray:
+        return self.scales.T[self.action] * self.odds[np.arange(len(self.action)), self.action][:, None]
+
+    def _compared(self, ratios: np.ndarray) -> np.ndarray:
+        return np.where(self.given & ~self._taken & (ratios <= LARGEST_WEIGHT), ratios, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class CarryingFit:
+    """It reads no outcome, and holds no rows."""
+
+    logits: Predictor  # Of lying in a group that mixes actions; then, of having got each in one that lacks another.
+    scales: np.ndarray
+
+    @classmethod
+    def of(cls, log: Log, logging: LoggingPolicy, seed: int) -> Self:
+        k = log.sample.n_actions
+        fit = cls(Constant(np.zeros(k + 1)), np.zeros((k, k)))
+        rows = fit.of_rows(log, logging)
+        mixing = np.flatnonzero(rows.given.sum(axis=1) > 1)
+        lacking = np.flatnonzero(rows.lacking.any(axis=1))
+        if len(mixing) and len(lacking):
+            stacked = replace(log.sample, x=_features(log), group=log.groups[0].ids_of(log.table), doses=None)
+            stacked = replace(
+                stacked.take(np.r_[mixing, lacking]),
+                action=np.r_[0 * mixing, 1 + rows.action[lacking]],
+                available=np.ones((len(mixing) + len(lacking), k + 1), bool),
+            )
+            fit = replace(fit, logits=fit_propensity(stacked, effort="quick", seed=seed))
+        return replace(fit, scales=fit.of_rows(log, logging).calibrated(log.sample.weight).scales)
+
+    def of_rows(self, log: Log, logging: LoggingPolicy) -> Carrying:
+        logits = self.logits.predict(_features(log))
+        grid = log.roles.dose_grid
+        return Carrying(
+            action=log.sample.action,
+            propensity=logging.propensity,
+            given=log.given_in_group,
+            lacking=logging.supported & ~log.given_in_group,
+            odds=np.exp((logits[:, 1:] - logits[:, :1]).clip(-30, 30)),
+            scales=self.scales,
+            columns=grid.band if grid else np.arange(log.sample.n_actions),
+        )
+
+
+def _own_columns(log: Log) -> list[int]:
+    """Of the features, those that only name a group."""
+    return log.encoder.columns_of([group.column for group in log.groups])
+
+
+def _features(log: Log) -> np.ndarray:
+    return np.delete(log.with_time.x, _own_columns(log), axis=1)
