@@ -284,7 +284,7 @@ def test_long_text_is_streamed_by_its_bytes_and_never_held(tmp_path, monkeypatch
 
 
 def test_too_many_columns_or_empty_cells_are_refused_before_the_work(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr("logged_bandits.logs.screening.TimingScreen", None)
+    monkeypatch.setattr("logged_bandits.screening.features.TimingScreen", None)
     keys = "".join(f'{{"action": {row % 2}, "y": {row % 3}, "k{row}": 1}}\n' for row in range(9000))
     with pytest.raises(lb.InputError, match="9,000 columns that could be features; the limit is 5,000"):
         lb.diagnose(lb.read_log(saved(keys, "log.jsonl"), **PLAIN))

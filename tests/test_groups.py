@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import logged_bandits as lb
 from benchmarks.designs import cluster_trial, sites
-from logged_bandits.nuisance.groups import with_groups_adjusted
+from logged_bandits.nuisance.screens import with_groups_adjusted
 from logged_bandits.sources.source import LogSource
 from tests.tables import codes, message
 

@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
-from logged_bandits.learners.limits import Limits, Load
+from logged_bandits.policies.limits import Limits, Load
 from tests.tables import codes, flat, log_of, message, streaming
 
 pytestmark = pytest.mark.usefixtures("shared_fits")

@@ -9,8 +9,8 @@ from pytest import approx  # noqa: PT013
 from scipy.optimize import linprog
 
 import logged_bandits as lb
-from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.rule import Rule
 from tests.tables import ROLES, log_of, noisy_t, table_t
 from tests.test_estimators import gain_of, intervals, kidney_evidence

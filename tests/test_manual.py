@@ -93,6 +93,6 @@ def test_the_reference_names_every_flag_and_warning():
     reference, (commands,) = (ROOT / "docs/reference.md").read_text(), build_parser()._subparsers._group_actions
     flags = {flag for command in commands.choices.values() for flag in command._option_string_actions}
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
-    warnings = set(re.findall(r'(?:Notice|Notice\.counting|_Finding)\(\s*"(\w+)"', source))
+    warnings = set(re.findall(r'(?:Notice|Notice\.counting|Finding|Suspicion)\(\s*"(\w+)"', source))
     assert len(warnings) > 30
     assert [name for name in flags - {"-h", "--help"} | warnings if name not in reference] == []

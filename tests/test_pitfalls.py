@@ -81,7 +81,7 @@ def test_input_past_a_limit_is_refused(content, cause, saved):
 
 
 def test_one_feature_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("logged_bandits.logs.building.MOST_ENCODED_FEATURES", 50)
+    monkeypatch.setattr("logged_bandits.screening.screen.MOST_ENCODED_FEATURES", 50)
     table = table_t().join(pd.DataFrame(np.random.default_rng(0).normal(size=(400, 49))).add_prefix("f"))
     assert len(log_of(table.drop(columns="f0")).features) == 50
     with pytest.raises(lb.InputError, match="the limit is 50"):

@@ -21,6 +21,14 @@ class Estimate:
     def without_limits(self) -> "Estimate":
         return Estimate(self.value, self.std_error, None, None)
 
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """With limits that stop at what is possible. An interval that misses that altogether stays as it is: cut to a
+        point, it would look certain.
+        """
+        if self.low is None or self.high is None or not (self.low < highest and self.high > lowest):
+            return self
+        return Estimate(self.value, self.std_error, max(self.low, lowest), min(self.high, highest))
+
     def __neg__(self) -> "Estimate":
         value, low, high = (None if number is None else 0.0 - number for number in (self.value, self.high, self.low))
         return Estimate(value, self.std_error, low, high)

@@ -152,6 +152,7 @@ def _add_log_options(parser: argparse.ArgumentParser, *, bounds: bool) -> None:
     add("--sample-rows", type=int, metavar="N", help="fit on at most N rows, and stream the rest (default: 400000)")
     add = parser.add_argument_group("a time to an event").add_argument
     add("--event", metavar="COL", help="0 or no where follow-up was censored; --outcome is then the time observed")
+    add("--censored", metavar="A,B", help="the labels of --event that mean censored, or none")
     add("--horizon", type=float, metavar="T", help="the time at which to judge, in the units of --outcome")
     add(
         "--measure",

@@ -16,9 +16,7 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
     """Over quarters of --time, or else of the first date among the features."""
     log = inputs.log
     sample = inputs.log.sample
-    dates = [
-        (feature.name, sample.x[:, at]) for at, (feature, _) in enumerate(log.encoder.columns) if feature.kind == "date"
-    ]
+    dates = list(log.dates.items())
     name, time = (
         (log.roles.time, log.time) if log.time is not None else dates[0] if dates else (None, np.full(1, np.nan))
     )

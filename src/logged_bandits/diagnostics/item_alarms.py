@@ -30,7 +30,7 @@ def check_item_choices(inputs: CheckInputs) -> CheckResult:
     residuals[np.arange(log.cases), estimates.models.group[log.logged]] += 1
     for fold in np.unique(estimates.fold):  # What a fold's rows share is the error of one model.
         residuals[estimates.fold == fold] -= residuals[estimates.fold == fold].mean(axis=0)
-    columns = [log.roles.cluster, *(one.column for one in log.warnings if one.code == "repeated_id")]
+    columns = [log.unit_column, *(one.column for one in log.findings if one.kind == "id_column")]
     swaying = [name for name in columns if name and Agreement.of(residuals, read_groups(log.table, name)).z > ALARM]
     message = (
         f"Rows that share {quoted(swaying)} were shown like items, beyond what the features explain. What the logger "

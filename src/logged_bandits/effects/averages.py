@@ -91,6 +91,13 @@ class AverageEffects:
     by_p_value: float | None
     other_effects: dict[str, OtherEffects]
 
+    def leading(self, labels: Sequence[str], sign: int) -> np.ndarray:
+        """(k,) the effects that the headline gives. The reference's is 0, and one that is unknown is the worst."""
+        by_estimand = {"average": self.average_effects, "overlap": self.effects_on_overlap}
+        values = {label: by_estimand[estimand][label].value for label, estimand in self.leading_estimands.items()}
+        effects = sign * np.array([values.get(label, 0.0) for label in labels], float)
+        return sign * np.nan_to_num(effects, nan=np.nanmin(effects) - 1)
+
 
 def average_effects(
     totals: AverageTotals,
@@ -125,7 +132,7 @@ def average_effects(
     def on_scale(scale: Callable[[Contrast], Estimate]) -> dict[str, Estimate]:
         return shown({label: scale(one) for label, one in contrasts.items()})
 
-    averages = shown({label: one.difference for label, one in contrasts.items()})
+    averages = shown({label: one.difference() for label, one in intervals.items()})
     on_overlap = shown(on_population(totals.overlap))
     lost = {labels[action]: _unfollowed_share(evidence, action, reference) for action in totals.overlap}
     ruled = [
@@ -145,7 +152,7 @@ def average_effects(
     found = AverageEffects(
         no_verdict_reason=reason,
         action_values=shown(action_values(intervals, labels, reference)),
-        average_effects={label: _within_one(one) for label, one in averages.items()} if binary else averages,
+        average_effects=averages,
         ratios=on_scale(ratio) if log.census.extremes[0] >= 0 else {},
         odds_ratios=on_scale(odds_ratio) if binary else {},
         numbers_needed_to_treat={label: number_needed(one, log.sign) for label, one in averages.items() if binary},
@@ -183,28 +190,12 @@ def average_effects(
 
 
 def _contrast(intervals: Intervals) -> Contrast:
-    return Contrast(_value_for_ratio(intervals, 1), _value_for_ratio(intervals, 2), intervals.difference())
-
-
-def _value_for_ratio(intervals: Intervals, policy: int) -> Estimate:
-    """Where an action's rows had no event, or nothing else, its estimate is off that end only by the model's noise."""
-    value = intervals.unbounded_value(policy)
-    rate = intervals.tally.errors.of_estimate(policy, of_gain=False).event_rate
-    if not intervals.binary or 0 < rate < 1 or value.value is None or value.low is None or value.high is None:
-        return value
-    return replace(value, value=rate, low=value.low + rate - value.value, high=value.high + rate - value.value)
+    return Contrast(intervals.unbounded_value(1), intervals.unbounded_value(2), intervals.unbounded_difference())
 
 
 def _unfollowed_share(evidence: Evidence, action: int, reference: int) -> float:
     censoring = evidence.outcome_type.censoring
     return 0.0 if censoring is None else 1 - float(censoring.followable[:, [action, reference]].all(axis=1).mean())
-
-
-def _within_one(effect: Estimate) -> Estimate:
-    """Of a difference of two shares."""
-    if effect.low is None or effect.high is None or not (effect.low < 1 and effect.high > -1):
-        return effect
-    return replace(effect, low=max(effect.low, -1.0), high=min(effect.high, 1.0))
 
 
 def _may_be_a_rule(totals: AverageTotals, action: int, unfollowed_share: float) -> bool:

@@ -18,7 +18,8 @@ from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel, Uncertainty
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
-from logged_bandits.predictors.combined import Clipped
+from logged_bandits.predictors.combined import Blend, Clipped
+from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.unpooled import Unpooled, WorseExtreme
 from logged_bandits.regression.members import Member
@@ -41,13 +42,23 @@ class FittedEffects(NamedTuple):
         method: str,
         rows: np.ndarray,
         batch_hashes: LogHashes = None,
+        common_effects: np.ndarray | None = None,
     ) -> EffectModel:
+        """With (k,) `common_effects`, it recommends by those, and not by each case's own."""
         predictor = self.member.predictor
         scorer = WorseExtreme(predictor, log.sign) if isinstance(predictor, Unpooled) else predictor
         rule = Rule(scorer, log.rare_actions, "expected" if self.predicts_outcomes else "preference", log.sign)
+        untailored = None
+        if common_effects is not None:
+            common: Predictor = Constant(common_effects)
+            if self.extrapolated and isinstance(predictor, Unpooled):  # Nothing at all was shown of those cases.
+                common = Blend((scorer, predictor.pooled), np.array([1.0, -1.0]), common_effects)
+            untailored = Rule(common, log.rare_actions, sign=log.sign)
         return EffectModel.of(
             log,
-            rule,
+            untailored or rule,
+            of_each_case=untailored and rule,
+            largest_effect=float(np.ptp(log.known_range)) if log.known_range else None,
             method=method,
             rows=rows,
             batch_hashes=batch_hashes,

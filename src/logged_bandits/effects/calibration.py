@@ -83,7 +83,7 @@ def calibrate(
 ) -> Calibration:
     """From the held-out rows in memory. If there are further rows, the slopes are from `sums` and their `excess`."""
     supported = {action: rows.take(rows.weight > 0) for action, rows in held_out.items()}
-    actions = {action: _of_action(rows, log.sign, seed) for action, rows in supported.items()}
+    actions = {action: _of_action(rows, log, seed) for action, rows in supported.items()}
     if sums is None:
         slope = calibration_slope(list(supported.values()))
     else:
@@ -99,9 +99,11 @@ def calibrate(
     )
 
 
-def _of_action(rows: HeldOutEffects, sign: int, seed: int) -> ActionCalibration:
+def _of_action(rows: HeldOutEffects, log: Log, seed: int) -> ActionCalibration:
     groups, top_minus_bottom = quantile_groups(rows)
-    benefit = rows._replace(observed=sign * rows.observed, predicted=sign * rows.predicted)
+    if log.sample.binary:
+        groups = [replace(group, effect=group.effect.within(-1.0, 1.0)) for group in groups]
+    benefit = rows._replace(observed=log.sign * rows.observed, predicted=log.sign * rows.predicted)
     return ActionCalibration(
         rows=len(rows.observed),
         slope=calibration_slope([rows]),

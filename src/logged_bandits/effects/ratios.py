@@ -60,7 +60,8 @@ def _on_log_scale(
     """
     numbers = np.array([[one.value, one.std_error, one.low, one.high] for one in contrast], float)
     values, errors, lows, highs = numbers.T
-    if not np.all((values[:2] >= 0) & (values[:2] <= highest)):
+    # An action without any event has a value just off 0, on either side, by the model's noise.
+    if np.isnan(values[:2]).any() or np.any((highs[:2] < 0) | (lows[:2] > highest)):
         return UNKNOWN
 
     def of_values(action: np.ndarray, reference: np.ndarray) -> np.ndarray:

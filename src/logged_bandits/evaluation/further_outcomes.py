@@ -4,7 +4,7 @@ import numpy as np
 
 from logged_bandits.base.wording import COMPETING_EVENTS, RISK
 from logged_bandits.evaluation.outcome_types import Censoring, FurtherOutcome, ObservedOutcome
-from logged_bandits.logs.follow_up import CENSORED, COMPETING, EVENT
+from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.follow_up import FollowUpEstimates

@@ -12,6 +12,7 @@ from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.base.merging import sorted_union
 from logged_bandits.evaluation.intervals import Intervals, Kind
 from logged_bandits.logs.log import Log
+from logged_bandits.tables.served_columns import may_hold_own_outcomes
 
 _CLEAR_EXCESS = 4.5  # Standard errors.
 _ROUNDING = 0.02
@@ -69,9 +70,15 @@ def after_action_notices(column: str, log: Log, weighted: Iterable[tuple[Interva
     Within the levels of a column that was known beforehand, weights average to 1. Nothing makes them do so for one
     that came afterwards, or that swayed the action and is not adjusted for.
     """
+    if may_hold_own_outcomes(column, log.table.names, log.roles.action):
+        message = (
+            f"`predict` made {column!r}. If its model was learned from these rows, the groups were made from the "
+            "outcomes that would test them, so they get no intervals and no test. If it was not, rename the column."
+        )
+        return [Notice("column_of_a_model", message)]
     if column in log.adjusted_for:
         return []
-    leaks = any(one.column == column and one.code in ("outcome_leak", "action_leak") for one in log.warnings)
+    leaks = any(one.column == column and one.kind in ("outcome_leak", "action_leak") for one in log.findings)
     gaps = (one.weight_gap(policy) for one, policies in weighted if one.tally.total_weight for policy in policies)
     if not leaks and not any(gap > max(_CLEAR_EXCESS * error, _ROUNDING) for gap, error in gaps):
         return []

@@ -1,6 +1,6 @@
 """From a tally to intervals and verdicts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -125,6 +125,9 @@ class Intervals:
 
     def difference(self) -> Estimate:
         """For a tally of a difference, and of the two policies that it is between, which never agree."""
+        return self._as_difference(self.unbounded_difference())
+
+    def unbounded_difference(self) -> Estimate:
         policy, first, second = range(3)
         if not self.tally.total_weight:
             return UNKNOWN
@@ -146,8 +149,9 @@ class Intervals:
         upper = ends.high + tally.mean((policy, "filled high"))
         below, above = (self._widened(Z_95) * self._error(end, policy) for end in (lower, upper))
         if kind == "gain" and self.sign < 0:
-            return Bounds(-upper.value, -lower.value, -upper.value - above, -lower.value + below)
-        return Bounds(lower.value, upper.value, lower.value - below, upper.value + above)
+            lower, upper, below, above = upper * -1.0, lower * -1.0, above, below
+        bounds = np.array([lower.value, upper.value, lower.value - below, upper.value + above])
+        return Bounds(*(bounds.clip(-1, 1) if self.binary else bounds).tolist())
 
     def unsupported_share(self, policy: int) -> float:
         return float(np.clip(self.tally.mean((policy, "mass")).value, 0, 1))
@@ -251,14 +255,13 @@ class Intervals:
         return weighted.value * (1 - tally.supported_mass(policy).value / weight)
 
     def _as_rate(self, estimate: Estimate) -> Estimate:
-        """An interval that misses [0, 1] altogether stays as it is: cut to a point, it would look certain."""
-        low, high = estimate.low, estimate.high
-        if not self.binary or low is None or high is None or not (low < 1 and high > 0):
-            return estimate
-        return replace(estimate, low=max(low, 0.0), high=min(high, 1.0))
+        return estimate.within(0.0, 1.0) if self.binary else estimate
+
+    def _as_difference(self, estimate: Estimate) -> Estimate:
+        return estimate.within(-1.0, 1.0) if self.binary else estimate
 
     def _as_gain(self, estimate: Estimate) -> Estimate:
-        return estimate if self.sign > 0 else -estimate
+        return self._as_difference(estimate if self.sign > 0 else -estimate)
 
     def _widened(self, critical: float) -> float:
         """The t quantile that leaves the same tail."""

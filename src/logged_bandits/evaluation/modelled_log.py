@@ -15,10 +15,10 @@ from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.carrying import CarryingFit
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances, with_further_outcomes
 from logged_bandits.nuisance.follow_up import FollowUpEstimates
-from logged_bandits.nuisance.groups import with_groups_adjusted
 from logged_bandits.nuisance.item_fitting import ItemNuisanceFit, fit_item_nuisances
 from logged_bandits.nuisance.logging_policy import shows_every_propensity, thin_propensities
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.screens import screened_with_models
 from logged_bandits.sources.source import LogSource, Scores, Summed
 
 BatchSummary = TypeVar("BatchSummary", covariant=True)
@@ -129,7 +129,7 @@ class ModelledLog:
         observed_only: bool = False,
     ) -> Self:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
-        source = with_groups_adjusted(source, models.seed)
+        source = screened_with_models(source, models.seed)
         log = source.log
         fit = fit_item_nuisances if log.items else fit_nuisances
         nuisances, nuisance_fit = fit(log, models, outcomes=outcomes, every_propensity=every_propensity)

@@ -10,8 +10,11 @@ from logged_bandits.base.moments import Moments
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
+from logged_bandits.logs.agreement import plain_residuals
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import Matches
+from logged_bandits.screening.chance import is_clear
+from logged_bandits.screening.regression import Regression, standard_features
 from logged_bandits.tables.labels import count_each
 
 _LEAST_DISTINCT_SHARE = 0.8
@@ -113,7 +116,9 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
             "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
             "--features."
         )
-        notices.append(Notice("policy_predicts_action", message))
+        reason = "the policy rests on something outside the features that goes with both the action and the outcome"
+        is_biased = not log.roles.records_propensities and _predicts_outcome(target, modelled)
+        notices.append(Notice("policy_predicts_action", message, no_verdict_reason=reason if is_biased else None))
     return notices
 
 
@@ -148,6 +153,18 @@ def _repeats_in_slots(target: AppliedPolicy, log: Log) -> bool:
     without_slot = np.delete(with_slot, log.encoder.columns_of([log.roles.slot]), axis=1)
     placed, given = (len(np.unique(row_keys(one))) for one in (with_slot, without_slot))
     return given < _LEAST_DISTINCT_SHARE * placed
+
+
+def _predicts_outcome(target: AppliedPolicy, modelled: ModelledLog) -> bool:
+    """Do the policy's choices go with the outcome, beyond the features and the action?"""
+    log = modelled.log
+    sample = log.adjusting
+    seen = sample.observed
+    predicted = modelled.evidence.predicted
+    expected = [] if predicted is None else [modelled.evidence.expected]
+    known = np.column_stack([standard_features(sample)[1], plain_residuals(sample), *expected])
+    z = Regression(known[seen]).z(target.shares[seen], sample.outcome[seen, None], sample.group[seen])
+    return bool(is_clear(z).any())
 
 
 def _predicts_action(target: AppliedPolicy, modelled: ModelledLog) -> bool:

@@ -124,7 +124,7 @@ def _of_doses(log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any
 
 
 def _clusters(log: Log) -> pa.ChunkedArray | None:
-    return log.table.cells[log.roles.cluster].cast(pa.string()) if log.roles.cluster else None
+    return log.table.cells[log.unit_column].cast(pa.string()) if log.unit_column else None
 
 
 def _written(columns: dict[str, Any]) -> pa.Table:

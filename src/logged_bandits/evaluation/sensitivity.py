@@ -127,7 +127,8 @@ class HiddenBias:
         for gamma in sorted(set(gammas)):
             lower, low = moved(gamma, -1)
             upper, high = moved(gamma, 1)
-            bounds.append(GammaBounds(gamma, lower, upper, low, high))
+            largest = 1.0 if self.evidence.sample.binary else np.inf
+            bounds.append(GammaBounds(gamma, *np.clip([lower, upper, low, high], -largest, largest).tolist()))
         sign = -1 if either_sign and centre < 0 else 1
         of_estimate, of_limit = (_first_crossing(lambda gamma, at=at: sign * moved(gamma, -sign)[at]) for at in (0, 1))  # type: ignore[misc]
         return Sensitivity(of_estimate, of_limit, bounds)

@@ -9,7 +9,8 @@ from logged_bandits.evaluation.further_outcomes import risk_outcome
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.tally import Tally
-from logged_bandits.logs.follow_up import COMPETING, EVENT, Measure
+from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.logs.follow_up import Measure
 from logged_bandits.nuisance.censoring import curve_times
 
 MOST_CURVES = 8
@@ -26,6 +27,8 @@ class FollowUpFacts:
     event: str
     horizon: float
     measure: Measure
+    event_labels: list[str]
+    censored_labels: list[str]
     competing_labels: list[str]
     events: dict[str, int]
     competing_events: dict[str, int]
@@ -43,6 +46,8 @@ def follow_up_facts(modelled: ModelledLog, *, has_limits: bool) -> FollowUpFacts
         event=str(log.roles.event),
         horizon=follow_up.horizon,
         measure=follow_up.measure,
+        event_labels=counts.names(EVENT),
+        censored_labels=counts.names(CENSORED),
         competing_labels=counts.names(COMPETING),
         events=counts.rows(EVENT, log.actions),
         competing_events=counts.rows(COMPETING, log.actions),

@@ -30,7 +30,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.labels import Labels, key_of, position_of
-from logged_bandits.tables.served_columns import CHOSEN_ACTION, RECOMMENDED_ACTION
+from logged_bandits.tables.served_columns import may_hold_own_outcomes
 from logged_bandits.tables.table import Table
 
 _MOST_UNKNOWN_NAMED = 100
@@ -166,17 +166,21 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
     def refuse(row: int) -> None:
         raise InputError(f"{log.table.place(column, row)} names no action. Give the policy's action for every row.")
 
-    notices = []
-    if key_of(column) == RECOMMENDED_ACTION and key_of(log.roles.action) != CHOSEN_ACTION:
-        message = (
-            f"If {column!r} comes from a model that was learned from these rows, its score here is too kind, and a "
-            "column cannot show that. Give the model itself."
-        )
-        notices.append(Notice("column_of_a_model", message))
-    more: dict[str, Any] = {"held_in": (column,), "reads": (column,), "notices": notices}
+    more: dict[str, Any] = {"held_in": (column,), "reads": (column,), "notices": _of_a_model(column, log)}
     if log.roles.dose:
         return dose_targets.from_column(log.table, column, log, refuse, **more)
     return _from_choices(log.table.plain_column(column), log, refuse, **more)
+
+
+def _of_a_model(column: str, log: Log) -> list[Notice]:
+    if not may_hold_own_outcomes(column, log.table.names, log.roles.action):
+        return []
+    message = (
+        f"If {column!r} comes from a model that was learned from these rows, its score here is too kind, and a column "
+        "cannot show that. Give the model itself or, if it never saw these rows, rename the column."
+    )
+    reason = f"`predict` made {column!r}, with a model that may have been learned from these very rows"
+    return [Notice("column_of_a_model", message, no_verdict_reason=reason)]
 
 
 def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:
@@ -224,7 +228,12 @@ def _from_prefix(prefix: str, log: Log) -> AppliedPolicy:
     matrix = read_distributions(log.table, list(columns.values()), "--policy-prefix")
     matrix /= matrix.sum(axis=1, keepdims=True)
     return _from_distributions(
-        list(columns), matrix, log, held_in=tuple(columns.values()), reads=tuple(columns.values())
+        list(columns),
+        matrix,
+        log,
+        held_in=tuple(columns.values()),
+        reads=tuple(columns.values()),
+        notices=_of_a_model(next(iter(columns.values())), log),
     )
 
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.libraries import required
 from logged_bandits.tables.columns import from_columns
 from logged_bandits.tables.labels import key_of, written
+from logged_bandits.tables.odd_values import codes_off_scale
 from logged_bandits.tables.table import Table
 
 _READERS = {
@@ -40,6 +42,7 @@ def read_statistical(path: Path, encoding: str) -> Table:
         ) from error
     columns = dict(frame.items())
     label_codes = {}
+    odd_values = {}
     notices = []
     for name, label_set in about.variable_to_label.items():
         without_width = re.sub(r"\d*\.\d*$", "", label_set)  # A SAS column names the format ARM as ARM8.
@@ -54,9 +57,11 @@ def read_statistical(path: Path, encoding: str) -> Table:
                 "them. If one stands for a missing value, declare it missing in the file."
             )
             notices.append(Notice("partly_labelled", message, name))
-    return Table(
-        from_columns(columns.items(), len(frame)), default_mark=".", notices=tuple(notices), label_codes=label_codes
-    )
+            if frame[name].dtype.kind in "iuf":
+                used = {float(code): label for code, label in labels.items() if code in values}
+                odd_values[name] = codes_off_scale(used, np.array(list(values), float))
+    cells = from_columns(columns.items(), len(frame))
+    return Table(cells, default_mark=".", notices=tuple(notices), label_codes=label_codes, odd_values=odd_values)
 
 
 def _catalog(pyreadstat: ModuleType, path: Path) -> dict[str, dict[Any, str]]:

@@ -11,11 +11,11 @@ from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.learners.block_scorer import as_tested
 from logged_bandits.learners.constraints import Constraints, spent
 from logged_bandits.learners.held_out import HeldOutRows
-from logged_bandits.learners.limits import Limits
 from logged_bandits.learners.procedure import FittedPolicy, PolicyFit
 from logged_bandits.learners.task import Cases, PolicyTask
 from logged_bandits.methods.split_log import Block
 from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.rule import Rule
 
 _POINTS = 7

@@ -13,13 +13,13 @@ from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.cost_options import Costs, cost_sources, read_capacities
-from logged_bandits.learners.limits import Limits, exceeds
 from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
+from logged_bandits.policies.limits import Limits, exceeds
 from logged_bandits.policies.rule import Rule, allowed_actions
 
 

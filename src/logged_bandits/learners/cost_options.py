@@ -8,11 +8,11 @@ import numpy as np
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.wording import PER_UNIT, quoted
-from logged_bandits.learners.limits import number_or_percentage
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
-from logged_bandits.logs.dependence import Order
-from logged_bandits.logs.imbalance import ImbalanceTest
 from logged_bandits.logs.log import Log
+from logged_bandits.policies.limits import number_or_percentage
+from logged_bandits.screening.dependence import Order
+from logged_bandits.screening.imbalance import ImbalanceTest
 from logged_bandits.tables.labels import key_of, position_of
 
 Costs = Mapping[Any, float | str]

@@ -10,9 +10,9 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Z_95, Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence
-from logged_bandits.learners.limits import Limits, Load, exceeds, number_or_percentage
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
+from logged_bandits.policies.limits import Limits, Load, exceeds, number_or_percentage
 from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.combined import Blend
 from logged_bandits.predictors.linear import Constant

@@ -21,6 +21,7 @@ from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitFit, SplitLog
 from logged_bandits.nuisance.carrying import TypicalGroup
+from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes
@@ -132,7 +133,8 @@ class PolicyProcedure:
 
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule
-        costs = self.constraints.sources if rule.prices and rule.prices.per_cost else ()
+        limits = self.constraints.limits
+        costs = self.constraints.sources if limits.budget is not None or (rule.prices and rule.prices.per_cost) else ()
         columns = tuple(
             Feature.fit(log.table, name, "number") for name in dict.fromkeys(costs) if isinstance(name, str)
         )
@@ -144,6 +146,9 @@ class PolicyProcedure:
             batch_hashes=batch_hashes,
             costs=costs,
             cost_columns=columns,
+            limits=Limits(None if limits.budget is None else float(limits.budget), limits.capacities)
+            if limits.bind
+            else None,
         )
 
     def policy_of(self, log: Log, rule: Rule, **parts: Any) -> Policy:

@@ -7,8 +7,6 @@ import scipy
 
 from logged_bandits.logs.sample import Sample
 
-WHOLE_GROUPS = 0.9  # The correlation from which the action counts as given to whole groups.
-
 
 class Agreement(NamedTuple):
     correlation: float  # Between two units of one group: 0 by chance, and 1 if whole groups got one action.

@@ -1,38 +1,23 @@
 """From a table and the roles of its columns to a `Log`."""
 
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs import role_columns as read
-from logged_bandits.logs.census import Census, UsableRows, counted_cases
-from logged_bandits.logs.copies import with_copies_together
+from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.doses import LoggedDoses, read_densities, read_doses
 from logged_bandits.logs.encoder import Encoder
-from logged_bandits.logs.follow_up_signs import follow_up_notices
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
-from logged_bandits.logs.screening import MOST_ENCODED_FEATURES, choose_features
 from logged_bandits.tables.labels import position_of
 from logged_bandits.tables.table import Table
 
-_LEAST_TYPICAL_WEIGHT = 1e-10  # Where their mean is 1.
 NO_ROWS = "The table has a header but no rows. Give it one row per past decision."
-
-
-def build_log(table: Table, roles: Roles, *, array_width: int | None = None) -> Log:
-    if not len(table):
-        raise InputError(NO_ROWS)
-    usable = cache(partial(UsableRows.of, table))
-    census = counted_cases(lambda roles: Census.of(usable(roles), roles), roles.checked(table))
-    rows = usable(census.roles)
-    census.check(rows.table)
-    return with_features(featureless_log(rows, census, np.arange(census.cases), array_width, scope="whole"))
 
 
 def featureless_log(
@@ -63,7 +48,7 @@ def featureless_log(
     return Log(
         census=census,
         scope=scope,
-        warnings=(),
+        notices=(),
         table=table,
         encoder=Encoder((), array_width),
         sample=replace(sample, allowed=allowed, follow_up=rows.follow_up, doses=doses),
@@ -76,25 +61,6 @@ def featureless_log(
         time=read.read_time(table, roles.time) if roles.time else None,
         items=items,
     )
-
-
-def with_features(log: Log) -> Log:
-    """Choose and encode the features, and number the independent units."""
-    if log.roles.weight and np.median(log.sample.weight) < _LEAST_TYPICAL_WEIGHT:
-        raise InputError(
-            f"{log.table.place(log.roles.weight, int(log.sample.weight.argmax()))} outweighs most rows so far that "
-            "they would be lost in rounding. Check the weights."
-        )
-    log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
-    features, screened = choose_features(log)
-    encoder = Encoder.of(features, log.encoder.array_width)
-    if (width := len(encoder.columns)) > MOST_ENCODED_FEATURES:
-        raise InputError(
-            f"The features encode to {width:,} columns; the limit is {MOST_ENCODED_FEATURES:,}. "
-            "Choose fewer with --features or --ignore."
-        )
-    log = replace(log, warnings=(*log.census.notices, *screened)).encoded_by(encoder)
-    return with_copies_together(replace(log, warnings=(*follow_up_notices(log), *log.warnings)))
 
 
 def _doses(table: Table, roles: Roles) -> LoggedDoses | None:

@@ -13,6 +13,7 @@ from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
 from logged_bandits.logs.dose_signs import amount_notices
 from logged_bandits.logs.doses import as_bands, read_doses
+from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.logs.follow_up import FollowUp, read_follow_up
 from logged_bandits.logs.follow_up_counts import Blanks, FollowUpCounts
 from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
@@ -77,9 +78,9 @@ class UsableRows(NamedTuple):
 
 def _read_outcome(table: Table, roles: Roles) -> tuple[read.Outcome, FollowUp | None]:
     if roles.event is None or roles.horizon is None:
-        return read.read_outcome(table, roles.outcome, roles.success, has_range=roles.outcome_range is not None), None
+        return read.read_outcome(table, roles.outcome, roles.success, roles.outcome_range), None
     follow_up = read_follow_up(
-        table, roles.outcome, roles.event, success=roles.success, horizon=roles.horizon, measure=roles.measure
+        table, roles.outcome, roles.event, options=roles.endings, horizon=roles.horizon, measure=roles.measure
     )
     return read.Outcome(follow_up.outcome, {}), follow_up
 
@@ -271,7 +272,10 @@ class Census:
         if not self.rows:
             raise InputError(f"No row can be used: {self._why_dropped}. Check that these are the right columns.")
         if self.follow_up and roles.event and roles.horizon:
-            self.follow_up.check(time=roles.outcome, event=roles.event, success=roles.success, horizon=roles.horizon)
+            self.follow_up.check_blanks(roles.outcome, roles.event)
+            endings = [self.follow_up.names(ending) for ending in (CENSORED, EVENT, COMPETING)]
+            roles.endings.check(roles.event, endings, head.label_codes.get(roles.event, {}))
+            self.follow_up.check(time=roles.outcome, horizon=roles.horizon)
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
@@ -333,9 +337,8 @@ class Census:
         return notices
 
     def _cautions(self) -> list[Notice]:
-        notices = self.follow_up.notices(str(self.roles.event), self.roles.success) if self.follow_up else []
         rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
-        notices += amount_notices(self.actions, self.roles)
+        notices = amount_notices(self.actions, self.roles)
         if rare and not self.items:
             message = (
                 f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "

@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.dose_grid import DoseGrid, tidy
-from logged_bandits.logs.role_columns import LARGEST_NUMBER, read_probabilities, refuse_rows
+from logged_bandits.logs.role_columns import LARGEST_NUMBER, read_amounts, read_probabilities, refuse_rows
 from logged_bandits.tables.labels import Labels
 from logged_bandits.tables.table import Table
 
@@ -71,7 +72,10 @@ def read_doses(table: Table, column: str) -> np.ndarray:
     refuse_rows(table, column, numbers.unreadable, "is not a number. With --dose, give an amount: 0 for no treatment.")
     too_large = np.abs(numbers.values) > LARGEST_NUMBER
     refuse_rows(table, column, too_large, f"is beyond {LARGEST_NUMBER:g}, the limit. Correct it, or use a larger unit.")
-    return tidy(numbers.values)
+    if table.is_text(column) and np.isnan(numbers.values).any():
+        dashes = pc.match_substring_regex(table.column(column), r"^\s*-+\s*$").fill_null(False).to_numpy()
+        refuse_rows(table, column, dashes, "may mean no dose, or an unknown one. Write 0, or leave the cell empty.")
+    return tidy(read_amounts(table, column, numbers))
 
 
 def as_bands(doses: np.ndarray, grid: DoseGrid) -> Labels:

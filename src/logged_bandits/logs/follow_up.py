@@ -1,21 +1,17 @@
 """A time to an event: how long each case was followed, and how that ended."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 
-from logged_bandits.logs.role_columns import refuse_rows
-from logged_bandits.tables.labels import NO, YES, key_of
+from logged_bandits.logs.endings import CENSORED, EVENT, EndingOptions
+from logged_bandits.logs.role_columns import read_amounts, refuse_rows
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import SECONDS
 
 Measure = Literal["survival", "time"]
 
-CENSORED, EVENT, COMPETING = range(3)
-_CENSORED_LABEL = re.compile(r"(censor|alive|living|lost|ltfu|withdr).*")
 _SECONDS_A_DAY = 86_400
 
 
@@ -51,32 +47,15 @@ class FollowUp:
 
 
 def read_follow_up(
-    table: Table, time_column: str, event_column: str, *, success: str | None, horizon: float, measure: Measure
+    table: Table, time_column: str, event_column: str, *, options: EndingOptions, horizon: float, measure: Measure
 ) -> FollowUp:
     numbers = table.numbers(time_column)
     cure = "With --event, --outcome is how long the case was followed"
     refuse_rows(table, time_column, numbers.unreadable, f"is not a number. {cure}: of dates, the end less the start.")
     refuse_rows(table, time_column, numbers.values < 0, f"is negative. {cure}: correct the cell, or empty it.")
-    time = numbers.values / (_SECONDS_A_DAY / SECONDS[numbers.unit]) if numbers.unit in SECONDS else numbers.values
+    time = read_amounts(table, time_column, numbers)
+    time = time / (_SECONDS_A_DAY / SECONDS[numbers.unit]) if numbers.unit in SECONDS else time
     labels = table.labels(event_column)
-    endings = [_ending(label, table.label_codes.get(event_column, {}), success) for label in labels.names]
+    endings = [options.ending(label, table.label_codes.get(event_column, {})) for label in labels.names]
     ending = np.array([*endings, CENSORED], np.int8)[labels.codes]
     return FollowUp(np.where(labels.codes < 0, np.nan, time), ending, horizon, measure)
-
-
-def _ending(label: str, codes: Mapping[str, str], success: str | None) -> int:
-    """`codes` has the number behind each value label, in a file that has those."""
-    key = key_of(label)
-    if success is not None:
-        wanted = key_of(success)
-        if wanted in (key, codes.get(label)) or {key, wanted} <= YES or {key, wanted} <= NO:
-            return EVENT
-        if wanted in NO:  # The column flags censoring, perhaps with a number for each cause.
-            return CENSORED
-    if _means_censored(label) or (codes.get(label) == "0" and not any(map(_means_censored, codes))):
-        return CENSORED
-    return EVENT if success is None else COMPETING
-
-
-def _means_censored(label: str) -> bool:
-    return key_of(label) in NO or bool(_CENSORED_LABEL.fullmatch(key_of(label)))

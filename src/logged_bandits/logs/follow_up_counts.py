@@ -1,20 +1,18 @@
 """How follow-up ended over a whole log, and the faults that those counts show."""
 
-import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.merging import merged
-from logged_bandits.base.wording import counted, quoted
-from logged_bandits.logs.follow_up import CENSORED, COMPETING, EVENT, FollowUp
-from logged_bandits.tables.labels import YES, Labels, commonest_spellings, key_of, natural_order, position_of
+from logged_bandits.base.wording import counted
+from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.logs.follow_up import FollowUp
+from logged_bandits.tables.labels import Labels, commonest_spellings, key_of, natural_order
 from logged_bandits.tables.table import Table
 
-_CENSORING_FLAG = re.compile(r"(is.?|was.?|.*[\W_])?(cnsr|censored)")  # As in CDISC's files, where 1 is censored.
-_MAYBE_CENSORING_FLAG = re.compile(r"(.*[\W_])?censor(ing)?")
 _MOST_BLANK_ENDINGS = 0.01  # Of the rows, if no other is censored.
 
 
@@ -82,28 +80,7 @@ class FollowUpCounts:
     def names(self, ending: int) -> list[str]:
         return sorted(set(commonest_spellings(self.labels[ending]).values()), key=natural_order)
 
-    def check(self, *, time: str, event: str, success: str | None, horizon: float) -> None:
-        self._check_blanks(time, event)
-        events = self.names(EVENT)
-        if success is None and self._one_is_event and _CENSORING_FLAG.fullmatch(key_of(event)):
-            raise InputError(
-                f"Column {event!r} is named like a flag of censoring, so its 1 may not be the event. Add --success 0 "
-                "if 1 means censored, or --success 1 if it means the event."
-            )
-        others = [*self.names(CENSORED), *self.names(COMPETING)]
-        if not events and success is not None and position_of(success, others) is None:
-            raise InputError(f"--success {success!r} is not in column {event!r}. Name one of {quoted(others)}.")
-        if not events:
-            raise InputError(
-                f"No row has an event: {event!r} holds only {quoted(others)}. Name with --event a column that is 0 or "
-                "no where follow-up was censored, and 1 or yes where it ended in the event."
-            )
-        if success is None and len({"1" if key_of(one) in YES else key_of(one) for one in events}) > 1:
-            raise InputError(
-                f"Column {event!r} has several kinds of event: {quoted(events)}. Name the one of interest with "
-                "--success, and the others compete with it. If one of them means censored, write it as 0; to count "
-                "them all as one event, write them as 1."
-            )
+    def check(self, *, time: str, horizon: float) -> None:
         if horizon > self.longest:
             raise InputError(
                 f"--horizon {horizon:g} is beyond all follow-up: the longest in {time!r} is {self.longest:.10g}. Give "
@@ -115,11 +92,7 @@ class FollowUpCounts:
                 "Give a later time, in the same units."
             )
 
-    @property
-    def _one_is_event(self) -> bool:
-        return any(key_of(label) in YES for label in self.labels[EVENT])
-
-    def _check_blanks(self, time: str, event: str) -> None:
+    def check_blanks(self, time: str, event: str) -> None:
         """No other rows can stand for a whole kind of ending."""
         censored, *ended = (sum(rows.values()) for rows in self.labels)
         for kind, blank, timed in (
@@ -136,19 +109,3 @@ class FollowUpCounts:
                 f"{event!r} is empty in {counted(self.blanks.timed, 'row')} with a time, and no row is censored. If an "
                 "empty cell means that no event was seen, write it as 0. Otherwise remove those rows."
             )
-
-    def notices(self, event: str, success: str | None) -> list[Notice]:
-        if success is None and self._one_is_event and _MAYBE_CENSORING_FLAG.fullmatch(key_of(event)):
-            message = (
-                f"In {event!r}, 1 is taken for the event. If it means censored, the answer is wrong: add --success 0. "
-                "Otherwise, --success 1 confirms it."
-            )
-            return [Notice("event_may_be_censoring", message)]
-        if self.labels[CENSORED] or not (competing := self.names(COMPETING)):
-            return []
-        message = (
-            f"No row of {event!r} is 0 or no, so none counts as censored, and {quoted(competing)} is taken for a "
-            f"competing event, in {counted(sum(self.labels[COMPETING].values()), 'row')}. If it means censored, the "
-            "answer is wrong: write it as 0."
-        )
-        return [Notice("none_censored", message)]

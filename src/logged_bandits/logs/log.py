@@ -10,17 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.group_shares import GroupShares, RowShares
 from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.other_outcomes import OtherOutcome, read_other_outcome
-from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
 from logged_bandits.logs.sample import Sample
+from logged_bandits.logs.units import UnitKey
 from logged_bandits.tables.table import Table
 
 LabelType = Literal["text", "integer", "float", "boolean"]
@@ -38,12 +39,12 @@ class Log:
 
     census: Census  # Of the whole log.
     scope: Scope  # Of the rows that the other fields describe.
-    warnings: tuple[Notice, ...]
+    notices: tuple[Notice, ...]  # About how it was read.
     table: Table  # The kept rows, with all their columns.
     encoder: Encoder
     sample: Sample  # With every feature.
     position: np.ndarray  # (n,) among the kept rows of the whole log.
-    unit: np.ndarray  # (n,) the ID of the row's cluster or copies, or else its position.
+    unit: np.ndarray  # (n,) the ID of the row's cluster or unit, or else its position.
     propensity: np.ndarray | None  # (n,) recorded probability of the logged action. That of a dose is in `sample`.
     recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
@@ -53,7 +54,9 @@ class Log:
     baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
     groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
     response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
-    copies: Encoder | None = None  # Set if rows were copied. Rows that it encodes alike are then one unit.
+    unit_key: UnitKey | None = None  # Set if rows belong together, though no cluster was declared.
+    findings: tuple[Finding, ...] = ()
+    repeats: Repeats | None = None
     allowed_columns: tuple[str | None, ...] = ()  # One per action, or none.
     other_outcomes: tuple[OtherOutcome, ...] = ()  # With the facts of the whole log.
 
@@ -77,6 +80,7 @@ class Log:
         propensity_of: object = None,
         missing_outcomes: MissingOutcomes = "adjust",
         event: Any = None,
+        censored: object = None,
         horizon: float | None = None,
         measure: Measure = "survival",
         dose: bool = False,
@@ -87,7 +91,7 @@ class Log:
         `propensity` is a number, the (n,) probabilities of the logged actions, or an (n, k) array with one
         column per action in sorted order. pandas objects are aligned by their index.
         """
-        from logged_bandits.logs.from_arrays import log_from_arrays
+        from logged_bandits.sources.from_arrays import log_from_arrays
 
         columns = {"action": action, "outcome": outcome, "cluster": cluster, "weight": weight, "time": time}
         roles = Roles(
@@ -100,6 +104,7 @@ class Log:
             categorical=(categorical,) if isinstance(categorical, str) else tuple(categorical),
             propensity_of=None if propensity_of is None else str(propensity_of),
             missing_outcomes=missing_outcomes,
+            censored=censored_labels(censored),
             horizon=horizon,
             measure=measure,
             dose=dose,
@@ -125,6 +130,10 @@ class Log:
         return self.census.labels
 
     @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return (*self.notices, *(one.notice for one in self.findings))
+
+    @property
     def catalogue(self) -> Catalogue | None:
         return self.roles.items.catalogue if self.roles.items else None
 
@@ -139,7 +148,18 @@ class Log:
 
     @property
     def clustered(self) -> bool:
-        return self.roles.cluster is not None or self.copies is not None
+        return self.roles.cluster is not None or self.unit_key is not None
+
+    @property
+    def unit_column(self) -> str | None:
+        """The cluster, declared or found."""
+        return self.roles.cluster or (self.unit_key.column if self.unit_key else None)
+
+    @property
+    def dates(self) -> dict[str, np.ndarray]:
+        """Those among the features."""
+        columns = zip(self.encoder.columns, self.sample.x.T, strict=True)
+        return {feature.name: values for (feature, _), values in columns if feature.kind == "date"}
 
     @property
     def label_type(self) -> LabelType:
@@ -306,37 +326,38 @@ class Log:
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
-        return replace(self, encoder=encoder, sample=replace(self.sample, x=x), warnings=(*self.warnings, *unread))
+        return replace(self, encoder=encoder, sample=replace(self.sample, x=x), notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
         dropped = self._not_named(names) - {self.roles.slot}
         if dropped.isdisjoint(self.encoder.names):
             return self
+        log = replace(self, encoder=self.encoder.without(dropped), sample=self._sample_without(dropped))
+        return log.saying_nothing_of(dropped)
+
+    def with_findings(self, *findings: Finding) -> Self:
+        return replace(self, findings=(*self.findings, *findings))
+
+    def saying_nothing_of(self, columns: Collection[str]) -> Self:
+        """Without the findings and warnings about these columns, once they are no longer features."""
         return replace(
             self,
-            encoder=self.encoder.without(dropped),
-            sample=self._sample_without(dropped),
-            warnings=tuple(notice for notice in self.warnings if notice.column not in dropped),
+            notices=tuple(one for one in self.notices if one.column not in columns),
+            findings=tuple(one for one in self.findings if one.column not in columns),
         )
 
     def with_other_outcomes(self, others: tuple[OtherOutcome, ...]) -> Self:
-        """They are no features, so what was held against them as such is void."""
         columns = [one.column for one in others]
-        log = self.without_features(columns)
-        return replace(
-            log, other_outcomes=others, warnings=tuple(one for one in log.warnings if one.column not in columns)
-        )
+        return replace(self.without_features(columns).saying_nothing_of(columns), other_outcomes=others)
 
     def with_bandwidth(self, bandwidth: float) -> Self:
         doses = self.sample.doses
         return replace(self, sample=replace(self.sample, doses=doses and replace(doses, bandwidth=bandwidth)))
 
-    def with_copies(self, copies: Encoder) -> Self:
-        """With the rows that share their features and time as one unit. No outcome has a say in that."""
-        x = self.sample.x if copies is self.encoder else copies.transform(self.table)[0]
-        unit = row_keys(x if self.time is None else np.column_stack([x, self.time]))
-        return replace(self, copies=copies, unit=unit, sample=replace(self.sample, group=unit))
+    def with_units(self, key: UnitKey) -> Self:
+        unit = key.units(self.table, self.time, self.position)
+        return replace(self, unit_key=key, unit=unit, sample=replace(self.sample, group=unit))
 
     def numbered(self) -> Self:
         """With the sample's groups numbered from 0, in order of appearance."""

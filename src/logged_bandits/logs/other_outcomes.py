@@ -62,4 +62,4 @@ def read_other_outcome(table: Table, column: str) -> np.ndarray:
         unclear = np.array([*(key_of(label) not in YES | NO for label in labels.names), False])[labels.codes]
         complaint = "is neither a number nor yes or no. Write this outcome so, and leave a cell empty if it is unknown."
         refuse_rows(table, column, unreadable & unclear, complaint)
-    return read_outcome(table, column, None, has_range=True).values
+    return read_outcome(table, column, None, None, is_score=True).values

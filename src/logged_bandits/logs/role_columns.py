@@ -13,10 +13,12 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import NO, PLAIN_INTEGER, YES, key_of, position_of
+from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.odd_values import written_as_none
 from logged_bandits.tables.table import Table
 
 _PLAIN_ID = r"^[\w-]*\d[\w-]*$"
-_NO_GROUP = np.iinfo(np.int64).min
+NO_GROUP = np.iinfo(np.int64).min
 # Beyond these, the squares of weighted outcomes overflow.
 LARGEST_NUMBER, LEAST_PROPENSITY = 1e30, 1e-30
 _ROUNDING_PER_ACTION = 0.005  # Probabilities saved with two decimals.
@@ -32,15 +34,23 @@ class Outcome(NamedTuple):
     labels: dict[str, int]  # The rows of each, if one of them counts as a success.
 
 
-def read_outcome(table: Table, name: str, success: str | None, *, has_range: bool) -> Outcome:
-    if success is None and _may_be_numbers(table, name, has_range=has_range):
+def read_outcome(
+    table: Table, name: str, success: str | None, limits: tuple[float, float] | None, *, is_score: bool = False
+) -> Outcome:
+    """With `limits`, or if it `is_score`, the codes behind value labels are the outcome."""
+    if success is None and _may_be_numbers(table, name, has_range=is_score or limits is not None):
         numbers = table.numbers(name)
         strays = np.count_nonzero(numbers.unreadable)
         style = table.style(name)
         if (style and style.kind == "number") or strays <= np.count_nonzero(~np.isnan(numbers.values)):
             cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
             refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
-            return Outcome(_of_usable_size(numbers.values, table, name), {})
+            advice = (
+                ""
+                if is_score
+                else " Or give the ends of the scale with --outcome-range: a labelled value beyond them is missing."
+            )
+            return Outcome(_of_usable_size(read_amounts(table, name, numbers, limits, advice), table, name), {})
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:
@@ -53,6 +63,25 @@ def read_outcome(table: Table, name: str, success: str | None, *, has_range: boo
     ones = YES if success is None else {key_of(success)}
     values = np.array([*(key in ones for key in keys), np.nan])[labels.codes]
     return Outcome(values, {} if success is None else labels.uses)
+
+
+def read_amounts(
+    table: Table, name: str, numbers: Numbers, limits: tuple[float, float] | None = None, advice: str = ""
+) -> np.ndarray:
+    """Refuse a cell that may be an amount, and may be missing. Declared `limits` tell which a labelled code is."""
+    values = numbers.values
+    may_be_zero = "may mean 0, or that it is not known. Write 0, or leave the cell empty if it is missing."
+    if table.is_text(name) and np.isnan(values).any():
+        refuse_rows(table, name, written_as_none(table.column(name)), may_be_zero)
+    for code, label in table.odd_values.get(name, {}).items():
+        if np.isnan(code):
+            refuse_rows(table, name, np.isnan(values), f"may be one that the file had as {label!r}. That {may_be_zero}")
+        elif limits is None:
+            complaint = f"is labelled {label!r}, so it may be no amount. Declare it missing in the file, or unlabel it."
+            refuse_rows(table, name, values == code, complaint + advice)
+        elif not limits[0] <= code <= limits[1]:
+            values = np.where(values == code, np.nan, values)
+    return values
 
 
 def _may_be_numbers(table: Table, name: str, *, has_range: bool) -> bool:
@@ -164,7 +193,7 @@ def read_weights(table: Table, name: str) -> np.ndarray:
 def read_clusters(table: Table, name: str) -> np.ndarray:
     ids = read_groups(table, name)
     complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
-    refuse_rows(table, name, ids == _NO_GROUP, complaint)
+    refuse_rows(table, name, ids == NO_GROUP, complaint)
     return ids
 
 
@@ -177,7 +206,7 @@ def read_groups(table: Table, name: str) -> np.ndarray:
     if is_text(column) and pc.all(pc.match_substring_regex(column, _PLAIN_ID), skip_nulls=False).as_py():
         return _group_ids(pc.ascii_lower(column))
     labels = table.labels(name)
-    return np.r_[_group_ids(pa.chunked_array([list(map(key_of, labels.names))], pa.string())), _NO_GROUP][labels.codes]
+    return np.r_[_group_ids(pa.chunked_array([list(map(key_of, labels.names))], pa.string())), NO_GROUP][labels.codes]
 
 
 def _group_ids(keys: pa.ChunkedArray) -> np.ndarray:

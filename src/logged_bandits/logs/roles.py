@@ -1,13 +1,15 @@
 """What the user said about a log's columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.dose_grid import DoseGrid
+from logged_bandits.logs.endings import EndingOptions
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.logged_items import ItemSource
-from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.labels import key_of, written
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
@@ -39,6 +41,7 @@ class Roles:
     candidates: str | None = None
     slot: str | None = None
     event: str | None = None
+    censored: tuple[str, ...] | None = None
     horizon: float | None = None
     measure: Measure = "survival"
     allowed_prefix: str | None = None
@@ -52,6 +55,10 @@ class Roles:
     @property
     def records_propensities(self) -> bool:
         return self.propensity is not None or self.propensity_prefix is not None
+
+    @property
+    def endings(self) -> EndingOptions:
+        return EndingOptions(self.success, self.censored)
 
     @property
     def single_columns(self) -> dict[str, str]:
@@ -125,6 +132,8 @@ class Roles:
         if self.event is None:
             if self.horizon is not None or self.measure != "survival":
                 raise InputError("--horizon and --measure need --event, the column that says how follow-up ended.")
+            if self.censored is not None:
+                raise InputError("--censored needs --event, the column that holds those labels.")
             return
         if self.horizon is None:
             raise InputError("--event needs --horizon, the time at which to judge, in the units of --outcome.")
@@ -134,6 +143,15 @@ class Roles:
             )
         if self.outcome_range:
             raise InputError("With --event, the horizon sets the outcome's range. Leave out --outcome-range.")
+
+
+def censored_labels(given: object) -> tuple[str, ...] | None:
+    """From one label, several parted by commas, or a list of them."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return tuple(filter(None, map(str.strip, given.split(","))))
+    return tuple(map(written, given)) if isinstance(given, Iterable) else (written(given),)
 
 
 def _constant(text: str) -> float | None:

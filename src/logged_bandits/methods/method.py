@@ -7,8 +7,8 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.groups import with_groups_adjusted
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.screens import with_groups_adjusted
 from logged_bandits.sources.source import LogSource, in_memory
 from logged_bandits.sources.streaming import AnyLog
 

@@ -14,7 +14,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.logs.follow_up import CENSORED, COMPETING, EVENT, FollowUp
+from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.sample import Sample
 from logged_bandits.regression.hazard import HazardModel, Histories, fit_hazard
 

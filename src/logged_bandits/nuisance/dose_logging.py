@@ -10,6 +10,7 @@ from logged_bandits.logs.dose_grid import FEW_LEVELS, round_step
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.dose_limits import find_dose_limits
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import LARGEST_WEIGHT, find_gaps, propensity_floor
@@ -115,4 +116,6 @@ def usual_amounts(log: Log, models: NuisanceModels) -> UsualAmounts:
         windows=windows,
         band=sample.doses.grid.band,
         gaps=tuple(find_gaps(sample, None)),
+        limits=find_dose_limits(sample),
+        amounts=sample.doses.grid.amounts,
     )

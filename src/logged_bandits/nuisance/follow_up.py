@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.logs.follow_up import COMPETING, EVENT
+from logged_bandits.logs.endings import COMPETING, EVENT
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import TypicalGroup

@@ -58,7 +58,7 @@ def with_losses_by_cluster(source: LogSource) -> LogSource:
     That needs clusters large enough to have outcomes under each action that they got.
     """
     log = source.log
-    cluster = log.roles.cluster
+    cluster = log.unit_column
     if cluster is None or not log.census.keeps_missing_outcomes:
         return source
     sample, taken = _responses(log)

@@ -17,7 +17,7 @@ _DEPTH = 3
 LARGEST_WEIGHT = 100.0  # Of a row that has support, as for a label whose propensity is at the floor.
 # The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
 # only if its log probability under the overall rate is below minus this, for each feature that the region names.
-_SURPRISE = 20.0
+SURPRISE = 20.0
 
 
 def propensity_floor(n_actions: int) -> float:
@@ -51,7 +51,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: n
         if all_propensities is None and propensity is not None:
             chance = np.minimum(chance, (1 - propensity) / (sample.available.sum(axis=1) - 1).clip(min=1))
         surprise = -np.log1p(-chance.clip(max=0.99)) * available / together
-        if surprise.sum() < _SURPRISE:
+        if surprise.sum() < SURPRISE:
             return []
         smallest = max(int(sizeable * len(rows) / len(sample) / 2), 5)
         tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=smallest, random_state=0)
@@ -59,7 +59,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: n
         gaps = []
         for conditions in _paths(tree.tree_, centre, lambda share: share == 0):
             inside = Gap(action, conditions).covers(sample.x) & available
-            needed = _SURPRISE * len({condition.column for condition in conditions})
+            needed = SURPRISE * len({condition.column for condition in conditions})
             if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= needed:
                 gaps.append(Gap(action, conditions))
         return gaps
@@ -78,6 +78,18 @@ def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
         max_depth=2, min_samples_leaf=0.01, min_impurity_decrease=0.02 * marked.mean(), random_state=0
     )
     return list(_paths(tree.fit(some, marked[rows]).tree_, centre, lambda share: share > 0.5))
+
+
+def regions_by(x: np.ndarray, marked: np.ndarray, fewest_rows: int) -> list[tuple[Condition, ...]]:
+    """Regions of up to three conditions in which all rows are marked, or none."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    if not x.shape[1]:
+        return []
+    rows, some, centre = _subsample(x)
+    tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=fewest_rows, random_state=0)
+    found = tree.fit(some, marked[rows]).tree_
+    return [*_paths(found, centre, lambda share: share == 0), *_paths(found, centre, lambda share: share == 1)]
 
 
 def _subsample(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

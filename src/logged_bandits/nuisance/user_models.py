@@ -86,7 +86,7 @@ class UserLogits:
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
         if not is_classifier(estimator):
             raise InputError(
-                f"{type(estimator).__name__} has no predict_proba. Give a classifier as the propensity model."
+                f"{type(estimator).__name__} is no classifier with predict_proba. Give one as the propensity model."
             )
         scaler = Scaler.fit(sample.x)
         model = None
@@ -117,10 +117,29 @@ def _expected(model: Any, x: np.ndarray) -> np.ndarray:
 
 
 def is_classifier(estimator: Any) -> bool:
-    return hasattr(estimator, "predict_proba")
+    """By its tags. Before fitting, a method may be missing that will be there afterwards, as in a stack."""
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return hasattr(estimator, "predict_proba")
+    from sklearn.utils import get_tags
+
+    kind = get_tags(estimator).estimator_type
+    return kind == "classifier" or (kind is None and hasattr(estimator, "predict_proba"))
 
 
 def _fitted_copy(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
+    from sklearn import config_context
+
+    with config_context(enable_metadata_routing=False):  # Weights are passed by the keywords that routing replaces.
+        model = _fitted_with_weights(estimator, x, target, weight, seed)
+    if is_classifier(model) and not hasattr(model, "predict_proba"):
+        raise InputError(
+            f"{type(model).__name__} is a classifier without predict_proba, and its labels are no expected values. "
+            "Wrap it in CalibratedClassifierCV, or give another model."
+        )
+    return model
+
+
+def _fitted_with_weights(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
     from sklearn.base import clone
 
     copy = clone(estimator)

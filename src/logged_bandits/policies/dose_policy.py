@@ -10,10 +10,23 @@ from logged_bandits.logs.dose_grid import DoseGrid, tidy
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.exploration import Exploring
 from logged_bandits.policies.policy import Decisions, Policy
-from logged_bandits.policies.regions import Gap
+from logged_bandits.policies.regions import Condition, Gap, covered
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.tables.served_columns import USUAL_HIGH, USUAL_LOW
 from logged_bandits.tables.table import Table
+
+
+@stored("dose limit")
+@dataclass(frozen=True)
+class DoseLimit:
+    """The lowest and highest dose that one kind of case was given."""
+
+    conditions: tuple[Condition, ...]
+    low: float
+    high: float
+
+    def check(self) -> None:
+        ensure(self.low <= self.high and all(one.column >= 0 for one in self.conditions), "a limit on the dose")
 
 
 @stored("usual amounts")
@@ -24,6 +37,8 @@ class UsualAmounts:
     windows: np.ndarray  # (k, k) the weights of the amounts, in the window around each.
     band: np.ndarray  # (k,)
     gaps: tuple[Gap, ...]  # Of the bands.
+    limits: tuple[DoseLimit, ...] = ()
+    amounts: np.ndarray | None = None  # (k,), if there are limits.
 
     def open_to(self, x: np.ndarray) -> np.ndarray:
         """(n, k) bool: does the log support all of the amount's window for such a case? The likeliest always counts."""
@@ -32,12 +47,20 @@ class UsualAmounts:
         logits = self.logits.predict(x)
         for gap in self.gaps:
             logits[np.ix_(gap.covers(x), self.band == gap.action)] -= 50
-        supported = (softmax(logits) >= self.floors) @ self.windows.T
+        within = self._within_limits(x)
+        supported = np.where(within, ((softmax(logits) >= self.floors) & within) @ self.windows.T, -1)
         most = supported.max(axis=1, keepdims=True)
         found = supported >= 1 - 1e-6
         likeliest = np.where(supported >= most - 1e-6, logits, -np.inf).argmax(axis=1)
         found[np.arange(len(x)), likeliest] = True
         return found
+
+    def _within_limits(self, x: np.ndarray) -> np.ndarray:
+        within = np.ones((len(x), len(self.floors)), bool)
+        for limit in self.limits:
+            assert self.amounts is not None
+            within[covered(limit.conditions, x)] &= (limit.low <= self.amounts) & (self.amounts <= limit.high)
+        return within
 
 
 @stored("dose policy")
@@ -72,8 +95,9 @@ class DosePolicy(Policy):
         return self.grid.band[self.grid.nearest(np.nan_to_num(tidy(log.table.numbers(log.roles.action).values)))]
 
     def check(self) -> None:
-        super().check()
         k = len(self.actions)
+        ensure(not self.usual.limits or np.shape(self.usual.amounts) == (k,), "the usual doses")  # type: ignore[arg-type]
+        super().check()
         ensure(self.actions == self.grid.labels and self.rule.scores == "expected", "the doses")
         ensure(self.priced_units.shape == (k,) and self.usual.windows.shape == (k, k), "the doses")
         ensure(self.usual.open_to(np.zeros((1, len(self.encoder.columns)))).shape == (1, k), "the usual doses")

@@ -1,6 +1,6 @@
-"""A fitted model of each case's effects. As a policy, it takes the best predicted action."""
+"""A fitted model of each case's effects. As a policy, it tailors the action only if that was shown to matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Z_95
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.gaussian_process import GaussianProcess
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.unpooled import WorseExtreme
@@ -44,6 +45,8 @@ class EffectModel(Policy):
 
     reference: str
     uncertainty: Uncertainty | None
+    of_each_case: Rule | None = field(default=None, kw_only=True)  # Gives the effects, if `rule` does not go by them.
+    largest_effect: float | None = field(default=None, kw_only=True)  # The width of the outcome's range, if it has one.
 
     def effect(self, table: Any) -> np.ndarray:
         """(n, k - 1): each other action's expected outcome minus the reference's, in the order of `actions`."""
@@ -57,6 +60,9 @@ class EffectModel(Policy):
         return self._columns(details, "effect_low"), self._columns(details, "effect_high")
 
     def details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
+        if rule := self.of_each_case:
+            scores = rule.scorer.predict(x) if len(x) else scores
+            return replace(self, rule=rule, of_each_case=None).details(x, scores, intervals=intervals)
         reference = self.actions.index(self.reference)
         extremes: tuple[np.ndarray, ...] = ()
         if isinstance(self.rule.scorer, WorseExtreme) and len(x):
@@ -69,6 +75,8 @@ class EffectModel(Policy):
                 gaps = [np.abs(one - one[:, [reference]] - kinds["effect"]) for one in extremes]
                 margin = margin + np.maximum(*gaps)
             kinds |= {"effect_low": kinds["effect"] - margin, "effect_high": kinds["effect"] + margin}
+        if largest := self.largest_effect:
+            kinds = {kind: values.clip(-largest, largest) for kind, values in kinds.items()}
         columns = {
             f"{kind}:{label}": values[:, action]
             for action, label in enumerate(self.actions)

@@ -1,7 +1,7 @@
 """A learned policy: what `model.zip` holds and `predict` runs."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -19,6 +19,8 @@ from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.policies import single_case
 from logged_bandits.policies.exploration import Decision, Exploration, Exploring, Rewards, checked_share, drawn
+from logged_bandits.policies.holding import PricedCases, raised_prices, sampled_cases
+from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.sketch import hash_rows
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
@@ -66,6 +68,7 @@ class Policy(FieldsOnly):
     cost_columns: tuple[Feature, ...] = field(default=(), kw_only=True)  # How the log wrote those that are columns.
     exploration: Exploration | None = field(default=None, kw_only=True)  # Models of the first release lack it.
     allowed_columns: tuple[str | None, ...] = field(default=(), kw_only=True)  # One per action, or none.
+    limits: Limits | None = field(default=None, kw_only=True)  # The budget and capacities that its prices are for.
 
     @classmethod
     def of(
@@ -234,6 +237,22 @@ class Policy(FieldsOnly):
             return self._drawn_by_unit(found, table, exploring)
         return self._drawn_by_position(found, first_row) if self.mixes_actions else found
 
+    def holding_limits(self, batches: Iterable[tuple[int, Table]]) -> tuple[Self, list[Notice]]:
+        """With the prices for one table of new cases, whose batches come with their first rows."""
+        if self.limits is None or self.rule.prices is None:
+            return self, []
+        cases = sampled_cases(batches, self._priced, len(self.actions))
+        if (raised := raised_prices(self.rule.prices, self.limits, cases, self.actions)) is None:
+            return self, []
+        return replace(self, rule=replace(self.rule, prices=raised[0])), [raised[1]]
+
+    def _priced(self, table: Table) -> PricedCases:
+        found = self.decisions(table, intervals=False)
+        costs = read_costs(table, self.costs, len(self.actions), self.cost_columns)
+        return PricedCases(
+            found.rewards.values, self.narrowed(found.x, self._available(table), costs)[1], found.probabilities
+        )
+
     def _drawn_by_unit(self, found: Decisions, table: Table, exploring: Exploring) -> Decisions:
         self.check_explores(exploring.share)
         chances = found.probabilities
@@ -291,6 +310,7 @@ class Policy(FieldsOnly):
         ensure(len(set(self.actions)) == len(self.available_columns) == k and len(self.costs) in (0, k), "the actions")
         ensure(len(self._typed_actions()) == len(self.rule.avoided) and "" not in self.available_columns, "the actions")
         ensure(len(self.allowed_columns) in (0, k) and "" not in self.allowed_columns, "the actions")
+        ensure(self.limits is None or len(self.limits.capacities) == k, "the limits")
         rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
         x = np.zeros((rows, len(self.encoder.columns)))
         with np.errstate(all="ignore"):
@@ -302,8 +322,10 @@ class Policy(FieldsOnly):
 
     def decide_and_warn(self, table: Any, *, intervals: bool = True, exploring: Exploring | None = None) -> Decisions:
         cases = table.complete_cases().table if isinstance(table, Log) else table
-        decisions = self.decisions(self.encoder.table_of(cases), intervals=intervals, exploring=exploring)
-        for notice in (*decisions.notices, *UnlikeCases.of(decisions.x, self.encoder).notices(self.encoder)):
+        cases = self.encoder.table_of(cases)
+        policy, raised = self.holding_limits([(0, cases)])
+        decisions = policy.decisions(cases, intervals=intervals, exploring=exploring)
+        for notice in (*raised, *decisions.notices, *UnlikeCases.of(decisions.x, self.encoder).notices(self.encoder)):
             warnings.warn(notice.message, stacklevel=3)
         return decisions
 

@@ -32,4 +32,8 @@ class Gap:
         ensure(min([self.action, *(condition.column for condition in self.conditions)]) >= 0, "a gap")
 
     def covers(self, x: np.ndarray) -> np.ndarray:
-        return np.all([np.ones(len(x), bool), *(condition.holds(x) for condition in self.conditions)], axis=0)
+        return covered(self.conditions, x)
+
+
+def covered(conditions: tuple[Condition, ...], x: np.ndarray) -> np.ndarray:
+    return np.all([np.ones(len(x), bool), *(condition.holds(x) for condition in conditions)], axis=0)

@@ -34,6 +34,7 @@ class TrainingRows:
     event: str | None = None
     horizon: float | None = None
     measure: str | None = None
+    censored: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -60,6 +61,7 @@ class TrainingRows:
             event=roles.event,
             horizon=roles.horizon,
             measure=roles.event and roles.measure,
+            censored=roles.censored,
         )
 
     def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:

@@ -7,9 +7,8 @@ from logged_bandits.report.words import Statement, decimals_for, listed, number,
 
 _MOST_NAMED = 6
 _CONDITIONS = {  # By the code of a warning.
-    "after_action": "This rests on when a column was recorded: see the warning about it.",
-    "looks_censored": "This is wrong if follow-up was censored: see the warning about it.",
-    "follow_up_as_time": "This is wrong if a time came after the action: see the warning about it.",
+    "looks_censored": "The values do not allow for censoring: see the warning about it.",
+    # Results of earlier releases gave a verdict beside these two.
     "event_may_be_censoring": "This is wrong if 1 means censored: see the warning about it.",
     "none_censored": "This takes no case for censored: see the warning about it.",
     "competing_events_changed": "Competing events, which count as free of the event, change too: see the warning.",
@@ -18,8 +17,7 @@ _CONDITIONS = {  # By the code of a warning.
 
 def assumption(result: Content) -> str:
     sentences = [_about_actions(result), *items.assumptions(result)]
-    if groups := result.get("adjusted_groups"):
-        sentences.append(f"Within {listed(groups)}, no row's outcome swayed a later row's action.")
+    sentences += _about_repeats(result)
     if result.get("adjusts_missing_outcomes"):
         sentences.append("Given the features and the action, missing outcomes were like the observed ones.")
     elif any(result.get("missing_outcomes", {}).values()):
@@ -34,10 +32,33 @@ def assumption(result: Content) -> str:
     return " ".join(sentences)
 
 
+def _about_repeats(result: Content) -> list[str]:
+    groups = result.get("adjusted_groups")
+    sentences = []
+    if repeats := result.get("repeats"):
+        unit = printable(repeats["column"]) if repeats["column"] else "unit"
+        feedback = ", and no outcome swayed a later action" * (result["propensities"] != "recorded")
+        order = repeats["order"]
+        tested = f"That was tested, in order of {printable(order)}" if order else "Testing that in full needs --time"
+        sentences.append(
+            f"Within one {unit}, no action changed a later row, or whether there was one{feedback}. {tested}."
+        )
+    elif groups:
+        sentences.append(f"Within {listed(groups)}, no row's outcome swayed a later row's action.")
+    if result.get("compared_share", 1) < 1 and _carries_contrasts(result):
+        sentences.append("Given the features, an action has the same effect in the groups that never got it.")
+    return sentences
+
+
+def _carries_contrasts(result: Content) -> bool:
+    """The figures of earlier releases describe only the groups that got several actions."""
+    return "repeats" in result
+
+
 def conditions(result: Content) -> str:
     """What the headline must not be read without."""
     sentences = []
-    if result.get("compared_share", 1) < 0.95:
+    if result.get("compared_share", 1) < 0.95 and not _carries_contrasts(result):
         sentences.append(
             f" This describes only the {percent(result['compared_share'])} of rows that could be compared."
         )
@@ -63,7 +84,12 @@ def adjustments(result: Content) -> list[Statement]:
         sentences.append(f"For the groups of {listed(groups)}, which sway the action: rows are compared within them.")
     if result.get("compared_share", 1) < 1:
         share = percent(result["compared_share"])
-        sentences.append(f"Gains and effects describe the rows whose group got more than one action: {share} of all.")
+        sentences.append(
+            f"The rows whose group got more than one action, {share} of all, show the effects. Those are applied to "
+            "the other rows too, by their features."
+            if _carries_contrasts(result)
+            else f"Gains and effects describe the rows whose group got more than one action: {share} of all."
+        )
     return [("Adjusted", " ".join(sentences))] if sentences else []
 
 

@@ -12,15 +12,16 @@ def follow_up_statements(result: Content) -> list[Statement]:
     if not (facts := result.get("follow_up")):
         return []
     events, competing = (sum(facts[key].values()) for key in ("events", "competing_events"))
-    text = f"By {horizon(result)}, {events:,} of {result['rows']:,} cases had the event"
-    if competing:
-        text += (
-            f", and {competing:,} a competing one ({printable(facts['event'])} = {listed(facts['competing_labels'])}), "
-            "which counts as free of it"
-        )
+
+    def labelled(key: str) -> str:
+        return f" ({printable(facts['event'])} = {listed(facts[key], 20)})" if facts.get(key) else ""
+
+    text = f"By {horizon(result)}, {events:,} of {result['rows']:,} cases had the event{labelled('event_labels')}"
+    if facts["competing_labels"]:
+        text += f", and {competing:,} a competing one{labelled('competing_labels')}, which counts as free of it"
     censored = result["censored"]
     if not any(censored.values()):
-        return [("Follow-up", f"{text}. None was censored before then.")]
+        return [("Follow-up", f"{text}. None was censored{labelled('censored_labels')} before then.")]
     labels = sorted(censored, key=lambda label: -censored[label])[:_MOST_NAMED]
     rows = result["logged_rows"]
     losses = ", ".join(
@@ -29,7 +30,9 @@ def follow_up_statements(result: Content) -> list[Statement]:
         if rows[label]
     )
     rest = ", and some of the other actions" * (len(censored) > _MOST_NAMED)
-    return [("Follow-up", f"{text}. Censored before then, and adjusted for: {losses}{rest}.")]
+    return [
+        ("Follow-up", f"{text}. Censored{labelled('censored_labels')} before then, and adjusted for: {losses}{rest}.")
+    ]
 
 
 def counts_table(result: Content) -> Table:

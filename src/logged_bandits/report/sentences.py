@@ -18,7 +18,6 @@ _BLOCKING = {
     "propensity_mismatch",
     "constant_outcome",
     "looks_censored",
-    "follow_up_as_time",
 }
 
 

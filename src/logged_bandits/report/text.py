@@ -42,6 +42,8 @@ def predict_summary(done: Content) -> str:
     text = f"{written}: {given}." if given else f"{written}."
     if done["mean_dose"] is not None:
         text += f" The mean amount is {mean_amount(done['mean_dose'])}."
+    if done["prices_raised"]:
+        text += " The policy's prices were raised, so that its limits hold on these cases."
     if done["unit"] is not None:
         command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
         text += (

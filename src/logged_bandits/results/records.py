@@ -18,6 +18,7 @@ from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
 from logged_bandits.learners.tree_stability import TreeStability
 from logged_bandits.logs.doses import DoseSummary
+from logged_bandits.logs.finding import Repeats
 from logged_bandits.planning.sizes import Sizes
 from logged_bandits.sources.holdout import Test
 
@@ -71,6 +72,7 @@ class Findings:
     features: list[str]
     adjusted_for: list[str]
     adjusted_groups: list[str]
+    repeats: Repeats | None
     time: str | None
     weight: str | None
     compared_share: float

@@ -8,9 +8,9 @@ import numpy as np
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.wording import counted
 from logged_bandits.io.events import ABOUT_POSITIONS, MOST_FEATURES, is_of_position
-from logged_bandits.logs.building import with_features
 from logged_bandits.logs.events import items_at, offers_of
 from logged_bandits.logs.log import Log
+from logged_bandits.sources.building import with_features
 from logged_bandits.sources.streaming import AnyLog
 
 
@@ -38,5 +38,12 @@ def by_item(log: AnyLog, named: Sequence[str] | str | None) -> Log | None:
         notices.append(Notice("features_capped", message))
     census = replace(log.census, file_notices=by_kind(notices))
     return with_features(
-        replace(log, census=census, table=table, copies=None, unit=log.unit if roles.cluster else log.position)
+        replace(
+            log,
+            census=census,
+            table=table,
+            unit_key=None,
+            findings=(),
+            unit=log.unit if roles.cluster else log.position,
+        )
     )

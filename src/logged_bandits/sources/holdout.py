@@ -10,6 +10,7 @@ from logged_bandits.base.hashing import draws
 from logged_bandits.logs.folds import assign_folds, is_sampled, set_aside
 from logged_bandits.logs.log import Log
 from logged_bandits.sources.source import LogSource
+from logged_bandits.sources.time_cuts import TimeCut
 
 Test = Literal["forward", "split"]
 
@@ -49,7 +50,7 @@ class HashedHoldout:
     seed: int
     sampled_share: float
     held_out_share: float  # Of the clusters, or else of the sampled rows.
-    cut: float | None = None  # The last time that is trained on.
+    cut: TimeCut | None = None
 
     def masks(self, log: Log) -> HoldoutMasks:
         sampled = is_sampled(log.position, self.sampled_share, self.seed)
@@ -57,7 +58,7 @@ class HashedHoldout:
         if log.time is None or self.cut is None:
             # An unsampled row of a training cluster is no independent evidence.
             return HoldoutMasks(sampled & ~aside, aside if log.clustered else aside | ~sampled)
-        later = log.time > self.cut
+        later = self.cut.is_later(log.time, log.position)
         return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.clustered else later)
 
 
@@ -71,19 +72,23 @@ class SetAside(NamedTuple):
         return np.logical_or.reduce([holdout.masks(log).held_out for holdout in self.holdouts])
 
 
-def hold_out(source: LogSource, share: float, seed: int, *, forward: bool = False) -> SetAside:
+def hold_out(
+    source: LogSource, share: float, seed: int, *, forward: bool = False, new: np.ndarray | None = None
+) -> SetAside:
     """Drawn by cluster, or the latest rows if the log has a time. No model has been fitted yet.
 
     A `forward` test needs a log in memory that is large enough. Others get the single split.
+    `new` marks the rows that can be evidence, if a baseline was learned from the others.
     """
     log = source.log
-    if forward and log.scope == "whole" and (blocks := _forward_blocks(log, seed)):
+    new = np.ones(log.cases, bool) if new is None else new
+    if forward and log.scope == "whole" and (blocks := _forward_blocks(log, new, seed)):
         return SetAside("forward", [ListedHoldout(masks) for masks in blocks], _overrun_notices(log, blocks[-1]))
     holdout: Holdout
     if log.scope == "whole":
-        holdout, notices = _listed(log, share, seed)
+        holdout, notices = _listed(log, new, share, seed)
     else:
-        holdout = _hashed(log, share, seed, source.sampled_share)
+        holdout = _hashed(log, new, share, seed, source.sampled_share)
         notices = []
     training, test = (_units(log, rows) for rows in holdout.masks(log))
     if training < _FEWEST_TRAINING_UNITS or test < _FEWEST_TEST_UNITS:
@@ -95,19 +100,19 @@ def hold_out(source: LogSource, share: float, seed: int, *, forward: bool = Fals
     return SetAside("split", [holdout], notices)
 
 
-def _forward_blocks(log: Log, seed: int) -> list[HoldoutMasks]:
+def _forward_blocks(log: Log, new: np.ndarray, seed: int) -> list[HoldoutMasks]:
     """In random order or by time, each with all the earlier rows to train on. The first fifth is only learned from.
 
     A log that is too small has none.
     """
     parts = 10 if log.cases <= _MOST_ROWS_FOR_TENTHS else 5
     scored_parts = parts * 4 // 5
-    if log.time is None:
+    if (start := _starts(log, new)) is None:
         part = assign_folds(log.sample, parts, seed=seed, purpose="forward").clip(min=parts - scored_parts - 1)
     else:
-        start = _starts(log)
-        cuts = [_cut(log, start, later / parts) for later in range(1, scored_parts + 1)]
-        part = np.searchsorted(np.unique(cuts), start[log.sample.group])
+        part = np.sum(
+            [_later(log, start, later / parts, 0.5 / parts, seed) for later in range(1, scored_parts + 1)], axis=0
+        )
     masks = [HoldoutMasks(part < block, part == block) for block in np.unique(part)]
     masks = [one for one in masks if _units(log, one.training) >= _FEWEST_TRAINING_UNITS]
     return masks if masks and _units(log, ~masks[0].training) >= _FEWEST_TEST_UNITS else []
@@ -117,47 +122,56 @@ def _units(log: Log, rows: np.ndarray) -> int:
     return len(np.unique(log.sample.group[rows & log.sample.observed]))
 
 
-def _listed(log: Log, share: float, seed: int) -> tuple[ListedHoldout, list[Notice]]:
-    if log.time is None:
+def _listed(log: Log, new: np.ndarray, share: float, seed: int) -> tuple[ListedHoldout, list[Notice]]:
+    if (start := _starts(log, new)) is None:
         held_out = set_aside(log.sample, share, seed=seed, purpose="holdout")
     else:
-        start = _starts(log)
-        held_out = start[log.sample.group] > _cut(log, start, share)
+        held_out = _later(log, start, share, _slack(share), seed)
     masks = HoldoutMasks(~held_out, held_out)
     return ListedHoldout(masks), _overrun_notices(log, masks)
 
 
-def _starts(log: Log) -> np.ndarray:
-    """Of each cluster. It stays whole, and goes by its first row, so that no test row is older than the cut."""
-    assert log.time is not None
+def _starts(log: Log, new: np.ndarray) -> np.ndarray | None:
+    """(n,) when each row's cluster had its first `new` row; -inf if never. None if that puts no cluster after another.
+
+    A cluster stays whole, and goes by its first row, so that no test row is older than the cut.
+    """
+    if log.time is None:
+        return None
     start = np.full(log.sample.group.max() + 1, np.inf)
-    np.minimum.at(start, log.sample.group, log.time)
-    return start
+    np.minimum.at(start, log.sample.group[new], log.time[new])
+    start[np.isinf(start)] = -np.inf
+    return start[log.sample.group] if np.any(start != start[0]) else None
+
+
+def _later(log: Log, start: np.ndarray, share: float, slack: float, seed: int) -> np.ndarray:
+    """A mask of about this share of the clusters that can be evidence."""
+    of_clusters = start[np.unique(log.sample.group, return_index=True)[1]]
+    return TimeCut.of(of_clusters[np.isfinite(of_clusters)], share, slack, seed).is_later(start, log.sample.group)
+
+
+def _slack(share: float) -> float:
+    return min(share, 1 - share) / 2
 
 
 def _overrun_notices(log: Log, masks: HoldoutMasks) -> list[Notice]:
-    if log.time is None:
+    """A panel whose clusters all start together has no order to break."""
+    if log.time is None or not masks.held_out.any() or _starts(log, np.ones(log.cases, bool)) is None:
         return []
-    overrun = int(np.sum(log.time[masks.training] >= log.time[masks.held_out].min()))
-    message = f"To keep clusters whole, {overrun:,} training rows are no older than the first row that tests them."
+    overrun = int(np.sum(log.time[masks.training] > log.time[masks.held_out].min()))
+    message = f"To keep clusters whole, {overrun:,} training rows are later than the first row that tests them."
     return [Notice("clusters_span_cut", message)] if overrun else []
 
 
-def _hashed(sample: Log, share: float, seed: int, sampled_share: float) -> HashedHoldout:
+def _hashed(sample: Log, new: np.ndarray, share: float, seed: int, sampled_share: float) -> HashedHoldout:
+    cut = None
+    if sample.time is not None and np.ptp(sample.time):
+        cut = TimeCut.of(sample.time[new], share, _slack(share), seed)
     if sample.clustered:
         held_out_share = share
-    elif sample.time is not None:
+    elif cut:
         held_out_share = 0.0
     else:
         still_needed = 1 - (1 - share) / sampled_share  # Beside the rows that were not sampled.
         held_out_share = max(still_needed, min(share, _LEAST_SHARE_OF_SAMPLE))
-    cut = None if sample.time is None else _cut(sample, sample.time, share)
     return HashedHoldout(seed=seed, sampled_share=sampled_share, held_out_share=held_out_share, cut=cut)
-
-
-def _cut(log: Log, times: np.ndarray, share: float) -> float:
-    moments, counts = np.unique(times, return_counts=True)
-    if len(moments) < 2:
-        raise InputError(f"All rows or clusters start at one {log.roles.time!r}, so none is latest. Leave out --time.")
-    later = 1 - np.cumsum(counts)[:-1] / counts.sum()
-    return float(moments[np.abs(later - share).argmin()])

@@ -11,14 +11,17 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.merging import total
 from logged_bandits.base.wording import quoted
-from logged_bandits.io.partitions import LargeTable, Partition, batch_rows
+from logged_bandits.io.partitions import MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
 from logged_bandits.io.reading import whole_table
 from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_lists, distinct_ids
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.logged_items import ItemSource
+from logged_bandits.logs.role_columns import read_outcome
 from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.screening import choose_item_features
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.screening.features import choose_item_features
+from logged_bandits.screening.item_rates import rates_of_outcome
+from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings, key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table
@@ -54,8 +57,29 @@ def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: 
         column = _id_column(table, head, checked.action)
         features, notices = choose_item_features(table, column, **own)
         catalogue, unread = Catalogue.of_table(table, column, Encoder.of(features))
-    found = (one.about("In --items") for one in (*table.notices, *notices, *unread))
+    named = set(map(table.find, own["features"]))
+    numbers = [one.name for one in features if one.kind == "number" and one.name not in named]
+    if rates := _rates_of_outcome(catalogue, numbers, checked, log):
+        encoder = catalogue.encoder.without([str(one.column) for one in rates])
+        catalogue, unread = Catalogue.of_table(table, column, encoder)
+    found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *unread))
     return replace(roles, items=ItemSource(catalogue, table, tuple(found)))
+
+
+def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log: Table | LargeTable) -> list[Notice]:
+    """The catalogue is needed to read the log, so of a streamed one only the first batch can be looked at."""
+    if not names:
+        return []
+    if isinstance(log, LargeTable):
+        settle_styles(log, [roles.outcome] if roles.success is None else [])
+        batches = (
+            one for part in log.partitions for one in part.batches([roles.action, roles.outcome], MOST_ROWS_IN_MEMORY)
+        )
+        log = next(filter(len, batches), log.head)
+    item = catalogue.places_in(log, roles.action)
+    outcome = read_outcome(log, roles.outcome, roles.success, roles.outcome_range).values
+    usable = (item >= 0) & ~np.isnan(outcome)
+    return rates_of_outcome(catalogue, names, item[usable], outcome[usable], roles.outcome)
 
 
 def _id_column(items: Table, log: Table, action: str) -> str:

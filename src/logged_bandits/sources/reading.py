@@ -8,11 +8,11 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.io.events import event_roles
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.reading import Format, open_source
-from logged_bandits.logs.building import build_log
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.follow_up import Measure
-from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
+from logged_bandits.sources.building import build_log
 from logged_bandits.sources.doses import streamed_doses
 from logged_bandits.sources.items import with_catalogue
 from logged_bandits.sources.streaming import AnyLog, LargeLog
@@ -48,6 +48,7 @@ def read_log(
     candidates: str | None = None,
     slot: str | None = None,
     event: str | None = None,
+    censored: object = None,
     horizon: float | None = None,
     measure: Measure = "survival",
     allowed_prefix: str | None = None,
@@ -88,6 +89,7 @@ def read_log(
         slot: The column that says where, in a ranked list, the row's item was shown.
         event: For a time to an event: the column that is 0 or no where follow-up was censored. `outcome` is then the
             time observed, and `success` picks one of several kinds of event, with which the others compete.
+        censored: The labels of `event` that mean censored, as a list or parted by commas; or "none".
         horizon: The time at which to judge such an outcome, in its units.
         measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
         allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
@@ -148,6 +150,7 @@ def read_log(
         categorical=table.split_names(categorical),
         count=count,
         missing_outcomes=missing_outcomes,
+        censored=censored_labels(censored),
         horizon=None if horizon is None else float(horizon),
         measure=measure,
         dose=bool(dose),

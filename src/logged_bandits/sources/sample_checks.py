@@ -31,4 +31,4 @@ def checked_sample(sample: Log) -> Log:
         f"The sample has under {FEWEST_ROWS_OF_ACTION} rows of {quoted(sample.actions[action] for action in lost)}, "
         "so the models know little of it, and a learned policy avoids it. Raise --sample-rows."
     )
-    return replace(sample, warnings=(*sample.warnings, Notice("rare_action", message)))
+    return replace(sample, notices=(*sample.notices, Notice("rare_action", message)))

@@ -136,7 +136,7 @@ class LogSource:
 
         def of_batch(batch: Log) -> tuple[Summary, dict[object, Notice]]:
             batch = completed(batch)
-            return summarise(batch, score(batch)), by_kind(batch.warnings)
+            return summarise(batch, score(batch)), by_kind(batch.notices)
 
         summary, notices = self.large.summed(of_batch, self.log.encoder, columns, "Scoring every row")
         # A gap that the sample lacked is still part of this log.
@@ -159,13 +159,13 @@ class LogSource:
         """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""
         # It must not refer to `self`, or each worker would be sent the sample.
         shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares", "other_outcomes")}
-        copies = self.log.copies
-        columns = [*columns, *(group.column for group in self.log.groups), *(copies.names if copies else ())]
+        unit_key = self.log.unit_key
+        columns = [*columns, *(group.column for group in self.log.groups), *(unit_key.names if unit_key else ())]
         columns += [one.column for one in self.log.other_outcomes]
         bandwidth = self.log.sample.doses.bandwidth if self.log.sample.doses else None
 
         def completed(batch: Log) -> Log:
-            batch = batch.with_copies(copies) if copies else batch
+            batch = batch.with_units(unit_key) if unit_key else batch
             return replace(batch if bandwidth is None else batch.with_bandwidth(bandwidth), **shared)
 
         return completed, columns

@@ -17,18 +17,20 @@ from logged_bandits.io.partitions import (
     LargeTable,
     batch_rows,
 )
-from logged_bandits.logs.building import NO_ROWS, featureless_log, with_features
+from logged_bandits.logs.building import NO_ROWS, featureless_log
 from logged_bandits.logs.catalogue import candidate_lists
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.folds import is_sampled
-from logged_bandits.logs.follow_up_signs import follow_up_notices
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
-from logged_bandits.logs.screening import check_width, feature_columns, is_list_feature, is_long_text
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.screening.columns import check_width, feature_columns, is_list_feature, is_long_text
+from logged_bandits.screening.identifiers import id_columns
+from logged_bandits.screening.unread_follow_up import unread_follow_up
+from logged_bandits.sources.building import with_features
 from logged_bandits.sources.passes import (
     PlacedPartition,
     ReadPlan,
@@ -99,7 +101,7 @@ class LargeLog:
         head = self.table.head
         candidates = feature_columns(head, self.roles)
         self.check_width()
-        more_columns = list(more_columns)
+        more_columns = [*more_columns, *id_columns(head, self.roles)]
         settle_styles(self.table, [*candidates, *more_columns])
         share = min(most_rows(self, rows) / self.census.cases, 1.0)
         usable = [
@@ -138,7 +140,7 @@ class LargeLog:
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
         first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
-        return replace(first, warnings=(*follow_up_notices(first), *self.census.notices))
+        return replace(first, notices=tuple(self.census.notices)).with_findings(*unread_follow_up(first))
 
     def summed(
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str

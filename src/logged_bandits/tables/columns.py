@@ -10,6 +10,7 @@ from logged_bandits.base.errors import InputError
 
 # The keys in `DataFrame.attrs` under which `read_table` notes what a file said of its columns.
 FRAME_UNITS, FRAME_CODES = "logged_bandits.units", "logged_bandits.codes"
+FRAME_ODD_VALUES = "logged_bandits.odd_values"
 
 
 def to_column(values: Any) -> pa.Array:

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.tables.arrow_types import is_text
-from logged_bandits.tables.columns import FRAME_CODES, FRAME_UNITS, NotedUnit
+from logged_bandits.tables.columns import FRAME_CODES, FRAME_ODD_VALUES, FRAME_UNITS, NotedUnit
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.odd_values import written_as_none
 from logged_bandits.tables.table import Table
 
 
@@ -34,8 +35,11 @@ def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] |
         return frame.to_numpy() if table.origin == "array" else frame
     columns = dict(zip(cells.column_names, cells.columns, strict=True))
     units = {}
+    odd = dict(table.odd_values)
     for name in [name for name, column in columns.items() if is_text(column)]:
         columns[name], numbers = _typed(table, name)
+        if numbers and written_as_none(table.column(name)).any():
+            odd[name] = {np.nan: "none"}
         if numbers and numbers.unit:
             units[name] = NotedUnit.of(numbers.unit, numbers.values)
         if numbers and notices is not None and numbers.unreadable.any():
@@ -44,7 +48,8 @@ def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] |
                 Notice.counting("unreadable_cells", f"{cause}, and is missing.", name, numbers.unreadable.sum())
             )
     frame = pa.table(columns).to_pandas()
-    frame.attrs |= {key: noted for key, noted in ((FRAME_UNITS, units), (FRAME_CODES, table.label_codes)) if noted}
+    notes = {FRAME_UNITS: units, FRAME_CODES: table.label_codes, FRAME_ODD_VALUES: odd}
+    frame.attrs |= {key: noted for key, noted in notes.items() if noted}
     return frame
 
 

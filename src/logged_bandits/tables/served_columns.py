@@ -14,9 +14,17 @@ _SERVED = re.compile(
 )
 
 
+_OF_MODEL = re.compile(r"(previous )*(expected|effect|effect_low|effect_high):.+")
+
+
+def may_hold_own_outcomes(column: str, names: Sequence[str], action: str) -> bool:
+    """Whether a model made the column, perhaps from these very rows. One that chose their actions came before them."""
+    return key_of(action) != CHOSEN_ACTION and column in served_columns(names)
+
+
 def served_columns(names: Sequence[str]) -> list[str]:
     """None, unless the table shows that it was served. Elsewhere, `expected_outcome` may be a user's own."""
     keys = list(map(key_of, names))
-    if RECOMMENDED_ACTION not in keys and CHOSEN_PROBABILITY not in keys:
+    if RECOMMENDED_ACTION not in keys and CHOSEN_PROBABILITY not in keys and not any(map(_OF_MODEL.fullmatch, keys)):
         return []
     return [name for name, key in zip(names, keys, strict=True) if _SERVED.fullmatch(key)]

@@ -15,7 +15,13 @@ import pyarrow.compute as pc
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.tables.arrow_types import is_text, plain, plain_type
-from logged_bandits.tables.columns import from_columns, label_codes_of_frame, named_index, units_of_frame
+from logged_bandits.tables.columns import (
+    FRAME_ODD_VALUES,
+    from_columns,
+    label_codes_of_frame,
+    named_index,
+    units_of_frame,
+)
 from logged_bandits.tables.dates import read_days
 from logged_bandits.tables.event_items import EventItems
 from logged_bandits.tables.labels import Labels, key_of
@@ -44,6 +50,8 @@ class Table:
     # What the source says of some columns, beside their cells.
     units: Mapping[str, str] = field(default_factory=dict)
     label_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The code behind each label.
+    # What the source wrote for values that may be no amounts, such as "Refused" for 99. NaN stands for its gaps.
+    odd_values: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     asides: Mapping[str, str] = field(default_factory=dict)  # No features unless they are asked for, and why not.
 
     def __post_init__(self) -> None:
@@ -62,7 +70,8 @@ class Table:
             cells = from_columns([*source.items(), *index.items()], len(source))
             asides = dict.fromkeys(index, "it is the frame's index")
             units, codes = units_of_frame(source), label_codes_of_frame(source)
-            return cls(cells, "pandas", units=units, label_codes=codes, asides=asides)
+            odd = source.attrs.get(FRAME_ODD_VALUES, {})
+            return cls(cells, "pandas", units=units, label_codes=codes, odd_values=odd, asides=asides)
         if library == "polars" and hasattr(source, "collect_schema"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):

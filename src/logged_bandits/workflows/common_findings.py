@@ -13,7 +13,7 @@ from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.survival_curves import follow_up_facts
 from logged_bandits.logs.doses import DoseSummary
-from logged_bandits.logs.follow_up import CENSORED
+from logged_bandits.logs.endings import CENSORED
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.results.records import CatalogueFacts, DoseFacts, DroppedRows, Findings
@@ -69,6 +69,7 @@ def common_findings(
         features=[name for name in log.features if name not in log.baseline_columns],
         adjusted_for=log.adjusted_for,
         adjusted_groups=[group.column for group in log.groups],
+        repeats=log.repeats,
         time=roles.time,
         weight=roles.weight,
         compared_share=float(compared),

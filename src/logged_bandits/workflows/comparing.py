@@ -27,6 +27,16 @@ class Prepared(NamedTuple):
     predictions: UserArray | None
     observed_only: bool  # Whether an array lacks the rows without an outcome.
 
+    @property
+    def new_rows(self) -> np.ndarray | None:
+        """A mask of those in memory that can be evidence, if the baseline was learned from the others."""
+        baseline = self.baseline_for(np.ones(self.source.log.cases, bool))
+        return (
+            self.baseline_rows.new_rows
+            if self.baseline_rows and baseline and baseline.leaves_out_training_rows
+            else None
+        )
+
     def baseline_for(self, scored: np.ndarray) -> Baseline | None:
         """Given the mask of the rows in memory that will be scored."""
         if self.baseline is None or self.baseline_rows is None:
@@ -73,7 +83,7 @@ class Compared:
         source = source.without_features([name for target in targets.values() for name in target.held_in])
         # A black box's column rightly goes with the logged action, so what was held against it as a feature is void.
         void = [name for target in targets.values() if target.of_logged is not None for name in target.held_in]
-        source = source.changed(warnings=tuple(one for one in source.log.warnings if one.column not in void))
+        source = replace(source, log=source.log.saying_nothing_of(void))
         # A guideline sways the action, and may know the outcome.
         if baseline_rows and not source.log.roles.records_propensities:
             source = source.only_adjusting_for(baseline_rows.held_in)

@@ -17,11 +17,11 @@ from logged_bandits.datasets.shop import shop
 from logged_bandits.datasets.trial import HORIZON, MOST_TOXICITY, trial
 from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.writing import write_table
-from logged_bandits.logs.building import build_log
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import DoseEffects, Evaluation, Result
+from logged_bandits.sources.building import build_log
 from logged_bandits.sources.reading import read_log
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.effects import estimate_effects

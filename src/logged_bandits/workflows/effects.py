@@ -125,8 +125,14 @@ def estimate_effects(
             calibration = calibrate(scored.held_out, scored.totals.slopes, log, excess=excess, seed=models.seed)
             held_out_cases = log.deciding.x[split.masks.held_out]
             driving = drivers(fit.tested.member.predictor, log.policy_encoder, held_out_cases, models.seed)
+        calibration = calibration.without_limits() if averages.no_verdict_reason else calibration
         model = fit.saved.as_model(
-            log, base, method=learner.name, rows=fit.saved_rows, batch_hashes=scored.batch_hashes
+            log,
+            base,
+            method=learner.name,
+            rows=fit.saved_rows,
+            batch_hashes=scored.batch_hashes,
+            common_effects=None if calibration.heterogeneity_shown else averages.leading(log.actions, log.sign),
         )
         extrapolated = extrapolation_notices(fit.saved.extrapolated, log.actions)
         common = common_findings(
@@ -146,7 +152,7 @@ def estimate_effects(
         settings=fit.saved.settings,
         effort=models.effort,
         reference=log.actions[base],
-        calibration=calibration.without_limits() if averages.no_verdict_reason else calibration,
+        calibration=calibration,
         drivers=driving,
         training_rows=len(fit.task.sample),
         holdout_rows=scored.totals.held_out_rows,

@@ -154,7 +154,7 @@ def learn_policy(
             procedure.check(log)
             procedure = DoseProcedure.of(learner, constraints, log) if log.roles.dose else procedure
 
-        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None)
+        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=given.new_rows)
         split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)
         task = procedure.task(split)
         fit = split.fit(procedure, task, refit=refit)

@@ -99,7 +99,8 @@ def predict_file(
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
             settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
-        notices = write_table(decided(), out)
+        policy, raised = policy.holding_limits(_numbered(table))
+        notices = [*raised, *write_table(decided(), out)]
 
     shares = {label: count / done.rows for label, count in done.counts.items()}
     actions = list(policy.actions) if len(policy.actions) <= MOST_ACTIONS and items is None else []
@@ -126,6 +127,7 @@ def predict_file(
         "unit": exploring and exploring.unit,
         "log_options": exploring and _log_options(policy, ranker, exploring.unit, items),
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),
+        "prices_raised": bool(raised),
         "out": str(out),
         "warnings": as_json([*done.notices.values(), *about_cases, *notices]),
     }
@@ -140,6 +142,7 @@ def _log_options(policy: Policy, ranker: Ranker | EventRanker | None, unit: str,
     options += [] if learned.success is None else ["--success", learned.success]
     if learned.event is not None:
         options += ["--event", learned.event, "--horizon", f"{learned.horizon:.15g}", "--measure", str(learned.measure)]
+        options += [] if learned.censored is None else ["--censored", ",".join(learned.censored) or "none"]
     for flag, columns in (
         ("--available-prefix", policy.available_columns),
         ("--allowed-prefix", policy.allowed_columns),

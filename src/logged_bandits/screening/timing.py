@@ -5,16 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from logged_bandits.base.hashing import row_keys, some_rows
-from logged_bandits.logs.agreement import WHOLE_GROUPS, Agreement, plain_residuals
-from logged_bandits.logs.dependence import Order
-from logged_bandits.logs.imbalance import ImbalanceTest, is_fixed_by_action
-from logged_bandits.logs.leaks import Finding, LeakTests
+from logged_bandits.logs.agreement import Agreement, plain_residuals
 from logged_bandits.logs.log import Log
+from logged_bandits.screening.chance import MOST, MOST_COLUMNS, MOST_ROWS
+from logged_bandits.screening.dependence import Order
+from logged_bandits.screening.imbalance import ImbalanceTest, is_fixed_by_action
+from logged_bandits.screening.leaks import LeakTests
+from logged_bandits.screening.suspicion import Suspicion, say_which
+from logged_bandits.screening.unread_follow_up import date_of_last_contact, rises_with_follow_up
 from logged_bandits.tables.style import Kind
-
-AMBIGUOUS = "differs between the actions: either it came after the action, or the propensities are wrong"
-_MOST_ROWS = 50_000
-_MOST_COLUMNS_OF_KEY = 50
 
 
 class TimingScreen:
@@ -23,7 +22,7 @@ class TimingScreen:
         self.log = log
         self.columns = columns
         self.observed = np.flatnonzero(sample.observed)
-        self.rows = self.observed[some_rows(len(self.observed), _MOST_ROWS)]
+        self.rows = self.observed[some_rows(len(self.observed), MOST_ROWS)]
         self.leaks = LeakTests(sample.take(self.rows), None if log.propensity is None else log.propensity[self.rows])
         self.imbalance = None
         if log.items:
@@ -34,55 +33,60 @@ class TimingScreen:
             shares = np.bincount(sample.action, sample.weight) / sample.weight.sum()
             self.imbalance = ImbalanceTest(sample, shares[sample.action])
 
-    def examine(self, values: np.ndarray, kind: Kind) -> Finding | None:
-        roles = self.log.roles
+    def examine(self, name: str, values: np.ndarray, kind: Kind) -> Suspicion | None:
         recorded = self.log.propensity is not None
         if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
             cause = "varies only among the rows without an outcome, so it may only record that loss"
-            return Finding("outcome_leak", cause, leaves_out=True)
+            return Suspicion("outcome_leak", cause, leaves_out=True)
         if self.log.items and self.by_item.fixes(values[self.rows]):
             return self._fixed_by_item
         leak = self.leaks.examine(values[self.rows])
-        code = leak and leak.code
+        if kind == "date" and not (leak and leak.leaves_out) and rises_with_follow_up(values, self.log.sample):
+            return date_of_last_contact(name)
         imbalanced = self._is_imbalanced(values, kind)
-        if recorded and (imbalanced or code == "action_leak") and is_fixed_by_action(values, self.log.sample.action):
+        if (
+            recorded
+            and (imbalanced or (leak and leak.kind == "action_leak"))
+            and is_fixed_by_action(values, self.log.sample.action)
+        ):
             cure = (
                 "A feature must describe the case, before any action: add such columns to --ignore or, in a table "
                 "with a row for each action, give them as --items."
             )
             cause = "describes the action taken, since each action has one value of it"
-            return Finding("action_leak", cause, leaves_out=True, cure=cure)
+            return Suspicion("action_leak", cause, leaves_out=True, cure=cure)
         if not imbalanced or (leak and leak.leaves_out) or not self._is_imbalanced(values, kind, self._copies):
             return leak
         if recorded:
-            cause = "differs between the actions more than their recorded propensities allow"
-            cure = (
-                "If it was recorded after the action, confirm that with --ignore. If it was known beforehand, the "
-                "propensities are wrong: correct them, or have them estimated."
+            return Suspicion(
+                "after_action",
+                "differs between the actions more than their recorded propensities allow",
+                leaves_out=True,
+                cure=(
+                    f"If it was recorded after the action, confirm that with --ignore {name!r}. If it was known "
+                    "beforehand, the propensities are wrong: correct them, or have them estimated."
+                ),
+                question="differs between the actions: either it came after the action, or the propensities are wrong",
+                naming_answers=False,
             )
-            # Only a trial, or a column that settles the outcome, says which of the two it is.
-            settled = roles.randomised or code == "strong_predictor"
-            return Finding(
-                "after_action", cause, leaves_out=True, cure=cure, no_verdict="if kept" if settled else "always"
-            )
-        if code == "determines_action":
-            return leak
-        cure = (
-            "It is kept, since the trial may have been allocated by it. If it was recorded after the action, it biases "
-            "the answer: add it to --ignore, or give --propensity."
+        return Suspicion(
+            "after_action",
+            "differs between the arms of the trial, beyond chance",
+            leaves_out=True,
+            cure=say_which(name),
+            question="differs between the arms: either it came after the action, or the trial was allocated by it",
         )
-        return Finding("after_action", "differs between the arms of the trial, beyond chance", cure=cure)
 
     @property
-    def _fixed_by_item(self) -> Finding:
+    def _fixed_by_item(self) -> Suspicion:
         """Without propensities or candidates, it may be all that says which items such a case could get."""
         if self.log.propensity is None and self.log.roles.candidates is None:
             cure = (
                 "It is kept, since it may have decided what was on offer. If it describes the item, move it to --items."
             )
-            return Finding("determines_action", "has one value for each item, so items lack overlap", cure=cure)
+            return Suspicion("determines_action", "has one value for each item, so items lack overlap", cure=cure)
         cure = "A feature of the log must describe the case. Give those of the items in --items."
-        return Finding("action_leak", "describes the item shown, since each has one value of it", True, cure)
+        return Suspicion("action_leak", "describes the item shown, since each has one value of it", True, cure)
 
     def _is_imbalanced(self, values: np.ndarray, kind: Kind, copies: float = 1.0) -> bool:
         return self.imbalance is not None and self.imbalance.differs(values, ordered=kind != "category", copies=copies)
@@ -90,9 +94,9 @@ class TimingScreen:
     @cached_property
     def _copies(self) -> float:
         """How often the typical row is there, if rows that are alike in all columns also share their action."""
-        columns = list(self.columns.items())[:_MOST_COLUMNS_OF_KEY]
+        columns = list(self.columns.items())[:MOST_COLUMNS]
         values = [self.log.table.comparable(name, kind) for name, kind in columns]
         keys = row_keys(np.column_stack([*values, self.log.sample.recorded]))
         sizes = np.unique(keys, return_counts=True)[1]
-        copied = Agreement.of(plain_residuals(self.log.sample), keys).correlation > WHOLE_GROUPS
+        copied = Agreement.of(plain_residuals(self.log.sample), keys).correlation > MOST
         return float(sizes @ sizes / len(keys)) if copied else 1.0

@@ -8,17 +8,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtrc
 
-from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import counted
-from logged_bandits.logs.census import FEWEST_CLUSTERS
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
+from logged_bandits.logs.units import UnitKey
+from logged_bandits.screening.chance import BEYOND_DOUBT, FEW_VALUES, FEWEST
 
-_FALSE_ALARM_CHANCE = 1e-5
 _PEAK = 5
-_FEWEST_ROWS_OF_PEAK = 100
 
 
 def with_copies_together(log: Log) -> Log:
@@ -41,7 +40,7 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
     if not sample.x.shape[1]:
         return None
     key = row_keys(sample.x)
-    if log.roles.cluster:  # Copies within a cluster are together already.
+    if log.unit_column:  # Copies within a cluster are together already.
         kept = np.unique(row_keys(sample.group[:, None] * 1.0) * 3 + key, return_index=True)[1]
         sample = sample.take(kept)
         key = key[kept]
@@ -57,27 +56,29 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
         "beyond chance"
     )
     cure = "Remove them or, if they are cases of their own, give one row for them with --count."
-    if log.roles.cluster or sets < FEWEST_CLUSTERS:
-        where = (
-            f"lie in different clusters of {log.roles.cluster!r}" if log.roles.cluster else "cannot be kept together"
-        )
-        notice = Notice("copied_rows", f"{cause}. {cure}", no_verdict_reason=f"copies of a row {where}")
-        return replace(log, warnings=(*log.warnings, notice))
+    if log.unit_column or sets < FEWEST:
+        where = f"lie in different clusters of {log.unit_column!r}" if log.unit_column else "cannot be kept together"
+        reason = f"copies of a row {where}"
+        return log.with_findings(Finding("copied_rows", f"{cause}. {cure}", no_verdict_reason=reason))
     message = f"{cause}. Such copies stay on one side of every split, and add no precision. {cure}"
-    return replace(log, warnings=(*log.warnings, Notice("copied_rows", message))).with_copies(encoder).numbered()
+    return (
+        log.with_findings(Finding("copied_rows", message))
+        .with_units(UnitKey(features=encoder, with_time=True))
+        .numbered()
+    )
 
 
 def _repeat_in_step(repeats: np.ndarray) -> bool:
     """Are far more rows there exactly c times than c - 1 and c + 1 times? Chance repeats show no such peak."""
     rows = np.bincount(repeats, minlength=repeats.max() + 2)[1:] + 1.0
-    return bool(np.any(rows[1:-1] > np.maximum(_PEAK * np.sqrt(rows[:-2] * rows[2:]), _FEWEST_ROWS_OF_PEAK)))
+    return bool(np.any(rows[1:-1] > np.maximum(_PEAK * np.sqrt(rows[:-2] * rows[2:]), _PEAK * FEW_VALUES)))
 
 
 def _are_copied(sample: Sample, key: np.ndarray) -> bool:
     """Do sets of rows with one key agree throughout, in the action and in the outcome, far more than by chance?"""
     _, first_row, set_of_row, sizes = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
     repeated = sizes > 1
-    if len(sizes) < FEWEST_CLUSTERS or not repeated.any():
+    if len(sizes) < FEWEST or not repeated.any():
         return False
     agree = []
     chances = []
@@ -89,7 +90,7 @@ def _are_copied(sample: Sample, key: np.ndarray) -> bool:
         if np.sum(~agree[-1]) > np.sum(1 - chances[-1]) / 2:
             return False
     both = int(np.sum(agree[0] & agree[1]))
-    return bool(bdtrc(both - 1, int(repeated.sum()), np.mean(chances[0] * chances[1])) < _FALSE_ALARM_CHANCE)
+    return bool(bdtrc(both - 1, int(repeated.sum()), np.mean(chances[0] * chances[1])) < BEYOND_DOUBT)
 
 
 def _chance_of_agreeing(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ import scipy
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.softmax import softmax
+from logged_bandits.base.stored import ensure, stored
 from logged_bandits.policies.rule import Prices
 
 _COOLING = 10.0 ** -np.arange(9)
@@ -38,11 +39,19 @@ class Solution(NamedTuple):
     loads_met: np.ndarray  # Where one is not, the policy comes as near as it can.
 
 
+def most_priced_rows(n_actions: int) -> int:
+    return max(_MOST_CELLS // n_actions, 20_000)
+
+
+@stored("limits")
 @dataclass(frozen=True, eq=False)
 class Limits:
     budget: float | None  # On the mean cost per row.
     capacities: np.ndarray  # (k,) the largest share of rows; 1 where there is none.
     per_cost: float = 0.0  # What a unit of cost takes off the reward, whatever the limits.
+
+    def check(self) -> None:
+        ensure(self.capacities.ndim == 1 and np.all((self.capacities >= 0) & (self.capacities <= 1)), "the limits")
 
     @property
     def bind(self) -> bool:
@@ -58,7 +67,7 @@ class Limits:
         self, rewards: np.ndarray, costs: np.ndarray, weight: np.ndarray, seed: int, loads: Sequence[Load]
     ) -> Solution:
         """`prices`, with limits on some loads too."""
-        rows = np.random.default_rng(seed).permutation(len(rewards))[: max(_MOST_CELLS // rewards.shape[1], 20_000)]
+        rows = np.random.default_rng(seed).permutation(len(rewards))[: most_priced_rows(rewards.shape[1])]
         regrets = rewards[rows] - self.per_cost * costs[rows]
         regrets -= regrets.max(axis=1, keepdims=True)
         # Only a load's differences between the actions can be changed, so they set its scale.

@@ -1,13 +1,10 @@
 """Columns that differ between the actions by more than the known chances of those actions allow."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.sample import Sample
-
-_FALSE_ALARM_CHANCE = 1e-5  # For each column.
-_FEW_LEVELS = 20
+from logged_bandits.screening.chance import BEYOND_DOUBT, CLEAR, FEW_VALUES, critical_z
 
 
 class ImbalanceTest:
@@ -21,11 +18,11 @@ class ImbalanceTest:
         self.weight = sample.weight / propensity
         self.rows_per_choice = rows_per_choice(sample).mean()
         # Propensities that overstate an action as a whole are wrong, and would make a true confounder look late.
-        self.applies = not self._shows_excess(np.zeros(len(sample), int), false_alarm_chance=1e-3)
+        self.applies = not self._shows_excess(np.zeros(len(sample), int), false_alarm_chance=CLEAR)
 
     def differs(self, values: np.ndarray, *, ordered: bool, copies: float = 1.0) -> bool:
         """`values` are numbers or, if not `ordered`, codes; NaN where missing. A row may be there `copies` times."""
-        return self.applies and self._shows_excess(_bands(values, ordered=ordered), _FALSE_ALARM_CHANCE, copies)
+        return self.applies and self._shows_excess(_bands(values, ordered=ordered), BEYOND_DOUBT, copies)
 
     def _shows_excess(self, band: np.ndarray, false_alarm_chance: float, copies: float = 1.0) -> bool:
         sample = self.sample
@@ -39,7 +36,7 @@ class ImbalanceTest:
         # The terms' own squares, which grow with an excess, so that a few heavy rows cannot raise an alarm.
         own = by_cell((self.weight - sample.weight) ** 2 - sample.weight**2)
         variance = (own + np.bincount(band, sample.weight**2)[:, None]).clip(min=0) * max(self.rows_per_choice, copies)
-        return bool(np.any(excess > -ndtri(false_alarm_chance / excess.size) * np.sqrt(variance) + 1e-6))
+        return bool(np.any(excess > critical_z(false_alarm_chance / excess.size) * np.sqrt(variance) + 1e-6))
 
 
 def is_fixed_by_action(values: np.ndarray, action: np.ndarray) -> bool:
@@ -51,10 +48,10 @@ def is_fixed_by_action(values: np.ndarray, action: np.ndarray) -> bool:
 def _bands(values: np.ndarray, *, ordered: bool) -> np.ndarray:
     """The commonest levels or else the quarters, where a value that fills a quarter is a band of its own."""
     levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(levels) <= _FEW_LEVELS:
+    if len(levels) <= FEW_VALUES:
         return level
     if not ordered:
-        return np.argsort(np.argsort(-counts, kind="stable")).clip(max=_FEW_LEVELS)[level]
+        return np.argsort(np.argsort(-counts, kind="stable")).clip(max=FEW_VALUES)[level]
     cuts = np.nanquantile(values, [0.25, 0.5, 0.75], method="lower")
     band = np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right")
     return np.where(np.isnan(values), 2 * len(cuts) + 1, band)

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-_FEW_LEVELS = 20
-_FEWEST_PAIRS = 20
+from logged_bandits.screening.chance import FEW_VALUES, defies_chance
+
 _FEWEST_DISAGREEMENTS = 8  # Expected by chance. With fewer, as with three events, agreement shows nothing.
 
 
@@ -49,7 +49,7 @@ class Order:
         _, level, counts = np.unique(target, return_inverse=True, return_counts=True)
         by_chance = self.tied.sum() * (1 - np.sum((counts / len(target)) ** 2))
         disagreements = np.sum(self.tied & (level[self.left] != level[self.right]))
-        return bool(by_chance >= _FEWEST_PAIRS and disagreements <= 0.02 * by_chance)
+        return defies_chance(disagreements, by_chance)
 
     def rows_amid_equal(self, target: np.ndarray) -> np.ndarray:
         """The rows whose value of the column never comes with another target."""
@@ -62,9 +62,9 @@ class Order:
             return 0.0
         within = distances[self.tied]
         steps = np.sort(distances[~self.tied])
-        worst = within.mean() if len(within) >= _FEWEST_PAIRS else np.nan
+        worst = within.mean() if len(within) >= FEW_VALUES else np.nan
         # Among many values, ties may be one person's repeated rows, so the steps between values must agree too.
         # A threshold rule needs a few jumps.
-        if len(steps) >= max(_FEW_LEVELS, 2 * free_jumps):
+        if len(steps) >= max(FEW_VALUES, 2 * free_jumps):
             worst = np.fmax(worst, steps[:-free_jumps].mean() if free_jumps else steps.mean())
         return 0.0 if np.isnan(worst) else float(1 - worst / between_any)

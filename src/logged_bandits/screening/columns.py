@@ -1,0 +1,61 @@
+"""The columns that may be features, and what the user said of them."""
+
+import itertools
+from collections.abc import Collection
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.logs.roles import Roles
+from logged_bandits.screening.chance import NEARLY_ALL
+from logged_bandits.tables.lists import holds_lists
+from logged_bandits.tables.served_columns import served_columns
+from logged_bandits.tables.table import Table
+
+MOST_ENCODED_FEATURES = 5000
+
+
+def named_columns(table: Table, roles: Roles) -> set[str]:
+    """Those that --features names in full, which says that they were known before the action."""
+    return set(filter(None, map(table.find, roles.features or ())))
+
+
+def ignored_columns(table: Table, roles: Roles) -> set[str]:
+    return set(table.matching(roles.ignore, "--ignore"))
+
+
+def feature_columns(table: Table, roles: Roles) -> list[str]:
+    """Those that the user asked for, or else all that have no other role."""
+    named = named_columns(table, roles)
+    if clash := named & {roles.action, roles.outcome, roles.event or roles.outcome}:
+        raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
+    wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
+    ignored = ignored_columns(table, roles)
+    # A contraindication sways the action, and is likely to sway the outcome.
+    allowed = roles.allowed_columns(table)
+    wanted = list(dict.fromkeys([*wanted, *allowed]))
+    taken = {*roles.columns(table), *table.asides, *served_columns(table.names)} - set(allowed)
+    ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
+    return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
+
+
+def is_list_feature(table: Table, name: str, roles: Roles) -> bool:
+    """Only the models of a catalogue read lists."""
+    return bool(roles.items) and name not in (*roles.categorical, *table.unread) and holds_lists(table, name)
+
+
+def check_width(table: Table, names: list[str], known_to_vary: Collection[str] = ()) -> None:
+    """Refuse far too many features before each is examined, which takes long. A few may yet be left out."""
+    most = MOST_ENCODED_FEATURES / NEARLY_ALL
+    plain = (name for name in names if name not in table.unread and not table.is_nested(name))
+    varying = (name for name in plain if name in known_to_vary or len(table.column(name).unique()) > 1)
+    if len(names) > most and next(itertools.islice(varying, int(most), None), None) is not None:
+        raise InputError(
+            f"The table has {len(names):,} columns that could be features; the limit is {MOST_ENCODED_FEATURES:,}. "
+            "Choose fewer with --features or --ignore."
+        )
+
+
+def is_long_text(table: Table, name: str, roles: Roles) -> bool:
+    """Such a column is left out unless it is named, and a streamed log does not hold it."""
+    if not table.is_text(name) or name in roles.categorical:
+        return False
+    return table.style_shown(name).long_text and name not in named_columns(table, roles)

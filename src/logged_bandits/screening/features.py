@@ -1,0 +1,175 @@
+"""Choosing the features: IDs and plain leaks are left out and named, and doubtful columns are pointed out."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.feature import Feature
+from logged_bandits.logs.finding import Finding
+from logged_bandits.logs.list_feature import ListFeature
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.roles import Roles
+from logged_bandits.screening.chance import FEWEST
+from logged_bandits.screening.columns import (
+    check_width,
+    feature_columns,
+    ignored_columns,
+    is_list_feature,
+    is_long_text,
+    named_columns,
+)
+from logged_bandits.screening.identifiers import as_identifier, names_a_thing
+from logged_bandits.screening.suspicion import KEEP_IT, Suspicion, say_which
+from logged_bandits.screening.timing import TimingScreen
+from logged_bandits.tables.lists import holds_lists
+from logged_bandits.tables.served_columns import served_columns
+from logged_bandits.tables.style import Kind
+from logged_bandits.tables.table import Table
+
+_PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.IGNORECASE)
+
+
+class ChosenFeatures(NamedTuple):
+    features: list[Feature]
+    findings: list[Finding]
+    notices: list[Notice]  # About how the columns were read.
+
+
+def choose_features(log: Log) -> ChosenFeatures:
+    table = log.table
+    roles = log.roles
+    named = named_columns(table, roles)
+    kinds: dict[str, Kind] = {}
+    found_unit = log.unit_key and log.unit_key.column
+    candidates = [name for name in feature_columns(table, roles) if name != found_unit]
+    check_width(table, candidates)
+    notices = _asides_left_out(table, roles)
+    features = [Feature(roles.slot, "category", log.census.slots)] if roles.slot else []
+    for name in candidates:
+        if is_list_feature(table, name, roles):
+            feature, found = ListFeature.of(table, name)
+            features += [feature] if feature.width else []
+            notices += found
+        elif table.is_nested(name):
+            notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
+        elif name == roles.cluster:
+            message = (
+                f"Left out {name!r}: clusters stay whole in every split, so no model would know a scored one. "
+                "It is adjusted for as a group, if it sways the action."
+            )
+            notices.append(Notice("cluster_not_a_feature", message, name))
+        elif is_long_text(table, name, roles):
+            notices.append(Notice("unusable_column", f"Left out {name!r}: it holds long free text.", name))
+        else:
+            kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
+    if not kinds:
+        return ChosenFeatures(features, [], notices)
+    examined = _examined(log, kinds, named)
+    findings = []
+    for name, (kind, suspicion) in examined.items():
+        is_named = name in named
+        if suspicion and suspicion.is_left_out(named=is_named):
+            findings.append(suspicion.finding(Feature.fit(table, name, kind), named=False))
+            continue
+        features.append(_usable(Feature.fit(table, name, kind), table, named=is_named))
+        findings += [suspicion.finding(features[-1], named=is_named)] if suspicion else []
+        if kind == "category" and (merged := table.labels(name).merged):
+            message = f"In {name!r}, spellings were merged, such as {merged[0][0]!r} into {merged[0][1]!r}."
+            notices.append(Notice("labels_merged", message, name))
+    allowed = roles.allowed_columns(table)
+    if constant := [name for name in kinds if name not in examined and name not in allowed]:
+        rows = "every row" if log.scope == "whole" else "every sampled row"
+        notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
+    return ChosenFeatures(features, findings, notices)
+
+
+def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
+    """Refuse a named column that would change nothing. One whose values mostly repeat may still serve as a group."""
+    if named and feature.kind == "category" and not feature.levels:
+        counts = table.labels(feature.name).counts
+        if len(counts) > max(counts.sum() / 2, 1):
+            raise InputError(
+                f"--features names {feature.name!r}, but it is free text or an ID: hardly any value repeats, so no "
+                "model could use it. Leave it out, or turn it into a few categories or numbers."
+            )
+    return feature
+
+
+def choose_item_features(
+    table: Table, id_column: str, *, features: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
+) -> tuple[list[Feature], list[Notice]]:
+    """Of a table with a row for each item. Without any named `features`, every usable column is one."""
+    named = table.matching(features, "--features")
+    categories = table.matching(categorical, "--categorical")
+    left_out = {id_column, *table.matching(ignore, "--ignore"), *(set(table.asides) - set(named))}
+    names = [name for name in named or table.names if name not in left_out]
+    check_width(table, names)
+    chosen: list[Feature] = []
+    notices = []
+    for name in names:
+        if name not in categories and holds_lists(table, name):
+            feature, found = ListFeature.of(table, name)
+            chosen.append(feature)
+            notices += found
+            continue
+        kind: Kind = "category" if name in categories or table.is_categorical(name) else table.kind(name)
+        values = table.comparable(name, kind)
+        if name not in (*named, *categories) and (suspicion := as_identifier(name, kind, values)):
+            notices.append(suspicion.finding(Feature(name, kind), named=False).notice)
+        elif len(np.unique(values)) > 1:
+            kind = "category" if names_a_thing(name, kind, values) else kind
+            chosen.append(_usable(Feature.fit(table, name, kind), table, named=name in map(table.find, features)))
+    return [feature for feature in chosen if feature.width], notices
+
+
+def _asides_left_out(table: Table, roles: Roles) -> list[Notice]:
+    settled = {*roles.columns(table), *ignored_columns(table, roles)}
+    if roles.features is not None:
+        return []
+    notices = [
+        Notice("not_a_feature", f"Left out {name!r}: {reason}. {KEEP_IT}", name)
+        for name, reason in table.asides.items()
+        if name not in settled
+    ]
+    if served := [name for name in served_columns(table.names) if name not in settled]:
+        notices.append(Notice("added_by_predict", f"Left out {quoted(served)}: `predict` adds such columns."))
+    return notices
+
+
+def _examined(log: Log, kinds: dict[str, Kind], named: set[str]) -> dict[str, tuple[Kind, Suspicion | None]]:
+    """Each column's kind as a feature, and what speaks against it. Constant ones are dropped, unless named."""
+    roles = log.roles
+    screen = TimingScreen(log, kinds)
+    allowed = roles.allowed_columns(log.table)
+    found = {}
+    for name, kind in kinds.items():
+        values = log.table.comparable(name, kind)
+        distinct = len(np.unique(values))
+        if distinct < 2 and name not in named:
+            continue
+        suspicion = None
+        if len(log) >= FEWEST and distinct > 1:
+            if name not in named and name not in roles.categorical:
+                suspicion = as_identifier(name, kind, values)
+            suspicion = suspicion or screen.examine(name, values, kind) or _undeclared_propensity(name, values, roles)
+            # It is meant to restrict the action.
+            if name in allowed and suspicion and (suspicion.question or not suspicion.leaves_out):
+                suspicion = suspicion if log.propensity is not None and suspicion.question else None
+        found[name] = ("category" if names_a_thing(name, kind, values) else kind, suspicion)
+    return found
+
+
+def _undeclared_propensity(name: str, values: np.ndarray, roles: Roles) -> Suspicion | None:
+    if roles.records_propensities or not _PROPENSITY_NAME.search(name) or not np.all((values > 0) & (values <= 1)):
+        return None
+    return Suspicion(
+        "undeclared_propensity",
+        "is named like a propensity",
+        leaves_out=True,
+        cure=f"If it is the probability of the logged action, pass it as --propensity. {say_which(name)}",
+        question="may be the probability of the logged action, or a score that was known beforehand",
+    )

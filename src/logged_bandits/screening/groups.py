@@ -1,0 +1,173 @@
+"""Finding the groups, such as sites or users, that sway the action by more than chance and the features explain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.hashing import draws
+from logged_bandits.logs.agreement import Agreement, group_sums, plain_residuals
+from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS
+from logged_bandits.logs.finding import Finding
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.role_columns import read_groups
+from logged_bandits.logs.sample import Sample
+from logged_bandits.screening.chance import BEYOND_DOUBT, HINT, MOST, MOST_ROWS, NEARLY_ALL, critical_z, numbered
+from logged_bandits.screening.group_outcomes import outcomes_follow_others, weights_distort_shares
+from logged_bandits.screening.units import got_one_action, left_to_chance
+
+# (n, k) indicators of the action, less their chances by a model that never saw the rows' `group`.
+ActionResiduals = Callable[[Sample], np.ndarray]
+
+_BENDS_OF_THRESHOLDS = 4  # The largest are left out: a measure may have a threshold, or a special value at an end.
+_PLENTY_OF_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    column: str
+    group: np.ndarray  # (n,) numbered from 0.
+    tested: np.ndarray  # (n,) bool: the rows that may show that it is a group.
+    is_number: bool  # Whether the features hold it as a number.
+    is_sure: bool  # Whether it is a group at all.
+    agreement: Agreement  # Before the features are allowed for.
+
+    @property
+    def needed(self) -> float:
+        """In standard errors. Missing a group biases the answer, while adjusting needlessly costs only precision."""
+        return Z_95 if self.is_sure else critical_z(BEYOND_DOUBT)
+
+
+def candidates(log: Log) -> list[Candidate]:
+    """The strongest first."""
+    columns = dict.fromkeys(filter(None, [log.unit_column, *(_named_group(one, log) for one in log.findings)]))
+    numbers = {}
+    if not log.roles.records_propensities:
+        for values, (feature, _) in zip(log.sample.x.T, log.encoder.columns, strict=True):
+            if feature.kind == "category":
+                columns[feature.name] = None
+            elif _mostly_repeats(values):
+                exact = np.nanmax(np.abs(values), initial=0) < 2**53
+                numbers[feature.name] = values if exact else read_groups(log.table, feature.name)
+        if log.roles.time and log.time is not None and _mostly_repeats(log.time):
+            numbers[log.roles.time] = log.time
+    if not (columns or numbers):
+        return []
+    residuals = plain_residuals(log.sample)
+    found = []
+    for column in (*columns, *(name for name in numbers if name not in columns)):
+        is_unit = column == log.unit_column
+        is_number = column not in columns
+        group = numbered(numbers[column] if is_number else read_groups(log.table, column))
+        sizes = np.bincount(group)
+        if (len(sizes) <= FEW_LEVELS and not is_unit) or len(sizes) == log.cases:
+            continue
+        # A measure's commonest value, such as no earnings at all, may have a pull of its own.
+        tested = (group != sizes.argmax()) | (not is_number)
+        agreement = Agreement.of(residuals[tested], group[tested], _units(log, column, tested))
+        is_sure = not is_number and (is_unit or bool(np.mean(sizes[group] > 1) > 0.5))
+        candidate = Candidate(column, group, tested, is_number, is_sure, agreement)
+        # A feature can mask a group's pull, so the cluster is always given a model.
+        worth_a_model = is_unit or agreement.z > (HINT if is_sure else candidate.needed)
+        if worth_a_model and (not is_number or _acts_as_code(residuals[tested], numbered(group[tested]))):
+            found.append(candidate)
+    return sorted(found, key=lambda one: -one.agreement.z)
+
+
+def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
+    """Recorded propensities need no such help, and a group that got one action is the unit of the experiment."""
+    if log.roles.records_propensities or candidate.agreement.correlation > MOST or _models_know(log, candidate):
+        return False
+    return _sways(candidate, log, residuals_of, seed)
+
+
+def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> list[Finding]:
+    column = candidate.column
+    if is_adjusted and log.roles.weight and weights_distort_shares(log.sample, candidate.group):
+        message = (
+            f"The sampling weights go with the outcome, and the groups of {column!r} are small, so a group's shares of "
+            "the actions depend on its outcomes. Give the rows before sampling, or recorded propensities."
+        )
+        reason = f"the groups of {column!r} are too small to adjust for under weights that go with the outcome"
+        return [Finding("weights_within_groups", message, no_verdict_reason=reason)]
+    if column != log.unit_column and got_one_action(candidate.agreement) and left_to_chance(log):
+        message = (
+            f"Rows that share {column!r} nearly always got the same action, so they are not independent evidence. If "
+            f"actions were given to whole groups, add --cluster {column!r}. If it only describes the action, add it to "
+            "--ignore."
+        )
+        reason = f"actions were given to whole groups of {column!r}, which needs --cluster"
+        return [Finding("actions_by_group", message, no_verdict_reason=reason)]
+    return []
+
+
+def _named_group(finding: Finding, log: Log) -> str | None:
+    """Of a column that was left out. The sites of a cluster trial give away the action, but are far more than those."""
+    if finding.column is None or finding.kind not in ("action_leak", "after_action"):
+        return finding.column if finding.kind == "id_column" else None
+    sizes = log.table.labels(finding.column).counts
+    return finding.column if len(sizes) > 2 * len(log.actions) and sizes.max() < log.cases / 4 else None
+
+
+def _mostly_repeats(values: np.ndarray) -> bool:
+    """Apart from the commonest value. Most rows share a code with another, while a measure's ties are few."""
+    sizes = np.sort(np.unique(values, return_counts=True)[1])[:-1]
+    return bool(sizes[sizes > 1].sum() > sizes.sum() / 2)
+
+
+def _units(log: Log, column: str, rows: np.ndarray) -> np.ndarray | None:
+    """Rows that belong together agree anyway, which is no sign of a wider group."""
+    return log.sample.group[rows] if log.clustered and column != log.unit_column else None
+
+
+def _acts_as_code(residuals: np.ndarray, group: np.ndarray) -> bool:
+    """Do the actions jump about from each value of a number to the next, where a measure's would change gradually?"""
+    sizes = np.bincount(group)
+    means = group_sums(residuals, group) / sizes[:, None]
+    within = residuals - means[group]
+    covariance = within.T @ within / (len(group) - len(sizes))
+    if (noise := np.trace(covariance)) < 1e-12:
+        return bool(
+            np.sum(np.any(np.abs(np.diff(means, axis=0)) > 0.5, axis=1)) > _BENDS_OF_THRESHOLDS * means.shape[1]
+        )
+    bends = np.sum(np.diff(means, 2, axis=0) ** 2, axis=1) / np.convolve(1 / sizes, [1, 4, 1], "valid") / noise
+    bends = np.sort(bends)[:-_BENDS_OF_THRESHOLDS]
+    error = 2 * np.sqrt(np.sum(covariance**2) / len(bends)) / noise  # Neighbouring bends share two of their values.
+    spread = np.sum(sizes @ means**2) / (len(sizes) - 1) / noise
+    # In a large log a gentle curve shows too, but it is most of the differences between the values.
+    return bool(bends.mean() - 1 > max(critical_z(BEYOND_DOUBT) * error, (1 - MOST) * (spread - 1)))
+
+
+def _models_know(log: Log, candidate: Candidate) -> bool:
+    """Whether nearly every row's level has an indicator, and rows enough to learn its pull from."""
+    sizes = np.bincount(candidate.group)
+    is_category = candidate.column in log.encoder.names and not candidate.is_number
+    return is_category and len(sizes) <= MOST_LEVELS and np.mean(sizes[candidate.group] >= _PLENTY_OF_ROWS) > NEARLY_ALL
+
+
+def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
+    """Do its rows still agree, once a model that never saw their group has explained what it can?
+
+    A number with plenty of rows for each value may be a score, whose values a model can learn one by one. It is left
+    to the models if they then err no more on a value than that value's own mean would, as with an indicator.
+    """
+    if candidate.column == log.unit_column and candidate.group.max() + 1 <= FEW_LEVELS:
+        return candidate.agreement.z > candidate.needed  # Too few to fit a model across.
+    share = 4 * MOST_ROWS / log.sample.available.size
+    rows = np.flatnonzero(candidate.tested & (draws(candidate.group, seed=seed, purpose="group test") < share))
+    if len(np.unique(candidate.group[rows])) <= FEW_LEVELS:
+        rows = np.flatnonzero(candidate.tested & (draws(log.position, seed=seed, purpose="group test") < share))
+    sample = log.for_propensities(() if candidate.is_number else (candidate.column,)).take(rows)
+    group = candidate.group[rows]
+    rows_per_value = len(rows) / len(np.unique(group))
+    learnable = candidate.is_number and rows_per_value >= _PLENTY_OF_ROWS
+    residuals = residuals_of(sample if learnable else replace(sample, group=group))
+    units = _units(log, candidate.column, rows)
+    correlation, z = Agreement.of(residuals, group, units)
+    if z > candidate.needed:
+        return not learnable or correlation * rows_per_value > 1
+    # With two or three rows a group, the actions alone can miss a confounder that matters a great deal.
+    # Feedback and carry-over also pass this test, so it needs a hint from the actions, or a time by which to tell them.
+    hinted = max(z, candidate.agreement.z) > HINT or log.time is not None
+    return candidate.is_sure and hinted and outcomes_follow_others(replace(sample, group=group), residuals, units)

@@ -1,0 +1,59 @@
+"""Columns that name a row, a person or a thing, and measure nothing."""
+
+import re
+
+import numpy as np
+
+from logged_bandits.logs.feature import MOST_LEVELS
+from logged_bandits.logs.roles import Roles
+from logged_bandits.screening.chance import FEW_VALUES, FEWEST
+from logged_bandits.screening.columns import ignored_columns
+from logged_bandits.screening.suspicion import Suspicion
+from logged_bandits.tables.style import Kind
+from logged_bandits.tables.table import Table
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|guid|mrn)($|[\W_]))|[a-z](Id|ID)$"
+    r"|(?i:^(user|patient|customer|subject|person|client|member|account|participant|visitor|unit|pt|pat|cust)"
+    r"[\W_]?(id|no|num|number)?$)"
+    r"|(?i:^(index|seqn|pidnum|row|e-?mail|unnamed: \d+|__index_level_\d+__)$)"
+)
+
+
+def id_columns(table: Table, roles: Roles) -> list[str]:
+    """Those that are named like an ID, features or not, unless the user gave them a role or set them aside."""
+    settled = {*roles.columns(table), *ignored_columns(table, roles)}
+    return [name for name in table.names if name not in settled and _ID_NAME.search(name) and not table.is_nested(name)]
+
+
+def is_id(name: str, kind: Kind, values: np.ndarray) -> bool:
+    """By its name, and its many values."""
+    seen = values[~np.isnan(values)]
+    if kind == "date" or len(seen) < FEWEST or not (_ID_NAME.search(name) and is_whole(seen)):
+        return False
+    return len(np.unique(seen)) > min(MOST_LEVELS, max(FEW_VALUES, len(seen) / 10))
+
+
+def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None:
+    seen = values[~np.isnan(values)]
+    if kind == "date" or len(seen) < FEWEST or not is_whole(seen):
+        return None
+    distinct = len(np.unique(seen))
+    if kind == "category" and distinct > len(seen) / 2:
+        cause = "looks like an ID" if is_id(name, kind, values) else "looks like an ID or free text"
+        return Suspicion("id_column", cause, leaves_out=True, cure="No model can learn from values that seldom repeat.")
+    is_running_number = kind == "number" and distinct == len(seen) and np.ptp(seen) < 2 * len(seen)
+    if is_running_number or is_id(name, kind, values):
+        return Suspicion("id_column", "looks like an ID", leaves_out=True)
+    return None
+
+
+def names_a_thing(name: str, kind: Kind, values: np.ndarray) -> bool:
+    """The number of a site or a product is a category."""
+    if kind != "number" or not _ID_NAME.search(name):
+        return False
+    return len(np.unique(values)) <= MOST_LEVELS and is_whole(values)
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.round(values), equal_nan=True)

@@ -1,0 +1,49 @@
+"""Least squares with fixed effects, for score tests whose errors are clustered on the unit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from logged_bandits.logs.agreement import group_sums
+from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.scaler import Scaler
+from logged_bandits.screening.chance import MOST_COLUMNS, numbered, z_of_sums
+
+_SWEEPS = 8  # Over two sets of fixed effects. One would do in a balanced panel.
+
+
+def standard_features(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the columns that go most with the outcome, and their values on a common scale."""
+    x = Scaler.fit(sample.x).transform(sample.x)[:, : sample.x.shape[1]]
+    strengths = np.abs(np.nan_to_num(sample.outcome - np.nanmean(sample.outcome)) @ x)
+    columns = np.sort(np.argsort(-strengths, kind="stable")[:MOST_COLUMNS])
+    return columns, x[:, columns]
+
+
+class Regression:
+    """On some columns, and on an indicator for each level of each of the `effects`."""
+
+    def __init__(self, columns: np.ndarray, effects: Sequence[np.ndarray] = ()) -> None:
+        self._effects = [numbered(one) for one in effects] or [np.zeros(len(columns), int)]
+        self._design = self._within(columns)
+        self._inverse = np.linalg.pinv(self._design.T @ self._design, rcond=1e-10, hermitian=True)
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        return self._inverse @ (self._design.T @ values)
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """Of (n, m) values, each on the scale of its own spread. What is only rounding becomes 0."""
+        left = self._within(values - self._design @ self.slopes(self._within(values)))
+        spread = left.std(axis=0)
+        return left / np.where(spread > 1e-6 * values.std(axis=0) + 1e-300, spread, np.inf)
+
+    def z(self, causes: np.ndarray, targets: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        """(causes, targets) unsigned, for adding each cause to the regression of each target."""
+        left = self.residuals(targets)
+        unit = numbered(unit)
+        return np.array([z_of_sums(group_sums(one[:, None] * left, unit)) for one in self.residuals(causes).T])
+
+    def _within(self, values: np.ndarray) -> np.ndarray:
+        for level in self._effects * (_SWEEPS if len(self._effects) > 1 else 1):
+            values = values - (group_sums(values, level) / np.bincount(level)[:, None])[level]
+        return values

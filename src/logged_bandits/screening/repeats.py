@@ -1,0 +1,201 @@
+"""The same people again. Each row is judged as a decision of its own, so this looks for signs that it is not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.hashing import row_keys
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.agreement import Agreement, group_sums
+from logged_bandits.logs.feature import MOST_LEVELS
+from logged_bandits.logs.finding import Finding, Repeats
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.role_columns import read_groups
+from logged_bandits.screening.action_scores import ActionScores, action_scores
+from logged_bandits.screening.chance import FEWEST, MOST, defies_chance, is_clear, numbered
+from logged_bandits.screening.groups import ActionResiduals
+from logged_bandits.screening.identifiers import is_whole
+from logged_bandits.screening.panel import Panel, has_one_row_at_a_time, order_of
+from logged_bandits.screening.regression import Regression, standard_features
+from logged_bandits.screening.sequence_tests import SequenceTests
+
+_FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
+
+
+class RepeatFindings(NamedTuple):
+    repeats: Repeats | None  # Of the first kind of unit.
+    findings: list[Finding]
+
+
+def examine_repeats(log: Log, residuals_of: ActionResiduals) -> RepeatFindings:
+    """`log` has its groups adjusted for."""
+    kinds = [_Units(log, column, unit, residuals_of) for column, unit in _units(log)]
+    findings = next((found for one in kinds if (found := one.findings())), [])
+    return RepeatFindings(kinds[0].repeats if kinds else None, findings)
+
+
+def _units(log: Log) -> Iterator[tuple[str | None, np.ndarray]]:
+    """The clusters and the adjusted groups. Without those, what has many values, and one row at a time for each."""
+    found = {log.unit_column: log.sample.group} if log.clustered else {}
+    found |= {one.column: numbered(one.ids_of(log.table)) for one in log.groups if one.column != log.roles.time}
+    if not found and (order := order_of(log, None)):
+        name, time = order
+        others = np.delete(log.sample.x, log.encoder.columns_of([name]), axis=1)
+        possible = [
+            (one.name, read_groups(log.table, one.name))
+            for one in log.encoder.features
+            if one.name != name and _may_name_people(one.name, log)
+        ]
+        for column, ids in [*possible, (None, row_keys(others))]:
+            if len(np.unique(ids)) > MOST_LEVELS and has_one_row_at_a_time(ids, time):
+                found = {column: numbered(ids)}
+                break
+    return ((column, unit) for column, unit in found.items() if log.cases - unit.max() > FEWEST)
+
+
+def _may_name_people(name: str, log: Log) -> bool:
+    feature = next(one for one in log.encoder.features if one.name == name)
+    if feature.kind == "number" and feature.width == 1:
+        return is_whole(log.sample.x[:, log.encoder.columns_of([name])])
+    return feature.kind == "category" and not log.table.is_nested(name)
+
+
+@dataclass(frozen=True, eq=False)
+class _Units:
+    log: Log
+    column: str | None
+    unit: np.ndarray  # (n,) numbered from 0.
+    residuals_of: ActionResiduals
+
+    @property
+    def repeats(self) -> Repeats:
+        return Repeats(self.column, self._order and self._order[0])
+
+    def findings(self) -> list[Finding]:
+        if self._outcome_is_the_units:
+            message = (
+                f"All rows of {self._subject} have the same outcome, though their actions differ, so comparing rows "
+                "cannot show what an action does. Give one row for each, with one action that sums up its rows."
+            )
+            reason = f"the outcome is one number for {self._subject}, repeated on rows that got different actions"
+            return [Finding("outcome_of_unit", message, no_verdict_reason=reason)]
+        if self._order is not None:
+            return self._in_order(*self._order)
+        return [] if self._is_adjusted or self._got_one_action else self._without_order()
+
+    @property
+    def _subject(self) -> str:
+        return f"one {self.column!r}" if self.column else "one unit with equal features"
+
+    @cached_property
+    def _order(self) -> tuple[str, np.ndarray] | None:
+        order = order_of(self.log, self.unit)
+        has_later_rows = order and len(Panel.of(self.unit, order[1]).step) - self.unit.max() > FEWEST
+        return order if has_later_rows else None
+
+    @cached_property
+    def _scores(self) -> ActionScores:
+        return action_scores(self.log, self.column, self.unit, self.residuals_of)
+
+    @property
+    def _is_adjusted(self) -> bool:
+        return any(one.column == self.column for one in self.log.groups)
+
+    @cached_property
+    def _got_one_action(self) -> bool:
+        """What carries over is then part of the action's effect."""
+        return bool(np.mean(self._varies(self.log.logged)[np.bincount(self.unit) > 1]) < (1 - MOST) / 2)
+
+    @property
+    def _sways_actions(self) -> bool:
+        if self._is_adjusted or self._scores.is_exact or self._got_one_action:
+            return self._is_adjusted
+        return Agreement.of(self._scores.surprise, self.unit).z > Z_95
+
+    def _varies(self, values: np.ndarray) -> np.ndarray:
+        """For each unit, among its values that are not missing."""
+        low, high = np.full((2, self.unit.max() + 1), np.nan)
+        np.fmin.at(low, self.unit, values)
+        np.fmax.at(high, self.unit, values)
+        return low < high
+
+    @property
+    def _outcome_is_the_units(self) -> bool:
+        sample = self.log.sample
+        mixing = self._varies(np.where(sample.observed, self.log.logged, np.nan))
+        commonest = np.unique(sample.recorded[sample.observed], return_counts=True)[1].max() / sample.observed.sum()
+        sizes = np.bincount(self.unit, sample.observed)[mixing]
+        # By chance, a unit's rows differ at least where some have the commonest outcome and some do not.
+        share = max(commonest, 0.5)
+        by_chance = np.sum(1 - share**sizes - (1 - share) ** sizes)
+        return defies_chance(np.sum(self._varies(sample.recorded)[mixing]), by_chance)
+
+    def _in_order(self, name: str, time: np.ndarray) -> list[Finding]:
+        log = self.log
+        panel = Panel.of(self.unit, time)
+        columns, x = standard_features(log.sample)
+        taken, surprise, _ = self._scores
+        rows = panel.rows
+        tests = SequenceTests(
+            panel, x[rows], taken[rows], surprise[rows], log.sample.outcome[rows], self._sways_actions
+        )
+        within = f"Within {self._subject}, in order of {name!r},"
+        if not self._got_one_action:
+            if len(moved := tests.mediators()):
+                names = dict.fromkeys(log.encoder.owners[column] for column in columns[moved])
+                return [self._carry_over(f"{within} an action changes later {quoted(names)}, which drives the outcome")]
+
+            def feedback(one: SequenceTests) -> np.ndarray:
+                # Recorded propensities allow for whatever the logger had seen.
+                return np.zeros(1) if log.roles.records_propensities else one.feedback(by_any_route=self._is_adjusted)
+
+            if is_clear(tests.carry_over()).any() or is_clear(feedback(tests)).any():
+                if tests.across_units().carry_over().max() > feedback(tests.across_units()).max():
+                    return [self._carry_over(f"{within} earlier actions go with later outcomes")]
+                message = (
+                    f"{within} earlier outcomes predict later actions. Comparing such rows is then biased, and so is "
+                    "ignoring the units. Give recorded propensities, or keep each unit's first row alone."
+                )
+                reason = f"earlier outcomes swayed later actions within {self._subject} (feedback)"
+                return [Finding("outcomes_sway_actions", message, no_verdict_reason=reason)]
+        if is_clear(tests.leaving()).any():
+            return [self._leaving(f"{within} the action goes with whether there is a later row")]
+        return []
+
+    def _without_order(self) -> list[Finding]:
+        """Actions that were drawn apart should go with nothing about the unit's other rows."""
+        sample = self.log.sample
+        taken, surprise, is_exact = self._scores
+        sizes = np.bincount(self.unit)[self.unit][:, None]
+        others = (group_sums(surprise, self.unit)[self.unit] - surprise) / np.sqrt((sizes - 1).clip(min=1))
+        x = standard_features(sample)[1]
+        seen = sample.observed
+        if self._sways_actions:
+            return []
+        regression = Regression(np.hstack([x, taken, surprise])[seen])
+        if is_clear(regression.z(others[seen], sample.outcome[seen, None], self.unit[seen])).any():
+            cause = f"Within {self._subject}, a row's outcome goes with the other rows' actions"
+            return [self._carry_over(cause, "If the rows have an order, --time tells carry-over from feedback. ")]
+        if (is_exact or self.log.roles.randomised) and is_clear(
+            Regression(x).z(surprise, sizes * 1.0, self.unit)
+        ).any():
+            return [self._leaving(f"The action goes with how many rows {self._subject} has")]
+        return []
+
+    def _carry_over(self, cause: str, advice: str = "") -> Finding:
+        message = (
+            f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}{_FIRST_ROWS}"
+        )
+        reason = (
+            f"an action also changes other rows of {self._subject} (carry-over), so its whole effect is not measured"
+        )
+        return Finding("action_carries_over", message, no_verdict_reason=reason)
+
+    def _leaving(self, cause: str) -> Finding:
+        message = f"{cause}. A gain on each row then leaves out the rows that the action costs or adds. {_FIRST_ROWS}"
+        reason = f"the action changes whether {self._subject} stays in the log (leaving), which no row's outcome shows"
+        return Finding("actions_sway_leaving", message, no_verdict_reason=reason)

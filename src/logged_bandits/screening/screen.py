@@ -1,0 +1,33 @@
+"""All the screens that need no model, in their order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.log import Log
+from logged_bandits.screening.arrival import late_outcomes
+from logged_bandits.screening.columns import MOST_ENCODED_FEATURES
+from logged_bandits.screening.copies import with_copies_together
+from logged_bandits.screening.features import choose_features
+from logged_bandits.screening.immortal_time import check_spells, immortal_time
+from logged_bandits.screening.units import with_repeated_id, with_single_choices
+from logged_bandits.screening.unread_follow_up import unread_follow_up
+
+
+def screened(log: Log) -> Log:
+    """With its features chosen and encoded, its independent units numbered, and all that speaks against it."""
+    log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
+    log = with_repeated_id(log)
+    check_spells(log)
+    features, findings, notices = choose_features(log)
+    encoder = Encoder.of(features, log.encoder.array_width)
+    if (width := len(encoder.columns)) > MOST_ENCODED_FEATURES:
+        raise InputError(
+            f"The features encode to {width:,} columns; the limit is {MOST_ENCODED_FEATURES:,}. "
+            "Choose fewer with --features or --ignore."
+        )
+    log = replace(log, notices=(*log.census.notices, *notices)).with_findings(*findings).encoded_by(encoder)
+    log = with_single_choices(with_copies_together(log))
+    return log.with_findings(*unread_follow_up(log), *immortal_time(log), *late_outcomes(log))

@@ -1,0 +1,102 @@
+"""Rows that belong together, though no cluster was declared: those of one ID, and those of one choice of action."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.agreement import Agreement, plain_residuals
+from logged_bandits.logs.finding import Finding
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.role_columns import NO_GROUP
+from logged_bandits.logs.units import UnitKey
+from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, MOST_ROWS, critical_z, numbered
+from logged_bandits.screening.columns import named_columns
+from logged_bandits.screening.identifiers import id_columns, is_id
+
+
+def with_repeated_id(log: Log) -> Log:
+    """An ID that repeats is the cluster. Of several, it is the one whose rows agree most in their outcomes."""
+    if log.roles.cluster:
+        return log
+    table = log.table
+    named = named_columns(table, log.roles)
+    observed = log.sample.observed
+    outcome = (log.sample.outcome[observed] - log.census.mean_outcome)[:, None]
+    found = {}
+    for name in id_columns(table, log.roles):
+        if name in table.unread or name in named:
+            continue
+        kind = table.kind(name)
+        if is_id(name, kind, table.comparable(name, kind)):
+            key, rows = _of_single_units(UnitKey(column=name), log)
+            keys = key.keys(table, None)
+            if rows.sum() - len(np.unique(keys[rows])) > max((1 - MOST) / 2 * log.cases, 1):
+                found[key] = Agreement.of(outcome, key.units(table, None, log.position)[observed]).z
+    if not found:
+        return log
+    key = max(found, key=found.__getitem__)
+    log = log.with_units(key).numbered()
+    message = (
+        f"{key.column!r} looks like an ID, and it repeats ({log.sample.group.max() + 1:,} units in {log.cases:,} "
+        f"rows). Rows that share it are one unit, as with --cluster {key.column!r}. If they are unrelated, --ignore it."
+    )
+    return log.with_findings(Finding("repeated_id", message, key.column))
+
+
+def with_single_choices(log: Log) -> Log:
+    """Rows whose measurements are equal, and whose action is too, are one person's: the action was chosen once."""
+    is_ruled = any(one.kind == "determines_action" for one in log.findings)
+    if log.clustered or log.items or is_ruled or not left_to_chance(log):
+        return log
+    head = log.take(np.arange(log.cases) < MOST_ROWS)
+    residuals = plain_residuals(head.sample)
+    for candidate in _measurements(head):
+        key, rows = _of_single_units(candidate, head)
+        keys = key.keys(head.table, None)[rows]
+        if np.sum(np.bincount(numbered(keys)) > 1) >= FEWEST and got_one_action(Agreement.of(residuals[rows], keys)):
+            message = (
+                f"Rows that are equal in {quoted(key.names)} nearly always got the same action, as one person's visits "
+                "would. They are one unit in every split and interval. If the log has their ID, give it as --cluster."
+            )
+            return log.with_units(key).numbered().with_findings(Finding("repeated_units", message))
+    return log
+
+
+def got_one_action(agreement: Agreement) -> bool:
+    """Whether the action was given to whole groups, beyond doubt."""
+    return agreement.correlation > MOST and agreement.z > critical_z(BEYOND_DOUBT)
+
+
+def left_to_chance(log: Log) -> bool:
+    """Unless recorded propensities near 1 explain why a group's rows agree."""
+    shares = np.bincount(log.sample.action) / log.cases
+    return log.propensity is None or bool(np.mean(1 - log.propensity) > (1 - shares @ shares) / 2)
+
+
+def _measurements(log: Log) -> Iterator[UnitKey]:
+    """Each number with many values that repeat; then the numbers together; then all the features."""
+    encoder = log.encoder
+    distinct = {
+        feature.name: len(np.unique(values))
+        for values, (feature, _) in zip(log.sample.x.T, encoder.columns, strict=True)
+        if feature.kind == "number"
+    }
+    repeating = [name for name, count in distinct.items() if count <= log.cases - FEWEST]
+    for name in repeating:
+        if distinct[name] >= FEWEST:
+            yield UnitKey(
+                features=replace(encoder, features=tuple(one for one in encoder.features if one.name == name))
+            )
+    if max(distinct.values(), default=0) >= FEWEST and len(repeating) == len(distinct):
+        for features in dict.fromkeys([encoder.without(set(encoder.names) - set(distinct)), encoder]):
+            yield UnitKey(features=features)
+
+
+def _of_single_units(key: UnitKey, log: Log) -> tuple[UnitKey, np.ndarray]:
+    """Without the values that so many rows share that they name no one unit; and a mask of the other rows."""
+    keys = key.keys(log.table, None)
+    values, sizes = np.unique(keys, return_counts=True)
+    shared = values[(sizes > max(log.cases / FEWEST, FEWEST)) | (values == NO_GROUP)]
+    return replace(key, shared=tuple(shared.tolist())), ~np.isin(keys, shared)
