@@ -172,7 +172,7 @@ def test_an_items_feature_from_this_very_log_withholds_the_verdict(summary):
     table = world.table.assign(y=1 * (world.table.y > 1))
     of_items = {item: summary(clicks) for item, clicks in table.groupby("item").y}
     items = world.items.assign(leak=[of_items.get(item) for item in world.items.item])
-    found = lb.learn_policy(lb.read_log(table, **ROLES, items=items), **QUICK)
+    found = lb.learn_policy(lb.read_log(table, **ROLES, items=items, features="*,leak"), **QUICK)
     assert found.verdict is None
     assert "item_feature_leak" in codes(found)
 

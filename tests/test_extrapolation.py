@@ -72,7 +72,7 @@ def test_only_availability_that_follows_the_features_leaves_a_gap(eligible, has_
     table["outcome"] = rng.normal(table.x + table.action)
     log = lb.read_log(table, action="action", outcome="outcome", available_prefix="can_")
     result = lb.estimate_effects(log, effort="quick")
-    assert isinstance(result.model.rule.scorer, WorseExtreme) == has_two_models
+    assert isinstance((result.model.of_each_case or result.model.rule).scorer, WorseExtreme) == has_two_models
     assert "effects_extrapolated" not in codes(result)
 
 

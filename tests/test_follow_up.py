@@ -38,9 +38,9 @@ def covers(estimate, truth):
 def test_a_drug_that_does_nothing_is_not_flattered_by_dropout():
     table = cohort()
     plain = effects(read(table, event=None, horizon=None, outcome="status", minimize=True))
-    assert plain.average_effects["B"].high < 0
+    assert (plain.average_effects["B"].value < -0.1, plain.average_effects["B"].high) == (True, None)
     assert "--outcome 'time' --event 'status'" in message(plain, "looks_censored")
-    assert "wrong if follow-up was censored" in " ".join(str(plain).split())
+    assert "may be censored" in plain.no_verdict_reason
     result = effects(read(table))
     assert result.average_effects["B"].low < 0 < result.average_effects["B"].high
     lost = table.query("status == 0 and time < 2").action.value_counts().to_dict()
@@ -165,7 +165,8 @@ def test_a_flag_of_censoring_is_read_with_success_0():
     table = cohort(rows=200).assign(censor=lambda table: (1 - table.status) * (1 + table.index % 2))
     flagged = read(table, event="censor", success=0)
     assert (flagged.sample.follow_up.ending.tolist(), codes(flagged)) == (table.status.tolist(), [])
-    assert codes(read(table.assign(censor=table.status), event="censor")) == ["event_may_be_censoring"]
+    with pytest.raises(lb.InputError, match="named like a flag of censoring"):
+        read(table.assign(censor=table.status), event="censor")
 
 
 def test_a_harm_that_censoring_cuts_short_gets_no_interval():
@@ -274,7 +275,8 @@ def test_what_gives_the_follow_up_away_is_no_feature_and_no_time():
         [],
         ["follow_up_as_time"],
     ]
-    assert codes(read(table.assign(status=table.status + 1), success=2)) == ["none_censored"]
+    as_in_r = read(table.assign(status=table.status + 1), censored=1)
+    assert as_in_r.sample.follow_up.ending.tolist() == table.status.tolist()
     with pytest.raises(lb.InputError, match="not known before the action"):
         lb.evaluate(read(table), {"peeks": lambda cases: cases["status"]})
 

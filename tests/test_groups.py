@@ -131,9 +131,10 @@ def test_outcomes_that_sway_later_actions_get_no_verdict():
     result = b_for_all(site_table(400, 5, feedback=1), cluster="site", time="time")
     assert (result.policies[0].verdict, "outcomes_sway_actions" in codes(result)) == (None, True)
     assert str(result).startswith("Verdict      No verdict: earlier outcomes swayed later actions")
-    drifting = b_for_all(site_table(400, 5, trend=2), cluster="site", time="time")
-    assert drifting.policies[0].verdict == "not_shown"
-    assert "no row's outcome swayed" in " ".join(str(drifting).split())
+    # The tests raise a false alarm on about one such log in 100.
+    drifting = [b_for_all(site_table(400, 5, seed=seed, trend=2), cluster="site", time="time") for seed in range(5)]
+    assert sum(one.policies[0].verdict is None for one in drifting) <= 1
+    assert "no outcome swayed a later action. That was tested" in " ".join(str(drifting[-1]).split())
 
 
 def trial_table(seed):

@@ -12,7 +12,6 @@ RNG = np.random.default_rng(0)
     [
         ("user_id", 100_000 + np.arange(400), "id_column"),
         ("n", RNG.permutation(400), "id_column"),
-        ("ref", [f"r{value:x}" for value in RNG.integers(2**40, size=400)], "id_column"),
         ("customerId", RNG.integers(10**9, size=400), "id_column"),
         ("paid", 20 * table_t().y, "outcome_leak"),
         ("paid", table_t().y * RNG.uniform(1, 50, 400), "outcome_leak"),
@@ -28,6 +27,11 @@ def test_ids_and_leaks_are_left_out_unless_named_in_full(name, values, code):
     assert repr(name) in message(log, code)
     assert log_of(table, features="*").features == ["x", "z"]
     assert log_of(table, features=["x", name]).features == ["x", name]
+
+
+def test_text_that_never_repeats_is_left_out():
+    log = log_of(table_t().assign(ref=[f"r{value:x}" for value in RNG.integers(2**40, size=400)]))
+    assert (log.features, codes(log)) == (["x", "z"], ["id_column"])
 
 
 def test_a_continuous_outcome_leaks_through_any_increasing_function_but_a_good_baseline_stays():

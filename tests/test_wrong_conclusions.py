@@ -73,14 +73,14 @@ def mediated():
     return table.assign(later=later, y=table.y + later)
 
 
-def test_a_later_number_is_left_out_only_where_propensities_are_recorded():
-    result = lb.evaluate(log_of(mediated(), randomised=True), {"B": lb.Always("B")}, **QUICK)
-    assert "rests on when a column was recorded" in " ".join(str(result).split()[:20])
-    found = result.policies[0]
-    assert (found.verdict, found.gain.value) == ("better", approx(0.5, abs=0.08))
-    kept = log_of(mediated().drop(columns="p"), propensity=None, randomised=True)
-    assert "later" in kept.features
-    assert "'later' differs between the arms" in message(kept, "after_action")
+def test_a_later_number_in_a_trial_is_left_out_and_waits_for_the_user():
+    for propensity in ("p", None):
+        table = mediated() if propensity else mediated().drop(columns="p")
+        unsure, told = (
+            always(log_of(table, propensity=propensity, randomised=True, ignore=ignore), "B") for ignore in ((), "later")
+        )
+        assert (unsure.verdict, told.verdict) == (None, "better")
+        assert unsure.gain.value == told.gain.value == approx(0.5, abs=0.08)
 
 
 def test_where_the_propensities_may_be_what_is_wrong_there_is_no_verdict():

@@ -21,6 +21,10 @@ class Estimate:
     def without_limits(self) -> "Estimate":
         return Estimate(self.value, self.std_error, None, None)
 
+    def moved(self, step: float) -> "Estimate":
+        value, low, high = (None if number is None else number + step for number in (self.value, self.low, self.high))
+        return Estimate(value, self.std_error, low, high)
+
     def within(self, lowest: float, highest: float) -> "Estimate":
         """With limits that stop at what is possible. An interval that misses that altogether stays as it is: cut to a
         point, it would look certain.

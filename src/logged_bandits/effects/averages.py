@@ -11,7 +11,6 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.wording import COMPETING_EVENTS, quoted
 from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
 from logged_bandits.effects.contrasts import (
-    action_values,
     contrast,
     contrast_on_overlap,
     contrast_on_treated,
@@ -132,7 +131,10 @@ def average_effects(
     def on_scale(scale: Callable[[Contrast], Estimate]) -> dict[str, Estimate]:
         return shown({label: scale(one) for label, one in contrasts.items()})
 
-    averages = shown({label: one.difference() for label, one in intervals.items()})
+    binary = evidence.sample.binary
+    values = {label: one.action for label, one in contrasts.items()}
+    values[labels[reference]] = next(iter(contrasts.values())).reference
+    averages = on_scale(lambda one: one.difference.within(-1.0, 1.0) if binary else one.difference)
     on_overlap = shown(on_population(totals.overlap))
     lost = {labels[action]: _unfollowed_share(evidence, action, reference) for action in totals.overlap}
     ruled = [
@@ -141,7 +143,6 @@ def average_effects(
         if log.propensity is None and _may_be_a_rule(totals, one, lost[labels[one]])
     ]
     on_overlap |= {label: on_overlap[label].without_limits() for label in ruled}
-    binary = evidence.sample.binary
     sensitivity = {
         labels[action]: of_effect(evidence, action, reference).around(
             averages[labels[action]], gammas, either_sign=True
@@ -151,7 +152,7 @@ def average_effects(
     by_group, by_p_value, group_notices = group_effects(totals.groups, groups, log, evidence, has_limits=not reason)
     found = AverageEffects(
         no_verdict_reason=reason,
-        action_values=shown(action_values(intervals, labels, reference)),
+        action_values=shown({label: values[label].within(0.0, 1.0) if binary else values[label] for label in labels}),
         average_effects=averages,
         ratios=on_scale(ratio) if log.census.extremes[0] >= 0 else {},
         odds_ratios=on_scale(odds_ratio) if binary else {},
@@ -190,7 +191,22 @@ def average_effects(
 
 
 def _contrast(intervals: Intervals) -> Contrast:
-    return Contrast(intervals.unbounded_value(1), intervals.unbounded_value(2), intervals.unbounded_difference())
+    """The one source of a result's values, effects and ratios."""
+    own, other = (_noise_at_an_end(intervals, policy) for policy in (1, 2))
+    return Contrast(
+        intervals.unbounded_value(1).moved(-own),
+        intervals.unbounded_value(2).moved(-other),
+        intervals.unbounded_difference().moved(other - own),
+    )
+
+
+def _noise_at_an_end(intervals: Intervals, policy: int) -> float:
+    """Where an action's rows had no event, or nothing else, its value is off that end only by the model's noise."""
+    rate = intervals.tally.errors.of_estimate(policy, of_gain=False).event_rate
+    value = intervals.unbounded_value(policy).value
+    if not intervals.binary or 0 < rate < 1 or value is None or intervals.unsupported_share(policy):
+        return 0.0
+    return value - rate
 
 
 def _unfollowed_share(evidence: Evidence, action: int, reference: int) -> float:

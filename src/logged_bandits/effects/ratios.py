@@ -60,7 +60,7 @@ def _on_log_scale(
     """
     numbers = np.array([[one.value, one.std_error, one.low, one.high] for one in contrast], float)
     values, errors, lows, highs = numbers.T
-    # An action without any event has a value just off 0, on either side, by the model's noise.
+    # A value may lie just outside the range, by the model's noise.
     if np.isnan(values[:2]).any() or np.any((highs[:2] < 0) | (lows[:2] > highest)):
         return UNKNOWN
 

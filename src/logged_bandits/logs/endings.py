@@ -83,8 +83,8 @@ class EndingOptions:
         if self.success is None and len({"1" if key_of(one) in YES else key_of(one) for one in events}) > 1:
             raise InputError(
                 f"Column {column!r} has several kinds of event: {quoted(events)}. Name the one of interest with "
-                "--success, and the others compete with it. Name any that mean censored with --censored; to count "
-                "them all as one event, write them as 1."
+                "--success, and the others compete with it. If one of them means censored, write it as 0 or name it "
+                "with --censored; to count them all as one event, write them as 1."
             )
         if self.censored is None and key_of(self.success) not in NO:
             self._check_guesses(column, censored, events, competing)
@@ -94,8 +94,8 @@ class EndingOptions:
     ) -> None:
         if self.success is None and key_of(events[0]) in YES and is_ambiguous_flag(column):
             raise InputError(
-                f"Column {column!r} is named like a flag of censoring, so its {events[0]} may not be the event. Add "
-                f"--censored {events[0]} if it means no event, or --success {events[0]} if it is the event."
+                f"Column {column!r} is named like a flag of censoring, so its 1 may not be the event. Add --success 0 "
+                "if 1 means censored, or --success 1 if it means the event."
             )
         unsure = [label for label in competing if not (censored and _is_plain_event(label))]
         if not _is_plain_event(events[0]):

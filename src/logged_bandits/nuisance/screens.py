@@ -9,6 +9,7 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.agreement import plain_residuals
+from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
@@ -28,24 +29,25 @@ _MOST_MEANS = 10
 def screened_with_models(source: LogSource, seed: int) -> LogSource:
     """With its groups adjusted for, and all that speaks against a verdict among its findings."""
     if source.log.scope == "part":
-        return source
-    source = source.changed(findings=with_doubts_settled(source.log, partial(_gains_under, seed=seed)))
+        cluster = source.log.roles.cluster
+        return source.changed(repeats=Repeats(cluster, None)) if cluster else source
     source = with_groups_adjusted(source, seed)
     repeats, findings = examine_repeats(source.log, partial(_action_residuals, seed=seed))
-    return source.changed(repeats=repeats, findings=(*source.log.findings, *findings))
+    settled = with_doubts_settled(source.log, partial(_gains_under, seed=seed))
+    return source.changed(repeats=repeats, findings=(*findings, *settled))
 
 
 def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
     log = source.log
     if log.items:
         return source
-    findings = list(log.findings)
+    findings: list[Finding] = []
     for candidate in candidates(log):
         if is_adjusted := needs_adjusting(candidate, source.log, partial(_action_residuals, seed=seed), seed):
             view = partial(_rows_to_average, _columns_to_average(log, candidate.column))
             source = source.changed(groups=(*source.log.groups, source.group_shares(candidate.column, view)))
         findings += findings_of_group(candidate, log, is_adjusted=is_adjusted)
-    return with_losses_by_cluster(source).changed(findings=tuple(findings))
+    return with_losses_by_cluster(source).changed(findings=(*findings, *log.findings))
 
 
 def _rows_to_average(columns: np.ndarray, log: Log) -> tuple[Sample, np.ndarray | None]:

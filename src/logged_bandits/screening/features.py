@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -160,6 +161,9 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str]) -> dict[str, tu
             if name in allowed and suspicion and (suspicion.question or not suspicion.leaves_out):
                 suspicion = suspicion if log.propensity is not None and suspicion.question else None
         found[name] = ("category" if names_a_thing(name, kind, values) else kind, suspicion)
+    late = {name: one for name, (_, one) in found.items() if one and one.kind == "after_action"}
+    if len(late) > len(found) / 2 and not roles.randomised:  # Then wrong propensities are the likelier reading.
+        found |= {name: (found[name][0], replace(one, leaves_out=False)) for name, one in late.items()}
     return found
 
 

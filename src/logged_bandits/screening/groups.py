@@ -15,6 +15,9 @@ from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
 from logged_bandits.screening.chance import BEYOND_DOUBT, HINT, MOST, MOST_ROWS, NEARLY_ALL, critical_z, numbered
 from logged_bandits.screening.group_outcomes import outcomes_follow_others, weights_distort_shares
+from logged_bandits.screening.panel import Panel, order_of
+from logged_bandits.screening.regression import standard_features
+from logged_bandits.screening.sequence_tests import SequenceTests
 from logged_bandits.screening.units import got_one_action, left_to_chance
 
 # (n, k) indicators of the action, less their chances by a model that never saw the rows' `group`.
@@ -146,6 +149,20 @@ def _models_know(log: Log, candidate: Candidate) -> bool:
     return is_category and len(sizes) <= MOST_LEVELS and np.mean(sizes[candidate.group] >= _PLENTY_OF_ROWS) > NEARLY_ALL
 
 
+def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
+    """Features such as a count of the unit's earlier offers. They would explain its pull away, and only in part."""
+    order = order_of(log, candidate.group) if candidate.column == log.unit_column else None
+    if order is None:
+        return []
+    panel = Panel.of(candidate.group, order[1])
+    sample = log.sample.take(panel.rows)
+    columns, x = standard_features(sample)
+    actions = plain_residuals(sample)[:, :FEW_LEVELS]
+    tests = SequenceTests(panel, x, actions, actions, sample.outcome, within_units=True)
+    moved = tests.follow_actions() if panel.step.max() > 1 else tests.across_units().follow_actions()
+    return [log.encoder.owners[column] for column in columns[moved]]
+
+
 def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
     """Do its rows still agree, once a model that never saw their group has explained what it can?
 
@@ -158,7 +175,8 @@ def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: 
     rows = np.flatnonzero(candidate.tested & (draws(candidate.group, seed=seed, purpose="group test") < share))
     if len(np.unique(candidate.group[rows])) <= FEW_LEVELS:
         rows = np.flatnonzero(candidate.tested & (draws(log.position, seed=seed, purpose="group test") < share))
-    sample = log.for_propensities(() if candidate.is_number else (candidate.column,)).take(rows)
+    unread = [] if candidate.is_number else [candidate.column, *_records_of_actions(candidate, log)]
+    sample = log.for_propensities(unread).take(rows)
     group = candidate.group[rows]
     rows_per_value = len(rows) / len(np.unique(group))
     learnable = candidate.is_number and rows_per_value >= _PLENTY_OF_ROWS

@@ -12,6 +12,7 @@ from logged_bandits.logs.agreement import group_sums
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import FEWEST, defies_chance, numbered
 from logged_bandits.tables.labels import natural_order
+from logged_bandits.tables.table import Table
 
 _TIME_NAME = re.compile(
     r"(week|wk|day|date|time|timestamp|visit|step|period|month|year|round|wave|session|quarter|cycle|t)"
@@ -97,16 +98,21 @@ def has_one_row_at_a_time(unit: np.ndarray, time: np.ndarray) -> bool:
     return defies_chance(pairs(unit * len(time) + time), pairs(unit) * pairs(time) / max(pairs(0 * time), 1))
 
 
+def time_columns(table: Table) -> list[str]:
+    """The dates, and the columns that are named like a time, be they features or not."""
+    plain = (name for name in table.names if name not in table.unread and not table.is_nested(name))
+    return [name for name in plain if _TIME_NAME.fullmatch(name) or table.kind(name) == "date"]
+
+
 def _possible_orders(log: Log, *, only_evident: bool) -> Iterator[tuple[str, np.ndarray]]:
     table = log.table
     taken = {*log.roles.columns(table), *log.after_action, *table.unread, log.unit_column}
+    evident = set(time_columns(table))
+    numbers = {one.name for one in log.encoder.features if one.kind == "number" and not only_evident}
     for name in table.names:
-        if name in taken or table.is_nested(name):
+        if name in taken or not (name in evident or name in numbers):
             continue
         kind = table.kind(name)
-        is_named = _TIME_NAME.fullmatch(name)
-        if not (is_named or kind == "date" or (kind == "number" and not only_evident)):
-            continue
         try:
             values = table.comparable(name, kind)
         except InputError:  # A column that is no feature need not be readable.

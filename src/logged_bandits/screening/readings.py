@@ -55,7 +55,7 @@ def _readings(log: Log, doubted: Sequence[Finding]) -> tuple[Reading, Reading]:
 def _difference(log: Log, later: Sequence[Estimate], confounding: Sequence[Estimate]) -> str | None:
     """A sentence, if some gain moves by over a standard error, or is shown under only one reading."""
     values = np.array([[one.value for one in gains] for gains in (later, confounding)], float)
-    errors = np.array([one.std_error for one in later], float) + 1e-300
+    errors = np.array([[one.std_error for one in gains] for gains in (later, confounding)], float).min(axis=0) + 1e-300
     moves = np.abs(values[0] - values[1]) / errors
     shown = np.abs(values) > Z_95 * errors
     differ = (log.census.observed_rows > 1) & ((moves > 1) | (shown[0] != shown[1]))

@@ -22,6 +22,7 @@ from logged_bandits.screening.identifiers import is_whole
 from logged_bandits.screening.panel import Panel, has_one_row_at_a_time, order_of
 from logged_bandits.screening.regression import Regression, standard_features
 from logged_bandits.screening.sequence_tests import SequenceTests
+from logged_bandits.screening.units import repeated_ids
 
 _FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
 
@@ -39,9 +40,10 @@ def examine_repeats(log: Log, residuals_of: ActionResiduals) -> RepeatFindings:
 
 
 def _units(log: Log) -> Iterator[tuple[str | None, np.ndarray]]:
-    """The clusters and the adjusted groups. Without those, what has many values, and one row at a time for each."""
+    """The clusters and the adjusted groups. Or else an ID, or what has many values and one row at a time for each."""
     found = {log.unit_column: log.sample.group} if log.clustered else {}
     found |= {one.column: numbered(one.ids_of(log.table)) for one in log.groups if one.column != log.roles.time}
+    found = found or {key.column: unit for key, unit in repeated_ids(log)}
     if not found and (order := order_of(log, None)):
         name, time = order
         others = np.delete(log.sample.x, log.encoder.columns_of([name]), axis=1)
@@ -190,9 +192,7 @@ class _Units:
         message = (
             f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}{_FIRST_ROWS}"
         )
-        reason = (
-            f"an action also changes other rows of {self._subject} (carry-over), so its whole effect is not measured"
-        )
+        reason = f"an action also changes other rows of {self._subject} (carry-over), which a row's gain leaves out"
         return Finding("action_carries_over", message, no_verdict_reason=reason)
 
     def _leaving(self, cause: str) -> Finding:

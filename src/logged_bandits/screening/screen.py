@@ -7,13 +7,25 @@ import numpy as np
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.roles import Roles
 from logged_bandits.screening.arrival import late_outcomes
 from logged_bandits.screening.columns import MOST_ENCODED_FEATURES
 from logged_bandits.screening.copies import with_copies_together
 from logged_bandits.screening.features import choose_features
+from logged_bandits.screening.identifiers import id_columns
 from logged_bandits.screening.immortal_time import check_spells, immortal_time
+from logged_bandits.screening.panel import time_columns
 from logged_bandits.screening.units import with_repeated_id, with_single_choices
 from logged_bandits.screening.unread_follow_up import unread_follow_up
+from logged_bandits.tables.table import Table
+
+
+def further_columns(head: Table, roles: Roles) -> list[str]:
+    """Those that the screens read beside the features: IDs and, if units may repeat, whatever may order their rows."""
+    ids = id_columns(head, roles)
+    if roles.event:  # Any number may be a day within the follow-up.
+        return [*ids, *(name for name in head.names if not head.is_nested(name) and head.kind(name) != "category")]
+    return [*ids, *(time_columns(head) if (ids or roles.cluster) and not roles.time else ())]
 
 
 def screened(log: Log) -> Log:

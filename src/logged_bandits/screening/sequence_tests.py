@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.screening.chance import CLEAR, critical_z, is_clear
+from logged_bandits.screening.chance import BEYOND_DOUBT, critical_z, is_clear
 from logged_bandits.screening.panel import Panel
 from logged_bandits.screening.regression import Regression
 
@@ -36,37 +36,41 @@ class SequenceTests:
     def carry_over(self) -> np.ndarray:
         """Do earlier actions go with the outcome?"""
         earlier = np.hstack([self.panel.earlier(self.surprise, span) for span in _SPANS])
-        return self._of_outcome(earlier, self._controls)
+        return self._of_outcome(earlier, np.hstack([self._controls, self.surprise]))
 
     def feedback(self, *, by_any_route: bool) -> np.ndarray:
         """Does the outcome go with later actions? Unless `by_any_route`, the features may pass it on."""
         actions = self.taken - self.taken.mean(axis=0) if by_any_route else self.surprise
         later = np.hstack([self.panel.later(actions, span) for span in _SPANS])
         passed_on = self.panel.later(self.x[:, self._records_outcomes & (not by_any_route)])
-        return self._of_outcome(later, np.hstack([self._controls, passed_on]))
+        return self._of_outcome(later, np.hstack([self._controls, self.surprise, passed_on]))
 
     def leaving(self) -> np.ndarray:
         """Does the action go with being the unit's last, before the log ends?"""
         rows = self.panel.time < self.panel.time.max()
-        return self._z(self.surprise, self.panel.is_last[:, None] * 1.0, np.hstack([self.x, self.x**2]), rows)
+        return self._z(self.surprise, self.panel.is_last[:, None] * 1.0, self._controls, rows)
+
+    def follow_actions(self) -> np.ndarray:
+        """(d,) bool: does the column change with the last action, as a count of earlier offers does?"""
+        return np.max(is_clear(self._moves), axis=0)
 
     def mediators(self) -> np.ndarray:
         """The columns that the last action moved, otherwise than through its outcome, and that drive the outcome."""
         panel = self.panel
-        last = panel.earlier(self.surprise)
-        before = panel.earlier(self.x)
-        moved = np.ones(self.x.shape[1], bool)
-        for controls in (before, np.hstack([before, self._last_outcome])):
-            moved &= is_clear(self._z(last, self.x, controls, panel.has_earlier)).any(axis=0)
-        driving = []
+        controls = np.hstack([panel.earlier(self.x), self._last_outcome])
+        directly = self._z(panel.earlier(self.surprise), self.x, controls, panel.has_earlier).max(axis=0)
+        moved = np.flatnonzero(np.minimum(self._moves.max(axis=0), directly) > critical_z(BEYOND_DOUBT))
         # Within units, since a count of earlier actions also stands for whatever swayed those.
-        within = replace(self, within_units=True)
-        for column in np.flatnonzero(moved):
-            rest = self.x[:, ~moved]
-            controls = np.hstack([rest, rest**2, self.taken])
-            z = within._z(self.x[:, [column]], self.outcome[:, None], controls, ~np.isnan(self.outcome))
-            driving += [column] * bool(z.max() > critical_z(CLEAR / 2 / moved.sum()))
-        return np.array(driving, int)
+        z = replace(self, within_units=True)._z(
+            self.x[:, moved], self.outcome[:, None], np.hstack([self._controls, self.taken]), ~np.isnan(self.outcome)
+        )
+        return moved[is_clear(z.ravel())]
+
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        """(m, d) z of the last action in the regression of each feature on the last features."""
+        panel = self.panel
+        return self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier)
 
     @cached_property
     def _last_outcome(self) -> np.ndarray:
@@ -74,27 +78,29 @@ class SequenceTests:
 
     @cached_property
     def _records_outcomes(self) -> np.ndarray:
-        """(d,) bool. Holding such a feature fixed would tie an earlier action to the outcome where nothing does."""
-        panel = self.panel
-        controls = np.hstack([panel.earlier(self.x), panel.earlier(self.taken)])
-        return is_clear(self.across_units()._z(self._last_outcome, self.x, controls, panel.has_earlier))[0]
+        """(d,) bool: does the last outcome explain most of the feature's change, as it does of a running total?"""
+        rows = self.panel.has_earlier
+        regression = Regression(self.panel.earlier(self.x)[rows], [self.panel.period[rows]])
+        correlations = regression.residuals(self._last_outcome[rows]).T @ regression.residuals(self.x[rows])
+        return (correlations[0] / rows.sum()) ** 2 > 0.5
 
     @cached_property
     def _controls(self) -> np.ndarray:
-        x = self.x[:, ~self._records_outcomes]
-        return np.hstack([x, x**2, self.surprise])
+        """Not the features that follow earlier rows. Holding those fixed would hide links, or make false ones."""
+        x = self.x[:, ~(self._records_outcomes | self.follow_actions())]
+        return np.hstack([x, x**2])
 
     @cached_property
     def _without_own_effect(self) -> np.ndarray:
         seen = ~np.isnan(self.outcome)
-        regression = self._regression(np.hstack([self.taken, self.x, self.x**2]), seen)
+        regression = self._regression(np.hstack([self.taken, self._controls, self.x[:, self._records_outcomes]]), seen)
         return self.outcome - self.taken @ regression.slopes(self.outcome[seen])[: self.taken.shape[1]]
 
     def _of_outcome(self, causes: np.ndarray, controls: np.ndarray) -> np.ndarray:
         return self._z(causes, self._without_own_effect[:, None], controls, ~np.isnan(self.outcome))
 
     def _z(self, causes: np.ndarray, targets: np.ndarray, controls: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        if not (rows.any() and targets.shape[1]):
+        if not (rows.any() and causes.shape[1] and targets.shape[1]):
             return np.zeros((causes.shape[1], targets.shape[1]))
         return self._regression(controls, rows).z(causes[rows], targets[rows], self.panel.unit[rows])
 

@@ -11,29 +11,37 @@ from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import NO_GROUP
 from logged_bandits.logs.units import UnitKey
-from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, MOST_ROWS, critical_z, numbered
-from logged_bandits.screening.columns import named_columns
+from logged_bandits.screening.chance import BEYOND_DOUBT, CLEAR, FEWEST, MOST, MOST_ROWS, critical_z, numbered
+from logged_bandits.screening.columns import feature_columns, named_columns
 from logged_bandits.screening.identifiers import id_columns, is_id
 
 
+def repeated_ids(log: Log) -> Iterator[tuple[UnitKey, np.ndarray]]:
+    """Each with the rows' units."""
+    table = log.table
+    for name in id_columns(table, log.roles):
+        if name not in table.unread and is_id(name, table.kind(name), table.comparable(name, table.kind(name))):
+            key, _ = _of_single_units(UnitKey(column=name), log)
+            unit = numbered(key.units(table, None, log.position))
+            if log.cases - unit.max() > FEWEST:
+                yield key, unit
+
+
 def with_repeated_id(log: Log) -> Log:
-    """An ID that repeats is the cluster. Of several, it is the one whose rows agree most in their outcomes."""
+    """An ID that repeats is the cluster. Of several, it is the one whose rows agree most in their outcomes.
+
+    One that --features passes over is the cluster only if its rows agree in their actions, which a gain depends on.
+    """
     if log.roles.cluster:
         return log
-    table = log.table
-    named = named_columns(table, log.roles)
+    offered = set(feature_columns(log.table, log.roles)) - named_columns(log.table, log.roles)
     observed = log.sample.observed
     outcome = (log.sample.outcome[observed] - log.census.mean_outcome)[:, None]
-    found = {}
-    for name in id_columns(table, log.roles):
-        if name in table.unread or name in named:
-            continue
-        kind = table.kind(name)
-        if is_id(name, kind, table.comparable(name, kind)):
-            key, rows = _of_single_units(UnitKey(column=name), log)
-            keys = key.keys(table, None)
-            if rows.sum() - len(np.unique(keys[rows])) > max((1 - MOST) / 2 * log.cases, 1):
-                found[key] = Agreement.of(outcome, key.units(table, None, log.position)[observed]).z
+    found = {
+        key: Agreement.of(outcome, unit[observed]).z
+        for key, unit in repeated_ids(log)
+        if key.column in offered or Agreement.of(plain_residuals(log.sample), unit).z > critical_z(CLEAR)
+    }
     if not found:
         return log
     key = max(found, key=found.__getitem__)

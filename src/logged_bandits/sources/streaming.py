@@ -28,7 +28,7 @@ from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.screening.columns import check_width, feature_columns, is_list_feature, is_long_text
-from logged_bandits.screening.identifiers import id_columns
+from logged_bandits.screening.screen import further_columns
 from logged_bandits.screening.unread_follow_up import unread_follow_up
 from logged_bandits.sources.building import with_features
 from logged_bandits.sources.passes import (
@@ -101,7 +101,7 @@ class LargeLog:
         head = self.table.head
         candidates = feature_columns(head, self.roles)
         self.check_width()
-        more_columns = [*more_columns, *id_columns(head, self.roles)]
+        more_columns = [*more_columns, *further_columns(head, self.roles)]
         settle_styles(self.table, [*candidates, *more_columns])
         share = min(most_rows(self, rows) / self.census.cases, 1.0)
         usable = [
