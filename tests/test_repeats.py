@@ -115,7 +115,10 @@ def test_clean_panels_keep_their_verdicts():
 def test_the_order_of_the_file_raises_no_alarm():
     table = weekly().drop(columns="week").sort_values(["user", "action", "outcome"])
     result = lb.evaluate(read(table, cluster="user"), {"B": lb.Always("B")}, **QUICK)
-    assert (result.policies[0].verdict, result.to_dict()["repeats"]) == ("better", {"column": "user", "order": None})
+    assert (result.policies[0].verdict, result.to_dict()["repeats"]) == (
+        "better",
+        {"column": "user", "is_cluster": True, "order": None},
+    )
     assert "Testing that in full needs --time" in " ".join(str(result).split())
 
 
@@ -145,14 +148,31 @@ def test_a_model_is_compared_with_what_the_newest_week_taught():
     week = np.repeat([0, 1, 2], 2000)
     x, z = rng.normal(size=(2, len(week)))
     treated = rng.random(len(week)) < 0.5
-    effect = np.where(week < 2, 0.3, -1.2) * np.sign(x)
+    effect = np.where(week < 2, 0.5, -0.5) * np.sign(x)
     table = pd.DataFrame({"week": week, "x": x, "z": z, "action": 1 * treated, "outcome": rng.normal(effect * treated)})
     options = {"time": "week", "propensity": 0.5}
     old = lb.learn_policy(read(table[week < 2], **options), method="outcome", holdout=0.2, refit=True, **QUICK).policy
     for split in ({}, {"holdout": 0.3}):
         result = lb.learn_policy(read(table, **options), against=old, method="outcome", **split, **QUICK)
-        assert (result.verdict, result.gain.low > 0.5) == ("better", True)
+        assert (result.verdict, "behaviour_changed" in codes(result)) == ("better", True)
+        assert result.gain.low < 0.5 < result.gain.high
         assert result.holdout_rows == approx(2000 * split.get("holdout", 0.8), rel=0.1)
+    steady = table.assign(outcome=rng.normal(0.5 * np.sign(x) * treated))
+    old = lb.learn_policy(read(steady[week < 2], **options), method="outcome", holdout=0.2, **QUICK).policy
+    result = lb.learn_policy(read(steady, **options), against=old, method="outcome", holdout=0.3, **QUICK)
+    assert (result.verdict, "behaviour_changed" in codes(result)) == ("not_shown", False)
+
+
+def test_a_comparison_that_could_only_give_zero_gets_no_verdict():
+    rng = np.random.default_rng(0)
+    day = np.arange(3000)
+    treated = rng.random(3000) < 0.5
+    table = pd.DataFrame(
+        {"day": day, "action": 1 * treated, "outcome": rng.normal(np.where(day < 2400, -1, 9) * treated)}
+    )
+    result = lb.learn_policy(read(table, time="day", propensity=0.5), against=0, **QUICK)
+    assert (result.gain.high, result.action_shares["1"]) == (0, 1)
+    assert "could only give 0" in result.no_verdict_reason
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,8 @@ def test_a_later_number_in_a_trial_is_left_out_and_waits_for_the_user():
     for propensity in ("p", None):
         table = mediated() if propensity else mediated().drop(columns="p")
         unsure, told = (
-            always(log_of(table, propensity=propensity, randomised=True, ignore=ignore), "B") for ignore in ((), "later")
+            always(log_of(table, propensity=propensity, randomised=True, ignore=ignore), "B")
+            for ignore in ((), "later")
         )
         assert (unsure.verdict, told.verdict) == (None, "better")
         assert unsure.gain.value == told.gain.value == approx(0.5, abs=0.08)

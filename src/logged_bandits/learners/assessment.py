@@ -9,7 +9,7 @@ from logged_bandits.base.merging import total
 from logged_bandits.evaluation.baseline import AssessedBaseline, BaselineEvidence, assess_baseline
 from logged_bandits.evaluation.gains import gain_intervals, hidden_bias_of_gain
 from logged_bandits.evaluation.group_gains import group_gains
-from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
+from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE, Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.other_outcomes import (
@@ -64,7 +64,13 @@ class Assessment:
 
 
 def assess_policy(
-    scored: ScoredHoldout, fit: PolicyFit, modelled: ModelledLog, *, gammas: Sequence[float], obstacle: str | None
+    scored: ScoredHoldout,
+    fit: PolicyFit,
+    modelled: ModelledLog,
+    *,
+    gammas: Sequence[float],
+    obstacle: str | None,
+    refit_agreement: float | None,
 ) -> tuple[Assessment, Estimate, list[Notice]]:
     """With current practice on the same rows. `obstacle` says why no interval on this log holds, if that is known."""
     log = modelled.log
@@ -80,6 +86,7 @@ def assess_policy(
 
     notices = [*precision_notices(values), *evidence_notices("The learned policy", values, 0, log), *by_group.notices]
     notices += baseline.notices if baseline else []
+    notices += _untested_notices(gain, refit_agreement)
     latest = latest_rows(log, rows)
     late_groups = late_group_notices(log, rows, scorer.groups)
     notices += [*broken_limit_notices(rows, scorer.constraints, latest), *late_groups]
@@ -126,6 +133,18 @@ def assess_policy(
         at_least={limit.column: limit.bound for limit in limits if limit.sign < 0},
     )
     return assessment, values.current_practice(), notices
+
+
+def _untested_notices(gain: Estimate, refit_agreement: float | None) -> list[Notice]:
+    """A gain of exactly 0 speaks for the saved policy only if that, too, does what the baseline does."""
+    if refit_agreement is None or refit_agreement >= 1 - MOST_UNSUPPORTED_SHARE or not gain.low == gain.high == 0:
+        return []
+    message = (
+        f"Every tested policy did just what the baseline does, while the saved one, which has seen the last rows too, "
+        f"differs for {1 - refit_agreement:.0%} of cases. Test it on newer rows, with `evaluate`."
+    )
+    reason = "the tested policies were the baseline itself, so the comparison could only give 0"
+    return [Notice("same_as_baseline", message, no_verdict_reason=reason)]
 
 
 def _assessed_baseline(scored: ScoredHoldout, modelled: ModelledLog, values: Intervals) -> AssessedBaseline | None:

@@ -15,6 +15,7 @@ from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutScorer
 from logged_bandits.learners.held_out_columns import HeldOutColumns
+from logged_bandits.learners.new_rows import NEW_ROWS_ALONE
 from logged_bandits.learners.selection import Candidate, Choice, choose, choose_again
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.feature import Feature
@@ -165,6 +166,8 @@ class PolicyProcedure:
     def _fitted(self, choice: Choice, task: PolicyTask) -> FittedPolicy:
         best_action, untailored = self.untailored(task)
         learned = self._fit(choice.learner, task)
+        if task.leaves_out_old_rows:
+            learned = learned._replace(notices=[*learned.notices, NEW_ROWS_ALONE])
         if self.constraints.bind:
             untailored, _ = self.constraints.priced(untailored, task, tailored=False)
         return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)

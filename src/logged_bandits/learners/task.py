@@ -32,7 +32,7 @@ class Cases(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PolicyTask(Task):
-    row_arrays = (*Task.row_arrays, "propensity", "supported", "costs", "other_values", "other_responses")
+    row_arrays = (*Task.row_arrays, "propensity", "supported", "costs", "other_values", "other_responses", "is_new")
 
     owners: tuple[str, ...]  # The name of each encoded column that the policy may read.
     propensity: np.ndarray  # (n,) of the logged action.
@@ -48,6 +48,8 @@ class PolicyTask(Task):
     other_outcomes: Sequence[OtherOutcome] = ()  # Those that are limited.
     other_values: np.ndarray | None = None  # (n, other outcomes), as are
     other_responses: np.ndarray | None = None  # the chances of having them.
+    is_new: np.ndarray | None = None  # (n,) bool, if a baseline was learned from the other rows.
+    leaves_out_old_rows: bool = False
 
     @classmethod
     def of(

@@ -57,4 +57,5 @@ class Repeats:
     """Units with several rows. They are a key of result.json."""
 
     column: str | None  # None if rows with equal features are taken for one unit.
+    is_cluster: bool  # Whether they stay whole in every split.
     order: str | None  # The column by which carry-over, feedback and leaving were tested, if they could be.

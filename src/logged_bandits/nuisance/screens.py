@@ -30,7 +30,7 @@ def screened_with_models(source: LogSource, seed: int) -> LogSource:
     """With its groups adjusted for, and all that speaks against a verdict among its findings."""
     if source.log.scope == "part":
         cluster = source.log.roles.cluster
-        return source.changed(repeats=Repeats(cluster, None)) if cluster else source
+        return source.changed(repeats=Repeats(cluster, is_cluster=True, order=None)) if cluster else source
     source = with_groups_adjusted(source, seed)
     repeats, findings = examine_repeats(source.log, partial(_action_residuals, seed=seed))
     settled = with_doubts_settled(source.log, partial(_gains_under, seed=seed))

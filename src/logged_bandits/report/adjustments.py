@@ -45,12 +45,16 @@ def _about_repeats(result: Content) -> list[str]:
         )
     elif groups:
         sentences.append(f"Within {listed(groups)}, no row's outcome swayed a later row's action.")
-    if result.get("compared_share", 1) < 1 and _carries_contrasts(result):
+    if result.get("compared_share", 1) < 1 and carries_contrasts(result):
         sentences.append("Given the features, an action has the same effect in the groups that never got it.")
     return sentences
 
 
-def _carries_contrasts(result: Content) -> bool:
+def is_clustered(result: Content) -> bool:
+    return bool(result["clusters"] or (result.get("repeats") or {}).get("is_cluster"))
+
+
+def carries_contrasts(result: Content) -> bool:
     """The figures of earlier releases describe only the groups that got several actions."""
     return "repeats" in result
 
@@ -58,7 +62,7 @@ def _carries_contrasts(result: Content) -> bool:
 def conditions(result: Content) -> str:
     """What the headline must not be read without."""
     sentences = []
-    if result.get("compared_share", 1) < 0.95 and not _carries_contrasts(result):
+    if result.get("compared_share", 1) < 0.95 and not carries_contrasts(result):
         sentences.append(
             f" This describes only the {percent(result['compared_share'])} of rows that could be compared."
         )
@@ -87,7 +91,7 @@ def adjustments(result: Content) -> list[Statement]:
         sentences.append(
             f"The rows whose group got more than one action, {share} of all, show the effects. Those are applied to "
             "the other rows too, by their features."
-            if _carries_contrasts(result)
+            if carries_contrasts(result)
             else f"Gains and effects describe the rows whose group got more than one action: {share} of all."
         )
     return [("Adjusted", " ".join(sentences))] if sentences else []

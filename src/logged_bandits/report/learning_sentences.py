@@ -3,6 +3,7 @@
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import doses, items
+from logged_bandits.report.adjustments import is_clustered
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
@@ -196,7 +197,7 @@ def _evidence(result: Content) -> str:
     agreement = percent(result["refit_agreement"] or 0) + ", to within the bandwidth" * bool(result.get("bandwidth"))
     if result.get("test") == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
-        order += ", in whole clusters" * bool(result["clusters"])
+        order += ", in whole clusters" * is_clustered(result)
         blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"
         return (
             f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from logged_bandits.base.formats import Content
 from logged_bandits.report import doses, items
+from logged_bandits.report.adjustments import carries_contrasts, is_clustered
 from logged_bandits.report.other_outcomes import limits_on
 from logged_bandits.report.words import amount, baseline, in_families, listed, the_outcome
 
@@ -115,6 +116,14 @@ def _design(result: Content, cite: _Citations) -> list[str]:
         sentences.append(
             f"Records were compared within the levels of {listed(result['adjusted_groups'])}{cite('groups')}."
         )
+    if carries_contrasts(result) and result["compared_share"] < 1:
+        sentences.append(
+            "Contrasts from the levels with several treatments were transported to all records by their covariates."
+        )
+    if (repeats := result.get("repeats")) and repeats["order"]:
+        sentences.append(
+            "Repeated records of one unit were tested for carry-over and for treatment-dependent attrition."
+        )
     if missing := sum(result["missing_outcomes"].values()):
         treatment = (
             "were assumed missing at random, and were handled by augmented inverse probability weighting"
@@ -147,10 +156,8 @@ def _learning(result: Content, cite: _Citations) -> list[str]:
     gain = f"Its value, and its paired difference from {baseline(result)}, were estimated by {_ESTIMATORS['dr']}"
     sentences.append(f"{gain}{cite('aipw', 'policy value')}.")
     if result["test"] == "forward":
-        units = "clusters" if result["clusters"] else "records"
-        order = (
-            "at random" if result["time"] is None else f"by their {'first ' * bool(result['clusters'])}{result['time']}"
-        )
+        units = "clusters" if is_clustered(result) else "records"
+        order = "at random" if result["time"] is None else f"by their {'first ' * is_clustered(result)}{result['time']}"
         sentences.append(
             f"Validation was sequential{cite('forward')}: {units} were ordered {order}, and each of "
             f"{len(result['blocks'])} blocks ({result['holdout_rows']:,} records in all) scored a rule learned from "
@@ -260,6 +267,7 @@ def _inference(result: Content, cite: _Citations) -> list[str]:
     if result.get("estimator") == "dm":
         return []
     clusters = f", with a jackknife over {result['clusters']:,} clusters" if result["clusters"] else ""
+    clusters = clusters or ", with a jackknife over repeated units" * is_clustered(result)
     sentences = [
         f"95% confidence intervals rest on the influence function{clusters}, and were widened for skew and few events.",
         "Records that violate positivity were given the worst and the best outcome in the limits, not extrapolated to.",

@@ -2,6 +2,7 @@
 
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report.adjustments import is_clustered
 from logged_bandits.report.words import (
     Statement,
     baseline,
@@ -43,7 +44,7 @@ def plan_statements(result: Content) -> list[Statement]:
             text += f" Its lower limit would need {_rows(result, 'rows_needed_at_limit')}."
         lines.append(("Gain", text))
     if not result["no_verdict_reason"]:
-        clusters = " Whole clusters, as large as this log's, go to one side." * (result["clusters"] is not None)
+        clusters = " Whole clusters, as large as this log's, go to one side." * is_clustered(result)
         lines.append(("A/B test", f"Half of the rows follow the policy, and half {baseline(result)}.{clusters}"))
     return [*lines, ("Exploring", _exploring(result))]
 

@@ -75,7 +75,7 @@ class _Units:
 
     @property
     def repeats(self) -> Repeats:
-        return Repeats(self.column, self._order and self._order[0])
+        return Repeats(self.column, self.log.clustered, self._order and self._order[0])
 
     def findings(self) -> list[Finding]:
         if self._outcome_is_the_units:

@@ -52,14 +52,14 @@ class SequenceTests:
 
     def follow_actions(self) -> np.ndarray:
         """(d,) bool: does the column change with the last action, as a count of earlier offers does?"""
-        return np.max(is_clear(self._moves), axis=0)
+        return self._moves > critical_z(BEYOND_DOUBT)
 
     def mediators(self) -> np.ndarray:
         """The columns that the last action moved, otherwise than through its outcome, and that drive the outcome."""
         panel = self.panel
         controls = np.hstack([panel.earlier(self.x), self._last_outcome])
         directly = self._z(panel.earlier(self.surprise), self.x, controls, panel.has_earlier).max(axis=0)
-        moved = np.flatnonzero(np.minimum(self._moves.max(axis=0), directly) > critical_z(BEYOND_DOUBT))
+        moved = np.flatnonzero(self.follow_actions() & (directly > critical_z(BEYOND_DOUBT)))
         # Within units, since a count of earlier actions also stands for whatever swayed those.
         z = replace(self, within_units=True)._z(
             self.x[:, moved], self.outcome[:, None], np.hstack([self._controls, self.taken]), ~np.isnan(self.outcome)
@@ -68,9 +68,9 @@ class SequenceTests:
 
     @cached_property
     def _moves(self) -> np.ndarray:
-        """(m, d) z of the last action in the regression of each feature on the last features."""
+        """(d,) z of the last action in the regression of each feature on the last features."""
         panel = self.panel
-        return self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier)
+        return self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier).max(axis=0)
 
     @cached_property
     def _last_outcome(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What should we do for each case, and is that really better than what we do now?"""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from logged_bandits.base.effort import Effort
@@ -16,6 +17,7 @@ from logged_bandits.learners.held_out import score_holdout
 from logged_bandits.learners.item_procedure import ItemProcedure, refuse_limits
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
+from logged_bandits.learners.new_rows import on_new_rows_if_better
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
@@ -154,17 +156,26 @@ def learn_policy(
             procedure.check(log)
             procedure = DoseProcedure.of(learner, constraints, log) if log.roles.dose else procedure
 
-        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=given.new_rows)
+        new_rows = given.new_rows
+        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=new_rows)
         split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)
         task = procedure.task(split)
-        fit = split.fit(procedure, task, refit=refit)
+        if scores_items:
+            fit = split.fit(procedure, task, refit=refit)
+        else:
+            fit = split.fit(procedure, replace(task, is_new=new_rows), refit=refit, narrowed=on_new_rows_if_better)
         baseline = given.baseline_for(set_aside.scored(log))
         scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
         checks = check_log(split.modelled)
-        assessment, practice, notices = assess_policy(
-            scored, fit, split.modelled, gammas=gammas, obstacle=checks.obstacle
-        )
         behaviour = procedure.behaviour(fit, task, log, given.groups)
+        assessment, practice, notices = assess_policy(
+            scored,
+            fit,
+            split.modelled,
+            gammas=gammas,
+            obstacle=checks.obstacle,
+            refit_agreement=behaviour.refit_agreement,
+        )
         policy = procedure.saved_policy(fit, log, scored.batch_hashes)
         leaves = leaf_gains(policy, scored.totals.leaves, total(scored.totals.gains.values()), scored.rows.evidence)
         stability = tree_stability(fit, policy)
