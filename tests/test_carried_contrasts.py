@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import logged_bandits as lb
@@ -161,3 +162,40 @@ def test_earnings_with_many_zeros_are_no_group():
     for seed in range(3):
         result = lb.diagnose(drawn_log("Earnings with many zeros", seed)[0], **QUICK)
         assert (result.adjusted_groups, result.repeats, result.no_verdict_reason) == ([], None, None)
+
+
+def gain_of(table, policy, **options):
+    result = lb.evaluate(read(table, cluster="user", **options), {"it": policy}, effort="quick", quiet=True)
+    return result.to_dict()["policies"][0]["gain"], result.to_dict()["adjusted_groups"]
+
+
+@pytest.mark.parametrize(("pull", "adjusted"), [(1.0, ["user"]), (0.0, [])])
+def test_sites_that_nearly_always_give_one_action_are_adjusted_for_if_the_exceptions_disagree(pull, adjusted):
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(40), 100)
+    hidden = rng.normal(size=40)[site]
+    treated = rng.random(4000) < np.where(hidden > 0, 0.98, 0.02)
+    columns = {"x": rng.normal(size=4000), "action": np.where(treated, "B", "A"), "outcome": rng.normal(pull * hidden)}
+    gain, groups = gain_of(pd.DataFrame({"user": site, **columns}), lb.Always("B"))
+    assert groups == adjusted
+    assert gain["low"] < 0 < gain["high"]
+
+
+def test_the_interval_of_a_carried_risk_holds_if_groups_share_an_odds_ratio():
+    rng = np.random.default_rng(0)
+    hidden = np.repeat(rng.normal(size=8000), 2)
+    treated = rng.random(16_000) < expit(1.5 + 1.2 * hidden)
+    untreated_risk, risk = expit(hidden - 3), expit(hidden - 3 + 0.8 * treated)
+    columns = {"action": np.where(treated, "B", "A"), "outcome": rng.random(16_000) < risk}
+    table = pd.DataFrame({"user": np.arange(16_000) // 2, "x": rng.normal(size=16_000), **columns})
+    gain, _ = gain_of(table, lb.Always("A"))
+    assert gain["low"] < np.mean(untreated_risk - risk) < gain["value"] - 2 * gain["std_error"]
+    assert gain["high"] < 0
+
+
+def test_a_small_groups_level_of_doses_is_adjusted_for():
+    rng = np.random.default_rng(0)
+    hidden = np.repeat(rng.normal(size=3000), 3)
+    columns = {"x": rng.normal(size=9000), "action": rng.normal(50 + 10 * hidden, 5), "outcome": rng.normal(hidden)}
+    gain, _ = gain_of(pd.DataFrame({"user": np.arange(9000) // 3, **columns}), lb.Shift(3), dose=True)
+    assert gain["value"] == approx(0, abs=0.035)

@@ -227,3 +227,53 @@ def test_complete_outcomes_keep_their_verdict_under_a_trend_or_a_change():
         == obstacles(read(late.assign(day=late.day // 7), time="day"))
         == ["outcomes_not_arrived"]
     )
+
+
+def last_action(table):
+    return table.action.eq("B").groupby(table.user).shift(fill_value=False)
+
+
+def test_a_wider_cluster_does_not_hide_the_people_in_it():
+    table = table_of(designs.carry_over)
+    table = table.assign(store=table.user % 40).rename(columns={"user": "user_id"})
+    assert obstacles(read(table, cluster="store", time="week")) == ["action_carries_over"]
+
+
+def test_people_and_weeks_are_found_under_other_names():
+    table = table_of(designs.carry_over).rename(columns={"user": "household", "week": "send_week"})
+    assert obstacles(read(table)) == ["action_carries_over"]
+
+
+@pytest.mark.parametrize("by", ["feature", "action"])
+def test_carry_over_that_averages_to_nothing_is_found(by):
+    table = weekly(users=1000)
+    side = table.x > 0 if by == "feature" else table.action == "B"
+    table["outcome"] += np.where(side, 0.6, -0.6) * (last_action(table) - 0.5) * (table.week > 0)
+    assert obstacles(read(table, **PANEL)) == ["action_carries_over"]
+
+
+def test_a_streamed_panel_is_tested_on_whole_units():
+    table = weekly(users=5000, weeks=8)
+    options = {**QUICK, "sample_rows": 3000}
+    assert lb.evaluate(read(table, **PANEL), {"B": lb.Always("B")}, **options).to_dict()["policies"][0]["verdict"]
+    table["outcome"] -= 0.4 * last_action(table)
+    assert "action_carries_over" in codes(lb.evaluate(read(table, **PANEL), {"B": lb.Always("B")}, **options))
+
+
+def test_spells_are_known_by_their_one_event():
+    table = table_of(designs.spells)[["user", "action", "died"]]
+    assert obstacles(read(table, outcome="died", cluster="user")) == ["actions_sway_leaving"]
+
+
+@pytest.mark.parametrize("written", [lambda sold: 50 * sold - 0.1, lambda sold: 1 - sold])
+def test_outcomes_that_have_not_arrived_need_not_read_zero(written):
+    table = table_of(designs.hastened_conversions)
+    assert obstacles(read(table.assign(outcome=written(table.outcome)))) == ["outcomes_not_arrived"]
+
+
+def test_a_log_may_end_on_a_weekend():
+    rng = np.random.default_rng(0)
+    day, treated = rng.integers(0, 28, 20_000), rng.random(20_000) < 0.5
+    sold = rng.random(20_000) < np.where(day % 7 >= 5, 0.04, 0.12) * (1 + 0.4 * treated)
+    table = pd.DataFrame({"day": day, "action": np.where(treated, "B", "A"), "outcome": sold})
+    assert obstacles(read(table, time="day", propensity=0.5)) == []

@@ -203,3 +203,18 @@ def test_a_rate_of_the_outcome_is_used_only_if_it_is_named(name, scale):
 def test_identical_items_show_no_gain():
     result = lb.learn_policy(drawn_log("Lifetime rates of items", 0)[0], holdout=0.5, **QUICK)
     assert result.gain.low < 0 < result.gain.high
+
+
+def test_a_refusal_on_a_fully_labelled_scale_is_missing(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"action": rng.choice(["A", "B"], 300), "outcome": rng.choice([1.0, 2.0, 3.0, 9.0], 300)})
+    labels = {"outcome": {1: "poor", 2: "fair", 3: "good", 9: "Refused"}}
+    pyreadstat.write_sav(table, tmp_path / "log.sav", variable_value_labels=labels)
+    assert read(tmp_path / "log.sav", outcome_range=(1, 3)).census.extremes == (1, 3)
+
+
+@pytest.mark.parametrize("label", ["no relapse", "relapse-free", "without event"])
+def test_the_absence_of_an_event_does_not_compete(customers, label):
+    endings = np.resize(["dead", "alive", label], len(customers))
+    with pytest.raises(lb.InputError, match="could mean that follow-up was censored"):
+        survival(customers, "status", endings, success="dead")

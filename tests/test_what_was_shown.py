@@ -82,6 +82,7 @@ def test_no_child_is_recommended_more_than_children_got(seed):
     assert min(recommended[child].min(), explored[child].min()) >= 5
     assert max(recommended[child].max(), explored[child].max(), policy.decide({"age": 17, "x": 0}).action) <= 20
     assert np.median(recommended[~child]) > 85
+    assert np.median(recommended[child]) > 10
 
 
 @pytest.fixture(

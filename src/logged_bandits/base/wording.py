@@ -1,5 +1,6 @@
 """Users' names and counts, made fit for a sentence."""
 
+import re
 from collections.abc import Iterable
 
 # The names under which a time to an event adds to the other outcomes.
@@ -18,6 +19,11 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def words_of(name: str) -> list[str]:
+    """Of a column's name, in snake or camel case."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def printable(text: object) -> str:

@@ -3,14 +3,10 @@
 In each tally, policy 0 is the difference, 1 the action and 2 the reference.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Uncovered
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.tally import Tally
 
 
@@ -115,9 +111,3 @@ def _estimated_over_recorded(evidence: Evidence) -> np.ndarray:
 
 def weight_without_support(evidence: Evidence, action: int, reference: int) -> float:
     return float(np.sum(evidence.sample.weight * ~(evidence.supported[:, action] & evidence.supported[:, reference])))
-
-
-def action_values(intervals: dict[str, Intervals], labels: Sequence[str], reference: int) -> dict[str, Estimate]:
-    values = {label: one.value(1) for label, one in intervals.items()}
-    values[labels[reference]] = next(iter(intervals.values())).value(2)
-    return {label: values[label] for label in labels}

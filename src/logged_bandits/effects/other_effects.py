@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.effects.contrasts import action_values
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.other_outcomes import competing_event_message
@@ -27,8 +26,10 @@ def other_effects(
         hold = has_limits and evidence.others[name].has_limits
         return {label: one if hold else one.without_limits() for label, one in estimates.items()}
 
+    values = {label: one.value(1) for label, one in intervals.items()}
+    values[labels[reference]] = next(iter(intervals.values())).value(2)
     return OtherEffects(
-        action_values=shown(action_values(intervals, labels, reference)),
+        action_values=shown({label: values[label] for label in labels}),
         average_effects=shown({label: one.difference() for label, one in intervals.items()}),
     )
 

@@ -30,6 +30,7 @@ class Uncovered(NamedTuple):
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
     shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
     certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
+    by_odds: np.ndarray | None = None  # What it would gain, if groups shared odds ratios and not risk differences.
 
 
 class PolicyTerms(NamedTuple):
@@ -41,12 +42,13 @@ class PolicyTerms(NamedTuple):
         mine = self.inputs
         theirs = other.inputs
         inputs = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
-        guesses = [
-            sign * one.uncovered.guess for sign, one in ((1, self), (-1, other)) if one.uncovered.guess is not None
-        ]
-        return PolicyTerms(
-            inputs, Uncovered(self.uncovered.mass, other.uncovered.mass, np.sum(guesses, axis=0) if guesses else None)
-        )
+        first, second = self.uncovered, other.uncovered
+        guess, by_odds = _less(first.guess, second.guess), _less(first.by_odds, second.by_odds)
+        return PolicyTerms(inputs, Uncovered(first.mass, second.mass, guess, by_odds=by_odds))
+
+
+def _less(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return first if second is None else -second if first is None else first - second
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +203,8 @@ class Evidence:
             seen = self._as_probabilities(target) * self.supported
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
             uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
+            if self.sample.binary:
+                uncovered = uncovered._replace(by_odds=_dot(seen, carrying.by_odds(outcome, self.sample.weight)))
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
             uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)

@@ -216,10 +216,11 @@ class Intervals:
         lowest, highest = self.outcome_range
         mass = self.tally.mean((policy, "mass"))
         negative = self.tally.mean((policy, "negative_mass"))
+        by_odds = self.tally.mean((policy, "by_odds")).value  # No row shows on which scale a contrast carries.
         return Ends(
-            low=supported.low + mass * lowest - negative * highest,
+            low=supported.low + mass * lowest - negative * highest + min(by_odds, 0.0),
             centre=supported.centre + self.tally.mean((policy, "guess")),
-            high=supported.high + mass * highest - negative * lowest,
+            high=supported.high + mass * highest - negative * lowest + max(by_odds, 0.0),
         )
 
     def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:

@@ -13,7 +13,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.libraries import required
 from logged_bandits.tables.columns import from_columns
 from logged_bandits.tables.labels import key_of, written
-from logged_bandits.tables.odd_values import codes_off_scale
+from logged_bandits.tables.odd_values import codes_of_no_answer, codes_off_scale
 from logged_bandits.tables.table import Table
 
 _READERS = {
@@ -51,6 +51,8 @@ def read_statistical(path: Path, encoding: str) -> Table:
         if labels and values <= labels.keys():
             columns[name] = pa.array(list(map(labels.get, frame[name].tolist())), pa.string())
             label_codes[name] = {label: written(code) for code, label in labels.items()}
+            if frame[name].dtype.kind in "iuf":
+                odd_values[name] = codes_of_no_answer({float(code): labels[code] for code in values})
         elif labelled := [f"{written(code)} is {labels[code]!r}" for code in labels if code in values]:
             message = (
                 f"In {name!r}, only some values have labels ({', '.join(labelled[:5])}), so all are read without "

@@ -21,9 +21,10 @@ _LEFT = re.compile(r"(lost|withdr).*")
 _PLAIN_EVENT = re.compile(
     r"(.*[\W_])?(death|dead|died|deceased|relapse|recur|progress|stroke|infarct|transplant|discharge|fail|event|compet).*"
 )
+_NEGATED = re.compile(r"(no|not|without|free)[\W_].*|.*[\W_]free")
 _FLAG_OF_CENSORING = re.compile(
     r"(.*[\W_]|is|was|still)?(cnsr|censor(ed|ing)?|alive|living|surviv(ed|or|ing|al)?|active|retained|stayed|free|ongoing)"
-    r"([\W_](flag|ind|indicator|at.*|\d.*))?"
+    r"([\W_](flag|ind|indicator|yn|at.*|\d.*))?|still[\W_].*|subscribed|ltfu"
 )
 
 
@@ -35,7 +36,7 @@ def means_censored(label: str) -> bool:
 
 def is_ambiguous_flag(column: str) -> bool:
     """Whether a 1 in a column of this name may mean that there was no event."""
-    return bool(_FLAG_OF_CENSORING.fullmatch(key_of(column)))
+    return any(words.fullmatch(key_of(column)) for words in (_FLAG_OF_CENSORING, _NEGATED))
 
 
 @dataclass(frozen=True)
@@ -119,4 +120,4 @@ def _sounds_censored(label: str) -> bool:
 
 def _is_plain_event(label: str) -> bool:
     key = key_of(label)
-    return key in YES or key.isdigit() or bool(_PLAIN_EVENT.fullmatch(key))
+    return key in YES or key.isdigit() or bool(_PLAIN_EVENT.fullmatch(key) and not _NEGATED.fullmatch(key))

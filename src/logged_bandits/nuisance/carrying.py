@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import expit, logit
 
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.log import Log
@@ -123,6 +124,20 @@ class Carrying:
     def uncorrected(self, target: np.ndarray) -> np.ndarray:
         """(n,) a policy's probability on rows whose own outcome stands, with no propensity in its weight."""
         return np.sum(target * (self.lacking | (self.given.sum(axis=1, keepdims=True) == 1))[:, self.columns], axis=1)
+
+    def by_odds(self, outcome: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """By a policy's columns: what a carried risk would gain, if groups shared odds ratios and not differences."""
+        lacks = self.lacking.any(axis=1)
+        mixes = self.given.sum(axis=1) > 1
+
+        def logits(weights: np.ndarray) -> np.ndarray:
+            events, rows = (np.bincount(self.action, weights * one, len(self.scales)) for one in (outcome, 1))
+            return logit((events.clip(0, rows) + 0.5) / (rows + 1))
+
+        own, shown = logits(weight * lacks)[:, None], logits(weight * mixes / self.propensity)
+        by_ratio = expit(own + shown - shown[:, None]) - expit(own)
+        by_difference = expit(shown) - expit(shown)[:, None]
+        return (self.lacking * (by_ratio - by_difference)[self.action])[:, self.columns]
 
     def as_compared(self, target: np.ndarray) -> np.ndarray:
         """The signed policy that the rows which compare actions are scored for: their own, and what they carry."""

@@ -32,7 +32,9 @@ def screened_with_models(source: LogSource, seed: int) -> LogSource:
         cluster = source.log.roles.cluster
         return source.changed(repeats=Repeats(cluster, is_cluster=True, order=None)) if cluster else source
     source = with_groups_adjusted(source, seed)
-    repeats, findings = examine_repeats(source.log, partial(_action_residuals, seed=seed))
+    repeats, findings = examine_repeats(
+        source.log, partial(_action_residuals, seed=seed), partial(source.whole_units, seed=seed)
+    )
     settled = with_doubts_settled(source.log, partial(_gains_under, seed=seed))
     return source.changed(repeats=repeats, findings=(*findings, *settled))
 
@@ -52,7 +54,8 @@ def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
 
 def _rows_to_average(columns: np.ndarray, log: Log) -> tuple[Sample, np.ndarray | None]:
     sample = log.with_time
-    return replace(sample, x=sample.x[:, columns]), log.choice_sets
+    doses = [sample.doses.given] if sample.doses else []  # The shares of their bands blur a small group's level.
+    return replace(sample, x=np.column_stack([sample.x[:, columns], *doses])), log.choice_sets
 
 
 def _columns_to_average(log: Log, group: str) -> np.ndarray:

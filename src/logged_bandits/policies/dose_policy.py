@@ -48,7 +48,7 @@ class UsualAmounts:
         for gap in self.gaps:
             logits[np.ix_(gap.covers(x), self.band == gap.action)] -= 50
         within = self._within_limits(x)
-        supported = np.where(within, ((softmax(logits) >= self.floors) & within) @ self.windows.T, -1)
+        supported = np.where(within, (softmax(logits) >= self.floors) @ self.windows.T, -1)
         most = supported.max(axis=1, keepdims=True)
         found = supported >= 1 - 1e-6
         likeliest = np.where(supported >= most - 1e-6, logits, -np.inf).argmax(axis=1)

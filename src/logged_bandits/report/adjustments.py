@@ -8,10 +8,13 @@ from logged_bandits.report.words import Statement, decimals_for, listed, number,
 _MOST_NAMED = 6
 _CONDITIONS = {  # By the code of a warning.
     "looks_censored": "The values do not allow for censoring: see the warning about it.",
-    # Results of earlier releases gave a verdict beside these two.
+    "competing_events_changed": "Competing events, which count as free of the event, change too: see the warning.",
+}
+_CONDITIONS_OF_UNSCREENED = {  # Results of earlier releases gave a verdict beside these.
+    "after_action": "This rests on when a column was recorded: see the warning about it.",
+    "follow_up_as_time": "This is wrong if a time came after the action: see the warning about it.",
     "event_may_be_censoring": "This is wrong if 1 means censored: see the warning about it.",
     "none_censored": "This takes no case for censored: see the warning about it.",
-    "competing_events_changed": "Competing events, which count as free of the event, change too: see the warning.",
 }
 
 
@@ -40,6 +43,7 @@ def _about_repeats(result: Content) -> list[str]:
         feedback = ", and no outcome swayed a later action" * (result["propensities"] != "recorded")
         order = repeats["order"]
         tested = f"That was tested, in order of {printable(order)}" if order else "Testing that in full needs --time"
+        tested += ", on a sample" * bool(order and result["sample_rows"])
         sentences.append(
             f"Within one {unit}, no action changed a later row, or whether there was one{feedback}. {tested}."
         )
@@ -72,7 +76,8 @@ def conditions(result: Content) -> str:
             f"and rests on the other {result['rows'] - left_out:,}."
         )
     codes = {one["code"] for one in result["warnings"]}
-    sentences += [f" {sentence}" for code, sentence in _CONDITIONS.items() if code in codes]
+    known = _CONDITIONS if "repeats" in result else _CONDITIONS_OF_UNSCREENED | _CONDITIONS
+    sentences += [f" {sentence}" for code, sentence in known.items() if code in codes]
     return "".join(sentences)
 
 

@@ -1,7 +1,7 @@
 """How sure a screen must be, and the tests that several screens share."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtr, ndtri
 
 from logged_bandits.logs.census import FEWEST_CLUSTERS
 
@@ -37,6 +37,12 @@ def is_clear(z: np.ndarray) -> np.ndarray:
 def defies_chance(seen: float, by_chance: float) -> bool:
     """Whether something practically never happens, though chance would have it happen often."""
     return bool(by_chance > -np.log(BEYOND_DOUBT) and seen <= (1 - NEARLY_ALL) * by_chance)
+
+
+def never_twice(events: np.ndarray, unit: np.ndarray) -> bool:
+    """Whether a unit practically never has several of the (n,) bool events, as many would by chance."""
+    by_chance = np.sum(1 - bdtr(1, np.bincount(unit).clip(min=1), events.mean()))
+    return defies_chance(int(np.sum(np.bincount(unit, events) > 1)), by_chance)
 
 
 def numbered(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from logged_bandits.logs.agreement import group_sums, plain_residuals
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import MOST, is_clear, z_of_sums
+from logged_bandits.screening.chance import MOST, is_clear, numbered, z_of_sums
 from logged_bandits.screening.regression import Regression, standard_features
 
 
@@ -25,6 +25,17 @@ def outcomes_follow_others(sample: Sample, actions: np.ndarray, units: np.ndarra
     own = group_sums(group_sums(outcomes, cell) * group_sums(actions, cell), group[first_row])
     pairs = group_sums(outcomes, group) * group_sums(actions, group) - own
     z = z_of_sums(pairs / np.bincount(group)[:, None])
+    return bool(is_clear(z[1:] if len(z) == 2 else z).any())
+
+
+def exceptions_disagree(sample: Sample, group: np.ndarray) -> bool:
+    """Hausman's test, of groups that nearly all got one action: do the rows that got another tell a different story?"""
+    seen = sample.observed
+    sample, group = sample.take(seen), numbered(group[seen])
+    actions = plain_residuals(sample)
+    outcomes = Regression(np.hstack([standard_features(sample)[1], actions])).residuals(sample.outcome[:, None])
+    within = actions - (group_sums(actions, group) / np.bincount(group)[:, None])[group]
+    z = z_of_sums(group_sums(within * outcomes, group))
     return bool(is_clear(z[1:] if len(z) == 2 else z).any())
 
 

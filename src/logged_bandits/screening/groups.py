@@ -14,7 +14,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
 from logged_bandits.screening.chance import BEYOND_DOUBT, HINT, MOST, MOST_ROWS, NEARLY_ALL, critical_z, numbered
-from logged_bandits.screening.group_outcomes import outcomes_follow_others, weights_distort_shares
+from logged_bandits.screening.group_outcomes import exceptions_disagree, outcomes_follow_others, weights_distort_shares
 from logged_bandits.screening.panel import Panel, order_of
 from logged_bandits.screening.regression import standard_features
 from logged_bandits.screening.sequence_tests import SequenceTests
@@ -80,8 +80,10 @@ def candidates(log: Log) -> list[Candidate]:
 
 def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
     """Recorded propensities need no such help, and a group that got one action is the unit of the experiment."""
-    if log.roles.records_propensities or candidate.agreement.correlation > MOST or _models_know(log, candidate):
+    if log.roles.records_propensities or _models_know(log, candidate):
         return False
+    if candidate.agreement.correlation > MOST:
+        return candidate.is_sure and not log.roles.randomised and exceptions_disagree(log.with_time, candidate.group)
     return _sways(candidate, log, residuals_of, seed)
 
 
@@ -94,7 +96,7 @@ def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> l
         )
         reason = f"the groups of {column!r} are too small to adjust for under weights that go with the outcome"
         return [Finding("weights_within_groups", message, no_verdict_reason=reason)]
-    if column != log.unit_column and got_one_action(candidate.agreement) and left_to_chance(log):
+    if column != log.unit_column and not is_adjusted and got_one_action(candidate.agreement) and left_to_chance(log):
         message = (
             f"Rows that share {column!r} nearly always got the same action, so they are not independent evidence. If "
             f"actions were given to whole groups, add --cluster {column!r}. If it only describes the action, add it to "

@@ -16,7 +16,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|mrn)($|[\W_]))|[a-z](Id|ID)$"
     r"|(?i:^(user|patient|customer|subject|person|client|member|account|participant|visitor|unit|pt|pat|cust)"
     r"[\W_]?(id|no|num|number)?$)"
-    r"|(?i:^(index|seqn|pidnum|row|e-?mail|unnamed: \d+|__index_level_\d+__)$)"
+    r"|(?i:^(index|seqn|pid(num)?|u?subjid|row|e-?mail|unnamed: \d+|__index_level_\d+__)$)"
 )
 
 

@@ -12,10 +12,11 @@ from logged_bandits.logs.endings import CENSORED
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.log import Log
-from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, NEARLY_ALL, defies_chance
+from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, NEARLY_ALL, defies_chance, never_twice
 from logged_bandits.screening.risk_sets import shares_at_risk
+from logged_bandits.screening.units import unit_named
 
-_START_NAME = re.compile(r"start|begin|entry|enter|^(t0|time0|from)$", re.IGNORECASE)
+_START_NAME = re.compile(r"start|begin|entry|(?<![a-z])enter|^(t0|time0|from)$", re.IGNORECASE)
 _LANDMARK = (
     "Pick a landmark day, keep the cases that were still followed then, give as the action what they had got by then, "
     "and count time from it."
@@ -34,9 +35,9 @@ def check_spells(log: Log) -> None:
 
 def _sign_of_spells(log: Log, follow_up: FollowUp) -> str | None:
     unit = log.sample.group
-    sizes = np.bincount(unit)
-    later_rows = log.cases - len(sizes)
+    later_rows = log.cases - unit.max() - 1
     ended = follow_up.ending != CENSORED
+    whose = unit_named(log.unit_column)
     for name, starts in _times(log):
         if later_rows >= FEWEST:
             own = _pairs(unit, starts)
@@ -44,13 +45,13 @@ def _sign_of_spells(log: Log, follow_up: FollowUp) -> str | None:
                 np.isin(own, _pairs(unit, stops)).sum() for stops in (follow_up.time, starts + follow_up.time)
             )
             if min(continuing / later_rows, len(np.unique(own)) / log.cases) >= NEARLY_ALL:
-                return f"within {log.unit_column!r}, {name!r} is where the row before ended"
-        elif _START_NAME.search(name) and _is_outlived(starts, follow_up.time):
+                return f"within {whose}, {name!r} is where the row before ended"
+        if _START_NAME.search(name) and _is_outlived(starts, follow_up.time):
             chained = np.isin(starts[starts > 0], follow_up.time[~ended])
             if chained.mean() >= NEARLY_ALL:
                 return f"{name!r} is where another row ended"
-    if defies_chance(int(np.sum(np.bincount(unit, ended) > 1)), np.sum(1 - bdtr(1, sizes, ended.mean()))):
-        return f"the rows of one {log.unit_column!r} never hold more than one event"
+    if never_twice(ended, unit):
+        return f"the rows of {whose} never hold more than one event"
     return None
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.wording import words_of
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.screening.chance import CLEAR, FEW_VALUES, critical_z
 
-_RATE_NAME = re.compile(r"(^|[\W_])(ctr|cvr|rate|clicks|conversions|purchases|sales|orders)($|[\W_])", re.IGNORECASE)
+_RATE_WORDS = {"ctr", "cvr", "rate", "clicks", "conversions", "purchases", "sales", "orders", "likes", "popularity"}
 
 
 def rates_of_outcome(
@@ -29,7 +30,7 @@ def rates_of_outcome(
         seen = ~np.isnan(values)
         if len(columns) > 1 or not np.any(seen) or not np.ptp(values[seen]) or not np.ptp(outcome[seen]):
             continue
-        is_named = bool(_RATE_NAME.search(name)) or (len(stem) > 2 and stem in name.casefold())
+        is_named = not _RATE_WORDS.isdisjoint(words_of(name)) or (len(stem) > 2 and stem in name.casefold())
         if _is_rate(values[seen], outcome[seen], is_named=is_named):
             message = (
                 f"Left out {name!r}: it looks like a rate or count of the outcome, and if it includes this log's rows, "

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import words_of
 from logged_bandits.logs.agreement import group_sums
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import FEWEST, defies_chance, numbered
@@ -85,6 +86,19 @@ def order_of(log: Log, unit: np.ndarray | None) -> tuple[str, np.ndarray] | None
         signs = bool(_TIME_NAME.fullmatch(name)), counts, log.table.kind(name) == "date"
         ranked += [(signs, name, values)] * any(signs)
     return max(ranked, key=lambda one: one[0])[1:] if ranked else None
+
+
+def likely_times(log: Log) -> list[tuple[str, np.ndarray]]:
+    """The evident order of the rows; or else the features whose names end like a time, as `send_week` does."""
+    if order := order_of(log, None):
+        return [order]
+    return [
+        (feature.name, values)
+        for (feature, _), values in zip(log.encoder.columns, log.sample.x.T, strict=True)
+        if feature.kind == "number"
+        and feature.width == 1
+        and any(map(_TIME_NAME.fullmatch, words_of(feature.name)[-1:]))
+    ]
 
 
 def has_one_row_at_a_time(unit: np.ndarray, time: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """The same people again. Each row is judged as a decision of its own, so this looks for signs that it is not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,18 +11,27 @@ from logged_bandits.base.estimate import Z_95
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.agreement import Agreement, group_sums
-from logged_bandits.logs.feature import MOST_LEVELS
+from logged_bandits.logs.feature import MOST_LEVELS, Feature
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.screening.action_scores import ActionScores, action_scores
-from logged_bandits.screening.chance import FEWEST, MOST, defies_chance, is_clear, numbered
+from logged_bandits.screening.chance import (
+    BEYOND_DOUBT,
+    FEWEST,
+    MOST,
+    critical_z,
+    defies_chance,
+    is_clear,
+    never_twice,
+    numbered,
+)
 from logged_bandits.screening.groups import ActionResiduals
 from logged_bandits.screening.identifiers import is_whole
-from logged_bandits.screening.panel import Panel, has_one_row_at_a_time, order_of
+from logged_bandits.screening.panel import Panel, has_one_row_at_a_time, likely_times, order_of
 from logged_bandits.screening.regression import Regression, standard_features
 from logged_bandits.screening.sequence_tests import SequenceTests
-from logged_bandits.screening.units import repeated_ids
+from logged_bandits.screening.units import repeated_ids, unit_named
 
 _FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
 
@@ -32,38 +41,48 @@ class RepeatFindings(NamedTuple):
     findings: list[Finding]
 
 
-def examine_repeats(log: Log, residuals_of: ActionResiduals) -> RepeatFindings:
-    """`log` has its groups adjusted for."""
-    kinds = [_Units(log, column, unit, residuals_of) for column, unit in _units(log)]
-    findings = next((found for one in kinds if (found := one.findings())), [])
-    return RepeatFindings(kinds[0].repeats if kinds else None, findings)
+def examine_repeats(
+    log: Log, residuals_of: ActionResiduals, whole_units: Callable[[str], Log | None]
+) -> RepeatFindings:
+    """`log` has its groups adjusted for. If it is a sample, `whole_units` gives one of a column's whole units."""
+    repeats = None
+    for column, unit in _units(log).items():
+        units = _Units(log, column, unit, residuals_of)
+        if column and (whole := whole_units(column)) is not None:
+            units = _Units(whole, column, numbered(read_groups(whole.table, column)), residuals_of)
+        if units.log.cases - units.unit.max() > FEWEST:
+            repeats = repeats or units.repeats
+            if findings := units.findings():
+                return RepeatFindings(repeats, findings)
+    return RepeatFindings(repeats, [])
 
 
-def _units(log: Log) -> Iterator[tuple[str | None, np.ndarray]]:
-    """The clusters and the adjusted groups. Or else an ID, or what has many values and one row at a time for each."""
+def _units(log: Log) -> dict[str | None, np.ndarray]:
+    """The clusters, the adjusted groups and the IDs, and perhaps what behaves like one."""
     found = {log.unit_column: log.sample.group} if log.clustered else {}
     found |= {one.column: numbered(one.ids_of(log.table)) for one in log.groups if one.column != log.roles.time}
-    found = found or {key.column: unit for key, unit in repeated_ids(log)}
-    if not found and (order := order_of(log, None)):
-        name, time = order
-        others = np.delete(log.sample.x, log.encoder.columns_of([name]), axis=1)
-        possible = [
-            (one.name, read_groups(log.table, one.name))
-            for one in log.encoder.features
-            if one.name != name and _may_name_people(one.name, log)
-        ]
-        for column, ids in [*possible, (None, row_keys(others))]:
-            if len(np.unique(ids)) > MOST_LEVELS and has_one_row_at_a_time(ids, time):
-                found = {column: numbered(ids)}
-                break
-    return ((column, unit) for column, unit in found.items() if log.cases - unit.max() > FEWEST)
+    found |= {key.column: unit for key, unit in repeated_ids(log) if key.column not in found}
+    for name, time in likely_times(log):
+        if not any(has_one_row_at_a_time(unit, time) for unit in found.values()):
+            found |= _unnamed_people(log, name, time)
+    return found
 
 
-def _may_name_people(name: str, log: Log) -> bool:
-    feature = next(one for one in log.encoder.features if one.name == name)
+def _unnamed_people(log: Log, time_name: str, time: np.ndarray) -> dict[str | None, np.ndarray]:
+    """What has many values, and one row at a time for each: a feature, or else all of them together."""
+    others = np.delete(log.sample.x, log.encoder.columns_of([time_name]), axis=1)
+    names = [one.name for one in log.encoder.features if one.name != time_name and _may_name_people(one, log)]
+    for column in (*names, None):
+        ids = row_keys(others) if column is None else read_groups(log.table, column)
+        if len(np.unique(ids)) > MOST_LEVELS and has_one_row_at_a_time(ids, time):
+            return {column: numbered(ids)}
+    return {}
+
+
+def _may_name_people(feature: Feature, log: Log) -> bool:
     if feature.kind == "number" and feature.width == 1:
-        return is_whole(log.sample.x[:, log.encoder.columns_of([name])])
-    return feature.kind == "category" and not log.table.is_nested(name)
+        return is_whole(log.sample.x[:, log.encoder.columns_of([feature.name])])
+    return feature.kind == "category" and not log.table.is_nested(feature.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +106,13 @@ class _Units:
             return [Finding("outcome_of_unit", message, no_verdict_reason=reason)]
         if self._order is not None:
             return self._in_order(*self._order)
-        return [] if self._is_adjusted or self._got_one_action else self._without_order()
+        if self._got_one_action:
+            return self._spells()
+        return [] if self._sways_actions else self._without_order()
 
     @property
     def _subject(self) -> str:
-        return f"one {self.column!r}" if self.column else "one unit with equal features"
+        return unit_named(self.column)
 
     @cached_property
     def _order(self) -> tuple[str, np.ndarray] | None:
@@ -117,6 +138,12 @@ class _Units:
         if self._is_adjusted or self._scores.is_exact or self._got_one_action:
             return self._is_adjusted
         return Agreement.of(self._scores.surprise, self.unit).z > Z_95
+
+    @property
+    def _sways_number_of_rows(self) -> bool:
+        sizes = np.bincount(self.unit)[self.unit, None] * 1.0
+        regression = Regression(standard_features(self.log.sample)[1])
+        return bool(is_clear(regression.z(self._scores.surprise, sizes, self.unit)).any())
 
     def _varies(self, values: np.ndarray) -> np.ndarray:
         """For each unit, among its values that are not missing."""
@@ -164,9 +191,27 @@ class _Units:
                 )
                 reason = f"earlier outcomes swayed later actions within {self._subject} (feedback)"
                 return [Finding("outcomes_sway_actions", message, no_verdict_reason=reason)]
+            if tests.carries_over_for_some():
+                return [self._carry_over(f"{within} the last action goes with the outcome, for some kinds of row")]
         if is_clear(tests.leaving()).any():
             return [self._leaving(f"{within} the action goes with whether there is a later row")]
         return []
+
+    def _spells(self) -> list[Finding]:
+        """Rows that end with the unit's one event are periods of one follow-up, and shorter periods look safer."""
+        sample = self.log.sample
+        if not sample.binary or sample.follow_up:
+            return []
+        outcome = sample.outcome[sample.observed]
+        events = outcome == (outcome.mean() < 0.5)
+        if not (never_twice(events, self.unit[sample.observed]) and self._sways_number_of_rows):
+            return []
+        message = (
+            f"The rows of {self._subject} never hold more than one event, so they are spells of one follow-up, and not "
+            "cases. Give one row for each unit, with its whole follow-up as the outcome, and --event."
+        )
+        reason = f"the rows of {self._subject} are spells of one follow-up, which an event ends"
+        return [Finding("actions_sway_leaving", message, no_verdict_reason=reason)]
 
     def _without_order(self) -> list[Finding]:
         """Actions that were drawn apart should go with nothing about the unit's other rows."""
@@ -176,15 +221,11 @@ class _Units:
         others = (group_sums(surprise, self.unit)[self.unit] - surprise) / np.sqrt((sizes - 1).clip(min=1))
         x = standard_features(sample)[1]
         seen = sample.observed
-        if self._sways_actions:
-            return []
         regression = Regression(np.hstack([x, taken, surprise])[seen])
         if is_clear(regression.z(others[seen], sample.outcome[seen, None], self.unit[seen])).any():
             cause = f"Within {self._subject}, a row's outcome goes with the other rows' actions"
             return [self._carry_over(cause, "If the rows have an order, --time tells carry-over from feedback. ")]
-        if (is_exact or self.log.roles.randomised) and is_clear(
-            Regression(x).z(surprise, sizes * 1.0, self.unit)
-        ).any():
+        if (is_exact or self.log.roles.randomised) and self._sways_number_of_rows:
             return [self._leaving(f"The action goes with how many rows {self._subject} has")]
         return []
 
@@ -192,6 +233,8 @@ class _Units:
         message = (
             f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}{_FIRST_ROWS}"
         )
+        if self._scores.is_exact and Agreement.of(self._scores.surprise, self.unit).z > critical_z(BEYOND_DOUBT):
+            message += " But first check the recorded propensities: these rows share their actions more than those say."
         reason = f"an action also changes other rows of {self._subject} (carry-over), which a row's gain leaves out"
         return Finding("action_carries_over", message, no_verdict_reason=reason)
 

@@ -32,7 +32,6 @@ def screened(log: Log) -> Log:
     """With its features chosen and encoded, its independent units numbered, and all that speaks against it."""
     log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
     log = with_repeated_id(log)
-    check_spells(log)
     features, findings, notices = choose_features(log)
     encoder = Encoder.of(features, log.encoder.array_width)
     if (width := len(encoder.columns)) > MOST_ENCODED_FEATURES:
@@ -42,4 +41,5 @@ def screened(log: Log) -> Log:
         )
     log = replace(log, notices=(*log.census.notices, *notices)).with_findings(*findings).encoded_by(encoder)
     log = with_single_choices(with_copies_together(log))
+    check_spells(log)
     return log.with_findings(*unread_follow_up(log), *immortal_time(log), *late_outcomes(log))

@@ -38,6 +38,18 @@ class SequenceTests:
         earlier = np.hstack([self.panel.earlier(self.surprise, span) for span in _SPANS])
         return self._of_outcome(earlier, np.hstack([self._controls, self.surprise]))
 
+    def carries_over_for_some(self) -> bool:
+        """Does the last action go with the outcome by the row's features or action, though perhaps not on average?"""
+        if self.within_units:  # An effect that differs between the units would pass for that.
+            return False
+        last = self.panel.earlier(self.surprise)
+        kinds = np.hstack([self._own_features, self.surprise])
+        rows = ~np.isnan(self.outcome)
+        regression = self._regression(np.hstack([self._controls, self.surprise, last]), rows)
+        outcome, unit = self._without_own_effect[rows, None], self.panel.unit[rows]
+        z = (regression.z((one[:, None] * kinds)[rows], outcome, unit).max() for one in last.T)
+        return any(one > critical_z(BEYOND_DOUBT) for one in z)
+
     def feedback(self, *, by_any_route: bool) -> np.ndarray:
         """Does the outcome go with later actions? Unless `by_any_route`, the features may pass it on."""
         actions = self.taken - self.taken.mean(axis=0) if by_any_route else self.surprise
@@ -85,10 +97,13 @@ class SequenceTests:
         return (correlations[0] / rows.sum()) ** 2 > 0.5
 
     @cached_property
+    def _own_features(self) -> np.ndarray:
+        """Not those that follow earlier rows. Holding them fixed would hide links, or make false ones."""
+        return self.x[:, ~(self._records_outcomes | self.follow_actions())]
+
+    @cached_property
     def _controls(self) -> np.ndarray:
-        """Not the features that follow earlier rows. Holding those fixed would hide links, or make false ones."""
-        x = self.x[:, ~(self._records_outcomes | self.follow_actions())]
-        return np.hstack([x, x**2])
+        return np.hstack([self._own_features, self._own_features**2])
 
     @cached_property
     def _without_own_effect(self) -> np.ndarray:

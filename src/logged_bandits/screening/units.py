@@ -77,6 +77,10 @@ def got_one_action(agreement: Agreement) -> bool:
     return agreement.correlation > MOST and agreement.z > critical_z(BEYOND_DOUBT)
 
 
+def unit_named(column: str | None) -> str:
+    return f"one {column!r}" if column else "one unit with equal features"
+
+
 def left_to_chance(log: Log) -> bool:
     """Unless recorded propensities near 1 explain why a group's rows agree."""
     shares = np.bincount(log.sample.action) / log.cases

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from logged_bandits.base.wording import words_of
 from logged_bandits.logs.endings import CENSORED, is_ambiguous_flag, means_censored
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.finding import Finding
@@ -18,11 +19,14 @@ from logged_bandits.screening.suspicion import Suspicion, say_which
 from logged_bandits.tables.table import Table
 
 _SURVIVAL = "os|pfs|rfs|dfs|efs|dss"
-_ENDPOINT = f"{_SURVIVAL}|death|dead|died|deceased|event|relapse|recur|recurrence|progression|fail|failure|churn"
+_ILLNESS = "death|dead|died|deceased|mortality|relapse|recur|recurrence|progression|stroke|readmi(tted|ssion)|infection"
+_ENDPOINT = f"{_SURVIVAL}|{_ILLNESS}|event|fail|failure|churn|cancell?(ed|ation)?|default(ed)?"
 _UNIT = "time|times|days|weeks|months|years|yrs"
-_DURATION = f"{_UNIT}|{_SURVIVAL}|t|tt[efpr]|duration|tenure|followup|follow|fu|lenfol|survival|surv|aval|t?stop"
+_DURATION = f"{_UNIT}|{_SURVIVAL}|t|tt[efpr]|duration|tenure|follow(up|ed)?|fu|lenfol|survival|surv|aval|t?stop"
 _STATUS = f"{_ENDPOINT}|(f|fu|surv)?stat(us)?|cens|censor|censored|cnsr|delta|churned|relapsed|observed|cause|[de]"
-_BESIDE = "overall|observed|obs|last|up|to|in|of|at|is|has|had|free|risk|person|vital|flag|ind|indicator"
+_BESIDE = (
+    "overall|total|study|observed|obs|last|up|to|until|in|on|of|at|is|has|had|free|risk|person|vital|flag|ind|indicator"
+)
 _DURATION_WORD = re.compile(f"{_DURATION}|({_DURATION}|{_ENDPOINT}|[a-z])({_UNIT})")
 _STATUS_WORD = re.compile(_STATUS)
 _OTHER_WORD = re.compile(f"{_BESIDE}|{_ENDPOINT}|{_DURATION}")
@@ -117,13 +121,9 @@ def date_of_last_contact(name: str) -> Suspicion:
     )
 
 
-def _words(name: str) -> list[str]:
-    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def _named_as_pair(time: str, status: str) -> bool:
     """Such as `os_months` and `died`, or `days_to_stroke` and `stroke`."""
-    of_time, of_status = _words(time), _words(status)
+    of_time, of_status = words_of(time), words_of(status)
     shared = set(of_time) & set(of_status)
 
     def is_named(words: list[str], word: re.Pattern[str]) -> bool:

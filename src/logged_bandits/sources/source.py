@@ -9,10 +9,15 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.merging import Summary
+from logged_bandits.logs.building import featureless_log
+from logged_bandits.logs.census import FEWEST_CLUSTERS, UsableRows
+from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.group_shares import GroupShares
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
+from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
+from logged_bandits.sources.passes import joined, with_unread_columns
 from logged_bandits.sources.streaming import AnyLog, LargeLog, most_rows
 from logged_bandits.tables.table import Table
 
@@ -105,6 +110,34 @@ class LogSource:
         """Over all the rows of the log. `view` gives a batch's rows, and the strata that part its groups."""
         sums = self._sum(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])
         return GroupShares.of(column, sums, view(self.log)[0].n_actions)
+
+    def whole_units(self, column: str, seed: int) -> Log | None:
+        """About as many rows as the sample, drawn by `column`. None if the log is whole, or those units are too large.
+
+        The sample is drawn row by row, so it seldom holds two of a unit's rows that follow each other.
+        """
+        log, share = self.log, self.sampled_share
+        if self.large is None:
+            return None
+        ids, sizes = np.unique(read_groups(log.table, column), return_counts=True)
+        if len(ids) * share < FEWEST_CLUSTERS:
+            return None
+        crowds = ids[sizes > log.cases * share / FEWEST_CLUSTERS]  # Such as a guest's ID. One might fill the memory.
+
+        def drawn(batch: Log) -> list[tuple[Table, np.ndarray]]:
+            unit = read_groups(batch.table, column)
+            rows = np.flatnonzero(is_sampled(unit, share, seed) & ~np.isin(unit, crowds))
+            return [(batch.table.take(rows).decoded(), batch.position[rows])]
+
+        read = [name for name in log.table.names if name not in log.table.unread]
+        tables, positions = zip(*self._sum(drawn, read), strict=True)
+        table = with_unread_columns(joined(list(tables)), self.large.table.head)
+        if not len(table):
+            return None
+        rows = UsableRows.of(table, log.roles)
+        found = featureless_log(rows, log.census, np.concatenate(positions), log.encoder.array_width, scope="sample")
+        completed, _ = self._like_sample([])
+        return replace(completed(found.encoded_by(log.encoder)), findings=log.findings).numbered()
 
     def changed(self, **changes: Any) -> Self:
         """With these fields of the log in memory, which its batches then get too."""

@@ -12,15 +12,16 @@ from logged_bandits.tables.arrow_types import is_text
 _NO_ANSWER = re.compile(r"refus|know|missing|applicable|answer|skip|declin|not\b.*\b(asked|stated)|^(n/?a|dk)$", re.I)
 
 
+def codes_of_no_answer(labels: Mapping[float, str]) -> dict[float, str]:
+    return {code: label for code, label in labels.items() if _NO_ANSWER.search(label)}
+
+
 def codes_off_scale(labels: Mapping[float, str], values: np.ndarray) -> dict[float, str]:
     """Of a column's labelled values, those that name no point on the scale of its other `values`, as its ends do."""
     scale = np.setdiff1d(values, list(labels))
     step = np.diff(scale).max(initial=0) or 1
-    return {
-        code: label
-        for code, label in labels.items()
-        if _NO_ANSWER.search(label) or not scale[0] - step <= code <= scale[-1] + step
-    }
+    beyond = {code: label for code, label in labels.items() if not scale[0] - step <= code <= scale[-1] + step}
+    return beyond | codes_of_no_answer(labels)
 
 
 def written_as_none(column: pa.ChunkedArray) -> np.ndarray:
