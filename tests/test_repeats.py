@@ -277,3 +277,11 @@ def test_a_log_may_end_on_a_weekend():
     sold = rng.random(20_000) < np.where(day % 7 >= 5, 0.04, 0.12) * (1 + 0.4 * treated)
     table = pd.DataFrame({"day": day, "action": np.where(treated, "B", "A"), "outcome": sold})
     assert obstacles(read(table, time="day", propensity=0.5)) == []
+
+
+def test_a_feature_that_one_eye_lacks_is_no_start_of_a_spell():
+    rng = np.random.default_rng(0)
+    patient, eye = np.divmod(np.arange(600), 2)
+    columns = {"outcome": rng.exponential(400, 600), "died": rng.random(600) < 0.7, "action": rng.choice(2, 600)}
+    table = pd.DataFrame({"user": patient, "pressure": np.where(eye, rng.normal(size=600), np.nan), **columns})
+    assert len(read(table, cluster="user", **SURVIVAL)) == 600

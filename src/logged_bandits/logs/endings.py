@@ -71,7 +71,8 @@ class EndingOptions:
                 is_none = option == "--censored" and key_of(name) == "none"
                 if not is_none and not any(_is(label, name, codes) for label in everything):
                     raise InputError(
-                        f"{option} {name!r} is not in column {column!r}. Name one of {quoted(everything)}."
+                        f"{option} {name!r} is not in column {column!r}, in any row that can be used. Name one of "
+                        f"{quoted(everything)}."
                     )
         if both := [label for label in events if any(_is(label, one, codes) for one in self.censored or ())]:
             raise InputError(f"{both[0]!r} is both --success and --censored. Name it in one of them.")

@@ -41,8 +41,9 @@ def _sign_of_spells(log: Log, follow_up: FollowUp) -> str | None:
     for name, starts in _times(log):
         if later_rows >= FEWEST:
             own = _pairs(unit, starts)
+            dated = own[~np.isnan(starts)]
             continuing = max(
-                np.isin(own, _pairs(unit, stops)).sum() for stops in (follow_up.time, starts + follow_up.time)
+                np.isin(dated, _pairs(unit, stops)).sum() for stops in (follow_up.time, starts + follow_up.time)
             )
             if min(continuing / later_rows, len(np.unique(own)) / log.cases) >= NEARLY_ALL:
                 return f"within {whose}, {name!r} is where the row before ended"
