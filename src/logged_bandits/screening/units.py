@@ -88,7 +88,7 @@ def left_to_chance(log: Log) -> bool:
 
 
 def _measurements(log: Log) -> Iterator[UnitKey]:
-    """Each number with many values that repeat; then the numbers together; then all the features."""
+    """Each number with many values that repeat; then those that repeat, together; then all the features."""
     encoder = log.encoder
     distinct = {
         feature.name: len(np.unique(values))
@@ -101,8 +101,12 @@ def _measurements(log: Log) -> Iterator[UnitKey]:
             yield UnitKey(
                 features=replace(encoder, features=tuple(one for one in encoder.features if one.name == name))
             )
-    if max(distinct.values(), default=0) >= FEWEST and len(repeating) == len(distinct):
-        for features in dict.fromkeys([encoder.without(set(encoder.names) - set(distinct)), encoder]):
+    if any(distinct[name] >= FEWEST for name in repeating):
+        together = [
+            encoder.without(set(encoder.names) - set(repeating)),
+            *[encoder] * (len(repeating) == len(distinct)),
+        ]
+        for features in dict.fromkeys(together):
             yield UnitKey(features=features)
 
 
