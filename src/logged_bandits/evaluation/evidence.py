@@ -204,7 +204,7 @@ class Evidence:
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
             uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
             if self.sample.binary:
-                uncovered = uncovered._replace(by_odds=_dot(seen, carrying.by_odds(outcome, self.sample.weight)))
+                uncovered = uncovered._replace(by_odds=_dot(seen, self._by_odds))
         if elsewhere is not None:
             mass, guess = (0.0 if values is None else values for values in (uncovered.mass, uncovered.guess))
             uncovered = uncovered._replace(mass=mass + elsewhere, guess=guess + elsewhere * self.outcome_type.mean)
@@ -221,6 +221,11 @@ class Evidence:
         if np.ndim(target) == 2:
             return np.asarray(target)
         return np.eye(self.sample.n_actions)[np.broadcast_to(target, len(self.sample))]
+
+    @cached_property
+    def _by_odds(self) -> np.ndarray:
+        assert self.carrying is not None
+        return self.carrying.by_odds(self.outcome, self.sample.weight)
 
     @cached_property
     def _all_supported(self) -> bool:

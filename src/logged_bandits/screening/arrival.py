@@ -1,5 +1,6 @@
 """Outcomes that had not yet arrived when the log was written, such as a purchase that follows a week later."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,10 +49,11 @@ def late_outcomes(log: Log) -> list[Finding]:
     if time is None or sample.follow_up:
         return []
     dated = sample.observed & ~np.isnan(time)
-    for waiting in _values_while_waiting(sample.outcome[dated]):
-        if (start := _start_of_collapse(sample.take(dated), time[dated], waiting)) is not None:
-            latest = time[dated] >= start
-            mean, earlier = (sample.outcome[dated][rows].mean() for rows in (latest, ~latest))
+    sample, time = replace(sample, x=sample.x[:, :0]).take(dated), time[dated]
+    for waiting in _values_while_waiting(sample.outcome):
+        if (start := _start_of_collapse(sample, time, waiting)) is not None:
+            latest = time >= start
+            mean, earlier = (sample.outcome[rows].mean() for rows in (latest, ~latest))
             message = (
                 f"The mean outcome is {mean:.3g} in the {latest.sum():,} latest rows by {name!r}, against "
                 f"{earlier:.3g} before. If outcomes take time to arrive, an action that only hastens them looks "

@@ -1,7 +1,9 @@
 """The columns that may be features, and what the user said of them."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.roles import Roles
@@ -35,6 +37,15 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
     taken = {*roles.columns(table), *table.asides, *served_columns(table.names)} - set(allowed)
     ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
+
+
+def readable_columns(table: Table, names: Iterable[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """With their values. A column that is no feature need not be readable, so one that is not is passed over."""
+    for name in names:
+        try:
+            yield name, table.comparable(name, table.kind(name))
+        except InputError:
+            continue
 
 
 def is_list_feature(table: Table, name: str, roles: Roles) -> bool:

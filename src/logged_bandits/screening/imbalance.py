@@ -4,7 +4,7 @@ import numpy as np
 
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import BEYOND_DOUBT, CLEAR, FEW_VALUES, critical_z
+from logged_bandits.screening.chance import BEYOND_DOUBT, CLEAR, FEW_VALUES, critical_z, numbered
 
 
 class ImbalanceTest:
@@ -41,7 +41,7 @@ class ImbalanceTest:
 
 def is_fixed_by_action(values: np.ndarray, action: np.ndarray) -> bool:
     """Whether each action has one value, as an item has one price."""
-    level = np.unique(values, return_inverse=True)[1]
+    level = numbered(values)
     return len(np.unique(level * (action.max() + 1) + action)) == len(np.unique(action))
 
 

@@ -13,6 +13,7 @@ from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, NEARLY_ALL, defies_chance, never_twice
+from logged_bandits.screening.columns import readable_columns
 from logged_bandits.screening.risk_sets import shares_at_risk
 from logged_bandits.screening.units import unit_named
 
@@ -64,10 +65,10 @@ def immortal_time(log: Log) -> list[Finding]:
     found = [one for name, days in _days_of_follow_up(log) if (one := _waited_for(name, days, log, follow_up))]
     if found or log.roles.randomised or log.roles.records_propensities:  # Then it is an early benefit.
         return found
-    sample = log.sample.take(log.sample.observed)
+    actions = log.sample.action[log.sample.observed]
     follow_up = follow_up.take(log.sample.observed)
     for action, label in enumerate(log.actions):
-        if (day := _end_of_immunity(follow_up, sample.action == action)) is not None:
+        if (day := _end_of_immunity(follow_up, actions == action)) is not None:
             message = (
                 f"Under {label!r} there are practically no events up to {day:.6g} in {log.roles.outcome!r}, far beyond "
                 f"chance and its later risk. If only cases that lasted long enough could get it, it is credited with "
@@ -133,12 +134,8 @@ def _times(log: Log) -> Iterator[tuple[str, np.ndarray]]:
     """The numbers and dates that the log holds, be they features or not."""
     table = log.table
     taken = {*log.roles.columns(table), *table.unread} - {log.roles.time}
-    for name in table.names:
-        if name not in taken and not table.is_nested(name) and (kind := table.kind(name)) != "category":
-            try:
-                yield name, table.comparable(name, kind)
-            except InputError:  # A column that is no feature need not be readable.
-                continue
+    plain = (name for name in table.names if name not in taken and not table.is_nested(name))
+    return readable_columns(table, (name for name in plain if table.kind(name) != "category"))
 
 
 def _days_of_follow_up(log: Log) -> Iterator[tuple[str, np.ndarray]]:

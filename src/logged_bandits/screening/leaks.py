@@ -5,7 +5,7 @@ import numpy as np
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.endings import CENSORED
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import FEW_VALUES, FEWEST, NEARLY_ALL
+from logged_bandits.screening.chance import FEW_VALUES, FEWEST, NEARLY_ALL, numbered
 from logged_bandits.screening.dependence import Order
 from logged_bandits.screening.suspicion import Suspicion
 
@@ -22,7 +22,7 @@ class LeakTests:
         self.propensity = propensity
         # Where whole clusters got an action, each is one choice, however many rows it has.
         self.choices = np.arange(len(sample))
-        cluster = np.unique(sample.group, return_inverse=True)[1]
+        cluster = numbered(sample.group)
         if rows_per_choice(sample).sum() > np.sum(np.bincount(cluster) ** 2) / 2 + len(sample) / 2:
             self.choices = np.sort(np.unique(cluster * sample.n_actions + sample.action, return_index=True)[1])
         self.by_action = Order.of(sample.action[self.choices])
@@ -59,7 +59,7 @@ class LeakTests:
     def _settles_some_rows(self, values: np.ndarray, events: np.ndarray) -> bool:
         """Does a value, a gap or any amount at all settle if the outcome is 0, as no visit rules out spending?"""
         levels = values if len(np.unique(values)) <= FEW_VALUES else np.sign(np.abs(values))
-        level = np.unique(levels, return_inverse=True)[1]
+        level = numbered(levels)
         rows = np.bincount(level)
         ones = np.bincount(level, events)
         rate = events.mean()

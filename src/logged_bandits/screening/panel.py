@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import words_of
 from logged_bandits.logs.agreement import group_sums
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import FEWEST, defies_chance, numbered
+from logged_bandits.screening.columns import readable_columns
 from logged_bandits.tables.labels import natural_order
 from logged_bandits.tables.table import Table
 
@@ -43,7 +44,7 @@ class Panel:
         step = place - np.searchsorted(of_moment, of_moment)
         return cls(rows, unit, time, np.cumsum(starts) - 1, step, np.bincount(of_moment)[of_moment] - 1 - step)
 
-    @property
+    @cached_property
     def period(self) -> np.ndarray:
         """(n,) the time, with neighbouring ones joined until each has enough rows."""
         return np.searchsorted(np.sort(self.time), self.time) // FEWEST
@@ -123,17 +124,11 @@ def _possible_orders(log: Log, *, only_evident: bool) -> Iterator[tuple[str, np.
     taken = {*log.roles.columns(table), *log.after_action, *table.unread, log.unit_column}
     evident = set(time_columns(table))
     numbers = {one.name for one in log.encoder.features if one.kind == "number" and not only_evident}
-    for name in table.names:
-        if name in taken or not (name in evident or name in numbers):
-            continue
-        kind = table.kind(name)
-        try:
-            values = table.comparable(name, kind)
-        except InputError:  # A column that is no feature need not be readable.
-            continue
+    possible = (evident | numbers) - taken
+    for name, values in readable_columns(table, (name for name in table.names if name in possible)):
         if np.isnan(values).any():
             continue
-        if kind == "category":  # Such as `visit 2`.
+        if table.kind(name) == "category":  # Such as `visit 2`.
             names = table.labels(name).names
             if not all(any(map(str.isdigit, one)) for one in names):
                 continue

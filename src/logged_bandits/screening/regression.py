@@ -20,6 +20,11 @@ def standard_features(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return columns, x[:, columns]
 
 
+def within_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """(n, m) values, less the means of their group. The groups are numbered from 0."""
+    return values - (group_sums(values, group) / np.bincount(group)[:, None])[group]
+
+
 class Regression:
     """On some columns, and on an indicator for each level of each of the `effects`."""
 
@@ -45,5 +50,5 @@ class Regression:
 
     def _within(self, values: np.ndarray) -> np.ndarray:
         for level in self._effects * (_SWEEPS if len(self._effects) > 1 else 1):
-            values = values - (group_sums(values, level) / np.bincount(level)[:, None])[level]
+            values = within_groups(values, level)
         return values
