@@ -22,14 +22,22 @@ KERNEL = starting_point(ROWS).kernel()
 NEW = RNG.normal(size=(5, 2))
 
 
-def posterior(rows=ROWS, kernel=KERNEL, inducing=None):
-    return Posterior(rows, tuple(map(KernelPart, kernel.projections, kernel.betweens)), kernel.noise, inducing)
+def posterior(rows=ROWS, kernel=KERNEL):
+    """With every row as an inducing point, which makes it exact."""
+    return Posterior(rows, tuple(map(KernelPart, kernel.projections, kernel.betweens)), kernel.noise, rows)
 
 
-def process(solved, folds=()):
+def process(solved):
     identity = Scaler(np.zeros(2), np.ones(2), np.zeros(0, int))
-    points, *arrays = solved.solve_without(list(folds))[0]
+    points, *arrays = solved.solve_without(np.array_split(np.arange(len(solved.rows)), 2))[0]
     return GaussianProcess(identity, np.arange(2), solved.parts, points.x, points.action, *arrays, np.zeros(2), 1.0)
+
+
+def exact_process(rows=ROWS, kernel=KERNEL):
+    """The slow twin, by the textbook's formula."""
+    solved = posterior(rows, kernel)
+    root = np.linalg.inv(np.linalg.cholesky(solved.covariance(rows, rows) + np.diag(kernel.noise[rows.action])))
+    return replace(process(solved), coefficients=root.T @ root @ rows.outcome, explained=root)
 
 
 def test_the_likelihood_and_its_gradient():
@@ -46,7 +54,7 @@ def test_the_likelihood_and_its_gradient():
 
 def test_the_risk_matches_refits_without_each_row_and_ignores_the_scale():
     errors = [
-        ROWS.outcome[row] - process(posterior(ROWS.take(np.arange(24) != row))).predict(ROWS.x)[row, ROWS.action[row]]
+        ROWS.outcome[row] - exact_process(ROWS.take(np.arange(24) != row)).predict(ROWS.x)[row, ROWS.action[row]]
         for row in range(24)
     ]
     other, solved = replace(ROWS, action=1 - ROWS.action), posterior()
@@ -67,12 +75,12 @@ def test_the_risk_matches_refits_without_each_row_and_ignores_the_scale():
 
 def test_unrelated_actions_are_two_separate_processes():
     apart = KERNEL._replace(betweens=[np.diag(np.diag(one)) for one in KERNEL.betweens])
-    alone = [process(posterior(ROWS.take(ROWS.action == a), apart)).predict(NEW)[:, a] for a in (0, 1)]
-    assert process(posterior(kernel=apart)).predict(NEW) == approx(np.transpose(alone))
+    alone = [exact_process(ROWS.take(ROWS.action == a), apart).predict(NEW)[:, a] for a in (0, 1)]
+    assert exact_process(kernel=apart).predict(NEW) == approx(np.transpose(alone))
 
 
 def test_every_row_as_an_inducing_point_gives_the_exact_posterior():
-    exact, sparse = process(posterior()), process(posterior(inducing=ROWS), [np.arange(10), np.arange(10, 24)])
+    exact, sparse = exact_process(), process(posterior())
     assert sparse.predict(NEW) == approx(exact.predict(NEW), abs=1e-5)
     assert sparse.effect_variance(NEW, 0) == approx(exact.effect_variance(NEW, 0), abs=1e-5)
 

@@ -57,7 +57,7 @@ def tabulate_features(inputs: CheckInputs) -> CheckResult:
     if len(inputs.log.actions) > MOST_ACTIONS_SHOWN:
         return CheckResult(None, [])
     judged = _judged_actions(inputs)
-    rows = [_table_row(compared, judged, inputs.log.actions) for compared in compared_columns(inputs)]
+    rows = [_table_row(compared, judged, inputs) for compared in compared_columns(inputs)]
     positions = {name: position for position, name in enumerate(inputs.log.features)}
     rows.sort(key=lambda row: positions[row["feature"]])
     differences = [max(row[when]["difference"] or 0 for when in ("before", "after")) for row in rows]
@@ -65,11 +65,14 @@ def tabulate_features(inputs: CheckInputs) -> CheckResult:
     return CheckResult({"rows": [rows[row] for row in sorted(kept)], "omitted": len(rows) - len(kept)}, [])
 
 
-def _table_row(compared: Compared, judged: np.ndarray, labels: tuple[str, ...]) -> dict[str, Any]:
+def _table_row(compared: Compared, judged: np.ndarray, inputs: CheckInputs) -> dict[str, Any]:
+    labels = inputs.log.actions
+    is_shown = inputs.has_many(~np.isnan(compared.column.values))
+
     def cells(when: ActionMeans) -> dict[str, Any]:
         return {
-            "means": dict(zip(labels, when.means, strict=True)),
-            "standard_deviations": dict(zip(labels, np.sqrt(when.variances), strict=True)),
+            "means": dict(zip(labels, np.where(is_shown, when.means, np.nan), strict=True)),
+            "standard_deviations": dict(zip(labels, np.where(is_shown, np.sqrt(when.variances), np.nan), strict=True)),
             "difference": compared.difference(when, judged) if len(judged) > 1 else None,
         }
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
@@ -55,6 +56,7 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
     notices = (
         [Notice("drift", f"Over {name!r}, there is drift in {' and '.join(drifting)}. {cure}")] if drifting else []
     )
+    shown = np.where(rows >= FEWEST_CASES, means, np.nan)
     return CheckResult(
-        {"column": name, "rows": rows.astype(int), "mean_outcome": means, "actions_shifted": moved}, notices
+        {"column": name, "rows": rows.astype(int), "mean_outcome": shown, "actions_shifted": moved}, notices
     )

@@ -29,8 +29,9 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
         & (inputs.logging.supported.mean(axis=0) > 0.95)
     )
     adjusted = np.where(judged, direct + correction, np.nan)
+    shown = np.where(inputs.has_many(sample.observed), naive, np.nan)
     facts = {
-        label: {"naive": one, "adjusted": other} for label, one, other in zip(log.actions, naive, adjusted, strict=True)
+        label: {"naive": one, "adjusted": other} for label, one, other in zip(log.actions, shown, adjusted, strict=True)
     }
     if judged.sum() < 2:
         return CheckResult(facts, [])

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.effects.contrasts import contrast
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.group_differences import (
@@ -65,7 +66,10 @@ def group_effects(
         group: GroupEffects(
             group=groups.name(group),
             rows=totals.rows[group],
-            effects={label: effect(one) for label, one in by_action.items()},
+            effects={
+                label: effect(one) if totals.rows[group] >= FEWEST_CASES else UNKNOWN
+                for label, one in by_action.items()
+            },
         )
         for group, by_action in intervals.items()
     }

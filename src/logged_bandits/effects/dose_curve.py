@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.assignment import Assignment
@@ -59,6 +60,7 @@ class _CurveSums(NamedTuple):
     tallies: tuple[Tally, ...]
     near_weight: np.ndarray
     near_outcomes: np.ndarray
+    near_rows: np.ndarray
     smoothing: np.ndarray  # The weighted sum of what the model expects in the window, less at its centre.
 
     @classmethod
@@ -84,7 +86,13 @@ class _CurveSums(NamedTuple):
         in_window = (judged * evidence.predicted) @ windows.of_amounts.T * per_mass
         smoothing = sample.weight @ (in_window - judged * evidence.predicted)
         tallies = tuple(map(tally, places.tolist(), near))
-        return cls(tallies, plain.sum(axis=1), plain @ np.nan_to_num(sample.outcome), smoothing[places])
+        return cls(
+            tallies,
+            plain.sum(axis=1),
+            plain @ np.nan_to_num(sample.outcome),
+            np.sum(plain > 0, axis=1),
+            smoothing[places],
+        )
 
 
 class _Totals(NamedTuple):
@@ -151,7 +159,7 @@ def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: st
         dose_curves_by={
             groups.name(group): points(sums, evidence, has_limits=not doubts)
             for group, sums in sorted(totals.groups.items())
-            if groups
+            if groups and steps[0].rows[groups.name(group)] >= FEWEST_CASES
         },
         rows_by=steps[0].rows if steps else {},
         by_p_value=None if obstacle or doubts else least_p_value(one.p_value for one in steps),
@@ -168,7 +176,7 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
     grid = log.roles.dose_grid
     assert grid is not None
     points = []
-    for dose, tally, weight, outcomes, smoothing in zip(grid.amounts[grid.rows > 0], *sums, strict=True):
+    for dose, tally, weight, outcomes, rows, smoothing in zip(grid.amounts[grid.rows > 0], *sums, strict=True):
         intervals = Intervals.of(tally, evidence, log.census.cases)
         value = _also_holding(intervals.value(0), smoothing / tally.total_weight, evidence)
         holds = has_limits and tally.moments.units > 1
@@ -177,7 +185,7 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
             DosePoint(
                 dose=float(dose),
                 value=value if holds else value.without_limits(),
-                naive=outcomes / weight if weight else None,
+                naive=outcomes / weight if rows >= FEWEST_CASES else None,
                 unsupported_share=intervals.unsupported_share(0),
             )
         )

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
@@ -37,14 +38,14 @@ def unpooled_where_scarce(fitted: FittedEffects, task: EffectTask) -> FittedEffe
 
     def is_scarce(propensities: np.ndarray) -> np.ndarray:
         mean = np.average(scarcity(propensities, shares), axis=0, weights=sample.weight)
-        return (mean > _LEAST_SCARCITY) & (shares > 0)
+        return (mean > _LEAST_SCARCITY) & (np.bincount(sample.action, minlength=sample.n_actions) >= FEWEST_CASES)
 
     if not is_scarce(task.propensities).any():
         return fitted
     # Given the features alone: the model has no more to go on, whatever time, groups or availability also decided.
     # By our own model, since the user's could not be saved.
     unrestricted = replace(sample, available=np.ones_like(sample.available), offset=None)
-    logits = fit_propensity(unrestricted, effort=task.models.effort, seed=task.models.seed)
+    logits = fit_propensity(unrestricted.without_rare_actions(), effort=task.models.effort, seed=task.models.seed)
     propensities = softmax(logits.predict(sample.x))
     has_separate = is_scarce(propensities)
     if not has_separate.any():

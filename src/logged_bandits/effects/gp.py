@@ -17,12 +17,14 @@ from logged_bandits.policies.effect_model import Uncertainty
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.gaussian_process import GaussianProcess, KernelPart, similarity
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.anchors import summary_points
+from logged_bandits.regression.boosting import action_codes
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome
 
 _KERNEL_ROWS = {"quick": 448, "normal": 768, "thorough": 2000}
 _ITERATIONS = {"quick": 30, "normal": 100, "thorough": 150}
-_MOST_EXACT_ROWS = 1000
+_MOST_CHECKED_ROWS = 1000
 _MOST_ADDED_VARIANCE = 0.002  # The share of the posterior variance that is given up for a small model file.
 _INDUCING_POINTS = 500
 _MOST_COLUMNS = 30
@@ -54,8 +56,7 @@ class CausalGP(EffectLearner):
         rows = replace(fitting.sample, x=fitting.scaler.transform(sample.x)[:, columns])
         few = rows.take(_evenly_by_action(rows.action, _KERNEL_ROWS[effort], seed))
         parts, noise = fit_kernel(few, self.criterion, _ITERATIONS[effort])
-        inducing = None if len(rows) <= _MOST_EXACT_ROWS else _inducing_points(rows, parts, seed)
-        posterior = Posterior(rows, parts, noise, inducing)
+        posterior = Posterior(rows, parts, noise, _inducing_points(fitting, columns, parts))
 
         def process(points: Sample, coefficients: np.ndarray, explained: np.ndarray) -> GaussianProcess:
             centres = np.full(sample.n_actions, centre)
@@ -71,7 +72,7 @@ class CausalGP(EffectLearner):
         member = Member(bounded(whole), fitting.predict_held_out([bounded(one) for one in without_fold]))
         settings = {
             "criterion": self.criterion,
-            "exact": inducing is None,
+            "exact": False,
             "kernel_rows": len(few),
             "columns": len(columns),
         }
@@ -91,10 +92,12 @@ Solution = tuple[Sample, np.ndarray, np.ndarray]  # The points, their coefficien
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """On inducing points, since the exact posterior would store every row, and give its outcome away too."""
+
     rows: Sample
     parts: tuple[KernelPart, ...]
     noise: np.ndarray  # (k,)
-    inducing: Sample | None
+    inducing: Sample
 
     def covariance(self, first: Sample, second: Sample) -> np.ndarray:
         return np.sum(
@@ -108,9 +111,6 @@ class Posterior:
 
     def solve_without(self, folds: list[np.ndarray]) -> list[Solution]:
         """The posterior from all rows, then from all but each fold."""
-        if self.inducing is None:
-            everyone = np.arange(len(self.rows))
-            return [self._exact(self.rows.take(np.delete(everyone, fold))) for fold in (everyone[:0], *folds)]
         # Bayesian linear regression on F = K_nm chol(K_mm)^-T, from sums over chunks of rows.
         whitener = _inverse_root(self.covariance(self.inducing, self.inducing))
         sums = [reduce(np.add, (self._sums(whitener, fold[rows]) for rows in row_chunks(len(fold)))) for fold in folds]
@@ -126,23 +126,17 @@ class Posterior:
 
     def compressed(self, explained: np.ndarray) -> np.ndarray:
         """The few directions of `explained` that matter to the rows. Leaving out the rest only adds variance."""
-        points = self.inducing or self.rows
-        cases = self.rows.take(some_rows(len(self.rows), _MOST_EXACT_ROWS))
+        cases = self.rows.take(some_rows(len(self.rows), _MOST_CHECKED_ROWS))
         # Under other actions too, since effects rest on those.
         turns = 1 + np.arange(len(cases)) % (len(self.noise) - 1)
         versions = (cases, replace(cases, action=(cases.action + turns) % len(self.noise)))
-        removed = explained @ np.hstack([self.covariance(points, version) for version in versions])
+        removed = explained @ np.hstack([self.covariance(self.inducing, version) for version in versions])
         values, vectors = np.linalg.eigh(removed @ removed.T)
         prior = sum(part.between_actions.diagonal()[one.action].sum() for part in self.parts for one in versions)
         needed = np.cumsum(values) > _MOST_ADDED_VARIANCE * (prior - values.sum())
         return (vectors[:, needed].T @ explained).astype(np.float32)
 
-    def _exact(self, rows: Sample) -> Solution:
-        root = _inverse_root(self.covariance(rows, rows) + np.diag(self.noise[rows.action] / rows.weight))
-        return rows, root.T @ (root @ rows.outcome), root
-
     def _sums(self, whitener: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        assert self.inducing is not None
         rows = self.rows.take(indices)
         block = np.column_stack([self.covariance(rows, self.inducing) @ whitener.T, rows.outcome])
         block *= np.sqrt(rows.weight / self.noise[rows.action])[:, None]
@@ -174,16 +168,11 @@ def _evenly_by_action(action: np.ndarray, most: int, seed: int) -> np.ndarray:
     return np.sort(grouped[np.argsort(turn, kind="stable")[:most]])
 
 
-def _inducing_points(rows: Sample, parts: tuple[KernelPart, ...], seed: int) -> Sample:
-    """Centres of k-means within each action, in the kernel's own distances."""
-    points, pool = (
-        rows.take(_evenly_by_action(rows.action, most, seed)) for most in (_INDUCING_POINTS, 10 * _INDUCING_POINTS)
-    )
+def _inducing_points(fitting: Fitting, columns: np.ndarray, parts: tuple[KernelPart, ...]) -> Sample:
+    """Summaries of the rows, in the kernel's own distances. They take the actions in turn, and all if they are few."""
     projection = np.hstack([part.projection for part in parts])
-    centres = points.x.copy()
-    for _ in range(3):
-        near = similarity(np, pool.x @ projection, centres @ projection) + (pool.action[:, None] == points.action)
-        members = near.argmax(axis=1) == np.arange(len(centres))[:, None]
-        counts = members.sum(axis=1, keepdims=True)
-        centres = np.where(counts > 0, members @ pool.x / counts.clip(min=1), centres)
-    return replace(points, x=centres)
+    places = summary_points(fitting.subsample[:, columns], fitting.subsample_units, projection, _INDUCING_POINTS)
+    sample = fitting.sample
+    turn, place = np.divmod(np.arange(min(_INDUCING_POINTS, len(places) * sample.n_actions)), len(places))
+    action = np.argsort(action_codes(sample))[(turn + place) % sample.n_actions]
+    return replace(sample.take(np.zeros(len(place), int)), x=places[place], action=action)

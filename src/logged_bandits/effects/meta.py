@@ -7,22 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.nuisance.user_models import UserJointOutcomes
 from logged_bandits.parallel.threads import parallel_map
-from logged_bandits.predictors.combined import Crossed, SideBySide
+from logged_bandits.predictors.combined import Crossed, Projected, SideBySide
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.members import Member
+from logged_bandits.regression.outcome import OutcomeFit
 
 # The rows of one action's regression, and its target and weight on all rows.
 Regression = tuple[np.ndarray, np.ndarray, np.ndarray | float]
 
 
 def _regress_each(
-    task: EffectTask, estimator: Any, actions: list[int], problem: Callable[[int], Regression], *, binary: bool = False
+    task: EffectTask,
+    estimator: Any,
+    actions: list[int],
+    problem: Callable[[int], Regression],
+    *,
+    binary: bool = False,
+    otherwise: OutcomeFit | None = None,
 ) -> Member:
-    """One regression per action, side by side; other actions get 0."""
+    """One regression per action, side by side. Other actions get their column of `otherwise`, or else 0."""
     sample = task.sample
     models = replace(task.models, outcome_model=estimator)
 
@@ -30,9 +38,11 @@ def _regress_each(
         rows, target, weight = (
             problem(action) if action in actions else (np.zeros(len(sample), bool), sample.outcome, 1.0)
         )
+        if not rows.any() and otherwise:
+            column = np.eye(sample.n_actions)[:, [action]]
+            return Member(Projected(otherwise.predictor, column), otherwise.out_of_fold @ column)
         if not rows.any():
-            level = np.average(sample.outcome, weights=sample.weight) if len(actions) == sample.n_actions else 0.0
-            return Member(Constant(np.array([level])), np.full((len(sample), 1), level))
+            return Member(Constant(np.zeros(1)), np.zeros((len(sample), 1)))
         weight = (sample.weight * weight)[rows]
         single = replace(
             sample.take(rows),
@@ -72,19 +82,21 @@ class SLearner(EffectLearner):
 
 @dataclass(kw_only=True)
 class TLearner(EffectLearner):
-    """One model of the outcome per action."""
+    """One model of the outcome per action. An action of under ten rows gets the joint model's."""
 
     name = "t"
     auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample
+        is_common = np.bincount(sample.action, minlength=sample.n_actions) >= FEWEST_CASES
         member = _regress_each(
             task,
             task.models.outcome_model,
-            list(range(sample.n_actions)),
+            np.flatnonzero(is_common).tolist(),
             lambda action: (sample.action == action, sample.outcome, 1.0),
             binary=sample.binary,
+            otherwise=None if is_common.all() else task.outcome,
         )
         return FittedEffects(member, True, {})
 
@@ -121,7 +133,8 @@ class XLearner(_TwoStageLearner):
             lambda a: (sample.action == reference, outcomes[:, a] - sample.outcome, 1.0),
         )
         share = _against_reference_alone(task)
-        predictor = Crossed(treated.predictor, controls.predictor, task.models.fit_propensity(sample), reference)
+        logits = task.models.fit_propensity(sample.without_rare_actions())
+        predictor = Crossed(treated.predictor, controls.predictor, logits, reference)
         return FittedEffects(
             Member(predictor, share * controls.out_of_fold + (1 - share) * treated.out_of_fold), False, {}
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.wording import printable
 from logged_bandits.logs.feature import Feature
@@ -37,7 +38,7 @@ def overlap_population(log: Log, overlap: np.ndarray) -> OverlapPopulation:
         feature, level = columns[column]
         if changes[column] < _NOTABLE or len(traits) == _MOST_NAMED:
             break
-        traits.setdefault(feature.name, _in_words(feature, level, x[:, column], weights))
+        traits.setdefault(feature.name, _in_words(feature, level, x[:, column], weights, log.sample.group[rows]))
     return OverlapPopulation(share=float(share), traits=list(traits.values()))
 
 
@@ -54,7 +55,7 @@ def _changes(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.nan_to_num(changes / spreads[1], posinf=0.0)
 
 
-def _in_words(feature: Feature, level: str | None, values: np.ndarray, weights: np.ndarray) -> str:
+def _in_words(feature: Feature, level: str | None, values: np.ndarray, weights: np.ndarray, unit: np.ndarray) -> str:
     name = printable(feature.name)
     seen = ~np.isnan(values)
     values = values[seen]
@@ -66,7 +67,7 @@ def _in_words(feature: Feature, level: str | None, values: np.ndarray, weights: 
     own, overall = (
         " to ".join(
             str(np.datetime64(int(end), "D")) if feature.kind == "date" else f"{end:.4g}"
-            for end in np.quantile(values, _MIDDLE, weights=weight, method="inverted_cdf")
+            for end in blurred(np.quantile(values, _MIDDLE, weights=weight, method="inverted_cdf"), values, unit[seen])
         )
         for weight in weights
     )

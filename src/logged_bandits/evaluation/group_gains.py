@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_intervals, gain_tally
@@ -87,12 +88,15 @@ def group_gains(
     }
     notices = after_action_notices(groups.column, log, ((one, one.gain_rests_on) for one in intervals.values()))
     gains = {name: one.gain() for name, one in intervals.items()}
+    rows = {groups.name(group): rows for group, rows in sorted(totals.rows.items())}
     for name, one in intervals.items():
-        if notices or one.tally.moments.units < 2:
+        if rows[name] < FEWEST_CASES:
+            gains[name] = UNKNOWN
+        elif notices or one.tally.moments.units < 2:
             gains[name] = gains[name].without_limits()
     return GroupGains(
         gains=gains,
-        rows={groups.name(group): rows for group, rows in sorted(totals.rows.items())},
+        rows=rows,
         p_value=difference_p_value(GroupEstimate.of(gains[name], one, "gain") for name, one in intervals.items()),
         notices=notices,
     )

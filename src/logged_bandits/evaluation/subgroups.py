@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import blurred, shared_by_many
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
@@ -19,7 +21,7 @@ _MOST_VALUES_OF_NUMBER = 8
 
 @dataclass(frozen=True, eq=False)
 class Subgroups:
-    """Each level of a category, or each quarter of a number or date. Then the missing cells, and unsampled levels."""
+    """Each level of a category, or each quarter of a number or date. Then the missing cells, and the rare levels."""
 
     column: str
     names: tuple[str, ...]
@@ -33,19 +35,21 @@ class Subgroups:
         if column in log.after_action:
             raise InputError(f"--by {column!r} is the action or the outcome. Name a column that was known beforehand.")
         kind = table.kind(column)
-        levels = table.labels(column).names
+        labels = table.labels(column)
+        levels = labels.names
+        unit = log.sample.group
         if kind == "category" or column == log.roles.slot or len(levels) <= _MOST_VALUES_OF_NUMBER:
             if len(levels) > _MOST_GROUPS:
                 raise InputError(
                     f"--by {column!r} has {len(levels):,} values. Name a column with at most {_MOST_GROUPS}."
                 )
-            return cls(column, tuple(sorted(levels, key=natural_order)))
+            common = compress(levels, shared_by_many(labels.codes, unit, len(levels)))
+            return cls(column, tuple(sorted(common, key=natural_order)))
         values = (table.days(column) if kind == "date" else table.numbers(column)).values
-        values = values[~np.isnan(values)]
-        edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="lower"))
+        values, unit = values[~np.isnan(values)], unit[~np.isnan(values)]
+        edges = np.unique(blurred(np.quantile(values, [0.25, 0.5, 0.75], method="lower"), values, unit))
         edges = edges[edges < values.max()]
-        bands = [values[np.searchsorted(edges, values) == band] for band in range(len(edges) + 1)]
-        names = _band_names([(band.min(), band.max()) for band in bands], dates=kind == "date")
+        names = _band_names(_band_ends(edges, values, unit), dates=kind == "date")
         return cls(column, names, edges, kind == "date")
 
     def name(self, group: int) -> str:
@@ -76,6 +80,19 @@ class Subgroups:
             return table.labels(self.column).recode(self.names, unknown=others, missing=missing)
         values = (table.days(self.column) if self.dates else table.numbers(self.column)).values
         return np.where(np.isnan(values), missing, np.searchsorted(self.edges, values))
+
+
+def _band_ends(edges: np.ndarray, values: np.ndarray, unit: np.ndarray) -> list[tuple[float, float]]:
+    """A band starts at the next whole number, or at a value that many share. Otherwise it starts at the edge below."""
+    if np.array_equal(values, np.round(values)):
+        edges = np.floor(edges)
+        starts = edges + 1
+    else:
+        starts = edges
+    distinct, code = np.unique(values, return_inverse=True)
+    following = np.searchsorted(distinct, edges, "right")
+    starts = np.where(shared_by_many(code, unit, len(distinct))[following], distinct[following], starts)
+    return list(zip([distinct[0], *starts], [*edges, distinct[-1]], strict=True))
 
 
 def _band_names(bands: list[tuple[float, float]], *, dates: bool) -> tuple[str, ...]:

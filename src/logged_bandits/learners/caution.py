@@ -23,7 +23,7 @@ def guarded(rule: Rule, task: PolicyTask) -> Rule:
     sample = task.sample
     caution = Caution(
         outcomes=task.visible_outcome.predictor,
-        logits=task.models.fit_propensity(sample),
+        logits=task.models.fit_propensity(sample.without_rare_actions()),
         least_propensity=2 * propensity_floor(sample.n_actions),
         gaps=tuple(task.gaps),
         margin=task.caution,

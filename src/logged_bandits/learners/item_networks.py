@@ -152,7 +152,7 @@ class ItemNetworks:
         towers = Towers(
             cases=self.case_side.basis,
             items=item_side.basis,
-            own=OwnEffects(items, params["own"][0]),
+            own=OwnEffects.fitted(items, params["own"][0], rows["items"][:, 0]),
             linear=params["linear"][0],
             layers=tuple(Layer(weights, bias, activation) for (weights, bias), activation in layers),
         )

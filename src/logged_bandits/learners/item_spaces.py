@@ -104,7 +104,7 @@ class EventSpace:
     def of(cls, log: Log) -> Self:
         items = log.table.event_items
         assert items is not None
-        encoder, left_out = EventItemEncoder.of(items)
+        encoder, left_out = EventItemEncoder.of(items, cls._at(log), log.sample.group)
         matches = Matches.of(families_of_events(log.encoder.owners), families_of_events(encoder.features))
         logged = cls._at(log)[log.sample.logged]
         message = (

@@ -137,7 +137,9 @@ class PolicyProcedure:
         limits = self.constraints.limits
         costs = self.constraints.sources if limits.budget is not None or (rule.prices and rule.prices.per_cost) else ()
         columns = tuple(
-            Feature.fit(log.table, name, "number") for name in dict.fromkeys(costs) if isinstance(name, str)
+            Feature.fit(log.table, name, "number", log.sample.group)
+            for name in dict.fromkeys(costs)
+            if isinstance(name, str)
         )
         return self.policy_of(
             log,

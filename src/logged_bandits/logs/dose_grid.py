@@ -119,6 +119,8 @@ class DoseGrid(FieldsOnly):
             rounding = rest.rounding
             ends = (rest.doses[0] if exact[0] else low, rest.doses[-1] if exact[-1] else high)
             points, edges = _continuum(rest, ends, rounding)
+            if not rounding:
+                points, edges = _rounded_ends(points, edges, exact[[0, -1]])
             points = points[~np.isin(points, counts.doses[exact])]
             edges = np.r_[edges[0], _between(points, rest, rounding), edges[-1]]
         amounts = np.sort(np.r_[counts.doses[exact], points])
@@ -223,6 +225,22 @@ def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -
     return _with_gaps(points, counts.doses, rounding), np.array([first - rounding / 2, last + rounding / 2])
 
 
+def _rounded_ends(points: np.ndarray, edges: np.ndarray, beside_spike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Beside a spike, an end of the continuum is some case's dose. Its amount moves inwards, and its edge outwards."""
+    points, edges = points.copy(), edges.copy()
+    if beside_spike[0]:
+        edges[0], points[0] = _round_neighbours(points[0], (points[1] - points[0]) / 4)
+    if beside_spike[1]:
+        points[-1], edges[-1] = _round_neighbours(points[-1], (points[-1] - points[-2]) / 4)
+    return points, edges
+
+
+def _round_neighbours(dose: float, reach: float) -> np.ndarray:
+    """The round numbers just below and above a dose, which are within `reach` of it."""
+    step = round_step(reach)
+    return tidy(step * np.array([np.floor(dose / step), np.ceil(dose / step)]))
+
+
 def _with_gaps(points: np.ndarray, doses: np.ndarray, rounding: float) -> np.ndarray:
     """A wide stretch without doses gets an amount at each end, and an empty, unsupported cell just inside each."""
     holds_doses = np.diff(np.searchsorted(doses, points)) > 1
@@ -232,6 +250,9 @@ def _with_gaps(points: np.ndarray, doses: np.ndarray, rounding: float) -> np.nda
         if gaps[at] > _GAP * step:
             start, end = doses[at : at + 2]
             inside = rounding or step / 4
+            if not rounding:  # They are two cases' own doses. Each stays within the cell of its amount.
+                start = max(_round_neighbours(start, inside / 2)[0], points[0])
+                end = min(_round_neighbours(end, inside / 2)[1], points[-1])
             kept = (points < start - inside) | (points > end + inside) | np.isin(points, points[[0, -1]])
             points = np.unique(tidy(np.r_[points[kept], start, start + inside, end - inside, end]))
     return points

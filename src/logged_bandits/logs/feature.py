@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logged_bandits.base.disclosure import blurred, shared_by_many
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
@@ -19,10 +20,10 @@ from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import in_unit_of_log
 
 MOST_LEVELS = 100
-FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
+FEW_LEVELS = 12  # So few need no adjusting as groups, since their indicators do it.
 MISSING = -1
 _OTHER = -2
-_FEWEST_ROWS_OF_LEVEL = 5
+_FEWEST_ITEMS_OF_LEVEL = 5
 _MOST_ROWS_FOR_QUANTILES = 50_000
 
 
@@ -44,16 +45,17 @@ class Feature:
     codes: tuple[str, ...] = ()  # Behind each of `known`, in a file with value labels.
 
     @classmethod
-    def fit(cls, table: Table, name: str, kind: Kind) -> "Feature":
+    def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None) -> "Feature":
+        """`unit` is each row's case. A level that few cases have is neither marked nor named. Items have no `unit`."""
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
-            seen = numbers.values[~np.isnan(numbers.values)]
+            seen = np.flatnonzero(~np.isnan(numbers.values))
             some = seen[some_rows(len(seen), _MOST_ROWS_FOR_QUANTILES)]
             return cls(
                 name,
                 kind,
                 marks_missing=len(seen) < len(table),
-                quantiles=tuple(np.quantile(some, [0.01, 0.5, 0.99]).tolist()) if len(seen) else (),
+                quantiles=_quantiles(numbers.values[some], some if unit is None else unit[some]) if len(seen) else (),
                 unit=numbers.unit,
                 decimal_comma=numbers.mark == ",",
                 day_first=table.style_shown(name).day_first,
@@ -62,11 +64,13 @@ class Feature:
         counts = labels.counts
         gaps = bool((labels.codes < 0).any())
         by_count = np.argsort(-counts, kind="stable")
-        if len(counts) > FEW_LEVELS:
-            by_count = by_count[counts[by_count] >= _FEWEST_ROWS_OF_LEVEL][:MOST_LEVELS]
+        if unit is not None:
+            by_count = by_count[shared_by_many(labels.codes, unit, len(counts))[by_count]][:MOST_LEVELS]
+        elif len(counts) > FEW_LEVELS:
+            by_count = by_count[counts[by_count] >= _FEWEST_ITEMS_OF_LEVEL][:MOST_LEVELS]
         levels = tuple(labels.names[code] for code in by_count)
         unmarked: tuple[str, ...] = ()
-        if len(counts) == 2 and not gaps:
+        if len(counts) == len(levels) == 2 and not gaps:
             levels, unmarked = levels[1:], levels[:1]
         code_of = table.label_codes.get(name)
         codes = tuple(code_of[level] for level in (*levels, *unmarked)) if code_of else ()
@@ -110,7 +114,9 @@ class Feature:
             if mostly_strays and not (style and style.kind == self.kind):  # One batch of a column may be all strays.
                 raise InputError(f"{cause}, nor are most of its values. Fill it with {self.kind}s, as in the log.")
             message = f"{cause}. Such cells count as missing; correct them to use them."
-            notices.append(Notice.counting("unreadable_cells", message, column, strays.size))
+            notices.append(
+                Notice.counting("unreadable_cells", message, column, strays.size, cells=table.quote(column, strays[0]))
+            )
         if self.kind == "date" or self.unit in (None, numbers.unit):
             return numbers.values, notices
         log_size = max(map(abs, self.quantiles), default=0.0)
@@ -126,11 +132,12 @@ class Feature:
             return codes, []
         names = [labels.names[code] for code in np.unique(labels.codes[unseen])]
         how = f"as {self.unmarked[0]!r}, the commoner level" if self.unmarked else "as none of the known levels"
+        cells = f" ({quoted(names)})"
         message = (
-            f"Column {column!r}: {quoted(names)} {'is' if len(names) == 1 else 'are'} too rare or absent in the "
-            f"log for the model to know, and read {how}."
+            f"Column {column!r} has values{cells} that were too rare or absent in the log for the model to know. "
+            f"They are read {how}."
         )
-        return codes, [Notice.counting("unknown_level", message, column, unseen.sum())]
+        return codes, [Notice.counting("unknown_level", message, column, unseen.sum(), cells=cells)]
 
     def _places_in(self, labels: Labels, code_of: Mapping[str, str] | None, column: str) -> dict[str, int]:
         """The log may have held value labels and the new cases their codes, or the reverse."""
@@ -163,6 +170,10 @@ class Feature:
         message = f"Column {column!r} could be read in two ways. It is read with {how}, as in the log."
         notices = [Notice.counting("read_as_in_log", message, column, rows)] if rows else []
         return table.with_style(column, style), notices
+
+
+def _quantiles(values: np.ndarray, unit: np.ndarray) -> tuple[float, ...]:
+    return tuple(blurred(np.quantile(values, [0.01, 0.5, 0.99], method="nearest"), values, unit).tolist())
 
 
 def _has_only_doubtful_commas(cells: pa.ChunkedArray) -> bool:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.follow_up import FollowUp
 
@@ -62,6 +63,11 @@ class Sample:
     def observed(self) -> np.ndarray:
         """(n,) bool: has the row an outcome?"""
         return ~np.isnan(self.outcome)
+
+    def without_rare_actions(self) -> Self:
+        """For a propensity model that is stored. Its slopes for an action of one row would be that row's features."""
+        is_common = np.bincount(self.action)[self.action] >= FEWEST_CASES
+        return self.take(is_common) if is_common.any() else self
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(

@@ -25,6 +25,9 @@ def find_dose_limits(sample: Sample) -> tuple[DoseLimit, ...]:
             needed = SURPRISE * len({one.column for one in conditions}) / choices[inside].sum()
             stops_below, stops_above = (-np.log(np.mean(within)) > needed for within in (given >= low, given <= high))
             if stops_below or stops_above:
-                low, high = (low if stops_below else doses.grid.low), (high if stops_above else doses.grid.high)
-                limits[conditions] = DoseLimit(conditions, float(low), float(high))
+                # As amounts of the grid, which are all that a policy gives, and are no case's own.
+                amounts = doses.grid.amounts
+                top = max(np.searchsorted(amounts, high, "right") - 1, 0) if stops_above else len(amounts) - 1
+                bottom = min(np.searchsorted(amounts, low), top) if stops_below else 0
+                limits[conditions] = DoseLimit(conditions, float(amounts[bottom]), float(amounts[top]))
     return tuple(limits.values())

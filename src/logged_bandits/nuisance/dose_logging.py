@@ -108,7 +108,8 @@ def usual_amounts(log: Log, models: NuisanceModels) -> UsualAmounts:
     """For a policy, from what it may read."""
     sample = log.deciding
     assert sample.doses is not None
-    logits = models.fit_propensity(sample.on_grid())
+    on_grid = sample.on_grid()
+    logits = models.fit_propensity(on_grid if sample.doses.bandwidth else on_grid.without_rare_actions())
     windows = Windows(sample.doses.grid, sample.doses.bandwidth).of_amounts
     return UsualAmounts(
         logits=logits,

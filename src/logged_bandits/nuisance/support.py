@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logged_bandits.base.disclosure import rounded_cuts
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.sample import Sample
@@ -57,7 +58,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: n
         tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=smallest, random_state=0)
         tree.fit(x[available[rows]], taken[rows][available[rows]])
         gaps = []
-        for conditions in _paths(tree.tree_, centre, lambda share: share == 0):
+        for conditions in _paths(tree.tree_, sample.x, centre, lambda share: share == 0):
             inside = Gap(action, conditions).covers(sample.x) & available
             needed = SURPRISE * len({condition.column for condition in conditions})
             if inside.sum() >= sizeable and not taken[inside].any() and surprise[inside].sum() >= needed:
@@ -77,7 +78,7 @@ def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
     tree = DecisionTreeClassifier(
         max_depth=2, min_samples_leaf=0.01, min_impurity_decrease=0.02 * marked.mean(), random_state=0
     )
-    return list(_paths(tree.fit(some, marked[rows]).tree_, centre, lambda share: share > 0.5))
+    return list(_paths(tree.fit(some, marked[rows]).tree_, x, centre, lambda share: share > 0.5))
 
 
 def regions_by(x: np.ndarray, marked: np.ndarray, fewest_rows: int) -> list[tuple[Condition, ...]]:
@@ -89,7 +90,7 @@ def regions_by(x: np.ndarray, marked: np.ndarray, fewest_rows: int) -> list[tupl
     rows, some, centre = _subsample(x)
     tree = DecisionTreeClassifier(criterion="entropy", max_depth=_DEPTH, min_samples_leaf=fewest_rows, random_state=0)
     found = tree.fit(some, marked[rows]).tree_
-    return [*_paths(found, centre, lambda share: share == 0), *_paths(found, centre, lambda share: share == 1)]
+    return [*_paths(found, x, centre, lambda share: share == 0), *_paths(found, x, centre, lambda share: share == 1)]
 
 
 def _subsample(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -100,7 +101,12 @@ def _subsample(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _paths(
-    tree: Any, centre: np.ndarray, wanted: Callable[[float], bool], node: int = 0, path: tuple[Condition, ...] = ()
+    tree: Any,
+    x: np.ndarray,
+    centre: np.ndarray,
+    wanted: Callable[[float], bool],
+    node: int = 0,
+    path: tuple[Condition, ...] = (),
 ) -> Iterator[tuple[Condition, ...]]:
     """To the leaves whose share of true rows is wanted."""
     if tree.children_left[node] < 0:
@@ -109,12 +115,12 @@ def _paths(
         return
     column = int(tree.feature[node])
     missing_below = bool(tree.missing_go_to_left[node])
-    threshold = min(float(tree.threshold[node] + centre[column]), ANY_NUMBER)
+    (threshold,) = rounded_cuts(np.minimum(tree.threshold[[node]] + centre[column], ANY_NUMBER), x[:, column]).tolist()
     children = (False, tree.children_left[node]), (True, tree.children_right[node])
     sides = [(*path, Condition(column, threshold, above, missing_below != above)) for above, _ in children]
     found = [
         one
         for side, (_, child) in zip(sides, children, strict=True)
-        for one in _paths(tree, centre, wanted, child, side)
+        for one in _paths(tree, x, centre, wanted, child, side)
     ]
     yield from [path] if path and found == sides else found

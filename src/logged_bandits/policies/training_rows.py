@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import rounded_cuts
 from logged_bandits.base.stored import stored
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import BatchHashes, Matches, Sketch, hash_rows
@@ -27,7 +28,7 @@ class TrainingRows:
     # and the rest.
     feature_hashes: np.ndarray | None = None
     time: str | None = None  # The log's --time column,
-    last_time: float = 0.0  # and its value in the latest of the rows.
+    last_time: float = 0.0  # and the latest of the rows' values, or a cut between that and the next in the log.
     minimize: bool | None = None
     success: str | None = None
     weighted: bool = False
@@ -45,7 +46,7 @@ class TrainingRows:
         with_outcome, without_outcome = sketches
         hashes, counts = np.unique(_feature_hashes(log.deciding.x[rows]), return_counts=True)
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
-        last_time = 0.0 if log.time is None else float(log.time[rows].max())
+        last_time = 0.0 if log.time is None else float(rounded_cuts(log.time[rows].max(keepdims=True), log.time)[0])
         feature_hashes = hashes if distinct else None
         roles = log.roles
         return cls(

@@ -33,6 +33,18 @@ class Blend:
         return total
 
 
+@stored("projected")
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """Linear combinations of another predictor's outputs."""
+
+    inner: Predictor
+    matrix: np.ndarray
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.predict(x) @ self.matrix
+
+
 @stored("clipped")
 @dataclass(frozen=True, eq=False)
 class Clipped:

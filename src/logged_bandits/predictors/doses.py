@@ -15,18 +15,6 @@ _MOST_BLURRED = 0.1  # Of the probability, on each side.
 _BEYOND = -30.0
 
 
-@stored("projected")
-@dataclass(frozen=True, eq=False)
-class Projected:
-    """Linear combinations of another predictor's outputs."""
-
-    inner: Predictor
-    matrix: np.ndarray
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return self.inner.predict(x) @ self.matrix
-
-
 @stored("composed")
 @dataclass(frozen=True, eq=False)
 class Composed:

@@ -1,10 +1,12 @@
-"""Reading LightGBM's model text, and checking that of a file before it is read."""
+"""LightGBM's model text: reading it, taking cases' values out of it, and checking that of a file."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
+from logged_bandits.base.disclosure import rounded_cuts
 from logged_bandits.base.stored import ensure
 
 MOST_LEAVES = 31
@@ -12,6 +14,7 @@ _WHAT = "the boosted trees"
 _TREE = re.compile(r"Tree=\d+\n(\w+=[-+.\deinfa ]*\n)+\n\n", re.ASCII)
 _END_OF_TREES = "end of trees\n"
 _OF_SPLITS = ("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child")
+_OF_CUTS = ("split_feature", "threshold", "decision_type")
 _OF_INNER_NODES = ("internal_value", "internal_weight", "internal_count")
 _OF_LEAVES = ("leaf_value", "leaf_weight", "leaf_count")
 _COUNTS_AND_INDICES = re.compile("num_.*|.*_(feature|type|child|count)|cat_.*")
@@ -52,6 +55,42 @@ def read_model_text(text: str) -> ModelText:
     return ModelText(
         int(header["max_feature_idx"]) + 1, int(header["num_class"]), [tree(_entries(one)) for one in blocks]
     )
+
+
+def without_values(text: str, x: np.ndarray) -> str:
+    """The same trees on their training rows x, with round cuts.
+
+    LightGBM cuts at the exact midpoint of two rows' values, and lists the extremes of whichever rows it was given.
+    """
+    head, end, tail = text.partition(_END_OF_TREES)
+    top, *blocks = re.split(r"(?m)^(?=Tree=)", head)
+    trees = [_entries(block) for block in blocks]
+    # Of each split: its feature, or None if it tests a set of categories, and its threshold.
+    splits = [
+        [
+            (None if int(kind) % 2 else int(feature), cut)
+            for feature, cut, kind in zip(*(tree[key].split() for key in _OF_CUTS), strict=True)
+        ]
+        for tree in trees
+    ]
+    cuts = defaultdict(list)
+    for feature, cut in {split for of_tree in splits for split in of_tree if split[0] is not None}:
+        cuts[feature].append(cut)
+    rounded = {
+        (feature, cut): repr(new)
+        for feature, old in cuts.items()
+        for cut, new in zip(old, rounded_cuts(np.array(old, float), x[:, feature]).tolist(), strict=True)
+    }
+    blocks = [
+        _with_entry(block, "threshold", [rounded.get(split, split[1]) for split in of_tree])
+        for block, of_tree in zip(blocks, splits, strict=True)
+    ]
+    top = _with_entry(top, "feature_infos", ["none"] * x.shape[1])
+    return "".join([_with_entry(top, "tree_sizes", [str(len(block)) for block in blocks]), *blocks, end, tail])
+
+
+def _with_entry(block: str, key: str, values: list[str]) -> str:
+    return re.sub(rf"(?m)^{key}=.*$", f"{key}={' '.join(values)}", block, count=1)
 
 
 def check_model_text(text: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from logged_bandits.base.chunks import in_chunks
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.network import Layer
@@ -75,6 +76,12 @@ class OwnEffects:
 
     items: np.ndarray  # Their rising positions in the catalogue that was learned from.
     values: np.ndarray  # (len(items), r)
+
+    @classmethod
+    def fitted(cls, items: np.ndarray, values: np.ndarray, logged: np.ndarray) -> "OwnEffects":
+        """An item with few `logged` rows keeps only its level, which comes first. Its slopes would be those cases."""
+        is_common = np.bincount(logged, minlength=len(items)) >= FEWEST_CASES
+        return cls(items, values * (is_common[:, None] | (np.arange(values.shape[1]) == 0)))
 
     def check(self) -> None:
         ensure(self.values.ndim == 2 and self.items.shape == self.values.shape[:1] != (0,), "the items' own effects")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.regression.members import Fitting
 
 MOST_CHECK_ROWS = 20_000
@@ -61,7 +62,8 @@ def boost(
     import lightgbm
 
     settings = common_settings(fitting) | settings
-    train = lightgbm.Dataset(**table(fitting.training_rows(fold, most_rows)), params=settings)
+    training = table(fitting.training_rows(fold, most_rows))
+    train = lightgbm.Dataset(**training, params=settings)
     check = lightgbm.Dataset(
         **table(fitting.thin(fitting.folds[fold], MOST_CHECK_ROWS)), params=settings, reference=train
     )
@@ -78,4 +80,4 @@ def boost(
     # The root and the floor leave a say to features that the trees found weak.
     strength = np.sqrt(np.r_[gain, gain[fitting.scaler.gappy]])
     relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * fitting.varying
-    return Boosted(booster.model_to_string(best_round), relevance)
+    return Boosted(without_values(booster.model_to_string(best_round), training["data"]), relevance)

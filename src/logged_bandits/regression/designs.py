@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.predictors.bases import AdditiveBasis, KernelBasis, anchor_shares, closeness, gaussian_kernel
 from logged_bandits.predictors.linear import Expansion
+from logged_bandits.regression.anchors import summary_points
 from logged_bandits.regression.members import Fitting
 
 KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a normal feature.
 KNOTS = len(KNOT_RANKS)
-ROWS_PER_ANCHOR = 4  # At least, on average, so that anchors are summaries rather than records.
 MOST_KERNEL_COLUMNS = 200
 LINKED_ANCHORS = 5  # Besides its nearest, a row of an anchor graph has a share of about so many.
 
@@ -33,6 +34,8 @@ class AdditiveDesign:
         for j in columns if curves else ():
             ordered = np.sort(fitting.subsample[:, j])
             distinct = np.unique(ordered[(KNOT_RANKS * (len(ordered) - 1)).astype(int)])
+            if len(distinct) >= 3:
+                distinct = np.unique(blurred(distinct, fitting.subsample[:, j], fitting.subsample_units))
             if len(distinct) < 3:
                 continue
             points = np.interp(np.linspace(0, 1, KNOTS), np.linspace(0, 1, len(distinct)), distinct)
@@ -91,9 +94,10 @@ class KernelDesign:
     @classmethod
     def of(cls, fitting: Fitting, metric: Metric, *, reach: float, anchors: int) -> Self:
         """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows."""
-        points = fitting.subsample[: max(10 * anchors, 1000), metric.columns] @ metric.stretch
+        rows = slice(max(10 * anchors, 1000))
+        points = fitting.subsample[rows, metric.columns] @ metric.stretch
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
-        centres = cluster_centres(points / unit, min(anchors, len(points) // ROWS_PER_ANCHOR))
+        centres = _anchors(fitting, metric, rows, anchors) / unit
         values, vectors = np.linalg.eigh(gaussian_kernel(centres, centres))
         kept = values > 1e-7 * values[-1]
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
@@ -106,7 +110,7 @@ class KernelDesign:
         After Liu, He and Chang (2010). These change little within a cluster of rows, whatever its shape.
         """
         points = fitting.subsample[:, metric.columns] @ metric.stretch
-        centres = cluster_centres(points, min(anchors, len(points) // ROWS_PER_ANCHOR))
+        centres = _anchors(fitting, metric, slice(None), anchors)
         nearest = np.sort(-closeness(points[:1000], centres), axis=1)[:, : 1 + LINKED_ANCHORS]
         unit = np.sqrt(np.ptp(nearest, axis=1).mean() / 4) or 1.0  # The last of them gets e^-4 of the first's share.
         shares = anchor_shares(points / unit, centres / unit)
@@ -134,13 +138,7 @@ class KernelDesign:
 Design = AdditiveDesign | KernelDesign
 
 
-def cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` centres, from two rounds of Lloyd's algorithm started at the first distinct points."""
-    fingerprints = (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
-    centres = points[np.sort(np.unique(fingerprints, return_index=True)[1])[:count]]
-    for _ in range(2):
-        nearest = closeness(points, centres).argmax(axis=1)
-        sizes = np.bincount(nearest)
-        sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
-        centres = sums[sizes > 0] / sizes[sizes > 0, None]
-    return centres
+def _anchors(fitting: Fitting, metric: Metric, rows: slice, count: int) -> np.ndarray:
+    """Of these rows of the subsample, already stretched."""
+    z = fitting.subsample[rows, metric.columns]
+    return summary_points(z, fitting.subsample_units[rows], metric.stretch, count) @ metric.stretch

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.agreement import rows_per_choice
@@ -84,7 +85,7 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
     spread = _log_spread(fitting.sample, np.abs(own_scores - centre.out_of_fold[:, 0]), lines)
     held_out = np.hstack([centre.out_of_fold, spread.predict(sample.x)])
     arounds = [
-        _around(held_out, own, positions, sample.weight)
+        _around(held_out, own, positions, sample)
         for own, positions in ((own_scores, scores), (sample.doses.given, grid.amounts[places]))
     ]
     basis = _basis_at(grid, places)
@@ -158,10 +159,11 @@ def _basis_at(grid: DoseGrid, places: np.ndarray) -> np.ndarray:
     return dose_basis(replace(grid, **fields), _SHAPES)
 
 
-def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, weight: np.ndarray) -> Around:
+def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, sample: Sample) -> Around:
     """The log density of the residuals on one scale, to which a cubic takes the centre."""
     centre, log_spread = located.T
-    inputs = np.quantile(centre, np.linspace(0, 1, 50))
+    weight = sample.weight
+    inputs = blurred(np.quantile(centre, np.linspace(0, 1, 50)), centre, sample.group)
     span = np.ptp(centre) or 1.0
     powers = np.vander((np.r_[centre, inputs] - centre.mean()) / span, 4)
     root = np.sqrt(weight)

@@ -9,8 +9,8 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.logs.doses import LoggedDoses
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
-from logged_bandits.predictors.combined import Blend, Clipped
-from logged_bandits.predictors.doses import Composed, Projected
+from logged_bandits.predictors.combined import Blend, Clipped, Projected
+from logged_bandits.predictors.doses import Composed
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.boosting import Boosted, action_codes
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric

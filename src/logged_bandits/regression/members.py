@@ -33,6 +33,7 @@ class Fitting:
     folds: list[np.ndarray]  # The rows that each fold holds out. None is empty.
     scaler: Scaler
     subsample: np.ndarray  # Some scaled rows in random order, from which to choose knots and anchors.
+    subsample_units: np.ndarray  # The group of each.
     varying: np.ndarray  # A mask of the scaled columns that are not constant.
     seed: int
 
@@ -41,9 +42,10 @@ class Fitting:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
         scaler, subsample = _scaled(sample.x, seed)
+        units = sample.group[_subsample_rows(len(sample), seed)]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
         held_out = [np.flatnonzero(fold == f) for f in np.unique(fold)]
-        return cls(weighted, held_out, scaler, subsample, np.ptp(subsample, axis=0) > 0, seed)
+        return cls(weighted, held_out, scaler, subsample, units, np.ptp(subsample, axis=0) > 0, seed)
 
     @property
     def learnable(self) -> bool:
@@ -105,7 +107,11 @@ class Fitting:
 def _scaled(x: np.ndarray, seed: int) -> tuple[Scaler, np.ndarray]:
     """With a `Fitting.subsample`."""
     scaler = Scaler.fit(x)
-    return scaler, scaler.transform(x[np.random.default_rng(seed).permutation(len(x))[:SUBSAMPLE_ROWS]])
+    return scaler, scaler.transform(x[_subsample_rows(len(x), seed)])
+
+
+def _subsample_rows(rows: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(rows)[:SUBSAMPLE_ROWS]
 
 
 def fold_count(sample: Sample, usual: int, effort: Effort) -> int:

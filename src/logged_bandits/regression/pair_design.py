@@ -120,7 +120,7 @@ class PairDesign:
             cases=space.case_side.basis,
             items=space.item_side.basis,
             weights=weights,
-            own=OwnEffects(self.used, own.astype(np.float32)),
+            own=OwnEffects.fitted(self.used, own.astype(np.float32), self.chosen[:, 0]),
             matched=space.matches.columns,
             match_weights=matches[space.matches.term] * space.match_scales,
         )

@@ -12,6 +12,7 @@ from logged_bandits.logs.folds import set_aside
 from logged_bandits.logs.offers import NO_ITEM, Offers
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.predictors.pair_scorer import PairModel, tree_inputs
 from logged_bandits.regression.pair_design import PairSpace
 from logged_bandits.regression.pair_fitting import ChoiceLikelihood, OutcomeLikelihood, fit_pairs
@@ -122,7 +123,8 @@ def _boosted(
     training = rows(~checks)
     stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
     booster = lightgbm.train(settings, training, most, [rows(checks, reference=training)], callbacks=[stopping])
-    trees = Trees(booster.model_to_string(booster.best_iteration), np.zeros(1, int), reads_action=False)
+    text = without_values(booster.model_to_string(booster.best_iteration), inputs[~checks])
+    trees = Trees(text, np.zeros(1, int), reads_action=False)
     check = OutcomeLikelihood(likelihood.outcome[checks], likelihood.weight[checks], likelihood.binary)
     start = inputs[checks, :1]
     saved = check.losses(start) - check.losses(start + trees.predict(inputs[checks]))

@@ -8,6 +8,7 @@ import numpy as np
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost, common_settings
@@ -74,7 +75,9 @@ class Classification:
                 found |= bool(avoided.any())
                 for leaf, value in enumerate(EXCLUDED * avoided):
                     booster.set_leaf_output(int(code), leaf, value)
-            return Trees(booster.model_to_string(), codes, reads_action=False) if found else Constant(0.0 * codes)
+            if not found:
+                return Constant(0.0 * codes)
+            return Trees(without_values(booster.model_to_string(), sample.x[rows]), codes, reads_action=False)
 
         return self.fitting.bag(self.fitting.each_fold(fit))
 

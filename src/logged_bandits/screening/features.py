@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES, shared_by_many
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.wording import quoted
+from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.list_feature import ListFeature
@@ -44,15 +45,17 @@ def choose_features(log: Log) -> ChosenFeatures:
     table = log.table
     roles = log.roles
     named = named_columns(table, roles)
+    unit = log.sample.group
     kinds: dict[str, Kind] = {}
     found_unit = log.unit_key and log.unit_key.column
     candidates = [name for name in feature_columns(table, roles) if name != found_unit]
+    candidates, of_few_events = _without_rare_event_features(table, candidates, unit)
     check_width(table, candidates)
-    notices = _asides_left_out(table, roles)
+    notices = _asides_left_out(table, roles) + of_few_events
     features = [Feature(roles.slot, "category", log.census.slots)] if roles.slot else []
     for name in candidates:
         if is_list_feature(table, name, roles):
-            feature, found = ListFeature.of(table, name)
+            feature, found = ListFeature.of(table, name, unit)
             features += [feature] if feature.width else []
             notices += found
         elif table.is_nested(name):
@@ -74,18 +77,30 @@ def choose_features(log: Log) -> ChosenFeatures:
     for name, (kind, suspicion) in examined.items():
         is_named = name in named
         if suspicion and suspicion.is_left_out(named=is_named):
-            findings.append(suspicion.finding(Feature.fit(table, name, kind), named=False))
+            findings.append(suspicion.finding(Feature.fit(table, name, kind, unit), named=False))
             continue
-        features.append(_usable(Feature.fit(table, name, kind), table, named=is_named))
+        features.append(_usable(Feature.fit(table, name, kind, unit), table, named=is_named))
         findings += [suspicion.finding(features[-1], named=is_named)] if suspicion else []
         if kind == "category" and (merged := table.labels(name).merged):
-            message = f"In {name!r}, spellings were merged, such as {merged[0][0]!r} into {merged[0][1]!r}."
+            examples = [f", such as {one!r} into {level!r}" for one, level in merged if level in features[-1].known]
+            message = f"In {name!r}, spellings were merged{examples[0] if examples else ''}."
             notices.append(Notice("labels_merged", message, name))
     allowed = roles.allowed_columns(table)
     if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
         notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
     return ChosenFeatures(features, findings, notices)
+
+
+def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarray) -> tuple[list[str], list[Notice]]:
+    """A feature of events, such as `user=Tom`, is a level in all but name."""
+
+    def is_shared(name: str) -> bool:
+        return bool(shared_by_many(np.where(table.numbers(name).values == 0, -1, 0), unit, 1)[0])
+
+    kept = [name for name in names if name not in (table.sparse or ()) or is_shared(name)]
+    message = f"Left out {counted(len(names) - len(kept), 'feature')} that under {FEWEST_CASES} events have."
+    return kept, [Notice("features_capped", message)] * (len(kept) < len(names))
 
 
 def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
@@ -113,7 +128,7 @@ def choose_item_features(
     notices = []
     for name in names:
         if name not in categories and holds_lists(table, name):
-            feature, found = ListFeature.of(table, name)
+            feature, found = ListFeature.of(table, name, None)
             chosen.append(feature)
             notices += found
             continue
@@ -123,7 +138,7 @@ def choose_item_features(
             notices.append(suspicion.finding(Feature(name, kind), named=False).notice)
         elif len(np.unique(values)) > 1:
             kind = "category" if names_a_thing(name, kind, values) else kind
-            chosen.append(_usable(Feature.fit(table, name, kind), table, named=name in map(table.find, features)))
+            chosen.append(_usable(Feature.fit(table, name, kind, None), table, named=name in map(table.find, features)))
     return [feature for feature in chosen if feature.width], notices
 
 

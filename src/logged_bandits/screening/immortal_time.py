@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import bdtr
 
+from logged_bandits.base.disclosure import cut_between
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.logs.endings import CENSORED
@@ -127,7 +128,8 @@ def _end_of_immunity(follow_up: FollowUp, treated: np.ndarray) -> float | None:
     ratio *= np.exp(-np.sqrt(1 / later.clip(min=1) + 1 / others.clip(min=1)))
     chance = ratio * expected / np.maximum(ratio * expected + events - expected, 1e-9)
     surprise = np.where(seen <= (1 - MOST) * chance * events, bdtr(seen, events, chance.clip(0, 1)), 1.0)
-    return float(times[cuts[surprise.argmin()]]) if surprise.min() < BEYOND_DOUBT else None
+    last = cuts[surprise.argmin()]
+    return cut_between(times[last], times[last + 1]) if surprise.min() < BEYOND_DOUBT else None
 
 
 def _times(log: Log) -> Iterator[tuple[str, np.ndarray]]:

@@ -43,10 +43,10 @@ def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] |
         if numbers and numbers.unit:
             units[name] = NotedUnit.of(numbers.unit, numbers.values)
         if numbers and notices is not None and numbers.unreadable.any():
-            cause = f"{table.place(name, int(numbers.unreadable.argmax()))} is not a {table.kind(name)}"
-            notices.append(
-                Notice.counting("unreadable_cells", f"{cause}, and is missing.", name, numbers.unreadable.sum())
-            )
+            row = int(numbers.unreadable.argmax())
+            message = f"{table.place(name, row)} is not a {table.kind(name)}, and is missing."
+            rows = numbers.unreadable.sum()
+            notices.append(Notice.counting("unreadable_cells", message, name, rows, cells=table.quote(name, row)))
     frame = pa.table(columns).to_pandas()
     notes = {FRAME_UNITS: units, FRAME_CODES: table.label_codes, FRAME_ODD_VALUES: odd}
     frame.attrs |= {key: noted for key, noted in notes.items() if noted}

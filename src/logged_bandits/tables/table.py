@@ -183,9 +183,13 @@ class Table:
     def place(self, name: str, row: int) -> str:
         """A cell's address and content, for a message. Rows count from 1, below the header."""
         number = (row if self.source_rows is None else self.source_rows[row]) + 1
-        (value,) = self.column(name).slice(int(row), 1).to_pylist()
         where = f" of {self.part_of}" if self.part_of else ""
-        return f"Column {name!r}, row {number}{where}: {'an empty cell' if value in (None, '') else repr(value)[:100]}"
+        return f"Column {name!r}, row {number}{where}{self.quote(name, row)}"
+
+    def quote(self, name: str, row: int) -> str:
+        """The end of `place`."""
+        (value,) = self.column(name).slice(int(row), 1).to_pylist()
+        return f": {'an empty cell' if value in (None, '') else repr(value)[:100]}"
 
     def column(self, name: str) -> pa.ChunkedArray:
         if name in self.unread:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import cut_between
 from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _ROWS_FOR_QUANTILES = 100_000
@@ -46,10 +47,4 @@ def threshold_between(values: np.ndarray, goes_left: np.ndarray) -> tuple[float,
     below, above = values[goes_left & ~missing], values[~goes_left & ~missing]
     if not (len(below) and len(above)):
         return ANY_NUMBER if len(below) else -ANY_NUMBER, missing_goes_left
-    low, high = float(below.max()), float(above.min())
-    middle = low / 2 + high / 2
-    # The midpoint, to as few digits as keep it near the middle, so that the printed rule is the rule.
-    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next(
-        (one for one in rounded if abs(one - middle) <= (high - low) / 20 and low <= one < high), low
-    ), missing_goes_left
+    return cut_between(float(below.max()), float(above.min())), missing_goes_left

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
@@ -110,8 +111,10 @@ def _dose_facts(log: Log) -> DoseFacts | None:
     if (doses := log.sample.doses) is None:
         return None
     grid = doses.grid
+    summary = DoseSummary.of(doses.given, log.sample.weight)
+    quartiles = blurred(np.array(summary.quartiles), doses.given, log.sample.group).tolist()
     return DoseFacts(
-        **vars(DoseSummary.of(doses.given, log.sample.weight)),
+        **vars(summary) | {"quartiles": quartiles},
         range=(grid.low, grid.high),
         levels=grid.has_levels,
         spikes=grid.amounts[grid.spikes].tolist(),

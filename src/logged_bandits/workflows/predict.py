@@ -29,7 +29,6 @@ from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy, refuse_item_options
 from logged_bandits.policies.recommendations import new_item_notices
 from logged_bandits.policies.unlike_cases import UnlikeCases
-from logged_bandits.results.plain import as_json
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
@@ -129,7 +128,9 @@ def predict_file(
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),
         "prices_raised": bool(raised),
         "out": str(out),
-        "warnings": as_json([*done.notices.values(), *about_cases, *notices]),
+        "warnings": [
+            {"code": one.code, "message": one.message} for one in (*done.notices.values(), *about_cases, *notices)
+        ],
     }
 
 

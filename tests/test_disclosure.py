@@ -1,0 +1,163 @@
+"""No model, result or page holds a case's values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import logged_bandits as lb
+from logged_bandits.effects.registry import EFFECT_LEARNERS
+from logged_bandits.learners.registry import LEARNERS
+from tests.recovery import SavedModel, printed_values, recovered_rows, recovered_values
+
+MEASURES = ["m1", "m2", "m3", "m4"]
+RARE = ["Kuru", "Fabry", "Quoted", "zebrafish"]
+
+
+def patients(rows=501, seed=0):
+    """Each number has its own range and sixteen digits, so that no match is chance. The last row alone got C."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(rows, 4))
+    table = pd.DataFrame(z * 100 + [2000, 3000, 4000, 5000], columns=MEASURES)
+    treated = (rng.random(rows) < expit(z[:, 0])) & (z[:, 3] > -0.8)
+    reward = np.sin(2 * z[:, 0]) + z[:, 1] * z[:, 2] + (z[:, 3] > 0) + treated * np.sign(z[:, 1])
+    diagnosis = rng.choice(["flu", "asthma", "gout"], rows).astype(object)
+    diagnosis[[3, *range(10, 19)]] = ["Kuru", *["Fabry"] * 9]
+    return table.assign(
+        diagnosis=diagnosis,
+        pulse=["Quoted" if row == 5 else str(60 + row % 7) for row in range(rows)],
+        drugs=[["aspirin"] * (row % 2) + ["zebrafish"] * (row < 9) for row in range(rows)],
+        action=[*np.where(treated, "B", "A")[:-1], "C"],
+        y=7000 + 100 * (reward + rng.normal(size=rows) / 4),
+    )
+
+
+def assert_holds_nobody(result, table, folder, secret=(*MEASURES, "y")):
+    result.save(folder)
+    reports = "\n".join((folder / name).read_text() for name in ("result.json", "report.html"))
+    leaks = {
+        "levels in the report": [word for word in RARE if word in reports],
+        **{f"{name} in the report": printed_values(reports, table[name].to_numpy()) for name in secret},
+    }
+    if (folder / "model.zip").exists():
+        model = SavedModel(folder / "model.zip")
+        numbers = model.numbers()
+        leaks |= {name: recovered_values(numbers, table[name].to_numpy()) for name in secret}
+        leaks["levels"] = [word for word in RARE if word in model.text]
+        leaks["rows"] = recovered_rows(model, table[MEASURES].to_numpy())
+    assert {name: found for name, found in leaks.items() if found} == {}
+
+
+def log_of(table, **options):
+    return lb.read_log(table, **{"action": "action", "outcome": "y", **options})
+
+
+@pytest.mark.parametrize(
+    ("question", "method"),
+    [*((lb.learn_policy, name) for name in LEARNERS), *((lb.estimate_effects, name) for name in EFFECT_LEARNERS)],
+)
+def test_no_method_saves_a_case(question, method, tmp_path):
+    table = patients()
+    assert_holds_nobody(question(log_of(table), method=method, effort="quick"), table, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options", [{"cautious": True}, {"by": "m1", "refit": False}, {"by": "diagnosis", "capacity": {"B": 0.2}}]
+)
+def test_no_option_of_learn_saves_a_case(options, tmp_path):
+    table = patients()
+    assert_holds_nobody(lb.learn_policy(log_of(table), effort="quick", **options), table, tmp_path)
+
+
+def test_the_other_questions_report_no_case(tmp_path):
+    table = patients()
+    model = lb.learn_policy(log_of(patients(seed=1)), effort="quick").policy
+    table.loc[:500, "ward"] = np.where(table.index == 7, "Kuru", np.where(table.index % 2, "east", "west"))
+    log = log_of(table)
+    policies = {"model": model, "b": lb.Always("B"), "c": lb.Always("C")}
+    assert_holds_nobody(lb.evaluate(log, policies, by="ward", effort="quick"), table, tmp_path / "evaluate")
+    assert_holds_nobody(lb.diagnose(log, effort="quick"), table, tmp_path / "diagnose")
+    assert_holds_nobody(lb.estimate_effects(log, by="ward", effort="quick"), table, tmp_path / "effects")
+
+
+def test_a_patient_with_many_visits_is_one_case(tmp_path):
+    people = patients(201).drop(columns=["drugs", "pulse"])[:-1]
+    rng = np.random.default_rng(0)
+    table = people.loc[people.index.repeat(12)].reset_index(names="patient")
+    table = table.assign(y=table.y + 30 * rng.normal(size=len(table)), action=rng.choice(["A", "B"], len(table)))
+    table.loc[table.diagnosis == "Fabry", "diagnosis"] = "flu"
+    result = lb.estimate_effects(log_of(table, cluster="patient"), effort="quick")
+    assert_holds_nobody(result, table, tmp_path)
+    # Nor is a point some patient's row, merely rounded.
+    for points, centre, scale in SavedModel(tmp_path / "model.zip").points():
+        if (own := centre > 1000).sum() == len(MEASURES):
+            distances = np.abs(points[:, None, own] - people[MEASURES].to_numpy()) / scale[own]
+            assert np.mean(distances.max(axis=2).min(axis=1) <= 0.125) < 0.1
+
+
+def test_a_forward_test_keeps_no_time_of_a_case(tmp_path):
+    table = patients(1201).assign(t=np.random.default_rng(3).uniform(8000, 9000, 1201))
+    result = lb.learn_policy(log_of(table, time="t"), effort="quick", refit=False)
+    assert_holds_nobody(result, table, tmp_path, (*MEASURES, "y", "t"))
+
+
+@pytest.mark.parametrize("question", [lb.learn_policy, lb.estimate_effects])
+def test_a_log_of_doses_saves_no_case(question, tmp_path):
+    """With a spike at 0, a gap among the doses, and a kind of case whose doses stop short."""
+    rng = np.random.default_rng(2)
+    table = patients(1501)
+    dose = rng.uniform(100, 200, len(table)) + 400 * (rng.random(len(table)) < 0.3)
+    dose = np.where(table.m1 < 1900, rng.uniform(100, 150, len(table)), dose) * (rng.random(len(table)) < 0.8)
+    table = table.assign(action=dose.round(4))
+    result = question(log_of(table, dose=True), effort="quick")
+    assert_holds_nobody(result, table, tmp_path, (*MEASURES, "y", "action"))
+
+
+@pytest.mark.parametrize("question", [lb.learn_policy, lb.estimate_effects])
+def test_a_censored_log_saves_no_case(question, tmp_path):
+    rng = np.random.default_rng(4)
+    table = patients(801)[:-1]
+    event, end = rng.exponential(500 * np.exp((table.m2 - 3000) / 200)), rng.uniform(0, 2000, len(table))
+    table = table.assign(y=np.minimum(event, end), died=1 * (event < end))
+    assert_holds_nobody(question(log_of(table, event="died", horizon=400), effort="quick"), table, tmp_path)
+
+
+@pytest.mark.parametrize("method", [name for name, learner in LEARNERS.items() if learner.takes_catalogues])
+def test_a_catalogue_saves_no_case(method, tmp_path):
+    rng = np.random.default_rng(5)
+    table = patients(2001)
+    item = np.r_[rng.integers(20, size=2000), 20]
+    table = table.assign(action=item, y=table.y + (table.m1 - 2000) * np.sin(item), p=1 / 21)
+    items = pd.DataFrame({"action": range(21), "size": rng.normal(size=21)})
+    result = lb.learn_policy(log_of(table, items=items, propensity="p"), method=method, effort="quick")
+    assert_holds_nobody(result, table, tmp_path)
+    # The slopes of an item that one case got would be that case's features.
+    (own,) = SavedModel(tmp_path / "model.zip").of_kind("own effects")
+    assert (own["values"][:20, 1:].any(), own["values"][20:, 1:].any()) == (True, False)
+
+
+@pytest.mark.parametrize("method", ["outcome", "linear"])
+def test_events_save_no_rare_feature(method, tmp_path):
+    rng = np.random.default_rng(6)
+    blocks = []
+    for event in range(300):
+        items, chosen = rng.choice(30, 3, replace=False), rng.integers(3)
+        lines = [f"shared |user hour:{event % 24} {'name=Kuru' * (event < 9)}"]
+        for place, item in enumerate(items):
+            label = f"0:{rng.normal(item % 3):.3f}:0.333 " * int(place == chosen)
+            lines.append(f"{label}|item kind={item % 3} size:{item} {'for=Fabry' * (event == 7)}")
+        blocks.append("\n".join(lines))
+    (tmp_path / "log.vw").write_text("\n\n".join(blocks) + "\n")
+    lb.learn_policy(lb.read_log(tmp_path / "log.vw", format="vw"), method=method, effort="quick").save(tmp_path / "out")
+    saved = SavedModel(tmp_path / "out" / "model.zip").text + (tmp_path / "out" / "result.json").read_text()
+    assert ("kind=" in saved, "Kuru" in saved, "Fabry" in saved) == (True, False, False)
+
+
+def test_a_small_group_is_counted_but_not_named_or_valued():
+    table = patients()[:-1].assign(ward=lambda rows: np.where(rows.index < 4, "Kuru", rows.index % 2))
+    found = lb.estimate_effects(log_of(table), by="ward", effort="quick").to_dict()["effects_by"]
+    assert [(one["group"], one["rows"], one["effects"]["B"]["value"] is None) for one in found] == [
+        ("0", 248, False),
+        ("1", 248, False),
+        ("(others)", 4, True),
+    ]
