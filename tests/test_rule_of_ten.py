@@ -54,8 +54,9 @@ def test_rounding_the_cuts_of_boosted_trees_moves_no_training_row():
 
 
 @pytest.mark.parametrize("units", [3, 40, 400])
-def test_an_anchor_is_the_mean_of_ten_rows_of_as_many_units_as_there_are(units):
+def test_an_anchor_is_the_mean_of_ten_or_more_rows_of_as_many_units_as_there_are(units):
     """Each unit has a column of its own, in which an anchor shows that unit's share of it."""
     unit = np.random.default_rng(0).permutation(400) % units
-    shares = summary_points(10.0 * np.eye(units)[unit], unit, np.eye(units), 20) / 10
-    assert (shares.sum(axis=1) == pytest.approx(1), shares.max()) == (True, max(np.ceil(10 / units) / 10, 0.1))
+    shares = summary_points(1e6 * np.eye(units)[unit], unit, np.eye(units), 20) / 1e6
+    assert shares.sum(axis=1) == pytest.approx(1, abs=1e-3)
+    assert shares.max() == pytest.approx(np.ceil(10 / units) / 10)

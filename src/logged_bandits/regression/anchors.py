@@ -1,11 +1,13 @@
-"""Points that stand for the rows in a kernel. Models store them, so each is a rounded mean of ten cases."""
+"""Points that stand for the rows in a kernel. Models store them, so each is a rounded mean of ten cases or more."""
+
+import math
 
 import numpy as np
 
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.predictors.bases import closeness
 
-ROWS_PER_ANCHOR = 4  # At least. An anchor shares some of its cases with its neighbours.
+ROWS_PER_ANCHOR = 4  # At least, on average.
 # In standard deviations. Two exact means that share nine cases would give the tenth away.
 _RESOLUTION = 0.25
 
@@ -13,11 +15,18 @@ _RESOLUTION = 0.25
 def summary_points(z: np.ndarray, unit: np.ndarray, stretch: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` distinct points among the scaled rows z, which are in random order, by distances in z @ stretch.
 
-    After one round of Lloyd's algorithm, each centre moves to the mean of its nearest rows, all of different units.
+    They are the centres of two rounds of Lloyd's algorithm. In the second, a cluster takes one row of each unit, and
+    one that is too small borrows its nearest rows from the others.
     """
     points = z @ stretch
     near = closeness(_cluster_centres(points, max(min(count, len(z) // ROWS_PER_ANCHOR), 1)), points)
-    means = z[_nearest_of_different_units(near, unit)].mean(axis=1)
+    rows, near_units = _nearest_of_each_unit(near, unit)
+    is_member = near.argmax(axis=0)[rows] == np.arange(len(near))[:, None]
+    fewest = min(FEWEST_CASES, rows.shape[1])
+    small = np.flatnonzero(is_member.sum(axis=1) < fewest)
+    is_member[small[:, None], np.argpartition(near_units[small], -fewest, axis=1)[:, -fewest:]] = True
+    sizes = is_member.sum(axis=1)
+    means = np.add.reduceat(z[rows[is_member]], sizes.cumsum() - sizes) / sizes[:, None]
     return np.unique(np.round(means / _RESOLUTION), axis=0) * _RESOLUTION
 
 
@@ -31,22 +40,16 @@ def _cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
     return sums[sizes > 0] / sizes[sizes > 0, None]
 
 
-def _nearest_of_different_units(near: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """(centres, 10) rows, from the closeness of each centre to each row. Of under ten units, each gives several."""
-    unit = np.unique(unit, return_inverse=True)[1]
+def _nearest_of_each_unit(near: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(centres, units) rows and their closeness, from that of all rows. Under ten units are each cut into parts."""
+    distinct, unit = np.unique(unit, return_inverse=True)
+    if len(distinct) == len(unit):
+        return np.broadcast_to(np.arange(len(unit)), near.shape), near
     rows = np.argsort(unit, kind="stable")
-    if unit.max() + 1 < len(unit):
-        parts = -(-FEWEST_CASES // (unit.max() + 1))
-        unit[rows] = unit[rows] * parts + np.arange(len(rows)) % parts
-        rows = np.argsort(unit, kind="stable")
-        _, starts, sizes = np.unique(unit[rows], return_index=True, return_counts=True)
-        near = near[:, rows]
-        of_units = np.maximum.reduceat(near, starts, axis=1)
-        nearest = np.maximum.reduceat(np.where(near == of_units.repeat(sizes, axis=1), rows, 0), starts, axis=1)
-        return np.take_along_axis(nearest, _largest(of_units), axis=1)
-    return _largest(near)
-
-
-def _largest(near: np.ndarray) -> np.ndarray:
-    count = min(FEWEST_CASES, near.shape[1])
-    return np.argpartition(near, -count, axis=1)[:, -count:]
+    parts = math.ceil(FEWEST_CASES / len(distinct))
+    unit[rows] = unit[rows] * parts + np.arange(len(rows)) % parts
+    rows = np.argsort(unit, kind="stable")
+    _, starts, sizes = np.unique(unit[rows], return_index=True, return_counts=True)
+    near = near[:, rows]
+    of_units = np.maximum.reduceat(near, starts, axis=1)
+    return np.maximum.reduceat(np.where(near == of_units.repeat(sizes, axis=1), rows, 0), starts, axis=1), of_units
