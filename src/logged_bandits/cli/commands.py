@@ -2,27 +2,25 @@
 
 import inspect
 import json
-import os
 import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice, TooManyActionsError
 from logged_bandits.base.wording import printable
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability, Shift
-from logged_bandits.io.atomic import check_folder, check_not_inputs
-from logged_bandits.io.files import matches_of
-from logged_bandits.io.writing import check_table_path, write_table
-from logged_bandits.policies.model_file import load
+from logged_bandits.io.atomic import Outputs, write_files
+from logged_bandits.io.places import check_outputs, places_read
+from logged_bandits.io.writing import check_table_path, table_writer
+from logged_bandits.policies.model_file import load, model_places
 from logged_bandits.report.demo import demo_summary
 from logged_bandits.report.text import predict_summary, summary
 from logged_bandits.report.words import paragraph
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import SAVED_FILES, Result
+from logged_bandits.results.result import MODEL_FILES, REPORT_FILES, Result, result_files
 from logged_bandits.sources.reading import read_log
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.demo import Demo, run_demo
@@ -69,31 +67,38 @@ def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
     else:
         ask = {"learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose, "plan": _plan}
         answer = _with_warnings(ask[options.command](options), repeated)
-    if options.out:
-        replace(answer, recipe=shlex.join(["logged-bandits", *arguments])).save(options.out)
     content = answer.to_dict()
-    if isinstance(answer, Result) and answer.row_scores and options.scores:
-        with running(options.threads, options.scheduler, options.quiet):
-            content["warnings"] += as_json(write_table(answer.row_scores.tables(), options.scores))
+    content["warnings"] += as_json(_write(replace(answer, recipe=shlex.join(["logged-bandits", *arguments])), options))
     return content
+
+
+def _write(answer: Demo | Result, options: Namespace) -> list[Notice]:
+    """All the outputs together, so that a failure of one leaves the others as they were."""
+    outputs: Outputs = {}
+    notices: list[Notice] = []
+    if options.out:
+        outputs = answer.files(options.out) if isinstance(answer, Demo) else result_files(answer, options.out)
+        check_outputs(dict.fromkeys(outputs, "--out"))
+    if isinstance(answer, Result) and answer.row_scores and options.scores:
+        scores = table_writer(answer.row_scores.tables(), options.scores, notices)
+        with running(options.threads, options.scheduler, options.quiet):
+            write_files({**outputs, options.scores: scores})
+    else:
+        write_files(outputs)
+    return notices
 
 
 def _check_outputs(options: Namespace) -> None:
     """Before any work."""
-    inputs = [] if options.command == "demo" else matches_of(options.log)
-    if isinstance(items := getattr(options, "items", None), str):
-        inputs = [*inputs, *matches_of(items)]
-    if options.out:
-        check_folder(options.out)
-        check_not_inputs([options.out / name for name in SAVED_FILES], inputs)
-    if options.out and options.command == "learn" and options.against:
-        named = Path(os.path.expanduser(options.against))  # noqa: PTH111  It raises nothing.
-        baselines = [path for path in (named, named / "model.zip") if os.path.isfile(path)]  # noqa: PTH113
-        check_not_inputs([options.out / "model.zip"], baselines)
-    if scores := getattr(options, "scores", None):
+    given = vars(options)
+    saves_model = options.command == "learn" or (options.command == "effects" and not options.dose)
+    names = (*REPORT_FILES, *(MODEL_FILES if saves_model else ()))
+    outputs = {options.out / name: "--out" for name in names} if options.out else {}
+    if scores := given.get("scores"):
         check_table_path(scores, "--scores")
-        check_folder(scores.parent, "--scores")
-        check_not_inputs([scores], inputs, "--scores")
+        outputs[scores] = "--scores"
+    models = model_places(given.get("against"), *given.get("policy", ()))
+    check_outputs(outputs, [*places_read(given.get("log"), given.get("items")), *models])
 
 
 def _repeated_options(options: Namespace) -> list[Notice]:

@@ -13,10 +13,26 @@ _M_MMAP_THRESHOLD = -3
 
 
 def set_up_process() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `kill` also removes unfinished files.
+    _stop_as_at_ctrl_c()
     logging.disable(logging.ERROR)  # Dask logs a traceback for a failure that we report in one line.
     _reuse_freed_memory()
     _keep_compiled_programs()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes 75% of a GPU's memory at its start.
+
+
+def _stop_as_at_ctrl_c() -> None:
+    """So that `kill`, or a terminal that closes, also removes unfinished files."""
+    signals = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+
+    def stop(*_: object) -> None:
+        # A closing terminal sends several, and the second would cut the cleaning up short.
+        for one in signals:
+            signal.signal(one, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for one in signals:
+        if signal.getsignal(one) is not signal.SIG_IGN:  # As under `nohup`.
+            signal.signal(one, stop)
 
 
 def _reuse_freed_memory() -> None:

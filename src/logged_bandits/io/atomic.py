@@ -1,80 +1,132 @@
-"""Writing files so that a failure leaves the earlier ones whole, and no more open to others than they were."""
+"""Writing several files, all or none, and no more open to others than the earlier ones were."""
 
 import os
+import shutil
 import stat
 import sys
-import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.io.places import followed
 
 Writer = Callable[[BinaryIO], object]
+Outputs = Mapping[Path, Writer | None]  # None removes a file that the others make outdated.
 
 _ACCESS_LIST = "system.posix_acl_access"
 
 
-def check_folder(folder: Path, flag: str = "--out") -> None:
-    """Refuse a place that cannot take results, before the work that makes them."""
-    with _writing_to(folder, flag):
-        existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
-        if not existing.is_dir():
-            raise InputError(f"{existing} is a file, so results cannot go under it. Name a folder for {flag}.")
-        # Only a trial shows a read-only disk, or a name that is too long.
-        with tempfile.TemporaryDirectory(prefix=".", dir=existing) as trial:
-            for name in folder.absolute().relative_to(existing.absolute()).parts:
-                Path(trial, name).mkdir(exist_ok=True)
+class _Change(NamedTuple):
+    """One rename, and the means to take it back."""
+
+    target: Path
+    draft: Path | None  # None if the target is only removed.
+    earlier: Path  # Holds what was there until every change is made.
+
+    @classmethod
+    def of(cls, path: Path, *, removes: bool) -> "_Change":
+        target = path if removes else followed(path)
+        hidden = target.with_name(f".{uuid.uuid4().hex}")
+        return cls(target, None if removes else hidden.with_suffix(".part"), hidden.with_suffix(".old"))
+
+    def keep_earlier(self) -> None:
+        """As a copy, so that a reader never finds the file missing."""
+        if self.draft and self.target.exists():
+            with self.target.open("rb") as old, _draft(self.earlier, self.target) as copy:
+                shutil.copyfileobj(old, copy)
+
+    def make(self) -> None:
+        if self.draft:
+            self.draft.replace(self.target)
+        elif os.path.lexists(self.target):
+            self.target.replace(self.earlier)
+
+    @property
+    def is_made(self) -> bool:
+        """The disk is asked, since an interrupt can come between a rename and any note of it."""
+        return not os.path.lexists(self.draft or self.target)
+
+    def take_back(self) -> None:
+        if os.path.lexists(self.earlier):
+            self.earlier.replace(self.target)
+        else:
+            self.target.unlink(missing_ok=True)
 
 
-def check_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path], flag: str = "--out") -> None:
-    """An input may be a folder that is read whole."""
-    folders = [given for given in inputs if given.is_dir()]
-    for output in outputs:
-        if os.path.exists(output) and any(map(output.samefile, inputs)):  # noqa: PTH110  It raises nothing.
-            raise InputError(f"{flag} would replace {output}, which is an input. Name another place for {flag}.")
-        if inside := [folder for folder in folders if _followed(output).is_relative_to(_followed(folder))]:
-            raise InputError(f"{flag} would become a part of the table {inside[0]}. Name a place outside it.")
+def write_files(outputs: Outputs) -> None:
+    """Write every file under a temporary name, and then rename them. After a failure, all is as it was.
+
+    The largest should come last: the last rename is never taken back, so its earlier file needs no copy.
+    """
+    changes = {path: _Change.of(path, removes=write is None) for path, write in outputs.items()}
+    with ExitStack() as undo:
+        for path, change in changes.items():
+            if change.draft and (write := outputs[path]):
+                with _writing_to(path):
+                    _make_folders(path.parent, undo)
+                    undo.callback(_discard, change.draft)
+                    with _draft(change.draft, change.target) as file:
+                        write(file)
+        _make_all(list(changes.values()))
+        undo.pop_all()
 
 
-def _followed(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def _make_folders(folder: Path, undo: ExitStack) -> None:
+    for place in (*reversed(folder.parents), folder):
+        if not place.is_dir():
+            place.mkdir(exist_ok=True)
+            undo.callback(_discard, place)
 
 
-def write_files(folder: Path, writers: Mapping[str, Writer], *, outdated: Iterable[str] = ()) -> None:
-    """Write every file under a temporary name. Once all are complete, remove the `outdated` ones, and rename them."""
-    check_folder(folder)
-    drafts: dict[Path, Path] = {}
+def _make_all(changes: list[_Change]) -> None:
     try:
-        with _writing_to(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, write in writers.items():
-                if (target := _followed(folder / name)).is_dir():
-                    raise InputError(f"{target} is a folder. Move it, or name another place for --out.")
-                drafts[target] = target.parent / f".{uuid.uuid4().hex}.part"
-                with _draft(drafts[target], target) as file:
-                    write(file)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for name in outdated:
-                (folder / name).unlink(missing_ok=True)
-            for target, draft in drafts.items():
-                draft.replace(target)
+        for change in changes[:-1]:
+            with _writing_to(change.target):
+                change.keep_earlier()
+        for change in changes:
+            with _writing_to(change.target):
+                change.make()
     finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
+        _settle(changes)
+
+
+def _settle(changes: list[_Change]) -> None:
+    """Take back the changes that were made, unless all were."""
+    is_complete = all(change.is_made for change in changes)
+    stranded = []
+    for change in changes:
+        try:
+            if change.is_made and not is_complete:
+                change.take_back()
+        except OSError:
+            stranded.append(change)
+        else:
+            _discard(change.earlier)
+    if stranded:
+        cures = (
+            f"rename {one.earlier} to {one.target}" if os.path.lexists(one.earlier) else f"remove {one.target}"
+            for one in stranded
+        )
+        raise InputError(f"Only some outputs could be replaced, and those could not be put back: {'; '.join(cures)}.")
+
+
+def _discard(path: Path) -> None:
+    """A file or an empty folder. A failure here must not hide the one that led here."""
+    with suppress(OSError):
+        (path.rmdir if path.is_dir() and not path.is_symlink() else path.unlink)()
 
 
 @contextmanager
-def _writing_to(folder: Path, flag: str = "--out") -> Iterator[None]:
+def _writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Name another place for {flag}."
+            f"Cannot write to {path}: {error.strerror or error}. No file was replaced. Make room, close any program "
+            "that has the file open, or name another place."
         ) from error
 
 
@@ -97,3 +149,5 @@ def _draft(path: Path, target: Path) -> Iterator[BinaryIO]:
                 with suppress(OSError):  # Most files have none.
                     os.setxattr(file.fileno(), _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
         yield file
+        file.flush()
+        os.fsync(file.fileno())

@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.io.atomic import write_files
+from logged_bandits.io.atomic import Writer
 from logged_bandits.tables.arrow_types import plain
 
 _FORMULA_START = r"^\s*[=@+-]"
@@ -24,10 +24,8 @@ def check_table_path(path: Path, flag: str = "--out") -> None:
         raise InputError(f"{flag} {path} must end in .csv or .parquet.")
 
 
-def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
-    """One or more batches of one schema. The file appears only once all are written."""
-    check_table_path(path)
-    notices: list[Notice] = []
+def table_writer(batches: Iterable[pa.Table], path: Path, notices: list[Notice]) -> Writer:
+    """Of one or more batches of one schema, in the format that `path` names. Writing adds to the `notices`."""
 
     def write(file: BinaryIO) -> None:
         rest = iter(batches)
@@ -47,8 +45,7 @@ def write_table(batches: Iterable[pa.Table], path: Path) -> list[Notice]:
             )
             notices.append(Notice("formulas_defused", message))
 
-    write_files(path.parent, {path.name: write})
-    return notices
+    return write
 
 
 def as_csv(table: pa.Table) -> bytes:
@@ -58,7 +55,7 @@ def as_csv(table: pa.Table) -> bytes:
 
 
 def without_defusing(cells: pa.Table) -> pa.Table:
-    """Of text that was read from a file which `write_table` wrote."""
+    """Of text that was read from a file which `table_writer` wrote."""
 
     def restored(text: pa.ChunkedArray) -> pa.ChunkedArray:
         if not pc.any(pc.starts_with(text, "'")).as_py():

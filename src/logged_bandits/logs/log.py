@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -59,6 +60,7 @@ class Log:
     repeats: Repeats | None = None
     allowed_columns: tuple[str | None, ...] = ()  # One per action, or none.
     other_outcomes: tuple[OtherOutcome, ...] = ()  # With the facts of the whole log.
+    inputs: tuple[Path, ...] = ()  # The files and folders that it was read from, which no output may replace.
 
     @classmethod
     def from_arrays(

@@ -28,6 +28,7 @@ import logged_bandits.predictors.network  # noqa: F401  Each stored type must be
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.formats import MODEL_FORMAT, NewerFileError
 from logged_bandits.base.stored import STORED_TYPES, ensure, restored
+from logged_bandits.io.places import expanded, followed
 from logged_bandits.policies.policy import Policy
 
 MOST_UNPACKED_BYTES = 2_000_000_000
@@ -82,11 +83,21 @@ def write_model(model: Policy, file: BinaryIO) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
+def model_path(given: str | os.PathLike[str]) -> Path:
+    path = expanded(given)
+    return path / "model.zip" if os.path.isdir(path) else path  # noqa: PTH112  It raises nothing.
+
+
+def model_places(*given: object) -> tuple[Path, ...]:
+    """The files of those that may name a saved model."""
+    paths = (model_path(one) for one in given if isinstance(one, str | os.PathLike))
+    return tuple(map(followed, filter(os.path.isfile, paths)))
+
+
 def load(path: str | os.PathLike[str]) -> Policy:
     """Open a `model.zip`, or the one in a results folder. No code from the file is run."""
-    path = Path(path).expanduser()
-    path = path / "model.zip" if path.is_dir() else path
-    if not path.exists():
+    path = model_path(path)
+    if not os.path.exists(path):  # noqa: PTH110  It raises nothing.
         raise InputError(f"There is no file {path}. Name the model.zip that `learn --out` wrote.")
     try:
         with zipfile.ZipFile(path) as archive:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.formats import RESULT_FORMAT
 from logged_bandits.evaluation.row_scores import RowScores
-from logged_bandits.io.atomic import Writer, write_files
+from logged_bandits.io.atomic import Outputs, Writer, write_files
+from logged_bandits.io.places import check_outputs, expanded, followed
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel
 from logged_bandits.policies.model_file import write_model
@@ -28,12 +29,14 @@ from logged_bandits.results.records import (
     PlanFindings,
 )
 
-SAVED_FILES = ("result.json", "report.html", "model.zip", "rules.sql")
+REPORT_FILES = ("result.json", "report.html")
+MODEL_FILES = ("model.zip", "rules.sql")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
+    inputs: tuple[Path, ...] = field(default=(), compare=False)  # The files and folders that it was made from.
     row_scores: RowScores | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -48,13 +51,10 @@ class Result:
             return pa.concat_tables(self.row_scores.tables()).to_pandas()
 
     def save(self, directory: str | os.PathLike[str]) -> None:
-        """Write the result's files. If that fails, earlier files in the folder stay whole."""
-        folder = Path(directory)
-        files = self._files()
-        # rules.sql copies a model, so a new model outdates it. In a folder of no results it is the user's.
-        has_results = any(os.path.exists(folder / name) for name in ("model.zip", "result.json"))  # noqa: PTH110
-        replaces_model = "model.zip" in files and has_results
-        write_files(folder, files, outdated=["rules.sql"] if replaces_model and "rules.sql" not in files else [])
+        """Write the result's files, all or none. A file that the result was made from is never replaced."""
+        outputs = result_files(self, expanded(directory))
+        check_outputs(dict.fromkeys(outputs, "save"), self.inputs)
+        write_files(outputs)
 
     def __str__(self) -> str:
         return summary(self.to_dict())
@@ -114,3 +114,10 @@ class Diagnosis(Result, DiagnosisFindings):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Plan(Result, PlanFindings):
     """What `plan` found. The keys of result.json are its attributes."""
+
+
+def result_files(result: Result, folder: Path) -> Outputs:
+    files = {folder / name: write for name, write in result._files().items()}
+    # rules.sql copies a model, so a new model outdates it. In a folder of no results it is the user's.
+    has_results = any(os.path.exists(followed(folder / name)) for name in ("model.zip", "result.json"))  # noqa: PTH110
+    return {folder / "rules.sql": None, **files} if folder / "model.zip" in files and has_results else files

@@ -1,12 +1,14 @@
 """From a user's table and options to a log."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.io.events import event_roles
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
+from logged_bandits.io.places import places_read
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
@@ -165,6 +167,7 @@ def read_log(
         if large:
             settle_styles(large, [count])
         cases = expanded(cases, count)
+    inputs = places_read(source, items)
     if isinstance(cases, Table):
-        return build_log(cases, with_dose_grid(roles, cases))
-    return LargeLog(cases, with_dose_grid(roles, table, partial(streamed_doses, cases)).checked(table))
+        return replace(build_log(cases, with_dose_grid(roles, cases)), inputs=inputs)
+    return LargeLog(cases, with_dose_grid(roles, table, partial(streamed_doses, cases)).checked(table), inputs=inputs)

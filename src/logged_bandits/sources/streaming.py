@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,6 +65,7 @@ class LargeLog:
     roles: Roles
     array_width: int | None = None
     known_counts: RowCounts | None = field(default=None, kw_only=True)
+    inputs: tuple[Path, ...] = field(default=(), kw_only=True)  # As in a `Log`.
 
     @classmethod
     def of(cls, log: Log) -> Self:

@@ -16,11 +16,12 @@ from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
 from logged_bandits.datasets.shop import shop
 from logged_bandits.datasets.trial import HORIZON, MOST_TOXICITY, trial
 from logged_bandits.evaluation.policy_kinds import Always
-from logged_bandits.io.writing import write_table
+from logged_bandits.io.atomic import Outputs
+from logged_bandits.io.writing import table_writer
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import DoseEffects, Evaluation, Result
+from logged_bandits.results.result import DoseEffects, Evaluation, Result, result_files
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.reading import read_log
 from logged_bandits.tables.table import Table
@@ -40,10 +41,9 @@ class Demo:
     def to_dict(self) -> dict[str, Any]:
         return {**self.result.to_dict(), "demo": as_json(self.comparison)}
 
-    def save(self, directory: Path) -> None:
-        replace(self.result, recipe=self.recipe).save(directory)
-        for name, table in self.tables.items():
-            write_table([table], directory / name)
+    def files(self, folder: Path) -> Outputs:
+        tables = {folder / name: table_writer([table], folder / name, []) for name, table in self.tables.items()}
+        return {**result_files(replace(self.result, recipe=self.recipe), folder), **tables}
 
 
 def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:

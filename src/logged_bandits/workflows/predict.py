@@ -13,19 +13,19 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
-from logged_bandits.io.atomic import check_folder, check_not_inputs
+from logged_bandits.io.atomic import write_files
 from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
-from logged_bandits.io.files import matches_of
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
+from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.reading import Format, open_source
-from logged_bandits.io.writing import check_table_path, write_table
+from logged_bandits.io.writing import check_table_path, table_writer
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.dose_policy import DosePolicy
 from logged_bandits.policies.event_policy import EventPolicy, EventRanker
 from logged_bandits.policies.exploration import Exploring
 from logged_bandits.policies.item_policy import ItemPolicy, Ranker
-from logged_bandits.policies.model_file import load
+from logged_bandits.policies.model_file import load, model_places
 from logged_bandits.policies.policy import Policy, refuse_item_options
 from logged_bandits.policies.recommendations import new_item_notices
 from logged_bandits.policies.unlike_cases import UnlikeCases
@@ -74,9 +74,7 @@ def predict_file(
 ) -> dict[str, Any]:
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
-    check_folder(out.parent)
-    inputs = [*matches_of(source), *(matches_of(items) if items else ()), *filter(Path.is_file, [Path(model)])]
-    check_not_inputs([out], inputs)
+    check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
     exploring = Exploring.of(explore, unit, seed)
     policy = load(model)
     policy.check_explores(exploring.share if exploring else 0)
@@ -100,7 +98,8 @@ def predict_file(
         if isinstance(table, LargeTable):
             settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
         policy, raised = policy.holding_limits(_numbered(table))
-        notices = [*raised, *write_table(decided(), out)]
+        notices = list(raised)
+        write_files({out: table_writer(decided(), out, notices)})
 
     shares = {label: count / done.rows for label, count in done.counts.items()}
     actions = list(policy.actions) if len(policy.actions) <= MOST_ACTIONS and items is None else []

@@ -1,10 +1,11 @@
-"""Keeping the call that made a result, for its page."""
+"""Keeping the call that made a result: its words for the page, and its files, which saving must not replace."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, ParamSpec, TypeVar
 
+from logged_bandits.policies.model_file import model_places
 from logged_bandits.sources.streaming import AnyLog
 
 Arguments = ParamSpec("Arguments")
@@ -16,7 +17,9 @@ def recorded(question: Callable[Arguments, Found]) -> Callable[Arguments, Found]
     def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
         result: Any = question(*arguments, **options)
         written = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in options.items())]
-        return replace(result, recipe=f"lb.{question.__name__}({', '.join(written)})")
+        logs = [one for one in (*arguments, *options.values()) if isinstance(one, AnyLog)]
+        inputs = (*logs[0].inputs, *model_places(options.get("against")))
+        return replace(result, recipe=f"lb.{question.__name__}({', '.join(written)})", inputs=inputs)
 
     return ask
 
