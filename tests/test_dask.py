@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import CancelledError
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -93,6 +95,38 @@ def test_the_answer_survives_a_worker_that_is_killed_in_mid_run(client, files, t
         for scheduler in (client, None)
     )
     assert (marker.exists(), remote.to_dict()) == (True, local.to_dict())
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, FileNotFoundError, ConnectionResetError, CancelledError, KeyError])
+def test_a_tasks_own_error_arrives_as_it_is(kind, client, monkeypatch):
+    def task(_):
+        raise kind("the task's own")
+
+    def items():
+        yield 1
+        raise kind("the reader's own")
+
+    # A loop that took the error for a wait would otherwise never end.
+    monkeypatch.setattr(cluster, "time", mock.Mock(monotonic=mock.Mock(side_effect=[0.0] * 200)))
+    with cluster.using_scheduler(client):
+        with pytest.raises(kind, match="the task's own") as raised:
+            list(cluster.distributed_map(task, [1]))
+        with pytest.raises(kind, match="the reader's own"):
+            list(cluster.distributed_map(str, items()))
+    assert raised.traceback[-1].name == "task"
+
+
+def test_a_connection_that_is_lost_in_mid_run_is_reported_as_such():
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, silence_logs=50, **options) as workers,
+        cluster.using_scheduler(workers.scheduler_address),
+    ):
+        results = cluster.distributed_map(time.sleep, [0.2] * 20)
+        next(results)
+        workers.sync(workers.scheduler.close)
+        with pytest.raises(lb.InputError, match="connection to the Dask scheduler was lost"):
+            list(results)
 
 
 @pytest.mark.parametrize("listening", [False, True])

@@ -27,7 +27,7 @@ def settings():
         "jax": dict(jax.config.values),
         "environment": dict(os.environ),
         "csv": csv.field_size_limit(),
-        "signals": signal.getsignal(signal.SIGTERM),
+        "signals": [signal.getsignal(one) for one in signal.Signals],
         "logging": logging.root.manager.disable,
         "gc": (gc.isenabled(), gc.get_freeze_count()),
         "numpy": (numpy.geterr(), numpy.random.get_state()[1].tolist()),
@@ -82,6 +82,17 @@ import jax
 print(jax.config.jax_compilation_cache_dir)
 """
     assert python("-c", code, folder=tmp_path, JAX_COMPILATION_CACHE_DIR="mine") == "mine\n"
+
+
+@pytest.mark.parametrize(("variables", "reserves"), [({}, False), ({"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}, True)])
+def test_the_command_lets_jax_reserve_a_gpu_only_if_the_user_asked(variables, reserves, tmp_path):
+    code = """
+from logged_bandits.cli.process import set_up_process
+set_up_process()
+from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
+print(generate_pjrt_gpu_plugin_options()["preallocate"])
+"""
+    assert python("-c", code, folder=tmp_path, **variables) == f"{reserves}\n"
 
 
 def test_long_cells_are_read_on_many_threads_and_the_csv_limit_is_put_back(saved):

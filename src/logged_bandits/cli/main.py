@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
     except BrokenPipeError:
         return 0  # The reader, such as `head`, has what it wanted. Results are saved before they are printed.
     except (OSError, MemoryError) as error:
-        cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else error
+        cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error) or repr(error)
         print(f"error: {cause}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -98,9 +98,11 @@ def build_parser() -> argparse.ArgumentParser:
     add = predict.add_argument_group("for the next log").add_argument
     add("--explore", type=float, metavar="SHARE", help="leave the best action this often, and write each probability")
     add("--unit", metavar="COL", help="the user or patient of each case, whose ID fixes the draw")
-    add = predict.add_argument_group("for a model of a catalogue").add_argument
+    group = predict.add_argument_group("for a model of a catalogue")
+    add = group.add_argument
     add("--items", metavar="FILE", help="the items to choose from, new ones too (default: those of the log)")
     add("--top", type=int, metavar="K", help="rank this many distinct items for each case")
+    add = group.add_mutually_exclusive_group().add_argument
     add("--candidates", metavar="COL", help="the items on offer to each case (default: the log's column)")
     add("--no-candidates", dest="candidates", action="store_const", const=False, help="offer every item to each case")
     _add_file_options(predict)

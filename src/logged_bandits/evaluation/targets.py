@@ -32,6 +32,7 @@ from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.labels import Labels, key_of, position_of
 from logged_bandits.tables.served_columns import may_hold_own_outcomes
 from logged_bandits.tables.table import Table
+from logged_bandits.tables.wide_integers import without_wide_integers
 
 _MOST_UNKNOWN_NAMED = 100
 
@@ -53,6 +54,7 @@ def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
 
 def unwrapped(policy: Any) -> Any:
     """The policy in a result, in a fitted learner, or behind its own `predict`."""
+    policy = without_wide_integers(policy)
     if getattr(policy, "__name__", None) == "predict" and isinstance(
         owner := unwrapped(getattr(policy, "__self__", None)), Policy
     ):
@@ -76,7 +78,7 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
     if callable(policy):
         if log.cases < log.census.cases:
             return policy
-        policy = _call(name, policy, log)
+        policy = without_wide_integers(_call(name, policy, log))
         if np.ndim(policy) == 0:
             return Always(policy)
     elif np.ndim(policy) == 0:

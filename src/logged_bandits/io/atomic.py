@@ -19,6 +19,10 @@ Outputs = Mapping[Path, Writer | None]  # None removes a file that the others ma
 _ACCESS_LIST = "system.posix_acl_access"
 
 
+class ContentError(Exception):
+    """Carries a failure in making what a writer writes, as its argument, past the report of failures to write."""
+
+
 class _Change(NamedTuple):
     """One rename, and the means to take it back."""
 
@@ -67,6 +71,7 @@ def write_files(outputs: Outputs) -> None:
             if change.draft and (write := outputs[path]):
                 with _writing_to(path):
                     _make_folders(path.parent, undo)
+                    _make_folders(change.target.parent, undo)
                     undo.callback(_discard, change.draft)
                     with _draft(change.draft, change.target) as file:
                         write(file)
@@ -123,6 +128,8 @@ def _discard(path: Path) -> None:
 def _writing_to(path: Path) -> Iterator[None]:
     try:
         yield
+    except ContentError as error:
+        raise error.args[0] from None
     except OSError as error:
         raise InputError(
             f"Cannot write to {path}: {error.strerror or error}. No file was replaced. Make room, close any program "

@@ -57,6 +57,12 @@ def read_json_lines(path: Path, encoding: str) -> Table:
     return Table(pa.concat_tables(batch.cells for batch in batches))
 
 
+def json_lines_head(path: Path, encoding: str, rows: int) -> Table:
+    """The first records, typed by their own values, which takes no pass over the file."""
+    count, cells = next(_batches(path, encoding, rows), (0, {}))
+    return Table(from_columns(((name, _array(one, count, _type_of(one.values))) for name, one in cells.items()), count))
+
+
 def json_lines_batches(path: Path, encoding: str, schema: pa.Schema, columns: list[str], rows: int) -> Iterator[Table]:
     for count, cells in _batches(path, encoding, min(rows, _MOST_BATCH_RECORDS)):
         arrays = {name: _array(cells.get(name, _Cells([], [])), count, schema.field(name).type) for name in columns}

@@ -12,6 +12,7 @@ from logged_bandits.base.errors import InputError, Notice, combined
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
+from logged_bandits.io.file_options import check_file_options
 from logged_bandits.io.files import find_files, kind_of, reading
 from logged_bandits.io.joining import check_marks, columns_of_files
 from logged_bandits.io.json_lines import read_json_lines
@@ -29,6 +30,7 @@ Format = Literal["vw", "dsjson"]
 
 def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
+    check_file_options(source, None, format=None, sheet=sheet, encoding=encoding)
     table = whole_table(source, sheet=sheet, encoding=encoding)
     notices = list(table.notices)
     frame = user_frame(table, notices=notices)

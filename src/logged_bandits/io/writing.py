@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
-from logged_bandits.io.atomic import Writer
+from logged_bandits.io.atomic import ContentError, Writer
 from logged_bandits.tables.arrow_types import plain
 
 _FORMULA_START = r"^\s*[=@+-]"
@@ -28,7 +28,7 @@ def table_writer(batches: Iterable[pa.Table], path: Path, notices: list[Notice])
     """Of one or more batches of one schema, in the format that `path` names. Writing adds to the `notices`."""
 
     def write(file: BinaryIO) -> None:
-        rest = iter(batches)
+        rest = _made(batches)
         first = next(rest)
         if path.suffix.lower() == ".parquet":
             try:
@@ -46,6 +46,13 @@ def table_writer(batches: Iterable[pa.Table], path: Path, notices: list[Notice])
             notices.append(Notice("formulas_defused", message))
 
     return write
+
+
+def _made(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    try:
+        yield from batches
+    except OSError as error:
+        raise ContentError(error) from error
 
 
 def as_csv(table: pa.Table) -> bytes:

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import scramble
+from logged_bandits.base.numeric_options import check_numbers, check_seed
 from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.methods.tuning import DivergedError, Strengths, strength_grid
 
@@ -43,6 +44,8 @@ class MultiLabelPOEM:
         from logged_bandits.nets.poem import LABELS
         from logged_bandits.nets.training import Schedule, train
 
+        check_numbers({"strength": self.strength, "seed": self.seed})
+        check_seed(self.seed)
         x, labels, outcome, propensity = (np.asarray(values, float) for values in (x, labels, outcome, propensity))
         _check(x, labels, outcome, propensity)
         group = np.arange(len(x)) if cluster is None else np.unique(cluster, return_inverse=True)[1]

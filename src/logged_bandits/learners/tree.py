@@ -12,6 +12,7 @@ from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import best_single_action
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
+from logged_bandits.trees.shape import USUAL_TIME_LIMIT, check_shape
 
 if TYPE_CHECKING:
     from logged_bandits.trees.best import BestTree
@@ -47,7 +48,11 @@ class TreePolicy(Learner):
 
     depth: int = 2
     min_leaf: int | None = None
-    time_limit: float = 30
+    time_limit: float = USUAL_TIME_LIMIT
+
+    def check(self) -> None:
+        super().check()
+        check_shape(self.depth, self.min_leaf, self.time_limit)
 
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.trees.best import search_tree

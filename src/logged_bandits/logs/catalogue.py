@@ -183,9 +183,18 @@ def _order(label: str) -> tuple[object, str]:
     return natural_order(label), label
 
 
+def most_items(width: int) -> int:
+    """With so many encoded features."""
+    return min(MOST_ITEMS, MOST_ITEM_CELLS // max(width, 1))
+
+
+def size_limits() -> str:
+    return (
+        f"The limits are {MOST_ITEMS:,} items, and {MOST_ITEM_CELLS:,} numbers in all. Give fewer items, or --ignore "
+        "features."
+    )
+
+
 def _check_size(items: int, width: int) -> None:
-    if items > MOST_ITEMS or items * width > MOST_ITEM_CELLS:
-        raise InputError(
-            f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. The limits are "
-            f"{MOST_ITEMS:,} items, and {MOST_ITEM_CELLS:,} numbers in all. Give fewer items, or --ignore features."
-        )
+    if items > most_items(width):
+        raise InputError(f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. {size_limits()}")

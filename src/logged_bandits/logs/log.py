@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
@@ -63,6 +64,7 @@ class Log:
     inputs: tuple[Path, ...] = ()  # The files and folders that it was read from, which no output may replace.
 
     @classmethod
+    @checking_numbers
     def from_arrays(
         cls,
         x: Any,

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import check_numbers, check_seed
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
@@ -27,8 +28,14 @@ class Method:
     def models(self) -> NuisanceModels:
         return NuisanceModels(self.effort, self.seed, self.outcome_model, self.propensity_model)
 
+    def check(self) -> None:
+        """Refuse settings that cannot be used, or would have no effect, before any fitting."""
+        check_numbers(self.get_params())
+        check_seed(self.seed)
+
     def _prepared(self, log: AnyLog) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
+        self.check()
         if log.roles.dose:
             raise InputError(
                 f"{type(self).__name__}.fit cannot take a log of doses. Use learn_policy or estimate_effects."

@@ -97,7 +97,7 @@ def _on_cluster(client: Any, task: Callable[[Item], Result], items: Iterable[Ite
     import cloudpickle
 
     def submit(function: Callable[..., Any], *arguments: Any) -> Any:
-        with warnings.catch_warnings():
+        with _talking_to_dask(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return client.submit(function, *arguments, pure=False)
 
@@ -110,12 +110,10 @@ def _on_cluster(client: Any, task: Callable[[Item], Result], items: Iterable[Ite
             client.replicate(shared)
         for item in items:
             pending.append(submit(_run, shared, cloudpickle.dumps(item)))
-            while len(pending) > _TASKS_AHEAD_PER_THREAD * max(sum(client.nthreads().values()), 1):
+            while len(pending) > _TASKS_AHEAD_PER_THREAD * max(_worker_threads(client), 1):
                 yield pickle.loads(_result(client, pending.popleft()))
         while pending:
             yield pickle.loads(_result(client, pending.popleft()))
-    except OSError as error:
-        raise _lost(error) from error
     finally:
         for future in (shared, *pending):
             future.release()
@@ -130,20 +128,23 @@ def _run(task: bytes, item: bytes) -> bytes:
 
 
 def _result(client: Any, future: Any) -> Any:
+    """A task's error is fetched as a value, since its type may be one that Dask's own calls raise too."""
     from distributed import KilledWorker
 
     last_seen = time.monotonic()
     while True:
-        try:
-            with suppress(TimeoutError):
-                return future.result(timeout=1)
-            last_seen = time.monotonic() if client.nthreads() else last_seen
-        except KilledWorker as error:
+        failure = None
+        with _talking_to_dask(), suppress(TimeoutError):
+            if (failure := future.exception(timeout=1)) is None:
+                return future.result(timeout=WORKERLESS_SECONDS)
+            failure = failure.with_traceback(future.traceback())
+        if isinstance(failure, KilledWorker):
             raise InputError(
                 "Dask workers died repeatedly on one task. Give them more memory, or lower --sample-rows."
-            ) from error
-        except (CancelledError, OSError) as error:
-            raise _lost(error) from error
+            ) from failure
+        if failure is not None:
+            raise failure
+        last_seen = time.monotonic() if _worker_threads(client) else last_seen
         if time.monotonic() - last_seen > WORKERLESS_SECONDS:
             raise InputError(
                 f"The Dask scheduler has had no worker for {WORKERLESS_SECONDS} s. "
@@ -151,5 +152,17 @@ def _result(client: Any, future: Any) -> Any:
             )
 
 
-def _lost(error: BaseException) -> InputError:
-    return InputError(f"The connection to the Dask scheduler was lost ({type(error).__name__}). Restart it, and rerun.")
+def _worker_threads(client: Any) -> int:
+    with _talking_to_dask():
+        return sum(client.nthreads().values())
+
+
+@contextmanager
+def _talking_to_dask() -> Iterator[None]:
+    """Only around Dask's own calls, so that no other failure is taken for a lost connection."""
+    try:
+        yield
+    except (CancelledError, OSError) as error:
+        raise InputError(
+            f"The connection to the Dask scheduler was lost ({type(error).__name__}). Restart it, and rerun."
+        ) from error

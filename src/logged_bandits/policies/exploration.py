@@ -127,11 +127,20 @@ class Exploring:
     @classmethod
     def of(cls, explore: float | None, unit: str | None, seed: int) -> Self | None:
         if explore is None and unit is None:
+            check_seed_applies(seed)
             return None
         share = checked_share(0 if explore is None else explore)
         if unit is None:
             raise InputError("--explore needs --unit, the column of the user or patient that each case is about.")
         return cls(share, unit, seed)
+
+
+def check_seed_applies(seed: int) -> None:
+    """Where no unit was given."""
+    if seed:
+        raise InputError(
+            "--seed would have no effect: it changes only the draws by --unit. Give that, or leave it out."
+        )
 
 
 def checked_share(share: Any) -> float:

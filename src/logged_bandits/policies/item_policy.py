@@ -12,9 +12,9 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
-from logged_bandits.io.reading import whole_table
 from logged_bandits.logs.case_reader import Case, one_row, value_of, warn
 from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_ids
+from logged_bandits.logs.item_table import read_items
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.offers import NO_ITEM, OfferBlock, Offers
 from logged_bandits.logs.role_columns import refuse_rows
@@ -164,7 +164,7 @@ class Ranker:
             return cls(policy, policy.catalogue, column, top, exploring=exploring)
         own = policy.catalogue
         with about_items():
-            table = whole_table(items, encoding=encoding)
+            table = read_items(items, encoding, lambda _: len(own.encoder.columns))
             id_column = table.require(id_column or own.column, "the items' IDs")
             catalogue, unread = Catalogue.of_table(table, id_column, own.encoder)
         notices = (*table.notices, *unread, *UnlikeCases.of(catalogue.x, own.encoder).notices(own.encoder))

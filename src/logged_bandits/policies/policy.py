@@ -18,7 +18,15 @@ from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.policies import single_case
-from logged_bandits.policies.exploration import Decision, Exploration, Exploring, Rewards, checked_share, drawn
+from logged_bandits.policies.exploration import (
+    Decision,
+    Exploration,
+    Exploring,
+    Rewards,
+    check_seed_applies,
+    checked_share,
+    drawn,
+)
 from logged_bandits.policies.holding import PricedCases, raised_prices, sampled_cases
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.rule import Rule
@@ -193,6 +201,8 @@ class Policy(FieldsOnly):
         self.check_explores(share)
         if not isinstance(case, Mapping):
             raise InputError(f"A case is a dict of its features, not a {type(case).__name__}. For tables, use predict.")
+        if unit is None:
+            check_seed_applies(seed)
         draw = single_case.fresh_draw() if unit is None else self.explorer.draw(unit, seed)
         return self.decision(case, share, draw)
 
@@ -362,4 +372,5 @@ class Policy(FieldsOnly):
 
 def refuse_item_options(**options: object) -> None:
     if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(f"--{given[0]} needs a model of a catalogue. Learn one with --items, or leave it out.")
+        flag = "--no-candidates" if options[given[0]] is False else f"--{given[0]}"
+        raise InputError(f"{flag} needs a model of a catalogue. Learn one with --items, or leave it out.")

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import check_numbers
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.log import Log
@@ -15,11 +16,16 @@ from logged_bandits.sources.building import build_log
 from logged_bandits.tables.columns import to_column
 from logged_bandits.tables.labels import Labels, natural_order
 from logged_bandits.tables.table import Table
+from logged_bandits.tables.wide_integers import without_wide_integers
 
 
 def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Roles) -> Log:
-    given = {role: values for role, values in columns.items() if values is not None}
-    arrays = _aligned({"x": x, **given, "propensity": propensity})
+    given = {
+        "x": x,
+        **{role: values for role, values in columns.items() if values is not None},
+        "propensity": propensity,
+    }
+    arrays = _aligned({role: without_wide_integers(values) for role, values in given.items()})
     x = arrays.pop("x")
     propensity = arrays.pop("propensity")
     rows = len(arrays["action"])
@@ -34,6 +40,7 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
     if np.ndim(propensity) == 1:
         arrays["propensity"] = propensity
     elif propensity is not None and np.ndim(propensity) == 0:
+        check_numbers({"propensity": propensity})
         roles = replace(roles, propensity=float(propensity))
     # Brackets keep these names apart from the features' own, should one be called "weight" or "time".
     names: dict[str, Any] = {role: role if features.find(role) is None else f"({role})" for role in arrays}

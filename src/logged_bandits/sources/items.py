@@ -12,9 +12,9 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.merging import total
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.partitions import MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
-from logged_bandits.io.reading import whole_table
 from logged_bandits.logs.catalogue import Catalogue, about_items, candidate_lists, distinct_ids
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.item_table import read_items
 from logged_bandits.logs.logged_items import ItemSource
 from logged_bandits.logs.role_columns import read_outcome
 from logged_bandits.logs.roles import Roles
@@ -39,7 +39,7 @@ def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: 
     if items is True:
         return replace(roles, items=_by_id(roles.checked(head), log))
     with about_items():
-        table = whole_table(items, encoding=encoding)
+        table = read_items(items, encoding, partial(_least_width, roles))
     names = {option: getattr(roles, option) or () for option in ("features", "ignore", "categorical")}
     own = {option: tuple(one for one in given if _matches(table, one)) for option, given in names.items()}
     of_log = {
@@ -64,6 +64,19 @@ def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: 
         catalogue, unread = Catalogue.of_table(table, column, encoder)
     found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *unread))
     return replace(roles, items=ItemSource(catalogue, table, tuple(found)))
+
+
+def _least_width(roles: Roles, head: Table) -> int:
+    """Of the numbers and lists in the items' first rows. A category's width is known only from all rows."""
+
+    def matching(patterns: Iterable[str]) -> list[str]:
+        return head.matching([one for one in patterns if _matches(head, one)], "")
+
+    left_out = {head.find(roles.action), *matching([*roles.ignore, *roles.categorical])}
+    names = [name for name in matching(roles.features or ()) or head.names if name not in left_out]
+    wanted = replace(head, cells=head.cells.select(names))
+    features, _ = choose_item_features(wanted, "", features=(), ignore=(), categorical=())
+    return sum(one.width for one in features if one.kind != "category")
 
 
 def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log: Table | LargeTable) -> list[Notice]:

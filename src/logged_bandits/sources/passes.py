@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,8 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.threads import lazy_map
 from logged_bandits.tables.table import Table
+
+Scores = TypeVar("Scores")
 
 
 class PlacedPartition(NamedTuple):
@@ -63,12 +66,14 @@ def sample_partition(plan: ReadPlan, share: float, seed: int, part: PlacedPartit
 def sum_partition(
     plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition
 ) -> Summary:
-    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> Summary:
-        rows, position = batch
-        log = featureless_log(rows, plan.census, position, plan.array_width, scope="part")
-        return summarise(log.encoded_by(encoder))
+    return total(lazy_map(partial(score_batch, plan, encoder, summarise), plan.usable(part)))
 
-    return total(lazy_map(of_batch, plan.usable(part)))
+
+def score_batch(
+    plan: ReadPlan, encoder: Encoder, score: Callable[[Log], Scores], batch: tuple[UsableRows, np.ndarray]
+) -> Scores:
+    rows, position = batch
+    return score(featureless_log(rows, plan.census, position, plan.array_width, scope="part").encoded_by(encoder))
 
 
 def joined(tables: list[Table]) -> Table:

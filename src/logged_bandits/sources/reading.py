@@ -6,7 +6,10 @@ from functools import partial
 from typing import Any
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import checking_numbers
+from logged_bandits.base.wording import quoted
 from logged_bandits.io.events import event_roles
+from logged_bandits.io.file_options import check_file_options
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.places import places_read
 from logged_bandits.io.reading import Format, open_source
@@ -14,6 +17,7 @@ from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
+from logged_bandits.screening.columns import feature_columns
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.doses import streamed_doses
 from logged_bandits.sources.items import with_catalogue
@@ -22,6 +26,7 @@ from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 
+@checking_numbers
 def read_log(
     source: Any,
     *,
@@ -122,6 +127,7 @@ def read_log(
         )
     if dose and (items is not None or format is not None):
         raise InputError(f"--dose does not combine with {'--format' if format else 'a catalogue'}. Leave one out.")
+    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     large = None
     if is_bandit_feedback(source) and not given.keys() - {"slot"}:
         table, own = feedback_table(source)
@@ -162,6 +168,7 @@ def read_log(
     if items is not None:
         roles = with_catalogue(roles, cases, items, encoding)
     roles = roles.with_chosen_probability(table)
+    _check_categorical(roles, table)
     if count is not None:
         count = str(roles.checked(table).count)
         if large:
@@ -171,3 +178,14 @@ def read_log(
     if isinstance(cases, Table):
         return replace(build_log(cases, with_dose_grid(roles, cases)), inputs=inputs)
     return LargeLog(cases, with_dose_grid(roles, table, partial(streamed_doses, cases)).checked(table), inputs=inputs)
+
+
+def _check_categorical(roles: Roles, table: Table) -> None:
+    """A pattern may match other columns too, so only those that are named in full must be features."""
+    if named := [column for column in map(table.find, roles.categorical) if column]:
+        features = feature_columns(table, roles.checked(table))
+        if unused := [column for column in named if column not in features]:
+            raise InputError(
+                f"--categorical would have no effect on {quoted(unused)}, which is not among the features. Take it "
+                "out of --categorical, or make it a feature."
+            )

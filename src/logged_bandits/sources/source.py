@@ -183,10 +183,9 @@ class LogSource:
             yield in_memory()
             return
         completed, columns = self._like_sample(columns)
-        for found in self.large.by_partition(
-            lambda batch: [score(completed(batch))], self.log.encoder, columns, "Scoring every row"
-        ):
-            yield from found
+        yield from self.large.each_batch(
+            lambda batch: score(completed(batch)), self.log.encoder, columns, "Scoring every row"
+        )
 
     def _like_sample(self, columns: Iterable[str]) -> tuple[Callable[[Log], Log], list[str]]:
         """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""

@@ -35,9 +35,11 @@ from logged_bandits.sources.building import with_features
 from logged_bandits.sources.passes import (
     PlacedPartition,
     ReadPlan,
+    Scores,
     count_partition,
     joined,
     sample_partition,
+    score_batch,
     sum_partition,
     with_unread_columns,
 )
@@ -148,15 +150,21 @@ class LargeLog:
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
     ) -> Summary:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
-        return total(self.by_partition(summarise, encoder, more_columns, label))
+        plan = self._scoring_plan(encoder, more_columns)
+        return total(self._pass(partial(sum_partition, plan, encoder, summarise), label))
 
-    def by_partition(
-        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
-    ) -> Iterator[Summary]:
-        """`summed`, for each partition in turn."""
+    def each_batch(
+        self, score: Callable[[Log], Scores], encoder: Encoder, more_columns: Iterable[str], label: str
+    ) -> Iterator[Scores]:
+        """For results that grow with the rows. A task is one batch, since a partition may be a file of any size."""
+        plan = self._scoring_plan(encoder, more_columns)
+        with self.table.unchanged():
+            batches = (batch for part in self._placed_partitions() for batch in plan.usable(part))
+            yield from distributed_map(partial(score_batch, plan, encoder, score), batches, label=label)
+
+    def _scoring_plan(self, encoder: Encoder, more_columns: Iterable[str]) -> ReadPlan:
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
-        plan = self._read_plan(columns, len(columns) + len(encoder.columns))
-        return self._pass(partial(sum_partition, plan, encoder, summarise), label)
+        return self._read_plan(columns, len(columns) + len(encoder.columns))
 
     def _pass(self, task: Callable[[PlacedPartition], Summary], label: str) -> Iterator[Summary]:
         with self.table.unchanged():

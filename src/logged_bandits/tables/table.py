@@ -27,6 +27,7 @@ from logged_bandits.tables.event_items import EventItems
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
 from logged_bandits.tables.style import CellCounts, Kind, Style
+from logged_bandits.tables.wide_integers import without_wide_integers
 
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _ROWS_FOR_MARK, _COLUMNS_FOR_MARK = 200, 200
@@ -73,7 +74,9 @@ class Table:
             odd = source.attrs.get(FRAME_ODD_VALUES, {})
             return cls(cells, "pandas", units=units, label_codes=codes, odd_values=odd, asides=asides)
         if library == "polars" and hasattr(source, "collect_schema"):
-            return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
+            return cls(
+                without_wide_integers(source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars"
+            )
         if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
             return cls(pa.table(source), "arrow")
         array = np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)

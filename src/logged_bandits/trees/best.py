@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import check_numbers
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.predictors.decision_tree import Node, Split, leaf_actions
 from logged_bandits.trees.deep import best_of_depth_three, split_leaves_once
 from logged_bandits.trees.ranking import Ranked, threshold_between
 from logged_bandits.trees.shallow import Cut, Found, Search
+from logged_bandits.trees.shape import USUAL_TIME_LIMIT, check_shape
 
 _MOST_EXACT_ROWS, _MOST_EXACT_SECONDS = 100_000, 120
 _BINS, _BINS_AT_DEPTH_THREE = 64, 16
@@ -36,7 +38,7 @@ def best_tree(
     min_leaf: int = 1,
     *,
     bins: int | None = None,
-    time_limit: float = 30,
+    time_limit: float = USUAL_TIME_LIMIT,
     threads: int | None = None,
 ) -> BestTree:
     """Maximise the sum of scores[i, h(x_i)] over trees h of at most `depth`, with `min_leaf` rows in each leaf.
@@ -48,6 +50,8 @@ def best_tree(
             would take too long: 64 bins at depth 2, and 16 at depth 3.
         time_limit: Seconds for the search at depth 3, after which the best tree so far is returned.
     """
+    check_numbers({"depth": depth, "min_leaf": min_leaf, "bins": bins, "time_limit": time_limit, "threads": threads})
+    check_shape(depth, min_leaf, time_limit)
     x, scores = np.asarray(x, float), np.asarray(scores, float)
     if x.ndim != 2 or scores.ndim != 2 or len(x) != len(scores) or not scores.size:
         raise InputError(
@@ -59,17 +63,9 @@ def best_tree(
         return search_tree(x, scores, depth, min_leaf, bins, time_limit)
 
 
-def check_shape(depth: int, min_leaf: int, time_limit: float) -> None:
-    if depth not in (0, 1, 2, 3):
-        raise InputError(f"--depth {depth} cannot be searched. Give 0, 1, 2 or 3.")
-    if min_leaf < 1 or not time_limit > 0:
-        raise InputError("--min-leaf must be at least 1, and --time-limit above 0.")
-
-
 def search_tree(
     x: np.ndarray, scores: np.ndarray, depth: int, min_leaf: int, bins: int | None, time_limit: float
 ) -> BestTree:
-    check_shape(depth, min_leaf, time_limit)
     if bins is not None and bins < 2:
         raise InputError(f"bins must be at least 2, not {bins}.")
     rows, regrets = np.arange(len(x)), np.ascontiguousarray(scores - scores.max(axis=1, keepdims=True))

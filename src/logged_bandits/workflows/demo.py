@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.dosing import RANGE, dosing
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
@@ -46,6 +47,7 @@ class Demo:
         return {**result_files(replace(self.result, recipe=self.recipe), folder), **tables}
 
 
+@checking_numbers
 def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     others = {"dose": _dose, "shop": _shop, "trial": _trial}

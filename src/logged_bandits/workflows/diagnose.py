@@ -3,6 +3,7 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.scores import current_practice
@@ -17,6 +18,7 @@ from logged_bandits.workflows.recipe import recorded
 
 
 @recorded
+@checking_numbers
 def diagnose(
     log: AnyLog,
     *,

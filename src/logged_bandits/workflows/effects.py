@@ -4,6 +4,7 @@ from typing import Any
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
@@ -34,12 +35,14 @@ from logged_bandits.workflows.options import (
     configured,
     gammas_for,
     other_outcome_names,
+    refuse_unused,
     running,
 )
 from logged_bandits.workflows.recipe import recorded
 
 
 @recorded
+@checking_numbers
 def estimate_effects(
     log: AnyLog,
     *,
@@ -95,6 +98,11 @@ def estimate_effects(
         if learner.name != "auto":
             raise InputError(f"--method {learner.name} cannot take --dose. Leave it out.")
         refuse_with_doses(reference=learner.reference, gamma=gamma)
+        refuse_unused(
+            "with --dose, effects tests and saves no model of each case",
+            holdout=holdout != USUAL_HOLDOUT,
+            no_refit=not refit,
+        )
     gammas = gammas_for(log, gamma)
     check_holdout(holdout)
 

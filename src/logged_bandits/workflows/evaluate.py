@@ -7,11 +7,12 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
-from logged_bandits.evaluation.policy_kinds import PolicyProbability
+from logged_bandits.evaluation.policy_kinds import PolicyProbability, Shift
 from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
@@ -31,12 +32,14 @@ from logged_bandits.workflows.options import (
     checked_models,
     gammas_for,
     other_outcome_names,
+    refuse_unused,
     running,
 )
 from logged_bandits.workflows.recipe import recorded
 
 
 @recorded
+@checking_numbers
 def evaluate(
     log: AnyLog,
     policies: Mapping[str, Any],
@@ -88,6 +91,15 @@ def evaluate(
     has_gaps = log.census.keeps_missing_outcomes or log.roles.event is not None
     others = other_outcome_names(log, also)
     fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
+    _check_gamma_applies(gamma, estimators, log, policies)
+    if outcome_predictions is not None:
+        refuse_unused("outcome_predictions take its place", outcome_model=outcome_model is not None and not others)
+    if estimator is not None and not (uses_outcomes or has_gaps):
+        refuse_unused(
+            f"--estimator {', '.join(estimators)} uses no outcome model",
+            outcome_predictions=outcome_predictions is not None,
+            outcome_model=outcome_model is not None and not others,
+        )
     needs_sample = (
         fits_outcomes
         or has_gaps
@@ -165,6 +177,17 @@ def _checked_estimators(given: str | Sequence[str] | None, log: AnyLog, policies
         if ESTIMATORS[name].marginal and not (log.roles.items and log.roles.items.catalogue.encoder.features):
             raise InputError(f"--estimator {name} groups items by their features. Give them with --items.")
     return names
+
+
+def _check_gamma_applies(gamma: Gammas, estimators: list[str], log: AnyLog, policies: Mapping[str, Any]) -> None:
+    """Bounds for hidden confounding need an outcome model, and a verdict to qualify."""
+    given = gamma is not None
+    if all(isinstance(policy, Shift) for policy in policies.values()):
+        refuse_unused("a shift gets no bounds for hidden confounding", gamma=given)
+    if not any(ESTIMATORS[name].uses_model for name in estimators):
+        refuse_unused(f"its bounds need an outcome model, and the estimator {estimators[0]} uses none", gamma=given)
+    if ESTIMATORS[estimators[0]].why_no_verdict(recorded_propensities=log.roles.records_propensities):
+        refuse_unused(f"--estimator {estimators[0]} gives no verdict here, and so no bounds", gamma=given)
 
 
 def _own_predictions(given: Any, log: Log) -> UserArray | None:

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.merging import total
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
@@ -51,6 +53,7 @@ from logged_bandits.workflows.recipe import recorded
 
 
 @recorded
+@checking_numbers
 def learn_policy(
     log: AnyLog,
     *,
@@ -120,6 +123,10 @@ def learn_policy(
     gammas = gammas_for(log, gamma)
     share = USUAL_HOLDOUT if holdout is None else holdout
     check_holdout(share)
+    if refit and not learner.refits:
+        raise InputError(
+            f"refit=True would have no effect: --method {learner.name} saves the tested policy. Leave it out."
+        )
     refit = learner.refits and (holdout is None if refit is None else refit)
 
     with running(learner.threads, scheduler, quiet):

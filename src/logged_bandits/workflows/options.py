@@ -9,6 +9,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import check_seed
 from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.logs.doses import refuse_with_doses
@@ -23,6 +24,8 @@ from logged_bandits.sources.streaming import AnyLog, some_rows_of
 M = TypeVar("M", bound=Method)
 Names = Sequence[str] | str | None
 Gammas = float | Sequence[float] | None
+
+_LARGEST_GAMMA = 1e15  # Beyond it, the level of the bounds' quantile, gamma / (1 + gamma), rounds to 1.
 
 
 def check_choice(option: str, given: object, known: Collection[str]) -> None:
@@ -39,15 +42,16 @@ def configured(method: str | M, known: Mapping[str, type[M]], **options: Any) ->
     for name in given.keys() - learner.get_params().keys():
         takers = ", ".join(other for other, kind in known.items() if name in kind().get_params())
         raise InputError(f"--{name.replace('_', '-')} applies only to --method {takers}. Choose one, or leave it out.")
-    return replace(learner, **given)
+    learner = replace(learner, **given)
+    learner.check()
+    return learner
 
 
 def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
     if not isinstance(log, AnyLog):
         raise InputError(f"Expected a Log, not a {type(log).__name__}. Make one with read_log or Log.from_arrays.")
     check_choice("--effort", models.effort, get_args(Effort))
-    if not 0 <= models.seed < 2**31:
-        raise InputError(f"--seed {models.seed} is out of range. Give a whole number from 0 to {2**31 - 1}.")
+    check_seed(models.seed)
     if models.propensity_model is not None and log.roles.records_propensities:
         raise InputError("The log has recorded propensities, so propensity_model would not be used. Leave one out.")
     if log.roles.items:
@@ -76,6 +80,13 @@ def other_outcome_names(
     return names
 
 
+def refuse_unused(reason: str, **given: bool) -> None:
+    """Refuse the first option that was given. `reason` is a clause that says why it would have no effect."""
+    if name := next((name for name, is_given in given.items() if is_given), None):
+        option = name if name.endswith(("_model", "_predictions")) else f"--{name.replace('_', '-')}"
+        raise InputError(f"{option} would have no effect: {reason}. Leave it out.")
+
+
 def check_holdout(share: float) -> None:
     if not 0 < share < 1:
         raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
@@ -86,6 +97,6 @@ def gammas_for(log: AnyLog, given: Gammas) -> list[float]:
     extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
     if extra and log.roles.randomised:
         raise InputError("--gamma does not apply to a trial. Leave out it or --randomised.")
-    if not all(1 <= gamma < np.inf for gamma in extra):
-        raise InputError(f"--gamma {given} cannot be used. Give an odds ratio of 1 or more.")
+    if not all(1 <= gamma <= _LARGEST_GAMMA for gamma in extra):
+        raise InputError(f"--gamma {given} cannot be used. Give an odds ratio from 1 to {_LARGEST_GAMMA:g}.")
     return [] if log.roles.randomised else [*USUAL_GAMMAS, *extra]

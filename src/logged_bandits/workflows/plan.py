@@ -8,6 +8,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyProbability
@@ -26,6 +27,7 @@ from logged_bandits.workflows.recipe import recorded
 
 
 @recorded
+@checking_numbers
 def plan(
     log: AnyLog,
     policy: Any,

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.io.atomic import write_files
 from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
-from logged_bandits.io.partitions import SLICE_ROWS, LargeTable
+from logged_bandits.io.file_options import check_file_options
+from logged_bandits.io.partitions import SLICE_ROWS, LargeTable, batch_rows
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, table_writer
@@ -37,6 +39,7 @@ from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import refuse_if_all_fractions
 from logged_bandits.workflows.options import running
 
+_COLUMNS_OF_ACTION = 5  # Its expected outcome, its probability, and its effect with two limits.
 _RENAMED = Notice(
     "columns_renamed", "The table already had columns that predict adds. They are kept as 'previous ...'."
 )
@@ -54,6 +57,7 @@ class _Done(NamedTuple):
     unlike: UnlikeCases
 
 
+@checking_numbers
 def predict_file(
     model: str,
     source: str,
@@ -75,20 +79,22 @@ def predict_file(
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
     check_table_path(out)
     check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
+    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     exploring = Exploring.of(explore, unit, seed)
     policy = load(model)
     policy.check_explores(exploring.share if exploring else 0)
     ranker = _ranker(policy, encoding, exploring, items=items, top=top, candidates=candidates)
     multiline = isinstance(policy, EventPolicy) or had_block_events(policy.features, policy.available_columns)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
-    if isinstance(table, Table) and len(table) > SLICE_ROWS:
+    most_rows = batch_rows(len(policy.encoder.columns) + _added_width(policy, top))
+    if isinstance(table, Table) and len(table) > min(most_rows, SLICE_ROWS):
         table = LargeTable.of(table)
     done = _Done(0, {}, 0, 0, 0, by_kind(ranker.notices if ranker else ()), UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
         task = partial(_rank, ranker) if ranker else partial(_decide, policy, exploring)
-        for cells, batch in distributed_map(task, _numbered(table), label="Deciding"):
+        for cells, batch in distributed_map(task, _numbered(table, most_rows), label="Deciding"):
             done = merged(done, batch)
             yield cells
         for notice in done.notices.values():
@@ -97,7 +103,7 @@ def predict_file(
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
             settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
-        policy, raised = policy.holding_limits(_numbered(table))
+        policy, raised = policy.holding_limits(_numbered(table, most_rows))
         notices = list(raised)
         write_files({out: table_writer(decided(), out, notices)})
 
@@ -170,16 +176,21 @@ def _read_as_numbers(policy: Policy) -> list[str]:
     return [name for name in policy.columns if name not in others]
 
 
-def _numbered(table: Table | LargeTable) -> Iterator[tuple[int, Table]]:
+def _added_width(policy: Policy, top: int | None) -> int:
+    """About how many cells a row gains. A catalogue's candidates are scored in blocks of their own."""
+    return (top or 1) + (0 if isinstance(policy, ItemPolicy) else _COLUMNS_OF_ACTION * len(policy.actions))
+
+
+def _numbered(table: Table | LargeTable, most_rows: int) -> Iterator[tuple[int, Table]]:
     """Each batch with its first row. A table without rows still has one, for the header."""
     if isinstance(table, Table):
         yield 0, table
         return
     rows = 0
     for batch in table.batches():
-        if len(batch):
-            yield rows, batch
-            rows += len(batch)
+        for start in range(0, len(batch), most_rows):
+            yield rows + start, batch.take(slice(start, start + most_rows))
+        rows += len(batch)
     if not rows:
         yield 0, table.head
 
