@@ -8,7 +8,7 @@ import pytest
 import logged_bandits as lb
 from logged_bandits.io import partitions, reading
 from logged_bandits.logs import catalogue
-from tests.shops import QUICK, ROLES, shop
+from tests.shops import QUICK, ROLES, as_events, shop
 from tests.tables import log_of, streaming, visits
 
 CELLS = 40_000
@@ -20,13 +20,17 @@ def many_actions(rows):
     return pd.DataFrame({"x": x, "user": np.arange(rows), "action": action, "y": x * (action % 3), "p": 1 / 40})
 
 
-@pytest.mark.parametrize("options", ["--top 150 --no-candidates", "--explore 0.1 --unit user"])
+@pytest.mark.parametrize("options", ["--top 150 --no-candidates", "--explore 0.1 --unit user", "--top 150 --format vw"])
 @pytest.mark.usefixtures("either_way")
 def test_predict_cuts_its_batches_by_their_output_and_writes_the_same(options, cli, saved, tmp_path, monkeypatch):
-    table = shop(2000).table if "--top" in options else many_actions(2000)
-    log = shop(2000).log() if "--top" in options else log_of(table, features="x")
+    if "vw" in options:
+        log = lb.read_log(cases := saved(as_events(shop(800)), "cases.vw"), format="vw")
+    elif "--top" in options:
+        log, cases = shop(2000).log(), saved(shop(2000).table, "cases.parquet")
+    else:
+        log, cases = log_of(many_actions(2000), features="x"), saved(many_actions(2000))
     lb.learn_policy(log, method="outcome", refit=False, **QUICK).save(tmp_path / "model")
-    command = "predict", tmp_path / "model", saved(table, "cases.parquet"), *options.split(), "--json", "--out"
+    command = "predict", tmp_path / "model", cases, *options.split(), "--json", "--out"
     whole = cli(*command, tmp_path / "whole.parquet").json
     monkeypatch.setattr(partitions, "_BATCH_CELLS", CELLS)
     assert cli(*command, tmp_path / "cut.parquet").json | {"out": ""} == whole | {"out": ""}

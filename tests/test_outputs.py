@@ -184,6 +184,13 @@ def test_a_file_that_cannot_be_put_back_is_kept_and_named(learn, cli, monkeypatc
     assert kept == {"the earlier out/model.zip", "the earlier out/rules.sql"}
 
 
+def test_a_draft_that_another_program_deleted_is_not_taken_for_a_replaced_file(learn, cli, monkeypatch):
+    before = everything()
+    monkeypatch.setattr(os, "fsync", lambda _: [draft.unlink() for draft in Path().glob(".*.part")])
+    assert "scores.csv was deleted" in cli(*learn).refusal
+    assert everything() == before
+
+
 def test_a_demo_writes_its_log_and_its_results_or_neither(cli, monkeypatch):
     failing(monkeypatch, "replace", lambda _, __, target: Path(target).suffix == ".csv", PermissionError())
     assert (cli("demo", "kidney", "--out", "out").status, everything()) == (2, {})

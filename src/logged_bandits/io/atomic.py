@@ -87,6 +87,8 @@ def _make_folders(folder: Path, undo: ExitStack) -> None:
 
 
 def _make_all(changes: list[_Change]) -> None:
+    if gone := [change.target for change in changes if change.draft and change.is_made]:
+        raise InputError(f"The draft of {gone[0]} was deleted while the outputs were written. Run the command again.")
     try:
         for change in changes[:-1]:
             with _writing_to(change.target):
@@ -129,7 +131,7 @@ def _writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except ContentError as error:
-        raise error.args[0] from None
+        raise error.args[0] from error.args[0].__cause__
     except OSError as error:
         raise InputError(
             f"Cannot write to {path}: {error.strerror or error}. No file was replaced. Make room, close any program "

@@ -49,6 +49,7 @@ from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
 _ROWS_FOR_WIDTH = 200
+_SCORES_OF_ACTION = 5  # About the columns that `--scores` writes for each.
 
 
 class RowCounts(NamedTuple):
@@ -157,14 +158,14 @@ class LargeLog:
         self, score: Callable[[Log], Scores], encoder: Encoder, more_columns: Iterable[str], label: str
     ) -> Iterator[Scores]:
         """For results that grow with the rows. A task is one batch, since a partition may be a file of any size."""
-        plan = self._scoring_plan(encoder, more_columns)
+        plan = self._scoring_plan(encoder, more_columns, added=_SCORES_OF_ACTION * _width_of_actions(self))
         with self.table.unchanged():
             batches = (batch for part in self._placed_partitions() for batch in plan.usable(part))
             yield from distributed_map(partial(score_batch, plan, encoder, score), batches, label=label)
 
-    def _scoring_plan(self, encoder: Encoder, more_columns: Iterable[str]) -> ReadPlan:
+    def _scoring_plan(self, encoder: Encoder, more_columns: Iterable[str], added: int = 0) -> ReadPlan:
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
-        return self._read_plan(columns, len(columns) + len(encoder.columns))
+        return self._read_plan(columns, len(columns) + len(encoder.columns) + added)
 
     def _pass(self, task: Callable[[PlacedPartition], Summary], label: str) -> Iterator[Summary]:
         with self.table.unchanged():
