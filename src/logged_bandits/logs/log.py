@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
@@ -59,8 +61,10 @@ class Log:
     repeats: Repeats | None = None
     allowed_columns: tuple[str | None, ...] = ()  # One per action, or none.
     other_outcomes: tuple[OtherOutcome, ...] = ()  # With the facts of the whole log.
+    inputs: tuple[Path, ...] = ()  # The files and folders that it was read from, which no output may replace.
 
     @classmethod
+    @checking_numbers
     def from_arrays(
         cls,
         x: Any,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,9 +35,11 @@ from logged_bandits.sources.building import with_features
 from logged_bandits.sources.passes import (
     PlacedPartition,
     ReadPlan,
+    Scores,
     count_partition,
     joined,
     sample_partition,
+    score_batch,
     sum_partition,
     with_unread_columns,
 )
@@ -46,6 +49,7 @@ from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
 _ROWS_FOR_WIDTH = 200
+_SCORES_OF_ACTION = 5  # About the columns that `--scores` writes for each.
 
 
 class RowCounts(NamedTuple):
@@ -64,6 +68,7 @@ class LargeLog:
     roles: Roles
     array_width: int | None = None
     known_counts: RowCounts | None = field(default=None, kw_only=True)
+    inputs: tuple[Path, ...] = field(default=(), kw_only=True)  # As in a `Log`.
 
     @classmethod
     def of(cls, log: Log) -> Self:
@@ -146,15 +151,21 @@ class LargeLog:
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
     ) -> Summary:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
-        return total(self.by_partition(summarise, encoder, more_columns, label))
+        plan = self._scoring_plan(encoder, more_columns)
+        return total(self._pass(partial(sum_partition, plan, encoder, summarise), label))
 
-    def by_partition(
-        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
-    ) -> Iterator[Summary]:
-        """`summed`, for each partition in turn."""
+    def each_batch(
+        self, score: Callable[[Log], Scores], encoder: Encoder, more_columns: Iterable[str], label: str
+    ) -> Iterator[Scores]:
+        """For results that grow with the rows. A task is one batch, since a partition may be a file of any size."""
+        plan = self._scoring_plan(encoder, more_columns, added=_SCORES_OF_ACTION * _width_of_actions(self))
+        with self.table.unchanged():
+            batches = (batch for part in self._placed_partitions() for batch in plan.usable(part))
+            yield from distributed_map(partial(score_batch, plan, encoder, score), batches, label=label)
+
+    def _scoring_plan(self, encoder: Encoder, more_columns: Iterable[str], added: int = 0) -> ReadPlan:
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
-        plan = self._read_plan(columns, len(columns) + len(encoder.columns))
-        return self._pass(partial(sum_partition, plan, encoder, summarise), label)
+        return self._read_plan(columns, len(columns) + len(encoder.columns) + added)
 
     def _pass(self, task: Callable[[PlacedPartition], Summary], label: str) -> Iterator[Summary]:
         with self.table.unchanged():
