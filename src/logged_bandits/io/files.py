@@ -23,7 +23,22 @@ _KINDS: dict[str, FileKind] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json lines"),
     **dict.fromkeys((".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"), "statistical"),
 }
-_NOT_TABLES = frozenset({".zip", ".rds", ".rda", ".rdata", ".feather", ".arrow", ".sas7bcat"})
+_DATABASES = frozenset({".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3", ".mdb", ".accdb"})
+_ARCHIVES = frozenset({".zip", ".7z", ".rar", ".tar", ".tgz"})
+_OTHER_FORMATS = frozenset(
+    {".rds", ".rda", ".rdata", ".fst", ".feather", ".arrow", ".ipc", ".orc", ".avro", ".sas7bcat"}
+    | {".pkl", ".pickle", ".npy", ".npz", ".h5", ".hdf5", ".mat"}
+)
+# Arrow's name for each compression, if it can unpack that as a stream.
+_CODECS = {
+    **dict.fromkeys((".gz", ".gzip"), "gzip"),
+    **dict.fromkeys((".zst", ".zstd"), "zstd"),
+    **dict.fromkeys((".br", ".brotli"), "brotli"),
+    ".bz2": "bz2",
+    ".lz4": "lz4",
+    **dict.fromkeys((".xz", ".lzma", ".snappy", ".sz", ".z")),
+}
+_PARQUET_START = b"PAR1"
 _SMALL_FILE_BYTES = 1_000_000
 _WORKING_FOLDERS = frozenset({"_temporary", "_delta_log", "_spark_metadata"})
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")  # Of Delta Lake, Hudi and Iceberg.
@@ -64,7 +79,7 @@ def _dataset_files(folder: Path) -> list[Path]:
     with reading(folder):
         files = pyarrow.dataset.dataset(folder.absolute(), schema=pa.schema([]), format="parquet").files
     paths = [folder / os.path.relpath(file, folder) for file in files]
-    if not paths or any(_KINDS.get(path.suffix.lower()) != "parquet" for path in paths):
+    if not paths or any(_KINDS.get(_format_suffix(path)) != "parquet" for path in paths):
         raise InputError(
             f"{folder} is a folder, and not one of Parquet files alone. Name a file, or several with a pattern such "
             f"as '{folder / '*.csv'}' or '{folder / '**' / '*.parquet'}'."
@@ -73,10 +88,36 @@ def _dataset_files(folder: Path) -> list[Path]:
 
 
 def kind_of(path: Path) -> FileKind:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _NOT_TABLES:
+    suffix = _format_suffix(path)
+    if suffix in _DATABASES:
+        raise InputError(f"{path} is a database, which cannot be read. Export the table as CSV or Parquet.")
+    if suffix in _ARCHIVES:
+        raise InputError(f"{path}: {suffix} files cannot be read. Unpack it, and name the table inside.")
+    if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files cannot be read. Save the table as CSV or Parquet.")
-    return _KINDS.get(suffix, "delimited")
+    kind = _KINDS.get(suffix, "delimited")
+    is_packed = path.suffix.lower() in _CODECS and not (kind == "parquet" and _is_plain_parquet(path))
+    if is_packed and kind not in ("delimited", "json lines"):
+        raise InputError(f"{path} is compressed, and a {suffix} file cannot be read so. Unpack it first.")
+    return kind
+
+
+def codec_of(path: Path) -> str | None:
+    """Of a text file."""
+    suffix = path.suffix.lower()
+    if _CODECS.get(suffix, "") is None or suffix in _ARCHIVES:
+        raise InputError(f"{path}: {suffix} compression cannot be read. Unpack it first, or compress it with gzip.")
+    return _CODECS.get(suffix)
+
+
+def _format_suffix(path: Path) -> str:
+    return (Path(path.stem) if path.suffix.lower() in _CODECS else path).suffix.lower()
+
+
+def _is_plain_parquet(path: Path) -> bool:
+    """A name such as `log.parquet.gzip` usually tells how the pages inside the file are compressed."""
+    with reading(path), path.open("rb") as file:
+        return file.read(len(_PARQUET_START)) == _PARQUET_START
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:

@@ -1,4 +1,4 @@
-"""Opening a text file, plain or gzipped."""
+"""Opening a text file, plain or compressed."""
 
 import io
 from collections.abc import Iterator
@@ -7,13 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.io.files import codec_of
 
 LONGEST_LINE = 4_000_000
 BATCH_BYTES = 32_000_000  # A batch of any file ends at about this size, however few its rows.
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else "detect")
+    return pa.input_stream(path, compression=codec_of(path))
 
 
 def unpacked_size(path: Path, most: int) -> int:
