@@ -13,7 +13,7 @@ _LABEL_KEYS = ("_label_cost", "_label_probability", "_labelIndex")
 _ASIDES = ("EventId", "Timestamp")
 _SKIPPED = (
     "Skipped lines that hold no decision to learn from, as Vowpal Wabbit does: a reward alone, _skipLearn, pdrop 1, "
-    "or no object."
+    "a deferred action that was never activated, or no object."
 )
 
 
@@ -33,17 +33,33 @@ def dsjson_events(lines: Iterable[str], name: str, notices: list[Notice]) -> Ite
         where = f"{name}, line {number}"
         record = parse_object(line, where, _Object) if line.lstrip().startswith("{") else {}
         is_decision = any(key in ("c", "a") or key.startswith("_label") for key in record)
-        if not is_decision or record.get("_skipLearn") or record.get("pdrop") == 1:
-            skipped += 1
-            continue
         try:
-            yield _event(record, where).check(where)
+            if is_decision and _is_learned_from(record):
+                yield _event(record, where).check(where)
+            else:
+                skipped += 1
         except (TypeError, LookupError, AttributeError, OverflowError, RecursionError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"{where} is not a decision service event ({error!r}). Check it, and --format.") from error
     if skipped:
         notices.append(Notice.counting("rows_dropped", _SKIPPED, None, skipped))
+
+
+def _is_learned_from(record: dict[str, Any]) -> bool:
+    """A deferred action was chosen but not shown, unless one of the outcomes in `o` activates it.
+
+    Vowpal Wabbit's joiner writes that finding as `_skipLearn`, which is all that its parser reads. Older joiners wrote
+    `_deferred`, or left it to the reader.
+    """
+    if record.get("pdrop") == 1:
+        return False
+    for key in ("_skipLearn", "_deferred"):
+        if key in record:
+            return not record[key]
+    if not record.get("DeferredAction"):
+        return True
+    return any(one.get("ActionTaken") or one.get("DeferredAction") is False for one in record.get("o") or ())
 
 
 def _event(record: dict[str, Any], where: str) -> Event:
