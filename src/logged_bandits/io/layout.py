@@ -161,8 +161,15 @@ def _without_units(cells: pa.Table, notices: list[Notice]) -> tuple[pa.Table, li
 
 
 def _starts_with_units(cells: pa.Table) -> bool:
-    """Whether the first row has no number, and has words in two or more columns that hold only numbers below it."""
+    """Whether the first row has no number, and has words in two or more columns that hold only numbers below it.
+
+    Dashes stand for "no unit", if the row has nothing else and those columns have no other gap so written.
+    """
     if cells.num_rows < 10 or any(is_number(column[0].as_py()) for column in cells.columns):
         return False
-    columns = [read_numbers(column, None) for column in cells.slice(0, 50).columns]
+    top = cells.slice(0, 50).columns
+    if not any(column[0].as_py().strip(" -") for column in top):
+        dashes = (pc.match_substring_regex(column, r"^\s*-+\s*$").to_numpy() for column in top)
+        return sum(one[0] and not one[1:].any() for one in dashes) >= 2
+    columns = [read_numbers(column, None) for column in top]
     return sum(one.unreadable[0] and not one.unreadable[1:].any() and _is_numeric(one) for one in columns) >= 2
