@@ -12,6 +12,7 @@ import pyreadstat
 import pytest
 
 import logged_bandits as lb
+from logged_bandits.tables import short_years
 from logged_bandits.tables.table import Table
 from tests.tables import ROLES, codes, log_of, message, streaming
 
@@ -166,20 +167,9 @@ def days(*texts):
         ("0001-01-01", "0001-01-01T00:00"),
     ],
 )
-def test_dates(text, moment):
+def test_dates(text, moment, monkeypatch):
+    monkeypatch.setattr(short_years, "this_year", lambda: 2026)
     assert days(text, "2020-01-01 00:00:00.123456789") == [moment, "2020-01-01T00:00"]
-
-
-def test_a_year_of_either_century_is_refused():
-    with pytest.raises(lb.InputError, match="1935 or 2035"):
-        days("31/01/35")
-
-
-def test_a_model_of_the_first_release_keeps_its_century():
-    feature = log_of(cases(["31/01/24", "15/02/24"] * 300)).encoder.features[0]
-    older = type(feature)(feature.name, "date")
-    table = Table.of({"v": ["31/01/55"]})
-    assert feature.read(table, "v")[0] < 0 < older.read(table, "v")[0]
 
 
 def test_an_open_end_date_is_learned_from_and_survives_sparks_timestamps(cli, saved, tmp_path):

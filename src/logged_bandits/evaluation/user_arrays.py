@@ -17,6 +17,8 @@ class UserArray:
 
     @classmethod
     def of(cls, values: Any, log: Log, subject: str, cure: str, *, dimensions: tuple[int, ...]) -> Self:
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            raise InputError(f"{subject} has masked entries. Give a value for every row.")
         array = np.asarray(values)
         rows = log.census.rows
         labels = tuple(map(str, getattr(values, "columns", log.actions)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.tables.columns import as_array
 from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.table import Table
 
@@ -25,7 +26,7 @@ def feedback_table(feedback: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
         raise InputError(
             f"bandit_feedback needs one action a round, from 0 to n_actions - 1, and {MOST_ACTIONS:,} at most."
         )
-    context = np.empty((len(action), 0)) if feedback.get("context") is None else np.asarray(feedback["context"])
+    context = np.empty((len(action), 0)) if feedback.get("context") is None else as_array(feedback["context"])
     columns = {f"x{index}": values for index, values in enumerate(context.T)}
     columns |= {
         key: feedback[key] for key in ("position", "action", "reward", "pscore") if feedback.get(key) is not None

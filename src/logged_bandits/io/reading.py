@@ -21,7 +21,8 @@ from logged_bandits.io.partitions import LargeTable, open_if_large
 from logged_bandits.io.statistical import read_statistical
 from logged_bandits.io.vw_text import vw_events
 from logged_bandits.io.workbook import read_workbook
-from logged_bandits.tables.frames import user_frame
+from logged_bandits.tables.frames import file_frame
+from logged_bandits.tables.originals import Originals
 from logged_bandits.tables.table import Table
 
 Format = Literal["vw", "dsjson"]
@@ -31,7 +32,7 @@ def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, enco
     """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
     table = whole_table(source, sheet=sheet, encoding=encoding)
     notices = list(table.notices)
-    frame = user_frame(table, notices=notices)
+    frame = file_frame(table, notices)
     for notice in notices:
         warnings.warn(notice.message, stacklevel=2)
     return frame
@@ -73,7 +74,17 @@ def _read_files(paths: list[Path], sheet: str | None, encoding: str) -> Table:
         with reading(path):
             parts.append(columns.conformed(table, columns.schema.names).cells)
     notices = combined(notice for table in tables for notice in table.notices)
-    return replace(tables[0], cells=pa.concat_tables(parts), notices=tuple(notices))
+    cells = pa.concat_tables(parts)
+    originals = {
+        name: Originals.joined([table.originals[name] for table in tables], cells[name].type)
+        for name in tables[0].originals
+        if all(name in table.originals for table in tables)
+    }
+    odd_values: dict[str, dict[float, str]] = {}
+    for table in tables:
+        for name, odd in table.odd_values.items():
+            odd_values.setdefault(first.find(name) or name, {}).update(odd)
+    return replace(tables[0], cells=cells, notices=tuple(notices), originals=originals, odd_values=odd_values)
 
 
 def _read_file(path: Path, sheet: str | None, encoding: str) -> Table:

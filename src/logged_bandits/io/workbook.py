@@ -1,7 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
+import itertools
 import zipfile
 import zlib
+from datetime import time, timedelta
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -40,10 +42,12 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
     if len(sheets) > 1:
         raise InputError(f"{path} has several sheets: {quoted(sheets)}. Choose one with --sheet.")
     for name, one in sheets.items():
-        if rows := _filled_rows(one):
+        rows, durations = _filled_rows(one)
+        if rows:
             first_column = one.start[1] if one.start else 0
             percents = surveyed[name].percent_columns if name in surveyed else ()
-            return _table(rows, {column - first_column for column in percents})
+            units = {column - first_column: FRACTION for column in percents} | dict.fromkeys(durations, "duration[s]")
+            return _table(rows, units)
     raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
 
 
@@ -65,15 +69,29 @@ def _surveyed(path: Path, sheet: str | None) -> dict[str, SheetCells]:
     return sheets
 
 
-def _filled_rows(sheet: Any) -> list[list[str]]:
-    rows = (list(map(written, row)) for row in sheet.iter_rows() if row.count("") < len(row))
-    return [row for row in rows if any(row)]
+def _filled_rows(sheet: Any) -> tuple[list[list[str]], set[int]]:
+    """With the columns that hold durations. Those are written as seconds, and so is any number of days among them."""
+    typed = [row for row in sheet.iter_rows() if row.count("") < len(row)]
+    durations = {place for row in typed for place, cell in enumerate(row) if isinstance(cell, timedelta)}
+    for row, place in itertools.product(typed, durations):
+        row[place] = _in_seconds(row[place])
+    rows = (list(map(written, row)) for row in typed)
+    return [row for row in rows if any(row)], durations
 
 
-def _table(rows: list[list[str]], percent_columns: set[int]) -> Table:
+def _in_seconds(cell: object) -> object:
+    """A duration under a day may be typed as a time of day."""
+    if isinstance(cell, time):
+        cell = timedelta(hours=cell.hour, minutes=cell.minute, seconds=cell.second, microseconds=cell.microsecond)
+    elif isinstance(cell, int | float):
+        return cell * timedelta(days=1).total_seconds()
+    return cell.total_seconds() if isinstance(cell, timedelta) else cell
+
+
+def _table(rows: list[list[str]], unit_at: dict[int, str]) -> Table:
     header = find_header(rows[:200])
     names = rows[header]
     columns = [pa.array([row[index] for row in rows[header + 1 :]], pa.string()) for index in range(len(names))]
     cells, notices = tidy_cells(pa.table(columns, names=list(map(str, range(len(columns))))), names, titles=header)
-    units = {name: FRACTION for place, name in enumerate(names) if place in percent_columns}
+    units = {name: unit_at[place] for place, name in enumerate(names) if place in unit_at}
     return Table(cells, default_mark=".", notices=tuple(notices), units=units)

@@ -14,6 +14,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
 from logged_bandits.io.atomic import write_files
 from logged_bandits.tables.arrow_types import plain
+from logged_bandits.tables.labels import written
 
 _FORMULA_START = r"^\s*[=@+-]"
 _SIGNED_NUMBER = r"^\s*[+-]+[$€£¥]?[\d\s.,%]*([eE][+-]?\d+)?$"
@@ -87,6 +88,8 @@ def _write_csv(names: list[str], batches: Iterable[pa.Table], file: BinaryIO) ->
 
 def _csv_fields(column: pa.Array) -> tuple[pa.Array, int]:
     column = plain(pa.chunked_array([column])).combine_chunks()
+    if pa.types.is_decimal(column.type):
+        return pa.array(["" if value is None else written(value) for value in column.to_pylist()], pa.string()), 0
     try:
         text = pc.cast(column, pa.string()).fill_null("")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists and records.

@@ -47,6 +47,8 @@ def one_row(case: Case) -> Table:
     """NumPy's times go in an array, as in a frame: Arrow reads fewer of their units from a list."""
 
     def column(value: object) -> object:
+        if value is np.ma.masked:
+            return [None]
         if isinstance(value, np.datetime64 | np.timedelta64):
             return np.array([value]).astype(f"{value.dtype.char}8[us]")
         return [value.item() if isinstance(value, np.ndarray) and not value.ndim else value]

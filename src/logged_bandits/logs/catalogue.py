@@ -50,7 +50,7 @@ class Catalogue:
         _check_size(len(table), len(encoder.columns))
         if not len(table):
             raise InputError("--items has no rows. Give it one row for each item.")
-        spellings, code = distinct_ids(table.plain_column(column))
+        spellings, code = distinct_ids(table.as_written(column).plain_column(column))
         refuse_rows(table, column, np.isin(spellings, list(MISSING_LABELS))[code], "is no ID. Give every item its own.")
         ids = np.array(spellings, object)[code]
         order = np.array(sorted(range(len(ids)), key=lambda row: _order(ids[row])))
@@ -102,9 +102,10 @@ class Catalogue:
         return self.places_of(spellings)[code]
 
     def places_in(self, table: Table, column: str) -> np.ndarray:
-        return self.places(table.plain_column(column))
+        return self.places(table.as_written(column).plain_column(column))
 
     def lists(self, table: Table, column: str) -> Lists:
+        table = table.as_written(column)
         whole = self.places(table.column(column)) >= 0 if _may_hold_long_ids(table, column, self.id_array) else None
         return candidate_lists(table, column, whole)
 
@@ -154,6 +155,7 @@ def candidate_ids(table: Table, column: str, catalogue: Catalogue) -> list[str]:
 
 def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) -> Lists:
     """`whole` marks the cells that are one ID, though they hold a space or a comma."""
+    table = table.as_written(column)
     if not (table.is_text(column) or table.is_nested(column)) and len(table):
         raise InputError(
             f"Column {column!r} holds one number in each row, and no lists. If commas parted its IDs, they were taken "

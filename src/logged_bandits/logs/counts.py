@@ -7,7 +7,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.io.partitions import MOST_CELLS_IN_MEMORY, MOST_ROWS_IN_MEMORY, LargeTable, Partition
-from logged_bandits.logs.role_columns import refuse_rows
+from logged_bandits.logs.role_columns import refuse_codes, refuse_rows
 from logged_bandits.tables.table import Table
 
 MOST_CASES = 100_000_000
@@ -44,6 +44,7 @@ class _Expanded:
 
 
 def _counts(table: Table, column: str) -> np.ndarray:
+    refuse_codes(table, column)
     values = table.numbers(column).values
     complaint = "is not a count of cases. Give every row a whole number that is 0 or more, or use --weight."
     refuse_rows(table, column, ~((values >= 0) & (values == np.round(values))), complaint)

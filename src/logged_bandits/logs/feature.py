@@ -13,11 +13,14 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
+from logged_bandits.tables.dates import Century
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.levels import holds_codes, places_of_levels
+from logged_bandits.tables.numbers import Numbers
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import in_unit_of_log
+from logged_bandits.tables.value_labels import amounts_behind
 
 MOST_LEVELS = 100
 FEW_LEVELS = 12  # So few need no adjusting as groups, since their indicators do it.
@@ -25,6 +28,8 @@ MISSING = -1
 _OTHER = -2
 _FEWEST_ITEMS_OF_LEVEL = 5
 _MOST_ROWS_FOR_QUANTILES = 50_000
+# For years of two digits, in models that store no century: the first release's, and later ones.
+_FIRST_CENTURY, _SECOND_CENTURY = Century(2075), Century(2029, doubtful=range(30, 40))
 
 
 @stored("feature")
@@ -43,6 +48,9 @@ class Feature:
     decimal_comma: bool = False
     day_first: bool | None = None  # None if the log's dates did not show it.
     codes: tuple[str, ...] = ()  # Behind each of `known`, in a file with value labels.
+    last_year: int | None = None  # Of the hundred in which a date's year of two digits lies.
+    short_years: bool = False  # Whether the log's dates had such years, which then came last.
+    reads_formats: bool = False  # Older models took Stata's, SPSS's and SAS's numbers as stored, whatever they showed.
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None) -> "Feature":
@@ -59,6 +67,9 @@ class Feature:
                 unit=numbers.unit,
                 decimal_comma=numbers.mark == ",",
                 day_first=table.style_shown(name).day_first,
+                last_year=_century_of(table, name, numbers.values).last_year if kind == "date" else None,
+                short_years=table.style_shown(name).short_years is not None,
+                reads_formats=True,
             )
         labels = table.labels(name)
         counts = labels.counts
@@ -93,6 +104,12 @@ class Feature:
         """What an empty cell is read as, if the log had none to learn from."""
         return self.quantiles[1] if self.quantiles and not self.marks_missing else None
 
+    @property
+    def century(self) -> Century:
+        if self.last_year is not None:
+            return Century(self.last_year)
+        return _FIRST_CENTURY if self.unit is None else _SECOND_CENTURY
+
     @cached_property
     def places(self) -> dict[str, int]:
         """For the key of each way to write a level, the level's position in `known`."""
@@ -102,17 +119,18 @@ class Feature:
         """One number per row: the value, or a level's position; and what was assumed, or could not be read."""
         if self.kind == "category":
             return self._read_levels(table, column)
+        table = table.as_written(column) if self.kind == "date" else self._with_numbers_of_log(table, column)
         table, notices = self._with_spelling_of_log(table, column)
-        if self.kind == "date":
-            numbers = table.days(column, as_first_release=self.unit is None)
-        else:
-            numbers = table.numbers(column)
+        numbers = self._read_days(table, column) if self.kind == "date" else table.numbers(column)
         if (strays := np.flatnonzero(numbers.unreadable)).size:
             cause = f"{table.place(column, strays[0])} is not a {self.kind}"
             style = table.style(column)
             mostly_strays = strays.size > np.count_nonzero(~np.isnan(numbers.values))
             if mostly_strays and not (style and style.kind == self.kind):  # One batch of a column may be all strays.
-                raise InputError(f"{cause}, nor are most of its values. Fill it with {self.kind}s, as in the log.")
+                cure = f"Fill it with {self.kind}s, as in the log."
+                if self.kind == "date" and table.kind(column) == "number":
+                    cure = "Programs count days from different years, so give the column a date format."
+                raise InputError(f"{cause}, nor are most of its values. {cure}")
             message = f"{cause}. Such cells count as missing; correct them to use them."
             notices.append(
                 Notice.counting("unreadable_cells", message, column, strays.size, cells=table.quote(column, strays[0]))
@@ -122,6 +140,29 @@ class Feature:
         log_size = max(map(abs, self.quantiles), default=0.0)
         values, converted = in_unit_of_log(numbers, column, self.unit or "", log_size, is_batch=table.is_batch)
         return values, notices + converted
+
+    def _read_days(self, table: Table, column: str) -> Numbers:
+        # Older models do not tell how long the log's years were, and the first release's not even their order.
+        may_be_as_logged = self.last_year is None and (self.unit is None or self.day_first is not None)
+        if (short := table.style_shown(column).short_years) and not (self.short_years or may_be_as_logged):
+            short.check_order(column)
+        return table.days(column, century=self.century, as_first_release=self.unit is None)
+
+    def _with_numbers_of_log(self, table: Table, column: str) -> Table:
+        """Value labels may state other numbers than their codes. Only a unit tells which the log held."""
+        if self.unit:
+            return table
+        if not self.reads_formats:
+            return table.as_stored(column)
+        if amounts_behind(table.label_codes.get(column, {})):
+            labelled, coded = table.numbers(column).values, table.as_stored(column).numbers(column).values
+            if (differ := np.abs(labelled - coded) > 0).any():
+                raise InputError(
+                    f"{table.place(column, int(differ.argmax()))} is the value label of the code "
+                    f"{coded[differ.argmax()]:g}, and the log could have held either. Save the numbers that it held, "
+                    "without labels."
+                )
+        return table
 
     def _read_levels(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         labels = table.labels(column)
@@ -181,3 +222,11 @@ def _has_only_doubtful_commas(cells: pa.ChunkedArray) -> bool:
     has_comma = pc.any(pc.match_substring_regex(cells, r"\d,\d")).as_py()
     shows_meaning = pc.any(pc.match_substring_regex(cells, r"\.\d|,.*,")).as_py()
     return bool(has_comma and not shows_meaning)
+
+
+def _century_of(table: Table, name: str, days: np.ndarray) -> Century:
+    if short := table.style_shown(name).short_years:
+        return short.century(name)
+    distinct = np.unique(days[~np.isnan(days)])  # So an open end of 9999 counts only once.
+    middle = distinct[(len(distinct) - 1) // 2] if len(distinct) else 0
+    return Century.around(1970 + int(middle // 365.25))

@@ -13,9 +13,10 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import NO, PLAIN_INTEGER, YES, key_of, position_of
-from logged_bandits.tables.numbers import Numbers
-from logged_bandits.tables.odd_values import written_as_none
+from logged_bandits.tables.numbers import Numbers, is_number
+from logged_bandits.tables.odd_values import is_no_answer, written_as_none
 from logged_bandits.tables.table import Table
+from logged_bandits.tables.value_labels import amounts_behind
 
 _PLAIN_ID = r"^[\w-]*\d[\w-]*$"
 NO_GROUP = np.iinfo(np.int64).min
@@ -50,7 +51,7 @@ def read_outcome(
                 if is_score
                 else " Or give the ends of the scale with --outcome-range: a labelled value beyond them is missing."
             )
-            return Outcome(_of_usable_size(read_amounts(table, name, numbers, limits, advice), table, name), {})
+            return Outcome(_of_usable_size(_without_odd_values(table, name, numbers, limits, advice), table, name), {})
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:
@@ -65,7 +66,21 @@ def read_outcome(
     return Outcome(values, {} if success is None else labels.uses)
 
 
-def read_amounts(
+def refuse_codes(table: Table, name: str) -> None:
+    """For a column that must hold amounts."""
+    if (codes := table.label_codes.get(name)) and amounts_behind(codes) is None:
+        raise InputError(
+            f"Column {name!r} has value labels, such as {quoted(codes, 4)}, that are not all numbers in one unit, and "
+            "the codes behind them may be no amounts. Save the amounts themselves, without labels."
+        )
+
+
+def read_amounts(table: Table, name: str, numbers: Numbers) -> np.ndarray:
+    refuse_codes(table, name)
+    return _without_odd_values(table, name, numbers)
+
+
+def _without_odd_values(
     table: Table, name: str, numbers: Numbers, limits: tuple[float, float] | None = None, advice: str = ""
 ) -> np.ndarray:
     """Refuse a cell that may be an amount, and may be missing. Declared `limits` tell which a labelled code is."""
@@ -85,10 +100,11 @@ def read_amounts(
 
 
 def _may_be_numbers(table: Table, name: str, *, has_range: bool) -> bool:
-    """The codes behind value labels are arbitrary, unless they are 0 and 1 or the user says that they are a score."""
+    """Value labels may state amounts. Their codes are arbitrary, unless they are 0 and 1 or are declared a score."""
     if codes := table.label_codes.get(name):
         is_yes_or_no = set(map(key_of, codes)) <= YES | NO
-        return not is_yes_or_no and (has_range or set(codes.values()) == {"0", "1"})
+        are_amounts = all(is_number(label) or is_no_answer(label) for label in codes) and amounts_behind(codes)
+        return not is_yes_or_no and bool(has_range or are_amounts or set(codes.values()) == {"0", "1"})
     return not pa.types.is_boolean(table.column(name).type)
 
 
@@ -174,6 +190,8 @@ def read_costs(
         if isinstance(source, str):
             column = table.require(source, "each case's cost")
             feature = next((one for one in as_logged if one.name == source), None)
+            if feature is None:
+                refuse_codes(table, column)
             costs[:, action], assumed = feature.read(table, column) if feature else (table.numbers(column).values, [])
             if notices is not None:
                 notices += [notice for notice in assumed if notice not in notices]
@@ -185,6 +203,7 @@ def read_costs(
 
 
 def read_weights(table: Table, name: str) -> np.ndarray:
+    refuse_codes(table, name)
     values = table.numbers(name).values
     refuse_rows(table, name, ~(values >= 0), "is not a sampling weight. Give every row a number that is 0 or more.")
     return _of_usable_size(values, table, name)

@@ -12,7 +12,7 @@ from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 from logged_bandits.sources.building import build_log
-from logged_bandits.tables.columns import to_column
+from logged_bandits.tables.columns import as_array, field_names, to_column
 from logged_bandits.tables.labels import Labels, natural_order
 from logged_bandits.tables.table import Table
 
@@ -25,8 +25,8 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
     rows = len(arrays["action"])
     if x is None:
         x = np.empty((rows, 0))
-    elif not isinstance(x, dict) and not hasattr(x, "columns") and np.ndim(x) == 1:
-        x = np.asarray(x)[:, None]
+    elif not isinstance(x, dict) and not hasattr(x, "columns") and np.ndim(x) == 1 and not field_names(x):
+        x = as_array(x)[:, None]
     features = Table.of(x)
     if len(features) != rows:
         raise InputError(f"x has {len(features):,} rows, but action has {rows:,}. Give one row per decision.")
@@ -46,7 +46,7 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
                 "Give one column per logged action, or just the (n,) probabilities of the logged actions."
             )
         roles = replace(roles, propensity_prefix="(propensity) ")
-        for label, values in zip(actions, np.asarray(propensity).T, strict=True):
+        for label, values in zip(actions, as_array(propensity).T, strict=True):
             added[f"(propensity) {label}"] = _column("propensity", values, rows)
     cells = pa.table({**dict(zip(features.names, features.cells.columns, strict=True)), **added})
     width = len(features.names) if features.origin == "array" else None
@@ -60,7 +60,7 @@ def log_from_arrays(x: Any, columns: dict[str, Any], propensity: Any, roles: Rol
 
 def _column(role: str, values: Any, rows: int) -> pa.Array:
     if np.shape(values) == (rows, 1):
-        values = np.asarray(values)[:, 0]
+        values = as_array(values)[:, 0]
     if np.shape(values) != (rows,):
         raise InputError(f"{role} has shape {np.shape(values)}. Give one value for each of the {rows:,} rows.")
     return to_column(values)

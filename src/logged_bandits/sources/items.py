@@ -130,6 +130,7 @@ def _ids_in_partition(roles: Roles, partition: Partition) -> dict[str, int]:
 
 def _ids_in(roles: Roles, table: Table) -> dict[str, int]:
     """How often each spelling is used."""
+    table = table.as_written(roles.action)
     cells = [table.plain_column(roles.action)]
     if roles.candidates:
         whole = None

@@ -1,5 +1,6 @@
 """Arrow columns from users' lists, arrays and pandas frames."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from logged_bandits.base.errors import InputError
 
 # The keys in `DataFrame.attrs` under which `read_table` notes what a file said of its columns.
 FRAME_UNITS, FRAME_CODES = "logged_bandits.units", "logged_bandits.codes"
-FRAME_ODD_VALUES = "logged_bandits.odd_values"
+FRAME_ODD_VALUES, FRAME_ORIGINALS = "logged_bandits.odd_values", "logged_bandits.originals"
 
 
 def to_column(values: Any) -> pa.Array:
@@ -18,7 +19,24 @@ def to_column(values: Any) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         # Numbers and words in one column: as text, it is read by the same rules as a file.
-        return pa.array([None if value is None else as_text(value) for value in values], pa.string())
+        cells = (None if value is None or value is np.ma.masked else as_text(value) for value in values)
+        return pa.array(list(cells), pa.string())
+
+
+def as_array(values: Any, dtype: Any = None) -> np.ndarray:
+    """`np.asarray`, but a mask stays."""
+    return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values, dtype)
+
+
+def field_names(source: Any) -> tuple[str, ...]:
+    """Of a structured array."""
+    return (source.dtype.names or ()) if isinstance(source, np.ndarray) else ()
+
+
+def is_frame_of(library: str, source: Any, *classes: str) -> bool:
+    """Subclasses count. A library that nobody has imported has no instances."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(source, tuple(getattr(module, name) for name in classes))
 
 
 def as_text(value: object) -> str:

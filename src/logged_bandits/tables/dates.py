@@ -1,6 +1,7 @@
 """Dates as people write them, read as days since 1970 in UTC."""
 
 import re
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +24,22 @@ _MONTH_NAMED = re.compile(
 # The date parser would read GMT+2 as POSIX does, with the sign reversed.
 _NAMED_OFFSET = re.compile(r" ?(?:GMT|UTC) ?([+-])(\d\d?):?(\d\d)?(?: \(.*\))?$", re.IGNORECASE)
 _ZONE_AFTER_OFFSET = re.compile(r"(:\d\d(?:\.\d+)? ?[+-]\d\d:?\d\d) [A-Z]{2,5}$")
-_DOUBTFUL_YEARS = range(30, 40)  # Of two digits. Earlier ones are in the 2000s, and later ones in the 1900s.
 _LONGEST_DATE = 100
+WRITE_IN_FULL = "Write them as year-month-day (2024-01-31), or leave the column out with --ignore."
+
+
+class Century(NamedTuple):
+    """The hundred years in which a year of two digits lies."""
+
+    last_year: int
+    doubtful: range = range(0)  # Two-digit years that are refused.
+
+    @classmethod
+    def around(cls, year: int) -> Self:
+        return cls(min(max(year + 50, 1099), 9999))  # Each of its years has four digits.
+
+    def year(self, two_digits: int) -> int:
+        return self.last_year - (self.last_year - two_digits) % 100
 
 
 def looks_like_date(text: str) -> bool:
@@ -33,11 +48,16 @@ def looks_like_date(text: str) -> bool:
 
 
 def read_days(
-    column: pa.ChunkedArray, *, name: str, day_first: bool | None = None, as_first_release: bool = False
+    column: pa.ChunkedArray,
+    *,
+    name: str,
+    century: Century | None,
+    day_first: bool | None = None,
+    as_first_release: bool = False,
 ) -> Numbers:
     """Read a text, date or timestamp column. `day_first` is what other cells showed.
 
-    Older models expect what `as_first_release` gives: a year of two digits within 50 of today, and GMT+2 as -02:00.
+    Years of two digits need a `century`. Older models expect what `as_first_release` gives: GMT+2 as -02:00.
     """
     if pa.types.is_temporal(column.type):
         stamps = pc.cast(column, pa.timestamp("ms", getattr(column.type, "tz", None)), safe=False)
@@ -52,13 +72,17 @@ def read_days(
         day_first = _day_comes_first(list(dated[rest]), name, day_first)
         # The parser would apply `dayfirst` to 2024/01/02 too.
         year_first = np.array([bool(text and _YEAR_FIRST.fullmatch(text)) for text in dated])
-        if not as_first_release:
-            dated[rest] = [_with_century(text, name) for text in dated[rest]]
+        dated[rest] = [_with_full_year(text, century, name) for text in dated[rest]]
         for some, order in ((rest & year_first, False), (rest & ~year_first, day_first)):
             days[some] = _parsed_days(dated[some], format="mixed", dayfirst=order)
     unreadable = np.isnan(days) & np.array([text not in MISSING_LABELS for text in texts], bool)
     rows = pc.index_in(column, value_set=distinct).fill_null(len(texts)).to_numpy()
     return Numbers(np.append(days, np.nan)[rows], np.append(unreadable, False)[rows])
+
+
+def with_year_last(text: str) -> re.Match[str] | None:
+    """It has the group `year`. A date of numbers alone also has its first number, separator and second number."""
+    return _YEAR_LAST.fullmatch(text) or _MONTH_NAMED.fullmatch(text)
 
 
 def orders_shown(column: pa.ChunkedArray) -> set[bool]:
@@ -83,16 +107,14 @@ def _with_plain_offset(text: str) -> str:
     return _NAMED_OFFSET.sub(lambda match: f"{match[1]}{int(match[2]):02}:{match[3] or '00'}", text)
 
 
-def _with_century(text: str, name: str) -> str:
-    match = _YEAR_LAST.fullmatch(text) or _MONTH_NAMED.fullmatch(text)
+def _with_full_year(text: str, century: Century | None, name: str) -> str:
+    """The parser would choose the century by today's date."""
+    match = with_year_last(text)
     if not match or len(match["year"]) == 4:
         return text
-    if (year := int(match["year"])) in _DOUBTFUL_YEARS:
-        raise InputError(
-            f"Column {name!r}: the date {text!r} could be in 19{year} or 20{year}. "
-            "Write the years in full, or leave the column out with --ignore."
-        )
-    return f"{text[: match.start('year')]}{20 if year < _DOUBTFUL_YEARS.start else 19}{text[match.start('year') :]}"
+    if century is None or (year := int(match["year"])) in century.doubtful:
+        raise InputError(f"Column {name!r}: the century of dates such as {text!r} is in doubt. {WRITE_IN_FULL}")
+    return f"{text[: match.start('year')]}{century.year(year)}{text[match.end('year') :]}"
 
 
 def _day_comes_first(texts: list[str], name: str, elsewhere: bool | None) -> bool:
@@ -101,7 +123,6 @@ def _day_comes_first(texts: list[str], name: str, elsewhere: bool | None) -> boo
     doubtful = next((match[0] for match in matches if int(match[1]) != int(match[3])), None)
     if doubtful and len(orders) != 1:
         raise InputError(
-            f"Column {name!r}: dates such as {doubtful!r} could have the day or the month first. "
-            "Write them as year-month-day (2024-01-31), or leave the column out with --ignore."
+            f"Column {name!r}: dates such as {doubtful!r} could have the day or the month first. {WRITE_IN_FULL}"
         )
     return True in orders

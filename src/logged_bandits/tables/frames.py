@@ -5,20 +5,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.tables.arrow_types import is_text
-from logged_bandits.tables.columns import FRAME_CODES, FRAME_ODD_VALUES, FRAME_UNITS, NotedUnit
+from logged_bandits.tables.columns import FRAME_CODES, FRAME_ODD_VALUES, FRAME_ORIGINALS, FRAME_UNITS, NotedUnit
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
-from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.labels import filled_text
+from logged_bandits.tables.numbers import Numbers, plain_numbers
 from logged_bandits.tables.odd_values import written_as_none
+from logged_bandits.tables.originals import Originals
+from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 
+_SPACED_IDS = r"^\s*([1-9]\d*( +[1-9]\d*)*)?\s*$"  # Thousands would have a leading 0 now and then.
 
-def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] | None = None) -> Any:
-    """The table in the form that the user gave it, less some columns. A file becomes a typed pandas frame.
 
-    `notices` gains one for each column that has cells which could not be typed.
+def user_frame(table: Table, hidden: Iterable[str] = ()) -> Any:
+    """For a user's rule: the table in the form that the user gave it, less some columns.
+
+    A file becomes a typed pandas frame, with one spelling of each label.
     """
     table = table.decoded()
     index = table.asides if table.origin == "pandas" else ()
@@ -33,36 +39,80 @@ def user_frame(table: Table, hidden: Iterable[str] = (), notices: list[Notice] |
     if table.origin != "file" or not cells.num_columns:
         frame = cells.to_pandas()
         return frame.to_numpy() if table.origin == "array" else frame
+    return _typed_frame(table, cells, [], for_rule=True)
+
+
+def file_frame(table: Table, notices: list[Notice]) -> Any:
+    """A typed pandas frame that is read as the file is. `notices` gains one for each column with untyped cells.
+
+    Any column may turn out to hold items' IDs, so `aB` stays apart from `Ab`, and `101 104 109` is no number.
+    """
+    return _typed_frame(table, table.cells, notices, for_rule=False)
+
+
+def _typed_frame(table: Table, cells: pa.Table, notices: list[Notice], *, for_rule: bool) -> Any:
     columns = dict(zip(cells.column_names, cells.columns, strict=True))
     units = {}
-    odd = dict(table.odd_values)
-    for name in [name for name, column in columns.items() if is_text(column)]:
-        columns[name], numbers = _typed(table, name)
-        if numbers and written_as_none(table.column(name)).any():
+    odd, originals = dict(table.odd_values), dict(table.originals)
+    for name, column in columns.items():
+        if not is_text(column):
+            if name in table.units:
+                units[name] = NotedUnit.of(table.units[name], table.numbers(name).values)
+            continue
+        numbers = None if not for_rule and _may_list_ids(column) else _read(table, name)
+        if numbers is None:
+            columns[name] = _merged_labels(table, name) if for_rule else filled_text(column)
+            continue
+        columns[name] = _typed(numbers, table.kind(name))
+        if not for_rule and _may_mean_otherwise(table, name, columns[name]):
+            originals[name] = Originals.of(columns[name], column)
+        if written_as_none(column).any():
             odd[name] = {np.nan: "none"}
-        if numbers and numbers.unit:
+        if numbers.unit:
             units[name] = NotedUnit.of(numbers.unit, numbers.values)
-        if numbers and notices is not None and numbers.unreadable.any():
+        if numbers.unreadable.any():
             row = int(numbers.unreadable.argmax())
             message = f"{table.place(name, row)} is not a {table.kind(name)}, and is missing."
             rows = numbers.unreadable.sum()
             notices.append(Notice.counting("unreadable_cells", message, name, rows, cells=table.quote(name, row)))
     frame = pa.table(columns).to_pandas()
-    notes = {FRAME_UNITS: units, FRAME_CODES: table.label_codes, FRAME_ODD_VALUES: odd}
+    notes = {FRAME_UNITS: units, FRAME_CODES: table.label_codes, FRAME_ODD_VALUES: odd, FRAME_ORIGINALS: originals}
     frame.attrs |= {key: noted for key, noted in notes.items() if noted}
     return frame
 
 
-def _typed(table: Table, name: str) -> tuple[pa.Array, Numbers | None]:
-    """A text column as numbers, dates or merged labels. Codes such as 007 stay text."""
+def _read(table: Table, name: str) -> Numbers | None:
+    """None for labels. Codes such as 007 are labels too."""
     style = table.style_shown(name)
-    if style.kind == "number" and not style.codes:
-        numbers = table.numbers(name)
-        whole = np.all((numbers.values == np.round(numbers.values)) & (np.abs(numbers.values) < 2**53))
-        return pa.array(numbers.values.astype(np.int64) if whole else numbers.values, from_pandas=True), numbers
     if style.kind == "date":
-        days = table.days(name)
-        milliseconds = pa.array(np.round(days.values * MILLISECONDS_A_DAY), from_pandas=True)
-        return milliseconds.cast(pa.int64()).cast(pa.timestamp("ms")), days
+        return table.days(name)
+    return table.numbers(name) if style.kind == "number" and not style.codes else None
+
+
+def _typed(numbers: Numbers, kind: Kind) -> pa.ChunkedArray:
+    values = numbers.values
+    if kind == "date":
+        milliseconds = pa.array(np.round(values * MILLISECONDS_A_DAY), from_pandas=True)
+        return pa.chunked_array([milliseconds.cast(pa.int64()).cast(pa.timestamp("ms"))])
+    whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
+    return pa.chunked_array([pa.array(values.astype(np.int64) if whole else values, from_pandas=True)])
+
+
+def _may_list_ids(column: pa.ChunkedArray) -> bool:
+    has_spaces = pc.any(pc.match_substring_regex(column, r"\d +\d")).as_py()
+    return bool(has_spaces and pc.all(pc.match_substring_regex(column, _SPACED_IDS)).as_py())
+
+
+def _may_mean_otherwise(table: Table, name: str, typed: pa.ChunkedArray) -> bool:
+    """A model has its own century for a year of two digits. `12A` may be an ID, and `101,104` a list of them."""
+    column = table.column(name)
+    if table.kind(name) == "date":
+        return table.style_shown(name).short_years is not None
+    if plain_numbers(column):
+        return False
+    return pc.count_distinct(column.filter(typed.is_valid())) == pc.count_distinct(typed)
+
+
+def _merged_labels(table: Table, name: str) -> pa.Array:
     labels = table.labels(name)
-    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0)), None
+    return pa.array(labels.names, pa.string()).take(pa.array(labels.codes, mask=labels.codes < 0))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
@@ -155,8 +156,17 @@ def count_each(codes: np.ndarray, size: int, among: Iterable[int] | None = None)
     return counts
 
 
+def filled_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trimmed, and null where missing."""
+    text = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.is_in(text, pa.array(sorted(MISSING_LABELS), text.type)), None, text)
+
+
 def written(value: object) -> str:
     """A typed cell as text."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # pandas turns whole numbers into floats as soon as one is missing.
+    if isinstance(value, Decimal):  # Its scale is the column's, and would print 0 as 0E-9.
+        digits = f"{value:f}"
+        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
     return str(value).strip()

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.tables.dates import MILLISECONDS_A_DAY, looks_like_date, read_days
+from logged_bandits.tables.dates import MILLISECONDS_A_DAY, Century, looks_like_date, read_days
 from logged_bandits.tables.labels import NO, YES, key_of, written
 from logged_bandits.tables.numbers import read_numbers
 
@@ -17,7 +17,7 @@ _TRUTH_WORDS = {True: ("1", "true", "yes"), False: ("0", "false", "no")}
 def places_of_levels(levels: Sequence[str], codes: Sequence[str] = ()) -> dict[str, int]:
     """For the key of each way to write a level, the level's position. A level's own spelling comes before any other."""
     keys = list(map(key_of, levels))
-    others = [*enumerate(codes), *_as_truth_values(keys), *_as_released(keys)]
+    others = [*enumerate(codes), *_as_truth_values(keys), *_as_released(keys), *_as_durations(keys)]
     if levels and not codes:
         others += [*_as_numbers(levels), *_as_dates(levels)]
     return {key_of(text): place for place, text in (*others[::-1], *enumerate(keys))}
@@ -66,13 +66,24 @@ def _as_numbers(levels: Sequence[str]) -> Iterator[tuple[int, str]]:
 def _as_dates(levels: Sequence[str]) -> Iterator[tuple[int, str]]:
     if not all(map(looks_like_date, levels)):
         return
-    try:
-        days = read_days(pa.chunked_array([levels], pa.string()), name="").values
-    except InputError:  # They could be read in two ways.
-        return
-    for place, day in enumerate(days if _are_distinct(days) else ()):
-        moment = str(np.datetime64(round(day * MILLISECONDS_A_DAY), "ms").astype("datetime64[s]")).replace("T", " ")
-        yield from ((place, moment), (place, moment.removesuffix(" 00:00:00")))
+    column = pa.chunked_array([levels], pa.string())
+    for century in (Century(1999), Century(2099)):  # A year of two digits may stand for either.
+        try:
+            days = read_days(column, name="", century=century).values
+        except InputError:  # They could be read in two ways.
+            return
+        for place, day in enumerate(days if _are_distinct(days) else ()):
+            moment = np.datetime64(round(day * MILLISECONDS_A_DAY), "ms").astype("datetime64[s]")
+            text = str(moment).replace("T", " ")
+            yield from ((place, text), (place, text.removesuffix(" 00:00:00")))
+
+
+def _as_durations(keys: list[str]) -> Iterator[tuple[int, str]]:
+    """Levels such as `10:30:00` or `1 day, 6:00:00` are a count of seconds, in a file that types them as durations."""
+    for place, key in enumerate(keys):
+        if found := re.fullmatch(r"(?:(\d+) days?, )?(\d\d?):(\d\d):(\d\d)(?:\.0+)?", key):
+            days, hours, minutes, seconds = map(int, found.groups(0))
+            yield place, str(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
 
 
 def _are_distinct(values: np.ndarray) -> bool:

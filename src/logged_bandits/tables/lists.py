@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from logged_bandits.base.errors import InputError
 from logged_bandits.tables.arrow_types import plain
 from logged_bandits.tables.columns import as_text
-from logged_bandits.tables.labels import MISSING_LABELS
+from logged_bandits.tables.labels import filled_text
 from logged_bandits.tables.table import Table
 
 _BRACKETED = r"(?s)^\[.*\]$"
@@ -36,7 +36,7 @@ def holds_lists(table: Table, name: str) -> bool:
     """Text counts if it is in brackets, or if a good part of its cells have a `|`."""
     if not table.is_text(name):
         return table.is_nested(name)
-    text = _filled(table.column(name)[:_ROWS_FOR_KIND]).drop_null()
+    text = filled_text(table.column(name)[:_ROWS_FOR_KIND]).drop_null()
     shares = (pc.mean(pc.match_substring_regex(text, sign)).as_py() or 0 for sign in (_BRACKETED, r"\|"))
     return next(shares) > 0.9 or next(shares) > 0.2
 
@@ -90,7 +90,7 @@ def _amounts(values: pa.ChunkedArray, name: str) -> np.ndarray:
 
 def _of_text(table: Table, name: str, whole: np.ndarray | None) -> Lists:
     """Each cell is parted by its quotes, or else by the first that it has of `|`, a comma or semicolon, and spaces."""
-    text = _filled(table.column(name).cast(pa.large_string()))
+    text = filled_text(table.column(name).cast(pa.large_string()))
     undecided = np.ones(len(text), bool) if whole is None else ~whole
 
     def matching(pattern: str, among: np.ndarray) -> np.ndarray:
@@ -129,8 +129,3 @@ def _unescaped(cell: str) -> str:
         with suppress(ValueError, SyntaxError):
             return _SEPARATOR.join(map(as_text, parse(f"[{cell}]")))
     return cell
-
-
-def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    text = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.is_in(text, pa.array(sorted(MISSING_LABELS), text.type)), None, text)

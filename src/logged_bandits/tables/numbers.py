@@ -145,6 +145,8 @@ def finite_numbers(column: pa.ChunkedArray) -> Numbers:
     if pa.types.is_integer(column.type):
         chunks = (chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks)  # Joined and converted in one pass.
         return Numbers(np.concatenate([np.zeros(0), *chunks], dtype=float), np.zeros(len(column), bool))
+    if pa.types.is_decimal(column.type):  # Arrow's own cast can miss the nearest float, which the same text gives.
+        column = column.cast(pa.string())
     values = (column if column.type == pa.float64() else pc.cast(column, pa.float64(), safe=False)).to_numpy()
     infinite = np.isinf(values)
     return Numbers(np.where(infinite, np.nan, values) if infinite.any() else values, infinite)

@@ -20,6 +20,7 @@ from logged_bandits.tables.numbers import (
     mark_shown,
     plain_numbers,
 )
+from logged_bandits.tables.short_years import ShortYears, short_dates
 
 Kind = Literal["number", "date", "category"]
 
@@ -34,6 +35,7 @@ class Style(NamedTuple):
     unit: str | None = ""  # None if only zeros were seen, which need none.
     day_first: bool | None = None
     codes: bool = False  # Numbers such as 007, which a user's rule gets as text.
+    short_years: ShortYears | None = None
     long_text: bool = False  # Documents, too many to hold, which describe no case as a label does.
 
 
@@ -47,6 +49,7 @@ class CellCounts(NamedTuple):
     some_numbers: dict[str, None]  # Enough to tell whether there are over _FEW_NUMBERS.
     day_first: dict[bool, None]
     codes: int
+    short_dates: dict[str, None]
     size: int = 0  # In bytes.
 
     @classmethod
@@ -68,7 +71,8 @@ class CellCounts(NamedTuple):
         if words > written / 2:
             orders = orders_shown(column) if dates else set()
             forms = {PLAIN: round(numbers_among * scale)}
-            return cls(written * scale, dates * scale, words * scale, forms, {}, dict.fromkeys(orders), 0)
+            short = dict.fromkeys(short_dates(column) if dates else ())
+            return cls(written * scale, dates * scale, words * scale, forms, {}, dict.fromkeys(orders), 0, short)
         cells = _counted(column)
         filled = [(text, count) for text, count in cells if not is_missing_number(text)]
         forms = forms_of(filled)
@@ -80,6 +84,7 @@ class CellCounts(NamedTuple):
             some_numbers=_first_few(text.strip() for text, _ in filled if is_number(text)),
             day_first=dict.fromkeys(orders_shown(column)),
             codes=_codes(column),
+            short_dates=dict.fromkeys(short_dates(column)),
         )
 
     @classmethod
@@ -96,14 +101,15 @@ class CellCounts(NamedTuple):
         }
         distinct = _first_few(f"{value:.15g}" for value in pc.unique(pa.array(read))[: _FEW_NUMBERS + 1].to_pylist())
         forms = {form: count for form, count in forms.items() if count}
-        return cls(len(read) + infinite, 0, infinite, forms, distinct, {}, _codes(column))
+        return cls(len(read) + infinite, 0, infinite, forms, distinct, {}, _codes(column), {})
 
     def style(self, usual_mark: DecimalMark | None) -> Style:
         """A few stray words do not turn many distinct numbers into categories."""
         if self.size > max(MOST_BYTES_OF_LONG_TEXT, LONG_TEXT_BYTES * self.written):
             return Style("category", usual_mark, long_text=True)
         if self.written and self.dates >= 0.9 * self.written:
-            return Style("date", usual_mark, day_first=next(iter(self.day_first)) if len(self.day_first) == 1 else None)
+            day_first = next(iter(self.day_first)) if len(self.day_first) == 1 else None
+            return Style("date", usual_mark, day_first=day_first, short_years=ShortYears.of(self.short_dates))
         mark = mark_shown(self.forms) or usual_mark
         unit = commonest_unit(self.forms, mark)
         read = sum(n for form, n in self.forms.items() if (mark or ".") in form.marks and form.unit in (unit, None))

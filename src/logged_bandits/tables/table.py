@@ -17,18 +17,23 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.tables.arrow_types import is_text, plain, plain_type
 from logged_bandits.tables.columns import (
     FRAME_ODD_VALUES,
+    FRAME_ORIGINALS,
+    as_array,
+    field_names,
     from_columns,
+    is_frame_of,
     label_codes_of_frame,
     named_index,
     units_of_frame,
 )
-from logged_bandits.tables.dates import read_days
+from logged_bandits.tables.dates import Century, read_days
 from logged_bandits.tables.event_items import EventItems
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
+from logged_bandits.tables.originals import Originals
 from logged_bandits.tables.style import CellCounts, Kind, Style
+from logged_bandits.tables.value_labels import amounts_behind
 
-_SPREADSHEET_DAYS_TO_1970 = 25_569
 _ROWS_FOR_MARK, _COLUMNS_FOR_MARK = 200, 200
 
 
@@ -52,6 +57,7 @@ class Table:
     label_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # The code behind each label.
     # What the source wrote for values that may be no amounts, such as "Refused" for 99. NaN stands for its gaps.
     odd_values: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    originals: Mapping[str, Originals] = field(default_factory=dict)  # Of columns that were given their type.
     asides: Mapping[str, str] = field(default_factory=dict)  # No features unless they are asked for, and why not.
 
     def __post_init__(self) -> None:
@@ -60,23 +66,29 @@ class Table:
     @classmethod
     def of(cls, source: Any) -> "Table":
         """Wrap a pandas, Polars or Arrow table, a dict of columns, or a 2-D array (columns x0, x1, ...)."""
-        library = type(source).__module__.partition(".")[0]
         if isinstance(source, Table):
             return source
         if isinstance(source, Mapping):
             return cls(from_columns(source.items(), 0), "pandas")
-        if library == "pandas" and source.ndim == 2:
+        if names := field_names(source):
+            return cls(from_columns([(name, source[name]) for name in names], 0), "pandas")
+        if is_frame_of("pandas", source, "DataFrame"):
             index = named_index(source)
             cells = from_columns([*source.items(), *index.items()], len(source))
             asides = dict.fromkeys(index, "it is the frame's index")
             units, codes = units_of_frame(source), label_codes_of_frame(source)
             odd = source.attrs.get(FRAME_ODD_VALUES, {})
-            return cls(cells, "pandas", units=units, label_codes=codes, odd_values=odd, asides=asides)
-        if library == "polars" and hasattr(source, "collect_schema"):
+            noted = source.attrs.get(FRAME_ORIGINALS, {})
+            originals = {name: one for name, one in noted.items() if isinstance(one, Originals)}
+            return cls(
+                cells, "pandas", units=units, label_codes=codes, odd_values=odd, originals=originals, asides=asides
+            )
+        if is_frame_of("polars", source, "DataFrame", "LazyFrame"):
             return cls((source.collect() if hasattr(source, "collect") else source).to_arrow(), "polars")
-        if isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        is_other_frame = hasattr(source, "columns") and hasattr(source, "__arrow_c_stream__")
+        if is_other_frame or isinstance(source, pa.RecordBatchReader):
             return cls(pa.table(source), "arrow")
-        array = np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)
+        array = as_array(source, object if isinstance(source, list | tuple) else None)
         if array.ndim != 2:
             raise InputError(
                 f"Expected a pandas, Polars or Arrow table, or a 2-D array, not this {type(source).__name__}. "
@@ -128,6 +140,35 @@ class Table:
         wanted = {name: self.sparse.get(name, {}) for name in names if name not in present}
         added = [pa.array([values.get(row, 0.0) for row in rows], pa.float64()) for values in wanted.values()]
         return replace(self, cells=pa.table([*self.cells.columns, *added], names=[*self.names, *wanted]))
+
+    def as_written(self, name: str) -> Self:
+        """With a column that `read_table` typed as the text that its file held."""
+        cells = self._original_cells(name)
+        return self._with_cells(name, cells) if cells is not None and is_text(cells) else self
+
+    def as_stored(self, name: str) -> Self:
+        """With a column of a Stata, SPSS or SAS file as the numbers behind its value labels or its format."""
+        if codes := self.label_codes.get(name):
+            cells = self._behind_labels(name, pa.array(codes.values(), pa.string()))
+        elif (cells := self._original_cells(name)) is None or is_text(cells):
+            return self
+        return self._with_cells(name, cells)
+
+    def _original_cells(self, name: str) -> pa.ChunkedArray | None:
+        return self.originals[name].behind(self.cells[name]) if name in self.originals else None
+
+    def _behind_labels(self, name: str, values: pa.Array) -> pa.ChunkedArray:
+        column = self.column(name)
+        return values.take(pc.index_in(column, value_set=pa.array(list(self.label_codes[name]), column.type)))
+
+    def _with_cells(self, name: str, cells: pa.ChunkedArray) -> Self:
+        notes: dict[str, Any] = {
+            note: {other: one for other, one in getattr(self, note).items() if other != name}
+            for note in ("units", "label_codes", "originals")
+        }
+        styles = self.styles and {other: style for other, style in self.styles.items() if other != name}
+        replaced = self.cells.set_column(self.names.index(name), name, cells)
+        return replace(self, cells=replaced, styles=styles, **notes)
 
     def find(self, name: object) -> str | None:
         """The column with this name, but for letter case and spaces."""
@@ -212,9 +253,8 @@ class Table:
     def is_categorical(self, name: str) -> bool:
         """Whether the column's type declares numbers to be categories. Text may be so typed only to save space."""
         kind = self.cells[name].type
-        return pa.types.is_dictionary(kind) and (
-            pa.types.is_integer(kind.value_type) or pa.types.is_floating(kind.value_type)
-        )
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+        return pa.types.is_dictionary(kind) and any(test(kind.value_type) for test in tests)
 
     def plain_column(self, name: str) -> pa.ChunkedArray:
         if self.is_nested(name):
@@ -227,8 +267,10 @@ class Table:
     def numbers(self, name: str) -> Numbers:
         column = self.column(name)
         if codes := self.label_codes.get(name):
-            places = pc.index_in(column, value_set=pa.array(list(codes), column.type))
-            return read_numbers(pa.chunked_array([list(codes.values())], pa.string()).take(places), ".")
+            stated = amounts_behind(codes) or read_numbers(pa.chunked_array([list(codes.values())], pa.string()), ".")
+            places = self._behind_labels(name, pa.array(range(len(codes)))).fill_null(-1).to_numpy()
+            values, unreadable = np.append(stated.values, np.nan), np.append(stated.unreadable, False)
+            return Numbers(values[places], unreadable[places], stated.unit)
         if pa.types.is_temporal(column.type) or self.is_nested(name):
             return Numbers(np.full(len(self), np.nan), column.is_valid().to_numpy())
         if not is_text(column):
@@ -246,19 +288,19 @@ class Table:
         declared = str(typed) if pa.types.is_duration(typed) else self.units.get(name, "")
         return replace(numbers, unit=numbers.unit or declared)
 
-    def days(self, name: str, *, as_first_release: bool = False) -> Numbers:
+    def days(self, name: str, *, century: Century | None = None, as_first_release: bool = False) -> Numbers:
+        """`century` is a model's, for years of two digits. Otherwise the column must show its own."""
         style = self.style_shown(name)
-        if style.kind == "number":
-            serial = self.numbers(name)  # A spreadsheet's count of days, if it falls in 1927 to 2119.
-            wrong = np.abs(serial.values - 45_000) > 35_000
-            return Numbers(
-                np.where(wrong, np.nan, serial.values - _SPREADSHEET_DAYS_TO_1970), serial.unreadable | wrong
-            )
+        if style.kind == "number" or self.is_nested(name):  # Programs count days from 1582, 1900, 1960 or 1970.
+            numbers = self.numbers(name)
+            return Numbers(np.full(len(self), np.nan), numbers.unreadable | ~np.isnan(numbers.values))
+        if century is None and style.short_years:
+            century = style.short_years.century(name)
         column = self.column(name)
-        if self.is_nested(name):
-            return self.numbers(name)
         column = column if pa.types.is_temporal(column.type) else pc.cast(column, pa.string())
-        return read_days(column, name=name, day_first=style.day_first, as_first_release=as_first_release)
+        return read_days(
+            column, name=name, day_first=style.day_first, century=century, as_first_release=as_first_release
+        )
 
     def style(self, name: str) -> Style | None:
         """What was settled for the whole of a streamed table."""
