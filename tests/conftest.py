@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from logged_bandits.cli.main import main
+from tests.databases import database  # noqa: F401
 from tests.shared_fits import shared_fits  # noqa: F401
 from tests.tables import streaming
 

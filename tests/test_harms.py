@@ -1,6 +1,5 @@
 """Other outcomes, limits on them, and contraindications."""
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,8 +150,14 @@ def test_no_policy_breaks_a_contraindication_though_the_log_does(method):
     assert set(served[~open_to]) == {"A"}
     assert result.policy.decide({"z": 0, "ok_B": "No", "stock_B": 1}).action == "A"
     if method == "tree":
-        assert [label for (label,) in duckdb.from_df(table).project(result.sql).fetchall()] == expected.tolist()
         assert "ok_ column does not allow it" in result.rules
+
+
+def test_a_trees_sql_keeps_to_contraindications(database):
+    table = off_label()
+    log = log_of(table, propensity=None, allowed_prefix="ok_", available_prefix="stock_", features="z")
+    result = lb.learn_policy(log, method="tree", holdout=0.3, **FAST)
+    assert database.decide(result.sql, table) == np.where((table.ok_B == "yes") & table.stock_B, "B", "A").tolist()
 
 
 def test_a_given_policy_that_breaks_one_is_named_and_a_misspelt_column_is_refused():

@@ -6,7 +6,6 @@ import unicodedata
 import warnings
 from dataclasses import replace
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -197,19 +196,17 @@ def random_tree(rng, x, owners, depth):
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/Los_Angeles"])
-def test_any_trees_sql_decides_as_predict_does_on_messy_tables(zone):
+def test_any_trees_sql_decides_as_predict_does_on_messy_tables(zone, database):
     rng = np.random.default_rng(len(zone))
     tables = [messy_table(rng, 500, messier=messier) for messier in (False, True)]
     log = log_of(tables[0], propensity=None, available_prefix="ok_")
     policy = lb.TreePolicy(depth=1, effort="quick").fit(log).policy_
     assert len(policy.features) == 12
-    database = duckdb.connect()
-    database.sql(f"SET TimeZone = '{zone}'")
+    database.set_zone(zone)
     for _ in range(24):
         tree = DecisionTree(random_tree(rng, log.sample.x, log.encoder.owners, depth=2), rng.permutation(3))
         changed = replace(policy, rule=replace(policy.rule, scorer=tree))
         for table in tables:
             with warnings.catch_warnings(action="ignore"):
                 expected = changed.predict(table).tolist()
-            found = database.from_arrow(table).project(policy_as_sql(changed)).fetchall()
-            assert [label for (label,) in found] == expected, tree.root
+            assert database.decide(policy_as_sql(changed), table) == expected, tree.root

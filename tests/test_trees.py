@@ -1,6 +1,5 @@
 from functools import cache
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,7 +94,7 @@ def test_rules_are_in_the_users_words_with_held_out_gains(cli, saved, tmp_path):
 
 
 @pytest.mark.parametrize("driver", ["number", "gaps", "levels", "date", "flag"])
-def test_sql_gives_the_same_decisions(driver):
+def test_sql_gives_the_same_decisions(driver, database):
     rng = np.random.default_rng(0)
     columns = {
         'dose "mg"; --': np.where(rng.random(900) < 0.2, np.nan, rng.normal(size=900)),
@@ -117,8 +116,7 @@ def test_sql_gives_the_same_decisions(driver):
         {**columns, "action": action, "y": rng.normal((action != "b") == first, 0.2), "ok_O'Neil'); DROP": ok}
     )
     result = lb.learn_policy(log_of(table, propensity=None, available_prefix="ok_"), method="tree", effort="quick")
-    decided = duckdb.from_df(table).project(result.sql)
-    assert [label for (label,) in decided.fetchall()] == result.policy.predict(table).tolist()
+    assert database.decide(result.sql, table) == result.policy.predict(table).tolist()
     assert np.mean((result.policy.predict(table) != "b") == (first & ok)) > 0.85
 
 

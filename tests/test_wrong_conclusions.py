@@ -1,6 +1,5 @@
 """Logs that invite a confident wrong answer, or a needless silence."""
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -287,5 +286,8 @@ def test_a_gap_that_the_log_never_had_is_a_typical_value(patients, method):
         assert (
             result.policy.predict(cases).tolist() == result.policy.predict(cases.assign(age=60)).tolist() == ["B"] * 50
         )
-    if result.sql:
-        assert duckdb.sql(f"SELECT DISTINCT {result.sql} FROM cases").fetchall() == [("B",)]
+
+
+def test_a_gap_that_the_log_never_had_is_a_typical_value_in_sql(patients, database):
+    result = lb.learn_policy(log_of(patients), method="tree", **QUICK)
+    assert database.decide(result.sql, patients[:50].assign(age=np.nan)) == ["B"] * 50

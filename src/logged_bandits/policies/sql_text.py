@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from functools import cache
 
+import numpy as np
+
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.labels import MISSING_LABELS, key_of
 from logged_bandits.tables.units import FRACTION, SECONDS
@@ -16,6 +18,8 @@ _SPACES = (
     " || CHR(8232) || CHR(8233) || CHR(8239) || CHR(8287) || CHR(12288) || ']+'"
 )
 _LAST_FOLDED = 0x2FFFF  # No later character has another case or form.
+_BEFORE_YEAR = "[0-9][0-9]?[-/][0-9][0-9]?[-/]|[0-9][0-9]?[- ]?[A-Za-z]+[-., ]*|[A-Za-z]+[.]? [0-9][0-9]?,? "
+_IN_DOUBT = f"^([0-9][0-9]?[-/.][0-9]|(?:{_BEFORE_YEAR})[0-9][0-9](?:$|[ T,]))"  # The order, or the century.
 
 
 def literal(text: str) -> str:
@@ -33,7 +37,14 @@ def double(value: float) -> str:
 
 def is_one_of(column: str, labels: Collection[str], keys: Collection[str]) -> str:
     """Whether the cell has one of these keys. The `labels` that they stand for come first, for the reader."""
-    return f"{_text(column)} IN ({_listed(labels)}) OR /* in another spelling */ {_has_key(column, keys)}"
+    tests = [f"{_text(column)} IN ({_listed(labels)})", f"/* in another spelling */ {_has_key(column, keys)}"]
+    if moments := [key for key in keys if re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:]+)?", key)]:
+        tests.append(f"/* as a date */ REPLACE({_iso_text(column)}, 'T', ' ') IN ({_listed(moments)})")
+    if fractions := [key for key in keys if re.fullmatch(r"-?\d+\.\d*[1-9]", key)]:
+        # A decimal prints with all the zeros of its scale, while the text 1.10 is not the label 1.1.
+        is_decimal = f"SUBSTRING(CAST(PG_TYPEOF({identifier(column)}) AS VARCHAR), 1, 7) IN ('decimal', 'numeric')"
+        tests.append(f"({is_decimal} AND RTRIM({_text(column)}, '0') IN ({_listed(fractions)}))")
+    return " OR ".join(tests)
 
 
 def _has_key(column: str, keys: Collection[str]) -> str:
@@ -65,9 +76,12 @@ def number(feature: Feature) -> str:
     """In the log's unit. It may be NULL, NaN or infinite. A number in another spelling makes the database fail."""
     text = f"LOWER(TRIM({_text(feature.name)}))"
     value = _as_double(identifier(feature.name))
+    if {0, 1} & set(feature.quantiles) and 0 <= feature.quantiles[0] <= feature.quantiles[-1] <= 1:
+        value = _as_double(f"REPLACE(REPLACE({text}, 'true', '1'), 'false', '0')")  # PostgreSQL casts no boolean.
     if feature.unit in SECONDS:  # DuckDB reads a duration in Parquet as its count.
-        seconds = f"EXTRACT(EPOCH FROM CAST({text} AS INTERVAL)) * {double(round(1 / SECONDS[feature.unit]))}"
-        return f"CASE WHEN TRANSLATE({text}, '-0123456789', '') = '' THEN {_as_double(text)} ELSE {seconds} END"
+        interval = f"CAST({_text(feature.name)} AS INTERVAL)"
+        seconds = f"EXTRACT(EPOCH FROM {interval}) * {double(round(1 / SECONDS[feature.unit]))}"
+        return f"CASE WHEN TRANSLATE({text}, '-.0123456789', '') = '' THEN {_as_double(text)} ELSE {seconds} END"
     if feature.unit == FRACTION:
         value = (
             f"CASE WHEN {text} <> {_without(text, '%')} THEN {_as_double(_without(text, '%'))} / 100 ELSE {value} END"
@@ -91,18 +105,45 @@ def _without(text: str, unit: str) -> str:
 
 def utc_time(feature: Feature) -> str:
     """A time with a zone prints with its offset. A plain cast would put it in the database's own zone."""
-    column, text = identifier(feature.name), _text(feature.name)
+    text = _iso_text(feature.name)
+    dated = _with_year_first(text, feature)
+    zoned = _replaced(dated, " ?(?:GMT|UTC) ?([-+])", r"\1")  # PostgreSQL would reverse the sign of GMT+2.
     value = (
         f"CASE WHEN {text} LIKE '%:%+%' OR {text} LIKE '%:%-%' "
-        f"THEN CAST({column} AS TIMESTAMP WITH TIME ZONE) AT TIME ZONE 'UTC' ELSE CAST({column} AS TIMESTAMP) END"
+        f"THEN CAST({zoned} AS TIMESTAMP WITH TIME ZONE) AT TIME ZONE 'UTC' "
+        f"ELSE CAST({dated} AS TIMESTAMP) END"
     )
     if not feature.marks_missing:
         return value
-    return f"CASE WHEN TRIM({text}) NOT IN ({_listed(sorted(MISSING_LABELS))}) THEN {value} END"
+    return f"CASE WHEN {text} NOT IN ({_listed(sorted(MISSING_LABELS))}) THEN {value} END"
+
+
+def _with_year_first(text: str, feature: Feature) -> str:
+    """A database would read 03/04/24 by its own settings. What the log leaves in doubt is made to fail its cast."""
+    century = feature.century
+    earlier, later = (century.year(two_digits) // 100 for two_digits in (99, 0))
+    tens, ones = divmod(century.last_year % 100, 10)
+    up_to_last = f"[0-{tens - 1}][0-9]|" * (tens > 0) + f"{tens}[0-{ones}]"
+    if feature.short_years:
+        for years, hundreds in ((up_to_last, later), ("[0-9][0-9]", earlier)):
+            text = _replaced(text, f"^({_BEFORE_YEAR})({years})($|[ T,])", rf"\1{hundreds}\2\3")
+    if feature.day_first is not None:
+        separator, order = ("[-/.]", r"\3-\2-\1") if feature.day_first else ("[-/]", r"\3-\1-\2")
+        text = _replaced(text, f"^([0-9][0-9]?){separator}([0-9][0-9]?){separator}([0-9]{{4}})", order)
+    return _replaced(text, _IN_DOUBT, r"unlike the dates of the log: \1")
+
+
+def _replaced(text: str, pattern: str, new: str) -> str:
+    return f"REGEXP_REPLACE({text}, {literal(pattern)}, {literal(new)})"
 
 
 def _text(column: str) -> str:
     return f"CAST({identifier(column)} AS VARCHAR)"
+
+
+def _iso_text(column: str) -> str:
+    """As JSON, a typed date has its year first, whatever PostgreSQL's DateStyle is."""
+    return f"""TRIM(BOTH '" ' FROM CAST(TO_JSON({identifier(column)}) AS VARCHAR))"""
 
 
 def _listed(texts: Iterable[str]) -> str:
@@ -115,7 +156,8 @@ def _with_plain_spaces(text: str) -> str:
 
 def _as_databases_print(key: str) -> list[str]:
     """A large whole number in a column of floats prints with an exponent."""
-    return [repr(float(key))] if re.fullmatch(r"-?\d{15,300}", key) and int(float(key)) == int(key) else []
+    is_large = re.fullmatch(r"-?\d{15,300}", key) and int(float(key)) == int(key)
+    return [np.format_float_scientific(float(key), trim="-")] if is_large else []
 
 
 def _decomposed(text: str) -> str:
@@ -124,7 +166,10 @@ def _decomposed(text: str) -> str:
 
 @cache
 def _folds() -> dict[str, str]:
-    """What `key_of` makes of each character that LOWER leaves, where that is something else."""
-    chars = (char for char in map(chr, range(0x80, _LAST_FOLDED)) if char.lower() == char and not char.isspace())
+    """What `key_of` makes of each character beyond ASCII, where that is something else.
+
+    Capitals are among them, since PostgreSQL's LOWER leaves those in a database whose locale is C.
+    """
+    chars = (char for char in map(chr, range(0x80, _LAST_FOLDED)) if not char.isspace())
     folded = {char: _decomposed(unicodedata.normalize("NFKC", char).casefold()) for char in chars}
     return {char: text for char, text in folded.items() if text != char}
