@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.libraries import required
 from logged_bandits.io.time_formats import Program, typed_times
@@ -61,12 +62,14 @@ def read_statistical(path: Path, encoding: str) -> Table:
             label_codes[name] = {label: written(code) for code, label in labels.items()}
             if frame[name].dtype.kind in "iuf":
                 odd_values[name] = codes_of_no_answer({float(code): labels[code] for code in values})
-        elif labelled := [f"{written(code)} is {labels[code]!r}" for code in labels if code in values]:
+        elif labelled := [code for code in labels if code in values][:5]:
+            listed = f" ({', '.join(f'{written(code)} is {labels[code]!r}' for code in labelled)})"
             message = (
-                f"In {name!r}, only some values have labels ({', '.join(labelled[:5])}), so all are read without "
-                "them. If one stands for a missing value, declare it missing in the file."
+                f"In {name!r}, only some values have labels{listed}, so all are read without them. If one stands for "
+                "a missing value, declare it missing in the file."
             )
-            notices.append(Notice("partly_labelled", message, name))
+            is_rare = frame[name].value_counts()[labelled].min() < FEWEST_CASES
+            notices.append(Notice("partly_labelled", message, name, cells=listed * int(is_rare)))
             if frame[name].dtype.kind in "iuf":
                 used = {float(code): label for code, label in labels.items() if code in values}
                 odd_values[name] = codes_off_scale(used, np.array(list(values), float))
