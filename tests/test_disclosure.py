@@ -80,6 +80,22 @@ def test_the_other_questions_report_no_case(tmp_path):
     assert_holds_nobody(lb.estimate_effects(log, by="ward", effort="quick"), table, tmp_path / "effects")
 
 
+@pytest.mark.parametrize("method", ["auto", "t"])
+def test_no_extreme_of_some_of_the_rows_is_saved(method, tmp_path):
+    """Spending that is mostly 0 is modelled up to its largest value, and a test may be done for one case of an arm."""
+    table = patients()
+    is_tested = np.isin(table.index, [*np.flatnonzero(table.action == "A")[:20], np.argmax(table.action == "B")])
+    table = table.assign(y=(table.y - 7150).clip(lower=0) * 100, lab=(table.m1 + 4000).where(is_tested))
+    estimate = lb.estimate_effects(log_of(table), method=method, effort="quick", refit=False)
+    estimate.save(tmp_path)
+    model = SavedModel(tmp_path / "model.zip")
+    spans = [one["weights"][0] + one["intercepts"][0] for one in model.of_kind("blend") if len(one["weights"]) == 1]
+    scalings = [(one["weights"][0], one["intercepts"][0]) for one in model.of_kind("blend") if len(one["weights"]) == 1]
+    tops = np.array([centre + scale * span for scale, centre in scalings for span in spans])
+    assert not np.isclose(tops[:, None], table.y[table.y > 0].to_numpy(), rtol=1e-12, atol=0).any()
+    assert recovered_values(model.numbers(), table.lab.to_numpy()) == []
+
+
 def test_a_patient_with_many_visits_is_one_case(tmp_path):
     people = patients(201).drop(columns=["drugs", "pulse"])[:-1]
     rng = np.random.default_rng(0)

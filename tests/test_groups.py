@@ -36,6 +36,19 @@ def as_codes(table):
     return table.assign(site=np.random.default_rng(0).permutation(number.max() + 1)[number])
 
 
+def test_a_few_levels_that_are_too_rare_for_indicators_are_adjusted_for_as_groups():
+    """Unadjusted, 38 of 40 such logs show a gain. There is none."""
+    verdicts = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        pull = rng.normal(size=12).repeat(9)
+        action = np.where(rng.logistic(size=108) < 1.5 * pull, "B", "A")
+        site = [f"site {row // 9}" for row in range(108)]
+        table = pd.DataFrame({"site": site, "action": action, "outcome": rng.normal(2 * pull)})
+        verdicts.append(b_for_all(table).policies[0].verdict)
+    assert verdicts.count("better") <= 1
+
+
 @pytest.mark.parametrize(
     ("size", "written", "options"),
     [

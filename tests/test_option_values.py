@@ -70,7 +70,6 @@ def test_a_flag_without_effect_is_refused(command, option, cli):
     ("call", "option"),
     [
         (lambda log: lb.estimate_effects(dose_log(tilted(300)), holdout=0.5), "--holdout"),
-        (lambda log: lb.learn_policy(log, method="tree", refit=True), "refit=True"),
         (lambda log: lb.TreePolicy(time_limit=5).fit(log), "--time-limit"),
         (lambda log: lb.best_tree(np.eye(2), np.eye(2), time_limit=5), "--time-limit"),
         (lambda log: lb.evaluate(log, A, estimator="ips", outcome_model=LinearRegression()), "outcome_model"),

@@ -302,7 +302,8 @@ def test_a_link_finds_what_multiplies(kind, monkeypatch):
     ],
 )
 def test_the_link_follows_the_outcomes_shape(outcome, link):
-    assert link_for(np.array(outcome, float)) == link
+    outcome = np.repeat(outcome, 10 if link else 1)
+    assert link_for(make_sample(np.zeros((len(outcome), 0)), np.zeros(len(outcome), int), outcome, 1)) == link
 
 
 def test_a_row_far_from_every_anchor_still_has_shares():

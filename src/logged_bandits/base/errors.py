@@ -26,16 +26,19 @@ class Notice:
     column: str | None = None  # The feature that it is about, if any.
     rows: int = 0  # How many it affects, if the message ends by saying so.
     no_verdict_reason: str | None = None  # A clause, if this shows that the intervals do not hold.
-    cells: str = ""  # The part of the message that quotes a case's cells, which a saved result leaves out.
+    # The part of the message that quotes a case's cells, and what a saved result has in its place.
+    withheld: tuple[str, str] = ("", "")
 
     @classmethod
-    def counting(cls, code: str, text: str, column: str | None, rows: int, *, cells: str = "") -> "Notice":
-        return cls(code, f"{text}{_AFFECTS}{counted(rows, 'row')}.", column, int(rows), cells=cells)
+    def counting(
+        cls, code: str, text: str, column: str | None, rows: int, *, withheld: tuple[str, str] = ("", "")
+    ) -> "Notice":
+        return cls(code, f"{text}{_AFFECTS}{counted(rows, 'row')}.", column, int(rows), withheld=withheld)
 
     def about(self, subject: str) -> "Notice":
         """Of another table than the log, whose columns may have the same names."""
         return Notice(
-            self.code, f"{subject}: {self.message}", no_verdict_reason=self.no_verdict_reason, cells=self.cells
+            self.code, f"{subject}: {self.message}", no_verdict_reason=self.no_verdict_reason, withheld=self.withheld
         )
 
     def __add__(self, other: "Notice") -> "Notice":
@@ -44,7 +47,7 @@ class Notice:
             return self
         text, other_text = (one.message.rpartition(_AFFECTS)[0] for one in (self, other))
         text += _MORE * (text != other_text and not text.endswith(_MORE))
-        return self.counting(self.code, text, self.column, self.rows + other.rows, cells=self.cells)
+        return self.counting(self.code, text, self.column, self.rows + other.rows, withheld=self.withheld)
 
 
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:

@@ -74,4 +74,5 @@ def _check_number(flag: str, value: Any) -> None:
     size: Any = abs(value if isinstance(value, int) else float(value))
     if size not in (0, math.inf) and not _SMALLEST <= size <= _LARGEST:
         shown = "" if isinstance(value, int) else f" {float(value):g}"  # A whole number may be too long to print.
-        raise InputError(f"{flag}{shown} cannot be used. Give a number of a size from {_SMALLEST:g} to {_LARGEST:g}.")
+        fault = "too small" if size < _SMALLEST else "too large" if size > _LARGEST else "no number"
+        raise InputError(f"{flag}{shown} is {fault}. Give a number of a size from {_SMALLEST:g} to {_LARGEST:g}.")

@@ -144,7 +144,8 @@ def _minimise(criterion: Callable[[Kernel], tuple[float, Kernel]], start: Parame
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
         gap = step.clip(-50, 50) * unit
         parameters = start.like(start.flat() + gap)
-        value, gradient = criterion(parameters.kernel())
+        with np.errstate(over="ignore", invalid="ignore"):  # A trial step may be far too long.
+            value, gradient = criterion(parameters.kernel())
         if not np.isfinite(value):
             return 1e10, np.zeros(len(unit))
         return value + precision @ gap**2 / 2, (parameters.pull_back(gradient).flat() + precision * gap) * unit

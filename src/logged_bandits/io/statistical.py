@@ -69,7 +69,7 @@ def read_statistical(path: Path, encoding: str) -> Table:
                 "a missing value, declare it missing in the file."
             )
             is_rare = frame[name].value_counts()[labelled].min() < FEWEST_CASES
-            notices.append(Notice("partly_labelled", message, name, cells=listed * int(is_rare)))
+            notices.append(Notice("partly_labelled", message, name, withheld=(listed, "" if is_rare else listed)))
             if frame[name].dtype.kind in "iuf":
                 used = {float(code): label for code, label in labels.items() if code in values}
                 odd_values[name] = codes_off_scale(used, np.array(list(values), float))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.learners.item_spaces import ItemSpace, item_space
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.logged_items import LoggedItems
@@ -57,8 +58,9 @@ class ItemTask(Task):
         """The item with the best expected outcome, at the latest time, and the mean of what else it may not read."""
         x = self.adjusting.x
         fixed = np.nansum(x, axis=0) / np.sum(~np.isnan(x), axis=0).clip(min=1)
+        fixed[self.read] = 0  # Never used, and the mean of a column that one case filled is its value.
         if self.has_time:
-            fixed[-1] = x[:, -1].max()
+            fixed[-1] = blurred(x[:, -1].max(keepdims=True), x[:, -1], self.sample.group)[0]
         return ItemRule(self.pair_outcome.model, self.sign, fixed, self.read, self.slots)
 
     def rule(self, scorer: PairScorer) -> ItemRule:

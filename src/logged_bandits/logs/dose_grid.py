@@ -120,7 +120,7 @@ class DoseGrid(FieldsOnly):
             ends = (rest.doses[0] if exact[0] else low, rest.doses[-1] if exact[-1] else high)
             points, edges = _continuum(rest, ends, rounding)
             if not rounding:
-                points, edges = _rounded_ends(points, edges, exact[[0, -1]])
+                points, edges = _rounded_ends(points, counts.doses[exact])
             points = points[~np.isin(points, counts.doses[exact])]
             edges = np.r_[edges[0], _between(points, rest, rounding), edges[-1]]
         amounts = np.sort(np.r_[counts.doses[exact], points])
@@ -225,14 +225,14 @@ def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -
     return _with_gaps(points, counts.doses, rounding), np.array([first - rounding / 2, last + rounding / 2])
 
 
-def _rounded_ends(points: np.ndarray, edges: np.ndarray, beside_spike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Beside a spike, an end of the continuum is some case's dose. Its amount moves inwards, and its edge outwards."""
-    points, edges = points.copy(), edges.copy()
-    if beside_spike[0]:
-        edges[0], points[0] = _round_neighbours(points[0], (points[1] - points[0]) / 4)
-    if beside_spike[1]:
-        points[-1], edges[-1] = _round_neighbours(points[-1], (points[-1] - points[-2]) / 4)
-    return points, edges
+def _rounded_ends(points: np.ndarray, spikes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With the outer edges. Inside a spike, an end of the continuum is some case's dose, so it is rounded outwards."""
+    first, last = points[[0, -1]]
+    if (below := spikes[spikes < first]).size:
+        first = _round_neighbours(first, min(points[1] - first, first - below[-1]) / 3)[0]
+    if (above := spikes[spikes > last]).size:
+        last = _round_neighbours(last, min(last - points[-2], above[0] - last) / 3)[1]
+    return np.r_[first, points[1:-1], last], np.array([first, last])
 
 
 def _round_neighbours(dose: float, reach: float) -> np.ndarray:

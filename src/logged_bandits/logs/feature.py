@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.disclosure import blurred, shared_by_many
+from logged_bandits.base.disclosure import FEWEST_CASES, blurred, shared_by_many
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
@@ -23,7 +23,7 @@ from logged_bandits.tables.units import in_unit_of_log
 from logged_bandits.tables.value_labels import amounts_behind
 
 MOST_LEVELS = 100
-FEW_LEVELS = 12  # So few need no adjusting as groups, since their indicators do it.
+FEW_LEVELS = 12  # Of so few, only those without an indicator may need adjusting as groups.
 MISSING = -1
 _OTHER = -2
 _FEWEST_ITEMS_OF_LEVEL = 5
@@ -57,13 +57,11 @@ class Feature:
         """`unit` is each row's case. A level that few cases have is neither marked nor named. Items have no `unit`."""
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
-            seen = np.flatnonzero(~np.isnan(numbers.values))
-            some = seen[some_rows(len(seen), _MOST_ROWS_FOR_QUANTILES)]
             return cls(
                 name,
                 kind,
-                marks_missing=len(seen) < len(table),
-                quantiles=_quantiles(numbers.values[some], some if unit is None else unit[some]) if len(seen) else (),
+                marks_missing=bool(np.isnan(numbers.values).any()),
+                quantiles=_quantiles(numbers.values, np.arange(len(table)) if unit is None else unit),
                 unit=numbers.unit,
                 decimal_comma=numbers.mark == ",",
                 day_first=table.style_shown(name).day_first,
@@ -132,9 +130,8 @@ class Feature:
                     cure = "Programs count days from different years, so give the column a date format."
                 raise InputError(f"{cause}, nor are most of its values. {cure}")
             message = f"{cause}. Such cells count as missing; correct them to use them."
-            notices.append(
-                Notice.counting("unreadable_cells", message, column, strays.size, cells=table.quote(column, strays[0]))
-            )
+            withheld = table.quote(column, strays[0]), ""
+            notices.append(Notice.counting("unreadable_cells", message, column, strays.size, withheld=withheld))
         if self.kind == "date" or self.unit in (None, numbers.unit):
             return numbers.values, notices
         log_size = max(map(abs, self.quantiles), default=0.0)
@@ -173,12 +170,10 @@ class Feature:
             return codes, []
         names = [labels.names[code] for code in np.unique(labels.codes[unseen])]
         how = f"as {self.unmarked[0]!r}, the commoner level" if self.unmarked else "as none of the known levels"
-        cells = f" ({quoted(names)})"
-        message = (
-            f"Column {column!r} has values{cells} that were too rare or absent in the log for the model to know. "
-            f"They are read {how}."
-        )
-        return codes, [Notice.counting("unknown_level", message, column, unseen.sum(), cells=cells)]
+        which = f"{quoted(names)} {'is' if len(names) == 1 else 'are'}"
+        message = f"Column {column!r}: {which} too rare or absent in the log for the model to know, and read {how}."
+        withheld = f": {which}", ": some values are"
+        return codes, [Notice.counting("unknown_level", message, column, unseen.sum(), withheld=withheld)]
 
     def _places_in(self, labels: Labels, code_of: Mapping[str, str] | None, column: str) -> dict[str, int]:
         """The log may have held value labels and the new cases their codes, or the reverse."""
@@ -214,7 +209,13 @@ class Feature:
 
 
 def _quantiles(values: np.ndarray, unit: np.ndarray) -> tuple[float, ...]:
-    return tuple(blurred(np.quantile(values, [0.01, 0.5, 0.99], method="nearest"), values, unit).tolist())
+    """None of a column that only a few cases filled."""
+    seen = np.flatnonzero(~np.isnan(values))
+    if not len(seen) or len(seen) < min(FEWEST_CASES, len(values)):
+        return ()
+    some = seen[some_rows(len(seen), _MOST_ROWS_FOR_QUANTILES)]
+    quantiles = np.quantile(values[some], [0.01, 0.5, 0.99], method="nearest")
+    return tuple(blurred(quantiles, values[some], unit[some]).tolist())
 
 
 def _has_only_doubtful_commas(cells: pa.ChunkedArray) -> bool:

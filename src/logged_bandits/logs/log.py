@@ -16,6 +16,7 @@ from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.feature import FEW_LEVELS
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.group_shares import GroupShares, RowShares
@@ -330,6 +331,12 @@ class Log:
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
+        # A rare level or two among a few is usual in a log, and needs no action.
+        unread = [
+            one
+            for one in unread
+            if one.code != "unknown_level" or len(self.table.labels(str(one.column)).names) > FEW_LEVELS
+        ]
         return replace(self, encoder=encoder, sample=replace(self.sample, x=x), notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:

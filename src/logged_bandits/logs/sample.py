@@ -25,6 +25,7 @@ class Sample:
     allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? Unlike `available`, the log may break it.
     follow_up: FollowUp | None = None  # If it is set, `outcome` is right only for the rows that were not censored.
     doses: LoggedDoses | None = None  # If it is set, the actions are bands of them or, `on_grid`, the grid's amounts.
+    is_for_evidence: bool = False  # Whether the model that is fitted to these rows is sure never to be saved.
 
     def __len__(self) -> int:
         return len(self.action)

@@ -1,6 +1,7 @@
 """Estimates for each row from models that never saw its fold, in fitting, tuning or calibration."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ def cross_fit(
     def fit(job: tuple[str, Fold]) -> CrossFit:
         name, fold = job
         sample = samples[name]
-        predictor = models[name](sample.take(fold.training))
+        predictor = models[name](replace(sample.take(fold.training), is_for_evidence=True))
         probed = predictor.predict(sample.x[probes[name]])
         return CrossFit(_predict(predictor, sample.x, fold.scored), [predictor] if keep_predictors else [], [probed])
 

@@ -67,7 +67,7 @@ class InverseLink:
 
 
 def inverse_link(link: Literal["logit", "log"], score: np.ndarray) -> np.ndarray:
-    """A mean between 0 and 1. Under the log link, 1 stands for the largest outcome seen, which no mean may pass."""
+    """A mean between 0 and 1. Under the log link, 1 stands for the top of the outcomes, which no mean may pass."""
     return (1 + np.tanh(score / 2)) / 2 if link == "logit" else np.exp(score.clip(max=0))
 
 

@@ -10,6 +10,7 @@ from logged_bandits.base.disclosure import rounded_cuts
 from logged_bandits.base.stored import ensure
 
 MOST_LEAVES = 31
+_BESIDE_ZERO = 1e-34  # LightGBM also cuts just beside 0, wherever the values lie.
 _WHAT = "the boosted trees"
 _TREE = re.compile(r"Tree=\d+\n(\w+=[-+.\deinfa ]*\n)+\n\n", re.ASCII)
 _END_OF_TREES = "end of trees\n"
@@ -74,8 +75,9 @@ def without_values(text: str, x: np.ndarray) -> str:
         for tree in trees
     ]
     cuts = defaultdict(list)
-    for feature, cut in {split for of_tree in splits for split in of_tree if split[0] is not None}:
-        cuts[feature].append(cut)
+    for feature, cut in {split for of_tree in splits for split in of_tree}:
+        if feature is not None and abs(float(cut)) > _BESIDE_ZERO:
+            cuts[feature].append(cut)
     rounded = {
         (feature, cut): repr(new)
         for feature, old in cuts.items()

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.stored import ensure, stored
 
 
@@ -35,9 +36,12 @@ class Scaler:
 
 
 def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
-    """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0."""
+    """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0.
+
+    So does one that is missing but in a few rows, since its mean would be their own values.
+    """
     values = column[~np.isnan(column)].astype(float)
-    if not len(values):
+    if len(values) < min(FEWEST_CASES, len(column)) or not len(values):
         return 0.0, np.inf
     ordered, tail = np.sort(values), len(values) // 100
     tamed = values.clip(ordered[tail], ordered[-1 - tail])

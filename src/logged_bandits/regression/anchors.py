@@ -8,8 +8,7 @@ from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.predictors.bases import closeness
 
 ROWS_PER_ANCHOR = 4  # At least, on average.
-# In standard deviations. Two exact means that share nine cases would give the tenth away.
-_RESOLUTION = 0.25
+_FINEST, _COARSEST = 2.0**-8, 2.0**-2  # Steps of the rounding, in standard deviations.
 
 
 def summary_points(z: np.ndarray, unit: np.ndarray, stretch: np.ndarray, count: int) -> np.ndarray:
@@ -26,8 +25,13 @@ def summary_points(z: np.ndarray, unit: np.ndarray, stretch: np.ndarray, count: 
     small = np.flatnonzero(is_member.sum(axis=1) < fewest)
     is_member[small[:, None], np.argpartition(near_units[small], -fewest, axis=1)[:, -fewest:]] = True
     sizes = is_member.sum(axis=1)
-    means = np.add.reduceat(z[rows[is_member]], sizes.cumsum() - sizes) / sizes[:, None]
-    return np.unique(np.round(means / _RESOLUTION), axis=0) * _RESOLUTION
+    members = z[rows[is_member]]
+    means = np.add.reduceat(members, sizes.cumsum() - sizes) / sizes[:, None]
+    # Two exact means that share nine cases would give the tenth away. Rounded to half a cluster's spread, they place it
+    # no better than its cluster does.
+    spread = np.sqrt(np.mean((members - means.repeat(sizes, axis=0)) ** 2, axis=0))
+    step = 2 ** np.round(np.log2((spread / 2).clip(_FINEST, _COARSEST)))
+    return np.unique(np.round(means / step), axis=0) * step
 
 
 def _cluster_centres(points: np.ndarray, count: int) -> np.ndarray:

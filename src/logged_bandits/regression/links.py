@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, InverseLink, inverse_link
 from logged_bandits.predictors.protocol import Predictor
@@ -51,12 +52,14 @@ class Link:
         return mean, np.sqrt(mean)
 
 
-def link_for(outcome: np.ndarray) -> Link | None:
+def link_for(sample: Sample) -> Link | None:
     """From the outcome's shape alone, so that its units and its sign do not matter."""
+    outcome = sample.outcome
     low, high = outcome.min(), outcome.max()
     at_low, at_high = np.mean(outcome == low), np.mean(outcome == high)
     if np.all((outcome == low) | (outcome == high)):
         return Link("logit", low, high - low)
     if max(at_low, at_high) < _LEAST_PILE:
         return None
-    return Link("log", low, high - low) if at_low >= at_high else Link("log", high, low - high)
+    pile, far_end = (low, high) if at_low >= at_high else (high, low)
+    return Link("log", pile, blurred(np.array([far_end]), outcome, sample.group)[0] - pile)

@@ -33,7 +33,7 @@ class Fitting:
     folds: list[np.ndarray]  # The rows that each fold holds out. None is empty.
     scaler: Scaler
     subsample: np.ndarray  # Some scaled rows in random order, from which to choose knots and anchors.
-    subsample_units: np.ndarray  # The group of each.
+    subsample_units: np.ndarray  # The case of each, of which an anchor or a knot must summarise ten.
     varying: np.ndarray  # A mask of the scaled columns that are not constant.
     seed: int
 
@@ -42,7 +42,9 @@ class Fitting:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
         scaler, subsample = _scaled(sample.x, seed)
-        units = sample.group[_subsample_rows(len(sample), seed)]
+        rows = _subsample_rows(len(sample), seed)
+        # Anchors that blend ten units cannot tell a few sites apart, so only those of a saved model do.
+        units = rows if sample.is_for_evidence else sample.group[rows]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
         held_out = [np.flatnonzero(fold == f) for f in np.unique(fold)]
         return cls(weighted, held_out, scaler, subsample, units, np.ptp(subsample, axis=0) > 0, seed)

@@ -98,7 +98,7 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
         local_kernel_member(fitting, anchors=min(budget.local_anchors, most_fixed, n // 4)),
         graph_member(fitting, anchors=min(budget.graph_anchors, most_fixed)),
     ]
-    if link := link_for(fitting.sample.outcome):  # Straight lines only: under a link, curves chase the few events.
+    if link := link_for(fitting.sample):  # Straight lines only: under a link, curves chase the few events.
         members.append(straight(link=link))
     # A kernel that adds to the curves, rather than rivals them, leaves less confounding behind.
     beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])

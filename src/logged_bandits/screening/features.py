@@ -94,11 +94,13 @@ def choose_features(log: Log) -> ChosenFeatures:
 
 def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarray) -> tuple[list[str], list[Notice]]:
     """A feature of events, such as `user=Tom`, is a level in all but name."""
+    if table.sparse is None or len(table) < 2 * FEWEST_CASES:  # So few events would keep no feature.
+        return names, []
 
     def is_shared(name: str) -> bool:
         return bool(shared_by_many(np.where(table.numbers(name).values == 0, -1, 0), unit, 1)[0])
 
-    kept = [name for name in names if name not in (table.sparse or ()) or is_shared(name)]
+    kept = [name for name in names if name not in table.sparse or is_shared(name)]
     message = f"Left out {counted(len(names) - len(kept), 'feature')} that under {FEWEST_CASES} events have."
     return kept, [Notice("features_capped", message)] * (len(kept) < len(names))
 

@@ -37,6 +37,10 @@ class Candidate:
     agreement: Agreement  # Before the features are allowed for.
 
     @property
+    def has_few_levels(self) -> bool:
+        return bool(self.group.max() < FEW_LEVELS)
+
+    @property
     def needed(self) -> float:
         """In standard errors. Missing a group biases the answer, while adjusting needlessly costs only precision."""
         return Z_95 if self.is_sure else critical_z(BEYOND_DOUBT)
@@ -47,10 +51,10 @@ def candidates(log: Log) -> list[Candidate]:
     columns = dict.fromkeys(filter(None, [log.unit_column, *(_named_group(one, log) for one in log.findings)]))
     numbers = {}
     if not log.roles.records_propensities:
+        # From the features, since a category whose levels are all rare has no encoded column.
+        columns |= dict.fromkeys(one.name for one in log.encoder.features if one.kind == "category")
         for values, (feature, _) in zip(log.sample.x.T, log.encoder.columns, strict=True):
-            if feature.kind == "category":
-                columns[feature.name] = None
-            elif _mostly_repeats(values):
+            if feature.kind != "category" and _mostly_repeats(values):
                 exact = np.nanmax(np.abs(values), initial=0) < 2**53
                 numbers[feature.name] = values if exact else read_groups(log.table, feature.name)
         if log.roles.time and log.time is not None and _mostly_repeats(log.time):
@@ -64,10 +68,12 @@ def candidates(log: Log) -> list[Candidate]:
         is_number = column not in columns
         group = numbered(numbers[column] if is_number else read_groups(log.table, column))
         sizes = np.bincount(group)
-        if (len(sizes) <= FEW_LEVELS and not is_unit) or len(sizes) == log.cases:
-            continue
         # A measure's commonest value, such as no earnings at all, may have a pull of its own.
         tested = (group != sizes.argmax()) | (not is_number)
+        if len(sizes) <= FEW_LEVELS and not is_unit:
+            tested = _without_indicator(log, column)
+        if len(np.unique(group[tested])) < 2 or len(sizes) == log.cases:
+            continue
         agreement = Agreement.of(residuals[tested], group[tested], _units(log, column, tested))
         is_sure = not is_number and (is_unit or bool(np.mean(sizes[group] > 1) > 0.5))
         candidate = Candidate(column, group, tested, is_number, is_sure, agreement)
@@ -82,6 +88,9 @@ def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResidual
     """Recorded propensities need no such help, and a group that got one action is the unit of the experiment."""
     if log.roles.records_propensities or _models_know(log, candidate):
         return False
+    if candidate.has_few_levels and candidate.column != log.unit_column:
+        # So few levels give a weak test, so a hint will do where the rare ones hold much of the log.
+        return candidate.agreement.z > (HINT if candidate.tested.mean() > 1 - MOST else candidate.needed)
     if candidate.agreement.correlation > MOST:
         return candidate.is_sure and not log.roles.randomised and exceptions_disagree(log.with_time, candidate.group)
     return _sways(candidate, log, residuals_of, seed)
@@ -96,7 +105,8 @@ def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> l
         )
         reason = f"the groups of {column!r} are too small to adjust for under weights that go with the outcome"
         return [Finding("weights_within_groups", message, no_verdict_reason=reason)]
-    if column != log.unit_column and not is_adjusted and got_one_action(candidate.agreement) and left_to_chance(log):
+    may_be_cluster = column != log.unit_column and not candidate.has_few_levels
+    if may_be_cluster and not is_adjusted and got_one_action(candidate.agreement) and left_to_chance(log):
         message = (
             f"Rows that share {column!r} nearly always got the same action, so they are not independent evidence. If "
             f"actions were given to whole groups, add --cluster {column!r}. If it only describes the action, add it to "
@@ -144,6 +154,14 @@ def _acts_as_code(residuals: np.ndarray, group: np.ndarray) -> bool:
     return bool(bends.mean() - 1 > max(critical_z(BEYOND_DOUBT) * error, (1 - MOST) * (spread - 1)))
 
 
+def _without_indicator(log: Log, column: str) -> np.ndarray:
+    """(n,) bool: the rows of a category's rare levels, which no model can tell apart."""
+    feature = next((one for one in log.encoder.features if one.name == column), None)
+    if feature is None or feature.kind != "category":
+        return np.zeros(log.cases, bool)
+    return log.table.labels(column).recode(feature.known, unknown=-1, missing=0) < 0
+
+
 def _models_know(log: Log, candidate: Candidate) -> bool:
     """Whether nearly every row's level has an indicator, and rows enough to learn its pull from."""
     sizes = np.bincount(candidate.group)
@@ -171,7 +189,7 @@ def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: 
     A number with plenty of rows for each value may be a score, whose values a model can learn one by one. It is left
     to the models if they then err no more on a value than that value's own mean would, as with an indicator.
     """
-    if candidate.column == log.unit_column and candidate.group.max() + 1 <= FEW_LEVELS:
+    if candidate.has_few_levels:
         return candidate.agreement.z > candidate.needed  # Too few to fit a model across.
     share = 4 * MOST_ROWS / log.sample.available.size
     rows = np.flatnonzero(candidate.tested & (draws(candidate.group, seed=seed, purpose="group test") < share))

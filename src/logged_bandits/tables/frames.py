@@ -74,7 +74,9 @@ def _typed_frame(table: Table, cells: pa.Table, notices: list[Notice], *, for_ru
             row = int(numbers.unreadable.argmax())
             message = f"{table.place(name, row)} is not a {table.kind(name)}, and is missing."
             rows = numbers.unreadable.sum()
-            notices.append(Notice.counting("unreadable_cells", message, name, rows, cells=table.quote(name, row)))
+            notices.append(
+                Notice.counting("unreadable_cells", message, name, rows, withheld=(table.quote(name, row), ""))
+            )
     frame = pa.table(columns).to_pandas()
     notes = {FRAME_UNITS: units, FRAME_CODES: table.label_codes, FRAME_ODD_VALUES: odd, FRAME_ORIGINALS: originals}
     frame.attrs |= {key: noted for key, noted in notes.items() if noted}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.errors import InputError
 from logged_bandits.base.merging import total
 from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import PER_UNIT
@@ -123,10 +122,6 @@ def learn_policy(
     gammas = gammas_for(log, gamma)
     share = USUAL_HOLDOUT if holdout is None else holdout
     check_holdout(share)
-    if refit and not learner.refits:
-        raise InputError(
-            f"refit=True would have no effect: --method {learner.name} saves the tested policy. Leave it out."
-        )
     refit = learner.refits and (holdout is None if refit is None else refit)
 
     with running(learner.threads, scheduler, quiet):
