@@ -78,7 +78,7 @@ def without_values(text: str, x: np.ndarray) -> str:
     for feature, cut in {split for of_tree in splits for split in of_tree}:
         if feature is not None and abs(float(cut)) > _BESIDE_ZERO:
             cuts[feature].append(cut)
-    rounded = {
+    rounded: dict[tuple[int | None, str], str] = {
         (feature, cut): repr(new)
         for feature, old in cuts.items()
         for cut, new in zip(old, rounded_cuts(np.array(old, float), x[:, feature]).tolist(), strict=True)
