@@ -33,11 +33,13 @@ class SavedModel:
     def of_kind(self, kind):
         return [self.fields(part) for part in self.parts if part["kind"] == kind]
 
-    def numbers(self):
-        """Every number that it holds, also with each scaler undone."""
+    def numbers(self, *, unscaled=True):
+        """Every number that it holds and, if `unscaled`, the same with each scaler undone."""
         floats = [one.ravel() for one in self.arrays.values() if one.dtype == np.float64]
         stored = np.concatenate([np.array(_NUMBER.findall(self.text), float), *floats])
         stored = np.unique(stored[np.abs(stored) < 1e100])
+        if not unscaled:
+            return stored
         scalings = {pair for one in self.of_kind("scaler") for pair in zip(one["centre"], one["scale"], strict=True)}
         return np.concatenate([stored, *(centre + scale * stored for centre, scale in scalings if scale < np.inf)])
 
@@ -82,3 +84,29 @@ def printed_values(text, column):
             places = len(printed.partition(".")[2])
             found += values[np.abs(values - float(printed)) <= 0.51 * 10.0**-places].tolist()
     return found
+
+
+def recovered_outcomes(model, outcomes):
+    """How many outcomes follow from undoing the last step of each row's hash, and comparing it with the one before."""
+
+    def unshifted(z, shift):
+        return z ^ (z >> np.uint64(shift)) ^ (z >> np.uint64(2 * shift))
+
+    def inverse(factor):
+        return np.uint64(pow(factor, -1, 2**64))
+
+    (rows,) = model.of_kind("training rows")
+    after, before = (model.fields(rows[name])["rows"] for name in ("with_outcome", "without_outcome"))
+    undone = unshifted(unshifted(after, 31) * inverse(0x94D049BB133111EB), 27) * inverse(0xBF58476D1CE4E5B9)
+    undone = unshifted(undone, 30) - np.uint64(0x9E3779B97F4A7C15)
+    differences = (undone[:, None] ^ before).ravel()
+    found = differences[differences < 2**32].astype(np.uint32).view(np.float32)
+    return int(np.isin(outcomes.astype(np.float32), found).sum())
+
+
+def recovered_by_subtraction(model, secrets):
+    """Whether the sums behind two scalers' means differ by the last row of the (n, d) secret columns."""
+    centres = [one["centre"][one["centre"] > 1000][: secrets.shape[1]] for one in model.of_kind("scaler")]
+    centres = [one for one in centres if len(one) == secrets.shape[1]]
+    rows = (len(secrets) * first - (len(secrets) - 1) * second for first in centres for second in centres)
+    return any(np.all(np.abs(row - secrets[-1]) < 0.05 * secrets.std(axis=0)) for row in rows)

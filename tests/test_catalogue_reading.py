@@ -121,9 +121,8 @@ def test_an_items_column_that_was_joined_to_the_log_is_left_out():
 )
 def test_embeddings_and_sparse_features_are_encoded_alike_for_cases_and_items(cells, encoded):
     items = pa.table({"item": ["a", "b", "c"], "f": cells})
-    rows = np.repeat([0, 1, 2], [10, 9, 9])  # A case's entry needs ten rows, and an item's two.
-    log = lb.read_log(items.take(rows).append_column("y", [np.arange(28) % 5]), action="item", outcome="y", items=items)
-    np.testing.assert_array_equal(log.sample.x, np.array(encoded)[rows])
+    log = lb.read_log(items.append_column("y", [[1, 0, 2]]), action="item", outcome="y", items=items)
+    np.testing.assert_array_equal(log.sample.x, encoded)
     np.testing.assert_array_equal(log.catalogue.x, encoded)
 
 

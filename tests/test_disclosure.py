@@ -8,7 +8,14 @@ from scipy.special import expit
 import logged_bandits as lb
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
-from tests.recovery import SavedModel, printed_values, recovered_rows, recovered_values
+from tests.recovery import (
+    SavedModel,
+    printed_values,
+    recovered_by_subtraction,
+    recovered_outcomes,
+    recovered_rows,
+    recovered_values,
+)
 
 MEASURES = ["m1", "m2", "m3", "m4"]
 RARE = ["Kuru", "Fabry", "Quoted", "zebrafish"]
@@ -41,10 +48,15 @@ def assert_holds_nobody(result, table, folder, secret=(*MEASURES, "y")):
     }
     if (folder / "model.zip").exists():
         model = SavedModel(folder / "model.zip")
-        numbers = model.numbers()
-        leaks |= {name: recovered_values(numbers, table[name].to_numpy()) for name in secret}
+        # No scaler is of the doses, which have so few digits that one might give them by chance.
+        numbers, plain = model.numbers(), model.numbers(unscaled=False)
+        leaks |= {
+            name: recovered_values(plain if name == "action" else numbers, table[name].to_numpy()) for name in secret
+        }
         leaks["levels"] = [word for word in RARE if word in model.text]
         leaks["rows"] = recovered_rows(model, table[MEASURES].to_numpy())
+        leaks["outcomes in the hashes"] = recovered_outcomes(model, table.y.to_numpy())
+        leaks["the last row"] = recovered_by_subtraction(model, table[MEASURES].to_numpy())
     assert {name: found for name, found in leaks.items() if found} == {}
 
 
@@ -96,8 +108,9 @@ def test_no_extreme_of_some_of_the_rows_is_saved(method, tmp_path):
     assert recovered_values(model.numbers(), table.lab.to_numpy()) == []
 
 
-def test_a_patient_with_many_visits_is_one_case(tmp_path):
-    people = patients(201).drop(columns=["drugs", "pulse"])[:-1]
+@pytest.mark.parametrize("count", [21, 201])
+def test_a_patient_with_many_visits_is_one_case(count, tmp_path):
+    people = patients(count).drop(columns=["drugs", "pulse"])[:-1]
     rng = np.random.default_rng(0)
     table = people.loc[people.index.repeat(12)].reset_index(names="patient")
     table = table.assign(y=table.y + 30 * rng.normal(size=len(table)), action=rng.choice(["A", "B"], len(table)))
@@ -167,6 +180,53 @@ def test_events_save_no_rare_feature(method, tmp_path):
     lb.learn_policy(lb.read_log(tmp_path / "log.vw", format="vw"), method=method, effort="quick").save(tmp_path / "out")
     saved = SavedModel(tmp_path / "out" / "model.zip").text + (tmp_path / "out" / "result.json").read_text()
     assert ("kind=" in saved, "Kuru" in saved, "Fabry" in saved) == (True, False, False)
+
+
+def test_a_rare_actions_outcome_is_not_the_overall_mean_less_the_others():
+    table = patients()
+    found = lb.diagnose(log_of(table), effort="quick").to_dict()
+    means = {action: one["naive"] for action, one in found["diagnostics"]["action_means"].items()}
+    rest = sum(means[action] * (table.action == action).sum() for action in "AB")
+    assert (means["C"], means["A"]) == (None, pytest.approx(table.y[table.action == "A"].mean(), abs=5))
+    assert abs(len(table) * found["current_practice"]["value"] - rest - table.y.iloc[-1]) > 10
+
+
+def dropping_out(rng):
+    """A trial in which the worse half of 80 diagnoses, of nine rows each, often lack an outcome under B."""
+    level, treated = rng.choice([-2, 2], 80).repeat(9), rng.random(720) < 0.5
+    y = np.where(treated & (level < 0) & (rng.random(720) < 0.6), np.nan, rng.normal(level, 0.5))
+    table = pd.DataFrame({"diagnosis": [f"d{row // 9}" for row in range(720)], "action": np.where(treated, "B", "A")})
+    return log_of(table.assign(y=y).sample(frac=1, random_state=0), propensity=0.5)
+
+
+def test_the_evidence_adjusts_for_the_levels_that_no_model_stores(tmp_path):
+    """Without them the gain is 0.9, and not 0."""
+    logs = [dropping_out(np.random.default_rng(seed)) for seed in range(4)]
+    gains = [lb.evaluate(log, {"b": lb.Always("B")}, against="A", effort="quick").policies[0].gain for log in logs]
+    assert abs(np.mean([gain.value for gain in gains])) < 0.15
+    learned = lb.learn_policy(logs[0], effort="quick")
+    learned.save(tmp_path)
+    assert (learned.verdict != "better", "rare_levels" in [one.code for one in learned.warnings]) == (True, True)
+    assert SavedModel(tmp_path / "model.zip").of_kind("feature")[0]["levels"] == []
+
+
+def test_a_policy_acts_on_a_region_of_a_few_stores():
+    rng = np.random.default_rng(0)
+    store = np.arange(3000) // 10
+    sign, treated = np.where(store % 40 < 20, 1, -1), rng.random(3000) < 0.5
+    table = pd.DataFrame(
+        {"store": store, "region": [f"r{one % 40}" for one in store], "action": np.where(treated, "B", "A")}
+    )
+    log = log_of(table.assign(y=rng.normal(sign * treated, 0.5)), cluster="store", propensity=0.5)
+    assert np.mean((lb.learn_policy(log, effort="quick").policy.predict(table) == "B") == (sign > 0)) > 0.95
+
+
+def test_a_cautious_policy_finds_its_gaps_among_the_columns_that_it_keeps():
+    """The indicators of the rare diagnoses come before the measure that bars B."""
+    table = patients(1501).assign(y=lambda rows: rows.y + 300 * (rows.action == "B"))
+    policy = lb.learn_policy(log_of(table), cautious=True, effort="quick").policy
+    columns = {one.column for gap in policy.rule.guard.gaps if gap.action == 1 for one in gap.conditions}
+    assert {policy.encoder.owners[column] for column in columns} == {"m4"}
 
 
 def test_a_small_group_is_counted_but_not_named_or_valued():

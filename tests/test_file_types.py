@@ -93,6 +93,13 @@ def test_every_format_of_time(suffix, formats, stored, meant, written):
     assert frame.iloc[1].isna().all()
 
 
+def test_an_older_model_still_gets_the_times_of_day_that_it_was_taught(tmp_path):
+    hours = pd.DataFrame({"stay": [30 * 3600.0, 60 * 3600.0, 6 * 3600.0, np.nan]})
+    pyreadstat.write_sav(hours, tmp_path / "cases.sav", variable_format={"stay": "DTIME11"})
+    older = Feature("stay", "category", ("06:00:00", "12:00:00"), marks_missing=True)
+    assert older.read(whole_table(tmp_path / "cases.sav"), "stay")[0].tolist() == [0, 1, 0, -1]
+
+
 def test_a_workbooks_durations_are_durations(tmp_path):
     book = openpyxl.Workbook()
     for cell in ("stay", timedelta(hours=30), timedelta(hours=6), time(1, 30), 0.5):

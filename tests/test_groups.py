@@ -36,8 +36,8 @@ def as_codes(table):
     return table.assign(site=np.random.default_rng(0).permutation(number.max() + 1)[number])
 
 
-def test_a_few_levels_that_are_too_rare_for_indicators_are_adjusted_for_as_groups():
-    """Unadjusted, 38 of 40 such logs show a gain. There is none."""
+def test_a_few_levels_that_have_few_rows_each_are_adjusted_for_as_groups():
+    """There is no gain. Their indicators alone are shrunk too far, and leave a bias."""
     verdicts = []
     for seed in range(10):
         rng = np.random.default_rng(seed)

@@ -6,17 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logged_bandits.base.disclosure import blurred, cut_between, shared_by_many
+from logged_bandits.base.disclosure import are_reportable, blurred, cut_between, shared_by_many
 from logged_bandits.predictors.lightgbm_text import check_model_text, without_values
 from logged_bandits.regression.anchors import summary_points
 
 
-def test_a_level_needs_ten_rows_and_ten_units_or_a_twenty_fifth_of_them():
-    code = np.r_[[0] * 9, [1] * 10, [2] * 12, [-1] * 969]
-    patient = np.r_[np.arange(19), [19] * 12, np.arange(20, 989)]
-    hospital = np.r_[[0] * 31, np.arange(969) % 20]
-    assert shared_by_many(code, patient, 3).tolist() == [False, True, False]
-    assert shared_by_many(code, hospital, 3).tolist() == [False, True, True]
+def test_a_level_needs_ten_rows_of_three_units_and_a_group_may_be_one_large_site():
+    code = np.repeat([0, 1, 2, 3, -1], [9, 10, 12, 100, 5])
+    unit = np.r_[np.arange(9), np.arange(10) % 3, np.arange(12) % 2, [0] * 105]
+    assert shared_by_many(code, unit, 4).tolist() == [False, True, False, False]
+    assert are_reportable(code, unit, 4).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -5,24 +5,34 @@ import math
 import numpy as np
 
 FEWEST_CASES = 10
-_UNITS_PER_CASE = 25  # So a level that 4% of the units share is never rare, as a region of a few hospitals is not.
+_FEWEST_UNITS = 3  # With two, each could work out the other's values.
+_ROWS_OF_SITE = 100
 
 
 def shared_by_many(code: np.ndarray, unit: np.ndarray, size: int, *, rows: np.ndarray | None = None) -> np.ndarray:
-    """(size,) bool: whether each code from 0 has enough rows, and enough units, since one may fill ten rows.
+    """(size,) bool: whether each code from 0 has ten rows, of several units, since one person may fill ten rows.
 
     `rows` gives each code's row, where a row may hold several.
     """
-    unit = np.unique(unit, return_inverse=True)[1]
-    units = int(unit.max(initial=0)) + 1
     has_code = code >= 0
     rows = np.flatnonzero(has_code) if rows is None else rows[has_code]
 
-    def holders(holder: np.ndarray, count: int) -> np.ndarray:
-        return np.bincount(np.unique(code[has_code].astype(np.int64) * count + holder) // count, minlength=size)
+    def holders(holder: np.ndarray) -> np.ndarray:
+        pairs = np.unique(code[has_code].astype(np.int64) * len(unit) + holder)
+        return np.bincount(pairs // max(len(unit), 1), minlength=size)
 
-    enough_units = holders(unit[rows], units) >= min(FEWEST_CASES, units / _UNITS_PER_CASE)
-    return enough_units & (holders(rows, max(len(unit), 1)) >= FEWEST_CASES)
+    units = holders(np.unique(unit[rows], return_inverse=True)[1])
+    return (holders(rows) >= FEWEST_CASES) & (units >= _FEWEST_UNITS)
+
+
+def are_reportable(code: np.ndarray, unit: np.ndarray, size: int) -> np.ndarray:
+    """`shared_by_many`, for groups whose figures the user asked for. A large one may be a single site."""
+    return shared_by_many(code, unit, size) | (np.bincount(code[code >= 0], minlength=size) >= _ROWS_OF_SITE)
+
+
+def rounded_to_noise(value: float, std_error: float) -> float:
+    """To at most its standard error. Two exact means, of some rows and of one more, would give that row away."""
+    return _rounded_within(value, value - std_error, value + std_error) if std_error > 0 else value
 
 
 def cut_between(low: float, high: float) -> float:

@@ -15,6 +15,11 @@ def scramble(values: np.ndarray) -> np.ndarray:
     return z ^ (z >> np.uint64(31))
 
 
+def one_way(hashes: np.ndarray) -> np.ndarray:
+    """`scramble` can be undone. Its sum with its own input can only be guessed, as in Davies and Meyer's scheme."""
+    return scramble(scramble(hashes)) + hashes
+
+
 def some_rows(count: int, most: int) -> np.ndarray:
     """Up to `most` of the positions below `count`, in hashed order."""
     hashes = scramble(np.arange(count))

@@ -57,7 +57,11 @@ def tabulate_features(inputs: CheckInputs) -> CheckResult:
     if len(inputs.log.actions) > MOST_ACTIONS_SHOWN:
         return CheckResult(None, [])
     judged = _judged_actions(inputs)
-    rows = [_table_row(compared, judged, inputs) for compared in compared_columns(inputs)]
+    rows = [
+        _table_row(compared, judged, inputs)
+        for compared in compared_columns(inputs)
+        if (compared.column.feature, compared.column.level) not in inputs.log.rare_levels
+    ]
     positions = {name: position for position, name in enumerate(inputs.log.features)}
     rows.sort(key=lambda row: positions[row["feature"]])
     differences = [max(row[when]["difference"] or 0 for when in ("before", "after")) for row in rows]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logged_bandits.base.disclosure import shared_by_many
+from logged_bandits.base.disclosure import are_reportable
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
@@ -81,7 +81,7 @@ class CheckInputs:
     def has_many(self, rows: np.ndarray) -> np.ndarray:
         """(k,) bool: whether an action has so many cases in this mask that their mean is no one's value."""
         sample = self.log.sample
-        return shared_by_many(np.where(rows, sample.action, -1), sample.group, sample.n_actions)
+        return are_reportable(np.where(rows, sample.action, -1), sample.group, sample.n_actions)
 
     @cached_property
     def effective_rows(self) -> np.ndarray:

@@ -143,7 +143,8 @@ def _in_words(condition: Condition, log: Log) -> str:
         name = feature.name
         kind = feature.kind
         if kind == "category":
-            return f"{name!r} is {'' if condition.above else 'not '}{'missing' if level is None else repr(level)}"
+            which = "missing" if level is None else "a rare level" if (name, level) in log.rare_levels else repr(level)
+            return f"{name!r} is {'' if condition.above else 'not '}{which}"
     if condition.threshold == ANY_NUMBER:
         return f"{name!r} is {'' if condition.above else 'not '}missing"
     threshold = np.datetime64(int(condition.threshold), "D") if kind == "date" else f"{condition.threshold:.6g}"

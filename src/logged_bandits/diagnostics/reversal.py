@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from logged_bandits.base.disclosure import rounded_to_noise
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.moments import Moments
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
@@ -29,7 +30,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
         & (inputs.logging.supported.mean(axis=0) > 0.95)
     )
     adjusted = np.where(judged, direct + correction, np.nan)
-    shown = np.where(inputs.has_many(sample.observed), naive, np.nan)
+    shown = _shown(naive, inputs)
     facts = {
         label: {"naive": one, "adjusted": other} for label, one, other in zip(log.actions, shown, adjusted, strict=True)
     }
@@ -55,3 +56,18 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
         "adjusted for: they went to different kinds of case. Quote the adjusted figures, never the plain ones."
     )
     return CheckResult(facts, [Notice("ranking_reversed", message)])
+
+
+def _shown(naive: np.ndarray, inputs: CheckInputs) -> np.ndarray:
+    """A rare action's mean is withheld. The others are then rounded, or the overall mean less them would be it."""
+    sample = inputs.log.sample
+    has_many = inputs.has_many(sample.observed)
+    if (has_many | np.isnan(naive)).all():
+        return naive
+    errors = np.std(inputs.outcome[sample.observed]) / np.sqrt(inputs.by_action(sample.observed).clip(min=1))
+    return np.array(
+        [
+            rounded_to_noise(*pair) if shows else np.nan
+            for shows, *pair in zip(has_many, naive.tolist(), errors.tolist(), strict=True)
+        ]
+    )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.effects.heterogeneity import (
     Curve,
@@ -15,7 +17,6 @@ from logged_bandits.effects.heterogeneity import (
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
-from logged_bandits.predictors.protocol import Predictor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,12 +52,11 @@ class Calibration:
         return Calibration(slope=self.slope.without_limits(), heterogeneity_shown=False, actions=actions)
 
 
-def held_out_effects(model: Predictor, evidence: Evidence, reference: int) -> dict[int, HeldOutEffects]:
+def held_out_effects(predicted: np.ndarray, evidence: Evidence, reference: int) -> dict[int, HeldOutEffects]:
     """By action. Rows without support for both actions get no weight: their scores would only repeat a guess."""
     assert evidence.predicted is not None
     sample = replace(evidence.sample, outcome=evidence.outcome)
     scores = doubly_robust_scores(sample, evidence.propensity, evidence.predicted, least_propensity=0)
-    predicted = model.predict(sample.x)
     judged = evidence.judged
     weights = sample.weight[:, None] * (judged & judged[:, [reference]])
     return {

@@ -31,7 +31,7 @@ def overlap_population(log: Log, overlap: np.ndarray) -> OverlapPopulation:
     rows = some_rows(log.cases, _MOST_ROWS)
     x = log.sample.x[rows]
     weights = np.array([overlap[rows], everyone[rows]])
-    changes = _changes(x, weights)
+    changes = _changes(x, weights) * ~log.marks_rare_level
     columns = log.encoder.columns
     traits: dict[str, str] = {}
     for column in np.argsort(-changes, kind="stable"):

@@ -51,7 +51,10 @@ class EffectScorer:
     def score(self, batch: Batch) -> EffectScores:
         evidence = batch.evidence
         rows = self.holdout.masks(batch.log).held_out
-        held_out = held_out_effects(self.model, evidence.take(rows), self.reference) if rows.any() else {}
+        held_out = {}
+        if rows.any():
+            predicted = self.model.predict(batch.log.deciding.x[rows])
+            held_out = held_out_effects(predicted, evidence.take(rows), self.reference)
         return EffectScores(evidence, held_out, int(np.sum(rows & batch.log.sample.observed)))
 
     def summarise(self, log: Log, scores: EffectScores) -> EffectTotals:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.disclosure import blurred, shared_by_many
+from logged_bandits.base.disclosure import are_reportable, blurred, shared_by_many
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
@@ -37,19 +37,19 @@ class Subgroups:
         kind = table.kind(column)
         labels = table.labels(column)
         levels = labels.names
-        unit = log.sample.group
+        unit = np.arange(len(table)) if column == log.roles.cluster else log.sample.group
         if kind == "category" or column == log.roles.slot or len(levels) <= _MOST_VALUES_OF_NUMBER:
             if len(levels) > _MOST_GROUPS:
                 raise InputError(
                     f"--by {column!r} has {len(levels):,} values. Name a column with at most {_MOST_GROUPS}."
                 )
-            common = compress(levels, shared_by_many(labels.codes, unit, len(levels)))
+            common = compress(levels, are_reportable(labels.codes, unit, len(levels)))
             return cls(column, tuple(sorted(common, key=natural_order)))
         values = (table.days(column) if kind == "date" else table.numbers(column)).values
         values, unit = values[~np.isnan(values)], unit[~np.isnan(values)]
         edges = np.unique(blurred(np.quantile(values, [0.25, 0.5, 0.75], method="lower"), values, unit))
         edges = edges[edges < values.max()]
-        names = _band_names(_band_ends(edges, values, unit), dates=kind == "date")
+        names = _band_names(_band_ends(edges, values, unit, log.extremes_of(values, unit)), dates=kind == "date")
         return cls(column, names, edges, kind == "date")
 
     def name(self, group: int) -> str:
@@ -82,7 +82,9 @@ class Subgroups:
         return np.where(np.isnan(values), missing, np.searchsorted(self.edges, values))
 
 
-def _band_ends(edges: np.ndarray, values: np.ndarray, unit: np.ndarray) -> list[tuple[float, float]]:
+def _band_ends(
+    edges: np.ndarray, values: np.ndarray, unit: np.ndarray, extremes: np.ndarray
+) -> list[tuple[float, float]]:
     """A band starts at the next whole number, or at a value that many share. Otherwise it starts at the edge below."""
     if np.array_equal(values, np.round(values)):
         edges = np.floor(edges)
@@ -92,7 +94,7 @@ def _band_ends(edges: np.ndarray, values: np.ndarray, unit: np.ndarray) -> list[
     distinct, code = np.unique(values, return_inverse=True)
     following = np.searchsorted(distinct, edges, "right")
     starts = np.where(shared_by_many(code, unit, len(distinct))[following], distinct[following], starts)
-    return list(zip([distinct[0], *starts], [*edges, distinct[-1]], strict=True))
+    return list(zip([extremes[0], *starts], [*edges, extremes[1]], strict=True))
 
 
 def _band_names(bands: list[tuple[float, float]], *, dates: bool) -> tuple[str, ...]:

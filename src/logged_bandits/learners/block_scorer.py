@@ -31,12 +31,13 @@ class BlockModels(NamedTuple):
     rule: Rule
     untailored: Rule
     outcomes: Predictor
+    outcomes_adjust: bool  # Whether they read more columns than the rule does.
 
     @classmethod
     def of(cls, block: Block[PolicyTask, Any], typical: TypicalGroup | None) -> Self:
         outcomes = block.task.outcome.predictor
         outcomes = SharedContrasts(outcomes, typical) if typical else outcomes
-        return cls(block.fitted.learned.rule, block.fitted.untailored, outcomes)
+        return cls(block.fitted.learned.rule, block.fitted.untailored, outcomes, block.task.adjusting_x is not None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +62,7 @@ class BlockScorer(HeldOutScorer):
             models = self.blocks[position]
             rows = block == position
             cases = x[rows], evidence.sample.permitted[rows], costs[rows]
-            predicted[rows] = models.outcomes.predict(adjusting_x[rows])
+            predicted[rows] = models.outcomes.predict((adjusting_x if models.outcomes_adjust else x)[rows])
             scores = predicted[rows] if models.rule.scorer is models.outcomes else None
             policy[rows] = models.rule.distribution(*cases, scores)
             untailored[rows] = models.untailored.distribution(*cases)

@@ -33,14 +33,17 @@ class ItemTask(Task):
     @classmethod
     def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels) -> Self:
         space = item_space(log)
+        rows = cls.rows_of(log, nuisances)
+        if log.marks_rare_level.any():
+            rows["adjusting_x"] = log.adjusting.x  # The bases of the space are of all the columns.
         return cls(
-            **cls.rows_of(log, nuisances),
+            **rows,
             models=models,
             space=space,
             items=space.items(log),
             propensity=nuisances.logging.propensity,
             sign=log.sign,
-            read=np.array(log.encoder.columns_of(log.policy_encoder.names), int),
+            read=np.flatnonzero(log.policy_columns),
             slots=np.array(log.policy_encoder.columns_of([log.roles.slot or ""]), int),
             has_time=log.time is not None,
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from logged_bandits.base.disclosure import shared_by_many
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import stored
 from logged_bandits.base.wording import quoted
@@ -13,6 +14,8 @@ from logged_bandits.logs.feature import MISSING, Feature
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.tables.labels import key_of, natural_order
 from logged_bandits.tables.table import Table
+
+Level = tuple[str, str]  # A feature's name, and a level or a list entry of it.
 
 
 @stored("encoder")
@@ -50,6 +53,27 @@ class Encoder:
 
     def without(self, names: Collection[str]) -> "Encoder":
         return replace(self, features=tuple(feature for feature in self.features if feature.name not in names))
+
+    def without_levels(self, rare: Collection[Level]) -> "Encoder":
+        def narrowed(feature: Feature) -> Feature:
+            own = {level for name, level in rare if name == feature.name}
+            return feature.without_levels(own) if own else feature
+
+        return replace(self, features=tuple(map(narrowed, self.features)))
+
+    def rare_levels(self, x: np.ndarray, unit: np.ndarray) -> frozenset[Level]:
+        """Those that too few of the encoded rows have for a model or a result to name them."""
+
+        def is_rare(has_level: np.ndarray) -> bool:
+            return not shared_by_many(np.zeros(np.count_nonzero(has_level), int), unit[has_level], 1)[0]
+
+        rare = set()
+        for (feature, level), values in zip(self.columns, x.T, strict=True):
+            if level is not None and is_rare(values != 0):
+                rare.add((feature.name, level))
+            if feature.unmarked and is_rare(values == 0):
+                rare.add((feature.name, feature.unmarked[0]))
+        return frozenset(rare)
 
     def table_of(self, source: Any) -> Table:
         """What a user passed as new cases. An array has no names, so it must be as wide as the log's."""

@@ -1,14 +1,15 @@
 """One column as numbers. It keeps what it needs for a value to mean, in any later table, what it meant in the log."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.disclosure import FEWEST_CASES, blurred, shared_by_many
+from logged_bandits.base.disclosure import FEWEST_CASES, blurred
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
@@ -23,10 +24,10 @@ from logged_bandits.tables.units import in_unit_of_log
 from logged_bandits.tables.value_labels import amounts_behind
 
 MOST_LEVELS = 100
-FEW_LEVELS = 12  # Of so few, only those without an indicator may need adjusting as groups.
+FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
 MISSING = -1
 _OTHER = -2
-_FEWEST_ITEMS_OF_LEVEL = 5
+_FEWEST_ROWS_OF_LEVEL = 5
 _MOST_ROWS_FOR_QUANTILES = 50_000
 # For years of two digits, in models that store no century: the first release's, and later ones.
 _FIRST_CENTURY, _SECOND_CENTURY = Century(2075), Century(2029, doubtful=range(30, 40))
@@ -50,11 +51,11 @@ class Feature:
     codes: tuple[str, ...] = ()  # Behind each of `known`, in a file with value labels.
     last_year: int | None = None  # Of the hundred in which a date's year of two digits lies.
     short_years: bool = False  # Whether the log's dates had such years, which then came last.
-    reads_formats: bool = False  # Older models took Stata's, SPSS's and SAS's numbers as stored, whatever they showed.
+    reads_formats: bool = False  # Older models did not read Stata's, SPSS's and SAS's numbers by their formats.
 
     @classmethod
-    def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None) -> "Feature":
-        """`unit` is each row's case. A level that few cases have is neither marked nor named. Items have no `unit`."""
+    def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None = None) -> "Feature":
+        """`unit` is each row's, where several rows may be of one case."""
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
             return cls(
@@ -73,17 +74,21 @@ class Feature:
         counts = labels.counts
         gaps = bool((labels.codes < 0).any())
         by_count = np.argsort(-counts, kind="stable")
-        if unit is not None:
-            by_count = by_count[shared_by_many(labels.codes, unit, len(counts))[by_count]][:MOST_LEVELS]
-        elif len(counts) > FEW_LEVELS:
-            by_count = by_count[counts[by_count] >= _FEWEST_ITEMS_OF_LEVEL][:MOST_LEVELS]
+        if len(counts) > FEW_LEVELS:
+            by_count = by_count[counts[by_count] >= _FEWEST_ROWS_OF_LEVEL][:MOST_LEVELS]
         levels = tuple(labels.names[code] for code in by_count)
         unmarked: tuple[str, ...] = ()
-        if len(counts) == len(levels) == 2 and not gaps:
+        if len(counts) == 2 and not gaps:
             levels, unmarked = levels[1:], levels[:1]
         code_of = table.label_codes.get(name)
         codes = tuple(code_of[level] for level in (*levels, *unmarked)) if code_of else ()
-        return cls(name, kind, levels, unmarked, gaps, codes=codes)
+        return cls(name, kind, levels, unmarked, gaps, codes=codes, reads_formats=True)
+
+    def without_levels(self, rare: Collection[str]) -> Self:
+        """It then neither marks them nor holds their names."""
+        levels, unmarked = (tuple(one for one in some if one not in rare) for some in (self.levels, self.unmarked))
+        codes = tuple(code for level, code in zip(self.known, self.codes, strict=False) if level not in rare)
+        return replace(self, levels=levels, unmarked=unmarked, codes=codes)
 
     def check(self) -> None:
         ensure(len(self.quantiles) in (0, 3) and len(self.codes) in (0, len(self.known)), f"the feature {self.name!r}")
@@ -162,7 +167,7 @@ class Feature:
         return table
 
     def _read_levels(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
-        labels = table.labels(column)
+        labels = (table if self.reads_formats else table.as_times_of_day(column)).labels(column)
         places = self._places_in(labels, table.label_codes.get(column), column)
         found = labels.recode(list(places), unknown=_OTHER, missing=MISSING)
         codes = np.array([*places.values(), _OTHER, MISSING])[found]

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.disclosure import shared_by_many
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.logs.feature import Feature
@@ -28,17 +27,12 @@ class ListFeature(Feature):
     size: int = 0  # Of an embedding.
 
     @classmethod
-    def of(cls, table: Table, name: str, unit: np.ndarray | None) -> tuple[Self, list[Notice]]:
-        """`unit` is as in `Feature.fit`."""
+    def of(cls, table: Table, name: str) -> tuple[Self, list[Notice]]:
         top = read_lists(table.take(np.flatnonzero(table.cells[name].is_valid())[:_ROWS_FOR_KIND]), name)
         if _is_embedding(top):
             return cls(name, "number", size=int(np.bincount(top.sizes[top.sizes > 0]).argmax())), []
-        lists = read_lists(table, name)
-        tokens = Labels.of(lists.entries)
-        is_common = tokens.counts > 1
-        if unit is not None:
-            is_common = shared_by_many(tokens.codes, unit, len(tokens.names), rows=lists.row_of_entry)
-        repeated = np.argsort(-tokens.counts * is_common, kind="stable")[: np.count_nonzero(is_common)]
+        tokens = Labels.of(read_lists(table, name).entries)
+        repeated = np.argsort(-tokens.counts, kind="stable")[: np.count_nonzero(tokens.counts > 1)]
         feature = cls(name, "number", levels=tuple(tokens.names[code] for code in repeated[:MOST_TOKENS]))
         message = (
             f"Of the {len(tokens.names):,} different entries in {name!r}, only the {len(feature.levels):,} commonest "

@@ -10,13 +10,13 @@ from typing import Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
-from logged_bandits.logs.encoder import Encoder
-from logged_bandits.logs.feature import FEW_LEVELS
+from logged_bandits.logs.encoder import Encoder, Level
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.group_shares import GroupShares, RowShares
@@ -54,6 +54,7 @@ class Log:
     time: np.ndarray | None
     items: LoggedItems | None = None  # Of a catalogue. `sample` then has a single action, which stands for any item.
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
+    rare_levels: frozenset[Level] = frozenset()  # They adjust too, but nothing that is saved marks or names them.
     baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
     groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
     response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
@@ -301,11 +302,26 @@ class Log:
     @property
     def deciding(self) -> Sample:
         """The rows with only what a policy may read, as `policy_encoder` encodes it."""
-        return self._sample_without(self.withheld)
+        return self._with_columns(self.policy_columns)
 
     @property
     def policy_encoder(self) -> Encoder:
-        return self.encoder.without(self.withheld)
+        return self.encoder.without(self.withheld).without_levels(self.rare_levels)
+
+    @property
+    def marks_rare_level(self) -> np.ndarray:
+        """A mask of the encoded columns."""
+        return np.array([(feature.name, level) in self.rare_levels for feature, level in self.encoder.columns], bool)
+
+    @property
+    def policy_columns(self) -> np.ndarray:
+        """A mask of the encoded columns: those of `policy_encoder`."""
+        return ~np.isin(self.encoder.owners, list(self.withheld)) & ~self.marks_rare_level
+
+    def extremes_of(self, values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        """For a result. Those of a sample are not the column's own, and so are just two cases' values."""
+        extremes = np.array([values.min(), values.max()])
+        return extremes if self.scope == "whole" else blurred(extremes, values, unit)
 
     @property
     def policy_features(self) -> list[str]:
@@ -331,12 +347,6 @@ class Log:
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
-        # A rare level or two among a few is usual in a log, and needs no action.
-        unread = [
-            one
-            for one in unread
-            if one.code != "unknown_level" or len(self.table.labels(str(one.column)).names) > FEW_LEVELS
-        ]
         return replace(self, encoder=encoder, sample=replace(self.sample, x=x), notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:
@@ -396,5 +406,7 @@ class Log:
         return replace(self, scope="part", table=table, sample=self.sample.take(rows), items=items, **arrays)
 
     def _sample_without(self, features: Collection[str]) -> Sample:
-        kept = np.array([name not in features for name in self.encoder.owners], bool)
+        return self._with_columns(np.array([name not in features for name in self.encoder.owners], bool))
+
+    def _with_columns(self, kept: np.ndarray) -> Sample:
         return self.sample if kept.all() else replace(self.sample, x=self.sample.x[:, kept])

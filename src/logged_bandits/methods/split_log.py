@@ -16,7 +16,7 @@ from logged_bandits.base.merging import Summary
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog, Scorer
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.task import AnyTask, Task, with_outcome_models
+from logged_bandits.methods.task import FEW_RARE_ROWS, AnyTask, Task, with_outcome_models
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.parallel.threads import parallel_map
@@ -96,7 +96,7 @@ class SplitLog:
 
     @property
     def notices(self) -> list[Notice]:
-        return [*self.rows.notices, *_date_notices(self.log)]
+        return [*self.rows.notices, *_date_notices(self.log), *_rare_level_notices(self.log)]
 
     def fit(
         self,
@@ -151,6 +151,19 @@ class _HashingScorer(Generic[Scores, Summary]):
     def summarise(self, log: Log, scores: Scores) -> tuple[Summary, LogHashes]:
         hashes = TrainingRows.batch_hashes(log, self.holdout.masks(log).training, self.training_rows)
         return self.scorer.summarise(log, scores), hashes
+
+
+def _rare_level_notices(log: Log) -> list[Notice]:
+    is_rare = log.marks_rare_level
+    notices = []
+    for name in log.policy_features if is_rare.any() else ():
+        rows = int(log.sample.x[:, is_rare & np.equal(log.encoder.owners, name)].any(axis=1).sum())
+        message = (
+            f"In {name!r}, many rows have a level that too few cases share for a model to store it. The evidence "
+            "adjusts for those levels, but the model cannot act on them. Merge them into larger ones, if it should."
+        )
+        notices += [Notice.counting("rare_levels", message, name, rows)] * (rows > FEW_RARE_ROWS * log.cases)
+    return notices
 
 
 def _date_notices(log: Log) -> list[Notice]:

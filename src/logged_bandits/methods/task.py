@@ -16,6 +16,7 @@ from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.outcome import OutcomeFit
 
+FEW_RARE_ROWS = 0.1
 _MOST_AVERAGED_CELLS = 60_000
 _MOST_ROWS_SIDE_BY_SIDE = 50_000  # Each fit holds its own copies of the rows.
 
@@ -41,7 +42,10 @@ class Task:
         """The fields that every task takes from a log."""
         sample = log.deciding.on_grid()
         x = log.adjusting.x
-        adjusting_x = x if x.shape[1] > sample.x.shape[1] else None
+        is_rare = log.marks_rare_level
+        # A second outcome model is not worth its error for a few rows' rare levels. The evidence adjusts for them.
+        needless = is_rare.sum() * (log.sample.x[:, is_rare].any(axis=1).mean() <= FEW_RARE_ROWS)
+        adjusting_x = x if x.shape[1] > sample.x.shape[1] + needless else None
         return {"sample": sample, "adjusting_x": adjusting_x, "response": nuisances.response}
 
     @property

@@ -1,6 +1,6 @@
 """What a log shows about how its actions were chosen. No outcome is read here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -51,7 +51,12 @@ class LoggingPolicy:
 
     def gaps_for_new_cases(self, log: Log) -> list[Gap]:
         """A policy reads no time, so an action that was given up lacks support everywhere."""
-        gaps = [gap for gap in self.gaps if all(one.column < log.sample.x.shape[1] for one in gap.conditions)]
+        place = {column: place for place, column in enumerate(np.flatnonzero(log.policy_columns).tolist())}
+        gaps = [
+            Gap(gap.action, tuple(replace(one, column=place[one.column]) for one in gap.conditions))
+            for gap in self.gaps
+            if all(one.column in place for one in gap.conditions)
+        ]
         if log.time is not None:
             latest = log.time >= np.quantile(log.time, 0.9)
             given_up = self.supported[latest].sum(axis=0) < 0.05 * log.sample.available[latest].sum(axis=0)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.base.disclosure import rounded_cuts
+from logged_bandits.base.hashing import one_way
 from logged_bandits.base.stored import stored
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import BatchHashes, Matches, Sketch, hash_rows
@@ -36,6 +37,7 @@ class TrainingRows:
     horizon: float | None = None
     measure: str | None = None
     censored: tuple[str, ...] | None = None
+    hashes_one_way: bool = False  # From an older model's hashes, the rows can be worked out.
 
     @classmethod
     def of(cls, log: Log, rows: np.ndarray, batch_hashes: LogHashes) -> Self:
@@ -44,7 +46,7 @@ class TrainingRows:
         if batch_hashes:
             sketches = [sketch.extended(streamed) for sketch, streamed in zip(sketches, batch_hashes, strict=True)]
         with_outcome, without_outcome = sketches
-        hashes, counts = np.unique(_feature_hashes(log.deciding.x[rows]), return_counts=True)
+        hashes, counts = np.unique(_shortened(one_way(hash_rows(log.deciding.x[rows]))), return_counts=True)
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
         last_time = 0.0 if log.time is None else float(rounded_cuts(log.time[rows].max(keepdims=True), log.time)[0])
         feature_hashes = hashes if distinct else None
@@ -63,6 +65,7 @@ class TrainingRows:
             horizon=roles.horizon,
             measure=roles.event and roles.measure,
             censored=roles.censored,
+            hashes_one_way=True,
         )
 
     def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:
@@ -83,10 +86,16 @@ class TrainingRows:
         """
         alike = None
         if self.feature_hashes is not None and not (self.weighted and log.roles.weight is None):
-            alike = np.isin(_feature_hashes(x), self.feature_hashes)
+            alike = np.isin(self._feature_hashes(x), self.feature_hashes)
         signs = [one for one in (alike, self._early(log), self._own_log_in(x, action, log)) if one is not None]
         seen = np.logical_and.reduce(signs) if signs else None
         return seen if seen is not None and seen.any() else None
+
+    def _as_stored(self, hashes: np.ndarray) -> np.ndarray:
+        return one_way(hashes) if self.hashes_one_way else hashes
+
+    def _feature_hashes(self, x: np.ndarray) -> np.ndarray:
+        return _shortened(self._as_stored(hash_rows(x)))
 
     def _early(self, log: Log) -> np.ndarray | None:
         if log.time is None or self.time is None or key_of(self.time) != key_of(log.roles.time):
@@ -98,7 +107,7 @@ class TrainingRows:
         if log.scope != "whole":
             return None
         observed = np.flatnonzero(log.sample.observed)
-        hashes = hash_rows(x[observed], action[observed], log.sample.recorded[observed])
+        hashes = self._as_stored(hash_rows(x[observed], action[observed], log.sample.recorded[observed]))
         whole = self.with_outcome.whole[-1]
         rows = np.arange(log.cases)
         at_start = [rows <= last for last in observed[hashes.cumsum() == whole]]
@@ -114,7 +123,7 @@ class TrainingRows:
         """Where the outcome has few values, returning users often repeat a row. Only copies do so nearly every time."""
         sketch = self.with_outcome
         matches = sketch.matches_in(hashes)
-        returning = 1.0 if self.feature_hashes is None else np.isin(self.feature_hashes, _feature_hashes(x)).mean()
+        returning = 1.0 if self.feature_hashes is None else np.isin(self.feature_hashes, self._feature_hashes(x)).mean()
         if few_outcomes and matches.matched.sum() < _SHARE_OF_COPIES * returning * len(sketch.rows):
             matches = matches._replace(matched=matches.matched[:0])
         return sketch.recognises(matches)
@@ -134,13 +143,17 @@ class TrainingRows:
         cases = every_case[observed]
         outcome = log.sample.recorded[observed]
         nothing = x[observed, :0]
-        found = {"same outcome": self.with_outcome.matches_in(hash_rows(nothing, outcome, start=cases))}
+        found = {
+            "same outcome": self.with_outcome.matches_in(self._as_stored(hash_rows(nothing, outcome, start=cases)))
+        }
         if log.sample.binary and not log.sample.follow_up:
-            found["opposite outcome"] = self.with_outcome.matches_in(hash_rows(nothing, 1 - outcome, start=cases))
+            found["opposite outcome"] = self.with_outcome.matches_in(
+                self._as_stored(hash_rows(nothing, 1 - outcome, start=cases))
+            )
         if log.roles.outcome != self.outcome:
-            found["no outcome"] = self.without_outcome.matches_in(cases)
+            found["no outcome"] = self.without_outcome.matches_in(self._as_stored(cases))
         if self.feature_hashes is not None:
-            found["revised"] = self.without_outcome.matches_in(every_case)
+            found["revised"] = self.without_outcome.matches_in(self._as_stored(every_case))
         return found
 
     def recognises(self, matches: dict[str, Matches]) -> bool:
@@ -157,8 +170,8 @@ def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
     log = log.complete_cases()
     sample = log.deciding
     cases = hash_rows(sample.x, log.logged)
-    return hash_rows(sample.x[:, :0], sample.recorded, start=cases), cases
+    return one_way(hash_rows(sample.x[:, :0], sample.recorded, start=cases)), one_way(cases)
 
 
-def _feature_hashes(x: np.ndarray) -> np.ndarray:
-    return (hash_rows(x) >> np.uint64(32)).astype(np.uint32)
+def _shortened(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> np.uint64(32)).astype(np.uint32)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.disclosure import FEWEST_CASES
+from logged_bandits.base.disclosure import FEWEST_CASES, rounded_to_noise
 from logged_bandits.base.stored import ensure, stored
 
 
@@ -36,7 +36,7 @@ class Scaler:
 
 
 def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
-    """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0.
+    """The mean and standard deviation, rounded. A constant column gets an infinite scale, which maps it to 0.
 
     So does one that is missing but in a few rows, since its mean would be their own values.
     """
@@ -49,4 +49,7 @@ def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
     if ordered[tail] < ordered[-1 - tail] and tamed.std() < values.std() / 2:
         values = tamed
     centre, spread = values.mean(), values.std()
-    return centre, spread if spread > 1e-12 * abs(centre) else np.inf
+    if not spread > 1e-12 * abs(centre):
+        return 0.0, np.inf
+    error = spread / np.sqrt(len(values))
+    return rounded_to_noise(centre, error), rounded_to_noise(spread, error / 2)

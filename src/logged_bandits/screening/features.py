@@ -55,7 +55,7 @@ def choose_features(log: Log) -> ChosenFeatures:
     features = [Feature(roles.slot, "category", log.census.slots)] if roles.slot else []
     for name in candidates:
         if is_list_feature(table, name, roles):
-            feature, found = ListFeature.of(table, name, unit)
+            feature, found = ListFeature.of(table, name)
             features += [feature] if feature.width else []
             notices += found
         elif table.is_nested(name):
@@ -81,10 +81,7 @@ def choose_features(log: Log) -> ChosenFeatures:
             continue
         features.append(_usable(Feature.fit(table, name, kind, unit), table, named=is_named))
         findings += [suspicion.finding(features[-1], named=is_named)] if suspicion else []
-        if kind == "category" and (merged := table.labels(name).merged):
-            examples = [f", such as {one!r} into {level!r}" for one, level in merged if level in features[-1].known]
-            message = f"In {name!r}, spellings were merged{examples[0] if examples else ''}."
-            notices.append(Notice("labels_merged", message, name))
+        notices += _merged_spellings(table, name, unit) if kind == "category" else []
     allowed = roles.allowed_columns(table)
     if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
@@ -103,6 +100,17 @@ def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarra
     kept = [name for name in names if name not in table.sparse or is_shared(name)]
     message = f"Left out {counted(len(names) - len(kept), 'feature')} that under {FEWEST_CASES} events have."
     return kept, [Notice("features_capped", message)] * (len(kept) < len(names))
+
+
+def _merged_spellings(table: Table, name: str, unit: np.ndarray) -> list[Notice]:
+    labels = table.labels(name)
+    if not labels.merged:
+        return []
+    spelling, level = labels.merged[0]
+    example = f", such as {spelling!r} into {level!r}"
+    is_shared = shared_by_many(labels.codes, unit, len(labels.names))[labels.names.index(level)]
+    message = f"In {name!r}, spellings were merged{example}."
+    return [Notice("labels_merged", message, name, withheld=(example, example if is_shared else ""))]
 
 
 def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
@@ -130,7 +138,7 @@ def choose_item_features(
     notices = []
     for name in names:
         if name not in categories and holds_lists(table, name):
-            feature, found = ListFeature.of(table, name, None)
+            feature, found = ListFeature.of(table, name)
             chosen.append(feature)
             notices += found
             continue
@@ -140,7 +148,7 @@ def choose_item_features(
             notices.append(suspicion.finding(Feature(name, kind), named=False).notice)
         elif len(np.unique(values)) > 1:
             kind = "category" if names_a_thing(name, kind, values) else kind
-            chosen.append(_usable(Feature.fit(table, name, kind, None), table, named=name in map(table.find, features)))
+            chosen.append(_usable(Feature.fit(table, name, kind), table, named=name in map(table.find, features)))
     return [feature for feature in chosen if feature.width], notices
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.estimate import Z_95
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.agreement import Agreement, group_sums, plain_residuals
@@ -71,7 +72,8 @@ def candidates(log: Log) -> list[Candidate]:
         # A measure's commonest value, such as no earnings at all, may have a pull of its own.
         tested = (group != sizes.argmax()) | (not is_number)
         if len(sizes) <= FEW_LEVELS and not is_unit:
-            tested = _without_indicator(log, column)
+            # Their indicators serve, but for those of so few rows that the models shrink them away.
+            tested = (sizes[group] < FEWEST_CASES) & (not is_number and column in log.encoder.names)
         if len(np.unique(group[tested])) < 2 or len(sizes) == log.cases:
             continue
         agreement = Agreement.of(residuals[tested], group[tested], _units(log, column, tested))
@@ -152,14 +154,6 @@ def _acts_as_code(residuals: np.ndarray, group: np.ndarray) -> bool:
     spread = np.sum(sizes @ means**2) / (len(sizes) - 1) / noise
     # In a large log a gentle curve shows too, but it is most of the differences between the values.
     return bool(bends.mean() - 1 > max(critical_z(BEYOND_DOUBT) * error, (1 - MOST) * (spread - 1)))
-
-
-def _without_indicator(log: Log, column: str) -> np.ndarray:
-    """(n,) bool: the rows of a category's rare levels, which no model can tell apart."""
-    feature = next((one for one in log.encoder.features if one.name == column), None)
-    if feature is None or feature.kind != "category":
-        return np.zeros(log.cases, bool)
-    return log.table.labels(column).recode(feature.known, unknown=-1, missing=0) < 0
 
 
 def _models_know(log: Log, candidate: Candidate) -> bool:

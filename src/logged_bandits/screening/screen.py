@@ -41,5 +41,7 @@ def screened(log: Log) -> Log:
         )
     log = replace(log, notices=(*log.census.notices, *notices)).with_findings(*findings).encoded_by(encoder)
     log = with_single_choices(with_copies_together(log))
+    rare = log.encoder.rare_levels(log.sample.x, log.sample.group)
+    log = replace(log, rare_levels=frozenset(one for one in rare if one[0] != log.roles.slot))
     check_spells(log)
     return log.with_findings(*unread_follow_up(log), *immortal_time(log), *late_outcomes(log))

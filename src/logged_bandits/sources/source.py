@@ -190,7 +190,8 @@ class LogSource:
     def _like_sample(self, columns: Iterable[str]) -> tuple[Callable[[Log], Log], list[str]]:
         """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""
         # It must not refer to `self`, or each worker would be sent the sample.
-        shared = {name: getattr(self.log, name) for name in ("withheld", "groups", "response_shares", "other_outcomes")}
+        found = ("withheld", "rare_levels", "groups", "response_shares", "other_outcomes")
+        shared = {name: getattr(self.log, name) for name in found}
         unit_key = self.log.unit_key
         columns = [*columns, *(group.column for group in self.log.groups), *(unit_key.names if unit_key else ())]
         columns += [one.column for one in self.log.other_outcomes]

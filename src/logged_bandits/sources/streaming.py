@@ -264,13 +264,13 @@ def _width_of_actions(log: AnyLog) -> int:
 
 
 def _list_width(table: Table, name: str, roles: Roles) -> int:
-    return ListFeature.of(table, name, None)[0].width if is_list_feature(table, name, roles) else 0
+    return ListFeature.of(table, name)[0].width if is_list_feature(table, name, roles) else 0
 
 
 def _encoded_width(table: Table, roles: Roles) -> int:
     def width(name: str) -> int:
         if is_list_feature(table, name, roles) or table.is_nested(name):
             return _list_width(table, name, roles)
-        return Feature.fit(table, name, "category", None).width if table.kind(name) == "category" else 1
+        return Feature.fit(table, name, "category").width if table.kind(name) == "category" else 1
 
     return sum(width(name) for name in feature_columns(table, roles) if name not in table.unread)

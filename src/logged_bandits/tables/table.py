@@ -156,6 +156,14 @@ class Table:
             return self
         return self._with_cells(name, cells)
 
+    def as_times_of_day(self, name: str) -> Self:
+        """With a duration of such a file less its whole days, as older models were taught it."""
+        cells = self.cells[name]
+        if name not in self.originals or not pa.types.is_duration(cells.type):
+            return self
+        times = cells.to_numpy() % np.timedelta64(1, "D")
+        return self._with_cells(name, pa.chunked_array([pa.array(times, from_pandas=True).cast(cells.type)]))
+
     def _original_cells(self, name: str) -> pa.ChunkedArray | None:
         return self.originals[name].behind(self.cells[name]) if name in self.originals else None
 

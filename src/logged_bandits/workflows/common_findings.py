@@ -113,8 +113,9 @@ def _dose_facts(log: Log) -> DoseFacts | None:
     grid = doses.grid
     summary = DoseSummary.of(doses.given, log.sample.weight)
     quartiles = blurred(np.array(summary.quartiles), doses.given, log.sample.group).tolist()
+    lowest, highest = log.extremes_of(doses.given, log.sample.group).tolist()
     return DoseFacts(
-        **vars(summary) | {"quartiles": quartiles},
+        **vars(summary) | {"lowest": lowest, "quartiles": quartiles, "highest": highest},
         range=(grid.low, grid.high),
         levels=grid.has_levels,
         spikes=grid.amounts[grid.spikes].tolist(),
