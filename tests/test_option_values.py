@@ -125,7 +125,7 @@ def test_every_numeric_flag_refuses_a_number_that_would_overflow(command, flag, 
     usual = {"demo": "demo kidney", "predict": PREDICT}.get(command, f"{command} {LOG}").split()
     usual += ["--always", "A"] * (command in ("evaluate", "plan"))
     for value in [10**400] if kind is int else ["1e300", "-1e300", "1e-300", "nan"]:
-        assert re.match(f"error: {flag} .*cannot be used", cli(*usual, f"{flag}={value}").refusal)
+        assert re.match(f"error: {flag} .*is (too large|too small|no number)", cli(*usual, f"{flag}={value}").refusal)
 
 
 @pytest.mark.parametrize(

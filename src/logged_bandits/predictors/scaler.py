@@ -19,8 +19,9 @@ class Scaler:
     gappy: np.ndarray  # The columns that had gaps when fitted.
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> Self:
-        moments = np.reshape([_centre_and_scale(column) for column in x.T], (-1, 2))
+    def fit(cls, x: np.ndarray, *, exact: bool = False) -> Self:
+        """It may be `exact` if it is never saved, or its rows are no cases."""
+        moments = np.reshape([_centre_and_scale(column, exact) for column in x.T], (-1, 2))
         return cls(moments[:, 0].copy(), moments[:, 1].copy(), np.flatnonzero(np.isnan(x).any(axis=0)))
 
     def check(self) -> None:
@@ -35,8 +36,8 @@ class Scaler:
         return np.hstack([standard, np.isnan(x[:, self.gappy])]) if len(self.gappy) else standard
 
 
-def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
-    """The mean and standard deviation, rounded. A constant column gets an infinite scale, which maps it to 0.
+def _centre_and_scale(column: np.ndarray, exact: bool) -> tuple[float, float]:
+    """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0.
 
     So does one that is missing but in a few rows, since its mean would be their own values.
     """
@@ -51,5 +52,5 @@ def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
     centre, spread = values.mean(), values.std()
     if not spread > 1e-12 * abs(centre):
         return 0.0, np.inf
-    error = spread / np.sqrt(len(values))
+    error = 0.0 if exact else spread / np.sqrt(len(values))
     return rounded_to_noise(centre, error), rounded_to_noise(spread, error / 2)

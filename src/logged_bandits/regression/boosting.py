@@ -80,4 +80,5 @@ def boost(
     # The root and the floor leave a say to features that the trees found weak.
     strength = np.sqrt(np.r_[gain, gain[fitting.scaler.gappy]])
     relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * fitting.varying
-    return Boosted(without_values(booster.model_to_string(best_round), training["data"]), relevance)
+    text = booster.model_to_string(best_round)
+    return Boosted(text if fitting.sample.is_for_evidence else without_values(text, training["data"]), relevance)

@@ -41,7 +41,7 @@ class Fitting:
     def of(cls, sample: Sample, target: np.ndarray, *, folds: int, seed: int, purpose: str) -> Self:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
-        scaler, subsample = _scaled(sample.x, seed)
+        scaler, subsample = _scaled(sample, seed)
         rows = _subsample_rows(len(sample), seed)
         # Anchors that blend ten units cannot tell a few sites apart, so only those of a saved model do.
         units = rows if sample.is_for_evidence else sample.group[rows]
@@ -57,9 +57,10 @@ class Fitting:
         return replace(self, sample=replace(self.sample, outcome=outcome))
 
     def with_features(self, x: np.ndarray) -> Self:
-        scaler, subsample = _scaled(x, self.seed)
+        sample = replace(self.sample, x=x)
+        scaler, subsample = _scaled(sample, self.seed)
         varying = np.ptp(subsample, axis=0) > 0
-        return replace(self, sample=replace(self.sample, x=x), scaler=scaler, subsample=subsample, varying=varying)
+        return replace(self, sample=sample, scaler=scaler, subsample=subsample, varying=varying)
 
     def training_rows(self, fold: int, most: int) -> np.ndarray:
         return self.thin(np.delete(np.arange(len(self.sample)), self.folds[fold]), most)
@@ -106,10 +107,10 @@ class Fitting:
         return Member(average, self.predict_held_out(fits))
 
 
-def _scaled(x: np.ndarray, seed: int) -> tuple[Scaler, np.ndarray]:
+def _scaled(sample: Sample, seed: int) -> tuple[Scaler, np.ndarray]:
     """With a `Fitting.subsample`."""
-    scaler = Scaler.fit(x)
-    return scaler, scaler.transform(x[_subsample_rows(len(x), seed)])
+    scaler = Scaler.fit(sample.x, exact=sample.is_for_evidence)
+    return scaler, scaler.transform(sample.x[_subsample_rows(len(sample), seed)])
 
 
 def _subsample_rows(rows: int, seed: int) -> np.ndarray:

@@ -33,7 +33,7 @@ class PairSpace:
     @classmethod
     def of(cls, x: np.ndarray, item_x: np.ndarray, logged: np.ndarray, matches: Matches) -> Self:
         cases = Side.of(x, np.arange(len(x)), MOST_CASE_COMPONENTS)
-        return cls(cases, Side.of(item_x, logged, MOST_ITEM_COMPONENTS), matches, item_x)
+        return cls(cases, Side.of(item_x, logged, MOST_ITEM_COMPONENTS, of_items=True), matches, item_x)
 
     @cached_property
     def match_scales(self) -> np.ndarray:

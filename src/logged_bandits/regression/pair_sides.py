@@ -24,10 +24,10 @@ class Side:
     linear: int  # The leading columns: the constant and the features' own components.
 
     @classmethod
-    def of(cls, x: np.ndarray, rows: np.ndarray, most_components: int) -> Self:
+    def of(cls, x: np.ndarray, rows: np.ndarray, most_components: int, *, of_items: bool = False) -> Self:
         """Fitted on these rows of `x`, which may repeat."""
         x = x[rows[some_rows(len(rows), max(_MOST_CELLS // max(x.shape[1], 1), 2000))]].astype(float)
-        scaler = Scaler.fit(x)
+        scaler = Scaler.fit(x, exact=of_items)
         scaled = scaler.transform(x)
         curved = np.flatnonzero([len(np.unique(column[:2000])) >= _FEWEST_VALUES_OF_AMOUNT for column in scaled.T])
         curved = curved[: 0 if len(curved) > _MOST_CURVED else None]
