@@ -237,3 +237,40 @@ def test_a_small_group_is_counted_but_not_named_or_valued():
         ("1", 248, False),
         ("(others)", 4, True),
     ]
+
+
+def with_rare_levels(share, rows=700):
+    """They come first among the encoded columns, so that a model which is given the wrong view fails."""
+    table = patients(rows + 1)[:-1].drop(columns=["drugs", "pulse"])
+    rare = table.index < share * rows
+    return table.assign(
+        diagnosis=np.where(
+            rare, [f"Fabry {row // 7}" for row in table.index], table.diagnosis.where(table.index > 20, "flu")
+        ),
+        harm=1 * (table.m2 > 3050),
+        t=np.random.default_rng(0).permutation(rows) // 100,
+    ).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3])
+@pytest.mark.parametrize(
+    ("question", "reading", "options"),
+    [
+        (lb.learn_policy, {}, {"method": "tree", "cautious": True}),
+        (lb.learn_policy, {"time": "t"}, {"decide_on": "diagnosis,m2"}),
+        (lb.learn_policy, {}, {"cost": {"B": 1}, "budget": 0.3, "at_most": {"harm": 0.5}, "holdout": 0.3}),
+        (lb.learn_policy, {}, {"sample_rows": 660, "by": "m1"}),
+        (lb.estimate_effects, {}, {"sample_rows": 660}),
+        (lb.learn_policy, {"dose": True, "action": "m4"}, {"holdout": 0.3}),
+        (lb.learn_policy, {"items": True}, {"holdout": 0.3}),
+    ],
+    ids=["tree", "decide on", "limits", "sampled", "sampled effects", "doses", "items"],
+)
+def test_rare_levels_combine_with_the_options(question, reading, options, share, tmp_path):
+    table = with_rare_levels(share)
+    log = log_of(table, ignore="harm" if "time" in reading else "harm,t", **reading)
+    result = question(log, effort="quick", **options)
+    assert_holds_nobody(result, table, tmp_path, ("m1", "m2", "m3", "y"))
+    assert (len(result.scores()), "rare_levels" in [one.code for one in result.warnings]) == (len(table), share > 0.1)
+    with pytest.warns(UserWarning, match="'Fabry 0'.* too rare"):
+        assert len(lb.load(tmp_path).predict(table)) == len(table)
