@@ -259,12 +259,10 @@ def with_rare_levels(share, rows=700):
         (lb.learn_policy, {}, {"method": "tree", "cautious": True}),
         (lb.learn_policy, {"time": "t"}, {"decide_on": "diagnosis,m2"}),
         (lb.learn_policy, {}, {"cost": {"B": 1}, "budget": 0.3, "at_most": {"harm": 0.5}, "holdout": 0.3}),
-        (lb.learn_policy, {}, {"sample_rows": 660, "by": "m1"}),
-        (lb.estimate_effects, {}, {"sample_rows": 660}),
         (lb.learn_policy, {"dose": True, "action": "m4"}, {"holdout": 0.3}),
         (lb.learn_policy, {"items": True}, {"holdout": 0.3}),
     ],
-    ids=["tree", "decide on", "limits", "sampled", "sampled effects", "doses", "items"],
+    ids=["tree", "decide on", "limits", "doses", "items"],
 )
 def test_rare_levels_combine_with_the_options(question, reading, options, share, tmp_path):
     table = with_rare_levels(share)
@@ -274,3 +272,11 @@ def test_rare_levels_combine_with_the_options(question, reading, options, share,
     assert (len(result.scores()), "rare_levels" in [one.code for one in result.warnings]) == (len(table), share > 0.1)
     with pytest.warns(UserWarning, match="'Fabry 0'.* too rare"):
         assert len(lb.load(tmp_path).predict(table)) == len(table)
+
+
+@pytest.mark.parametrize("question", [lb.learn_policy, lb.estimate_effects])
+def test_a_sample_saves_neither_its_rare_levels_nor_its_own_extremes(question, tmp_path):
+    table = with_rare_levels(0.02, rows=1500)
+    result = question(log_of(table, ignore="harm,t"), effort="quick", sample_rows=500, by="m1")
+    # The region without B has a cut in m4, and among so many rows any cut is some row's value to six digits.
+    assert_holds_nobody(result, table, tmp_path, ("m1", "m2", "m3", "y"))
