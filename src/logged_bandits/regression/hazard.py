@@ -142,7 +142,7 @@ def fit_hazard(sample: Sample, histories: Histories, steps: int, seed: int) -> H
 
     period = _periods(events, int(np.clip(happened.sum() // _EVENTS_OF_PERIOD, 1, _MOST_PERIODS)))
     surprise = happened - np.r_[0, (1 - np.exp(-baseline)).cumsum()][survived + happened]
-    fitting = Fitting.of(sample, surprise, folds=5, seed=seed, purpose="hazard")
+    fitting = Fitting.of(replace(sample, is_for_evidence=True), surprise, folds=5, seed=seed, purpose="hazard")
     spells = _Spells.of(histories, fitting.sample.weight, period)
     action = sample.action[spells.row]
     terms = _terms(fitting, surprise)
