@@ -29,7 +29,8 @@ def posterior(rows=ROWS, kernel=KERNEL):
 
 def process(solved):
     identity = Scaler(np.zeros(2), np.ones(2), np.zeros(0, int))
-    points, *arrays = solved.solve_without(np.array_split(np.arange(len(solved.rows)), 2))[0]
+    points = solved.inducing
+    arrays = solved.solve_without(np.array_split(np.arange(len(solved.rows)), 2))[0]
     return GaussianProcess(identity, np.arange(2), solved.parts, points.x, points.action, *arrays, np.zeros(2), 1.0)
 
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.moments import weighted_mean
@@ -38,7 +37,7 @@ def unpooled_where_scarce(fitted: FittedEffects, task: EffectTask) -> FittedEffe
 
     def is_scarce(propensities: np.ndarray) -> np.ndarray:
         mean = np.average(scarcity(propensities, shares), axis=0, weights=sample.weight)
-        return (mean > _LEAST_SCARCITY) & (np.bincount(sample.action, minlength=sample.n_actions) >= FEWEST_CASES)
+        return (mean > _LEAST_SCARCITY) & sample.common_actions
 
     if not is_scarce(task.propensities).any():
         return fitted

@@ -56,9 +56,10 @@ class CausalGP(EffectLearner):
         rows = replace(fitting.sample, x=fitting.scaler.transform(sample.x)[:, columns])
         few = rows.take(_evenly_by_action(rows.action, _KERNEL_ROWS[effort], seed))
         parts, noise = fit_kernel(few, self.criterion, _ITERATIONS[effort])
-        posterior = Posterior(rows, parts, noise, _inducing_points(fitting, columns, parts))
+        points = _inducing_points(fitting, columns, parts)
+        posterior = Posterior(rows, parts, noise, points)
 
-        def process(points: Sample, coefficients: np.ndarray, explained: np.ndarray) -> GaussianProcess:
+        def process(coefficients: np.ndarray, explained: np.ndarray) -> GaussianProcess:
             centres = np.full(sample.n_actions, centre)
             return GaussianProcess(
                 fitting.scaler, columns, parts, points.x, points.action, coefficients, explained, centres, scale
@@ -87,7 +88,7 @@ def _variance_of_constant_effect(task: EffectTask, weight: np.ndarray, noise: np
     return np.maximum(noise, noise[task.reference]) / information.clip(min=1)
 
 
-Solution = tuple[Sample, np.ndarray, np.ndarray]  # The points, their coefficients, and the `explained` matrix.
+Solution = tuple[np.ndarray, np.ndarray]  # The inducing points' coefficients, and the `explained` matrix.
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +122,7 @@ class Posterior:
             values = values.clip(min=0)
             basis = vectors.T @ whitener
             coefficients = basis.T @ (vectors.T @ products[:-1, -1] / (1 + values))
-            solutions.append((self.inducing, coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
+            solutions.append((coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
         return solutions
 
     def compressed(self, explained: np.ndarray) -> np.ndarray:

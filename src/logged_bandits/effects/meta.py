@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.nuisance.user_models import UserJointOutcomes
@@ -89,7 +88,7 @@ class TLearner(EffectLearner):
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample
-        is_common = np.bincount(sample.action, minlength=sample.n_actions) >= FEWEST_CASES
+        is_common = sample.common_actions
         member = _regress_each(
             task,
             task.models.outcome_model,

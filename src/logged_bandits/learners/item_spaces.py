@@ -104,9 +104,10 @@ class EventSpace:
     def of(cls, log: Log) -> Self:
         items = log.table.event_items
         assert items is not None
-        encoder, left_out = EventItemEncoder.of(items, cls._at(log), log.sample.group)
+        at = cls._at(log)
+        encoder, left_out = EventItemEncoder.of(items, at, log.sample.group)
         matches = Matches.of(families_of_events(log.encoder.owners), families_of_events(encoder.features))
-        logged = cls._at(log)[log.sample.logged]
+        logged = at[log.sample.logged]
         message = (
             f"Of the items' {counted(left_out + len(encoder.features), 'feature')}, only the {len(encoder.features)} "
             "commonest are learned from."

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import option_name
 from logged_bandits.logs.dose_grid import DoseGrid, tidy
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, read_amounts, read_probabilities, refuse_rows
 from logged_bandits.tables.labels import Labels
@@ -102,9 +103,7 @@ def read_densities(table: Table, recorded: str | float, doses: LoggedDoses) -> n
 
 def refuse_with_doses(**options: object) -> None:
     if given := [name for name, value in options.items() if value is not None]:
-        name = given[0]
-        option = name if name.endswith(("_model", "_predictions")) else f"--{name.replace('_', '-')}"
         raise InputError(
-            f"{option} does not combine with --dose. Leave it out, or group the doses into a few "
+            f"{option_name(given[0])} does not combine with --dose. Leave it out, or group the doses into a few "
             "bands and read those as the actions."
         )

@@ -65,9 +65,14 @@ class Sample:
         """(n,) bool: has the row an outcome?"""
         return ~np.isnan(self.outcome)
 
+    @property
+    def common_actions(self) -> np.ndarray:
+        """(k,) bool: those with rows enough for a stored model of their own."""
+        return np.bincount(self.action, minlength=self.n_actions) >= FEWEST_CASES
+
     def without_rare_actions(self) -> Self:
         """For a propensity model that is stored. Its slopes for an action of one row would be that row's features."""
-        is_common = np.bincount(self.action)[self.action] >= FEWEST_CASES
+        is_common = self.common_actions[self.action]
         return self.take(is_common) if is_common.any() else self
 
     def take(self, rows: np.ndarray) -> Self:

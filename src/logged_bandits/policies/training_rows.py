@@ -142,14 +142,13 @@ class TrainingRows:
         every_case = hash_rows(x, action)
         cases = every_case[observed]
         outcome = log.sample.recorded[observed]
-        nothing = x[observed, :0]
-        found = {
-            "same outcome": self.with_outcome.matches_in(self._as_stored(hash_rows(nothing, outcome, start=cases)))
-        }
+
+        def matches_with(outcome: np.ndarray) -> Matches:
+            return self.with_outcome.matches_in(self._as_stored(hash_rows(x[observed, :0], outcome, start=cases)))
+
+        found = {"same outcome": matches_with(outcome)}
         if log.sample.binary and not log.sample.follow_up:
-            found["opposite outcome"] = self.with_outcome.matches_in(
-                self._as_stored(hash_rows(nothing, 1 - outcome, start=cases))
-            )
+            found["opposite outcome"] = matches_with(1 - outcome)
         if log.roles.outcome != self.outcome:
             found["no outcome"] = self.without_outcome.matches_in(self._as_stored(cases))
         if self.feature_hashes is not None:

@@ -41,8 +41,8 @@ class Fitting:
     def of(cls, sample: Sample, target: np.ndarray, *, folds: int, seed: int, purpose: str) -> Self:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
-        scaler, subsample = _scaled(sample, seed)
         rows = _subsample_rows(len(sample), seed)
+        scaler, subsample = _scaled(sample, rows)
         # Anchors that blend ten units cannot tell a few sites apart, so only those of a saved model do.
         units = rows if sample.is_for_evidence else sample.group[rows]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
@@ -58,7 +58,7 @@ class Fitting:
 
     def with_features(self, x: np.ndarray) -> Self:
         sample = replace(self.sample, x=x)
-        scaler, subsample = _scaled(sample, self.seed)
+        scaler, subsample = _scaled(sample, _subsample_rows(len(sample), self.seed))
         varying = np.ptp(subsample, axis=0) > 0
         return replace(self, sample=sample, scaler=scaler, subsample=subsample, varying=varying)
 
@@ -107,10 +107,10 @@ class Fitting:
         return Member(average, self.predict_held_out(fits))
 
 
-def _scaled(sample: Sample, seed: int) -> tuple[Scaler, np.ndarray]:
-    """With a `Fitting.subsample`."""
+def _scaled(sample: Sample, rows: np.ndarray) -> tuple[Scaler, np.ndarray]:
+    """With these rows as a `Fitting.subsample`."""
     scaler = Scaler.fit(sample.x, exact=sample.is_for_evidence)
-    return scaler, scaler.transform(sample.x[_subsample_rows(len(sample), seed)])
+    return scaler, scaler.transform(sample.x[rows])
 
 
 def _subsample_rows(rows: int, seed: int) -> np.ndarray:

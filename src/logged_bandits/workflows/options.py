@@ -10,7 +10,7 @@ import numpy as np
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.numeric_options import check_seed
-from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
+from logged_bandits.base.wording import COMPETING_EVENTS, RISK, option_name, quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.method import Method
@@ -83,8 +83,7 @@ def other_outcome_names(
 def refuse_unused(reason: str, **given: bool) -> None:
     """Refuse the first option that was given. `reason` is a clause that says why it would have no effect."""
     if name := next((name for name, is_given in given.items() if is_given), None):
-        option = name if name.endswith(("_model", "_predictions")) else f"--{name.replace('_', '-')}"
-        raise InputError(f"{option} would have no effect: {reason}. Leave it out.")
+        raise InputError(f"{option_name(name)} would have no effect: {reason}. Leave it out.")
 
 
 def check_holdout(share: float) -> None:
