@@ -37,21 +37,22 @@ def record(folder: Path, only: str) -> None:
 
 
 def _record_command(out: Path, command: str) -> None:
+    out.mkdir()
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-        status = run_command([*shlex.split(command), "--out", str(out)])
+        target = out / "predicted.parquet" if command.startswith("predict") else out
+        status = run_command([*shlex.split(command.format(out=out)), "--out", str(target)])
         if (out / "model.zip").exists():
-            run_command(["predict", str(out), str(cases_for(out.name)), "--out", str(out / "predicted.parquet")])
+            run_command(["predict", str(out), *cases_for(out.name), "--out", str(out / "predicted.parquet")])
     if status != 2 * out.name.startswith("refused"):
-        raise RuntimeError(f"{out} ended with status {status}: {printed.getvalue()}")
-    out.mkdir(exist_ok=True)
-    (out / "printed.txt").write_text(printed.getvalue())
+        print(f"{out} ended with status {status}: {printed.getvalue()}")
+    (out / "printed.txt").write_text(f"{printed.getvalue()}Status {status}\n")
 
 
 def _record_call(out: Path, returned: Any) -> None:
     out.mkdir()
-    content = returned.tolist() if isinstance(returned, np.ndarray) else returned.to_dict()
-    (out / "returned.json").write_text(json.dumps(content))
+    content = returned.to_dict() if hasattr(returned, "to_dict") else returned
+    (out / "returned.json").write_text(json.dumps(content, default=np.ndarray.tolist))
 
 
 def compare(before: Path, after: Path) -> bool:
@@ -74,8 +75,11 @@ def compare(before: Path, after: Path) -> bool:
 
 def _entries(case: Path) -> Iterator[tuple[str, Any]]:
     for path in sorted(case.iterdir()):
-        if path.suffix == ".parquet":
-            yield from ((f"{path.name}/{name}", column.to_numpy()) for name, column in pd.read_parquet(path).items())
+        if path.suffix in (".parquet", ".csv"):
+            table = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+            yield path.name, repr(list(table))
+            for name, column in table.items():
+                yield f"{path.name}/{name}", column.to_numpy() if column.dtype.kind == "f" else repr(column.tolist())
         elif path.suffix == ".zip":
             with zipfile.ZipFile(path) as archive:
                 for name in archive.namelist():

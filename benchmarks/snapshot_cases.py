@@ -1,7 +1,6 @@
 """The logs and the calls that `benchmarks.snapshot` records. They use only the public interface."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import logged_bandits as lb
+from benchmarks import snapshot_kinds
 
 ACTIONS = np.array(["a", "b", "c"])
 
@@ -53,6 +53,7 @@ def write_logs() -> None:
     visits(2000, seed=0).to_csv("small.csv", index=False)
     visits(300, seed=1).to_csv("cases.csv", index=False)
     visits(520_000, seed=2).to_parquet("large.parquet", row_group_size=130_000)
+    snapshot_kinds.write_logs()
 
 
 _ROLES = {
@@ -124,18 +125,25 @@ def commands() -> dict[str, str]:
         found[f"learn-{method.replace(' --objective ', '-')}"] = f"learn small.csv {_COLUMNS} --method {method}"
     for method in ("gp", "cfr", "tarnet", "dr", "r", "x", "t"):
         found[f"effects-{method}"] = f"effects cases.csv {_COLUMNS} --method {method}"
-    found["learn-normal"] = f"learn small.csv {_COLUMNS} --effort normal"
-    found["effects-normal"] = f"effects cases.csv {_COLUMNS} --effort normal"
-    found["effects-thorough"] = f"effects cases.csv {_COLUMNS} --effort thorough --propensity p --no-refit"
+    normal, thorough = (_COLUMNS.replace("quick", effort) for effort in ("normal", "thorough"))
+    found["learn-normal"] = f"learn small.csv {normal}"
+    found["effects-normal"] = f"effects cases.csv {normal}"
+    found["effects-thorough"] = f"effects cases.csv {thorough} --propensity p --no-refit"
+    plain, scores = f"small.csv {_COLUMNS}", "--scores {out}/scores.csv"
+    found["learn-compared"] = f"learn {plain} --against rule --by site --at-least cured=0.6 {scores}"
+    found["evaluate-compared"] = f"evaluate {plain} --always b --against learn-held-plain --also cured {scores}"
+    found["plan-rule"] = f"plan {plain} --policy-column rule --against a --cluster person"
+    found["plan-model"] = f"plan {plain} --policy learn-held-plain"
+    found["predict-exploring"] = "predict learn-held-every cases.csv --explore 0.2 --unit person"
     found["demo-kidney"] = "demo kidney"
     for name, command in _REFUSED.items():
         question, options = command.split(" ", 1)
         found[f"refused-{name}"] = f"{question} small.csv {_COLUMNS} {options}"
-    return found
+    return found | snapshot_kinds.commands()
 
 
 def calls() -> dict[str, Callable[[], Any]]:
-    """What only the library can do. Each returns a result or an array."""
+    """What only the library can do. Each returns a result, an array or plain JSON."""
     table = pd.read_csv("small.csv").dropna(subset="y")
     cases = pd.read_csv("cases.csv")
     roles = {"action": "action", "outcome": "y", "features": "x,z,age,site"}
@@ -163,8 +171,12 @@ def calls() -> dict[str, Callable[[], Any]]:
             f"own-effects-{name}": lambda rows=rows: lb.estimate_effects(log, method="s", **own, sample_rows=rows),
             f"given-{name}": lambda rows=rows: evaluate_given(rows),
         }
-    return found
+    return found | snapshot_kinds.calls()
 
 
-def cases_for(name: str) -> Path:
-    return Path("large.parquet" if name == "learn-large-plain" else "cases.csv")
+def cases_for(name: str) -> list[str]:
+    """The arguments that give `predict` new cases for the model of that name."""
+    if "events" in name:
+        return ["events-cases.vw", "--format", "vw"]
+    kind = next((f"{kind}-" for kind in ("shop", "dose", "trial") if f"-{kind}" in name), "")
+    return ["large.parquet" if name == "learn-large-plain" else f"{kind}cases.csv"]
