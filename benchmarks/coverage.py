@@ -9,7 +9,7 @@ import pandas as pd
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
 from benchmarks.simulations import SCENARIOS, World
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 
 RATES = {
     "evaluate": "evaluate: coverage of always-one-action values",
@@ -50,7 +50,7 @@ def trial(question: str, seed: int, rows: int, effort: str) -> dict[str, float]:
 
 def _judged(estimate: lb.Estimate, truth: float) -> dict[str, float]:
     """Whether the interval covers, and the squared error in the standard errors that its width implies."""
-    implied_error = (estimate.high - estimate.low) / (2 * Z_95)
+    implied_error = (estimate.high - estimate.low) / (2 * CRITICAL_Z)
     return {
         "rate": estimate.low <= truth <= estimate.high,
         "squared_error": ((estimate.value - truth) / implied_error) ** 2,

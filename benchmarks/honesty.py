@@ -13,7 +13,7 @@ import logged_bandits as lb
 from benchmarks import censoring, dose_honesty, estimands, forward, structure
 from benchmarks.designs import DESIGNS, Design, fixed_effects, known_sites
 from benchmarks.running import in_processes, print_table
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 
 COLUMNS = {
@@ -79,9 +79,9 @@ def trial(name: str, seed: int, effort: str | None, truth: dict[str, float], par
         if policy.verdict is not None and policy.gain.value is not None:
             found |= {"error": policy.gain.value - truth["gain"], "span": policy.gain.high - policy.gain.low}
         if design.told_the_truth:
-            found["found if told"] = design.told_the_truth(table) > Z_95
+            found["found if told"] = design.told_the_truth(table) > CRITICAL_Z
         if design.told_the_truth is known_sites:
-            found["found within sites"] = fixed_effects(table) > Z_95
+            found["found within sites"] = fixed_effects(table) > CRITICAL_Z
     return found
 
 
@@ -115,7 +115,7 @@ def figures(trials: pd.DataFrame, columns: list[str]) -> pd.Series:
     """A width of 1 is what the gain's actual errors call for."""
     trials = trials.astype(float).reindex(columns=[*columns, "error", "span"])
     found = trials.mean()
-    found["width"] = trials.span.dropna().median() / (2 * Z_95 * np.sqrt((trials.error**2).mean()))
+    found["width"] = trials.span.dropna().median() / (2 * CRITICAL_Z * np.sqrt((trials.error**2).mean()))
     return found[columns]
 
 

@@ -108,9 +108,8 @@ def write_logs() -> None:
     for name, draw in {"shop": impressions, "dose": dosings, "trial": follow_ups}.items():
         draw(1500, 0).to_csv(f"{name}.csv", index=False)
         draw(200, 1).to_csv(f"{name}-cases.csv", index=False)
-    follow_ups(1500, 2).assign(months=lambda rows: rows.months.mask(rows.index % 20 == 0)).to_csv(
-        "gaps.csv", index=False
-    )
+    gaps = follow_ups(1500, 2)
+    gaps.assign(months=gaps.months.mask(gaps.index % 20 == 0)).to_csv("gaps.csv", index=False)
     for name, rows in {"events": 1000, "events-cases": 100}.items():
         Path(f"{name}.vw").write_text(_as_events(impressions(rows, rows)))
 

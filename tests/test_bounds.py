@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
+from logged_bandits.inference.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 
 HALF = np.repeat([0.0, 1.0], 50)
 

@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 
 from logged_bandits.cli import parser
 from logged_bandits.datasets.kidney import kidney_stones
-from logged_bandits.evaluation.estimators import ESTIMATORS
+from logged_bandits.inference.estimators import ESTIMATORS
 from tests.tables import ROLES, table_t
 
 NHEFS_FEATURES = "sex,race,education,exercise,active,age,smokeintensity,smokeyrs,wt71"

@@ -12,8 +12,7 @@ from logged_bandits.effects.dose_curve import _CurveSums
 from logged_bandits.evaluation.dose_shift import shift_assignment
 from logged_bandits.evaluation.dose_targets import from_mixture
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally
-from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.logs.dose_grid import DoseCounts, DoseGrid, tidy
 from logged_bandits.logs.dose_windows import Windows
@@ -51,7 +50,7 @@ def evidence_of(log, *, right_outcomes=True, right_density=True):
 
 
 def value_of(assignment, evidence):
-    return Intervals.of(gain_tally(evidence, assignment), evidence).value(0)
+    return evidence.intervals(gain_tally(evidence, assignment)).value(0)
 
 
 def window(centre, log):
@@ -80,7 +79,7 @@ def test_the_weight_of_a_shift_jumps_where_doses_first_arrive_and_where_they_sta
 
 def test_a_shift_of_nothing_gains_exactly_nothing(log):
     evidence = evidence_of(log, right_outcomes=False, right_density=False)
-    gain = Intervals.of(gain_tally(evidence, shift_assignment(0.0, evidence)), evidence).gain()
+    gain = evidence.intervals(gain_tally(evidence, shift_assignment(0.0, evidence))).gain()
     assert (gain.value, gain.low, gain.high) == approx((0, 0, 0), abs=1e-6)
 
 
@@ -104,7 +103,7 @@ def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
     amounts = log.roles.dose_grid.amounts
     for outcomes, weights in MODELS:
         evidence = evidence_of(few, right_outcomes=outcomes, right_density=weights)
-        values = [Intervals.of(tally, evidence).value(0) for tally in _CurveSums.of(evidence).tallies]
+        values = [evidence.intervals(tally).value(0) for tally in _CurveSums.of(evidence).tallies]
         x = table.x[: few.cases]
         truth = [(mean_outcome(x, one) if outcomes else around(x, one, BANDWIDTH)).mean() for one in amounts]
         assert all(map(is_near, values, truth))
@@ -130,7 +129,7 @@ def test_the_intervals_of_the_three_estimators_cover():
 
 def test_two_windows_cancel_where_they_overlap(log):
     evidence = replace(evidence_of(log), supported=np.tile(log.roles.dose_grid.amounts < 0.8, (log.cases, 1)))
-    gain = gain_intervals(gain_tally(evidence, window(0.8, log), window(0.8, log)), evidence).gain()
+    gain = evidence.intervals(gain_tally(evidence, window(0.8, log), window(0.8, log))).gain()
     assert (gain.low, gain.high) == approx((0, 0), abs=1e-9)
 
 

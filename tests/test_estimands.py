@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.effects.ratios import Contrast, number_needed, ratio
 from tests.tables import codes, log_of
 
@@ -31,7 +31,7 @@ def test_a_trial_gives_the_textbooks_figures():
 def test_the_limits_of_a_ratio_are_fiellers():
     top, bottom = Estimate.around(3.0, 0.5), Estimate.around(2.0, 0.4)
     found = ratio(Contrast(top, bottom, Estimate.around(1.0, np.hypot(0.5, 0.4))))
-    roots = np.roots([4 - (Z_95 * 0.4) ** 2, -12, 9 - (Z_95 * 0.5) ** 2])
+    roots = np.roots([4 - (CRITICAL_Z * 0.4) ** 2, -12, 9 - (CRITICAL_Z * 0.5) ** 2])
     assert [found.high, found.low] == approx(roots, rel=1e-4)
     assert ratio(Contrast(top, Estimate.around(0.5, 0.4), Estimate.around(2.5, 0.64))).high is None
 

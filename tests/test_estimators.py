@@ -13,13 +13,14 @@ from logged_bandits.base.merging import total
 from logged_bandits.base.moments import Moments
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.assignment import Assignment
-from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally
-from logged_bandits.evaluation.intervals import Intervals, simultaneous_critical_value, verdict_of
+from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.evaluation.scores import doubly_robust_scores
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.inference.intervals import verdict_of
+from logged_bandits.inference.sampling_error import simultaneous_critical_value
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.sample import Sample
 from logged_bandits.tables.labels import Labels
 
@@ -46,7 +47,7 @@ OPEN, PERCUTANEOUS = np.tile([1.0, 0], (700, 1)), np.tile([0, 1.0], (700, 1))
 
 def gain_of(evidence, policy, baseline=None):
     against = None if baseline is None else Assignment.of_rule(baseline)
-    return gain_intervals(gain_tally(evidence, Assignment.of_rule(policy), against), evidence).gain()
+    return evidence.intervals(gain_tally(evidence, Assignment.of_rule(policy), against)).gain()
 
 
 def kidney_evidence():
@@ -63,7 +64,7 @@ def intervals(evidence, target, name, parameter=None):
     terms, tune = evidence.terms(target), ESTIMATORS[name].parameter
     if parameter is None and tune:
         parameter = tune(terms.inputs, evidence.sample.weight, len(target))
-    return replace(Intervals.of(Tally.of(evidence, [terms], {name: [parameter]}), evidence), estimator=name)
+    return replace(evidence.intervals(Tally.of(evidence.scored, [terms], {name: [parameter]})), estimator=name)
 
 
 def estimate(*arguments):
@@ -136,7 +137,7 @@ def test_effective_rows_by_hand():
 
 def test_clusters():
     assert estimate(evidence_of(*F, cluster=[0, 1, 2, 3]), F_TARGET, "dr") == approx((0.575, 0.654949), abs=1e-6)
-    paired = intervals(evidence_of(*F, cluster=[0, 0, 1, 1]), F_TARGET, "dr").unbounded_value(0)
+    paired = intervals(evidence_of(*F, cluster=[0, 0, 1, 1]), F_TARGET, "dr").unbounded(0)
     assert paired.std_error == approx(0.575)
     assert paired.high - paired.value == approx(12.706205 * 0.575, rel=0.1)  # t with one degree of freedom.
 
@@ -194,11 +195,11 @@ def test_merged_batches_equal_one_array(seed, cuts, name, clustered):
 
     def tally(rows):
         batch = evidence.take(rows)
-        return Tally.of(batch, [batch.terms(target[rows])], {name: [2.0]})
+        return Tally.of(batch.scored, [batch.terms(target[rows])], {name: [2.0]})
 
     def found(tally):
-        intervals = replace(Intervals.of(tally, evidence), estimator=name)
-        return *astuple(intervals.value(0)), *astuple(intervals.gains()[0]), tally.weights[0].effective_rows
+        intervals = replace(evidence.intervals(tally), estimator=name)
+        return *astuple(intervals.value(0)), *astuple(intervals.gain()), tally.weights[0].effective_rows
 
     batches = np.split(np.arange(60), sorted(cuts))
     assert found(total(map(tally, batches))) == approx(found(tally(np.arange(60))))
@@ -211,7 +212,7 @@ def test_choices_equal_their_probabilities(seed, all_supported, modelled):
     evidence = replace(evidence, supported=supported, predicted=evidence.predicted if modelled else None)
     for chosen in (target.argmax(axis=1), 1):
         one_hot = np.eye(target.shape[1])[np.broadcast_to(chosen, 60)]
-        fast, slow = (Intervals.of(Tally.of(evidence, [evidence.terms(one)]), evidence) for one in (chosen, one_hot))
+        fast, slow = (evidence.intervals(Tally.of(evidence.scored, [evidence.terms(one)])) for one in (chosen, one_hot))
         assert astuple(fast.value(0)) == approx(astuple(slow.value(0)))
 
 
@@ -271,7 +272,7 @@ def test_intervals_cover_and_false_gains_are_rare_despite_a_wrong_outcome_model(
         values.append(value.value)
         widths.append(value.high - value.low)
         null = evidence_of(action, rng.binomial(1, 0.4, rows), logging[action], wrong)
-        claimed += verdict_of(intervals(null, target, "dr").gains()[0], 0) == "better"
+        claimed += verdict_of(intervals(null, target, "dr").gain(), 0) == "better"
     # Coverage has sd 0.007 and the nominal 2.5% of false gains sd 0.005: these limits are about three of each.
     assert 0.93 <= covered / runs <= 0.97
     assert 0.01 <= claimed / runs <= 0.04

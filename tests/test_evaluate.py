@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import logged_bandits as lb
 from logged_bandits.datasets.clinic import clinic
-from logged_bandits.evaluation.estimators import ESTIMATORS
+from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.nuisance.estimates import fit_nuisances
 from logged_bandits.nuisance.models import NuisanceModels

@@ -8,7 +8,6 @@ from scipy.special import expit
 import logged_bandits as lb
 from logged_bandits.diagnostics.feature_strengths import feature_strengths
 from logged_bandits.effects.contrasts import contrast
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.sensitivity import HiddenBias
 from tests.tables import always, log_of, noisy_t
 from tests.test_estimators import OPEN, PERCUTANEOUS, kidney_evidence
@@ -39,7 +38,7 @@ def test_kidney_breakdown_and_yardstick():
     evidence = kidney_evidence()
     for first, target in ((0, OPEN - PERCUTANEOUS), (1, PERCUTANEOUS - OPEN)):
         found = HiddenBias(evidence, target).around(
-            Intervals.of(contrast(evidence, first, 1 - first), evidence).difference(), [2], either_sign=True
+            evidence.intervals(contrast(evidence, first, 1 - first)).difference(), [2], either_sign=True
         )
         assert (found.breakdown_gamma, found.breakdown_gamma_of_limit) == approx((1.341072, 1), abs=1e-6)
     (size,) = feature_strengths(evidence.sample, ["size"], penalty=0)

@@ -1,13 +1,16 @@
 """A number with its uncertainty."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
-Z_95 = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
+ALPHA = 0.05  # The chance that an interval misses, and the size of every test that a result reports.
+LEVEL = f"{1 - ALPHA:.0%}"  # The confidence level, as a result's words state it.
+CRITICAL_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A number with its standard error and 95% interval. What the log cannot give is None."""
+    """A number with its standard error and confidence interval. What the log cannot give is None."""
 
     value: float | None
     std_error: float | None
@@ -15,7 +18,7 @@ class Estimate:
     high: float | None
 
     @classmethod
-    def around(cls, value: float, std_error: float, critical: float = Z_95) -> "Estimate":
+    def around(cls, value: float, std_error: float, critical: float = CRITICAL_Z) -> "Estimate":
         return cls(value, std_error, value - critical * std_error, value + critical * std_error)
 
     def without_limits(self) -> "Estimate":

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.merging import merged, sorted_union
 
 _FEW_COLUMNS = 8
@@ -90,7 +90,7 @@ class Moments:
     def std_error(self, statistic: Statistic) -> float:
         return float(np.sqrt(np.maximum(self.covariance([statistic])[0, 0], 0)))
 
-    def estimate(self, statistic: Statistic, critical: float = Z_95) -> Estimate:
+    def estimate(self, statistic: Statistic, critical: float = CRITICAL_Z) -> Estimate:
         return Estimate.around(statistic.value, self.std_error(statistic), critical)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.diagnostics.check import MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
-from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.support import describe, propensity_floor

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
-_ERRORS_FOR_POWER = 1.96 + 0.84  # A two-sided 95% interval, and 80% power.
+_ERRORS_FOR_POWER = round(CRITICAL_Z, 2) + 0.84  # A two-sided interval, and 80% power.
 
 
 def check_power(inputs: CheckInputs) -> CheckResult:

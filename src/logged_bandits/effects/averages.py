@@ -21,13 +21,13 @@ from logged_bandits.effects.other_effects import OtherEffects, competing_event_n
 from logged_bandits.effects.overlap_population import OverlapPopulation, overlap_population
 from logged_bandits.effects.ratios import Contrast, NumberNeeded, number_needed, odds_ratio, ratio
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Bounds, Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.intervals import Bounds, Intervals
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import shows_every_propensity
 
@@ -111,7 +111,7 @@ def average_effects(
     log = modelled.log
     evidence = modelled.evidence
     labels = log.actions
-    intervals = {labels[action]: Intervals.of(tally, evidence) for action, tally in totals.everyone.items()}
+    intervals = {labels[action]: evidence.intervals(tally) for action, tally in totals.everyone.items()}
     notices = []
     for label, one in intervals.items():
         for policy, name in ((1, label), (2, labels[reference])):
@@ -124,7 +124,7 @@ def average_effects(
     def on_population(tallies: dict[int, Tally]) -> dict[str, Estimate]:
         """These rest on every action's propensity, and so have only their precision."""
         limited = replace(evidence, propensity_rows=evidence.every_propensity_rows)
-        return {labels[action]: Intervals.of(tally, limited).difference() for action, tally in tallies.items()}
+        return {labels[action]: limited.intervals(tally).difference() for action, tally in tallies.items()}
 
     contrasts = {label: _contrast(one) for label, one in intervals.items()}
 
@@ -182,7 +182,7 @@ def average_effects(
             for name, tallies in totals.other_outcomes.items()
         },
     )
-    practice = Intervals.of(totals.practice, evidence)
+    practice = evidence.intervals(totals.practice)
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
     notices += _rule_notices(ruled, labels[reference])
     if competing := found.other_effects.get(COMPETING_EVENTS):
@@ -194,8 +194,8 @@ def _contrast(intervals: Intervals) -> Contrast:
     """The one source of a result's values, effects and ratios."""
     own, other = (_noise_at_an_end(intervals, policy) for policy in (1, 2))
     return Contrast(
-        intervals.unbounded_value(1).moved(-own),
-        intervals.unbounded_value(2).moved(-other),
+        intervals.unbounded(1).moved(-own),
+        intervals.unbounded(2).moved(-other),
         intervals.unbounded_difference().moved(other - own),
     )
 
@@ -203,8 +203,8 @@ def _contrast(intervals: Intervals) -> Contrast:
 def _noise_at_an_end(intervals: Intervals, policy: int) -> float:
     """Where an action's rows had no event, or nothing else, its value is off that end only by the model's noise."""
     rate = intervals.tally.errors.of_estimate(policy, of_gain=False).event_rate
-    value = intervals.unbounded_value(policy).value
-    if not intervals.binary or 0 < rate < 1 or value is None or intervals.unsupported_share(policy):
+    value = intervals.unbounded(policy).value
+    if not intervals.binary or 0 < rate < 1 or value is None or intervals.tally.unsupported_share(policy):
         return 0.0
     return value - rate
 

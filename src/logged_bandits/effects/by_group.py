@@ -15,9 +15,9 @@ from logged_bandits.evaluation.group_differences import (
     difference_p_value,
     least_p_value,
 )
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.log import Log
 
 
@@ -50,9 +50,7 @@ def group_effects(
     if totals is None or groups is None:
         return [], None, []
     intervals = {
-        group: {
-            log.actions[action]: Intervals.of(tally, evidence, log.census.cases) for action, tally in tallies.items()
-        }
+        group: {log.actions[action]: evidence.intervals(tally, log.census.cases) for action, tally in tallies.items()}
         for group, tallies in sorted(totals.tallies.items())
     }
     weighted = ((one, (1, 2)) for by_action in intervals.values() for one in by_action.values())

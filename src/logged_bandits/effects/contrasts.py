@@ -5,15 +5,16 @@ In each tally, policy 0 is the difference, 1 the action and 2 the reference.
 
 import numpy as np
 
-from logged_bandits.evaluation.estimators import EstimatorInputs
-from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Uncovered
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.inference.estimators import EstimatorInputs
+from logged_bandits.inference.tally import Tally
+from logged_bandits.inference.terms import PolicyTerms, Uncovered
 
 
 def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
     one = evidence.terms(action)
     other = evidence.terms(reference)
-    return Tally.of(evidence, [one.minus(other), one, other], of_difference=True)
+    return Tally.of(evidence.scored, [one.minus(other), one, other], of_difference=True)
 
 
 def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tally:
@@ -46,7 +47,7 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
         PolicyTerms(own, Uncovered(lost, guess=own_guess)),
         PolicyTerms(other, Uncovered(unseen, guess=unseen * predicted, thin=thin)),
     ]
-    return Tally.of(evidence, policy_terms, population=treated, of_difference=True)
+    return Tally.of(evidence.scored, policy_terms, population=treated, of_difference=True)
 
 
 def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tally:
@@ -72,7 +73,7 @@ def contrast_on_overlap(evidence: Evidence, action: int, reference: int) -> Tall
         )
         for weight, expected in zip(weights, evidence.predicted.T[[action, reference]], strict=True)
     )
-    return Tally.of(evidence, [one.minus(other), one, other], population=population, of_difference=True)
+    return Tally.of(evidence.scored, [one.minus(other), one, other], population=population, of_difference=True)
 
 
 def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarray:

@@ -15,18 +15,18 @@ from scipy.special import ndtri
 
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice, no_verdict_reason
-from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.estimate import ALPHA, Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.dose_targets import around
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.group_gains import GroupTotals, group_gains
-from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE, Intervals
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.dose_grid import DoseGrid
 from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.log import Log
@@ -148,7 +148,7 @@ def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: st
         return _points(sums, own, log, has_limits=has_limits and not obstacle)
 
     curve = points(totals.whole, evidence)
-    intervals = Intervals.of(totals.whole.tallies[0], evidence)
+    intervals = evidence.intervals(totals.whole.tallies[0])
     steps = [group_gains(one, groups, log, evidence, scored_rows=log.census.cases) for one in totals.steps]
     doubts = list(dict.fromkeys(notice for one in steps for notice in one.notices))
     curves = DoseCurves(
@@ -177,7 +177,7 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
     assert grid is not None
     points = []
     for dose, tally, weight, outcomes, rows, smoothing in zip(grid.amounts[grid.rows > 0], *sums, strict=True):
-        intervals = Intervals.of(tally, evidence, log.census.cases)
+        intervals = evidence.intervals(tally, log.census.cases)
         value = _also_holding(intervals.value(0), smoothing / tally.total_weight, evidence)
         holds = has_limits and tally.moments.units > 1
         holds = holds and not no_verdict_reason(evidence_notices("", intervals, 0, log))
@@ -186,7 +186,7 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
                 dose=float(dose),
                 value=value if holds else value.without_limits(),
                 naive=outcomes / weight if rows >= FEWEST_CASES else None,
-                unsupported_share=intervals.unsupported_share(0),
+                unsupported_share=intervals.tally.unsupported_share(0),
             )
         )
     return points
@@ -204,10 +204,10 @@ def _also_holding(value: Estimate, change: float, evidence: Evidence) -> Estimat
 def _is_not_flat(sums: _CurveSums, evidence: Evidence, curve: Sequence[DosePoint]) -> bool:
     """By Bonferroni's rule, over the amounts that have limits."""
     known = [place for place, point in enumerate(curve) if point.value.low is not None]
-    critical = float(ndtri(1 - 0.025 / max(len(known), 1)))
+    critical = float(ndtri(1 - ALPHA / 2 / max(len(known), 1)))
     limits = [
         _also_holding(
-            Intervals.of(sums.tallies[place], evidence).unbounded_value(0, critical),
+            evidence.intervals(sums.tallies[place]).unbounded(0, "value", critical),
             sums.smoothing[place] / sums.tallies[place].total_weight,
             evidence,
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from logged_bandits.base.estimate import UNKNOWN, Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
 from logged_bandits.base.moments import Moments, Statistic, TermSums
 
 _GROUPS = 5
@@ -171,8 +171,8 @@ def targeting(rows: HeldOutEffects, seed: int) -> Targeting:
     draws = [statistics((rng.permutation(units) < part)[unit]) for _ in range(_HALF_SAMPLES)]
     value = statistics(np.ones(len(unit), bool))
     error = np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1))
-    low = value - Z_95 * error
-    high = value + Z_95 * error
+    low = value - CRITICAL_Z * error
+    high = value + CRITICAL_Z * error
     autoc, qini = (Estimate(value[at], error[at], low[at], high[at]) for at in (0, 1))
     toc_curve, qini_curve = (
         Curve(shares, value[at], low[at], high[at]) for at in np.arange(2, len(value)).reshape(2, -1)

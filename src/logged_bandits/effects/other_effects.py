@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.other_outcomes import competing_event_message
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +19,7 @@ class OtherEffects:
 def other_effects(
     tallies: dict[int, Tally], evidence: Evidence, name: str, labels: Sequence[str], reference: int, *, has_limits: bool
 ) -> OtherEffects:
-    intervals = {labels[action]: Intervals.of(tally, evidence.of_other(name)) for action, tally in tallies.items()}
+    intervals = {labels[action]: evidence.of_other(name).intervals(tally) for action, tally in tallies.items()}
 
     def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
         hold = has_limits and evidence.others[name].has_limits

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.evaluation.evidence import Evidence, PolicyTerms
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.inference.terms import PolicyTerms
 from logged_bandits.nuisance.support import LARGEST_WEIGHT
 
 

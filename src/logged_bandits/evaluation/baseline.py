@@ -12,7 +12,6 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices
 from logged_bandits.evaluation.policy_counts import PolicyCounts, policy_notices, saw_these_rows
@@ -25,6 +24,7 @@ from logged_bandits.evaluation.policy_kinds import (
     Shift,
 )
 from logged_bandits.evaluation.targets import applied, unwrapped
+from logged_bandits.inference.intervals import Intervals
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.model_file import load
 from logged_bandits.policies.policy import Policy
@@ -189,7 +189,7 @@ def assess_baseline(
         value=intervals.value(position),
         action_shares=counts.choices.shares(log),
         mean_dose=counts.choices.mean_dose(log),
-        unsupported_share=intervals.unsupported_share(position),
+        unsupported_share=intervals.tally.unsupported_share(position),
         left_out_rows=counts.left_out_rows,
         new_rows=new_rows,
     )

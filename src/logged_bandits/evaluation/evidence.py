@@ -3,52 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
-from logged_bandits.evaluation.estimators import EstimatorInputs
 from logged_bandits.evaluation.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
+from logged_bandits.inference.estimators import EstimatorInputs
+from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.tally import Tally
+from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Uncovered
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import Carrying
+from logged_bandits.nuisance.disagreement import bias_allowance
 from logged_bandits.nuisance.item_estimates import ItemEstimates
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
-
-
-class Uncovered(NamedTuple):
-    """(n,) arrays about the part of a policy that weighting does not cover. None is zero throughout."""
-
-    mass: np.ndarray | None = None  # Its unsupported probability; in a difference of policies, that of the first.
-    negative_mass: np.ndarray | None = None  # In a difference of policies, that of the second.
-    guess: np.ndarray | None = None  # What the model, or else the mean outcome, expects those to add to the value.
-    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice,
-    deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
-    thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
-    shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
-    certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
-    by_odds: np.ndarray | None = None  # What it would gain, if groups shared odds ratios and not risk differences.
-
-
-class PolicyTerms(NamedTuple):
-    inputs: EstimatorInputs
-    uncovered: Uncovered
-
-    def minus(self, other: "PolicyTerms") -> "PolicyTerms":
-        """The difference of two policies that never agree, for a linear estimator."""
-        mine = self.inputs
-        theirs = other.inputs
-        inputs = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
-        first, second = self.uncovered, other.uncovered
-        guess, by_odds = _less(first.guess, second.guess), _less(first.by_odds, second.by_odds)
-        return PolicyTerms(inputs, Uncovered(first.mass, second.mass, guess, by_odds=by_odds))
-
-
-def _less(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    return first if second is None else -second if first is None else first - second
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +93,44 @@ class Evidence:
     def excess(self, scored_rows: int) -> float:
         """The rows that are scored for each one that the propensities were estimated from; at least 1."""
         return max(scored_rows / self.propensity_rows, 1.0)
+
+    @cached_property
+    def scored(self) -> ScoredRows:
+        """What inference needs of these rows."""
+        allowance = bias_allowance(self.outcome_error, self.propensity_error)
+        return ScoredRows(
+            outcome=self.outcome,
+            residual=self.residual,
+            weight=self.sample.weight,
+            cluster=self.cluster,
+            outcome_range=self.outcome_range,
+            events=self._events() if self.sample.binary else None,
+            with_gaps=self.sample.outcome if isinstance(self.outcome_type, MissingAtRandom) else None,
+            unobservable=self.unfollowed,
+            model_bias=None if allowance is None else allowance[self.sample.action],
+            models_shrink=self.items is not None,
+            support_is_unsure=bool(self.items and self.items.models.hides_unsupported and self.same_group is None),
+        )
+
+    def intervals(self, tally: Tally, scored_rows: int | None = None, estimator: str = "dr") -> Intervals:
+        """These are some or all of the tallied rows. If those are a group among the `scored_rows`, give that."""
+        return Intervals(
+            tally=tally,
+            estimator=estimator,
+            outcome_range=self.outcome_range,
+            sign=self.sign,
+            binary=self.sample.binary,
+            knows_every_propensity=self.thin is not None,
+            excess=self.excess(scored_rows or tally.rows.units),
+        )
+
+    def _events(self) -> Events:
+        sample = self.sample
+        if self.outcome is sample.outcome and is_broadcast(sample.weight):
+            return Events(None, sample.outcome)
+        censoring = self.outcome_type.censoring
+        observed = sample.weight * sample.observed * (censoring.weight if censoring else 1.0)
+        return Events(observed, observed * np.nan_to_num(sample.outcome))
 
     def take(self, rows: np.ndarray) -> Self:
         arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "same_group")

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from logged_bandits.evaluation.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
+from logged_bandits.base.estimate import ALPHA
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
+from logged_bandits.inference.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 from logged_bandits.logs.log import Log
 
 _MOST_ROWS_FOR_LIKELIHOOD = 200_000
@@ -13,7 +14,7 @@ _MOST_ROWS_FOR_LIKELIHOOD = 200_000
 def finite_sample_bounds(
     log: Log, target: AppliedPolicy, evidence: Evidence, n_policies: int
 ) -> dict[str, float | None] | None:
-    """The worst that the value can be, at 95% for all the policies at once."""
+    """The worst that the value can be, at the confidence level, for all the policies at once."""
     rows = log.cases
     defers = target.deferred is not None and target.deferred.any()
     if log.scope != "whole":  # The bounds do not come from sums that merge.
@@ -24,7 +25,7 @@ def finite_sample_bounds(
         return None
     inputs = target.terms(evidence).inputs
     span = inputs.best - inputs.worst
-    error = 0.05 / n_policies
+    error = ALPHA / n_policies
     cap = np.sqrt(rows)
     weight = inputs.weight
     reward = (inputs.outcome - inputs.worst) / span

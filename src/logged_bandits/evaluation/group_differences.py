@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.merging import sorted_union
-from logged_bandits.evaluation.intervals import Intervals, Kind
+from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.worst_cases import Quantity
 from logged_bandits.logs.log import Log
 from logged_bandits.tables.served_columns import may_hold_own_outcomes
 
@@ -24,12 +25,12 @@ class GroupEstimate(NamedTuple):
     influence: np.ndarray  # Each cluster's pull on the estimate, up to a factor.
 
     @classmethod
-    def of(cls, estimate: Estimate, intervals: Intervals, kind: Kind) -> Self:
+    def of(cls, estimate: Estimate, intervals: Intervals, kind: Quantity) -> Self:
         """`estimate` is that of the first position in the tally."""
         sums = intervals.tally.sums.clusters
         if sums is None or estimate.value is None:
             return cls(estimate, np.zeros(0, int), np.zeros(0))
-        return cls(estimate, sums.ids, intervals.centre(0, kind).gradient @ sums.sums)
+        return cls(estimate, sums.ids, intervals.worst_cases.of(0, kind).centre.gradient @ sums.sums)
 
 
 def difference_p_value(groups: Iterable[GroupEstimate]) -> float | None:
@@ -46,7 +47,9 @@ def difference_p_value(groups: Iterable[GroupEstimate]) -> float | None:
     if not np.ptp(values):
         return 1.0
     # A gain is exactly 0 where a policy does what its baseline does.
-    below, above = (np.maximum(margin / Z_95, 1e-6 * np.ptp(values)) for margin in (values - lows, highs - values))
+    below, above = (
+        np.maximum(margin / CRITICAL_Z, 1e-6 * np.ptp(values)) for margin in (values - lows, highs - values)
+    )
     freedom = len(known) - 1
     clusters = sorted_union(*(one.clusters for one in known))
     if len(clusters) == sum(len(one.clusters) for one in known):
@@ -79,7 +82,9 @@ def after_action_notices(column: str, log: Log, weighted: Iterable[tuple[Interva
     if column in log.adjusted_for:
         return []
     leaks = any(one.column == column and one.kind in ("outcome_leak", "action_leak") for one in log.findings)
-    gaps = (one.weight_gap(policy) for one, policies in weighted if one.tally.total_weight for policy in policies)
+    gaps = (
+        one.sampling.weight_gap(policy) for one, policies in weighted if one.tally.total_weight for policy in policies
+    )
     if not leaks and not any(gap > max(_CLEAR_EXCESS * error, _ROUNDING) for gap, error in gaps):
         return []
     message = (

@@ -11,10 +11,10 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally
+from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_differences import GroupEstimate, after_action_notices, difference_p_value
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Parameters, Tally
+from logged_bandits.inference.tally import BASELINE, POLICY, Parameters, Tally
 from logged_bandits.logs.log import Log
 
 
@@ -83,10 +83,11 @@ def group_gains(
     if totals is None or groups is None:
         return GroupGains()
     intervals = {
-        groups.name(group): gain_intervals(tally, evidence, scored_rows, estimator)
+        groups.name(group): evidence.intervals(tally, scored_rows, estimator)
         for group, tally in sorted(totals.tallies.items())
     }
-    notices = after_action_notices(groups.column, log, ((one, one.gain_rests_on) for one in intervals.values()))
+    weighted = ((one, (POLICY, BASELINE) if one.tally.is_paired else (0,)) for one in intervals.values())
+    notices = after_action_notices(groups.column, log, weighted)
     gains = {name: one.gain() for name, one in intervals.items()}
     rows = {groups.name(group): rows for group, rows in sorted(totals.rows.items())}
     for name, one in intervals.items():

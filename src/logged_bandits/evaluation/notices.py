@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.evaluation.estimators import ESTIMATORS
-from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.terms import Term
 from logged_bandits.logs.log import Log
 
 CONTRADICTED = "the recorded propensities disagree with how often the actions were taken"
@@ -18,7 +19,7 @@ _MENDED_BY_MODEL = 0.1  # And by this much, where an outcome model corrects for 
 def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) -> list[Notice]:
     """`subject` names the policy at the start of a sentence."""
     notices = []
-    share = intervals.unsupported_share(policy)
+    share = intervals.tally.unsupported_share(policy)
     effective = intervals.tally.weights[policy].effective_rows
     lowest, highest = intervals.outcome_range
     if share > 0:
@@ -58,8 +59,8 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) 
 
 def _weight_notices(subject: str, intervals: Intervals, policy: int, log: Log) -> list[Notice]:
     """If the propensities are right and nothing lacks support, the weights average to the policy's mass."""
-    gap, error = intervals.weight_gap(policy)
-    mean = intervals.tally.mean((policy, "weight")).value
+    gap, error = intervals.sampling.weight_gap(policy)
+    mean = intervals.tally.mean(Term.WEIGHT, policy).value
     found = f"{subject} has weights that average {mean:.3f}, not {mean - gap:.3f}"
     if not abs(gap) > ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error + 1e-9:
         return []

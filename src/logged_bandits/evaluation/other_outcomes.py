@@ -9,8 +9,8 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.wording import COMPETING_EVENTS
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally
-from logged_bandits.evaluation.tally import Parameters, Tally
+from logged_bandits.evaluation.gains import gain_tally
+from logged_bandits.inference.tally import Parameters, Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +47,8 @@ def other_outcomes(
     for name, (over_practice, over_baseline) in totals.items():
         own = evidence.of_other(name)
         one = OtherOutcomeEvidence(
-            value=gain_intervals(over_practice, own, estimator=estimator).value(0),
-            change=gain_intervals(over_baseline or over_practice, own, estimator=estimator).gain(),
+            value=own.intervals(over_practice, estimator=estimator).value(0),
+            change=own.intervals(over_baseline or over_practice, estimator=estimator).gain(),
         )
         found[name] = one if evidence.others[name].has_limits else one.without_limits()
     return found

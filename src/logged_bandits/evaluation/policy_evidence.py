@@ -1,17 +1,15 @@
 """From the totals of the policies that a user gave to each one's value, gain and verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
-from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.finite_sample import finite_sample_bounds
-from logged_bandits.evaluation.gains import gain_intervals, hidden_bias_of_gain
+from logged_bandits.evaluation.gains import hidden_bias_of_gain
 from logged_bandits.evaluation.group_gains import group_gains
-from logged_bandits.evaluation.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.other_outcomes import (
@@ -22,6 +20,9 @@ from logged_bandits.evaluation.other_outcomes import (
 from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.inference.intervals import Bounds, Intervals, Verdict, verdict_of
+from logged_bandits.inference.terms import Term
 
 _TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its score here is too kind"
 
@@ -75,7 +76,7 @@ def compare_policies(
     `obstacle` says why no interval on this log holds, if that is known.
     """
     totals = scored.totals
-    intervals = replace(Intervals.of(totals.tally, modelled.evidence), estimator=estimator, seed=seed)
+    intervals = modelled.evidence.intervals(totals.tally, estimator=estimator)
     notices = precision_notices(intervals)
     baseline = None
     if scored.scorer.baseline and scored.rows.baseline and totals.baseline:
@@ -91,7 +92,7 @@ def compare_policies(
         obstacle = obstacle or assessed.obstacle
         notices += assessed.notices
     policies = []
-    for position, gain in enumerate(_gains(scored, intervals)):
+    for position, gain in enumerate(_gains(scored, intervals, seed)):
         policy, found = _evidence_for(
             position, modelled, scored, intervals, gain=gain, gammas=gammas, obstacle=obstacle
         )
@@ -106,23 +107,15 @@ class _Gain(NamedTuple):
     missing_outcome_bounds: Bounds | None
 
 
-def _gains(scored: ScoredPolicies, intervals: Intervals) -> list[_Gain]:
+def _gains(scored: ScoredPolicies, intervals: Intervals, seed: int) -> Iterator[_Gain]:
     """Their intervals hold for all the policies at once."""
-    paired = [
-        gain_intervals(one.over_baseline, scored.rows.evidence, estimator=intervals.estimator)
-        for one in scored.totals.policies
-        if one.over_baseline
-    ]
-    if not paired:
-        return [
-            _Gain(gain, intervals.unsupported_share(position), intervals.missing_outcome_bounds(position, "gain"))
-            for position, gain in enumerate(intervals.gains())
-        ]
-    baseline = intervals.centre(len(paired), "gain")
-    critical = intervals.critical_value([intervals.centre(policy, "gain") - baseline for policy in range(len(paired))])
-    return [
-        _Gain(one.gain(critical), one.gain_without_support(), one.missing_outcome_bounds(0, "gain")) for one in paired
-    ]
+    policies = scored.totals.policies
+    critical = intervals.critical_value_of_gains(len(policies), over_next=scored.rows.baseline is not None, seed=seed)
+    for position, totals in enumerate(policies):
+        own, at = intervals, position
+        if totals.over_baseline:
+            own, at = scored.rows.evidence.intervals(totals.over_baseline, estimator=intervals.estimator), 0
+        yield _Gain(own.gain(critical, at), own.gain_without_support(at), own.missing_outcome_bounds(at, "gain"))
 
 
 def _evidence_for(
@@ -180,9 +173,9 @@ def _evidence_for(
         estimator_parameters={estimator: value for estimator, value in parameters.items() if value is not None},
         finite_sample_bounds=bounds,
         effective_rows=weights.effective_rows,
-        mean_weight=intervals.tally.mean((position, "weight")).value,
+        mean_weight=intervals.tally.mean(Term.WEIGHT, position).value,
         largest_weight_share=weights.largest / weights.total if weights.total else None,
-        unsupported_share=intervals.unsupported_share(position),
+        unsupported_share=intervals.tally.unsupported_share(position),
         action_shares={} if is_black_box else totals.counts.shares(log),
         mean_dose=totals.counts.mean_dose(log),
         shift=target.doses and target.doses.shift,

@@ -9,8 +9,9 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.evaluation.assignment import Assignment
-from logged_bandits.evaluation.evidence import Evidence, PolicyTerms, Target
+from logged_bandits.evaluation.evidence import Evidence, Target
 from logged_bandits.evaluation.item_columns import ItemChoices
+from logged_bandits.inference.terms import PolicyTerms
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.sketch import Matches
 from logged_bandits.policies.training_rows import TrainingRows

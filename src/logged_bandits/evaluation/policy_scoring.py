@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.evaluation.baseline import Baseline, BaselineCounts, BaselineRows
-from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_gains import GroupChoices, GroupTotals
@@ -17,8 +16,9 @@ from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.policy_counts import PolicyCounts
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Parameters, Tally
 from logged_bandits.evaluation.targets import applied
+from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.inference.tally import Parameters, Tally
 from logged_bandits.logs.log import Log
 
 
@@ -94,7 +94,7 @@ class PolicyScorer:
             return totals
 
         def tally(rows: Evidence) -> Tally:
-            return Tally.of(rows, [target.terms(rows) for target in scores.applied], self.parameters)
+            return Tally.of(rows.scored, [target.terms(rows) for target in scores.applied], self.parameters)
 
         return PolicyTotals(
             tally=tally(evidence),

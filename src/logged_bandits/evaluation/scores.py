@@ -4,8 +4,7 @@ import numpy as np
 
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Intervals
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.sample import Sample
 
 
@@ -24,8 +23,8 @@ def doubly_robust_scores(
 
 def practice_tally(evidence: Evidence) -> Tally:
     """For current practice alone."""
-    return Tally.of(evidence, [evidence.terms(0)])
+    return Tally.of(evidence.scored, [evidence.terms(0)])
 
 
 def current_practice(evidence: Evidence) -> Estimate:
-    return Intervals.of(practice_tally(evidence), evidence).current_practice()
+    return evidence.intervals(practice_tally(evidence)).current_practice()

@@ -16,7 +16,7 @@ from typing import cast
 import numpy as np
 import scipy
 
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.evaluation.evidence import Evidence
 
@@ -119,9 +119,11 @@ class HiddenBias:
         def moved(gamma: float, direction: int) -> tuple[float, float]:
             if self.evidence.scope == "sample":
                 shift, error = self.bound(gamma, direction, less=plain_terms)
-                return centre + shift, ends[direction] + shift + direction * Z_95 * error
+                return centre + shift, ends[direction] + shift + direction * CRITICAL_Z * error
             value, error = self.bound(gamma, direction)
-            return centre + value - plain, ends[direction] + value - plain + direction * Z_95 * (error - plain_error)
+            return centre + value - plain, ends[direction] + value - plain + direction * CRITICAL_Z * (
+                error - plain_error
+            )
 
         bounds = []
         for gamma in sorted(set(gammas)):

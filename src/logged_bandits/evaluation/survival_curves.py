@@ -6,9 +6,8 @@ import numpy as np
 
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.further_outcomes import risk_outcome
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.nuisance.censoring import curve_times
@@ -89,7 +88,7 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=_outcome_error(modelled))
         own = replace(evidence, supported=supported).about(risk)
         for action in shown:
-            value = Intervals.of(Tally.of(own, [own.terms(action)]), own).value(0)
+            value = own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)
             points[action].append(_one_less(value if has_limits else value.without_limits()))
     return {
         log.actions[action]: SurvivalCurve(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import ALPHA
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.logs.sample import Sample
@@ -66,7 +67,7 @@ def estimation_bound(
     rows: int,
     log_covering_number: float,
     *,
-    error: float = 0.05,
+    error: float = ALPHA,
     hidden_bias: float = 0.0,
 ) -> float:
     """How far the empirical source value can be from the truth, for all policies at once, with probability 1 - error.

@@ -7,9 +7,8 @@ from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.merging import total
 from logged_bandits.evaluation.baseline import AssessedBaseline, BaselineEvidence, assess_baseline
-from logged_bandits.evaluation.gains import gain_intervals, hidden_bias_of_gain
+from logged_bandits.evaluation.gains import hidden_bias_of_gain
 from logged_bandits.evaluation.group_gains import group_gains
-from logged_bandits.evaluation.intervals import MOST_UNSUPPORTED_SHARE, Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
 from logged_bandits.evaluation.other_outcomes import (
@@ -18,6 +17,7 @@ from logged_bandits.evaluation.other_outcomes import (
     other_outcomes,
 )
 from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE, Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.learners.blocks import BlockEvidence, block_evidence
 from logged_bandits.learners.budget_curve import BudgetPoint, budget_curve
 from logged_bandits.learners.constraints import Spending
@@ -78,8 +78,8 @@ def assess_policy(
     totals = scored.totals
     rows = scored.rows
     evidence = rows.evidence
-    values = Intervals.of(totals.values, evidence)
-    gains = gain_intervals(total(totals.gains.values()), evidence)
+    values = evidence.intervals(totals.values)
+    gains = evidence.intervals(total(totals.gains.values()))
     gain = gains.gain()
     baseline = _assessed_baseline(scored, modelled, values)
     by_group = group_gains(totals.groups, scorer.groups, log, evidence, scored_rows=totals.values.rows.units)
@@ -95,7 +95,7 @@ def assess_policy(
     net_gain = None
     if totals.net_gains:
         net_evidence = scorer.constraints.net(evidence, rows.costs)
-        net_gain = gain_intervals(total(totals.net_gains.values()), net_evidence).gain()
+        net_gain = net_evidence.intervals(total(totals.net_gains.values())).gain()
         if latest is not None:
             notices += falling_gain_notices(rows, net_evidence, latest, "net gain")
     limits = scorer.constraints.outcome_limits
@@ -112,11 +112,11 @@ def assess_policy(
         gain=gain,
         net_verdict=None if reason or net_gain is None else _verdict(net_gain, gains),
         net_gain=net_gain,
-        gain_over_best_action=gain_intervals(totals.over_untailored, evidence).gain(),
+        gain_over_best_action=evidence.intervals(totals.over_untailored).gain(),
         against=scorer.baseline.name if scorer.baseline else None,
         baseline=baseline.evidence if baseline else None,
         effective_rows=totals.values.weights[0].effective_rows,
-        unsupported_share=values.unsupported_share(0),
+        unsupported_share=values.tally.unsupported_share(0),
         holdout_rows=sum(totals.block_rows.values()),
         blocks=block_evidence(fit, totals, evidence),
         by=scorer.groups.column if scorer.groups else None,

@@ -11,7 +11,7 @@ from logged_bandits.evaluation.baseline import BaselineRows
 from logged_bandits.evaluation.dose_targets import around
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.held_out import DoseChoices, HeldOutRows, HeldOutScorer
 from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.task import PolicyTask

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.held_out import HeldOutTotals
 from logged_bandits.learners.procedure import PolicyFit
 
@@ -31,4 +30,4 @@ def block_evidence(fit: PolicyFit, totals: HeldOutTotals, evidence: Evidence) ->
 
 
 def gain_of_part(tally: Tally, scored_rows: int, evidence: Evidence) -> Estimate:
-    return gain_intervals(tally, evidence, scored_rows).gain() if tally.moments.units > 1 else UNKNOWN
+    return evidence.intervals(tally, scored_rows).gain() if tally.moments.units > 1 else UNKNOWN

@@ -7,7 +7,6 @@ import numpy as np
 
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.gains import gain_tally
-from logged_bandits.evaluation.intervals import Intervals
 from logged_bandits.learners.block_scorer import as_tested
 from logged_bandits.learners.constraints import Constraints, spent
 from logged_bandits.learners.held_out import HeldOutRows
@@ -45,7 +44,7 @@ def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) ->
             target[mask] = rule.distribution(rows.x[mask], test.permitted[mask], priced_costs[mask], own_scores)
         policy = as_tested(target, rows.evidence)
         spending = float(np.average(spent(test, policy, rows.costs), weights=test.weight))
-        return BudgetPoint(budget, spending, Intervals.of(gain_tally(rows.evidence, policy), rows.evidence).value(0))
+        return BudgetPoint(budget, spending, rows.evidence.intervals(gain_tally(rows.evidence, policy)).value(0))
 
     least, most = pricings[-1].useful_budgets()
     return parallel_map(point, np.unique(np.linspace(least, max(most, least), _POINTS)).tolist())

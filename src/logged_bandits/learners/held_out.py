@@ -16,7 +16,7 @@ from logged_bandits.evaluation.group_gains import GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitLog
@@ -112,7 +112,7 @@ class HeldOutScorer(ABC):
             groups = GroupTotals.of(list(parts), policy, baseline)
         return HeldOutTotals(
             block_rows={block: int(counted[mask].sum()) for block, mask in blocks.items()},
-            values=Tally.of(evidence, [one.terms(evidence) for one in (policy, baseline) if one]),
+            values=Tally.of(evidence.scored, [one.terms(evidence) for one in (policy, baseline) if one]),
             gains=by_block(evidence),
             net_gains=by_block(self.constraints.net(evidence, rows.costs)) if self.constraints.outcome_worth else {},
             over_untailored=gain_tally(evidence, policy, rows.untailored),

@@ -7,8 +7,8 @@ import numpy as np
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally_of
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.evaluation.gains import gain_tally_of
+from logged_bandits.inference.tally import Tally
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.tree_words import path_in_words
@@ -44,7 +44,7 @@ def leaf_gains(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence
         tally = tallies.get(leaf)
         gain = UNKNOWN
         if tally and tally.rows.units > 1:
-            gain = gain_intervals(tally, evidence, whole.rows.units).gain()
+            gain = evidence.intervals(tally, whole.rows.units).gain()
         share = tally.total_weight / whole.total_weight if tally and whole.total_weight else 0.0
         found.append(Leaf(condition=path_in_words(path, policy.encoder), action=labels[action], share=share, gain=gain))
     return found

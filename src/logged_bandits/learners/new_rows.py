@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.learners.constant import errors_ahead
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.census import FEWEST_CLUSTERS
@@ -29,4 +29,4 @@ def on_new_rows_if_better(task: PolicyTask) -> PolicyTask:
         np.where(new.allowed, new.as_rewards(outcomes), -np.inf).argmax(axis=1)
         for outcomes in (new.outcome.out_of_fold, task.visible_outcome.out_of_fold[is_new])
     )
-    return (new if errors_ahead(new.sample, new.scores, own, pooled) > Z_95 else task).varied()
+    return (new if errors_ahead(new.sample, new.scores, own, pooled) > CRITICAL_Z else task).varied()

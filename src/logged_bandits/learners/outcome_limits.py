@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence
 from logged_bandits.learners.task import PolicyTask
@@ -150,7 +150,7 @@ def _calmed(rule: Rule, task: PolicyTask) -> tuple[Rule, np.ndarray]:
     agreement = weighted_mean(terms, sample.weight, sample.group)
     if not agreement.std_error or agreement.value is None:
         return rule, expected
-    kept = 1 - 1 / max(agreement.value / (Z_95 * agreement.std_error), 1) ** 2
+    kept = 1 - 1 / max(agreement.value / (CRITICAL_Z * agreement.std_error), 1) ** 2
     scorer = Blend((rule.scorer,), np.array([kept]), (1 - kept) * means)
     return replace(rule, scorer=scorer), kept * expected + (1 - kept) * means
 

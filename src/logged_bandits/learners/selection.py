@@ -11,8 +11,8 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
-from logged_bandits.evaluation.intervals import simultaneous_critical_value
 from logged_bandits.evaluation.scores import doubly_robust_scores
+from logged_bandits.inference.sampling_error import simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import (
     CONSTANT,

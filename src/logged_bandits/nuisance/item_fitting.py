@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.cross_fitting import probe_rows
 from logged_bandits.nuisance.disagreement import refit_variances
@@ -180,7 +180,7 @@ def _unlogged_by_chance(log: Log, estimates: ItemEstimates) -> bool:
     once = item_rows[log.logged] == 1
     unlogged = log.sample.weight @ (estimates.items.offers.count(item_rows == 0) + once)
     stand_for = log.sample.weight * once / log.propensity
-    margin = min(Z_95 * np.linalg.norm(stand_for), (1 - _LEAST_ACCOUNTED_FOR) * unlogged)
+    margin = min(CRITICAL_Z * np.linalg.norm(stand_for), (1 - _LEAST_ACCOUNTED_FOR) * unlogged)
     return bool(stand_for.sum() + margin >= unlogged)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.base.merging import total
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally_of
-from logged_bandits.evaluation.intervals import Intervals
+from logged_bandits.evaluation.gains import gain_tally_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.targets import applied, prepared
+from logged_bandits.inference.intervals import Intervals
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.next_logger import Contenders
 from logged_bandits.planning.stand_ins import can_be_relearned, stand_ins
@@ -68,4 +68,4 @@ class FairRows(NamedTuple):
         tally = total(gain_tally_of(rows, one.evidence, one.policy, getattr(one, over)) for rows, one in self.blocks)
         scored = np.logical_or.reduce([rows for rows, _ in self.blocks])
         evidence = self.blocks[-1][1].evidence.take(scored)
-        return gain_intervals(tally, evidence, evidence.scored_rows)
+        return evidence.intervals(tally, evidence.scored_rows)

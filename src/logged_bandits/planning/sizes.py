@@ -7,12 +7,12 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.baseline import BaselineEvidence
-from logged_bandits.evaluation.intervals import verdict_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_counts import saw_these_rows
 from logged_bandits.evaluation.policy_evidence import Comparison
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.targets import applied
+from logged_bandits.inference.intervals import verdict_of
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.fair_gain import FairRows, GainSource
 from logged_bandits.planning.next_logger import Contenders, why_not_explore

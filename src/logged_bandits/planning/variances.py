@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.policies.exploration import drawn
@@ -20,7 +20,7 @@ _SIMULATED_CELLS = 20_000_000
 
 def rows_for(variance: float, gain: float) -> int:
     """For that power in a two-sided test at 5%."""
-    return ceil((Z_95 + ndtri(POWER)) ** 2 * variance / gain**2)
+    return ceil((CRITICAL_Z + ndtri(POWER)) ** 2 * variance / gain**2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_intervals, gain_tally
+from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.planning.next_logger import Contenders
@@ -68,7 +68,7 @@ class Widening(NamedTuple):
                 thin=logger[cases] < propensity_floor(2) if two_actions else None,
             )
             first, second = (Assignment(one[cases], np.zeros(len(cases))) for one in (policy, baseline))
-            return gain_intervals(gain_tally(evidence, first, second), evidence).gain()
+            return evidence.intervals(gain_tally(evidence, first, second)).gain()
 
         samples = rng.choice(len(sizes), (_LOGS, units), p=chances / chances.sum())
         gains = np.array([(one.value, one.std_error, one.low) for one in map(gain_in, samples)], float)
@@ -80,7 +80,7 @@ class Widening(NamedTuple):
         spread = _spread(limits) / _spread(values)
         # A few logs get a worst-case margin, since their weights fall short by chance. The others make up for them.
         lost = min(np.mean(values - limits > (critical + 1) * np.maximum(errors, np.median(errors))), _MOST_LOST)
-        excess = (critical + ndtri(POWER / (1 - lost)) * spread) / (Z_95 + ndtri(POWER)) - 1
+        excess = (critical + ndtri(POWER / (1 - lost)) * spread) / (CRITICAL_Z + ndtri(POWER)) - 1
         return cls(max(excess, 0.0), round(units * sizes.mean()))
 
     def widened(self, rows: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
@@ -35,7 +35,7 @@ class Uncertainty:
         for rival in self.rivals:
             outcomes = rival.predict(x)
             variance += (outcomes - outcomes[:, [reference]] - effects) ** 2 / len(self.rivals)
-        return Z_95 * np.sqrt(variance)
+        return CRITICAL_Z * np.sqrt(variance)
 
 
 @stored("effect model")
@@ -53,7 +53,7 @@ class EffectModel(Policy):
         return self._columns(self.decide_and_warn(table, intervals=False).details, "effect")
 
     def effect_interval(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The low and high ends of 95% credible intervals for `effect`."""
+        """The low and high ends of credible intervals for `effect`."""
         if self.uncertainty is None:
             raise InputError(f"The {self.method!r} method has no per-case intervals. Use 'auto' or 'gp'.")
         details = self.decide_and_warn(table).details

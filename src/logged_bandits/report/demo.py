@@ -2,6 +2,7 @@
 
 import textwrap
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import WIDTH, columns, paragraph, percent, with_interval
@@ -44,7 +45,9 @@ def demo_summary(result: Content) -> str:
         return "\n\n".join([story, "What `learn` says:", f"{summary(result)}\n{paragraph('Truth', truth)}"])
     simulated = "true_policy_value" in demo
     heading, decimals = ("Dose, mg", 1) if demo["name"] == "dose" else ("Treatment", 3)
-    rows = [[heading, "Naive average", "Adjusted (95% interval)", "Truth" if simulated else "By hand, per stone size"]]
+    rows = [
+        [heading, "Naive average", f"Adjusted ({LEVEL} interval)", "Truth" if simulated else "By hand, per stone size"]
+    ]
     for row in demo["treatments"]:
         naive, true = (f"{row[key]:.{decimals}f}" for key in ("naive", "truth"))
         rows.append([row["label"], naive, with_interval(row["adjusted"], decimals), true])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
@@ -90,7 +91,7 @@ def curve_statements(result: Content) -> list[Statement]:
 
 def curve_table(result: Content, curve: Sequence[Content], heading: str = "Adjusted") -> Table:
     decimals = _decimals(curve)
-    rows: list[list[str | Cell]] = [[result["action"], f"{heading} (95% interval)", "Plain average", "Unsupported"]]
+    rows: list[list[str | Cell]] = [[result["action"], f"{heading} ({LEVEL} interval)", "Plain average", "Unsupported"]]
     for point in curve:
         value = Cell(with_interval(point["value"], decimals), point["value"])
         rows.append(

@@ -5,6 +5,7 @@ import re
 
 import pyarrow as pa
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.io.writing import as_csv
 from logged_bandits.report.tables import Cell, Table, text_of
 
@@ -17,7 +18,7 @@ def csv_link(table: Table) -> str:
     columns = []
     for heading, *cells in zip(*table, strict=True):
         estimates = [cell.estimate if isinstance(cell, Cell) else None for cell in cells]
-        name = text_of(heading).removesuffix(" (95% interval)")
+        name = text_of(heading).removesuffix(f" ({LEVEL} interval)")
         if not any(estimates):
             names.append(name)
             columns.append(pa.array([text_of(cell).strip() for cell in cells], pa.string()))

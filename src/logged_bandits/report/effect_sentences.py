@@ -1,5 +1,6 @@
 """What a result of `effects` says. Results of the first release lack the values, ratios and overlap."""
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.groups import groups_differ
@@ -128,7 +129,7 @@ def _heterogeneity(result: Content) -> str:
 
 def _evidence(result: Content) -> str:
     text = (
-        f"Averages use all {result['rows']:,} rows; ranges are 95% intervals. The model of each case "
+        f"Averages use all {result['rows']:,} rows; ranges are {LEVEL} intervals. The model of each case "
         f"({result['method']}) was fitted on {result['training_rows']:,}, tested on {result['holdout_rows']:,} others, "
         f"and {'then refitted on all rows' if result['refit'] else 'saved as tested'}."
     )

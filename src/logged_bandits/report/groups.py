@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from logged_bandits.base.estimate import ALPHA
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.words import Statement, before_costs, listed, p_value, sign_shown
@@ -11,7 +12,7 @@ _MOST_NAMED = 4
 
 def groups_differ(result: Content) -> bool:
     found = result.get("by_p_value")
-    return found is not None and found < 0.05
+    return found is not None and found < ALPHA
 
 
 def in_headline(result: Content) -> str:

@@ -1,5 +1,6 @@
 """What a result of `learn` says. Results of the first release lack the test, the baseline and the net verdict."""
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import doses, items
@@ -201,13 +202,13 @@ def _evidence(result: Content) -> str:
         blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"
         return (
             f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "
-            "scored a policy learned from the rows before it. The figures are those policies' mean, with 95% "
+            f"scored a policy learned from the rows before it. The figures are those policies' mean, with {LEVEL} "
             "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
             f"{agreement}."
         )
     text = (
         f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "
-        "ranges are 95% intervals. "
+        f"ranges are {LEVEL} intervals. "
     )
     if not result["refit"]:
         return text + "The saved policy is the tested one."

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.report import doses, items
 from logged_bandits.report.adjustments import carries_contrasts, is_clustered
@@ -269,7 +270,8 @@ def _inference(result: Content, cite: _Citations) -> list[str]:
     clusters = f", with a jackknife over {result['clusters']:,} clusters" if result["clusters"] else ""
     clusters = clusters or ", with a jackknife over repeated units" * is_clustered(result)
     sentences = [
-        f"95% confidence intervals rest on the influence function{clusters}, and were widened for skew and few events.",
+        f"{LEVEL} confidence intervals rest on the influence function{clusters}, and were widened for skew and few "
+        "events.",
         "Records that violate positivity were given the worst and the best outcome in the limits, not extrapolated to.",
     ]
     if result["by_p_value"] is not None:

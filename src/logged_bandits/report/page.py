@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import RESULT_FORMAT, Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import (
@@ -67,4 +68,5 @@ def _environment() -> "jinja2.Environment":
     )
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in _MODULES}
     environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
+    environment.globals["level"] = LEVEL
     return environment

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.formats import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
@@ -50,7 +51,7 @@ def text_of(cell: str | Cell) -> str:
 
 def policies(result: Content) -> Table:
     decimals = decimals_for(result["current_practice"])
-    rows: list[list[str | Cell]] = [["Policy", "Value (95% interval)", f"Gain over {baseline(result)}", "Verdict"]]
+    rows: list[list[str | Cell]] = [["Policy", f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
     rows.append(["current practice", _level(result["current_practice"], decimals), "", ""])
     if result.get("baseline"):
         rows.append([baseline(result), _level(result["baseline"]["value"], decimals), "", ""])
@@ -93,7 +94,7 @@ def action_effects(result: Content) -> Table:
     decimals = common_decimals(list(result["average_effects"].items()))
     columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
         "action_values": ("Value", lambda one: _level(one, decimals)),
-        "average_effects": ("Average effect (95% interval)", lambda one: _change(one, decimals)),
+        "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: _change(one, decimals)),
         "ratios": (ratio_name(result), _ratio),
         "odds_ratios": ("Odds ratio", _ratio),
     }

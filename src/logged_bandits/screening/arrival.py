@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
@@ -87,7 +87,7 @@ def _start_of_collapse(sample: Sample, time: np.ndarray, waiting: float) -> floa
         halved = latest.mean < both.mean / 2
         collapsed = halved & (z > critical_z(CLEAR / len(sizes) / len(z)))
         gradual = between.z_under(earlier) > HINT
-        if np.any(collapsed & (gradual | halved[latest.rows > 0].all())) and z.min() > -Z_95:
+        if np.any(collapsed & (gradual | halved[latest.rows > 0].all())) and z.min() > -CRITICAL_Z:
             clearest = np.argmax(z * collapsed)
             rows = (time < before) & ((sample.action == clearest) | (clearest == sample.n_actions))
             if not _dipped_before(arrived[rows], time[rows], int(latest.rows[clearest]), latest.mean[clearest]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logged_bandits.base.disclosure import FEWEST_CASES
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.agreement import Agreement, group_sums, plain_residuals
 from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS
@@ -44,7 +44,7 @@ class Candidate:
     @property
     def needed(self) -> float:
         """In standard errors. Missing a group biases the answer, while adjusting needlessly costs only precision."""
-        return Z_95 if self.is_sure else critical_z(BEYOND_DOUBT)
+        return CRITICAL_Z if self.is_sure else critical_z(BEYOND_DOUBT)
 
 
 def candidates(log: Log) -> list[Candidate]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.wording import words_of
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.screening.chance import CLEAR, FEW_VALUES, critical_z
@@ -49,6 +49,6 @@ def _is_rate(values: np.ndarray, outcome: np.ndarray, *, is_named: bool) -> bool
     slope = correlation * outcome.std() / values.std()
     for scale in (1, 100):  # A share, or a percentage.
         is_level = abs(values.mean() / scale - outcome.mean()) < abs(outcome.mean()) / 2
-        if is_level and slope * scale * (1 + Z_95 / max(z, 1e-9)) > 0.5 and len(np.unique(values)) > FEW_VALUES:
+        if is_level and slope * scale * (1 + CRITICAL_Z / max(z, 1e-9)) > 0.5 and len(np.unique(values)) > FEW_VALUES:
             return bool(z > critical_z(CLEAR))
     return False

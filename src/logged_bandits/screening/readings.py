@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logged_bandits.base.estimate import Z_95, Estimate
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
@@ -57,7 +57,7 @@ def _difference(log: Log, later: Sequence[Estimate], confounding: Sequence[Estim
     values = np.array([[one.value for one in gains] for gains in (later, confounding)], float)
     errors = np.array([[one.std_error for one in gains] for gains in (later, confounding)], float).min(axis=0) + 1e-300
     moves = np.abs(values[0] - values[1]) / errors
-    shown = np.abs(values) > Z_95 * errors
+    shown = np.abs(values) > CRITICAL_Z * errors
     differ = (log.census.observed_rows > 1) & ((moves > 1) | (shown[0] != shown[1]))
     if not differ.any():
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logged_bandits.base.estimate import Z_95
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.agreement import Agreement, group_sums
@@ -137,7 +137,7 @@ class _Units:
     def _sways_actions(self) -> bool:
         if self._is_adjusted or self._scores.is_exact or self._got_one_action:
             return self._is_adjusted
-        return Agreement.of(self._scores.surprise, self.unit).z > Z_95
+        return Agreement.of(self._scores.surprise, self.unit).z > CRITICAL_Z
 
     @property
     def _sways_number_of_rows(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from logged_bandits.base.estimate import ALPHA
 from logged_bandits.base.wording import words_of
 from logged_bandits.logs.endings import CENSORED, is_ambiguous_flag, means_censored
 from logged_bandits.logs.feature import Feature
@@ -97,7 +98,7 @@ def _is_censored_alike(time: str, status: str, log: Log) -> bool:
     actions = log.sample.action[seen]
     arms = np.unique(actions)
     most = max(log_rank_z(times[seen], lost[seen], actions == action) for action in arms)
-    return most < critical_z(0.025 / max(len(arms) - 1, 1))
+    return most < critical_z(ALPHA / 2 / max(len(arms) - 1, 1))
 
 
 def rises_with_follow_up(dates: np.ndarray, sample: Sample) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.numeric_options import checking_numbers
-from logged_bandits.evaluation.estimators import ESTIMATORS
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
@@ -16,6 +15,7 @@ from logged_bandits.evaluation.policy_kinds import PolicyProbability, Shift
 from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.dose_logging import with_bandwidth

@@ -7,8 +7,10 @@ import numpy as np
 import scipy
 from scipy.special import ndtri
 
+from logged_bandits.base.estimate import ALPHA
 
-def bernstein_bound(terms: np.ndarray, width: float, error: float = 0.05) -> float:
+
+def bernstein_bound(terms: np.ndarray, width: float, error: float = ALPHA) -> float:
     """The empirical Bernstein bound on the mean of terms in a range of known `width`."""
     rows = len(terms)
     log_odds = np.log(2 / error)
@@ -17,13 +19,13 @@ def bernstein_bound(terms: np.ndarray, width: float, error: float = 0.05) -> flo
     )
 
 
-def log_smoothing_bound(weight: np.ndarray, reward: np.ndarray, strength: float, error: float = 0.05) -> float:
+def log_smoothing_bound(weight: np.ndarray, reward: np.ndarray, strength: float, error: float = ALPHA) -> float:
     """Markov's inequality for the product of 1 + lambda w y, whose mean is (1 + lambda V)^n."""
     return float(np.expm1(np.log1p(strength * weight * reward).mean() + np.log(error) / len(weight)) / strength)
 
 
 def likelihood_bound(
-    weight: np.ndarray, reward: np.ndarray, weight_range: tuple[float, float], error: float = 0.05
+    weight: np.ndarray, reward: np.ndarray, weight_range: tuple[float, float], error: float = ALPHA
 ) -> float:
     """The empirical likelihood bound, which is asymptotic and uses that the weights average to 1.
 

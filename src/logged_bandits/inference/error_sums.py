@@ -9,7 +9,7 @@ import numpy as np
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.merging import merged
 from logged_bandits.base.moments import ClusterSums
-from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.inference.terms import ScoredRows
 
 _POWERS = 5
 
@@ -79,30 +79,19 @@ class ErrorSums:
     clusters: ClusterSums | None
 
     @classmethod
-    def of(cls, evidence: Evidence, coefficients: list[np.ndarray]) -> Self:
-        sample = evidence.sample
-        weight = None if is_broadcast(sample.weight) else sample.weight
-        observed = weight
-        events = None
-        if sample.binary:
-            events = sample.outcome
-            if evidence.outcome is not sample.outcome:
-                observed = sample.weight * sample.observed
-                events = np.nan_to_num(events)
-            if censoring := evidence.outcome_type.censoring:
-                observed = sample.weight * sample.observed * censoring.weight
-                events = events * censoring.weight
-            events = events if weight is None else weight * events
+    def of(cls, rows: ScoredRows, coefficients: list[np.ndarray]) -> Self:
+        weight = None if is_broadcast(rows.weight) else rows.weight
+        observed, events = rows.events or (weight, None)
         clusters = None
-        if evidence.clustered:
+        if rows.cluster is not None:
             # A policy's coefficients go by its position as text, and a pair of names is their product.
-            terms = {"weight": sample.weight, "residual": sample.weight * evidence.residual}
-            terms |= {f"{policy}": sample.weight * one for policy, one in enumerate(coefficients)}
+            terms = {"weight": rows.weight, "residual": rows.weight * rows.residual}
+            terms |= {f"{policy}": rows.weight * one for policy, one in enumerate(coefficients)}
             products = {(name, name): values**2 for name, values in terms.items()}
-            products |= {(name, "weight"): sample.weight * terms[name] for name in map(str, range(len(coefficients)))}
-            clusters = ClusterSums.of(terms | products, sample.group)
+            products |= {(name, "weight"): rows.weight * terms[name] for name in map(str, range(len(coefficients)))}
+            clusters = ClusterSums.of(terms | products, rows.cluster)
         return cls(
-            _residual_sums(evidence.residual, weight, observed, events),
+            _residual_sums(rows.residual, weight, observed, events),
             tuple(_coefficient_sums(one, weight, observed, events) for one in coefficients),
             clusters,
         )

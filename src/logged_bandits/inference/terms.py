@@ -1,0 +1,98 @@
+"""What inference is given: each row's outcome and weight, and each policy's terms on those rows."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from logged_bandits.inference.estimators import EstimatorInputs
+
+
+class Events(NamedTuple):
+    """Of a yes/no outcome, (n,) each, times the sampling weights."""
+
+    observed: np.ndarray | None  # What each row with a known outcome stands for. None is 1 throughout.
+    happened: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoredRows:
+    """(n,) arrays that all the policies share."""
+
+    outcome: np.ndarray  # Without gaps: it is corrected where it was not seen in full.
+    residual: np.ndarray
+    weight: np.ndarray  # Sampling weights.
+    cluster: np.ndarray | None  # None if each row is an independent unit.
+    outcome_range: tuple[float, float]
+    events: Events | None
+    with_gaps: np.ndarray | None  # The outcome with NaN where it is missing, if any is.
+    unobservable: np.ndarray | None  # A mask of the rows whose outcome could practically not have been seen.
+    model_bias: np.ndarray | None  # The allowance for each unit of importance weight, if the models may be biased.
+    models_shrink: bool  # Whether both models shrink the same estimates, which their refits do not show.
+    support_is_unsure: bool  # Whether some of what seems to have support evidently has none.
+
+
+class Uncovered(NamedTuple):
+    """(n,) arrays about the part of a policy that weighting does not cover. None is zero throughout."""
+
+    mass: np.ndarray | None = None  # Its unsupported probability; in a difference of policies, that of the first.
+    negative_mass: np.ndarray | None = None  # In a difference of policies, that of the second.
+    guess: np.ndarray | None = None  # What the model, or else the mean outcome, expects those to add to the value.
+    deferred: np.ndarray | None = None  # The probability of leaving the row to current practice,
+    deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
+    thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
+    shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
+    certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
+    by_odds: np.ndarray | None = None  # What it would gain, if groups shared odds ratios and not risk differences.
+
+
+class PolicyTerms(NamedTuple):
+    inputs: EstimatorInputs
+    uncovered: Uncovered
+
+    def minus(self, other: "PolicyTerms") -> "PolicyTerms":
+        """The difference of two policies that never agree, for a linear estimator."""
+        mine = self.inputs
+        theirs = other.inputs
+        inputs = mine._replace(weight=mine.weight - theirs.weight, direct=mine.direct - theirs.direct)
+        first, second = self.uncovered, other.uncovered
+        guess, by_odds = less(first.guess, second.guess), less(first.by_odds, second.by_odds)
+        return PolicyTerms(inputs, Uncovered(first.mass, second.mass, guess, by_odds=by_odds))
+
+
+def less(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return first if second is None else -second if first is None else first - second
+
+
+class Term(Enum):
+    """What a tally sums. A term that is zero throughout is not stored."""
+
+    ROWS = auto()
+    OUTCOME = auto()
+    PRACTICE_LOW = auto()  # What current practice loses, and gains, if unobservable outcomes are extreme.
+    PRACTICE_HIGH = auto()
+    # The rest belong to one policy. These are the fields of `Uncovered`:
+    MASS = auto()
+    NEGATIVE_MASS = auto()
+    GUESS = auto()
+    DEFERRED = auto()
+    DEFERRED_OUTCOME = auto()
+    THIN = auto()
+    SHARED = auto()
+    CERTAIN_WEIGHT = auto()
+    BY_ODDS = auto()
+    WEIGHT = auto()
+    WEIGHTED_OUTCOME = auto()
+    WEIGHTED_RESIDUAL = auto()
+    BIAS = auto()
+    FILLED_LOW = auto()  # What a contrast loses, and gains, if missing outcomes are extreme.
+    FILLED_HIGH = auto()
+    PLAIN = auto()  # These two are an estimator's `Terms`.
+    NORMALISED = auto()
+
+
+class Column(NamedTuple):
+    term: Term
+    policy: int | None = None
+    estimator: str | None = None
