@@ -274,7 +274,7 @@ def test_a_refit_keeps_the_tie_that_was_tested(tie):
 
 
 def test_diverged_runs_are_reported_and_left_out(monkeypatch):
-    monkeypatch.setattr("logged_bandits.base.numeric_options._LARGEST", 1e38)  # No smaller strength is sure to diverge.
+    monkeypatch.setattr("logged_bandits.options.values._LARGEST", 1e38)  # No smaller strength is sure to diverge.
     log = log_of(noisy_t())
     result = lb.learn_policy(log, method="poem", strength=[0, 1e38], effort="quick", refit=False)
     assert (result.settings["lambda"], result.verdict) == (0, "better")

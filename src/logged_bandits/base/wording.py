@@ -29,8 +29,3 @@ def words_of(name: str) -> list[str]:
 def printable(text: object) -> str:
     """Control characters become escapes, so that a label cannot steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
-
-
-def option_name(keyword: str) -> str:
-    """Its flag, or the keyword itself for the models and predictions that only Python takes."""
-    return keyword if keyword.endswith(("_model", "_predictions")) else f"--{keyword.replace('_', '-')}"

@@ -36,7 +36,6 @@ from logged_bandits.workflows.predict import predict_file
 def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.command == "predict":
         content = predict_file(options.model, options.table, options.out, **_keywords(predict_file, options))
-        content["warnings"] += as_json(_repeated_options(options))
     else:
         content = _answer(options, arguments)
     for notice in content["warnings"]:
@@ -60,16 +59,20 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
 def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
     """Ask a question, and write the files that were asked for."""
     _check_outputs(options)
-    repeated = _repeated_options(options)
-    if options.command == "demo":
-        demo = run_demo(options.name, **_keywords(run_demo, options))
-        answer: Demo | Result = replace(demo, result=_with_warnings(demo.result, repeated))
-    else:
-        ask = {"learn": _learn, "evaluate": _evaluate, "effects": _effects, "diagnose": _diagnose, "plan": _plan}
-        answer = _with_warnings(ask[options.command](options), repeated)
+    answer = _ask(options)
     content = answer.to_dict()
     content["warnings"] += as_json(_write(replace(answer, recipe=shlex.join(["logged-bandits", *arguments])), options))
     return content
+
+
+def _ask(options: Namespace) -> Demo | Result:
+    if options.command == "demo":
+        return run_demo(options.name, **_keywords(run_demo, options))
+    if options.command == "evaluate":
+        return _evaluate(options)
+    questions: dict[str, Any] = {"learn": learn_policy, "effects": estimate_effects, "diagnose": diagnose, "plan": plan}
+    policies = [_policies(options)] if options.command == "plan" else []
+    return questions[options.command](_log(options), *policies, **_keywords(questions[options.command], options))
 
 
 def _write(answer: Demo | Result, options: Namespace) -> list[Notice]:
@@ -81,7 +84,7 @@ def _write(answer: Demo | Result, options: Namespace) -> list[Notice]:
         check_outputs(dict.fromkeys(outputs, "--out"))
     if isinstance(answer, Result) and answer.row_scores and options.scores:
         scores = table_writer(answer.row_scores.tables(), options.scores, notices)
-        with running(options.threads, options.scheduler, options.quiet):
+        with running(options.threads, options.scheduler, bool(options.quiet)):
             write_files({**outputs, options.scores: scores})
     else:
         write_files(outputs)
@@ -97,58 +100,34 @@ def _check_outputs(options: Namespace) -> None:
     if scores := given.get("scores"):
         check_table_path(scores, "--scores")
         outputs[scores] = "--scores"
-    models = model_places(given.get("against"), *given.get("policy", ()))
+    models = model_places(given.get("against"), *given.get("policy") or ())
     check_outputs(outputs, [*places_read(given.get("log"), given.get("items")), *models])
-
-
-def _repeated_options(options: Namespace) -> list[Notice]:
-    return [
-        Notice("option_repeated", f"{flag} was given {len(values)} times. Only the last, {str(values[-1])!r}, is used.")
-        for flag, values in getattr(options, "given_values", {}).items()
-        if any(value != values[-1] for value in values)
-    ]
-
-
-def _with_warnings(result: Any, notices: list[Notice]) -> Result:
-    return replace(result, warnings=[*notices, *result.warnings])
 
 
 def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any]:
     """The options that a function takes as keywords: the command line and the library share their names."""
     parameters = inspect.signature(function).parameters.values()
     names = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
-    return {name: value for name in names if (value := getattr(options, name, ...)) is not ...}
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
 def _log(options: Namespace) -> AnyLog:
     return read_log(options.log, **_keywords(read_log, options))
 
 
-def _learn(options: Namespace) -> Result:
-    return learn_policy(_log(options), **_keywords(learn_policy, options))
-
-
-def _effects(options: Namespace) -> Result:
-    return estimate_effects(_log(options), **_keywords(estimate_effects, options))
-
-
-def _diagnose(options: Namespace) -> Result:
-    return diagnose(_log(options), **_keywords(diagnose, options))
-
-
-def _plan(options: Namespace) -> Result:
-    policies = _policies(options)
-    return plan(_log(options), policies, **_keywords(plan, options))
-
-
 def _policies(options: Namespace) -> dict[str, Any]:
+    kinds: dict[str, tuple[str, Callable[[Any], Any]]] = {
+        "always": ("always {}", Always),
+        "shift": ("shift {}", Shift),
+        "policy_column": ("{}", PolicyColumn),
+        "policy_prefix": ("{}*", PolicyPrefix),
+        "policy_probability": ("{}", PolicyProbability),
+        "policy": ("{}", load),
+    }
     given = [
-        *((f"always {label}", Always(label)) for label in options.always),
-        *((f"shift {amount}", Shift(amount)) for amount in getattr(options, "shift", ())),
-        *((column, PolicyColumn(column)) for column in options.policy_column),
-        *((f"{prefix}*", PolicyPrefix(prefix)) for prefix in options.policy_prefix),
-        *((column, PolicyProbability(column)) for column in getattr(options, "policy_probability", ())),
-        *((path, load(path)) for path in options.policy),
+        (name.format(value), kind(value))
+        for keyword, (name, kind) in kinds.items()
+        for value in getattr(options, keyword, None) or ()
     ]
     if not given:
         black_box = ", --policy-probability, --shift" * (options.command == "evaluate")
@@ -164,7 +143,7 @@ def _evaluate(options: Namespace) -> Result:
     try:
         return evaluate(_log(options), policies, **_keywords(evaluate, options))
     except TooManyActionsError:
-        if len(options.policy_probability) < len(policies):
+        if len(options.policy_probability or ()) < len(policies):
             raise
     options.items = True  # Black boxes need nothing of the items, however many there are.
     return evaluate(_log(options), policies, **_keywords(evaluate, options))

@@ -66,9 +66,7 @@ def from_column(table: Table, column: str, log: Log, refuse: Callable[[int], Non
 
 def from_shift(shift: object, log: Log) -> AppliedPolicy:
     """Its probabilities come once the rows' evidence is known."""
-    if log.sample.doses is None:
-        raise InputError("--shift needs --dose, which says that the action is an amount.")
-    doses = log.sample.doses
+    doses = _doses(log)
     (by,) = amounts_of([shift], "--shift", log)
     moved = shifted(doses.given, doses.grid, by)
     return AppliedPolicy(log, 0, doses=GivenDoses(moved, _bands(moved, doses), shift=float(by)))

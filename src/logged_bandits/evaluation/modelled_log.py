@@ -55,7 +55,6 @@ class _EvidenceModel:
 
     nuisance_fit: NuisanceFit | ItemNuisanceFit
     predictions: UserArray | None  # The user's own, in place of an outcome model.
-    observed_only: bool  # Whether the user's arrays lack the rows without an outcome.
     propensity_rows: float
     every_propensity_rows: float
     carrying: CarryingFit | None  # If groups adjust.
@@ -92,7 +91,7 @@ class _EvidenceModel:
             scope=log.scope,
             others=further_outcomes(log, nuisances),
         )
-        return evidence.weighted_by_response() if self.observed_only else evidence
+        return evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +125,6 @@ class ModelledLog:
         outcomes: bool = False,
         every_propensity: bool = False,
         predictions: UserArray | None = None,
-        observed_only: bool = False,
     ) -> Self:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
         source = screened_with_models(source, models.seed)
@@ -140,7 +138,6 @@ class ModelledLog:
         model = _EvidenceModel(
             nuisance_fit=nuisance_fit,
             predictions=predictions,
-            observed_only=observed_only,
             propensity_rows=np.inf if log.roles.records_propensities else fitted_rows,
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
             carrying=CarryingFit.of(log, nuisances.logging, models.seed) if log.groups else None,

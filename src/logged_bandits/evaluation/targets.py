@@ -66,9 +66,8 @@ def unwrapped(policy: Any) -> Any:
 def prepared(name: str, policy: Any, log: Log) -> Any:
     """The policy in a form that any batch of the log can take. A function runs now, if `log` is the whole log."""
     policy = unwrapped(policy)
-    if log.roles.dose and isinstance(policy, PolicyProbability | ItemPolicy | EventPolicy):
-        what = "--policy-probability" if isinstance(policy, PolicyProbability) else "A model of items"
-        raise InputError(f"{what} does not combine with --dose. Give the policy's amounts in a column.")
+    if log.roles.dose and isinstance(policy, ItemPolicy | EventPolicy):
+        raise InputError("A model of items does not combine with --dose. Give the policy's amounts in a column.")
     if isinstance(policy, ItemPolicy):
         return item_targets.ranker_for(policy, log)
     if isinstance(policy, EventPolicy):

@@ -1,6 +1,6 @@
 """Arrays that the user gives beside a log, with an entry for each of its rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,28 +20,18 @@ class UserArray:
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             raise InputError(f"{subject} has masked entries. Give a value for every row.")
         array = np.asarray(values)
-        rows = log.census.rows
+        census = log.census
         labels = tuple(map(str, getattr(values, "columns", log.actions)))
-        fits = array.shape[:1] in ((rows,), (log.census.cases,)) and array.shape[1:2] in ((), (len(labels),))
-        if array.ndim not in dimensions or not fits:
-            dropped = sum(log.census.dropped.values())
-            after_dropping = f" after {dropped:,} were dropped" if dropped else ""
-            or_cases = f", or {log.census.cases:,} with those that lack an outcome" if log.census.cases > rows else ""
+        if array.ndim not in dimensions or array.shape[:2] not in ((census.cases,), (census.cases, len(labels))):
+            missing = census.cases - census.rows
+            dropped = sum(census.dropped.values()) - missing
+            rows = f"{census.cases:,} rows" + f" after {dropped:,} were dropped" * bool(dropped)
+            rows += f", counting the {missing:,} without an outcome, which are adjusted for" * bool(missing)
             raise InputError(
-                f"{subject} has shape {array.shape}, but the log has {rows:,} rows{after_dropping}{or_cases}. "
+                f"{subject} has shape {array.shape}, but the log has {rows}. "
                 f"Give {cure} with one column for each of {quoted(log.actions)}."
             )
         return cls(array, labels)
-
-    def lacks_cases(self, log: Log) -> bool:
-        """Whether it has entries only for the rows with an outcome."""
-        return len(self.values) < log.census.cases
-
-    def spread_over(self, observed: np.ndarray) -> Self:
-        """With an entry for every case. Those without an outcome get a neighbour's, and must get no weight."""
-        if len(self.values) == len(observed):
-            return self
-        return replace(self, values=self.values[(np.cumsum(observed) - 1).clip(min=0)])
 
     def at(self, log: Log) -> np.ndarray:
         """The entries for these rows of the log."""

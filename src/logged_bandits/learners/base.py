@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import Notice
 from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.estimates import fit_nuisances
-from logged_bandits.nuisance.item_fitting import check_default_models, fit_item_nuisances
+from logged_bandits.nuisance.item_fitting import fit_item_nuisances
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.item_rule import ItemRule
 from logged_bandits.policies.policy import Policy
@@ -43,10 +43,8 @@ class Learner(Method):
     # Whether `auto` tries it at normal effort against our outcome model, as it does against a user's own.
     rivals_our_model: ClassVar[bool] = True
     fewest_rows_in_auto: ClassVar[int] = 0  # Training rows. At normal effort, `auto` skips it with fewer.
-    expects_outcomes: ClassVar[bool] = False  # Whether its scores are expected outcomes, which limits can price.
     learns_to_defer: ClassVar[bool] = False  # Whether it finds its own cases to defer, where the task has a `caution`.
     takes_catalogues: ClassVar[bool] = False
-    takes_doses: ClassVar[bool] = False
     refits: ClassVar[bool] = True  # Whether the tested policy may be replaced by one from all rows.
 
     policy_: Policy = field(init=False, repr=False, compare=False)
@@ -59,15 +57,6 @@ class Learner(Method):
         """`learn` for a catalogue, where `takes_catalogues` is set."""
         raise NotImplementedError
 
-    def check_takes_catalogues(self) -> None:
-        if not self.takes_catalogues:
-            raise InputError(f"--method {self.name} cannot take a catalogue. Use auto, outcome, poem or dacpol.")
-        check_default_models(self.models)
-
-    def check_takes_doses(self) -> None:
-        if not self.takes_doses:
-            raise InputError(f"--method {self.name} cannot take --dose. Use auto or outcome.")
-
     def for_refit(self, settings: dict[str, Any]) -> Self:
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""
         return self
@@ -77,7 +66,6 @@ class Learner(Method):
         with using_threads(self.threads):
             log = self._prepared(log)
             if log.items:
-                self.check_takes_catalogues()
                 task = ItemTask.of(log, fit_item_nuisances(log, models)[0], models)
                 ranking = self.learn_items(task.complete_cases()).rule
                 self.policy_ = task.space.policy(log, ranking, method=self.name, rows=np.arange(log.cases))

@@ -113,13 +113,6 @@ class Constraints:
         return self.limits.bind or bool(self.outcome_limits)
 
     @property
-    def first_limit(self) -> str:
-        """Its option."""
-        if self.limits.bind:
-            return "--capacity" if self.limits.budget is None else "--budget"
-        return self.outcome_limits[0].option.split()[0]
-
-    @property
     def set_prices(self) -> bool:
         """Whether they change what the policy does. Costs alone are only reported."""
         return self.bind or self.outcome_worth is not None

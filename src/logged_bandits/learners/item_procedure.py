@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.baseline import Baseline, BaselineRows
@@ -106,14 +106,6 @@ class ItemProcedure:
     def saved_policy(self, fit: ItemFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule
         return fit.task.space.policy(log, rule, method=fit.saved.method, rows=fit.saved_rows, batch_hashes=batch_hashes)
-
-
-def refuse_limits(**options: Any) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(
-            f"--{given[0].replace('_', '-')} does not combine with a catalogue. Leave it out, and take any cost off "
-            "the outcome beforehand."
-        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import scramble
-from logged_bandits.base.numeric_options import check_numbers, check_seed
 from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.methods.tuning import DivergedError, Strengths, strength_grid
+from logged_bandits.options.values import check_numbers, check_seed
 
 _MULTIPLES = (1e-3, 1e-1)  # Of the natural strength. Smaller ones give the same fit as the first.
 _DECAYS = (3e-2, 3e-3, 3e-4)  # On features scaled to a total variance of 1.

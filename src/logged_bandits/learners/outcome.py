@@ -13,9 +13,7 @@ class OutcomePolicy(Learner):
     """Model every action's outcome, and take the best."""
 
     name = "outcome"
-    expects_outcomes = True
     takes_catalogues = True
-    takes_doses = True
 
     def learn(self, task: PolicyTask) -> Learned:
         return Learned(Rule(task.visible_outcome.predictor, task.avoided, "expected", task.sign), {})

@@ -61,24 +61,10 @@ class PolicyProcedure:
     cautious: bool
 
     def check(self, log: Log) -> None:
-        """Refuse options that do not combine."""
-        constraints = self.constraints
-        if constraints.bind and not self.learner.expects_outcomes:
-            raise InputError(
-                f"--method {self.learner.name} cannot honour {constraints.first_limit}, which needs expected "
-                "outcomes. Use auto or outcome."
-            )
-        if self.cautious and (constraints.bind or log.allowed_columns):
-            limit = constraints.first_limit if constraints.bind else "--allowed-prefix"
-            raise InputError(f"--cautious cannot honour {limit}: current practice need not keep to it. Leave one out.")
         if self.cautious and log.baseline_columns and not self.learner.learns_to_defer:
             raise InputError(
                 f"--cautious with --against {quoted(log.baseline_columns)} needs --method tree, or that column in "
                 "--features or --ignore. Choose one."
-            )
-        if self.cautious and (log.withheld or self.constraints.outcome_worth) and not self.learner.learns_to_defer:
-            raise InputError(
-                "--cautious with --decide-on or --outcome-worth needs --method tree. Use that, or leave one out."
             )
 
     def task(self, split: SplitLog) -> PolicyTask:

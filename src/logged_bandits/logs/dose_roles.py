@@ -5,23 +5,18 @@ from dataclasses import replace
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.dose_grid import DoseCounts, DoseGrid
-from logged_bandits.logs.doses import read_doses, refuse_with_doses
+from logged_bandits.logs.doses import read_doses
 from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.logs.roles import Roles
 from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.table import Table
-
-_NOT_WITH_DOSES = ("event", "propensity_prefix", "propensity_of", "available_prefix", "allowed_prefix")
 
 
 def with_dose_grid(roles: Roles, table: Table, count: Callable[[Roles], DoseCounts | None] | None = None) -> Roles:
     """If the table has only some of the log's rows, `count` counts the doses of all."""
     possible = roles.dose_range
     if not roles.dose:
-        if possible is not None:
-            raise InputError("--dose-range needs --dose, which says that the action is an amount.")
         return roles
-    refuse_with_doses(**{name: getattr(roles, name) for name in _NOT_WITH_DOSES})
     if possible and not float("-inf") < possible[0] < possible[1] < float("inf"):
         raise InputError(
             f"--dose-range {possible[0]:g},{possible[1]:g} is no range. Give two finite numbers, the lower first."

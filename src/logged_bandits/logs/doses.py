@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.errors import InputError
-from logged_bandits.base.wording import option_name
 from logged_bandits.logs.dose_grid import DoseGrid, tidy
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, read_amounts, read_probabilities, refuse_rows
 from logged_bandits.tables.labels import Labels
@@ -99,11 +97,3 @@ def read_densities(table: Table, recorded: str | float, doses: LoggedDoses) -> n
     complaint = "is above 1, but its dose is a spike that many cases share. Give that dose's probability."
     refuse_rows(table, recorded, grid.exact[doses.place] & (values > 1), complaint)
     return values * grid.widths[doses.place]
-
-
-def refuse_with_doses(**options: object) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(
-            f"{option_name(given[0])} does not combine with --dose. Leave it out, or group the doses into a few "
-            "bands and read those as the actions."
-        )

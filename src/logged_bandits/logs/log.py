@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.catalogue import Catalogue
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
@@ -25,6 +24,8 @@ from logged_bandits.logs.other_outcomes import OtherOutcome, read_other_outcome
 from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.units import UnitKey
+from logged_bandits.options.refusals import check_combination
+from logged_bandits.options.values import given_options
 from logged_bandits.tables.table import Table
 
 LabelType = Literal["text", "integer", "float", "boolean"]
@@ -66,7 +67,6 @@ class Log:
     inputs: tuple[Path, ...] = ()  # The files and folders that it was read from, which no output may replace.
 
     @classmethod
-    @checking_numbers
     def from_arrays(
         cls,
         x: Any,
@@ -97,6 +97,7 @@ class Log:
         `propensity` is a number, the (n,) probabilities of the logged actions, or an (n, k) array with one
         column per action in sorted order. pandas objects are aligned by their index.
         """
+        check_combination("from_arrays", given_options(cls.from_arrays, {**locals(), "propensity": None}))
         from logged_bandits.sources.from_arrays import log_from_arrays
 
         columns = {"action": action, "outcome": outcome, "cluster": cluster, "weight": weight, "time": time}

@@ -1,8 +1,8 @@
 """What the user said about a log's columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self, get_args
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.dose_grid import DoseGrid
@@ -53,6 +53,14 @@ class Roles:
     kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.
 
     @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of `read_log` that differ from their defaults."""
+        own = {
+            one.name: value for one in fields(self) if one.repr and (value := getattr(self, one.name)) != one.default
+        }
+        return own | ({"items": ... if self.items.catalogue.declared else True} if self.items else {})
+
+    @property
     def records_propensities(self) -> bool:
         return self.propensity is not None or self.propensity_prefix is not None
 
@@ -100,8 +108,6 @@ class Roles:
 
     def checked(self, table: Table) -> Self:
         """With the table's own spellings of the names."""
-        if self.propensity is not None and self.propensity_prefix is not None:
-            raise InputError("Give --propensity or --propensity-prefix, not both.")
         if self.propensity_of is not None and self.propensity is None:
             raise InputError("--propensity-of says whose probability --propensity is. Give that too, or leave it out.")
         if self.missing_outcomes not in get_args(MissingOutcomes):
@@ -129,20 +135,10 @@ class Roles:
     def _check_follow_up(self) -> None:
         if self.measure not in get_args(Measure):
             raise InputError(f"--measure {self.measure!r} is not known. Choose 'survival' or 'time'.")
-        if self.event is None:
-            if self.horizon is not None or self.measure != "survival":
-                raise InputError("--horizon and --measure need --event, the column that says how follow-up ended.")
-            if self.censored is not None:
-                raise InputError("--censored needs --event, the column that holds those labels.")
-            return
-        if self.horizon is None:
-            raise InputError("--event needs --horizon, the time at which to judge, in the units of --outcome.")
-        if not 0 < self.horizon < float("inf"):
+        if self.horizon is not None and not 0 < self.horizon < float("inf"):
             raise InputError(
                 f"--horizon {self.horizon:g} is no time. Give a number above 0, in the units of --outcome."
             )
-        if self.outcome_range:
-            raise InputError("With --event, the horizon sets the outcome's range. Leave out --outcome-range.")
 
 
 def censored_labels(given: object) -> tuple[str, ...] | None:

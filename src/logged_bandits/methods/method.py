@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import check_numbers, check_seed
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.screens import with_groups_adjusted
+from logged_bandits.options.refusals import check_combination
+from logged_bandits.options.values import check_numbers, check_seed
 from logged_bandits.sources.source import LogSource, in_memory
 from logged_bandits.sources.streaming import AnyLog
 
@@ -28,6 +29,13 @@ class Method:
     def models(self) -> NuisanceModels:
         return NuisanceModels(self.effort, self.seed, self.outcome_model, self.propensity_model)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that may not combine with others, by the keywords of `learn_policy`."""
+        given = {"outcome_model": self.outcome_model, "propensity_model": self.propensity_model}
+        given |= {"method": None if self.name == "auto" else self.name, "reference": getattr(self, "reference", None)}
+        return {name: value for name, value in given.items() if value is not None}
+
     def check(self) -> None:
         """Refuse settings that cannot be used, or would have no effect, before any fitting."""
         check_numbers(self.get_params())
@@ -36,10 +44,7 @@ class Method:
     def _prepared(self, log: AnyLog) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
         self.check()
-        if log.roles.dose:
-            raise InputError(
-                f"{type(self).__name__}.fit cannot take a log of doses. Use learn_policy or estimate_effects."
-            )
+        check_combination("fit", log.roles.options | self.options)
         held = in_memory(log, self.seed)
         return with_groups_adjusted(LogSource(held, held), self.seed).log
 

@@ -28,8 +28,6 @@ _POLICY_MARGIN = 2.0  # Times the floor, so that the evidence, whose models are 
 def with_bandwidth(source: LogSource, given: float | None, seed: int) -> LogSource:
     doses = source.log.sample.doses
     if doses is None:
-        if given is not None:
-            raise InputError("--bandwidth needs --dose, which says that the action is an amount.")
         return source
     if given is not None and not (0 < given < np.inf or (given == 0 and doses.grid.has_levels)):
         raise InputError(

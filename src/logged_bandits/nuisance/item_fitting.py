@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.cross_fitting import probe_rows
@@ -28,12 +27,6 @@ _USUAL_CASES = 64
 _CLEAR_SHORTFALL = 3.0  # Standard errors.
 _LEAST_SHORTFALL = 0.05
 _LEAST_ACCOUNTED_FOR = 0.5  # Of the unlogged pairs, whatever the sampling error.
-
-
-def check_default_models(models: NuisanceModels) -> None:
-    for option in ("outcome_model", "propensity_model"):
-        if getattr(models, option) is not None:
-            raise InputError(f"{option} fits a model for each action, so it cannot take a catalogue. Leave it out.")
 
 
 def pair_space(log: Log) -> PairSpace:

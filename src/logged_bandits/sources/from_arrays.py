@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import check_numbers
 from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
+from logged_bandits.options.values import check_numbers
 from logged_bandits.sources.building import build_log
 from logged_bandits.tables.columns import as_array, field_names, to_column
 from logged_bandits.tables.labels import Labels, natural_order

@@ -30,12 +30,6 @@ from logged_bandits.tables.table import Table
 def with_catalogue(roles: Roles, log: Table | LargeTable, items: Any, encoding: str) -> Roles:
     """`items` is a path or a table, or True for a catalogue by ID. Names of features may be of either table."""
     head = log if isinstance(log, Table) else log.head
-    for option in ("propensity_prefix", "available_prefix", "propensity_of"):
-        if getattr(roles, option) is not None:
-            raise InputError(
-                f"--{option.replace('_', '-')} does not combine with a catalogue. Give the shown item's probability "
-                "with --propensity, and the items on offer with --candidates."
-            )
     if items is True:
         return replace(roles, items=_by_id(roles.checked(head), log))
     with about_items():

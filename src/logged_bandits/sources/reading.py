@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.events import event_roles
 from logged_bandits.io.file_options import check_file_options
@@ -17,6 +16,8 @@ from logged_bandits.logs.counts import expanded
 from logged_bandits.logs.dose_roles import with_dose_grid
 from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
+from logged_bandits.options.refusals import check_combination
+from logged_bandits.options.values import given_options
 from logged_bandits.screening.columns import feature_columns
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.doses import streamed_doses
@@ -26,7 +27,6 @@ from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 
-@checking_numbers
 def read_log(
     source: Any,
     *,
@@ -103,6 +103,7 @@ def read_log(
         dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
         dose_range: The lowest and highest amount possible. By default, those in the log.
     """
+    check_combination("read_log", given_options(read_log, dict(locals())))
     columns: dict[str, Any] = {
         "action": action,
         "outcome": outcome,
@@ -120,26 +121,11 @@ def read_log(
     given = {role: name for role, name in columns.items() if name is not None}
     if items is False or items is None:
         items = True if candidates is not None or slot is not None else None
-    if items is not None and (refused := given.keys() & {"event", "allowed_prefix"}):
-        raise InputError(
-            f"--{min(refused).replace('_', '-')} does not combine with a catalogue. Leave out it, or --items, "
-            "--candidates and --slot."
-        )
-    if dose and (items is not None or format is not None):
-        raise InputError(f"--dose does not combine with {'--format' if format else 'a catalogue'}. Leave one out.")
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     large = None
     if is_bandit_feedback(source) and not given.keys() - {"slot"}:
         table, own = feedback_table(source)
         given |= own
-    elif format is not None and items is not None:
-        raise InputError(
-            f"--format {format} lists each event's items itself. Leave out --items, --candidates and --slot."
-        )
-    elif format is not None and given:
-        raise InputError(
-            f"--format {format} says itself which column is what. Leave out --{next(iter(given)).replace('_', '-')}."
-        )
     elif format is None and (action is None or outcome is None):
         raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
     else:

@@ -86,8 +86,6 @@ class LogSource:
         roles = self.log.roles
         columns = {table.require(name, option): option for name, option in names.items()}
         for column, option in columns.items():
-            if self.log.items:
-                raise InputError(f"{option} does not combine with a catalogue. Give each outcome a run of its own.")
             if column in roles.columns(table):
                 raise InputError(f"{option} names {column!r}, which has another role. Name another outcome.")
             if column in map(table.find, roles.features or ()):
@@ -142,10 +140,6 @@ class LogSource:
     def changed(self, **changes: Any) -> Self:
         """With these fields of the log in memory, which its batches then get too."""
         return replace(self, log=replace(self.log, **changes))
-
-    def observed(self) -> np.ndarray:
-        """A mask over all the cases of the log: which have an outcome?"""
-        return np.concatenate(self._sum(lambda log: [log.sample.observed], []))
 
     def _sum(self, summarise: Callable[[Log], Summary], columns: Iterable[str]) -> Summary:
         return self.total(summarise, lambda _, found: found, scores_in_memory=summarise(self.log), columns=columns)[0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import check_numbers
+from logged_bandits.options.values import check_numbers
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.predictors.decision_tree import Node, Split, leaf_actions
 from logged_bandits.trees.deep import best_of_depth_three, split_leaves_once

@@ -11,7 +11,6 @@ from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.policy_scoring import apply_policies
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.targets import applied, columns_to_read, prepared
-from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.tables.table import Table
@@ -24,8 +23,6 @@ class Prepared(NamedTuple):
     baseline: Baseline | None
     baseline_rows: AppliedPolicy | None
     groups: Subgroups | None
-    predictions: UserArray | None
-    observed_only: bool  # Whether an array lacks the rows without an outcome.
 
     @property
     def new_rows(self) -> np.ndarray | None:
@@ -68,16 +65,10 @@ class Compared:
         policies = [*self.policies.values(), *([self.baseline.policy] if self.baseline else [])]
         return [*columns_to_read(policies, table), *([] if self.by is None else [self.by])]
 
-    def prepared(self, source: LogSource, predictions: UserArray | None = None) -> Prepared:
+    def prepared(self, source: LogSource) -> Prepared:
         policies = {name: prepared(name, policy, source.loaded) for name, policy in self.policies.items()}
         baseline = self.baseline
         against = baseline and prepared(baseline.name, baseline.policy, source.loaded)
-        arrays = [one for one in (*policies.values(), against, predictions) if isinstance(one, UserArray)]
-        if observed_only := any(array.lacks_cases(source.log) for array in arrays):
-            observed = source.observed()
-            policies = {name: _spread(policy, observed) for name, policy in policies.items()}
-            against = _spread(against, observed)
-            predictions = _spread(predictions, observed)
         targets = apply_policies(policies, source.log)
         baseline_rows = applied(baseline.name, against, source.log) if baseline else None
         source = source.without_features([name for target in targets.values() for name in target.held_in])
@@ -96,10 +87,4 @@ class Compared:
             baseline=replace(baseline, policy=against) if baseline else None,
             baseline_rows=baseline_rows,
             groups=None if self.by is None else Subgroups.of(source.log, self.by),
-            predictions=predictions,
-            observed_only=observed_only,
         )
-
-
-def _spread(given: Any, observed: np.ndarray) -> Any:
-    return given.spread_over(observed) if isinstance(given, UserArray) else given

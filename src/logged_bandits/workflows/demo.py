@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.datasets.dosing import RANGE, dosing
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
@@ -21,6 +20,7 @@ from logged_bandits.io.atomic import Outputs
 from logged_bandits.io.writing import table_writer
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
+from logged_bandits.options.values import check_numbers
 from logged_bandits.results.plain import as_json
 from logged_bandits.results.result import DoseEffects, Evaluation, Result, result_files
 from logged_bandits.sources.building import build_log
@@ -47,9 +47,11 @@ class Demo:
         return {**result_files(replace(self.result, recipe=self.recipe), folder), **tables}
 
 
-@checking_numbers
-def run_demo(name: str, *, seed: int, threads: int | None, scheduler: str | None, quiet: bool) -> Demo:
+def run_demo(
+    name: str, *, seed: int = 0, threads: int | None = None, scheduler: str | None = None, quiet: bool = False
+) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
+    check_numbers(running)
     others = {"dose": _dose, "shop": _shop, "trial": _trial}
     check_choice("demo", name, ["clinic", "kidney", *others])
     if name in others:

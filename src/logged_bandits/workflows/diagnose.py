@@ -3,7 +3,6 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.scores import current_practice
@@ -14,11 +13,10 @@ from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.options import checked_models, running
-from logged_bandits.workflows.recipe import recorded
+from logged_bandits.workflows.question import question
 
 
-@recorded
-@checking_numbers
+@question("diagnose")
 def diagnose(
     log: AnyLog,
     *,
@@ -32,7 +30,7 @@ def diagnose(
     quiet: bool = False,
 ) -> Diagnosis:
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
-    models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
+    models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
         source = with_bandwidth(LogSource.of(log, sample_rows, seed), None, seed)
         modelled = ModelledLog.of(source, models, outcomes=True)

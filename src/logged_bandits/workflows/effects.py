@@ -3,8 +3,6 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
@@ -16,7 +14,6 @@ from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.nuisance.dose_logging import with_bandwidth
@@ -35,14 +32,12 @@ from logged_bandits.workflows.options import (
     configured,
     gammas_for,
     other_outcome_names,
-    refuse_unused,
     running,
 )
-from logged_bandits.workflows.recipe import recorded
+from logged_bandits.workflows.question import question
 
 
-@recorded
-@checking_numbers
+@question("effects")
 def estimate_effects(
     log: AnyLog,
     *,
@@ -88,21 +83,7 @@ def estimate_effects(
     shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
     own = {"criterion": criterion, "distance": distance, "strength": strength, "effect_model": effect_model}
     learner = configured(method, EFFECT_LEARNERS, reference=reference, threads=threads, **own, **shared)
-    models = checked_models(log, learner.models)
-    if log.roles.items:
-        raise InputError(
-            "effects cannot take a catalogue: it models each action on its own. Leave out --items, --candidates and "
-            "--slot or, to compare two items, use evaluate --always A --against B."
-        )
-    if log.roles.dose:
-        if learner.name != "auto":
-            raise InputError(f"--method {learner.name} cannot take --dose. Leave it out.")
-        refuse_with_doses(reference=learner.reference, gamma=gamma)
-        refuse_unused(
-            "with --dose, effects tests and saves no model of each case",
-            holdout=holdout != USUAL_HOLDOUT,
-            no_refit=not refit,
-        )
+    models = checked_models(learner.models)
     gammas = gammas_for(log, gamma)
     check_holdout(holdout)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
@@ -16,10 +15,10 @@ from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.inference.estimators import ESTIMATORS
-from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.options.refusals import refuse_unused
 from logged_bandits.results.result import Evaluation
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
@@ -32,14 +31,12 @@ from logged_bandits.workflows.options import (
     checked_models,
     gammas_for,
     other_outcome_names,
-    refuse_unused,
     running,
 )
-from logged_bandits.workflows.recipe import recorded
+from logged_bandits.workflows.question import question
 
 
-@recorded
-@checking_numbers
+@question("evaluate")
 def evaluate(
     log: AnyLog,
     policies: Mapping[str, Any],
@@ -79,12 +76,10 @@ def evaluate(
             A larger log is streamed.
         scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers do the work.
     """
-    models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
+    models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     gammas = gammas_for(log, gamma)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
-    if log.roles.dose:
-        refuse_with_doses(outcome_predictions=outcome_predictions)
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
     # A log with missing or censored outcomes needs the model of them, whatever the estimator.
@@ -118,15 +113,15 @@ def evaluate(
             log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *compared.columns(top)]
         ).with_other_outcomes(others)
         source = with_bandwidth(source, bandwidth, seed)
-        given = compared.prepared(source, _own_predictions(outcome_predictions, source.loaded))
+        predictions = _own_predictions(outcome_predictions, source.loaded)
+        given = compared.prepared(source)
         baseline = given.baseline_for(np.ones(source.log.cases, bool))
         modelled = ModelledLog.of(
             given.source,
             models,
             outcomes=fits_outcomes,
             every_propensity=any(ESTIMATORS[name].marginal for name in estimators),
-            predictions=given.predictions,
-            observed_only=given.observed_only,
+            predictions=predictions,
         )
         scored = score_policies(
             modelled, given.policies, given.targets, estimators, baseline=baseline, groups=given.groups

@@ -6,7 +6,6 @@ from typing import Any
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.merging import total
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
@@ -15,7 +14,7 @@ from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.cost_options import Costs
 from logged_bandits.learners.dose_procedure import DoseProcedure
 from logged_bandits.learners.held_out import score_holdout
-from logged_bandits.learners.item_procedure import ItemProcedure, refuse_limits
+from logged_bandits.learners.item_procedure import ItemProcedure
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.new_rows import on_new_rows_if_better
@@ -23,7 +22,6 @@ from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import PolicyProcedure
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.tree_stability import tree_stability
-from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.nuisance.dose_logging import with_bandwidth
@@ -48,11 +46,10 @@ from logged_bandits.workflows.options import (
     other_outcome_names,
     running,
 )
-from logged_bandits.workflows.recipe import recorded
+from logged_bandits.workflows.question import question
 
 
-@recorded
-@checking_numbers
+@question("learn")
 def learn_policy(
     log: AnyLog,
     *,
@@ -118,7 +115,7 @@ def learn_policy(
     # For auto, the outcome method carries the shared options.
     known: dict[str, type[Learner]] = {"auto": OutcomePolicy, **LEARNERS}
     learner = configured(method, known, threads=threads, **own, **shared)
-    models = checked_models(log, learner.models)
+    models = checked_models(learner.models)
     gammas = gammas_for(log, gamma)
     share = USUAL_HOLDOUT if holdout is None else holdout
     check_holdout(share)
@@ -126,11 +123,6 @@ def learn_policy(
 
     with running(learner.threads, scheduler, quiet):
         costs = cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost}
-        if log.roles.dose:
-            learner.check_takes_doses()
-            refuse_with_doses(
-                capacity=capacity or None, at_most=at_most or None, at_least=at_least or None, cautious=cautious or None
-            )
         limits = {"cost": costs or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
         others = other_outcome_names(log, also, at_most, at_least)
         log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None}, others)
@@ -160,7 +152,7 @@ def learn_policy(
 
         new_rows = given.new_rows
         set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=new_rows)
-        split = SplitLog.of(source, models, set_aside, observed_only=given.observed_only)
+        split = SplitLog.of(source, models, set_aside)
         task = procedure.task(split)
         if scores_items:
             fit = split.fit(procedure, task, refit=refit)
@@ -225,8 +217,6 @@ def _for_learner(
 ) -> tuple[AnyLog, bool]:
     """With whether one scorer is shared by items. Events stay positions for all that a catalogue would refuse."""
     if log.roles.items:
-        learner.check_takes_catalogues()
-        refuse_limits(**limits)
         return log, True
     own = (*limits.values(), *others, learner.outcome_model, learner.propensity_model)
     as_items = by_item(log, decide_on) if learner.takes_catalogues and all(one is None for one in own) else None

@@ -9,13 +9,11 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import check_seed
-from logged_bandits.base.wording import COMPETING_EVENTS, RISK, option_name, quoted
+from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
-from logged_bandits.logs.doses import refuse_with_doses
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.item_fitting import check_default_models
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.options.values import check_seed
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
 from logged_bandits.parallel.threads import using_threads
@@ -47,17 +45,9 @@ def configured(method: str | M, known: Mapping[str, type[M]], **options: Any) ->
     return learner
 
 
-def checked_models(log: AnyLog, models: NuisanceModels) -> NuisanceModels:
-    if not isinstance(log, AnyLog):
-        raise InputError(f"Expected a Log, not a {type(log).__name__}. Make one with read_log or Log.from_arrays.")
+def checked_models(models: NuisanceModels) -> NuisanceModels:
     check_choice("--effort", models.effort, get_args(Effort))
     check_seed(models.seed)
-    if models.propensity_model is not None and log.roles.records_propensities:
-        raise InputError("The log has recorded propensities, so propensity_model would not be used. Leave one out.")
-    if log.roles.items:
-        check_default_models(models)
-    if log.roles.dose:
-        refuse_with_doses(outcome_model=models.outcome_model, propensity_model=models.propensity_model)
     return models
 
 
@@ -80,12 +70,6 @@ def other_outcome_names(
     return names
 
 
-def refuse_unused(reason: str, **given: bool) -> None:
-    """Refuse the first option that was given. `reason` is a clause that says why it would have no effect."""
-    if name := next((name for name, is_given in given.items() if is_given), None):
-        raise InputError(f"{option_name(name)} would have no effect: {reason}. Leave it out.")
-
-
 def check_holdout(share: float) -> None:
     if not 0 < share < 1:
         raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
@@ -94,8 +78,6 @@ def check_holdout(share: float) -> None:
 def gammas_for(log: AnyLog, given: Gammas) -> list[float]:
     """The strengths to give bounds at; none for a trial."""
     extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
-    if extra and log.roles.randomised:
-        raise InputError("--gamma does not apply to a trial. Leave out it or --randomised.")
     if not all(1 <= gamma <= _LARGEST_GAMMA for gamma in extra):
         raise InputError(f"--gamma {given} cannot be used. Give an odds ratio from 1 to {_LARGEST_GAMMA:g}.")
     return [] if log.roles.randomised else [*USUAL_GAMMAS, *extra]

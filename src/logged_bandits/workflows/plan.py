@@ -8,7 +8,6 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyProbability
@@ -23,11 +22,10 @@ from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
 from logged_bandits.workflows.options import checked_models, running
-from logged_bandits.workflows.recipe import recorded
+from logged_bandits.workflows.question import question
 
 
-@recorded
-@checking_numbers
+@question("plan")
 def plan(
     log: AnyLog,
     policy: Any,
@@ -52,14 +50,7 @@ def plan(
         explore: The share of cases on which the next log would explore.
         detect: The gain to plan for, in the outcome's units. By default it is the one that this log suggests.
     """
-    models = checked_models(log, NuisanceModels(effort, seed, outcome_model, propensity_model))
-    if log.roles.event is not None:
-        raise InputError(
-            "plan cannot take --event: the next log's follow-up is unknown. Give as --outcome whether the event "
-            "happened by some time, for cases that were all followed so far."
-        )
-    if log.roles.dose:
-        raise InputError("plan cannot take --dose. Group the doses into a few bands, and read those as the actions.")
+    models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     explore = checked_share(explore)
     if detect is not None and not (isinstance(detect, Real) and 0 < detect < np.inf):
         raise InputError(f"--detect {detect!r} is no gain. Give a number above 0, also under --minimize.")
@@ -74,7 +65,6 @@ def plan(
             models,
             outcomes=True,
             every_propensity=not log.roles.items,
-            observed_only=given.observed_only,
         )
         scored = score_policies(modelled, given.policies, given.targets, ["dr"], baseline=baseline, groups=None)
         checks = check_log(modelled)

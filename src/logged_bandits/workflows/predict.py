@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
-from logged_bandits.base.numeric_options import checking_numbers
 from logged_bandits.io.atomic import write_files
 from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
 from logged_bandits.io.file_options import check_file_options
@@ -22,6 +21,7 @@ from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.io.writing import check_table_path, table_writer
 from logged_bandits.logs.list_feature import ListFeature
+from logged_bandits.options.values import check_numbers
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.dose_policy import DosePolicy
 from logged_bandits.policies.event_policy import EventPolicy, EventRanker
@@ -56,26 +56,26 @@ class _Done(NamedTuple):
     unlike: UnlikeCases
 
 
-@checking_numbers
 def predict_file(
     model: str,
     source: str,
     out: Path,
     *,
-    items: str | None,
-    top: int | None,
-    candidates: str | Literal[False] | None,
-    explore: float | None,
-    unit: str | None,
-    seed: int,
-    format: Format | None,
-    sheet: str | None,
-    encoding: str,
-    threads: int | None,
-    scheduler: str | None,
-    quiet: bool,
+    items: str | None = None,
+    top: int | None = None,
+    candidates: str | Literal[False] | None = None,
+    explore: float | None = None,
+    unit: str | None = None,
+    seed: int = 0,
+    format: Format | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
 ) -> dict[str, Any]:
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
+    check_numbers({"top": top, "explore": explore, "seed": seed, "threads": threads})
     check_table_path(out)
     check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)

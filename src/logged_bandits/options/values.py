@@ -1,35 +1,36 @@
-"""One check of every option that takes a number, before each option's own check of its range."""
+"""One check of the options that a function was given, before each option's own check of its range."""
 
-import functools
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError
-
-Arguments = ParamSpec("Arguments")
-Found = TypeVar("Found")
+from logged_bandits.options.declared import OPTIONS, Takes, option_name
 
 # As for a log's cells. Beyond these sizes, the squares and ratios in the evidence overflow.
 _SMALLEST, _LARGEST = 1e-30, 1e30
-_WHOLE = {"seed", "threads", "top", "bins"}
-_SINGLE = {"sample_rows", "depth", "min_leaf", "time_limit", "holdout", "budget", "outcome_worth", "horizon"}
-_SINGLE |= {"bandwidth", "explore", "detect"}
-_RANGES = {"outcome_range", "dose_range"}
-_SEVERAL = {"gamma", "strength"}
-_NUMBERS_OR_TEXT = {"propensity", "cost", "capacity", "at_most", "at_least"}  # A column, or a percentage.
+_TAKES = {option.keyword: option.takes for option in OPTIONS.values()} | {"bins": Takes.WHOLE}
 
 
-def checking_numbers(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
-    @functools.wraps(function)
-    def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
-        check_numbers(options)
-        return function(*arguments, **options)
+def given_options(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a call's keywords that differ from the function's defaults, with their numbers checked."""
+    check_numbers(options)
+    parameters = inspect.signature(function).parameters
+    return {
+        name: value
+        for name, value in options.items()
+        if name in parameters and is_given(value, parameters[name].default)
+    }
 
-    return checked
+
+def is_given(value: Any, default: Any = None) -> bool:
+    if value is None or isinstance(value, Mapping | list | tuple):
+        return bool(value)
+    return not (np.isscalar(value) and value == (False if default is None and value is False else default))
 
 
 def check_numbers(options: Mapping[str, Any]) -> None:
@@ -37,12 +38,12 @@ def check_numbers(options: Mapping[str, Any]) -> None:
     for name, given in options.items():
         if given is None:
             continue
-        flag = f"--{name.replace('_', '-')}"
-        if name in _WHOLE and not isinstance(given, Integral):
+        flag = option_name(name)
+        if _TAKES.get(name) is Takes.WHOLE and not isinstance(given, Integral):
             raise InputError(f"{flag} {given!r:.40} is not a whole number. Give one.")
-        if name in _RANGES and np.shape(np.array(given, object)) != (2,):
+        if _TAKES.get(name) is Takes.RANGE and np.shape(np.array(given, object)) != (2,):
             raise InputError(f"{flag} {given!r:.40} is no range. Give two finite numbers, the lower first.")
-        for value in _values(name, given):
+        for value in _values(_TAKES.get(name), given):
             _check_number(flag, value)
 
 
@@ -51,13 +52,13 @@ def check_seed(seed: int) -> None:
         raise InputError(f"--seed {seed} is out of range. Give a whole number from 0 to {2**31 - 1}.")
 
 
-def _values(name: str, given: Any) -> list[Any]:
-    if name in _NUMBERS_OR_TEXT:
+def _values(takes: Takes | None, given: Any) -> list[Any]:
+    if takes in (Takes.NUMBER_OR_COLUMN, Takes.BY_LABEL):
         values = given.values() if isinstance(given, Mapping) else [given] if np.isscalar(given) else []
         return [number for value in values for number in (_spelled(value) if isinstance(value, str) else [value])]
-    if name in _RANGES | _SEVERAL:
+    if takes in (Takes.RANGE, Takes.NUMBERS, Takes.GRID):
         return np.array(given, object).ravel().tolist()
-    return [given] if name in _WHOLE | _SINGLE else []
+    return [given] if takes in (Takes.WHOLE, Takes.COUNT, Takes.NUMBER) else []
 
 
 def _spelled(text: str) -> list[float]:

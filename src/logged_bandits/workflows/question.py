@@ -1,0 +1,63 @@
+"""What every question does with its call: refuse options that do not combine, and keep the call with the result.
+
+The page quotes the call, and saving must not replace the files that it names.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.evaluation.policy_kinds import PolicyProbability, Shift
+from logged_bandits.methods.method import Method
+from logged_bandits.options.refusals import check_combination
+from logged_bandits.options.values import given_options
+from logged_bandits.policies.model_file import model_places
+from logged_bandits.sources.streaming import AnyLog
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
+_POLICY_OPTIONS = {Shift: "shift", PolicyProbability: "policy_probability"}
+
+
+def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
+    def decorate(answer: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+        @functools.wraps(answer)
+        def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
+            call = inspect.signature(answer).bind(*arguments, **options).arguments
+            log = call["log"]
+            if not isinstance(log, AnyLog):
+                kind = type(log).__name__
+                raise InputError(f"Expected a Log, not a {kind}. Make one with read_log or Log.from_arrays.")
+            check_combination(command, log.roles.options | _as_options(given_options(answer, call)))
+            result: Any = answer(*arguments, **options)
+            written = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in options.items())]
+            inputs = (*log.inputs, *model_places(options.get("against")))
+            return replace(result, recipe=f"lb.{answer.__name__}({', '.join(written)})", inputs=inputs)
+
+        return ask
+
+    return decorate
+
+
+def _as_options(given: dict[str, Any]) -> dict[str, Any]:
+    """With those that a learner or a policy stands for."""
+    if isinstance(learner := given.pop("method", None), Method):
+        given = learner.options | given
+    elif learner is not None:
+        given["method"] = learner
+    policies = given.get("policies", given.get("policy"))
+    kinds = {type(one) for one in (policies.values() if isinstance(policies, Mapping) else [policies])}
+    return given | {keyword: True for kind, keyword in _POLICY_OPTIONS.items() if kind in kinds}
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, AnyLog):
+        options = (f"{name}={'...' if given is ... else repr(given)}" for name, given in value.roles.options.items())
+        return f"lb.read_log(..., {', '.join(options)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"
+    # Arrays, tables and functions are the user's data, which has no place on the page.
+    return "..." if hasattr(value, "shape") or callable(value) or len(text := repr(value)) > 200 else text
