@@ -86,7 +86,7 @@ def event_trial(form: str, rng: np.random.Generator, folder: Path) -> bool:
 @cache
 def _models() -> list[tuple[dict[str, bytes], np.ndarray | None]]:
     """Each fixture as released, without a checksum; and as saved today, with its probabilities."""
-    from logged_bandits.policies.model_file import write_model
+    from logged_bandits.storage.model_file import write_model
 
     def members(file: Any) -> dict[str, bytes]:
         with zipfile.ZipFile(file) as archive:

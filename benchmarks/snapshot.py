@@ -4,6 +4,7 @@ Record once with the earlier commit's `src` on PYTHONPATH and once without, on o
 """
 
 import argparse
+import base64
 import contextlib
 import io
 import json
@@ -22,6 +23,7 @@ from benchmarks.snapshot_cases import calls, cases_for, commands, write_logs
 from logged_bandits.cli.main import main as run_command
 
 TOLERANCE = 1e-9
+_CSV_LINK = re.compile(r"data:text/csv;base64,([\w+/=]*)")
 
 
 def record(folder: Path, only: str) -> None:
@@ -76,10 +78,7 @@ def compare(before: Path, after: Path) -> bool:
 def _entries(case: Path) -> Iterator[tuple[str, Any]]:
     for path in sorted(case.iterdir()):
         if path.suffix in (".parquet", ".csv"):
-            table = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
-            yield path.name, repr(list(table))
-            for name, column in table.items():
-                yield f"{path.name}/{name}", column.to_numpy() if column.dtype.kind == "f" else repr(column.tolist())
+            yield from _of_table(path.name, pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path))
         elif path.suffix == ".zip":
             with zipfile.ZipFile(path) as archive:
                 for name in archive.namelist():
@@ -91,8 +90,21 @@ def _entries(case: Path) -> Iterator[tuple[str, Any]]:
 def _decoded(name: str, content: bytes) -> Iterator[tuple[str, Any]]:
     if name.endswith(".json"):
         yield from _flattened(name, json.loads(content))
+    elif name.endswith(".npy"):
+        yield name, np.load(io.BytesIO(content))
+    elif name.endswith(".html"):
+        # A table that can be saved is in its link, with its numbers unrounded.
+        for number, link in enumerate(_CSV_LINK.findall(content.decode())):
+            yield from _of_table(f"{name}/table {number}", pd.read_csv(io.BytesIO(base64.b64decode(link))))
+        yield from _flattened(name, [" ".join(part.split()) for part in _CSV_LINK.sub("", content.decode()).split("<")])
     else:
-        yield name, np.load(io.BytesIO(content)) if name.endswith(".npy") else content.decode()
+        yield name, content.decode()
+
+
+def _of_table(name: str, table: pd.DataFrame) -> Iterator[tuple[str, Any]]:
+    yield name, repr(list(table))
+    for heading, column in table.items():
+        yield f"{name}/{heading}", column.to_numpy() if column.dtype.kind == "f" else repr(column.tolist())
 
 
 def _flattened(path: str, item: Any) -> Iterator[tuple[str, Any]]:

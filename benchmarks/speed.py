@@ -13,7 +13,7 @@ from logged_bandits.diagnostics.check import CheckInputs
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.estimates import NuisanceFit
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
 
@@ -21,7 +21,7 @@ from logged_bandits.parallel.threads import using_threads
 def checks_and_page(log: lb.Log, folder: str) -> float:
     """The seconds that the checks, the yardstick and the page add to a run."""
     result = lb.diagnose(log, effort="quick", quiet=True)
-    nuisances, _ = fit_nuisances(log, NuisanceModels("quick"))
+    nuisances, _ = NuisanceFit.of(log, NuisanceModels("quick"))
     start = time.perf_counter()
     with using_threads(None):
         run_checks(CheckInputs(log, nuisances, None)), yardstick(log), result.save(folder)

@@ -15,7 +15,7 @@ from benchmarks.tasks import suite_draw
 from logged_bandits.base.effort import Effort
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.estimates import NuisanceFit
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
 
@@ -45,7 +45,7 @@ def each_method(
         {},
     )
     with using_threads(1):
-        nuisances, _ = fit_nuisances(log, models)
+        nuisances, _ = NuisanceFit.of(log, models)
         estimated = replace(PolicyTask.of(log, nuisances, models), reports=False)
         recorded = estimated.varied(propensity=train.propensity.to_numpy())
         for method in methods:

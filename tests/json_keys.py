@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from logged_bandits.cli.parser import ESTIMATORS
+from logged_bandits.inference.estimators import ESTIMATORS
 from tests.tables import visits
 
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"

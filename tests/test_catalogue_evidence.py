@@ -76,9 +76,9 @@ def test_estimated_propensities_allow_for_a_logger_that_knew_the_items(estimator
 
 
 def test_a_large_catalogues_logit_is_summed_over_a_part_of_it_with_little_error():
-    from logged_bandits.nuisance.item_fitting import fit_item_nuisances
+    from logged_bandits.catalogues.nuisances import fit_item_nuisances
+    from logged_bandits.catalogues.pair_scorer import scores_at
     from logged_bandits.nuisance.models import NuisanceModels
-    from logged_bandits.predictors.pair_scorer import scores_at
 
     log = shop(1500, 6000, 50).log(propensity=None, candidates=None, features="x*")
     estimates = fit_item_nuisances(log, NuisanceModels("quick"))[0].items

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.logs.offers import NO_ITEM, Offers
-from logged_bandits.predictors.pair_scorer import scores_of
+from logged_bandits.catalogues.offers import NO_ITEM, Offers
+from logged_bandits.catalogues.pair_scorer import scores_of
 from tests.shops import QUICK, ROLES, as_events, codes, shop
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some cases (get an item|have fewer)")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 
-from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
-from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.censoring import Chances, FollowUpModel, Payoff, corrected_for_censoring
-from logged_bandits.regression.hazard import Histories, fit_hazard
+from logged_bandits.survival.censoring import Chances, FollowUpModel, Payoff, corrected_for_censoring
+from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.survival.follow_up import FollowUp
+from logged_bandits.survival.hazard import Histories, fit_hazard
 
 
 def sample_of(time, ending, horizon, measure="survival", x=None, action=None):

@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
-from logged_bandits.effects.dose_curve import _CurveSums
-from logged_bandits.evaluation.dose_shift import shift_assignment
-from logged_bandits.evaluation.dose_targets import from_mixture
+from logged_bandits.doses.curve import _CurveSums
+from logged_bandits.doses.grid import DoseCounts, DoseGrid, tidy
+from logged_bandits.doses.logged import LoggedDoses
+from logged_bandits.doses.nuisances import density_at
+from logged_bandits.doses.shift import shift_assignment
+from logged_bandits.doses.targets import from_mixture
+from logged_bandits.doses.windows import Windows
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
-from logged_bandits.evaluation.outcome_types import ObservedOutcome
-from logged_bandits.logs.dose_grid import DoseCounts, DoseGrid, tidy
-from logged_bandits.logs.dose_windows import Windows
-from logged_bandits.logs.doses import LoggedDoses
-from logged_bandits.nuisance.dose_logging import density_at
+from logged_bandits.nuisance.outcome_types import ObservedOutcome
 from tests.dose_logs import around, density, dose_log, mean_outcome, tilted
 
 BANDWIDTH = 0.15

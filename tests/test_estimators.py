@@ -15,13 +15,13 @@ from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
-from logged_bandits.evaluation.outcome_types import ObservedOutcome
-from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.intervals import verdict_of
 from logged_bandits.inference.sampling_error import simultaneous_critical_value
 from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.outcome_types import ObservedOutcome
+from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.tables.labels import Labels
 
 

@@ -13,7 +13,7 @@ import logged_bandits as lb
 from logged_bandits.datasets.clinic import clinic
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.logs.folds import assign_folds
-from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.estimates import NuisanceFit
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.support import find_gaps
 from tests.tables import always, codes, log_of, message, noisy_t, table_h, table_t
@@ -227,7 +227,7 @@ def test_a_row_never_informs_its_own_prediction():
     log = log_of(noisy_t())
     fold = assign_folds(log.sample, 5, seed=0, purpose="cross-fitting")
     moved = replace(log, sample=replace(log.sample, outcome=np.r_[100, log.sample.outcome[1:]]))
-    before, after = (fit_nuisances(one, NuisanceModels(), outcomes=True)[0].outcomes for one in (log, moved))
+    before, after = (NuisanceFit.of(one, NuisanceModels(), outcomes=True)[0].outcomes for one in (log, moved))
     np.testing.assert_array_equal(before[fold == fold[0]], after[fold == fold[0]])
     assert not np.allclose(before[fold != fold[0]], after[fold != fold[0]])
 

@@ -17,7 +17,7 @@ from logged_bandits.learners.poem import natural_strength, paper_cap
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.nets import blocks, dacpol, deep_treat, poem, training
-from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.nuisance.estimates import NuisanceFit
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.predictors.network import Layer
 from tests.tables import ROLES, codes, log_of, noisy_t, table_t
@@ -269,7 +269,7 @@ def test_only_a_wrong_teacher_is_left(teacher, loosens):
 def test_a_refit_keeps_the_tie_that_was_tested(tie):
     log = log_of(noisy_t())
     models = NuisanceModels("quick")
-    task = PolicyTask.of(log, fit_nuisances(log, models)[0], models)
+    task = PolicyTask.of(log, NuisanceFit.of(log, models)[0], models)
     assert lb.POEM().for_refit({"lambda": 0.0, "tie": tie}).learn(task).settings["tie"] == tie
 
 

@@ -90,6 +90,6 @@ def test_one_feature_past_the_limit_is_refused(monkeypatch):
 
 def test_a_model_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):
     lb.learn_policy(log_of(table_t()), effort="quick").save(tmp_path)
-    monkeypatch.setattr("logged_bandits.policies.model_file.MOST_UNPACKED_BYTES", 100)
+    monkeypatch.setattr("logged_bandits.storage.model_file.MOST_UNPACKED_BYTES", 100)
     with pytest.raises(lb.InputError, match="unpacks to over"):
         lb.load(tmp_path)

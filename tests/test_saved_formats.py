@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.base.formats import MODEL_FORMAT, RESULT_FORMAT, NewerFileError, StoredFormat
-from logged_bandits.base.stored import STORED_TYPES
+from logged_bandits.base.stored import STORED_TYPES, NewerFileError
 from logged_bandits.policies import model_file
 from logged_bandits.policies.sketch import Sketch, hash_rows
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.report import page, text
+from logged_bandits.storage.formats import MODEL_FORMAT, RESULT_FORMAT, StoredFormat
 
 FORMATS = Path(__file__).parent / "formats"
 MODELS = sorted(FORMATS.glob("*/*.zip"))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from logged_bandits.base.errors import InputError as InputError
     from logged_bandits.base.estimate import Estimate as Estimate
+    from logged_bandits.doses.shift import Shift as Shift
     from logged_bandits.effects.cfr import CFR as CFR
     from logged_bandits.effects.cfr import TARNet as TARNet
     from logged_bandits.effects.gp import CausalGP as CausalGP
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from logged_bandits.evaluation.policy_kinds import PolicyColumn as PolicyColumn
     from logged_bandits.evaluation.policy_kinds import PolicyPrefix as PolicyPrefix
     from logged_bandits.evaluation.policy_kinds import PolicyProbability as PolicyProbability
-    from logged_bandits.evaluation.policy_kinds import Shift as Shift
     from logged_bandits.evaluation.theory import bias_bound as bias_bound
     from logged_bandits.evaluation.theory import estimation_bound as estimation_bound
     from logged_bandits.evaluation.theory import h_divergence as h_divergence
@@ -41,15 +41,16 @@ if TYPE_CHECKING:
     from logged_bandits.logs.log import Log as Log
     from logged_bandits.policies.effect_model import EffectModel as EffectModel
     from logged_bandits.policies.exploration import Decision as Decision
-    from logged_bandits.policies.model_file import load as load
     from logged_bandits.policies.policy import Policy as Policy
-    from logged_bandits.sources.reading import read_log as read_log
     from logged_bandits.trees.best import best_tree as best_tree
     from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
     from logged_bandits.workflows.learn import learn_policy as learn_policy
+    from logged_bandits.workflows.opening import load as load
     from logged_bandits.workflows.plan import plan as plan
+    from logged_bandits.workflows.reading import read_log as read_log
+    from logged_bandits.workflows.result import load_result as load_result
 
 _HOMES = {
     "Always": "evaluation.policy_kinds",
@@ -75,7 +76,7 @@ _HOMES = {
     "PolicyProbability": "evaluation.policy_kinds",
     "RLearner": "effects.meta",
     "SLearner": "effects.meta",
-    "Shift": "evaluation.policy_kinds",
+    "Shift": "doses.shift",
     "SparseEffects": "effects.sparse",
     "TARNet": "effects.cfr",
     "TLearner": "effects.meta",
@@ -89,9 +90,10 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "h_divergence": "evaluation.theory",
     "learn_policy": "workflows.learn",
-    "load": "policies.model_file",
+    "load": "workflows.opening",
+    "load_result": "workflows.result",
     "plan": "workflows.plan",
-    "read_log": "sources.reading",
+    "read_log": "workflows.reading",
     "read_table": "io.reading",
     "source_value": "evaluation.theory",
     "target_value": "evaluation.theory",

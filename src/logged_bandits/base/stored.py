@@ -1,7 +1,7 @@
 """The closed list of types that model.zip may hold, so that loading one runs no foreign code."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -9,11 +9,14 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 import numpy as np
 
-from logged_bandits.base.formats import NewerFileError
-
 T = TypeVar("T", bound=type)
 
+Content = Mapping[str, Any]  # Of a stored JSON file.
 STORED_TYPES: dict[str, type] = {}
+
+
+class NewerFileError(ValueError):
+    """A file holds something that only a later release writes. The message names that thing."""
 
 
 def stored(kind: str) -> Callable[[T], T]:
@@ -21,7 +24,7 @@ def stored(kind: str) -> Callable[[T], T]:
 
     Its fields may be None, bool, int, finite float, str, numeric arrays, other stored dataclasses,
     or tuples of these. The kind and the field names are part of the file format: a later field
-    needs a default, and a renamed one needs an upgrade in `base.formats`. Loading checks each field against its
+    needs a default, and a renamed one needs an upgrade in `storage.formats`. Loading checks each field against its
     annotation, and then calls the method `check`, if there is one.
     """
 

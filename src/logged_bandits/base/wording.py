@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterable
 
-# The names under which a time to an event adds to the other outcomes.
-COMPETING_EVENTS, RISK = "competing events", "risk of the event"
-PER_UNIT = "unit"  # The label of the cost of one unit of a dose.
+PER_UNIT = "unit"  # The label of the cost of one unit of an amount.
 
 _LONGEST_NAME = 200
 

@@ -11,26 +11,29 @@ from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice, TooManyActionsError
 from logged_bandits.base.wording import printable
-from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability, Shift
+from logged_bandits.doses.shift import Shift
+from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
 from logged_bandits.io.atomic import Outputs, write_files
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.writing import check_table_path, table_writer
-from logged_bandits.policies.model_file import load, model_places
-from logged_bandits.report.demo import demo_summary
-from logged_bandits.report.text import predict_summary, summary
+from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph
-from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import MODEL_FILES, REPORT_FILES, Result, result_files
-from logged_bandits.sources.reading import read_log
 from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.storage.model_file import model_places
+from logged_bandits.storage.plain import as_json
 from logged_bandits.workflows.demo import Demo, run_demo
+from logged_bandits.workflows.demo_words import demo_summary
 from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
+from logged_bandits.workflows.opening import load
 from logged_bandits.workflows.options import running
 from logged_bandits.workflows.plan import plan
 from logged_bandits.workflows.predict import predict_file
+from logged_bandits.workflows.predict_words import predict_summary
+from logged_bandits.workflows.reading import read_log
+from logged_bandits.workflows.result import MODEL_FILES, REPORT_FILES, Result, in_words, result_files
 
 
 def run(options: Namespace, arguments: Sequence[str]) -> None:
@@ -46,8 +49,8 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
         return
-    in_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command, summary)
-    print(in_words(content))
+    own_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command)
+    print(own_words(content) if own_words else summary(in_words(content)))
     if has_model and not content["no_verdict_reason"]:
         model = printable(options.out / "model.zip") if options.out else None
         step = (

@@ -8,6 +8,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.diagnostics.check import ALARM, MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_means import ActionMeans, Compared, FeatureColumn, compared_columns
+from logged_bandits.options.refusals import refusal
 
 _LARGE_DIFFERENCE = 0.25
 _FEWEST_EFFECTIVE_ROWS = 30
@@ -44,7 +45,8 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
             unbalanced.append(name)
     cure = "Check the recorded propensities."
     if inputs.log.propensity is None:
-        cure = "Try --effort thorough" + ("." if sample.doses else ", or your own propensity model.")
+        takes_own = not refusal("diagnose", inputs.log.space.options | {"propensity_model": True})
+        cure = "Try --effort thorough" + ", or your own propensity model" * takes_own + "."
     message = (
         f"After weighting, the actions' cases still differ in {quoted(dict.fromkeys(unbalanced))}, so answers lean "
         f"on the outcome model. {cure}"

@@ -10,9 +10,7 @@ from logged_bandits.base.disclosure import are_reportable
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.censoring import is_censored
 from logged_bandits.nuisance.estimates import Nuisances
-from logged_bandits.nuisance.item_estimates import ItemEstimates
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
@@ -40,16 +38,11 @@ class CheckInputs:
     def logging(self) -> LoggingPolicy:
         return self.nuisances.logging
 
-    @property
-    def item_estimates(self) -> ItemEstimates:
-        assert self.nuisances.items is not None
-        return self.nuisances.items
-
     @cached_property
     def outcome(self) -> np.ndarray:
         """(n,) corrected for any censoring, and NaN where missing."""
-        follow_up = self.nuisances.follow_up
-        return follow_up.corrected if follow_up and is_censored(self.log.sample) else self.log.sample.outcome
+        sample, correction = self.log.sample, self.nuisances.correction
+        return sample.outcome + correction.shift if correction and sample.needs_correction else sample.outcome
 
     @cached_property
     def residual(self) -> np.ndarray:

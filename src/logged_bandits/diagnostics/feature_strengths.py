@@ -80,5 +80,9 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
 
 
 def yardstick(log: Log) -> list[FeatureStrength]:
-    """Empty for a trial, where nothing hidden can have swayed the actions, and for a catalogue."""
-    return [] if log.roles.randomised or log.items else feature_strengths(log.sample, log.encoder.owners)
+    """Empty for a trial, where nothing hidden can have swayed the actions, and without labels to compare."""
+    return (
+        []
+        if log.roles.randomised or not log.space.compares_labels
+        else feature_strengths(log.sample, log.encoder.owners)
+    )

@@ -1,5 +1,7 @@
 """Overlap: who lacks each action, in the user's terms, and what can still be asked."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from logged_bandits.base.errors import Notice
@@ -16,50 +18,60 @@ _MOST_ACTIONS_NAMED = 5
 _BINS = 20
 
 
+class Overlap(NamedTuple):
+    inputs: CheckInputs
+    lacking: np.ndarray  # (n, k) bool: a policy may give that action, and the log does not support it.
+    shares: np.ndarray  # (k,) of such cases.
+    thin: list[int]  # The actions that many lack, the worst first.
+    who: dict[int, str]  # For the first of those, which cases lack it, in words.
+
+    @classmethod
+    def of(cls, inputs: CheckInputs, most_named: int) -> "Overlap":
+        sample = inputs.log.sample
+        lacking = sample.permitted & ~inputs.logging.supported
+        shares = sample.weight @ lacking / sample.weight.sum()
+        gaps = {gap.action for gap in inputs.logging.gaps}
+        rows = np.bincount(sample.action, minlength=sample.n_actions)
+        logged = (action for action in np.argsort(-shares, kind="stable") if rows[action])
+        thin = [action for action in logged if shares[action] > (0 if action in gaps else MOST_UNSUPPORTED_SHARE)]
+        who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:most_named]}
+        return cls(inputs, lacking, shares, thin, who)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        sample = self.inputs.log.sample
+        rows = np.bincount(sample.action, minlength=sample.n_actions)
+        actions = {
+            label: {
+                "rows": rows[action],
+                "effective_rows": self.inputs.effective_rows[action],
+                "unavailable_share": 1 - np.average(sample.available[:, action], weights=sample.weight),
+                "unsupported_share": self.shares[action],
+                "lacking": self.who.get(action),
+            }
+            for action, label in enumerate(self.inputs.log.actions)
+        }
+        return {"actions": actions, "comparable_share": np.average(~self.lacking.any(axis=1), weights=sample.weight)}
+
+    def notice(self, action: int, subject: str, cure: str) -> Notice:
+        lacking, rest = (
+            counted(rows[:, action].sum(), "row") for rows in (self.lacking, self.inputs.logging.supported)
+        )
+        message = (
+            f"{subject} was {self.who[action]} ({lacking}), so the log cannot say what it does there. It can still be "
+            f"judged on the other {rest}: {cure}."
+        )
+        return Notice("no_overlap", message)
+
+
 def check_overlap(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     logging = inputs.logging
-    sample = inputs.log.with_time
-    facts = {}
-    notices = []
-    lacking = sample.permitted & ~logging.supported
-    shares = sample.weight @ lacking / sample.weight.sum()
-    rows = np.bincount(sample.action, minlength=sample.n_actions)
-    gaps = {gap.action for gap in logging.gaps}
-    thin = [
-        a
-        for a in np.argsort(-shares, kind="stable")
-        if rows[a] and shares[a] > (MOST_UNSUPPORTED_SHARE if a not in gaps else 0)
-    ]
-    named = len(thin) if log.roles.dose else _MOST_ACTIONS_NAMED
-    who = {action: _who_lacks(action, lacking[:, action], inputs) for action in thin[:named]}
-    for action, label in enumerate(log.actions):
-        facts[label] = {
-            "rows": rows[action],
-            "effective_rows": inputs.effective_rows[action],
-            "unavailable_share": 1 - np.average(sample.available[:, action], weights=sample.weight),
-            "unsupported_share": shares[action],
-            "lacking": who.get(action),
-        }
-    for action, where in sorted(who.items()) if log.roles.dose else who.items():
-        rest = int(logging.supported[:, action].sum())
-        subject = repr(log.actions[action])
-        cure = "keep to them, learn with --cautious, or, if that was a rule, declare it with --available-prefix"
-        if log.roles.dose:
-            subject = f"A dose of {log.actions[action]}"
-            cure = "a learned policy keeps to those, and so does a small --shift"
-        message = (
-            f"{subject} was {where} ({counted(lacking[:, action].sum(), 'row')}), so the log cannot say what it does "
-            f"there. It can still be judged on the other {counted(rest, 'row')}: {cure}."
-        )
-        notices.append(Notice("no_overlap", message))
-    if log.roles.dose and np.median(shares) > 0.5:
-        message = (
-            "The features all but fix the dose. If one of them was worked out from it, as a dose per kg or a total "
-            "cost is, add it to --ignore."
-        )
-        notices.append(Notice("determines_action", message))
-    if others := [log.actions[action] for action in thin[named:]]:
+    overlap = Overlap.of(inputs, _MOST_ACTIONS_NAMED)
+    cure = "keep to them, learn with --cautious, or, if that was a rule, declare it with --available-prefix"
+    notices = [overlap.notice(action, repr(log.actions[action]), cure) for action in overlap.who]
+    thin = overlap.thin
+    if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
         notices.append(
             Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")
         )
@@ -70,7 +82,7 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
             "action's overall chance: the share that explores times its chance there, plus the rest for the rule's own."
         )
         notices.append(Notice("partly_explored", message))
-    if logging.floored_rows and not log.roles.dose:
+    if logging.floored_rows:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
             f"floor of {propensity_floor(len(log.actions)):g}. "
@@ -78,8 +90,7 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
             "evidence. Recorded probabilities (--propensity) need no floor."
         )
         notices.append(Notice("propensities_floored", message))
-    comparable = float(np.average(~lacking.any(axis=1), weights=sample.weight))
-    return CheckResult({"actions": facts, "comparable_share": comparable}, notices)
+    return CheckResult(overlap.facts, notices)
 
 
 def check_allowed(inputs: CheckInputs) -> CheckResult:
@@ -99,7 +110,7 @@ def bin_propensities(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     sample = log.sample
     every = evident_propensities(log) if shows_every_propensity(log) else inputs.nuisances.every_propensity
-    if every is None or log.roles.dose or len(log.actions) > MOST_ACTIONS_SHOWN:
+    if every is None or len(log.actions) > MOST_ACTIONS_SHOWN:
         return CheckResult(None, [])
 
     def shares(action: int, rows: np.ndarray) -> np.ndarray:

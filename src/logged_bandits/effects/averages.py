@@ -8,7 +8,7 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.base.wording import COMPETING_EVENTS, quoted
+from logged_bandits.base.wording import quoted
 from logged_bandits.effects.by_group import GroupContrasts, GroupEffects, group_effects
 from logged_bandits.effects.contrasts import (
     contrast,
@@ -17,13 +17,13 @@ from logged_bandits.effects.contrasts import (
     overlap_weights,
     weight_without_support,
 )
-from logged_bandits.effects.other_effects import OtherEffects, competing_event_notices, other_effects
+from logged_bandits.effects.other_effects import OtherEffects, other_effects
 from logged_bandits.effects.overlap_population import OverlapPopulation, overlap_population
 from logged_bandits.effects.ratios import Contrast, NumberNeeded, number_needed, odds_ratio, ratio
 from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.gains import practice_tally
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.scores import practice_tally
 from logged_bandits.evaluation.sensitivity import Sensitivity, of_effect
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.inference.intervals import Bounds, Intervals
@@ -136,7 +136,7 @@ def average_effects(
     values[labels[reference]] = next(iter(contrasts.values())).reference
     averages = on_scale(lambda one: one.difference.within(-1.0, 1.0) if binary else one.difference)
     on_overlap = shown(on_population(totals.overlap))
-    lost = {labels[action]: _unfollowed_share(evidence, action, reference) for action in totals.overlap}
+    lost = {labels[action]: _unobservable_share(evidence, action, reference) for action in totals.overlap}
     ruled = [
         labels[one]
         for one in totals.overlap
@@ -185,8 +185,9 @@ def average_effects(
     practice = evidence.intervals(totals.practice)
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
     notices += _rule_notices(ruled, labels[reference])
-    if competing := found.other_effects.get(COMPETING_EVENTS):
-        notices += competing_event_notices(competing, labels[reference])
+    for label in averages:
+        changes = {name: one.average_effects[label] for name, one in found.other_effects.items()}
+        notices += log.roles.outcome_kind.side_effects(f"Against {labels[reference]!r}, {label!r}", changes, None)
     return found, practice.current_practice(), notices
 
 
@@ -209,9 +210,9 @@ def _noise_at_an_end(intervals: Intervals, policy: int) -> float:
     return value - rate
 
 
-def _unfollowed_share(evidence: Evidence, action: int, reference: int) -> float:
-    censoring = evidence.outcome_type.censoring
-    return 0.0 if censoring is None else 1 - float(censoring.followable[:, [action, reference]].all(axis=1).mean())
+def _unobservable_share(evidence: Evidence, action: int, reference: int) -> float:
+    correction = evidence.outcome_type.correction
+    return 0.0 if correction is None else 1 - float(correction.observable[:, [action, reference]].all(axis=1).mean())
 
 
 def _may_be_a_rule(totals: AverageTotals, action: int, unfollowed_share: float) -> bool:

@@ -13,7 +13,8 @@ from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.estimates import fit_nuisances
+from logged_bandits.methods.split_log import Procedure
+from logged_bandits.nuisance.estimates import NuisanceFit
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.effect_model import EffectModel, Uncertainty
 from logged_bandits.policies.rule import Rule
@@ -98,7 +99,7 @@ class EffectLearner(Method):
         with using_threads(self.threads):
             log = self._prepared(log)
             reference = reference_action(log, self.reference)
-            nuisances, _ = fit_nuisances(log, self.models, every_propensity=True)
+            nuisances, _ = NuisanceFit.of(log, self.models, every_propensity=True)
             fitted = EffectProcedure(self).learn(EffectTask.of(log, nuisances, self.models, reference).complete_cases())
         self.model_ = fitted.as_model(log, reference, method=self.name, rows=np.arange(log.cases))
         return self
@@ -108,7 +109,7 @@ class EffectLearner(Method):
 
 
 @dataclass(frozen=True)
-class EffectProcedure:
+class EffectProcedure(Procedure[EffectTask, Any]):
     """Runs a learner on a task from which time and groups have been taken out, since its model cannot read them."""
 
     learner: EffectLearner

@@ -15,8 +15,8 @@ from logged_bandits.effects.heterogeneity import (
     targeting,
 )
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.scores import doubly_robust_scores
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,7 +31,7 @@ def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tall
     if carrying := evidence.carrying:  # To the treated whose groups never got the reference.
         carried = (sample.action == reference) * carrying.onto_own[:, action] / evidence.propensity
         odds = odds + seen * (carried + treated * carrying.coefficients[:, reference])
-    lost = None if evidence.unfollowed is None else treated * evidence.unfollowed
+    lost = None if evidence.unobservable is None else treated * evidence.unobservable
     known = treated if lost is None else treated - lost
     own_guess = None if lost is None else lost * evidence.expected
     weight = known * _estimated_over_recorded(evidence)
@@ -84,11 +84,11 @@ def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarr
 
 
 def _on_overlap(evidence: Evidence, action: int, reference: int) -> Evidence:
-    """It leaves out the cases that could not be followed to the horizon."""
-    censoring = evidence.outcome_type.censoring
-    if censoring is None:
+    """It leaves out the cases that were unobservable under either action."""
+    correction = evidence.outcome_type.correction
+    if correction is None:
         return evidence
-    return evidence.weighted_by(censoring.followable[:, action] & censoring.followable[:, reference])
+    return evidence.weighted_by(correction.observable[:, action] & correction.observable[:, reference])
 
 
 def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.ndarray:

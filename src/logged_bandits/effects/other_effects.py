@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.other_outcomes import competing_event_message
 from logged_bandits.inference.tally import Tally
 
 
@@ -31,12 +29,3 @@ def other_effects(
         action_values=shown({label: values[label] for label in labels}),
         average_effects=shown({label: one.difference() for label, one in intervals.items()}),
     )
-
-
-def competing_event_notices(competing: OtherEffects, reference: str) -> list[Notice]:
-    """The intervals hold, so these void no verdict."""
-    return [
-        Notice("competing_events_changed", competing_event_message(f"Against {reference!r}, {label!r}", effect))
-        for label, effect in competing.average_effects.items()
-        if (effect.low or 0) > 0 or (effect.high or 0) < 0
-    ]

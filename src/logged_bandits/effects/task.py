@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.nuisance.user_models import is_classifier
 

@@ -15,8 +15,8 @@ class Assignment(NamedTuple):
 
     probabilities: np.ndarray  # (n, k)
     deferred: np.ndarray  # (n,) the probability of leaving the row to current practice.
-    of_logged: np.ndarray | None = None  # (n,) that of the logged dose, in the units of its propensity.
-    supported: np.ndarray | None = None  # (n, k) for a shift of the doses, whose support is its own.
+    of_logged: np.ndarray | None = None  # (n,) that of a logged action that lies between the columns.
+    supported: np.ndarray | None = None  # (n, k) for a policy that shifts the logged action: its own support.
 
     @classmethod
     def of_rule(cls, probabilities: np.ndarray) -> Self:
@@ -39,7 +39,7 @@ class Assignment(NamedTuple):
             self.probabilities, self.elsewhere, self.deferred, self.of_logged
         )
         if evidence.carrying:
-            # A shift depends on the row's own dose, so the moves that groups show stand for the others as a whole.
+            # A shift depends on the row's own action, so the moves that groups show stand for the others as a whole.
             unseen = np.sum(self.probabilities * (evidence.supported & ~evidence.judged), axis=1)
             seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
             inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)

@@ -1,35 +1,22 @@
 """`--against`: the policy that gains are measured against, in place of current practice."""
 
-import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
+from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.base.wording import counted, quoted
+from logged_bandits.base.wording import counted
+from logged_bandits.evaluation.applied_policy import AppliedPolicy
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices
 from logged_bandits.evaluation.policy_counts import PolicyCounts, policy_notices, saw_these_rows
-from logged_bandits.evaluation.policy_kinds import (
-    Always,
-    AppliedPolicy,
-    PolicyColumn,
-    PolicyPrefix,
-    PolicyProbability,
-    Shift,
-)
-from logged_bandits.evaluation.targets import applied, unwrapped
+from logged_bandits.evaluation.targets import applied
 from logged_bandits.inference.intervals import Intervals
 from logged_bandits.logs.log import Log
-from logged_bandits.policies.model_file import load
-from logged_bandits.policies.policy import Policy
-from logged_bandits.sources.streaming import AnyLog, some_rows_of
-from logged_bandits.tables.labels import key_of, position_of
 
 BaselineKind = Literal["action", "column", "model", "other"]
 
@@ -69,60 +56,6 @@ class Baseline:
     policy: Any  # Any that `evaluate` takes.
     leaves_out_training_rows: bool = False
 
-    @classmethod
-    def of(cls, given: Any, log: AnyLog) -> Self:
-        policy = unwrapped(given)
-        if isinstance(policy, Always):
-            return cls(str(policy.label), "action", policy)
-        if isinstance(policy, PolicyColumn):
-            return cls(policy.column, "column", policy)
-        if isinstance(policy, PolicyProbability):
-            raise InputError(
-                "A black-box policy cannot be a baseline. Evaluate both policies against current practice."
-            )
-        if isinstance(policy, Shift):
-            raise InputError("A shift cannot be a baseline. Evaluate both policies against current practice.")
-        if isinstance(policy, PolicyPrefix):
-            return cls(f"{policy.prefix}*", "column", policy)
-        if isinstance(policy, Policy):
-            return cls("the given model", "model", policy)
-        if isinstance(policy, os.PathLike):
-            return cls(os.fspath(policy), "model", load(policy))
-        if callable(policy) or np.ndim(policy):
-            return cls("the given policy", "other", policy)
-        return cls._named(str(policy), log)
-
-    @classmethod
-    def _named(cls, name: str, log: AnyLog) -> Self:
-        table = some_rows_of(log)
-        column = table.find(name)
-        is_model = name.lower().endswith(".zip") or os.path.exists(Path(os.path.expanduser(name), "model.zip"))  # noqa: PTH110, PTH111
-        if log.roles.dose and (column is not None or not is_model):
-            return cls(name, "action", Always(name)) if column is None else cls(column, "column", PolicyColumn(column))
-        action = position_of(name, log.actions)
-        known = set(map(key_of, log.actions))
-        recommends = column is not None and not known.isdisjoint(map(key_of, table.labels(column).names))
-        if action is not None and recommends and column != log.roles.action:
-            raise InputError(
-                f"--against {name!r} could mean the action or the column of that name. Rename the column or, in "
-                "Python, give Always(label) or PolicyColumn(column)."
-            )
-        if action is not None:
-            return cls(log.actions[action], "action", Always(log.actions[action]))
-        if column is not None and not recommends and table.labels(column).names:
-            raise InputError(
-                f"--against {column!r} holds {quoted(table.labels(column).names, 3)}, and none of the actions "
-                f"{quoted(log.actions)}. Name a column with an action for each row."
-            )
-        if column is not None:
-            return cls(column, "column", PolicyColumn(column))
-        if is_model:
-            return cls(name, "model", load(name))
-        raise InputError(
-            f"--against {name!r} is no action, column or model.zip. The actions are {quoted(log.actions)}, and the "
-            f"columns {quoted(table.names, 20)}."
-        )
-
     def on(self, log: Log) -> BaselineRows:
         """The policy must be `prepared`."""
         rows = applied(self.name, self.policy, log)
@@ -130,7 +63,8 @@ class Baseline:
 
     def on_new_rows(self, rows: AppliedPolicy, scored: np.ndarray) -> Self:
         """To leave out the rows that it was trained on, if it can tell them and enough of the `scored` remain."""
-        if rows.training_rows is None or not rows.training_rows.recognises(rows.matches):
+        training = rows.origin.training
+        if training is None or not training.rows.recognises(training.matches):
             return self
         new = rows.new_rows
         sample = rows.log.sample
@@ -188,7 +122,7 @@ def assess_baseline(
         kind=baseline.kind,
         value=intervals.value(position),
         action_shares=counts.choices.shares(log),
-        mean_dose=counts.choices.mean_dose(log),
+        mean_dose=counts.choices.own_means(log).get("mean_dose"),
         unsupported_share=intervals.tally.unsupported_share(position),
         left_out_rows=counts.left_out_rows,
         new_rows=new_rows,

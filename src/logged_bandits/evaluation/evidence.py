@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
-from logged_bandits.evaluation.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
 from logged_bandits.inference.estimators import EstimatorInputs
 from logged_bandits.inference.intervals import Intervals
 from logged_bandits.inference.tally import Tally
@@ -17,7 +16,7 @@ from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import Carrying
 from logged_bandits.nuisance.disagreement import bias_allowance
-from logged_bandits.nuisance.item_estimates import ItemEstimates
+from logged_bandits.nuisance.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
 Target = np.ndarray | int
@@ -26,6 +25,9 @@ Target = np.ndarray | int
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Logged rows, with model estimates that were not fitted on them. Outcomes are in their own units."""
+
+    has_every_action: ClassVar[bool] = True  # Whether the k columns are all the actions, and the same in each row.
+    is_marginal: ClassVar[bool] = False
 
     sample: Sample
     propensity: np.ndarray  # (n,) of the logged action.
@@ -40,8 +42,6 @@ class Evidence:
     thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
     outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
     propensity_error: np.ndarray | None = None  # if the propensities were estimated.
-    items: ItemEstimates | None = None  # Of a catalogue. The k columns are then those of `ItemColumns`.
-    same_group: np.ndarray | None = None  # (n, k) bool, for marginal weights. `propensity` is then the group's.
     scope: Scope = "whole"  # Of the log that these rows came from.
     others: Mapping[str, FurtherOutcome] = field(default_factory=dict)
 
@@ -74,12 +74,12 @@ class Evidence:
         return self.outcome - self.expected
 
     @cached_property
-    def unfollowed(self) -> np.ndarray | None:
-        """(n,) bool: where even the logged action's outcome is unknown, for lack of follow-up. None if nowhere."""
-        censoring = self.outcome_type.censoring
-        if censoring is None or censoring.followable.all():
+    def unobservable(self) -> np.ndarray | None:
+        """(n,) bool: where even the logged action's outcome could practically not be seen. None if nowhere."""
+        correction = self.outcome_type.correction
+        if correction is None or correction.observable.all():
             return None
-        return ~_picked(censoring.followable, self.sample.action)
+        return ~_picked(correction.observable, self.sample.action)
 
     @property
     def cluster(self) -> np.ndarray | None:
@@ -106,10 +106,8 @@ class Evidence:
             outcome_range=self.outcome_range,
             events=self._events() if self.sample.binary else None,
             with_gaps=self.sample.outcome if isinstance(self.outcome_type, MissingAtRandom) else None,
-            unobservable=self.unfollowed,
+            unobservable=self.unobservable,
             model_bias=None if allowance is None else allowance[self.sample.action],
-            models_shrink=self.items is not None,
-            support_is_unsure=bool(self.items and self.items.models.hides_unsupported and self.same_group is None),
         )
 
     def intervals(self, tally: Tally, scored_rows: int | None = None, estimator: str = "dr") -> Intervals:
@@ -128,14 +126,13 @@ class Evidence:
         sample = self.sample
         if self.outcome is sample.outcome and is_broadcast(sample.weight):
             return Events(None, sample.outcome)
-        censoring = self.outcome_type.censoring
-        observed = sample.weight * sample.observed * (censoring.weight if censoring else 1.0)
+        correction = self.outcome_type.correction
+        observed = sample.weight * sample.observed * (correction.weight if correction else 1.0)
         return Events(observed, observed * np.nan_to_num(sample.outcome))
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "same_group")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
-        taken["items"] = self.items and self.items.take(rows)
         taken["carrying"] = self.carrying and self.carrying.take(rows)
         taken["others"] = {name: one.take(rows) for name, one in self.others.items()}
         return replace(self, sample=self.sample.take(rows), outcome_type=self.outcome_type.take(rows), **taken)
@@ -174,16 +171,16 @@ class Evidence:
         return replace(
             self,
             sample=replace(sample, outcome=np.nan_to_num(sample.outcome), weight=weight),
-            outcome_type=ObservedOutcome(range=kind.range, mean=kind.mean, sign=kind.sign, censoring=kind.censoring),
+            outcome_type=ObservedOutcome(range=kind.range, mean=kind.mean, sign=kind.sign, correction=kind.correction),
         )
 
     def complete_cases(self) -> Self:
-        """`weighted_by_response`, and likewise for the rows that were censored."""
+        """`weighted_by_response`, and likewise for the rows that show their outcome only in part."""
         evidence = self.weighted_by_response()
-        if (censoring := evidence.outcome_type.censoring) is None:
+        if (correction := evidence.outcome_type.correction) is None:
             return evidence
         return replace(
-            evidence.weighted_by(censoring.weight), outcome_type=replace(evidence.outcome_type, censoring=None)
+            evidence.weighted_by(correction.weight), outcome_type=replace(evidence.outcome_type, correction=None)
         )
 
     def terms(
@@ -196,12 +193,12 @@ class Evidence:
         """`target` is a policy or, for a linear estimator, a difference of two policies' probabilities.
 
         `elsewhere` is its probability on actions that the log does not know, whose guess is the mean outcome.
-        `of_logged` is its probability of the logged dose, which may lie between the amounts that `target` has.
+        `of_logged` is its probability of a logged action that lies between the columns of `target`.
         """
         outcome = self.outcome
-        if deferred is not None and self.unfollowed is not None:
-            elsewhere = deferred * self.unfollowed + (0.0 if elsewhere is None else elsewhere)
-            deferred = deferred * ~self.unfollowed
+        if deferred is not None and self.unobservable is not None:
+            elsewhere = deferred * self.unobservable + (0.0 if elsewhere is None else elsewhere)
+            deferred = deferred * ~self.unobservable
         if np.ndim(target) == 2:
             logged, direct, uncovered = self._of_probabilities(np.asarray(target))
         else:
@@ -226,6 +223,14 @@ class Evidence:
         worst, best = self.outcome_range[:: self.sign]
         residual = outcome if self.predicted is None else self.residual
         return PolicyTerms(EstimatorInputs(weight, outcome, direct, residual, covered, worst, best), uncovered)
+
+    def marginal(self) -> "Evidence":
+        """With the weights of groups of like actions, where the action space has such groups."""
+        return self
+
+    def of_logged(self, target: np.ndarray) -> np.ndarray:
+        """(n,) a policy's probability of whatever `propensity` is the probability of."""
+        return _picked(target, self.sample.action)
 
     def _as_probabilities(self, target: Target) -> np.ndarray:
         if np.ndim(target) == 2:
@@ -258,8 +263,7 @@ class Evidence:
             target, unseen = target * self.supported, target * ~self.supported
             guess = unseen.sum(axis=1) * self.outcome_type.mean if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
-        logged = _picked(target, self.sample.action) if self.same_group is None else _dot(target, self.same_group)
-        return logged, 0.0 if predicted is None else _dot(target, predicted), uncovered
+        return self.of_logged(target), 0.0 if predicted is None else _dot(target, predicted), uncovered
 
 
 def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:

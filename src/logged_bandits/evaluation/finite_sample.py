@@ -3,8 +3,8 @@
 import numpy as np
 
 from logged_bandits.base.estimate import ALPHA
+from logged_bandits.evaluation.applied_policy import AppliedPolicy
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.inference.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 from logged_bandits.logs.log import Log
 
@@ -20,7 +20,7 @@ def finite_sample_bounds(
     if log.scope != "whole":  # The bounds do not come from sums that merge.
         return None
     plain_rows = not (log.clustered or log.roles.weight or log.census.keeps_missing_outcomes)
-    plain_rows &= evidence.outcome_type.censoring is None
+    plain_rows &= evidence.outcome_type.correction is None
     if log.propensity is None or log.known_range is None or not plain_rows or defers or rows < 2:
         return None
     inputs = target.terms(evidence).inputs

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.sensitivity import HiddenBias, of_gain
@@ -43,3 +44,12 @@ def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyT
     inputs, uncovered = one.judged_on(evidence).terms(own, elsewhere, of_logged=of_logged)
     shared = 1 - own.sum(axis=1) - (0.0 if elsewhere is None else elsewhere)
     return PolicyTerms(inputs, uncovered._replace(shared=shared))
+
+
+def practice_tally(evidence: Evidence) -> Tally:
+    """For current practice alone."""
+    return Tally.of(evidence.scored, [evidence.terms(0)])
+
+
+def current_practice(evidence: Evidence) -> Estimate:
+    return evidence.intervals(practice_tally(evidence)).current_practice()

@@ -56,7 +56,7 @@ class GroupChoices(NamedTuple):
 
     def shares(self, groups: Subgroups, log: Log) -> dict[str, dict[str, float]]:
         return {
-            groups.name(group): log.census.by_label(given / self.weight[group])
+            groups.name(group): log.census.by_name(given / self.weight[group])
             for group, given in sorted(self.given.items())
         }
 

@@ -1,23 +1,21 @@
 """A log with its nuisance models: the evidence of the rows in memory, and of every batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from logged_bandits.base.merging import Summary
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.further_outcomes import censoring_of, further_outcomes
-from logged_bandits.evaluation.outcome_types import ObservedOutcome
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.carrying import CarryingFit
-from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances, fit_nuisances, with_further_outcomes
-from logged_bandits.nuisance.follow_up import FollowUpEstimates
-from logged_bandits.nuisance.item_fitting import ItemNuisanceFit, fit_item_nuisances
+from logged_bandits.nuisance.estimates import FittedNuisances, Nuisances
 from logged_bandits.nuisance.logging_policy import shows_every_propensity, thin_propensities
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.other_outcomes import FurtherFit, further_outcomes
+from logged_bandits.nuisance.outcome_types import ObservedOutcome
 from logged_bandits.nuisance.screens import screened_with_models
 from logged_bandits.sources.source import LogSource, Scores, Summed
 
@@ -53,45 +51,43 @@ class Scorer(Protocol[Scores, BatchSummary]):
 class _EvidenceModel:
     """Turns any rows of the log into evidence."""
 
-    nuisance_fit: NuisanceFit | ItemNuisanceFit
+    nuisance_fit: FittedNuisances
+    further_fit: FurtherFit | None
     predictions: UserArray | None  # The user's own, in place of an outcome model.
     propensity_rows: float
     every_propensity_rows: float
     carrying: CarryingFit | None  # If groups adjust.
 
+    def of_batch(self, log: Log) -> Evidence:
+        nuisances = self.nuisance_fit.estimates(log)
+        return self.evidence(log, self.further_fit.added_to(nuisances, log) if self.further_fit else nuisances)
+
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
+        correction = nuisances.correction
         mean = log.census.mean_outcome
-        follow_up = nuisances.follow_up
-        censoring = censoring_of(log, follow_up, follow_up.corrected - log.sample.outcome, -1) if follow_up else None
-        outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign, censoring=censoring)
+        outcome_type = ObservedOutcome(range=log.outcome_range, mean=mean, sign=log.sign, correction=correction)
         logging = nuisances.for_evidence
         carrying = self.carrying.of_rows(log, nuisances.logging) if self.carrying else None
         supported = logging.supported & carrying.reached if carrying else logging.supported
-        predicted = self.predictions.predictions(log) if self.predictions else nuisances.outcomes
-        items = nuisances.items
-        if items and self.predictions:
-            items = replace(items, own_predictions=predicted)
-            predicted = items.expected(log.logged[:, None])
-        evidence = Evidence(
-            sample=(log.sample if dependent is None else dependent).on_grid(),
+        return log.space.evidence(
+            nuisances,
+            self.predictions.predictions(log) if self.predictions else None,
+            sample=log.for_models(log.sample if dependent is None else dependent),
             propensity=logging.propensity,
-            predicted=predicted,
-            supported=supported if censoring is None else supported & censoring.followable,
+            supported=supported if correction is None else supported & correction.observable,
             outcome_type=outcome_type.with_response(nuisances.response),
             clustered=dependent is not None,
             propensity_rows=self.propensity_rows,
-            every_propensity=logging.estimated if log.roles.dose else nuisances.every_propensity,
+            every_propensity=nuisances.every_propensity,
             every_propensity_rows=self.every_propensity_rows,
             carrying=carrying,
             thin=thin_propensities(log),
             outcome_error=self.nuisance_fit.outcome_error,
             propensity_error=self.nuisance_fit.propensity_error,
-            items=items,
             scope=log.scope,
             others=further_outcomes(log, nuisances),
         )
-        return evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +97,7 @@ class _NewBatch:
 
     @property
     def evidence(self) -> Evidence:
-        return self.model.evidence(self.log, self.model.nuisance_fit.estimates(self.log))
+        return self.model.of_batch(self.log)
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
         return _NewBatch(self.log.take(rows), self.model).evidence
@@ -129,14 +125,16 @@ class ModelledLog:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
         source = screened_with_models(source, models.seed)
         log = source.log
-        fit = fit_item_nuisances if log.items else fit_nuisances
-        nuisances, nuisance_fit = fit(log, models, outcomes=outcomes, every_propensity=every_propensity)
-        if isinstance(nuisance_fit, NuisanceFit):
-            nuisances, nuisance_fit = with_further_outcomes(log, models, nuisances, nuisance_fit)
+        nuisances, fit = log.space.fit_nuisances(log, models, outcomes=outcomes, every_propensity=every_propensity)
+        further_fit = None
+        if fit.plan and (log.sample.history or log.other_outcomes):
+            may_be_biased = fit.propensity_error is not None
+            nuisances, further_fit = FurtherFit.of(log, models, fit.plan, nuisances, may_be_biased=may_be_biased)
         # The propensities of a trial are simple, so their error does not level off.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
-            nuisance_fit=nuisance_fit,
+            nuisance_fit=fit,
+            further_fit=further_fit,
             predictions=predictions,
             propensity_rows=np.inf if log.roles.records_propensities else fitted_rows,
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
@@ -155,13 +153,9 @@ class ModelledLog:
     def evidence_of(self, rows: np.ndarray) -> Evidence:
         return self.evidence.take(rows)
 
-    def follow_up_over_time(self, actions: Sequence[int]) -> FollowUpEstimates:
-        """For the curves of these actions, on the rows in memory."""
-        fit = self._model.nuisance_fit
-        assert isinstance(fit, NuisanceFit)
-        assert fit.follow_up is not None
-        assert fit.plan is not None
-        return fit.follow_up.estimates(self.log, fit.plan.folds(self.log), actions)
+    @property
+    def further_fit(self) -> FurtherFit | None:
+        return self._model.further_fit
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[Summary]:
         """The scorer's summary of the whole log. `scores_in_memory` is `scorer.score(self)`."""

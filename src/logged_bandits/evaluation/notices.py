@@ -24,10 +24,10 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) 
     lowest, highest = intervals.outcome_range
     if share > 0:
         declare = "" if log.known_range else ", the range observed; declare it with --outcome-range"
-        or_follow = ", or under which it does not follow them to the horizon" * bool(log.roles.event)
+        or_unseen = log.roles.outcome_kind.or_unobservable
         message = (
             f"{subject} gives {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of cases an action that the log "
-            f"practically never gives to such cases{or_follow}. The interval allows them any outcome ({lowest:g} to "
+            f"practically never gives to such cases{or_unseen}. The interval allows them any outcome ({lowest:g} to "
             f"{highest:g}{declare})."
         )
         notices.append(Notice("unsupported_rows", message))

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.base.wording import COMPETING_EVENTS
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.inference.tally import Parameters, Tally
+from logged_bandits.logs.log import Log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,25 +54,5 @@ def other_outcomes(
     return found
 
 
-def competing_event_notices(subject: str, others: Mapping[str, OtherOutcomeEvidence], gain: Estimate) -> list[Notice]:
-    """A case that a competing event has taken counts as free of the event.
-
-    So a lethal action looks good, and one that saves such cases looks bad.
-    """
-    if COMPETING_EVENTS not in others:
-        return []
-    change = others[COMPETING_EVENTS].change
-    raises = change.low is not None and change.low > 0
-    looks_worse = all(one.high is not None and one.high < 0 for one in (change, gain))
-    if not (raises or looks_worse):
-        return []
-    reason = f"the policy {'raises' if raises else 'lowers'} the competing events, which count as free of the event"
-    return [Notice("competing_events_changed", competing_event_message(subject, change), no_verdict_reason=reason)]
-
-
-def competing_event_message(subject: str, change: Estimate) -> str:
-    return (
-        f"{subject} changes the risk of a competing event by {change.value:+.2g}, and such cases count as free of the "
-        "event. If both are bad, write them as one event. If the competing one is good, as a discharge is, write "
-        "those cases as followed to the horizon without an event. If it means that they were lost, write it as 0."
-    )
+def side_effects(subject: str, others: Mapping[str, OtherOutcomeEvidence], gain: Estimate, log: Log) -> list[Notice]:
+    return log.roles.outcome_kind.side_effects(subject, {name: one.change for name, one in others.items()}, gain)

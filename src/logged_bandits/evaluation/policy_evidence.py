@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.applied_policy import BlackBox
 from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
 from logged_bandits.evaluation.finite_sample import finite_sample_bounds
 from logged_bandits.evaluation.gains import hidden_bias_of_gain
 from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import (
-    OtherOutcomeEvidence,
-    competing_event_notices,
-    other_outcomes,
-)
+from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence, other_outcomes, side_effects
 from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.sensitivity import Sensitivity
@@ -42,9 +39,9 @@ class PolicyEvidence:
     largest_weight_share: float | None
     unsupported_share: float
     action_shares: dict[str, float]
-    mean_dose: float | None
-    shift: float | None
-    new_item_share: float | None
+    mean_dose: float | None = None
+    shift: float | None = None
+    new_item_share: float | None = None
     breakdown_gamma: float | None
     sensitivity: Sensitivity | None
     missing_outcome_bounds: Bounds | None
@@ -145,15 +142,15 @@ def _evidence_for(
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
     others = other_outcomes(totals.others, evidence, intervals.estimator)
-    notices += competing_event_notices(subject, others, gain.estimate)
+    notices += side_effects(subject, others, gain.estimate, log)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
-    weights_recorded = log.roles.records_propensities and not target.is_shift
+    weights_recorded = log.roles.records_propensities and not target.reads_logged_action
     if not reason:
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=weights_recorded)
-        bounds = None if evidence.same_group is not None else finite_sample_bounds(log, target, evidence, len(targets))
+        bounds = None if evidence.is_marginal else finite_sample_bounds(log, target, evidence, len(targets))
     sensitivity = None
-    if gammas and not reason and not target.is_shift:
+    if gammas and not reason and not target.reads_logged_action:
         hidden_bias = hidden_bias_of_gain(evidence, target.assignment, baseline.assignment if baseline else None)
         sensitivity = hidden_bias.around(gain.estimate, gammas)
     parameters = {estimator: each[position] for estimator, each in scored.scorer.parameters.items()}
@@ -161,7 +158,7 @@ def _evidence_for(
         totals.groups, groups, log, evidence, scored_rows=log.census.cases, estimator=intervals.estimator
     )
 
-    is_black_box = target.of_logged is not None
+    is_black_box = isinstance(target, BlackBox)
     shares_by = totals.group_choices.shares(groups, log) if totals.group_choices and groups else {}
     policy = PolicyEvidence(
         name=name,
@@ -177,9 +174,7 @@ def _evidence_for(
         largest_weight_share=weights.largest / weights.total if weights.total else None,
         unsupported_share=intervals.tally.unsupported_share(position),
         action_shares={} if is_black_box else totals.counts.shares(log),
-        mean_dose=totals.counts.mean_dose(log),
-        shift=target.doses and target.doses.shift,
-        new_item_share=totals.counts.new_weight / log.census.cases if log.items and not is_black_box else None,
+        **target.figures(totals.counts.own_means(log)),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
         missing_outcome_bounds=None if reason else gain.missing_outcome_bounds,

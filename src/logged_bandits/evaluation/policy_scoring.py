@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.evaluation.applied_policy import AppliedPolicy
 from logged_bandits.evaluation.baseline import Baseline, BaselineCounts, BaselineRows
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_gains import GroupChoices, GroupTotals
-from logged_bandits.evaluation.item_targets import on_evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
 from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.policy_counts import PolicyCounts
-from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.targets import applied
 from logged_bandits.inference.estimators import ESTIMATORS
@@ -29,8 +27,8 @@ class PolicyScores(NamedTuple):
     other_evidence: Evidence | None  # and for any whose weights are of the other kind: marginal, or not.
 
     def evidence_for(self, estimator: str) -> Evidence:
-        is_marginal = self.evidence.same_group is not None
-        return self.evidence if ESTIMATORS[estimator].marginal == is_marginal else self.other_evidence or self.evidence
+        is_other = ESTIMATORS[estimator].marginal != self.evidence.is_marginal
+        return self.other_evidence if is_other and self.other_evidence else self.evidence
 
     @property
     def applied(self) -> list[AppliedPolicy]:
@@ -89,7 +87,7 @@ class PolicyScorer:
             if group_of_row is not None:
                 totals = totals._replace(
                     groups=GroupTotals.of(parts, target.assignment, baseline, parameters),
-                    group_choices=GroupChoices.of(group_of_row, partial(target.totals, weight), weight),
+                    group_choices=GroupChoices.of(group_of_row, target.totals, weight),
                 )
             return totals
 
@@ -121,9 +119,9 @@ def policy_scores(
 ) -> PolicyScores:
     rows = baseline.on(batch.log) if baseline else None
     evidence = rows.of(batch.evidence) if rows else batch.evidence
-    policies, evidence, columns = on_evidence([*targets.values(), *([rows.applied] if rows else [])], evidence)
+    policies, evidence = batch.log.space.on_evidence([*targets.values(), *([rows.applied] if rows else [])], evidence)
     kinds = dict.fromkeys(ESTIMATORS[name].marginal for name in estimators)
-    first, *other = (columns.marginal(evidence) if marginal and columns else evidence for marginal in kinds)
+    first, *other = (evidence.marginal() if marginal else evidence for marginal in kinds)
     return PolicyScores(
         targets=dict(zip(targets, policies, strict=False)),
         baseline=rows._replace(applied=policies[-1]) if rows else None,
@@ -142,7 +140,7 @@ def score_policies(
     groups: Subgroups | None,
 ) -> ScoredPolicies:
     """Tune the estimators on the rows in memory, where the policies are `targets`, and tally them on all."""
-    if baseline and modelled.log.groups and any(one.is_shift for one in targets.values()):
+    if baseline and modelled.log.groups and any(one.reads_logged_action for one in targets.values()):
         raise InputError(
             f"--shift does not combine with --against where groups adjust, as {modelled.log.groups[0].column!r} does. "
             "Evaluate both policies against current practice."
@@ -152,7 +150,7 @@ def score_policies(
         name: [_tuned(name, target, rows.evidence_for(name), modelled.log) for target in rows.applied]
         for name in estimators
     }
-    columns = [name for target in rows.applied for name in target.reads] + ([groups.column] if groups else [])
+    columns = [name for target in rows.applied for name in target.origin.reads] + ([groups.column] if groups else [])
     scorer = PolicyScorer(policies=policies, baseline=baseline, groups=groups, parameters=parameters, columns=columns)
     totals, unread = modelled.total(scorer, rows)
     return ScoredPolicies(scorer, rows, totals, unread)

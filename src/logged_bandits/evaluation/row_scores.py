@@ -10,9 +10,8 @@ import pyarrow as pa
 from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
-from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.logged_items import ANY_ITEM
+from logged_bandits.nuisance.scores import doubly_robust_scores
 
 
 class OwnColumns(NamedTuple):
@@ -63,9 +62,25 @@ class RowScores:
 def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
     log = batch.log
     evidence, scored, own = question.of(batch) if question else (batch.evidence, np.ones(log.cases, bool), {})
+    table, history = log.table, log.sample.history
+    places = np.arange(log.cases) if table.source_rows is None else np.asarray(table.source_rows)
+    columns = {
+        "file": pa.repeat(table.part_of, log.cases) if log.scope == "part" and table.part_of else None,
+        "row": places + 1,
+        "action": pa.array(log.actions).take(log.logged),
+        "outcome": evidence.outcome if history else log.sample.outcome,
+        "censored": history.censored if history else None,
+        "weight": 1 / evidence.propensity,
+        "sampling_weight": evidence.sample.weight,
+        "cluster": table.cells[log.unit_column].cast(pa.string()) if log.unit_column else None,
+    }
+    columns |= log.space.score_columns(log, evidence, scored) | own
+    return pa.table({name: _column(values) for name, values in columns.items() if values is not None})
+
+
+def scores_by_label(log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:
+    """(n, labels) arrays, or None."""
     sample = evidence.sample
-    if sample.doses:
-        return _written(_of_doses(log, evidence, scored) | own)
     expected = np.zeros(sample.available.shape) if evidence.predicted is None else evidence.predicted
     scores = doubly_robust_scores(
         replace(sample, outcome=evidence.outcome), evidence.propensity, expected, least_propensity=0
@@ -73,71 +88,13 @@ def _table(batch: Batch, question: QuestionColumns | None) -> pa.Table:
     if carrying := evidence.carrying:
         residual = (evidence.outcome - expected[sample.logged])[:, None]
         scores = expected + (scores - expected) * carrying.raised[:, None] + carrying.coefficients * residual
-    by_action = {
+    return {
         "propensity": _every_propensity(log, evidence),
         "expected": None if evidence.predicted is None else np.where(scored[:, None], expected, np.nan),
         # A row says nothing of an action that lacks support, so the model's guess stands there.
         "score": np.where(scored[:, None], np.where(evidence.supported, scores, expected), np.nan),
         "supported": evidence.supported,
         "compared": log.comparable,
-    }
-    of_actions: dict[str, Any] = {
-        f"{name}:{label}": values[:, action]
-        for name, values in by_action.items()
-        if values is not None
-        for action, label in enumerate(log.census.actions)
-    }
-    if log.items:  # Of the logged item alone.
-        of_actions = {name: of_actions.get(f"{name}:{ANY_ITEM}") for name in ("propensity", "expected", "supported")}
-    columns = {
-        **_identity(log),
-        "outcome": log.sample.outcome,
-        **(
-            {}
-            if log.sample.follow_up is None
-            else {"outcome": evidence.outcome, "censored": log.sample.follow_up.censored}
-        ),
-        "weight": 1 / evidence.propensity,
-        "sampling_weight": sample.weight,
-        "cluster": _clusters(log),
-        **of_actions,
-        **own,
-    }
-    return _written(columns)
-
-
-def _of_doses(log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:
-    """Of the logged dose alone. Its propensity is a density, unless it is a level or a spike."""
-    sample = evidence.sample
-    assert sample.doses is not None
-    density = evidence.propensity / sample.doses.grid.widths[sample.action]
-    return _identity(log) | {
-        "action": sample.doses.given,
-        "outcome": log.sample.outcome,
-        "weight": 1 / density,
-        "sampling_weight": sample.weight,
-        "cluster": _clusters(log),
-        "propensity": density,
-        "expected": None if evidence.predicted is None else np.where(scored, evidence.expected, np.nan),
-        "supported": evidence.supported[sample.logged],
-    }
-
-
-def _clusters(log: Log) -> pa.ChunkedArray | None:
-    return log.table.cells[log.unit_column].cast(pa.string()) if log.unit_column else None
-
-
-def _written(columns: dict[str, Any]) -> pa.Table:
-    return pa.table({name: _column(values) for name, values in columns.items() if values is not None})
-
-
-def _identity(log: Log) -> dict[str, Any]:
-    table = log.table
-    places = np.arange(log.cases) if table.source_rows is None else np.asarray(table.source_rows)
-    return {
-        "file": pa.repeat(table.part_of, log.cases) if log.scope == "part" and table.part_of else None,
-        "row": places + 1,
-        "action": pa.array(log.actions).take(log.logged),
     }
 
 

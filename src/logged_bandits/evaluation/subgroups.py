@@ -38,7 +38,7 @@ class Subgroups:
         labels = table.labels(column)
         levels = labels.names
         unit = np.arange(len(table)) if column == log.roles.cluster else log.sample.group
-        if kind == "category" or column == log.roles.slot or len(levels) <= _MOST_VALUES_OF_NUMBER:
+        if kind == "category" or column == log.space.context or len(levels) <= _MOST_VALUES_OF_NUMBER:
             if len(levels) > _MOST_GROUPS:
                 raise InputError(
                     f"--by {column!r} has {len(levels):,} values. Name a column with at most {_MOST_GROUPS}."

@@ -108,7 +108,7 @@ class Estimator:
     uses_weights: bool = True
     biased: bool = False
     parameter: Tuner | None = None
-    marginal: bool = False  # Whether its weights are those of groups of items.
+    marginal: bool = False  # Whether its weights are those of groups of like actions.
     weighs_whole_outcome: bool = False  # Rather than its distance from a model, or from the estimate itself.
 
     @property

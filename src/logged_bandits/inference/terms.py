@@ -29,8 +29,8 @@ class ScoredRows:
     with_gaps: np.ndarray | None  # The outcome with NaN where it is missing, if any is.
     unobservable: np.ndarray | None  # A mask of the rows whose outcome could practically not have been seen.
     model_bias: np.ndarray | None  # The allowance for each unit of importance weight, if the models may be biased.
-    models_shrink: bool  # Whether both models shrink the same estimates, which their refits do not show.
-    support_is_unsure: bool  # Whether some of what seems to have support evidently has none.
+    models_shrink: bool = False  # Whether both models shrink the same estimates, which their refits do not show.
+    support_is_unsure: bool = False  # Whether some of what seems to have support evidently has none.
 
 
 class Uncovered(NamedTuple):

@@ -47,7 +47,12 @@ def whole_table(source: Any, *, sheet: str | None = None, encoding: str = "utf-8
 
 
 def open_source(
-    source: Any, *, format: Format | None, sheet: str | None, encoding: str, multiline: bool | None = None
+    source: Any,
+    *,
+    format: Format | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    multiline: bool | None = None,
 ) -> Table | LargeTable:
     """A table in memory, or one of large files, to be streamed. `multiline` is as in `vw_events`."""
     if format not in (None, "vw", "dsjson") or (format and not isinstance(source, str | os.PathLike)):

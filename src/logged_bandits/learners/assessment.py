@@ -11,11 +11,7 @@ from logged_bandits.evaluation.gains import hidden_bias_of_gain
 from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import (
-    OtherOutcomeEvidence,
-    competing_event_notices,
-    other_outcomes,
-)
+from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence, other_outcomes, side_effects
 from logged_bandits.evaluation.sensitivity import Sensitivity
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE, Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.learners.blocks import BlockEvidence, block_evidence
@@ -101,7 +97,7 @@ def assess_policy(
     limits = scorer.constraints.outcome_limits
     intervals_hold = not (obstacle or no_verdict_reason(notices))
     others, broken = judged(other_outcomes(totals.others, evidence), limits, intervals_hold=intervals_hold)
-    notices += [*broken, *competing_event_notices("The learned policy", others, gain)]
+    notices += [*broken, *side_effects("The learned policy", others, gain, log)]
     reason = obstacle or no_verdict_reason(notices)
     sensitivity = None if reason else hidden_bias_of_gain(evidence, rows.policy, rows.baseline).around(gain, gammas)
 
@@ -124,7 +120,7 @@ def assess_policy(
         rows_by=by_group.rows,
         by_p_value=None if reason or late_groups else by_group.p_value,
         spending=scorer.constraints.spending(evidence, rows.policy, rows.baseline, rows.costs),
-        budget_curve=budget_curve(fit, scorer.constraints, rows),
+        budget_curve=budget_curve(fit, scorer, rows),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
         missing_outcome_bounds=None if reason else gains.missing_outcome_bounds(0, "gain"),

@@ -8,13 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.learners.item_task import ItemTask
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.method import Method
-from logged_bandits.nuisance.estimates import fit_nuisances
-from logged_bandits.nuisance.item_fitting import fit_item_nuisances
 from logged_bandits.parallel.threads import using_threads
-from logged_bandits.policies.item_rule import ItemRule
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.sources.streaming import AnyLog
@@ -23,12 +19,6 @@ from logged_bandits.sources.streaming import AnyLog
 class Learned(NamedTuple):
     rule: Rule
     settings: dict[str, Any]  # What the learner chose for itself, for the result.
-    notices: Sequence[Notice] = ()
-
-
-class LearnedItems(NamedTuple):
-    rule: ItemRule
-    settings: dict[str, Any]
     notices: Sequence[Notice] = ()
 
 
@@ -44,7 +34,6 @@ class Learner(Method):
     rivals_our_model: ClassVar[bool] = True
     fewest_rows_in_auto: ClassVar[int] = 0  # Training rows. At normal effort, `auto` skips it with fewer.
     learns_to_defer: ClassVar[bool] = False  # Whether it finds its own cases to defer, where the task has a `caution`.
-    takes_catalogues: ClassVar[bool] = False
     refits: ClassVar[bool] = True  # Whether the tested policy may be replaced by one from all rows.
 
     policy_: Policy = field(init=False, repr=False, compare=False)
@@ -53,26 +42,14 @@ class Learner(Method):
     def learn(self, task: PolicyTask) -> Learned:
         """Fit and tune on the task's rows alone."""
 
-    def learn_items(self, task: ItemTask) -> LearnedItems:
-        """`learn` for a catalogue, where `takes_catalogues` is set."""
-        raise NotImplementedError
-
     def for_refit(self, settings: dict[str, Any]) -> Self:
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""
         return self
 
     def fit(self, log: AnyLog) -> Self:
-        models = self.models
         with using_threads(self.threads):
             log = self._prepared(log)
-            if log.items:
-                task = ItemTask.of(log, fit_item_nuisances(log, models)[0], models)
-                ranking = self.learn_items(task.complete_cases()).rule
-                self.policy_ = task.space.policy(log, ranking, method=self.name, rows=np.arange(log.cases))
-                return self
-            nuisances, _ = fit_nuisances(log, models)
-            rule = self.learn(PolicyTask.of(log, nuisances, models).complete_cases()).rule
-        self.policy_ = Policy.of(log, rule, method=self.name, rows=np.arange(log.cases))
+            self.policy_ = log.space.fit_policy(log, self)
         return self
 
     def predict(self, table: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Scoring held-out rows where the actions are a few labels."""
+"""Scoring held-out rows for a `Rule`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,10 @@ import numpy as np
 
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.baseline import BaselineRows
-from logged_bandits.evaluation.dose_targets import around
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.inference.tally import Tally
-from logged_bandits.learners.held_out import DoseChoices, HeldOutRows, HeldOutScorer
+from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
 from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
@@ -20,9 +19,15 @@ from logged_bandits.methods.split_log import Block, SplitFit
 from logged_bandits.nuisance.carrying import SharedContrasts, TypicalGroup
 from logged_bandits.nuisance.cross_fitting import probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error
-from logged_bandits.policies.dose_policy import UsualAmounts
 from logged_bandits.policies.rule import Caution, Rule
 from logged_bandits.predictors.protocol import Predictor
+
+
+class RuleChoices(NamedTuple):
+    """(n, k) each."""
+
+    probabilities: np.ndarray  # The rule's own, before `as_tested`.
+    priced_costs: np.ndarray
 
 
 class BlockModels(NamedTuple):
@@ -44,18 +49,15 @@ class BlockModels(NamedTuple):
 class BlockScorer(HeldOutScorer):
     blocks: Sequence[BlockModels]
     outcome_error: np.ndarray | None
-    usual: UsualAmounts | None = None  # Of a policy of doses.
 
     def scored(
         self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
     ) -> HeldOutRows:
         log = batch.log
-        evidence = batch.evidence_of(held_out)
         x = log.deciding.x[held_out]
+        evidence = self.permitting(batch.evidence_of(held_out), x)
         adjusting_x = log.adjusting.x[held_out]
         costs = self.constraints.priced_costs(log)[held_out]
-        if self.usual:
-            evidence = replace(evidence, sample=replace(evidence.sample, allowed=self.usual.open_to(x)))
         predicted, policy, untailored = np.empty((3, *costs.shape))
         supported = evidence.supported.copy()
         for position in np.unique(block):
@@ -70,30 +72,30 @@ class BlockScorer(HeldOutScorer):
             if isinstance(guard, Caution) and log.propensity is None and log.time is None and not log.groups:
                 # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
                 supported[rows] |= guard.supports(*cases[:2])
-        if censoring := evidence.outcome_type.censoring:
-            supported &= censoring.followable
+        if correction := evidence.outcome_type.correction:
+            supported &= correction.observable
         evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
-        doses = evidence.sample.doses
         return HeldOutRows(
             mask=held_out,
             block=block,
             evidence=baseline.of(evidence, held_out) if baseline else evidence,
             x=x,
-            costs=self.constraints.costs(log)[held_out] if doses else costs,
-            policy=as_tested(policy, evidence),
-            untailored=as_tested(untailored, evidence),
+            costs=self.constraints.costs(log)[held_out],
+            policy=self.as_tested(policy, evidence),
+            untailored=self.as_tested(untailored, evidence),
             baseline=baseline.assignment.take(held_out) if baseline else None,
-            doses=DoseChoices(policy @ doses.grid.amounts, costs) if doses else None,
+            own=RuleChoices(policy, costs),
         )
+
+    def permitting(self, evidence: Evidence, x: np.ndarray) -> Evidence:
+        """With any further bounds on what a rule may give these cases."""
+        return evidence
+
+    def as_tested(self, probabilities: np.ndarray, evidence: Evidence) -> Assignment:
+        return Assignment.of_rule(probabilities)
 
     def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
         return leaf_tallies(self.blocks[-1].rule, rows.evidence, rows.x, rows.policy, rows.baseline)
-
-
-def as_tested(probabilities: np.ndarray, evidence: Evidence) -> Assignment:
-    """From those of a rule. An amount is tested give or take the bandwidth."""
-    doses = evidence.sample.doses
-    return around(probabilities, doses) if doses else Assignment.of_rule(probabilities)
 
 
 def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:

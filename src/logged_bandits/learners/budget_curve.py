@@ -7,9 +7,9 @@ import numpy as np
 
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.gains import gain_tally
-from logged_bandits.learners.block_scorer import as_tested
-from logged_bandits.learners.constraints import Constraints, spent
-from logged_bandits.learners.held_out import HeldOutRows
+from logged_bandits.learners.block_scorer import BlockScorer
+from logged_bandits.learners.constraints import spent
+from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
 from logged_bandits.learners.procedure import FittedPolicy, PolicyFit
 from logged_bandits.learners.task import Cases, PolicyTask
 from logged_bandits.methods.split_log import Block
@@ -27,12 +27,13 @@ class BudgetPoint:
     value: Estimate
 
 
-def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) -> list[BudgetPoint]:
+def budget_curve(fit: PolicyFit, scorer: HeldOutScorer, rows: HeldOutRows) -> list[BudgetPoint]:
     """Held-out value at budgets from the least possible to the most of use. Each block has its own rule and prices."""
-    if not constraints.sources or fit.tested.learned.rule.scores != "expected":
+    constraints = scorer.constraints
+    if not (constraints.sources and isinstance(scorer, BlockScorer)) or fit.tested.learned.rule.scores != "expected":
         return []
     test = rows.evidence.sample
-    priced_costs = rows.doses.priced_costs if rows.doses else rows.costs
+    priced_costs = rows.own.priced_costs
     pricings = [_Pricing.of(block, constraints.limits) for block in fit.blocks]
     masks = [rows.block == block for block in range(len(pricings))]
     scores = [one.rule.scorer.predict(rows.x[mask]) for one, mask in zip(pricings, masks, strict=True)]
@@ -42,7 +43,7 @@ def budget_curve(fit: PolicyFit, constraints: Constraints, rows: HeldOutRows) ->
         for pricing, mask, own_scores in zip(pricings, masks, scores, strict=True):
             rule = pricing.within(budget)
             target[mask] = rule.distribution(rows.x[mask], test.permitted[mask], priced_costs[mask], own_scores)
-        policy = as_tested(target, rows.evidence)
+        policy = scorer.as_tested(target, rows.evidence)
         spending = float(np.average(spent(test, policy, rows.costs), weights=test.weight))
         return BudgetPoint(budget, spending, rows.evidence.intervals(gain_tally(rows.evidence, policy)).value(0))
 

@@ -1,21 +1,18 @@
 """Costs, a budget and capacities: meeting them, and checking them on held-out rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.learners.cost_options import Costs, cost_sources, read_capacities
+from logged_bandits.learners.options import LearningOptions, by_action, cost_sources, read_capacities
 from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.dose_windows import Windows
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_costs
 from logged_bandits.logs.sample import Sample
@@ -51,58 +48,33 @@ class Constraints:
     limits: Limits
     outcome_worth: float | None
     outcome_limits: tuple[OutcomeLimit, ...] = ()
-    # Where a cost is that of one unit of a dose: (k,) the units in each amount, and those that limits charge for it.
-    units: np.ndarray | float = 1.0
-    priced_units: np.ndarray | float = 1.0
 
     @classmethod
-    def of(
-        cls,
-        log: Log,
-        *,
-        cost: Costs,
-        budget: float | None,
-        capacity: Mapping[Any, float],
-        outcome_worth: float | None,
-        at_most: Mapping[str, float | str],
-        at_least: Mapping[str, float | str],
-    ) -> Self:
-        if not cost and (budget is not None or outcome_worth is not None):
-            cure = "X, the cost of one unit" if log.roles.dose else "LABEL=X for each action that has one"
-            raise InputError(f"--budget and --outcome-worth need costs. Add --cost {cure}.")
-        if outcome_worth is not None and not 0 < outcome_worth < np.inf:
-            raise InputError(
-                f"--outcome-worth {outcome_worth:g} must be above 0. With --minimize, it prices a unit avoided."
-            )
-        sources = cost_sources(log, cost)
-        per_cost = 1 / outcome_worth if outcome_worth else 0.0
-        if doses := log.sample.doses:
-            grid = doses.grid
-            # At an end of the range a window is one-sided. Both its mean and the amount itself keep to the budget.
-            tested = Windows(grid, doses.bandwidth).of_amounts @ grid.amounts
-            priced = grid.amounts if budget is None else np.maximum(grid.amounts, tested)
-            limits = Limits(budget, np.ones(len(grid)), per_cost)
-            return cls(grid.labels, sources[:1] * len(grid), limits, outcome_worth, (), grid.amounts, priced)
-        capacities = read_capacities(log, capacity)
+    def of(cls, log: Log, options: LearningOptions) -> Self:
+        per_cost = options.price_of_cost("LABEL=X for each action that has one")
+        sources = cost_sources(log, by_action(log, options.cost, "--cost", 0.0)) if options.cost else ()
+        capacities = read_capacities(log, options.capacity)
         allowed = allowed_actions(log.sample.permitted, log.rare_actions)
         weight = log.sample.weight
         if (room := np.minimum(capacities, weight @ allowed / weight.sum()).sum()) < 1 - 1e-9:
             raise InputError(
                 f"--capacity leaves room for only {room:.0%} of the cases, and each needs an action. Raise one."
             )
-        limits = Limits(budget, capacities, per_cost)
-        constraints = cls(log.actions, sources, limits, outcome_worth, read_outcome_limits(log, at_most, at_least))
-        constraints.check_budget(log, allowed)
+        outcome_limits = read_outcome_limits(log, options.at_most, options.at_least)
+        limits = Limits(options.budget, capacities, per_cost)
+        constraints = cls(log.actions, sources, limits, options.outcome_worth, outcome_limits)
+        constraints.check_budget(log, allowed, "cheapest actions")
         return constraints
 
-    def check_budget(self, log: Log, allowed: np.ndarray) -> None:
+    def check_budget(self, log: Log, allowed: np.ndarray, cheapest_named: str) -> None:
         """`allowed` (n, k) marks the actions that a policy may take."""
         costs = np.where(allowed, self.priced_costs(log), np.inf)
-        cheapest = np.average(costs.min(axis=1), weights=log.sample.weight)
+        least = np.average(costs.min(axis=1), weights=log.sample.weight)
         budget = self.limits.budget
-        if budget is not None and not cheapest - 1e-12 <= budget < np.inf:
-            what = "lowest amounts that the log can judge" if log.roles.dose else "cheapest actions"
-            raise InputError(f"--budget {budget:g} cannot be met: the {what} cost {cheapest:g} a case. Raise it.")
+        if budget is not None and not least - 1e-12 <= budget < np.inf:
+            raise InputError(
+                f"--budget {budget:g} cannot be met: the {cheapest_named} cost {least:g} a case. Raise it."
+            )
 
     @classmethod
     def none(cls) -> Self:
@@ -123,15 +95,11 @@ class Constraints:
 
     def costs(self, log: Log) -> np.ndarray:
         """(n, k)"""
-        return self._costs_of(self.units, log)
+        return read_costs(log.table, self.sources, len(self.actions))
 
     def priced_costs(self, log: Log) -> np.ndarray:
         """(n, k) that a rule weighs."""
-        return self._costs_of(self.priced_units, log)
-
-    def _costs_of(self, units: np.ndarray | float, log: Log) -> np.ndarray:
-        costs = read_costs(log.table, self.sources, len(self.actions))
-        return costs * units if log.roles.dose else costs
+        return self.costs(log)
 
     def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:
         """A rule that scores in the outcome's units, with the prices that meet the limits on the task's cases.
@@ -151,9 +119,9 @@ class Constraints:
         if not (self.sources or self.limits.bind):
             return None
         sample = evidence.sample
-        labels = () if sample.doses else self.actions
+        labels = self.actions
         return Spending(
-            costs=dict(zip(labels or [PER_UNIT], self.sources, strict=False)),
+            costs=dict(zip(labels, self.sources, strict=False)),
             budget=self.limits.budget,
             capacities={
                 label: share for label, share in zip(labels, self.limits.capacities, strict=False) if share < 1

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, LearnedItems
-from logged_bandits.learners.item_networks import ItemNetworks
-from logged_bandits.learners.item_task import ItemTask
+from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.methods.tuning import Strengths, strength_grid
 
-_STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
+ADVERSARY_STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 
 
 @dataclass(kw_only=True)
@@ -27,7 +25,6 @@ class DACPOL(NeuralLearner):
     """
 
     name = "dacpol"
-    takes_catalogues = True
 
     objective: ObjectiveName = "doubly-robust"
     strength: Strengths = None
@@ -40,7 +37,7 @@ class DACPOL(NeuralLearner):
         neural = NeuralTask(task, self.objective, tie=self._tested_tie)
         seed = task.models.seed
         k = task.sample.n_actions
-        strengths = strength_grid(self.strength, _STRENGTHS[task.effort])
+        strengths = strength_grid(self.strength, ADVERSARY_STRENGTHS[task.effort])
         rng = np.random.default_rng(seed)
         shape = (len(neural.validating), len(strengths))
         start = {
@@ -70,13 +67,3 @@ class DACPOL(NeuralLearner):
             schedule=neural.schedule(),
         )
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
-
-    def learn_items(self, task: ItemTask) -> LearnedItems:
-        from logged_bandits.nets import items
-
-        networks = ItemNetworks(task, self.objective, centre=self.centre)
-        strengths = strength_grid(self.strength, _STRENGTHS[task.models.effort])
-        start = networks.start(len(strengths), width=WIDTH)
-        learned = networks.learn(items.DACPOL, self.name, start, strengths, {})
-        switched_off = learned.settings["lambda"] == 0 and len(strengths) > 1
-        return learned._replace(settings=learned.settings | {"adversary_switched_off": switched_off})

@@ -1,11 +1,13 @@
 """Scoring the learned policies on their held-out rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.evaluation.assignment import Assignment
@@ -15,6 +17,7 @@ from logged_bandits.evaluation.gains import gain_tally, gain_tally_of
 from logged_bandits.evaluation.group_gains import GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
+from logged_bandits.evaluation.row_scores import OwnColumns
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.constraints import Constraints
@@ -22,11 +25,6 @@ from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.sources.holdout import Holdout
-
-
-class DoseChoices(NamedTuple):
-    recommended: np.ndarray  # (n,) before the bandwidth. Of a mixture, the mean.
-    priced_costs: np.ndarray  # (n, k)
 
 
 class HeldOutRows(NamedTuple):
@@ -40,8 +38,15 @@ class HeldOutRows(NamedTuple):
     policy: Assignment
     untailored: Assignment
     baseline: Assignment | None
-    items: np.ndarray | None = None  # (n, k) in each column of the evidence, if the policy scores items.
-    doses: DoseChoices | None = None
+    own: Any = None  # What the scorer keeps for itself.
+
+    def policy_scores(self) -> np.ndarray:
+        """(n,) doubly robust, with the model's guess for what lacks support."""
+        inputs, uncovered = self.policy.terms(self.evidence)
+        return inputs.direct + inputs.weight * inputs.residual + (0.0 if uncovered.guess is None else uncovered.guess)
+
+
+PolicyColumns = dict[str, tuple[pa.DataType, Callable[[HeldOutRows], Any]]]
 
 
 class HeldOutScores(NamedTuple):
@@ -92,6 +97,13 @@ class HeldOutScorer(ABC):
     def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
         return {}
 
+    def policy_columns(self, log: Log) -> PolicyColumns:
+        """What `--scores` says of the tested policy: each column's type, and its values in the held-out rows."""
+        return {
+            f"policy:{label}": (pa.float64(), partial(_probabilities_of, action))
+            for action, label in enumerate(log.actions)
+        }
+
     def summarise(self, log: Log, scores: HeldOutScores) -> tuple[HeldOutTotals | None, BaselineCounts | None]:
         counts = BaselineCounts.of(scores.baseline, log) if scores.baseline else None
         return self._totals(log, scores.rows) if scores.rows else None, counts
@@ -133,10 +145,44 @@ class ScoredHoldout:
     unread: list[Notice]
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOutColumns:
+    """What `learn` adds to each row's scores. A row that was only learned from is in block 0, and gets no scores."""
+
+    scorer: HeldOutScorer
+
+    @property
+    def reads(self) -> Sequence[str]:
+        return self.scorer.columns
+
+    def of(self, batch: Batch) -> OwnColumns:
+        rows, baseline = self.scorer.score(batch)
+        evidence = baseline.of(batch.evidence) if baseline else batch.evidence
+        block = np.zeros(batch.log.cases, int)
+        predicted = np.zeros(evidence.supported.shape)
+        supported = evidence.supported.copy()
+        if rows is not None:
+            block[rows.mask] = rows.block + 1
+            # A policy's evidence may have further columns.
+            predicted[rows.mask] = np.asarray(rows.evidence.predicted)[:, : evidence.sample.n_actions]
+            supported[rows.mask] = rows.evidence.supported[:, : evidence.sample.n_actions]
+        places = pa.array(np.cumsum(block > 0) - 1, mask=block == 0)
+        columns = {
+            name: pa.array(values(rows) if rows else [], kind).take(places)
+            for name, (kind, values) in self.scorer.policy_columns(batch.log).items()
+        }
+        evidence = replace(evidence, predicted=predicted, supported=supported)
+        return OwnColumns(evidence, block > 0, {"block": block, **columns})
+
+
+def _probabilities_of(action: int, rows: HeldOutRows) -> np.ndarray:
+    return rows.policy.probabilities[:, action]
+
+
 def score_holdout(split: SplitLog, scorer: HeldOutScorer) -> ScoredHoldout:
     groups = scorer.groups
     scores = scorer.score(split.modelled)
-    columns = [*scorer.constraints.columns, *(scores.baseline.applied.reads if scores.baseline else ())]
+    columns = [*scorer.constraints.columns, *(scores.baseline.applied.origin.reads if scores.baseline else ())]
     scorer = replace(scorer, columns=[*columns, groups.column] if groups else columns)
     ((totals, baseline_counts), batch_hashes), unread = split.total(scorer, scores)
     # `hold_out` has refused a log without held-out rows in memory.

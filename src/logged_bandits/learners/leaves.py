@@ -35,8 +35,8 @@ def leaf_tallies(
 
 def leaf_gains(policy: Policy, tallies: dict[int, Tally], whole: Tally, evidence: Evidence) -> list[Leaf] | None:
     """None unless the policy is a tree. `whole` is the gain's tally of all the leaves."""
-    tree = policy.rule.scorer
-    if not isinstance(tree, DecisionTree):
+    tree = policy.tree
+    if tree is None:
         return None
     labels = (*policy.actions, policy.deferral)
     found = []

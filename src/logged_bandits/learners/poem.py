@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.learners.base import Learned, LearnedItems
-from logged_bandits.learners.item_networks import ItemNetworks
-from logged_bandits.learners.item_task import ItemTask
+from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
@@ -16,7 +14,7 @@ from logged_bandits.methods.tuning import Strengths, strength_grid
 from logged_bandits.predictors.linear import Linear
 
 PAPER_MULTIPLES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-_STANDARD_ERRORS = {"quick": (0, 2), "normal": (0, 1, 4), "thorough": (0, 0.5, 1, 2, 4, 8)}
+STANDARD_ERRORS = {"quick": (0, 2), "normal": (0, 1, 4), "thorough": (0, 0.5, 1, 2, 4, 8)}
 
 
 def natural_strength(loss: np.ndarray) -> float:
@@ -39,7 +37,6 @@ class POEM(NeuralLearner):
     """
 
     name = "poem"
-    takes_catalogues = True
 
     objective: ObjectiveName = "doubly-robust"
     strength: Strengths = None
@@ -61,7 +58,7 @@ class POEM(NeuralLearner):
             level = neural.expected.mean(axis=1)
             loss = (level - task.reward) / neural.unit
             expected = (level[:, None] - neural.expected) / neural.unit
-            usual = np.array(_STANDARD_ERRORS[task.effort])
+            usual = np.array(STANDARD_ERRORS[task.effort])
         strengths = strength_grid(self.strength, usual.tolist())
         # The papers' cap is below k for a uniform logger, which would clip every confident policy.
         cap = max(paper_cap(task.propensity), np.sqrt(rows), sample.n_actions)
@@ -88,23 +85,9 @@ class POEM(NeuralLearner):
         )
         return Learned(task.rule(trained.scorer), trained.record | {"weight_cap": cap}, trained.notices)
 
-    def learn_items(self, task: ItemTask) -> LearnedItems:
-        from logged_bandits.nets import items
-
-        networks = ItemNetworks(task, self.objective)
-        rows = int(np.sum(~networks.validating))
-        usual = np.array(_STANDARD_ERRORS[task.models.effort])
-        if networks.paper:
-            usual = natural_strength(-networks.unit_reward) * np.array(PAPER_MULTIPLES[-3:])
-        strengths = strength_grid(self.strength, usual.tolist())
-        settings = {"log_cap": np.log(networks.cap), "rows": rows}
-        learned = networks.learn(items.POEM, self.name, networks.start(len(strengths)), strengths, settings)
-        return learned._replace(settings=learned.settings | {"weight_cap": networks.cap})
-
 
 @dataclass(kw_only=True)
 class NormPOEM(POEM):
     """POEM on the self-normalised risk, which a policy cannot lower by copying or avoiding the logged actions."""
 
     name = "norm-poem"
-    takes_catalogues = False

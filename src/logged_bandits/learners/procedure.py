@@ -1,26 +1,28 @@
 """Choosing and fitting a policy within the user's constraints, from some rows of a log."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, Self
+
+import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.behaviour import Behaviour, behaviour_of
+from logged_bandits.learners.behaviour import Behaviour, probabilities_on
 from logged_bandits.learners.block_scorer import BlockModels, BlockScorer, outcome_error_of_blocks
 from logged_bandits.learners.caution import guarded, with_caution
 from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutScorer
-from logged_bandits.learners.held_out_columns import HeldOutColumns
-from logged_bandits.learners.new_rows import NEW_ROWS_ALONE
+from logged_bandits.learners.new_rows import NEW_ROWS_ALONE, on_new_rows_if_better
+from logged_bandits.learners.options import LearningOptions
 from logged_bandits.learners.selection import Candidate, Choice, choose, choose_again
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.split_log import SplitFit, SplitLog
+from logged_bandits.methods.split_log import Procedure, SplitFit, SplitLog
 from logged_bandits.nuisance.carrying import TypicalGroup
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
@@ -51,24 +53,44 @@ class FittedPolicy:
 PolicyFit = SplitFit[PolicyTask, FittedPolicy]
 
 
+class LearningProcedure(Procedure[Any, Any], Protocol):
+    """All that turns training rows into a policy of some action space. Nothing in it has seen an outcome.
+
+    What it fits has a `method`, `candidates`, `notices`, and what was `learned`.
+    """
+
+    def task(self, split: SplitLog, is_new: np.ndarray | None) -> Any:
+        """Of all the rows in memory. `is_new` marks those that a baseline was not learned from."""
+
+    def scorer(
+        self, split: SplitLog, fit: Any, *, baseline: Baseline | None, groups: Subgroups | None
+    ) -> HeldOutScorer: ...
+
+    def behaviour(self, fit: Any, whole: Any, log: Log, groups: Subgroups | None) -> Behaviour: ...
+
+    def saved_policy(self, fit: Any, log: Log, batch_hashes: LogHashes) -> Policy: ...
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PolicyProcedure:
-    """All that turns training rows into a policy. Nothing in it has seen an outcome."""
+class PolicyProcedure(LearningProcedure):
+    """That of a `Rule`."""
 
     learner: Learner
     chooses: bool  # Whether other methods may replace the learner.
     constraints: Constraints
     cautious: bool
 
-    def check(self, log: Log) -> None:
-        if self.cautious and log.baseline_columns and not self.learner.learns_to_defer:
+    @classmethod
+    def of(cls, log: Log, options: LearningOptions) -> Self:
+        constraints = Constraints.of(log, options)
+        if options.cautious and log.baseline_columns and not options.learner.learns_to_defer:
             raise InputError(
                 f"--cautious with --against {quoted(log.baseline_columns)} needs --method tree, or that column in "
                 "--features or --ignore. Choose one."
             )
+        return cls(learner=options.learner, chooses=options.chooses, constraints=constraints, cautious=options.cautious)
 
-    def task(self, split: SplitLog) -> PolicyTask:
-        """Of all the rows in memory."""
+    def task(self, split: SplitLog, is_new: np.ndarray | None) -> PolicyTask:
         modelled = split.modelled
         task = PolicyTask.of(
             modelled.log,
@@ -81,7 +103,10 @@ class PolicyProcedure:
         task = task.with_other_outcomes(modelled.log, modelled.nuisances, limited)
         # Prices from the first fifth alone would let a block overspend, and so gain more than the saved policy can.
         priced_on_all = split.rows.test == "forward" and (self.constraints.sources or self.constraints.bind)
-        return replace(task, priced_cases=task.cases) if priced_on_all else task
+        return replace(task, priced_cases=task.cases if priced_on_all else None, is_new=is_new)
+
+    def narrowed(self, task: PolicyTask) -> PolicyTask:
+        return on_new_rows_if_better(task)
 
     def learn(self, task: PolicyTask) -> FittedPolicy:
         if self._compares_methods:
@@ -112,11 +137,18 @@ class PolicyProcedure:
             groups=groups,
         )
 
-    def row_columns(self, scorer: HeldOutScorer, log: Log) -> HeldOutColumns:
-        return HeldOutColumns(scorer)
-
     def behaviour(self, fit: PolicyFit, whole: PolicyTask, log: Log, groups: Subgroups | None) -> Behaviour:
-        return behaviour_of(fit, whole, log, groups)
+        saved, tested = probabilities_on(whole, fit)
+        agreement = None if tested is None else float(np.mean(1 - np.abs(saved - tested).max(axis=1)))
+        deferred = np.average(1 - saved.sum(axis=1), weights=whole.sample.weight)
+        return Behaviour.of(
+            lambda rows: whole.sample.weight[rows] @ saved[rows],
+            log,
+            groups,
+            best_action=log.actions[fit.saved.best_action],
+            deferred_share=float(deferred) if fit.saved.learned.rule.guard else None,
+            refit_agreement=agreement,
+        )
 
     def saved_policy(self, fit: PolicyFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule

@@ -11,7 +11,6 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
-from logged_bandits.evaluation.scores import doubly_robust_scores
 from logged_bandits.inference.sampling_error import simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.constant import (
@@ -26,6 +25,7 @@ from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.folds import set_aside
 from logged_bandits.methods.tuning import DivergedError
+from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.policies.rule import Rule
 

@@ -9,13 +9,12 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.evaluation.scores import doubly_robust_scores
-from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.policies.regions import Gap
 from logged_bandits.policies.rule import Rule, allowed_actions
 from logged_bandits.predictors.protocol import Predictor
@@ -40,7 +39,7 @@ class PolicyTask(Task):
     gaps: Sequence[Gap]  # Where new cases lack support.
     costs: np.ndarray  # (n, k)
     price_of_cost: float  # In the outcome's units. Above 0, the policy is to maximise the net.
-    avoided: np.ndarray  # (k,) bool: actions too rare to take, or too seldom followed to the horizon.
+    avoided: np.ndarray  # (k,) bool: actions too rare to take, or whose outcome is too seldom observable.
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
     priced_cases: Cases | None = None  # Those on which limits are to be met, if not the task's own.
@@ -154,10 +153,7 @@ class PolicyTask(Task):
 
 
 def _avoided(log: Log, nuisances: Nuisances) -> np.ndarray:
-    if grid := log.roles.dose_grid:
-        rare = grid.exact & (grid.rows < FEWEST_ROWS_OF_ACTION)
-        return rare & ~rare.all()
-    if nuisances.follow_up is None:
+    if nuisances.correction is None:
         return log.rare_actions
-    avoided = log.rare_actions | (nuisances.follow_up.followable[:, :, -1].mean(axis=0) < 0.5)
+    avoided = log.rare_actions | (nuisances.correction.observable.mean(axis=0) < 0.5)
     return log.rare_actions if avoided.all() else avoided

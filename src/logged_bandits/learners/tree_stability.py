@@ -10,7 +10,7 @@ from logged_bandits.learners.procedure import PolicyFit
 from logged_bandits.learners.tree import TreePolicy
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.tree_words import path_in_words
-from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split, leaf_actions, leaves
+from logged_bandits.predictors.decision_tree import Node, Split, leaf_actions, leaves
 
 _RESAMPLES = 20
 _MOST_COMPARED_ROWS = 10_000
@@ -32,10 +32,10 @@ class TreeStability:
 
 def tree_stability(fit: PolicyFit, policy: Policy) -> TreeStability | None:
     """None unless the policy is a tree. It reads the training rows alone."""
-    tree = policy.rule.scorer
-    if not isinstance(tree, DecisionTree) or not isinstance(learner := fit.tested.choice.learner, TreePolicy):
+    tree = policy.tree
+    if tree is None or not isinstance(learner := fit.tested.choice.learner, TreePolicy):
         return None
-    task = with_caution(fit.task) if policy.rule.guard else fit.task
+    task = with_caution(fit.task) if fit.saved.learned.rule.guard else fit.task
     others = list(learner.resampled(task, _RESAMPLES))
     x = task.sample.x[some_rows(len(task.sample), _MOST_COMPARED_ROWS)]
     owners = task.owners

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +11,9 @@ from logged_bandits.base.errors import InputError, Notice, TooManyActionsError, 
 from logged_bandits.base.merging import merged, sorted_union
 from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs import role_columns as read
-from logged_bandits.logs.dose_signs import amount_notices
-from logged_bandits.logs.doses import as_bands, read_doses
-from logged_bandits.logs.endings import CENSORED, COMPETING, EVENT
-from logged_bandits.logs.follow_up import FollowUp, read_follow_up
-from logged_bandits.logs.follow_up_counts import Blanks, FollowUpCounts
-from logged_bandits.logs.logged_items import ItemCounts, as_one_action, by_item, check_slots, read_logged, read_slots
+from logged_bandits.logs.action_space import ReadActions
 from logged_bandits.logs.roles import Roles
-from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of, natural_order, position_of
+from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, key_of
 from logged_bandits.tables.table import Table
 
 FEWEST_ROWS_OF_ACTION = 10  # With fewer, an action is named as too rare, and no learned policy takes it.
@@ -29,21 +24,22 @@ class UsableRows(NamedTuple):
     """The rows that have an action and some weight. Those without an outcome stay if the roles say so."""
 
     table: Table
-    actions: Labels
+    read_actions: ReadActions
     outcome: read.Outcome
     weight: np.ndarray | None
     cluster: np.ndarray | None
     dropped: dict[str, int]  # By reason. It counts every row without an outcome, even one that stays as a case.
     missing: dict[str, int]  # The rows without an outcome, by their action's key.
-    items: np.ndarray | None  # Each row's, in a catalogue.
-    follow_up: FollowUp | None
-    blanks: Blanks | None
+
+    @property
+    def actions(self) -> Labels:
+        return self.read_actions.labels
 
     @classmethod
     def of(cls, table: Table, roles: Roles) -> Self:
-        actions, items = _read_actions(table, roles)
-        outcome, follow_up = _read_outcome(table, roles)
-        blanks = Blanks.of(table, follow_up, roles.outcome, roles.event) if follow_up and roles.event else None
+        read_actions = roles.space.read(table, roles)
+        actions = read_actions.labels
+        outcome = roles.outcome_kind.read(table, roles)
         no_outcome = np.isnan(outcome.values)
         reasons = {f"no outcome in {_outcome_columns(roles)}": no_outcome}
         if actions.counts.sum() < len(table):
@@ -64,45 +60,26 @@ class UsableRows(NamedTuple):
                 kept[no_outcome] = _are_cases(table.take(np.flatnonzero(no_outcome)), roles)
         if dropped:
             table = table.take(np.flatnonzero(kept))
-            actions, items = _read_actions(table, roles)
-            outcome = outcome._replace(values=outcome.values[kept])
-            follow_up = follow_up and follow_up.take(kept)
+            read_actions = roles.space.read(table, roles)
+            outcome = outcome.take(kept)
         if roles.outcome_range:
             low, high = roles.outcome_range
             complaint = f"is outside --outcome-range {low:g},{high:g}. Widen the range, or correct the cell."
             read.refuse_rows(table, roles.outcome, (outcome.values < low) | (outcome.values > high), complaint)
         weight = read.read_weights(table, roles.weight) if roles.weight else None
         cluster = read.read_clusters(table, roles.cluster) if roles.cluster else None
-        return cls(table, actions, outcome, weight, cluster, dropped, missing, items, follow_up, blanks)
-
-
-def _read_outcome(table: Table, roles: Roles) -> tuple[read.Outcome, FollowUp | None]:
-    if roles.event is None or roles.horizon is None:
-        return read.read_outcome(table, roles.outcome, roles.success, roles.outcome_range), None
-    follow_up = read_follow_up(
-        table, roles.outcome, roles.event, options=roles.endings, horizon=roles.horizon, measure=roles.measure
-    )
-    return read.Outcome(follow_up.outcome, {}), follow_up
+        return cls(table, read_actions, outcome, weight, cluster, dropped, missing)
 
 
 def _outcome_columns(roles: Roles) -> str:
-    return repr(roles.outcome) if roles.event is None else f"{roles.outcome!r} or {roles.event!r}"
-
-
-def _read_actions(table: Table, roles: Roles) -> tuple[Labels, np.ndarray | None]:
-    if roles.dose_grid:
-        return as_bands(read_doses(table, roles.action), roles.dose_grid), None
-    if roles.items is None:
-        return table.labels(roles.action), None
-    items = read_logged(table, roles.items.catalogue, roles.action)
-    return as_one_action(items), items
+    return " or ".join(map(repr, roles.outcome_columns))
 
 
 def _are_cases(table: Table, roles: Roles) -> np.ndarray:
     """Which of these rows without an outcome say all else that a row must. Others may be notes or totals."""
-    cases = _read_actions(table, roles)[0].recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
+    cases = roles.space.read(table, roles).labels.recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
     for column in roles.columns(table):
-        if column not in (roles.action, roles.outcome, roles.event, roles.candidates):
+        if column not in (roles.action, *roles.outcome_columns, *roles.uncounted_columns):
             cases &= table.labels(column).codes >= 0
     if roles.weight:
         cases &= table.numbers(roles.weight).values != 0
@@ -129,9 +106,8 @@ class Census:
     file_notices: dict[object, Notice]
     extremes: tuple[float, float]
     clusters: np.ndarray | None  # Their sorted IDs.
-    items: ItemCounts | None  # Of a catalogue.
-    slot_spellings: dict[str, int]
-    follow_up: FollowUpCounts | None
+    of_actions: Any  # What the action space counts,
+    of_outcomes: Any  # and what the kind of outcome does.
 
     @classmethod
     def of(cls, rows: UsableRows, roles: Roles) -> Self:
@@ -141,13 +117,7 @@ class Census:
         if len(actions.names) > MOST_ACTIONS:
             raise _too_many_actions(roles, len(actions.names), len(outcome))
         weights = actions.counts if weight is None else np.bincount(actions.codes, weight, len(actions.names))
-        items = None
-        if roles.items and rows.items is not None:
-            items = ItemCounts.of(rows.items, ~np.isnan(outcome), weight, len(roles.items.catalogue))
         prefixed = (label for label, _ in roles.prefixed_columns(rows.table))
-        follow_up = None
-        if rows.follow_up and rows.blanks and roles.event:
-            follow_up = FollowUpCounts.of(rows.follow_up, actions, rows.table.labels(roles.event), rows.blanks)
         kept_missing = {}
         if rows.missing:
             seen = ~np.isnan(outcome)
@@ -157,7 +127,7 @@ class Census:
             weight = None if weight is None else weight[seen]
         return cls(
             roles=roles,
-            offered=() if roles.items else (*roles.known_actions, *prefixed),
+            offered=(*roles.known_actions, *prefixed) if roles.space.compares_labels else (),
             cases=len(rows.table),
             rows=len(outcome),
             dropped=rows.dropped,
@@ -172,9 +142,8 @@ class Census:
             file_notices=by_kind(rows.table.notices),
             extremes=(float(outcome.min(initial=np.inf)), float(outcome.max(initial=-np.inf))),
             clusters=None if rows.cluster is None else sorted_union(rows.cluster),
-            items=items,
-            slot_spellings=read_slots(rows.table, roles.slot).uses if roles.slot else {},
-            follow_up=follow_up,
+            of_actions=roles.space.count(rows),
+            of_outcomes=roles.outcome_kind.count(rows),
         )
 
     def __add__(self, other: Self) -> Self:
@@ -192,26 +161,15 @@ class Census:
 
     @cached_property
     def actions(self) -> tuple[str, ...]:
-        if self.roles.dose_grid:
-            return self.roles.dose_grid.band_labels
-        names = {key_of(name): name for name in (*self.offered[::-1], *commonest_spellings(self.spellings).values())}
-        return tuple(sorted(names.values(), key=natural_order))
-
-    @cached_property
-    def slots(self) -> tuple[str, ...]:
-        """In the order in which they are filled."""
-        return tuple(sorted(set(commonest_spellings(self.slot_spellings).values()), key=natural_order))
+        """The labels."""
+        return self.roles.space.labels(self)
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        """Of the actions, or of a catalogue's items."""
-        return self.roles.items.catalogue.ids if self.roles.items else self.actions
+    def names(self) -> tuple[str, ...]:
+        return self.roles.space.names(self)
 
-    def by_label(self, amounts: np.ndarray) -> dict[str, float]:
-        """From an amount for each of `labels`. Of a large catalogue, only the leading items are named."""
-        if self.roles.items:
-            return by_item(amounts, self.roles.items.catalogue)
-        return dict(zip(self.actions, amounts.tolist(), strict=True))
+    def by_name(self, amounts: np.ndarray) -> dict[str, float]:
+        return self.roles.space.by_name(self, amounts)
 
     @cached_property
     def action_rows(self) -> np.ndarray:
@@ -238,14 +196,11 @@ class Census:
     @property
     def logged_rows(self) -> dict[str, int]:
         """Those that have an outcome."""
-        rows = self.by_label(self.items.observed_rows if self.items else self.observed_rows)
-        return {label: int(count) for label, count in rows.items()}
+        return {name: int(rows) for name, rows in self.by_name(self.roles.space.logged_totals(self)[0]).items()}
 
     @property
     def logged_shares(self) -> dict[str, float]:
-        if self.items:
-            return self.by_label(self.items.weight / self.total_weight)
-        return {label: self.weights.get(key_of(label), 0) / self.total_weight for label in self.actions}
+        return self.by_name(self.roles.space.logged_totals(self)[1] / self.total_weight)
 
     @property
     def missing_outcomes(self) -> dict[str, int]:
@@ -257,25 +212,15 @@ class Census:
 
     @property
     def binary(self) -> bool:
-        return (
-            not self.fractional_rows and self.roles.outcome_range in (None, (0, 1)) and self.roles.measure == "survival"
-        )
+        roles = self.roles
+        return not self.fractional_rows and roles.outcome_range in (None, (0, 1)) and roles.outcome_kind.may_be_binary
 
     def check(self, head: Table) -> None:
         """Refuse a log that cannot be used. `head` is some of its rows."""
         roles = self.roles
-        labels = list(self.outcome_labels)
-        if roles.success is not None and roles.event is None and position_of(roles.success, labels) is None:
-            raise InputError(
-                f"--success {roles.success!r} is not in column {roles.outcome!r}. Name one of {quoted(labels)}."
-            )
         if not self.rows:
             raise InputError(f"No row can be used: {self._why_dropped}. Check that these are the right columns.")
-        if self.follow_up and roles.event and roles.horizon:
-            self.follow_up.check_blanks(roles.outcome, roles.event)
-            endings = [self.follow_up.names(ending) for ending in (CENSORED, EVENT, COMPETING)]
-            roles.endings.check(roles.event, endings, head.label_codes.get(roles.event, {}))
-            self.follow_up.check(time=roles.outcome, horizon=roles.horizon)
+        roles.outcome_kind.check_census(self, head)
         counts = self.action_rows[self.action_rows > 0]
         scattered = len(counts) > 30 and np.median(counts) == 1 and not roles.known_actions
         if scattered and head.kind(roles.action) == "number":
@@ -284,17 +229,17 @@ class Census:
                 "most occur only once, so they cannot be compared. If it is a dose or another amount, add --dose. "
                 "If they are a catalogue's IDs, give --items; otherwise check --action."
             )
-        if len(self.labels) < 2 and (lost := self.missing.keys() - self.weights.keys()):
+        if len(self.names) < 2 and (lost := self.missing.keys() - self.weights.keys()):
             raise InputError(
                 f"Only {self.actions[0]!r} has outcomes in {roles.outcome!r}: those of {quoted(sorted(lost))} are all "
                 "missing, so there is nothing to compare. Fill them in, or check --outcome."
             )
-        if len(self.labels) < 2:
+        if len(self.names) < 2:
             raise InputError(
-                f"Column {roles.action!r} holds only one action, {self.labels[0]!r}, so there is nothing to compare. "
+                f"Column {roles.action!r} holds only one action, {self.names[0]!r}, so there is nothing to compare. "
                 "Give a log with two or more actions, or check --action."
             )
-        check_slots(len(self.slots), str(roles.slot))
+        roles.space.check_census(self)
         if self.clusters is not None and len(self.clusters) < 2:
             raise InputError(
                 f"Column {roles.cluster!r} holds a single cluster. Name a column that tells independent units apart."
@@ -302,8 +247,7 @@ class Census:
 
     @property
     def notices(self) -> list[Notice]:
-        of_items = self.roles.items.notices if self.roles.items else ()
-        return [*self.file_notices.values(), *of_items, *self._changes(), *self._cautions()]
+        return [*self.file_notices.values(), *self.roles.space.notices, *self._changes(), *self._cautions()]
 
     @property
     def _why_dropped(self) -> str:
@@ -338,8 +282,8 @@ class Census:
 
     def _cautions(self) -> list[Notice]:
         rare = [self.actions[index] for index in np.flatnonzero(self.action_rows < FEWEST_ROWS_OF_ACTION)]
-        notices = amount_notices(self.actions, self.roles)
-        if rare and not self.items:
+        notices = self.roles.space.cautions(self)
+        if rare and self.roles.space.compares_labels:
             message = (
                 f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "
                 "such an action. Log more of it, or merge it with a similar one."
@@ -348,12 +292,6 @@ class Census:
         if self.clusters is not None and len(self.clusters) < FEWEST_CLUSTERS:
             message = f"{self.roles.cluster!r} has only {len(self.clusters)} clusters."
             notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {FEWEST_CLUSTERS}."))
-        if len(self.slots) > 1 and not all(any(map(str.isdigit, slot)) for slot in self.slots):
-            message = (
-                f"The slots are filled in the order {quoted(self.slots)}, so the first gets the best item. If that is "
-                "not their rank, number them."
-            )
-            notices.append(Notice("slot_order", message))
         if self.extremes[0] == self.extremes[1]:
             message = f"Every row has the same outcome, {self.extremes[0]:g}, so no action can differ. Check --outcome."
             notices.append(Notice("constant_outcome", message))

@@ -13,19 +13,15 @@ import pyarrow as pa
 from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted, quoted
-from logged_bandits.logs.catalogue import Catalogue
+from logged_bandits.logs.action_space import ActionSpace
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder, Level
 from logged_bandits.logs.finding import Finding, Repeats
-from logged_bandits.logs.follow_up import Measure
 from logged_bandits.logs.group_shares import GroupShares, RowShares
-from logged_bandits.logs.logged_items import LoggedItems
 from logged_bandits.logs.other_outcomes import OtherOutcome, read_other_outcome
-from logged_bandits.logs.roles import MissingOutcomes, Roles, censored_labels
+from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.units import UnitKey
-from logged_bandits.options.refusals import check_combination
-from logged_bandits.options.values import given_options
 from logged_bandits.tables.table import Table
 
 LabelType = Literal["text", "integer", "float", "boolean"]
@@ -49,11 +45,11 @@ class Log:
     sample: Sample  # With every feature.
     position: np.ndarray  # (n,) among the kept rows of the whole log.
     unit: np.ndarray  # (n,) the ID of the row's cluster or unit, or else its position.
-    propensity: np.ndarray | None  # (n,) recorded probability of the logged action. That of a dose is in `sample`.
-    recorded_propensities: np.ndarray | None  # (n, k), if every action's has a column.
     available_columns: tuple[str | None, ...]  # One per action.
     time: np.ndarray | None
-    items: LoggedItems | None = None  # Of a catalogue. `sample` then has a single action, which stands for any item.
+    propensity: np.ndarray | None = None  # (n,) the recorded probability of the logged action.
+    recorded_propensities: np.ndarray | None = None  # (n, k), if every action's has a column.
+    own_actions: Any = None  # What the action space keeps of each row. It has `take`.
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
     rare_levels: frozenset[Level] = frozenset()  # They adjust too, but nothing that is saved marks or names them.
     baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
@@ -88,7 +84,7 @@ class Log:
         event: Any = None,
         censored: object = None,
         horizon: float | None = None,
-        measure: Measure = "survival",
+        measure: Literal["survival", "time"] = "survival",
         dose: bool = False,
         dose_range: tuple[float, float] | None = None,
     ) -> "Log":
@@ -97,27 +93,10 @@ class Log:
         `propensity` is a number, the (n,) probabilities of the logged actions, or an (n, k) array with one
         column per action in sorted order. pandas objects are aligned by their index.
         """
-        check_combination("from_arrays", given_options(cls.from_arrays, {**locals(), "propensity": None}))
-        from logged_bandits.sources.from_arrays import log_from_arrays
+        arguments = {name: value for name, value in locals().items() if name != "cls"}
+        from logged_bandits.workflows.from_arrays import log_from_arrays
 
-        columns = {"action": action, "outcome": outcome, "cluster": cluster, "weight": weight, "time": time}
-        roles = Roles(
-            "action",
-            "outcome",
-            outcome_range=outcome_range,
-            minimize=minimize,
-            success=None if success is None else str(success),
-            randomised=randomised,
-            categorical=(categorical,) if isinstance(categorical, str) else tuple(categorical),
-            propensity_of=None if propensity_of is None else str(propensity_of),
-            missing_outcomes=missing_outcomes,
-            censored=censored_labels(censored),
-            horizon=horizon,
-            measure=measure,
-            dose=dose,
-            dose_range=dose_range,
-        )
-        return log_from_arrays(x, columns | {"count": count, "event": event}, propensity, roles)
+        return log_from_arrays(**arguments)
 
     def __len__(self) -> int:
         """The rows that have an outcome."""
@@ -134,24 +113,24 @@ class Log:
 
     @property
     def actions(self) -> tuple[str, ...]:
-        return self.census.labels
+        return self.census.names
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
         return (*self.notices, *(one.notice for one in self.findings))
 
     @property
-    def catalogue(self) -> Catalogue | None:
-        return self.roles.items.catalogue if self.roles.items else None
-
-    @property
     def logged(self) -> np.ndarray:
         """(n,) each row's position among the `actions`."""
-        return self.items.logged if self.items else self.sample.action
+        return self.space.logged(self)
 
     @property
     def roles(self) -> Roles:
         return self.census.roles
+
+    @property
+    def space(self) -> ActionSpace:
+        return self.roles.space
 
     @property
     def clustered(self) -> bool:
@@ -184,7 +163,7 @@ class Log:
         """(n, k), where the log records them or, with two actions on offer, they follow from it."""
         if self.propensity is None or self.recorded_propensities is not None:
             return self.recorded_propensities
-        if self.items or self.sample.available.sum(axis=1).max(initial=0) > 2:
+        if not self.space.compares_labels or self.sample.available.sum(axis=1).max(initial=0) > 2:
             return None
         matrix = self.sample.available * (1 - self.propensity)[:, None]
         matrix[self.sample.logged] = self.propensity
@@ -215,9 +194,7 @@ class Log:
     @property
     def known_range(self) -> tuple[float, float] | None:
         """The outcome's limits, if they were known before seeing the log."""
-        if self.sample.follow_up:
-            return self.sample.follow_up.range
-        return self.roles.outcome_range or ((0.0, 1.0) if self.sample.binary else None)
+        return self.roles.outcome_kind.range or self.roles.outcome_range or ((0.0, 1.0) if self.sample.binary else None)
 
     @property
     def outcome_range(self) -> tuple[float, float]:
@@ -226,8 +203,7 @@ class Log:
     @property
     def after_action(self) -> list[str]:
         """The columns of the action and the outcomes, which no rule may read."""
-        roles = self.roles
-        return [roles.action, roles.outcome, *filter(None, [roles.event]), *(one.column for one in self.other_outcomes)]
+        return [self.roles.action, *self.roles.outcome_columns, *(one.column for one in self.other_outcomes)]
 
     @cached_property
     def other_values(self) -> dict[str, np.ndarray]:
@@ -331,7 +307,7 @@ class Log:
     def deciding_on(self, names: Sequence[str] | str) -> Self:
         """With every other feature withheld from the policy."""
         listed = self.table.split_names(names)
-        wanted = set(self.table.matching(listed, "--decide-on")) | {self.roles.slot}
+        wanted = set(self.table.matching(listed, "--decide-on")) | {self.space.context}
         if strangers := {self.table.find(name) for name in listed} - {None, *self.features}:
             raise InputError(
                 f"--decide-on names {quoted(strangers)}, which is not among the features: {quoted(self.features, 20)}."
@@ -352,7 +328,7 @@ class Log:
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
-        dropped = self._not_named(names) - {self.roles.slot}
+        dropped = self._not_named(names) - {self.space.context}
         if dropped.isdisjoint(self.encoder.names):
             return self
         log = replace(self, encoder=self.encoder.without(dropped), sample=self._sample_without(dropped))
@@ -373,9 +349,12 @@ class Log:
         columns = [one.column for one in others]
         return replace(self.without_features(columns).saying_nothing_of(columns), other_outcomes=others)
 
-    def with_bandwidth(self, bandwidth: float) -> Self:
-        doses = self.sample.doses
-        return replace(self, sample=replace(self.sample, doses=doses and replace(doses, bandwidth=bandwidth)))
+    def with_space(self, space: ActionSpace) -> Self:
+        """With other settings of its space, or another that reads the actions in the same way."""
+        return replace(self, census=replace(self.census, roles=replace(self.roles, space=space)))
+
+    def for_models(self, sample: Sample) -> Sample:
+        return self.space.for_models(self, sample)
 
     def with_units(self, key: UnitKey) -> Self:
         unit = key.units(self.table, self.time, self.position)
@@ -403,8 +382,8 @@ class Log:
             if (values := getattr(self, name)) is not None
         }
         table = self.table.take(np.flatnonzero(rows))
-        items = self.items and self.items.take(rows)
-        return replace(self, scope="part", table=table, sample=self.sample.take(rows), items=items, **arrays)
+        own = self.own_actions and self.own_actions.take(rows)
+        return replace(self, scope="part", table=table, sample=self.sample.take(rows), own_actions=own, **arrays)
 
     def _sample_without(self, features: Collection[str]) -> Sample:
         return self._with_columns(np.array([name not in features for name in self.encoder.owners], bool))

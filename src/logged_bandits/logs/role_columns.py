@@ -1,7 +1,7 @@
 """Reading and checking the columns that are not features."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import hash_texts
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
+from logged_bandits.logs.sample import OutcomeHistory
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import NO, PLAIN_INTEGER, YES, key_of, position_of
 from logged_bandits.tables.numbers import Numbers, is_number
@@ -33,6 +34,11 @@ def refuse_rows(table: Table, name: str, bad: np.ndarray, complaint: str) -> Non
 class Outcome(NamedTuple):
     values: np.ndarray  # NaN where missing.
     labels: dict[str, int]  # The rows of each, if one of them counts as a success.
+    history: OutcomeHistory | None = None
+    own: Any = None  # What else its kind counts of all the rows, the dropped ones too.
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self._replace(values=self.values[rows], history=self.history and self.history.take(rows))
 
 
 def read_outcome(

@@ -1,15 +1,12 @@
 """What the user said about a log's columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.logs.dose_grid import DoseGrid
-from logged_bandits.logs.endings import EndingOptions
-from logged_bandits.logs.follow_up import Measure
-from logged_bandits.logs.logged_items import ItemSource
-from logged_bandits.tables.labels import key_of, written
+from logged_bandits.logs.action_space import ActionSpace
+from logged_bandits.logs.outcome_kind import OutcomeKind, PlainOutcome
+from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
@@ -38,19 +35,12 @@ class Roles:
     count: str | None = None
     propensity_of: str | None = None
     missing_outcomes: MissingOutcomes = "adjust"
-    candidates: str | None = None
-    slot: str | None = None
-    event: str | None = None
-    censored: tuple[str, ...] | None = None
-    horizon: float | None = None
-    measure: Measure = "survival"
     allowed_prefix: str | None = None
-    dose: bool = False
-    dose_range: tuple[float, float] | None = None
-    dose_grid: DoseGrid | None = field(default=None, repr=False)
-    items: ItemSource | None = field(default=None, repr=False)  # Set if the actions are the items of a catalogue.
+    space: ActionSpace = field(kw_only=True, repr=False)
+    outcome_kind: OutcomeKind = field(default=PlainOutcome(), kw_only=True, repr=False)
     known_actions: tuple[str, ...] = ()  # Those that the source declares, logged or not.
-    kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)  # The actions whose such rows stay as cases.
+    # Actions whose rows are kept even when the outcome is missing.
+    kept_without_outcome: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -58,22 +48,31 @@ class Roles:
         own = {
             one.name: value for one in fields(self) if one.repr and (value := getattr(self, one.name)) != one.default
         }
-        return own | ({"items": ... if self.items.catalogue.declared else True} if self.items else {})
+        return own | self.outcome_kind.options | self.space.options
 
     @property
     def records_propensities(self) -> bool:
         return self.propensity is not None or self.propensity_prefix is not None
 
     @property
-    def endings(self) -> EndingOptions:
-        return EndingOptions(self.success, self.censored)
-
-    @property
     def single_columns(self) -> dict[str, str]:
         """{role: column}"""
-        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count", "candidates", "slot", "event")
+        roles = ("action", "outcome", "propensity", "cluster", "weight", "time", "count")
         named = {role: getattr(self, role) for role in roles}
-        return {role: name for role, name in named.items() if isinstance(name, str)}
+        return {role: name for role, name in named.items() if isinstance(name, str)} | self._columns_of_kinds
+
+    @property
+    def _columns_of_kinds(self) -> dict[str, str]:
+        return self.space.columns | self.outcome_kind.columns
+
+    @property
+    def uncounted_columns(self) -> set[str]:
+        """Those of the action space that the count of the rows has no need of."""
+        return set(self.space.columns.values()) - {self.space.context}
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [self.outcome, *self.outcome_kind.columns.values()]
 
     def prefixed_columns(self, table: Table) -> list[tuple[str, str]]:
         """(label, column) for each action's probability and availability."""
@@ -115,7 +114,6 @@ class Roles:
         if self.outcome_range and not float("-inf") < self.outcome_range[0] < self.outcome_range[1] < float("inf"):
             low, high = self.outcome_range
             raise InputError(f"--outcome-range {low:g},{high:g} is no range. Give two finite numbers, the lower first.")
-        self._check_follow_up()
         roles = self
         if isinstance(self.propensity, str) and table.find(self.propensity) is None:
             number = _constant(self.propensity)
@@ -126,28 +124,18 @@ class Roles:
                 f"Column {found['time']!r} is both --outcome and --time. --time is when the action was taken. For how "
                 "long a case was followed, leave it out, and give --event and --horizon."
             )
-        for role in ("action", "outcome", "count", "candidates", "slot", "event"):
+        for role in ("action", "outcome", "count", *self._columns_of_kinds):
             if twins := [other for other, name in found.items() if name == found.get(role) and other != role]:
                 raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
         categorical = tuple(table.matching(self.categorical, "--categorical"))
-        return replace(roles, categorical=categorical, **found)  # type: ignore[arg-type]
-
-    def _check_follow_up(self) -> None:
-        if self.measure not in get_args(Measure):
-            raise InputError(f"--measure {self.measure!r} is not known. Choose 'survival' or 'time'.")
-        if self.horizon is not None and not 0 < self.horizon < float("inf"):
-            raise InputError(
-                f"--horizon {self.horizon:g} is no time. Give a number above 0, in the units of --outcome."
-            )
+        space, kind = (
+            _renamed(one, {role: found.pop(role) for role in one.columns}) for one in (self.space, self.outcome_kind)
+        )
+        return replace(roles, categorical=categorical, space=space, outcome_kind=kind, **found)  # type: ignore[arg-type]
 
 
-def censored_labels(given: object) -> tuple[str, ...] | None:
-    """From one label, several parted by commas, or a list of them."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        return tuple(filter(None, map(str.strip, given.split(","))))
-    return tuple(map(written, given)) if isinstance(given, Iterable) else (written(given),)
+def _renamed(kind: Any, columns: dict[str, str]) -> Any:
+    return replace(kind, **columns) if columns else kind
 
 
 def _constant(text: str) -> float | None:

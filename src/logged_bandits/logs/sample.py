@@ -1,13 +1,59 @@
 """A log as plain arrays: all that a model or a learner sees of it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
 from logged_bandits.base.disclosure import FEWEST_CASES
-from logged_bandits.logs.doses import LoggedDoses
-from logged_bandits.logs.follow_up import FollowUp
+from logged_bandits.base.effort import Effort
+
+if TYPE_CHECKING:
+    from logged_bandits.predictors.protocol import Predictor
+    from logged_bandits.regression.outcome import OutcomeFit
+
+
+class ActionStructure(Protocol):
+    """Of some rows whose k actions are related, so that the models share evidence between them."""
+
+    def take(self, rows: np.ndarray) -> Self: ...
+
+    def of_rows(self, values: np.ndarray) -> np.ndarray:
+        """(n,) from (n, k), at each row's own action, which may lie between two columns."""
+
+    def at_columns(self, columns: np.ndarray) -> Self:
+        """For rows that got exactly these columns' actions."""
+
+    def fit_outcome(self, sample: "Sample", *, effort: Effort, seed: int) -> "OutcomeFit": ...
+
+    def fit_propensity(self, sample: "Sample", *, effort: Effort, seed: int) -> "Predictor": ...
+
+
+class OutcomeHistory(Protocol):
+    """Of some rows whose outcome takes time, and may have been seen only in part."""
+
+    @property
+    def time(self) -> np.ndarray:
+        """(n,) as the log has it."""
+
+    @property
+    def ended(self) -> np.ndarray:
+        """(n,) bool: was an event seen?"""
+
+    @property
+    def censored(self) -> np.ndarray:
+        """(n,) bool: is the row's `Sample.outcome` in need of correction?"""
+
+    @property
+    def range(self) -> tuple[float, float]: ...
+
+    def take(self, rows: np.ndarray) -> Self: ...
+
+    def corrected(self, sample: "Sample", seed: int) -> "Sample":
+        """For training, by models of these rows alone."""
+
+    def cuts_short(self, other: "Sample", predicted: np.ndarray) -> bool:
+        """Whether another outcome, with its (n, k) predictions, was recorded only while a row was observed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +69,9 @@ class Sample:
     binary: bool  # Whether the outcome is 0 or 1 throughout the log.
     offset: np.ndarray | None = None  # (n, k) logits of the actions that a propensity model starts from.
     allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? Unlike `available`, the log may break it.
-    follow_up: FollowUp | None = None  # If it is set, `outcome` is right only for the rows that were not censored.
-    doses: LoggedDoses | None = None  # If it is set, the actions are bands of them or, `on_grid`, the grid's amounts.
+    action_x: np.ndarray | None = None  # (n, m) numbers that say more of the logged action than its label does.
+    structure: ActionStructure | None = None  # None for unrelated actions.
+    history: OutcomeHistory | None = None  # None for an outcome that is seen in full or not at all.
     is_for_evidence: bool = False  # Whether the model that is fitted to these rows is sure never to be saved.
 
     def __len__(self) -> int:
@@ -40,15 +87,16 @@ class Sample:
         return np.arange(len(self)), self.action
 
     def at_logged(self, values: np.ndarray) -> np.ndarray:
-        """(n,) from (n, k). A dose may lie between two amounts of its grid."""
-        on_grid = self.doses is not None and values.shape[1] == len(self.doses.grid)
-        return self.doses.of_rows(values) if self.doses and on_grid else values[self.logged]
+        """(n,) from (n, k)."""
+        return self.structure.of_rows(values) if self.structure else values[self.logged]
 
-    def on_grid(self) -> Self:
-        """With the amounts of the doses' grid as the actions, in place of their bands. Without doses, as it is."""
-        if self.doses is None:
-            return self
-        return replace(self, action=self.doses.place, available=self.available[:, self.doses.grid.band], offset=None)
+    @property
+    def action_columns(self) -> list[np.ndarray]:
+        return [] if self.action_x is None else list(self.action_x.T)
+
+    @property
+    def needs_correction(self) -> bool:
+        return self.history is not None and bool(self.history.censored.any())
 
     @property
     def permitted(self) -> np.ndarray:
@@ -58,7 +106,7 @@ class Sample:
     @property
     def recorded(self) -> np.ndarray:
         """(n,) the outcome as the log has it, whatever the horizon."""
-        return self.outcome if self.follow_up is None else self.follow_up.time
+        return self.outcome if self.history is None else self.history.time
 
     @property
     def observed(self) -> np.ndarray:
@@ -86,6 +134,7 @@ class Sample:
             available=self.available[rows],
             offset=None if self.offset is None else self.offset[rows],
             allowed=None if self.allowed is None else self.allowed[rows],
-            follow_up=self.follow_up and self.follow_up.take(rows),
-            doses=self.doses and self.doses.take(rows),
+            action_x=None if self.action_x is None else self.action_x[rows],
+            structure=self.structure and self.structure.take(rows),
+            history=self.history and self.history.take(rows),
         )

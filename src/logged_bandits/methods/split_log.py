@@ -4,10 +4,10 @@ A forward test does so block by block. A single split is a test of one block.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Procedure(Protocol[GivenTask, Fitted]):
 
     def relearn(self, task: GivenTask, tested: Fitted) -> Fitted:
         """Fit again on more rows, or return `tested` if it is to be saved as it is."""
+
+    def narrowed(self, task: Any) -> Any:
+        """It may leave out some of a block's training rows."""
+        return task
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,24 +102,14 @@ class SplitLog:
     def notices(self) -> list[Notice]:
         return [*self.rows.notices, *_date_notices(self.log), *_rare_level_notices(self.log)]
 
-    def fit(
-        self,
-        procedure: Procedure[AnyTask, Fitted],
-        whole: AnyTask,
-        *,
-        refit: bool,
-        narrowed: Callable[[AnyTask], AnyTask] = lambda task: task,
-    ) -> SplitFit[AnyTask, Fitted]:
-        """`whole` has all the rows in memory. A sample is never refitted on: it is nearly all training rows already.
-
-        `narrowed` may leave out some of a block's training rows.
-        """
+    def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
+        """`whole` has all the rows in memory. A sample is not refitted on, since nearly all of it is training rows."""
         refit = refit and self.log.scope == "whole"
         tasks = [whole.take(holdout.masks(self.log).training) for holdout in self.rows.holdouts] + [whole] * refit
         tasks = parallel_map(lambda task: task.complete_cases(), tasks)
         if self.rows.test == "forward":
             tasks = with_outcome_models(tasks)
-        tasks = list(map(narrowed, tasks))
+        tasks = list(map(procedure.narrowed, tasks))
         blocks = []
         with stage("Learning from the training rows", len(self.rows.holdouts)) as advance:
             for holdout, task in zip(self.rows.holdouts, tasks, strict=False):

@@ -8,7 +8,6 @@ import numpy as np
 
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.censoring import corrected_for_censoring, is_censored
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
@@ -40,7 +39,7 @@ class Task:
     @staticmethod
     def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:
         """The fields that every task takes from a log."""
-        sample = log.deciding.on_grid()
+        sample = log.for_models(log.deciding)
         x = log.adjusting.x
         is_rare = log.marks_rare_level
         # A second outcome model is not worth its error for a few rows' rare levels. The evidence adjusts for them.
@@ -87,8 +86,8 @@ class Task:
         cases = replace(
             self.sample.take(rows), action=actions, outcome=self.outcome.out_of_fold[rows, actions], binary=False
         )
-        doses = cases.doses and replace(cases.doses, given=cases.doses.grid.amounts[actions])
-        cases = replace(cases, available=np.ones_like(cases.available), doses=doses)
+        structure = cases.structure and cases.structure.at_columns(actions)
+        cases = replace(cases, available=np.ones_like(cases.available), structure=structure)
         predictor = replace(self.models, outcome_model=None).outcome_predictor(cases)
         if self.range_of_means:
             predictor = Clipped(predictor, *self.range_of_means)
@@ -97,11 +96,11 @@ class Task:
     def complete_cases(self) -> Self:
         """What can be learned from: the rows that have an outcome, which is corrected for any censoring."""
         task = self._observed()
-        follow_up = task.sample.follow_up
-        if follow_up is None or not is_censored(task.sample):
-            return task if follow_up is None else replace(task, sample=replace(task.sample, follow_up=None))
-        corrected = corrected_for_censoring(task.adjusting, self.models.seed)
-        return replace(task, sample=replace(corrected, x=task.sample.x), outcome_range=follow_up.range)
+        history = task.sample.history
+        if history is None or not task.sample.needs_correction:
+            return task if history is None else replace(task, sample=replace(task.sample, history=None))
+        corrected = history.corrected(task.adjusting, self.models.seed)
+        return replace(task, sample=replace(corrected, x=task.sample.x), outcome_range=history.range)
 
     def _observed(self) -> Self:
         """Weighted to stand for the others too."""
@@ -123,7 +122,7 @@ class Task:
 def with_outcome_models(tasks: list[AnyTask]) -> list[AnyTask]:
     """Fitted side by side, the largest first. A small fit has too few folds to keep the threads busy on its own."""
     largest = tasks[-1]
-    is_ours = largest.models.outcome_model is None and largest.sample.n_actions > 1  # A catalogue has its own.
+    is_ours = largest.models.outcome_model is None and largest.sample.n_actions > 1  # One column has its own model.
     if not is_ours or len(largest.sample) > _MOST_ROWS_SIDE_BY_SIDE:
         return tasks
     with stage("Modelling the outcome"):

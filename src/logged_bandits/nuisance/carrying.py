@@ -73,7 +73,7 @@ def sharing_contrasts(fit: FitModel, log: Log) -> FitModel:
 
 @dataclass(frozen=True, eq=False)
 class Carrying:
-    """For some rows. In a log of doses, the k actions are their bands."""
+    """For some rows. The k actions are the log's labels."""
 
     action: np.ndarray  # (n,)
     propensity: np.ndarray  # (n,) of that action, within the row's group.
@@ -81,7 +81,7 @@ class Carrying:
     lacking: np.ndarray  # (n, k) bool: it did not, though such a case could have.
     odds: np.ndarray  # (n, k)
     scales: np.ndarray  # (k, k) by a and b. NaN where too few rows compare the two.
-    columns: np.ndarray  # The action of each column of a policy: itself, or the band of an amount.
+    columns: np.ndarray  # The label of each column of a policy.
 
     def take(self, rows: np.ndarray) -> Self:
         names = ("action", "propensity", "given", "lacking", "odds")
@@ -175,7 +175,7 @@ class CarryingFit:
         mixing = np.flatnonzero(rows.given.sum(axis=1) > 1)
         lacking = np.flatnonzero(rows.lacking.any(axis=1))
         if len(mixing) and len(lacking):
-            stacked = replace(log.sample, x=_features(log), group=log.groups[0].ids_of(log.table), doses=None)
+            stacked = replace(log.sample, x=_features(log), group=log.groups[0].ids_of(log.table))
             stacked = replace(
                 stacked.take(np.r_[mixing, lacking]),
                 action=np.r_[0 * mixing, 1 + rows.action[lacking]],
@@ -186,7 +186,6 @@ class CarryingFit:
 
     def of_rows(self, log: Log, logging: LoggingPolicy) -> Carrying:
         logits = self.logits.predict(_features(log))
-        grid = log.roles.dose_grid
         return Carrying(
             action=log.sample.action,
             propensity=logging.propensity,
@@ -194,7 +193,7 @@ class CarryingFit:
             lacking=logging.supported & ~log.given_in_group,
             odds=np.exp((logits[:, 1:] - logits[:, :1]).clip(-30, 30)),
             scales=self.scales,
-            columns=grid.band if grid else np.arange(log.sample.n_actions),
+            columns=log.space.label_of_column(log),
         )
 
 

@@ -79,7 +79,8 @@ def evident_propensities(log: Log) -> np.ndarray:
 
 def thin_propensities(log: Log) -> np.ndarray | None:
     """(n, k) bool, where every action's propensity is known: is it so small that the log may lack such rows?"""
-    if log.propensity is None or log.items or (log.recorded_propensities is None and len(log.actions) > 2):
+    lacks_some = log.recorded_propensities is None and len(log.actions) > 2
+    if log.propensity is None or lacks_some or not log.space.compares_labels:
         return None
     floor = propensity_floor(len(log.actions))
     if log.recorded_propensities is None and floor <= log.propensity.min() <= log.propensity.max() <= 1 - floor:

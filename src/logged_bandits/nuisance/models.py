@@ -7,15 +7,12 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.censoring import corrected_for_censoring, is_censored
 from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
 from logged_bandits.nuisance.fold_plans import StratifiedFolds
 from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes, is_classifier
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.regression.dose_density import fit_dose_density
-from logged_bandits.regression.dose_outcome import fit_dose_outcome
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity, most_rows_used
 
@@ -54,15 +51,17 @@ class NuisanceModels:
         return UserOutcomes.fit(self.outcome_model, sample, self.seed)
 
     def _our_outcome(self, sample: Sample) -> OutcomeFit:
-        return (fit_dose_outcome if sample.doses else fit_outcome)(sample, effort=self.effort, seed=self.seed)
+        return (sample.structure.fit_outcome if sample.structure else fit_outcome)(
+            sample, effort=self.effort, seed=self.seed
+        )
 
     def outcome_predictor_of_observed(self, sample: Sample) -> Predictor:
         observed = sample.observed
         if not observed.any():
             return Constant(np.zeros(sample.n_actions))
         sample = sample if observed.all() else sample.take(observed)
-        if sample.follow_up and is_censored(sample):
-            return Clipped(self.outcome_predictor(corrected_for_censoring(sample, self.seed)), *sample.follow_up.range)
+        if sample.history and sample.needs_correction:
+            return Clipped(self.outcome_predictor(sample.history.corrected(sample, self.seed)), *sample.history.range)
         return self.outcome_predictor(sample)
 
     def fit_response(self, sample: Sample) -> Predictor:
@@ -72,7 +71,8 @@ class NuisanceModels:
     def fit_propensity(self, sample: Sample) -> Predictor:
         """It predicts logits. Ours are to be added to the sample's offset, if it has one."""
         if self.propensity_model is None:
-            return (fit_dose_density if sample.doses else fit_propensity)(sample, effort=self.effort, seed=self.seed)
+            fit = sample.structure.fit_propensity if sample.structure else fit_propensity
+            return fit(sample, effort=self.effort, seed=self.seed)
         return UserLogits.fit(self.propensity_model, sample, self.seed)
 
     def propensity_rows(self, sample: Sample) -> int:

@@ -1,4 +1,12 @@
-"""The cross-fitted models of an outcome beside the main one."""
+"""The cross-fitted models that correct the main outcome, and those of the outcomes beside it."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from logged_bandits.nuisance.outcome_types import FurtherOutcome, ObservedOutcome
+
+if TYPE_CHECKING:
+    from logged_bandits.nuisance.estimates import Nuisances
+
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +14,6 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.logs.follow_up import FollowUp
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
@@ -20,8 +27,6 @@ from logged_bandits.predictors.protocol import Predictor
 
 # Why it gets no interval: some kinds of case practically never have it, or it is seen only while a case is followed.
 Doubt = Literal["never seen", "cut short"]
-
-_CUT_SHORT = 3.0  # Standard errors.
 
 
 class OtherEstimates(NamedTuple):
@@ -56,7 +61,7 @@ class OtherFit:
         response = fit._from(views, predictions).response
         if response is not None and unseen_share(views["outcome"], response) > MOST_UNSEEN_SHARE:
             fit = replace(fit, doubt="never seen")
-        elif _is_cut_short(log.sample.follow_up, views["outcome"], predictions["outcome"]):
+        elif log.sample.history and log.sample.history.cuts_short(views["outcome"], predictions["outcome"]):
             fit = replace(fit, doubt="cut short")
         return fit._from(views, predictions), fit
 
@@ -71,28 +76,57 @@ class OtherFit:
         return OtherEstimates(predictions["outcome"], response, self.outcome_error, self.doubt)
 
 
-def _is_cut_short(follow_up: FollowUp | None, sample: Sample, predicted: np.ndarray) -> bool:
-    """Among the cases without an event, do those that were followed for longer have more of it?
-
-    A harm that makes patients leave goes the other way, and is seen in full.
-    """
-    if follow_up is None or not follow_up.censored.any():
-        return False
-    rows = sample.observed & (follow_up.censored | (follow_up.time >= follow_up.horizon))
-    action = sample.action[rows]
-
-    def within_actions(values: np.ndarray) -> np.ndarray:
-        return values[rows] - (np.bincount(action, values[rows]) / np.bincount(action).clip(min=1))[action]
-
-    residual = sample.outcome - predicted[sample.logged]
-    counts_absence = sample.binary and np.nanmean(sample.outcome) > 0.5
-    terms = within_actions(-residual if counts_absence else residual) * within_actions(
-        follow_up.time.clip(max=follow_up.horizon)
-    )
-    sums = np.bincount(np.unique(sample.group[rows], return_inverse=True)[1], terms)
-    return bool(sums.sum() > _CUT_SHORT * np.sqrt(sums @ sums) + 1e-9)
-
-
 def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
-    sample = replace(log.adjusting, outcome=log.other_values[outcome.column], binary=outcome.binary, follow_up=None)
-    return {"outcome": sample.on_grid()} | ({"response": response_sample(sample)} if outcome.missing else {})
+    sample = replace(log.adjusting, outcome=log.other_values[outcome.column], binary=outcome.binary, history=None)
+    return {"outcome": log.for_models(sample)} | ({"response": response_sample(sample)} if outcome.missing else {})
+
+
+class Corrector(Protocol):
+    """The cross-fitted models by which a kind of outcome is corrected. It holds no rows."""
+
+    def added_to(self, nuisances: "Nuisances", batch: Log, folds: Sequence[Fold]) -> "Nuisances":
+        """With the `correction`, and any `derived` outcomes."""
+
+
+@dataclass(frozen=True, eq=False)
+class FurtherFit:
+    """What evidence needs beside the action space's models."""
+
+    plan: FoldPlan
+    corrector: Corrector | None
+    others: Mapping[str, OtherFit]
+
+    @classmethod
+    def of(
+        cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: "Nuisances", *, may_be_biased: bool
+    ) -> tuple["Nuisances", Self]:
+        """With the estimates for the log's own rows."""
+        folds = plan.folds(log)
+        corrector = log.roles.outcome_kind.fit_corrector(log, folds, models.seed)
+        judged = nuisances.for_evidence.judged if may_be_biased else None
+        others = {one.column: OtherFit.of(log, one, models, plan, judged) for one in log.other_outcomes}
+        nuisances = replace(nuisances, others={column: estimates for column, (estimates, _) in others.items()})
+        fit = cls(plan, corrector, {column: one for column, (_, one) in others.items()})
+        return corrector.added_to(nuisances, log, folds) if corrector else nuisances, fit
+
+    def added_to(self, nuisances: "Nuisances", batch: Log) -> "Nuisances":
+        folds = self.plan.folds(batch)
+        others = {column: one.estimates(batch, folds) for column, one in self.others.items()}
+        nuisances = replace(nuisances, others=others)
+        return self.corrector.added_to(nuisances, batch, folds) if self.corrector else nuisances
+
+
+def further_outcomes(log: Log, nuisances: "Nuisances") -> dict[str, FurtherOutcome]:
+    found = dict(nuisances.derived)
+    for other in log.other_outcomes:
+        estimates = nuisances.others[other.column]
+        observed = ObservedOutcome(range=other.range, mean=other.total / other.weight)
+        found[other.column] = FurtherOutcome(
+            values=log.other_values[other.column],
+            binary=other.binary,
+            predicted=estimates.predicted,
+            outcome_type=observed.with_response(estimates.response),
+            outcome_error=estimates.outcome_error,
+            has_limits=estimates.doubt is None,
+        )
+    return found

@@ -19,11 +19,10 @@ _CLUSTERS_DIFFER = 2.0  # Standard errors.
 
 def response_sample(sample: Sample) -> Sample:
     """As a choice between missing (0) and observed (1), given the features and the action."""
-    of_dose = [sample.doses.given] if sample.doses else []
     return replace(
         sample,
-        x=np.column_stack([sample.x, *of_dose, _taken(sample)]),
-        doses=None,
+        x=np.column_stack([sample.x, *sample.action_columns, _taken(sample)]),
+        structure=None,
         action=sample.observed.astype(int),
         available=np.broadcast_to(True, (len(sample), 2)),
     )
@@ -72,7 +71,7 @@ def with_losses_by_cluster(source: LogSource) -> LogSource:
 
 
 def _responses(log: Log) -> tuple[Sample, np.ndarray]:
-    sample = response_sample(replace(log.sample, x=log.sample.x[:, :0], doses=None))
+    sample = response_sample(replace(log.sample, x=log.sample.x[:, :0], action_x=None))
     return replace(sample, x=sample.x[:, :0]), sample.x
 
 

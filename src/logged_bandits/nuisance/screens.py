@@ -16,6 +16,7 @@ from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
 from logged_bandits.nuisance.fold_plans import Fold, StratifiedFolds
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.response import with_losses_by_cluster
+from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.regression.propensity import fit_propensity
 from logged_bandits.screening.groups import candidates, findings_of_group, needs_adjusting
@@ -41,7 +42,7 @@ def screened_with_models(source: LogSource, seed: int) -> LogSource:
 
 def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
     log = source.log
-    if log.items:
+    if not log.space.compares_labels:
         return source
     findings: list[Finding] = []
     for candidate in candidates(log):
@@ -54,8 +55,7 @@ def with_groups_adjusted(source: LogSource, seed: int) -> LogSource:
 
 def _rows_to_average(columns: np.ndarray, log: Log) -> tuple[Sample, np.ndarray | None]:
     sample = log.with_time
-    doses = [sample.doses.given] if sample.doses else []  # The shares of their bands blur a small group's level.
-    return replace(sample, x=np.column_stack([sample.x[:, columns], *doses])), log.choice_sets
+    return replace(sample, x=np.column_stack([sample.x[:, columns], *sample.action_columns])), log.choice_sets
 
 
 def _columns_to_average(log: Log, group: str) -> np.ndarray:
@@ -95,5 +95,5 @@ def _gains_under(reading: Reading, *, seed: int) -> list[Estimate]:
     if propensity is None:
         propensity = _propensities(sample, seed)[0][sample.logged].clip(min=propensity_floor(sample.n_actions))
     scores = _out_of_fold(NuisanceModels("quick", seed).outcome_predictor, sample, seed)[0]
-    scores[sample.logged] += (sample.outcome - scores[sample.logged]) / propensity
+    scores = doubly_robust_scores(sample, propensity, scores, least_propensity=0)
     return [weighted_mean(one - sample.outcome, sample.weight, sample.group) for one in scores.T]

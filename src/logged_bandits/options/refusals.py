@@ -24,6 +24,7 @@ _WITH_ITEMS = "{} does not combine with a catalogue"
 _WITH_AMOUNTS = "{} does not combine with --dose"
 _AS_BANDS = "Leave it out, or group the amounts into a few bands and read those as the actions."
 _OF_EACH_ACTION = "--propensity-prefix --available-prefix --propensity-of"
+COLUMN_OPTIONS = f"--action --outcome --propensity {_OF_EACH_ACTION} --success --weight --event --allowed-prefix"
 _OWN_MODELS = "outcome_model propensity_model"
 _LIMITS = "--budget --capacity --at-most --at-least"
 
@@ -111,7 +112,7 @@ REFUSALS = (
     ),
     Refusal(
         "--format",
-        f"--action --outcome --propensity {_OF_EACH_ACTION} --success --weight --event --allowed-prefix",
+        COLUMN_OPTIONS,
         "--format says itself which column is what, so it does not combine with {}",
         "Leave that out.",
         "read_log",
@@ -126,18 +127,24 @@ NEEDED_BY = {
 
 
 def check_combination(command: str, options: Mapping[str, Any]) -> None:
+    if message := refusal(command, options):
+        raise InputError(message)
+
+
+def refusal(command: str, options: Mapping[str, Any]) -> str | None:
     """`options` has, by keyword, those that were given a value other than their default."""
-    given = {option_name(keyword, value) for keyword, value in options.items()} | {command}
+    empty = {keyword for keyword, value in options.items() if isinstance(value, dict | list | tuple) and not value}
+    given = {option_name(keyword, options[keyword]) for keyword in options.keys() - empty} | {command}
     given |= {"--items"} if given & {"--candidates", "--slot"} else set()
     method = options.get("method", "auto")
-    for refusal in REFUSALS:
-        applies = refusal.only_in in ("", command) and method not in refusal.unless_method.split()
-        if applies and refusal.option in given and (other := _first(refusal.others, given)):
-            message = f"{refusal.fault.format(other)}. {refusal.cure}"
-            raise InputError(re.sub("^--method", f"--method {method}", message))
+    for one in REFUSALS:
+        applies = one.only_in in ("", command) and method not in one.unless_method.split()
+        if applies and one.option in given and (other := _first(one.others, given)):
+            return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault.format(other)}. {one.cure}")
     for needed, (others, role) in NEEDED_BY.items():
         if needed not in given and (other := _first(others, given)):
-            raise InputError(f"{other} needs {needed}, {role}.")
+            return f"{other} needs {needed}, {role}."
+    return None
 
 
 def _first(entries: str, given: set[str]) -> str | None:

@@ -23,14 +23,8 @@ def given_options(function: Callable[..., Any], options: Mapping[str, Any]) -> d
     return {
         name: value
         for name, value in options.items()
-        if name in parameters and is_given(value, parameters[name].default)
+        if value is not None and not (np.isscalar(value) and value == parameters[name].default)
     }
-
-
-def is_given(value: Any, default: Any = None) -> bool:
-    if value is None or isinstance(value, Mapping | list | tuple):
-        return bool(value)
-    return not (np.isscalar(value) and value == (False if default is None and value is False else default))
 
 
 def check_numbers(options: Mapping[str, Any]) -> None:

@@ -1,20 +1,21 @@
 """A policy's gain, and the cost of its exploring, on rows whose outcomes did not shape it."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.base.merging import total
+from logged_bandits.evaluation.applied_policy import AppliedPolicy
 from logged_bandits.evaluation.gains import gain_tally_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.targets import applied, prepared
 from logged_bandits.inference.intervals import Intervals
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.next_logger import Contenders
-from logged_bandits.planning.stand_ins import can_be_relearned, stand_ins
+from logged_bandits.planning.stand_ins import stand_ins
+from logged_bandits.policies.recommender import Recommender
 
 GainSource = Literal["all rows", "new rows", "relearned"]
 
@@ -28,7 +29,7 @@ class FairRows(NamedTuple):
     @classmethod
     def of_trained(
         cls,
-        given: Any,
+        given: Recommender,
         policy: AppliedPolicy,
         baseline: AppliedPolicy | None,
         contenders: Contenders,
@@ -43,12 +44,13 @@ class FairRows(NamedTuple):
         weight = contenders.evidence.sample.weight
         if new is not None and weight @ new >= _LEAST_NEW_SHARE * weight.sum():
             return cls("new rows", [(new, contenders)])
-        model = getattr(given, "policy", given)
-        if not can_be_relearned(model, log, policy.matches):
+        training = policy.origin.training
+        # Another aim would give another policy.
+        if not (training and given.can_be_relearned_on(log) and training.rows.has_same_aim(log, training.matches)):
             return cls(None, [])
         evidence = modelled.evidence.weighted_by(weight > 0)
         blocks = []
-        for rows, stand_in in stand_ins(model, modelled, models):
+        for rows, stand_in in stand_ins(given.policy, modelled, models):
             ready = prepared("", stand_in, log)
             blocks.append((rows, Contenders.of(ready, applied("", ready, log), baseline, evidence, share)))
         return cls("relearned", blocks)

@@ -29,14 +29,14 @@ class Outcomes:
 
     evidence: Evidence
     predicted: np.ndarray
-    practice: np.ndarray | None  # The logging policy, which a catalogue's columns cannot hold.
+    practice: np.ndarray | None  # The logging policy, if the columns are all the actions.
     observed_share: float
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
         assert evidence.predicted is not None
         sample = evidence.sample
-        every = None if evidence.items else evidence.every_propensity
+        every = evidence.every_propensity
         return cls(
             evidence=evidence.weighted_by_response(),
             predicted=np.column_stack([evidence.predicted, np.full(len(sample), evidence.outcome_type.mean)]),

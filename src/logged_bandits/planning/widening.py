@@ -42,7 +42,9 @@ class Widening(NamedTuple):
         chances = np.bincount(unit_of_kept, weight[kept]) / sizes
         rows = min(rows, max(_MOST_CELLS // logger.shape[1], _ROWS_IN_ANY_CASE))
         units = max(ceil(rows / sizes.mean()), _FEWEST_UNITS)
-        two_actions = today.items is None and today.sample.n_actions == 2  # One's probability then gives the other's.
+        two_actions = (
+            today.has_every_action and today.sample.n_actions == 2
+        )  # One's probability then gives the other's.
         rng = np.random.default_rng(0)
 
         def gain_in(chosen: np.ndarray) -> Estimate:

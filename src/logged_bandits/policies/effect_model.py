@@ -1,6 +1,6 @@
 """A fitted model of each case's effects. As a policy, it tailors the action only if that was shown to matter."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -50,24 +50,24 @@ class EffectModel(Policy):
 
     def effect(self, table: Any) -> np.ndarray:
         """(n, k - 1): each other action's expected outcome minus the reference's, in the order of `actions`."""
-        return self._columns(self.decide_and_warn(table, intervals=False).details, "effect")
+        return self._columns(self.recommend_and_warn(self.recommender, table).details, "effect")
 
     def effect_interval(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
         """The low and high ends of credible intervals for `effect`."""
         if self.uncertainty is None:
             raise InputError(f"The {self.method!r} method has no per-case intervals. Use 'auto' or 'gp'.")
-        details = self.decide_and_warn(table).details
+        details = self.recommend_and_warn(self.recommender, table, intervals=True).details
         return self._columns(details, "effect_low"), self._columns(details, "effect_high")
 
-    def details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
-        if rule := self.of_each_case:
+    def details(self, rule: Rule, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
+        if self.of_each_case:
+            rule = self.of_each_case
             scores = rule.scorer.predict(x) if len(x) else scores
-            return replace(self, rule=rule, of_each_case=None).details(x, scores, intervals=intervals)
         reference = self.actions.index(self.reference)
         extremes: tuple[np.ndarray, ...] = ()
-        if isinstance(self.rule.scorer, WorseExtreme) and len(x):
-            extremes = self.rule.scorer.unpooled.extremes(x)
-            scores = self.rule.scorer.unpooled.between(*extremes)
+        if isinstance(rule.scorer, WorseExtreme) and len(x):
+            extremes = rule.scorer.unpooled.extremes(x)
+            scores = rule.scorer.unpooled.between(*extremes)
         kinds = {"effect": scores - scores[:, [reference]]}
         if self.uncertainty and intervals:
             margin = self.uncertainty.margin(x, kinds["effect"], reference) if len(x) else 0
@@ -83,7 +83,7 @@ class EffectModel(Policy):
             for kind, values in kinds.items()
             if action != reference
         }
-        return super().details(x, scores, intervals=intervals) | columns
+        return super().details(rule, x, scores, intervals=intervals) | columns
 
     def _columns(self, details: dict[str, np.ndarray], kind: str) -> np.ndarray:
         return np.column_stack([details[f"{kind}:{label}"] for label in self.actions if label != self.reference])

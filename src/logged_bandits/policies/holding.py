@@ -8,8 +8,7 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import scramble
-from logged_bandits.policies.limits import Limits, most_priced_rows
-from logged_bandits.policies.rule import Prices
+from logged_bandits.policies.limits import Limits, Prices, most_priced_rows
 from logged_bandits.tables.table import Table
 
 _FEWEST_CASES = 30  # Fewer say nothing of a mean, and a case that is served alone must get what `decide` gives it.

@@ -15,7 +15,6 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.softmax import softmax
 from logged_bandits.base.stored import ensure, stored
-from logged_bandits.policies.rule import Prices
 
 _COOLING = 10.0 ** -np.arange(9)
 _RESTARTS = 6
@@ -24,6 +23,21 @@ _SLACK = 2e-3
 _HIGHEST_PRICE = 1000.0  # Of a load, in spreads of the reward. One that cannot be met is then all that counts.
 _CLEAR_EXCESS = 4.0  # Standard errors of the held-out rows. The prices have an error of their own.
 _LEAST_EXCESS = 0.02  # Of a limit.
+
+
+@stored("prices")
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """What costs and limits take off each action's reward, in the outcome's units."""
+
+    per_cost: float
+    per_action: np.ndarray  # (k,)
+    temperature: float = 0.0  # Above 0, actions whose priced rewards tie are mixed, in the shares that meet the limits.
+    seed: int = 0
+    meets_limits: bool = True  # False if there is no budget or capacity. Models of the first release do not say.
+
+    def check(self) -> None:
+        ensure(self.temperature >= 0, "the prices")
 
 
 class Load(NamedTuple):

@@ -1,15 +1,21 @@
 """A policy on encoded features."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
 from logged_bandits.base.softmax import softmax
 from logged_bandits.base.stored import ensure, stored
+from logged_bandits.policies.chooser import Chooser
+from logged_bandits.policies.limits import Prices
+from logged_bandits.policies.recommender import Serving
 from logged_bandits.policies.regions import Gap
 from logged_bandits.predictors.decision_tree import DecisionTree, leaves
 from logged_bandits.predictors.protocol import Predictor
+
+if TYPE_CHECKING:
+    from logged_bandits.policies.policy import Policy
 
 
 def allowed_actions(available: np.ndarray, avoided: np.ndarray) -> np.ndarray:
@@ -53,21 +59,6 @@ class Caution:
         return ~self.supports(x, available)[rows, chosen] | (gain <= self.margin)
 
 
-@stored("prices")
-@dataclass(frozen=True, eq=False)
-class Prices:
-    """What costs and limits take off each action's reward, in the outcome's units."""
-
-    per_cost: float
-    per_action: np.ndarray  # (k,)
-    temperature: float = 0.0  # Above 0, actions whose priced rewards tie are mixed, in the shares that meet the limits.
-    seed: int = 0
-    meets_limits: bool = True  # False if there is no budget or capacity. Models of the first release do not say.
-
-    def check(self) -> None:
-        ensure(self.temperature >= 0, "the prices")
-
-
 @stored("rule")
 @dataclass(frozen=True, eq=False)
 class Rule:
@@ -87,6 +78,13 @@ class Rule:
             defers = any(action == len(self.avoided) for _, action in leaves(self.scorer.root))
             agree = not isinstance(self.guard, DecisionTree) or self.guard.root == self.scorer.root
             ensure(agree and (isinstance(self.guard, DecisionTree) or not defers), "a leaf of the tree")
+
+    def recommender(self, policy: "Policy", serving: Serving) -> Chooser:
+        return Chooser.of(policy, self, serving)
+
+    @property
+    def mixes_actions(self) -> bool:
+        return bool(self.prices and self.prices.temperature)
 
     def choose(self, x: np.ndarray, available: np.ndarray) -> np.ndarray:
         """The best-scoring action, before prices and the guard."""

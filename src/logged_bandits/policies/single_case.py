@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from random import SystemRandom
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs.case_reader import Case, encoded, one_row, plain_number, value_of, warn
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
-from logged_bandits.logs.offers import NO_ITEM
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, read_availability, read_costs
 from logged_bandits.policies.unlike_cases import UnlikeCases, far_limits
 
@@ -72,13 +71,3 @@ def _read_availability(name: str, value: object) -> bool:
 
 
 _remembered_availability = lru_cache(4096, typed=True)(_read_availability)
-
-
-def listed_places(offered: Any, places: dict[str, int]) -> np.ndarray | None:
-    """(1, j) rising, of candidates that are distinct and written exactly as the catalogue's IDs. Otherwise None."""
-    if isinstance(offered, str):
-        offered = [offered] if offered in places else offered.split("|" if "|" in offered else None)
-    if not isinstance(offered, list | tuple) and getattr(offered, "ndim", 0) != 1:
-        return None
-    found = sorted({places.get(str(one), NO_ITEM) for one in offered})
-    return np.array([found]) if 0 < len(found) == len(offered) and found[0] != NO_ITEM else None

@@ -61,11 +61,8 @@ class TrainingRows:
             minimize=roles.minimize,
             success=roles.success,
             weighted=roles.weight is not None,
-            event=roles.event,
-            horizon=roles.horizon,
-            measure=roles.event and roles.measure,
-            censored=roles.censored,
             hashes_one_way=True,
+            **roles.outcome_kind.options,
         )
 
     def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:
@@ -147,7 +144,7 @@ class TrainingRows:
             return self.with_outcome.matches_in(self._as_stored(hash_rows(x[observed, :0], outcome, start=cases)))
 
         found = {"same outcome": matches_with(outcome)}
-        if log.sample.binary and not log.sample.follow_up:
+        if log.sample.binary and not log.sample.history:
             found["opposite outcome"] = matches_with(1 - outcome)
         if log.roles.outcome != self.outcome:
             found["no outcome"] = self.without_outcome.matches_in(self._as_stored(cases))

@@ -6,20 +6,20 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.policies import sql_text as sql
 from logged_bandits.policies.policy import Policy
-from logged_bandits.policies.tree_words import last_moment, tested_feature
-from logged_bandits.predictors.decision_tree import ANY_NUMBER, DecisionTree, Node, Split
+from logged_bandits.policies.tree_words import last_moment, order_of_actions, tested_feature
+from logged_bandits.predictors.decision_tree import ANY_NUMBER, Node, Split
 from logged_bandits.tables.labels import YES
 
 
 def policy_as_sql(policy: Policy) -> str | None:
     """For a tree, a CASE expression that names each row's action."""
-    tree = policy.rule.scorer
-    if not isinstance(tree, DecisionTree):
+    tree = policy.tree
+    if tree is None:
         return None
 
     def write(node: Node, indent: str) -> str:
         if not isinstance(node, Split):
-            return _leaf(node, tree, policy)
+            return _leaf(node, policy)
         test, (then, otherwise) = _test(node, policy.encoder)
         lines = [
             f"  WHEN {test}",
@@ -60,14 +60,11 @@ def _passes(feature: Feature, threshold: float, *, above: bool) -> str:
     return f"{value} > {limit} AND {value} <= {largest}" if above else f"{value} BETWEEN -{largest} AND {limit}"
 
 
-def _leaf(action: int, tree: DecisionTree, policy: Policy) -> str:
+def _leaf(action: int, policy: Policy) -> str:
     if action == len(policy.actions):
         return sql.literal(policy.deferral)
-    order = sorted(
-        range(len(policy.actions)), key=lambda one: (policy.rule.avoided[one], one != action, -tree.fallback[one])
-    )
     branches: list[str] = []
-    for one in order:
+    for one in order_of_actions(policy, action):
         columns = policy.gates[one]
         label = sql.literal(policy.actions[one])
         if not columns:

@@ -1,11 +1,14 @@
 """A tree in words, in the user's own column names and units."""
 
+from typing import cast
+
 import numpy as np
 
 from logged_bandits.base.wording import printable
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.decision_tree import ANY_NUMBER, DecisionTree, Path, Split
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 
@@ -49,8 +52,12 @@ def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
 
 def fallback_order(policy: Policy) -> list[str] | None:
     """For a tree whose actions may be unavailable: the order in which others stand in for a leaf's."""
-    tree = policy.rule.scorer
-    if not isinstance(tree, DecisionTree) or not any(policy.gates):
+    if policy.tree is None or not any(policy.gates):
         return None
-    order = sorted(range(len(policy.actions)), key=lambda one: (policy.rule.avoided[one], -tree.fallback[one]))
-    return [policy.actions[one] for one in order]
+    return [policy.actions[one] for one in order_of_actions(policy)]
+
+
+def order_of_actions(policy: Policy, first: int | None = None) -> list[int]:
+    """Those that a tree's leaf tries in turn, beginning with its own unless that is avoided."""
+    avoided, fallback = cast(Rule, policy.rule).avoided, cast(DecisionTree, policy.tree).fallback
+    return sorted(range(len(policy.actions)), key=lambda one: (avoided[one], one != first, -fallback[one]))

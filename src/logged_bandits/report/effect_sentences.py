@@ -1,7 +1,7 @@
-"""What a result of `effects` says. Results of the first release lack the values, ratios and overlap."""
+"""What a result of `effects` says."""
 
 from logged_bandits.base.estimate import LEVEL
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.groups import groups_differ
 from logged_bandits.report.hidden_bias import hidden_bias
@@ -53,7 +53,7 @@ def effect_headline(result: Content) -> str:
 def effect_statements(result: Content) -> list[Statement]:
     thin = [label for label, share in result["unsupported_shares"].items() if share > 0.05]
     cannot_tell = f"This log cannot tell for all cases: for {listed(thin)}, too many lack one of the two actions"
-    cannot_tell += ", or follow-up to the horizon." if result.get("follow_up") else "."
+    cannot_tell += f"{result['outcome_words'].or_unobservable}."
     return [
         ("Effect", f"{outcome(result)} under the action, minus that under {printable(result['reference'])}."),
         *([("Unsupported", cannot_tell)] if thin else []),
@@ -68,7 +68,7 @@ def effect_statements(result: Content) -> list[Statement]:
 
 
 def led_by_overlap(result: Content) -> list[str]:
-    return [label for label, estimand in result.get("leading_estimands", {}).items() if estimand == "overlap"]
+    return [label for label, estimand in result["leading_estimands"].items() if estimand == "overlap"]
 
 
 def number_needed(found: Content) -> str:
@@ -93,7 +93,7 @@ def _change(label: str, effect: Content, what: str) -> str:
 
 
 def _overlap(result: Content) -> list[Statement]:
-    if "overlap_populations" not in result:
+    if not result["overlap_populations"]:
         return []
     sentences = ["The effect on the overlap weights each case by how open the choice between the two actions was."]
     for label in led_by_overlap(result)[:_MOST_ACTIONS_IN_WORDS]:
@@ -103,7 +103,7 @@ def _overlap(result: Content) -> list[Statement]:
 
 
 def _numbers_needed(result: Content) -> list[Statement]:
-    numbers = result.get("numbers_needed_to_treat", {})
+    numbers = result["numbers_needed_to_treat"]
     shown = [label for label in numbers if sign_shown(result["average_effects"][label])]
     competing = any(one["code"] == "competing_events_changed" for one in result["warnings"])
     if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS or competing:
@@ -117,7 +117,7 @@ def _heterogeneity(result: Content) -> str:
         drivers = result["drivers"]
         leading = [name for name, share in drivers.items() if share >= 0.1][:3] or list(drivers)[:1]
         return f"Effects differ between cases, mostly with {listed(leading)}."
-    if result.get("no_verdict_reason"):
+    if result["no_verdict_reason"]:
         return "Differences between cases are not tested."
     if groups_differ(result):
         return (

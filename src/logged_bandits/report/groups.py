@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from logged_bandits.base.estimate import ALPHA
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.words import Statement, before_costs, listed, p_value, sign_shown
 
@@ -11,7 +11,7 @@ _MOST_NAMED = 4
 
 
 def groups_differ(result: Content) -> bool:
-    found = result.get("by_p_value")
+    found = result["by_p_value"]
     return found is not None and found < ALPHA
 
 
@@ -32,7 +32,7 @@ def in_headline(result: Content) -> str:
 
 def group_statements(result: Content) -> list[Statement]:
     """What the headline leaves unsaid."""
-    if result.get("by") is None or "by_p_value" not in result or groups_differ(result):
+    if result["by"] is None or not result["tests_groups"] or groups_differ(result):
         return []
     subject = f"The groups of {printable(result['by'])}"
     if result["by_p_value"] is None:
@@ -43,13 +43,11 @@ def group_statements(result: Content) -> list[Statement]:
 
 def _signs_of_benefit(result: Content) -> Mapping[str, Mapping[str, int]]:
     """By action or policy, and then by group."""
-    if "dose_curve" in result:
-        return {}
     if result["command"] == "effects":
         good = -1 if result["minimize"] else 1
         return {
             printable(label): {one["group"]: good * sign_shown(one["effects"][label]) for one in result["effects_by"]}
-            for label in result["average_effects"]
+            for label in result.get("average_effects", ())
         }
     policies = {"The policy": result}
     if result["command"] == "evaluate":

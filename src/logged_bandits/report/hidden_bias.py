@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.words import Statement
 

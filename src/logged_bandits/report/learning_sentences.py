@@ -1,9 +1,8 @@
-"""What a result of `learn` says. Results of the first release lack the test, the baseline and the net verdict."""
+"""What a result of `learn` says."""
 
 from logged_bandits.base.estimate import LEVEL
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import doses, items
 from logged_bandits.report.adjustments import is_clustered
 from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
@@ -25,9 +24,7 @@ from logged_bandits.report.words import (
 
 def leading_verdict(result: Content) -> str | None:
     """That of the net gain, if there is an outcome's worth."""
-    if result["net_gain"] is None or result["verdict"] is None:
-        return str(result["verdict"]) if result["verdict"] else None
-    return str(result.get("net_verdict") or ("better" if sign_shown(result["net_gain"]) > 0 else "not_shown"))
+    return result["verdict"] if result["net_gain"] is None or result["verdict"] is None else result["net_verdict"]
 
 
 def learning_headline(result: Content) -> str:
@@ -53,12 +50,12 @@ def _verdict(result: Content) -> str:
 def learning_statements(result: Content) -> list[Statement]:
     decimals = decimals_for(result["gain"])
     others = f"{number(result['current_practice']['value'], decimals)} now"
-    if result.get("baseline"):
+    if result["baseline"]:
         others = f"{number(result['baseline']['value']['value'], decimals)} for {baseline(result)} and {others}"
     gain = f"{signed_interval(result['gain'])} over {baseline(result)}{before_costs(result)}."
     return [
         ("Policy", _what_to_do(result)),
-        *items.choice_statements(result),
+        *result["space_words"].policy_statements(),
         *_stability(result),
         ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
@@ -76,20 +73,19 @@ def is_limited(result: Content) -> bool:
 
 
 def _cannot_tell(result: Content) -> str:
-    of_baseline = (result.get("baseline") or {}).get("unsupported_share", 0)
+    of_baseline = (result["baseline"] or {}).get("unsupported_share", 0)
     share = max(result["unsupported_share"], of_baseline)
     subject = baseline(result) if of_baseline > result["unsupported_share"] else "the policy"
-    or_followed = ", or were never followed to the horizon under" * bool(result.get("follow_up"))
     return (
         f"This log cannot tell: for {percent(share)} of cases {subject} takes an action that such cases practically "
-        f"never got{or_followed}. Try it on a few before relying on it."
+        f"never got{result['outcome_words'].or_never_observed}. Try it on a few before relying on it."
     )
 
 
 def _broken_limit(result: Content) -> str:
     """A sentence, if what the policy is compared with does not keep to the policy's limits."""
     broken = [*_overspending(result), *broken_by_baseline(result)]
-    code = "policy_breaks_allowed" if result.get("baseline") else "log_breaks_allowed"
+    code = "policy_breaks_allowed" if result["baseline"] else "log_breaks_allowed"
     if sign_shown(result["gain"]) <= 0 and any(one["code"] == code for one in result["warnings"]):
         broken.append("gives actions that are not allowed")
     return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
@@ -100,7 +96,7 @@ def _overspending(result: Content) -> list[str]:
     if spending is None:
         return []
     spent = (spending.get("baseline") or spending["current_practice"])["value"]
-    used = result["baseline"]["action_shares"] if result.get("baseline") else result["logged_shares"]
+    used = result["baseline"]["action_shares"] if result["baseline"] else result["logged_shares"]
     broken = [
         f"gives {printable(label)} to {used[label]:.1%}, over the capacity of {limit:.1%}"
         for label, limit in spending["capacities"].items()
@@ -112,10 +108,10 @@ def _overspending(result: Content) -> list[str]:
 
 
 def _what_to_do(result: Content) -> str:
-    text = _choice(result)
+    text = result["space_words"].choice() or _choice(result)
     if result["decide_on"] is not None:
         text += f" It reads only {listed(result['decide_on'])}."
-    if result.get("allowed_prefix") is not None:
+    if result["allowed_prefix"] is not None:
         text += f" It never gives what the {printable(result['allowed_prefix'])} columns do not allow."
     if result["mixes_actions"]:
         text += " To meet the limits, a seeded draw decides between cases that tie."
@@ -123,10 +119,6 @@ def _what_to_do(result: Content) -> str:
 
 
 def _choice(result: Content) -> str:
-    if result.get("item_choices"):
-        return items.choice(result)
-    if result.get("doses"):
-        return doses.choice(result)
     if result["deferred_share"]:
         left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
         left += "the log is too thin there, or the gain too small."
@@ -135,13 +127,13 @@ def _choice(result: Content) -> str:
         return f"Choose case by case (method: {result['method']}): {shares(result['action_shares'])}."
     best = printable(result["best_action"])
     if result["action_shares"][result["best_action"]] < 1 - 1e-9:
-        where = "available" if result.get("allowed_prefix") is None else "allowed"
+        where = "available" if result["allowed_prefix"] is None else "allowed"
         return f"Choose {best} wherever it is {where}, else the next best: {shares(result['action_shares'])}."
     return f"Choose {best} for every case."
 
 
 def _stability(result: Content) -> list[Statement]:
-    if not (stability := result.get("stability")):
+    if not (stability := result["stability"]):
         return []
     text = (
         f"Trees from {stability['resamples']} resamples of the training rows agree with this one on "
@@ -159,13 +151,7 @@ def _against_best_action(result: Content, decimals: int) -> str:
     judgements = {1: "", 0: ", so tailoring is not shown to pay", -1: ", so tailoring is shown to be worse"}
     # A policy that saves money may rightly give up some of the outcome.
     judgement = before_costs(result) or judgements[sign_shown(gain)]
-    other = f"{printable(result['best_action'])} for all, the best single action"
-    if result.get("allowed_prefix") is not None:
-        other = f"{printable(result['best_action'])} wherever it is allowed, the best single action"
-    if result.get("item_choices"):
-        other = "one ranking of the items for all"
-    if result.get("doses"):
-        other = f"the best single amount, {printable(result['best_action'])}, wherever such cases were given it"
+    other = result["space_words"].untailored()
     if is_limited(result):
         other = f"{'keeping to' if limits_on(result) else 'spending'} the same limits without targeting"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
@@ -195,8 +181,8 @@ def _spending(result: Content) -> list[Statement]:
 
 
 def _evidence(result: Content) -> str:
-    agreement = percent(result["refit_agreement"] or 0) + ", to within the bandwidth" * bool(result.get("bandwidth"))
-    if result.get("test") == "forward":
+    agreement = result["space_words"].agreement()
+    if result["test"] == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
         order += ", in whole clusters" * is_clustered(result)
         blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import decimals_for, fine_percent, number, percent
+from logged_bandits.report.words import decimals_for, number, percent
 
 MOST_FEATURES_PLOTTED = 25
 _MOST_ACTIONS_LISTED = 12
@@ -14,18 +14,18 @@ _MOST_ACTIONS_LISTED = 12
 
 def row_flow(result: Content) -> Table:
     steps = [("In the log", result["rows"] + result["dropped_rows"])]
-    reasons = result.get("dropped_reasons", [{"reason": "no action or outcome", "rows": result["dropped_rows"]}])
+    reasons = result["dropped_reasons"]
     steps += [(f"Not scored: {one['reason']}", one["rows"]) for one in reasons if one["rows"]]
-    if result.get("adjusts_missing_outcomes"):
+    if result["adjusts_missing_outcomes"]:
         steps.append(("Of those, kept as cases, with similar rows' outcomes", sum(result["missing_outcomes"].values())))
     steps.append(("With an action and an outcome", result["rows"]))
     if len(result["actions"]) <= _MOST_ACTIONS_LISTED:
-        steps += [(f"Got {label}", rows) for label, rows in result.get("logged_rows", {}).items()]
+        steps += [(f"Got {label}", rows) for label, rows in result["logged_rows"].items()]
     if result["sample_rows"]:
         steps.append(("Sampled for the models and the checks", result["sample_rows"]))
-    if left_out := (result.get("baseline") or {}).get("left_out_rows"):
+    if left_out := (result["baseline"] or {}).get("left_out_rows"):
         steps.append(("Of all, never scored, since the baseline was learned from them", left_out))
-    if result.get("test") == "forward":
+    if result["test"] == "forward":
         steps.append(("Only learned from", result["rows"] - result["holdout_rows"]))
         steps.append(("Scored, and then learned from", result["holdout_rows"]))
     elif "holdout_rows" in result:
@@ -44,13 +44,6 @@ def actions(result: Content) -> Table:
         counts = f"{one['rows']:,}", number(one["effective_rows"], 0)
         rows.append([label, *counts, percent(one["unsupported_share"]), *means])
     return rows
-
-
-def leading_items(result: Content) -> Table:
-    rows = result["logged_rows"]
-    labels = sorted(rows, key=lambda label: -rows[label])[:_MOST_ACTIONS_LISTED]
-    shown = [[label, f"{rows[label]:,}", fine_percent(result["logged_shares"].get(label, 0))] for label in labels]
-    return [["Most shown", "Rows", "Share"], *shown]
 
 
 def least_balanced(result: Content) -> list[tuple[str, Content]]:

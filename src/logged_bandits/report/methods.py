@@ -1,13 +1,14 @@
 """A methods paragraph for a paper, in the field's terms, with its references."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from logged_bandits.base.estimate import LEVEL
-from logged_bandits.base.formats import Content
-from logged_bandits.report import doses, items
-from logged_bandits.report.adjustments import carries_contrasts, is_clustered
+from logged_bandits.base.stored import Content
+from logged_bandits.report.adjustments import is_clustered
+from logged_bandits.report.kind_words import Cite
 from logged_bandits.report.other_outcomes import limits_on
-from logged_bandits.report.words import amount, baseline, in_families, listed, the_outcome
+from logged_bandits.report.words import baseline, in_families, listed, the_outcome
 
 _REFERENCES = {
     "aipw": "Robins JM, Rotnitzky A, Zhao LP. Estimation of regression coefficients when some regressors are not "
@@ -33,14 +34,6 @@ _REFERENCES = {
     "2024;91(5):2545-2571.",
     "sensitivity": "Dorn J, Guo K, Kallus N. Doubly-valid/doubly-sharp sensitivity analysis for causal inference with "
     "unmeasured confounding. J Am Stat Assoc 2025;120(549):331-342.",
-    "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent censoring using "
-    "surrogate markers. In: AIDS Epidemiology. Birkhäuser 1992:297-331.",
-    "dose policy": "Kallus N, Zhou A. Policy evaluation and optimization with continuous treatments. AISTATS "
-    "2018:1243-1251.",
-    "shift": "Díaz I, van der Laan M. Population intervention causal effects based on stochastic interventions. "
-    "Biometrics 2012;68(2):541-549.",
-    "dose curve": "Kennedy EH, Ma Z, McHugh MD, Small DS. Non-parametric methods for doubly robust estimation of "
-    "continuous treatment effects. J R Stat Soc B 2017;79(4):1229-1245.",
     "tree": "Athey S, Wager S. Policy learning with observational data. Econometrica 2021;89(1):133-161.",
     "poem": "Swaminathan A, Joachims T. Counterfactual risk minimization: learning from logged bandit feedback. ICML "
     "2015:814-823.",
@@ -55,8 +48,9 @@ _REFERENCES = {
     "cfr": "Shalit U, Johansson FD, Sontag D. Estimating individual treatment effect: generalization bounds and "
     "algorithms. ICML 2017:3076-3085.",
 }
+AIPW = "augmented inverse probability weighting (AIPW), which is doubly robust"
 _ESTIMATORS = {
-    "dr": "augmented inverse probability weighting (AIPW), which is doubly robust",
+    "dr": AIPW,
     "sndr": "self-normalised augmented inverse probability weighting, which is doubly robust",
     "ips": "inverse probability weighting",
     "snips": "self-normalised inverse probability weighting",
@@ -76,31 +70,30 @@ class Methods(NamedTuple):
 
 
 class _Citations:
-    def __init__(self) -> None:
+    def __init__(self, references: Mapping[str, str]) -> None:
+        self.references = references
         self.keys: list[str] = []
 
     def __call__(self, *keys: str) -> str:
         """Their numbers in brackets. A method without a reference has none."""
-        known = [key for key in keys if key in _REFERENCES]
+        known = [key for key in keys if key in self.references]
         self.keys += [key for key in known if key not in self.keys]
         return f" [{', '.join(str(self.keys.index(key) + 1) for key in known)}]" if known else ""
 
 
 def methods(result: Content) -> Methods:
-    cite = _Citations()
-    question = {"learn": _learning, "evaluate": _evaluation, "effects": _effects}[result["command"]]
-    question = _dose_curve if "dose_curve" in result else question
-    parts = [_design, _follow_up, question, _dose_policies, _nuisances, _inference, _checks]
-    sentences = [sentence for part in parts for sentence in part(result, cite)]
+    space, outcome = result["space_words"], result["outcome_words"]
+    cite = _Citations({**_REFERENCES, **space.references, **outcome.references})
+    sentences = [*_design(result, cite), *outcome.methods(cite), *result["question"].methods(result, cite)]
+    sentences += [*space.methods(cite), *_nuisances(result, cite), *_inference(result, cite), *_checks(result, cite)]
     sentences.append(f"Analyses used logged-bandits {result['version']} with seed {result['seed']}.")
-    return Methods(" ".join(sentences), [_REFERENCES[key] for key in cite.keys])
+    return Methods(" ".join(sentences), [cite.references[key] for key in cite.keys])
 
 
-def _design(result: Content, cite: _Citations) -> list[str]:
+def _design(result: Content, cite: Cite) -> list[str]:
     design = "a randomised trial" if result["randomised"] else "logged decisions"
     covariates = in_families(result["adjusted_for"])
-    treatments = f"one of {items.subject(result)}" if result["catalogue"] else listed(result["actions"], 8)
-    treatments = items.subject(result) if result.get("doses") else treatments
+    treatments = result["space_words"].treatments()
     sentences = [
         f"We analysed {result['rows']:,} records of {design}. The treatment was {result['action']} "
         f"({treatments}), and the outcome was {the_outcome(result)}.",
@@ -108,20 +101,20 @@ def _design(result: Content, cite: _Citations) -> list[str]:
     ]
     if result["propensities"] == "estimated" and not result["randomised"]:
         sentences.append("We assumed no unmeasured confounding, consistency and no interference.")
-    sentences += [f"We assumed that {one[0].lower()}{one[1:]}" for one in items.assumptions(result)]
+    sentences += [f"We assumed that {one[0].lower()}{one[1:]}" for one in result["space_words"].assumptions()]
     if result["weight"] is not None:
         sentences.append(f"Records were weighted by the sampling weights in {result['weight']}.")
-    if left_out := (result.get("baseline") or {}).get("left_out_rows"):
+    if left_out := (result["baseline"] or {}).get("left_out_rows"):
         sentences.append(f"The {left_out:,} records that the comparator was learned from entered no estimate.")
     if result["adjusted_groups"]:
         sentences.append(
             f"Records were compared within the levels of {listed(result['adjusted_groups'])}{cite('groups')}."
         )
-    if carries_contrasts(result) and result["compared_share"] < 1:
+    if result["compared_share"] < 1:
         sentences.append(
             "Contrasts from the levels with several treatments were transported to all records by their covariates."
         )
-    if (repeats := result.get("repeats")) and repeats["order"]:
+    if (repeats := result["repeats"]) and repeats["order"]:
         sentences.append(
             "Repeated records of one unit were tested for carry-over and for treatment-dependent attrition."
         )
@@ -135,26 +128,10 @@ def _design(result: Content, cite: _Citations) -> list[str]:
     return sentences
 
 
-def _follow_up(result: Content, cite: _Citations) -> list[str]:
-    if not (facts := result.get("follow_up")):
-        return []
-    measure = "event-free probability" if facts["measure"] == "survival" else "restricted mean event-free time"
-    sentences = [f"This {measure} rests on {sum(facts['events'].values()):,} events."]
-    if competing := sum(facts["competing_events"].values()):
-        sentences.append(f"Another {competing:,} were competing events, so risks are cumulative incidences.")
-    if censored := sum(result["censored"].values()):
-        sentences.append(
-            f"The {censored:,} records censored before the horizon were assumed to be censored independently, given "
-            "the covariates and the treatment, and were handled by augmented inverse probability of censoring "
-            f"weighting{cite('censoring')}, with cross-fitted discrete-time models of each hazard."
-        )
-    return sentences
-
-
-def _learning(result: Content, cite: _Citations) -> list[str]:
+def of_learning(result: Content, cite: Cite) -> list[str]:
     rule = _LEARNERS.get(result["method"], f"the {result['method']} learner's")
     sentences = [f"We learned an individualised treatment rule: {rule}{cite(result['method'])}.", *_constraints(result)]
-    gain = f"Its value, and its paired difference from {baseline(result)}, were estimated by {_ESTIMATORS['dr']}"
+    gain = f"Its value, and its paired difference from {baseline(result)}, were estimated by {AIPW}"
     sentences.append(f"{gain}{cite('aipw', 'policy value')}.")
     if result["test"] == "forward":
         units = "clusters" if is_clustered(result) else "records"
@@ -187,14 +164,14 @@ def _constraints(result: Content) -> list[str]:
         if spending["outcome_worth"]:
             sentences.append(f"It maximised net benefit, with a unit of outcome worth {spending['outcome_worth']:g}.")
     sentences += [f"It was constrained to a mean {column} of {words}." for column, words, *_ in limits_on(result)]
-    if result.get("allowed_prefix") is not None:
+    if result["allowed_prefix"] is not None:
         sentences.append("It could not recommend a contraindicated treatment.")
     if result["deferred_share"] is not None:
         sentences.append("It deferred to current practice where overlap was poor or the predicted gain small.")
     return sentences
 
 
-def _evaluation(result: Content, cite: _Citations) -> list[str]:
+def of_evaluation(result: Content, cite: Cite) -> list[str]:
     name = result["estimator"]
     estimator = _ESTIMATORS.get(name, f"the {name} estimator")
     sources = cite("aipw", "policy value") if name in ("dr", "sndr") else cite(name)
@@ -203,10 +180,10 @@ def _evaluation(result: Content, cite: _Citations) -> list[str]:
     return [f"{text}{estimator}{sources}.", *together]
 
 
-def _effects(result: Content, cite: _Citations) -> list[str]:
+def of_effects(result: Content, cite: Cite) -> list[str]:
     sentences = [
         f"Average treatment effects against {result['reference']} were estimated for all records (ATE), the treated "
-        f"(ATT) and the untreated (ATU) by {_ESTIMATORS['dr']}{cite('aipw')}.",
+        f"(ATT) and the untreated (ATU) by {AIPW}{cite('aipw')}.",
         f"The effect in the overlap population (ATO){cite('overlap')} was estimated by regressing outcome residuals "
         f"on treatment residuals{cite('partialling')}.",
     ]
@@ -221,38 +198,9 @@ def _effects(result: Content, cite: _Citations) -> list[str]:
     return sentences
 
 
-def _dose_curve(result: Content, cite: _Citations) -> list[str]:
-    text = f"The dose-response curve was estimated at {len(result['dose_curve'])} doses by {_ESTIMATORS['dr']}"
-    kernel = f", with the residuals of the doses within {amount(result['bandwidth'])} of each" * bool(
-        result["bandwidth"]
-    )
-    return [f"{text}{cite('aipw', 'dose curve')}{kernel}. Its intervals are pointwise."]
-
-
-def _dose_policies(result: Content, cite: _Citations) -> list[str]:
-    if not result.get("doses") or "dose_curve" in result:
-        return []
-    shifts = doses.are_shifts(result)
-    sentences = []
-    if result["bandwidth"] and not all(shifts):
-        sentences.append(
-            f"A rule's dose was evaluated as uniform within {amount(result['bandwidth'])} of its recommendation"
-            f"{cite('dose policy')}; this bandwidth was fixed without the outcomes."
-        )
-    if any(shifts):
-        sentences.append(f"A shift left unchanged the doses that it would take out of the range{cite('shift')}.")
-    return sentences
-
-
-def _nuisances(result: Content, cite: _Citations) -> list[str]:
+def _nuisances(result: Content, cite: Cite) -> list[str]:
     own = result["own_models"]
-    of_choice = of_outcome = "an ensemble of linear, kernel and gradient-boosted models"
-    if result["catalogue"] or result.get("item_choices"):
-        of_choice = "a penalised conditional logit over the candidates"
-        of_outcome = "a penalised model of (case, item) pairs, with item effects and gradient-boosted trees"
-    if result.get("doses"):
-        of_choice = "a model of the dose's conditional density"
-        of_outcome = "an ensemble of penalised tensor-product regressions and gradient-boosted trees"
+    of_choice, of_outcome = result["space_words"].choice_model, result["space_words"].outcome_model
     sentences = ["Propensity scores were recorded when the treatment was chosen."]
     if result["propensities"] == "estimated":
         model = own["propensity_model"] or of_choice
@@ -264,7 +212,7 @@ def _nuisances(result: Content, cite: _Citations) -> list[str]:
     return sentences
 
 
-def _inference(result: Content, cite: _Citations) -> list[str]:
+def _inference(result: Content, cite: Cite) -> list[str]:
     if result.get("estimator") == "dm":
         return []
     clusters = f", with a jackknife over {result['clusters']:,} clusters" if result["clusters"] else ""
@@ -279,7 +227,7 @@ def _inference(result: Content, cite: _Citations) -> list[str]:
     return sentences
 
 
-def _checks(result: Content, cite: _Citations) -> list[str]:
+def _checks(result: Content, cite: Cite) -> list[str]:
     sentences = []
     if (result["diagnostics"] or {}).get("balance"):
         sentences.append(

@@ -1,7 +1,7 @@
-"""The outcomes beside the main one: risks, competing events and harms. Results of the first release have none."""
+"""The outcomes beside the main one: risks, competing events and harms."""
 
-from logged_bandits.base.formats import Content
-from logged_bandits.base.wording import RISK, printable
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import printable
 from logged_bandits.report.tables import Cell, Table
 from logged_bandits.report.words import Statement, baseline, decimals_for, listed, sign_shown, with_interval
 
@@ -11,7 +11,7 @@ def limits_on(result: Content) -> list[tuple[str, str, int, float]]:
     return [
         (column, f"at {word} {bound:g}", sign, bound)
         for word, sign in (("most", 1), ("least", -1))
-        for column, bound in result.get(f"at_{word}", {}).items()
+        for column, bound in result[f"at_{word}"].items()
     ]
 
 
@@ -73,11 +73,7 @@ def _of_evaluation(result: Content) -> Table:
 
 
 def _of_effects(result: Content) -> Table:
-    found = dict(result.get("other_effects", {}))
-    if _is_share_free(result):
-        risks = {label: _negated(one, 1) for label, one in result["action_values"].items()}
-        effects = {label: _negated(one) for label, one in result["average_effects"].items()}
-        found = {RISK: {"action_values": risks, "average_effects": effects}, **found}
+    found = result["outcome_words"].derived_effects() | result["other_effects"]
     rows: list[list[str | Cell]] = [["Other outcome", "Action", "Value", "Average effect"]]
     for name, one in found.items():
         effects = one["average_effects"]
@@ -89,21 +85,7 @@ def _of_effects(result: Content) -> Table:
 
 
 def _of_policy(result: Content, policy: Content) -> dict[str, Content]:
-    others = dict(policy.get("other_outcomes", {}))
-    if not _is_share_free(result):
-        return others
-    change = policy["gain"] if result["minimize"] else _negated(policy["gain"])
-    return {RISK: {"value": _negated(policy["value"], 1), "change": change}, **others}
-
-
-def _is_share_free(result: Content) -> bool:
-    """The risk is then 1 less the value, and has no estimate of its own."""
-    return bool(result.get("follow_up")) and result["follow_up"]["measure"] == "survival"
-
-
-def _negated(estimate: Content, start: float = 0.0) -> Content:
-    value, low, high = (None if estimate[key] is None else start - estimate[key] for key in ("value", "high", "low"))
-    return {**estimate, "value": value, "low": low, "high": high}
+    return result["outcome_words"].derived_of_policy(policy) | policy["other_outcomes"]
 
 
 def _cells(value: Content, change: Content | None, decimals: int | None = None) -> list[str | Cell]:

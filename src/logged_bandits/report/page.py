@@ -1,47 +1,24 @@
 """A result as one self-contained, printable page, or as a notebook's view of it."""
 
 from functools import cache
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from logged_bandits.base.estimate import LEVEL
-from logged_bandits.base.formats import RESULT_FORMAT, Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report import (
-    adjustments,
-    charts,
-    doses,
-    downloads,
-    follow_up,
-    items,
-    log_tables,
-    other_outcomes,
-    sentences,
-    tables,
-    words,
-)
+from logged_bandits.report import adjustments, charts, downloads, log_tables, other_outcomes, questions, tables, words
 from logged_bandits.report.learning_sentences import is_limited, leading_verdict
 from logged_bandits.report.methods import methods
 
 if TYPE_CHECKING:
     import jinja2
 
-_MODULES = (
-    adjustments,
-    charts,
-    doses,
-    downloads,
-    follow_up,
-    items,
-    log_tables,
-    other_outcomes,
-    sentences,
-    tables,
-    words,
-)
+_MODULES = (adjustments, charts, downloads, log_tables, other_outcomes, questions, tables, words)
 
 
 def page(result: Content, recipe: str) -> str:
-    """`result` is result.json's content, from this or an earlier release, and `recipe` the command that made it."""
+    """Of a `described` result. `recipe` is the command that made it."""
     return _rendered("page.html", result, recipe)
 
 
@@ -51,7 +28,13 @@ def notebook_view(result: Content) -> str:
 
 
 def _rendered(template: str, result: Content, recipe: str) -> str:
-    return _environment().get_template(template).render(r=RESULT_FORMAT.upgraded(result), recipe=recipe)
+    return _environment().get_template(template).render(r=result, recipe=recipe)
+
+
+def _template(name: str) -> str:
+    """Another package's is named "package/file"."""
+    package, _, file = name.rpartition("/")
+    return files(f"logged_bandits.{package or 'report'}").joinpath("templates", file).read_text(encoding="utf-8")
 
 
 @cache
@@ -60,7 +43,7 @@ def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("logged_bandits.report"),
+        loader=jinja2.FunctionLoader(_template),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

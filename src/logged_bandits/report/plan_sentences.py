@@ -1,6 +1,6 @@
 """What a result of `plan` says."""
 
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.adjustments import is_clustered
 from logged_bandits.report.words import (
@@ -21,16 +21,16 @@ _SOURCES = {
 }
 
 
-def plan_headline(result: Content) -> Statement:
+def plan_headline(result: Content) -> str:
     if reason := result["no_verdict_reason"]:
         cure = "" if reason.startswith(("the policy does", "the outcome never")) else " Name a gain with --detect."
-        return "Plan", f"None: {printable(reason)}.{cure}"
+        return f"None: {printable(reason)}.{cure}"
     gain = result["gain"]
     size = f"{result['detect']:g}" if result["detect"] else number(gain["value"], decimals_for(gain))
     text = f"For an 80% chance of showing a gain of {size} over {baseline(result)}: {_rows(result, 'rows_needed')}."
     if not result["detect"] and not gain["low"] > 0:
         text += " The true gain may be 0, and then no log would show it."
-    return "Plan", text
+    return text
 
 
 def plan_statements(result: Content) -> list[Statement]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from logged_bandits.base.estimate import LEVEL
-from logged_bandits.base.formats import Content
+from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.effect_sentences import number_needed
@@ -31,7 +31,6 @@ POPULATIONS = {
     "effects_on_untreated": "On those who got the reference",
     "effects_on_overlap": "On the overlap",
 }
-_MOST_ITEMS_LISTED = 12
 
 
 class Cell(NamedTuple):
@@ -53,7 +52,7 @@ def policies(result: Content) -> Table:
     decimals = decimals_for(result["current_practice"])
     rows: list[list[str | Cell]] = [["Policy", f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
     rows.append(["current practice", _level(result["current_practice"], decimals), "", ""])
-    if result.get("baseline"):
+    if result["baseline"]:
         rows.append([baseline(result), _level(result["baseline"]["value"], decimals), "", ""])
     for one in result["policies"]:
         rows.append(
@@ -95,10 +94,10 @@ def action_effects(result: Content) -> Table:
     columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
         "action_values": ("Value", lambda one: _level(one, decimals)),
         "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: _change(one, decimals)),
-        "ratios": (ratio_name(result), _ratio),
+        "ratios": (result["outcome_words"].ratio_name(), _ratio),
         "odds_ratios": ("Odds ratio", _ratio),
     }
-    return _by_action(result, columns, result["actions"] if "action_values" in result else result["average_effects"])
+    return _by_action(result, columns, result["actions"] if result["action_values"] else result["average_effects"])
 
 
 def population_effects(result: Content) -> Table:
@@ -127,19 +126,15 @@ def group_effects(result: Content) -> Table:
     return rows
 
 
-def ratio_name(result: Content) -> str:
-    return "Risk ratio" if result.get("binary") and not result.get("follow_up") else "Ratio"
-
-
 def action_shares(result: Content) -> Table:
     columns = {"Now": result["logged_shares"]}
-    if result.get("baseline"):
+    if result["baseline"]:
         columns[f"Under {baseline(result)}"] = result["baseline"]["action_shares"]
     columns["Under the learned policy"] = result["action_shares"]
     labels = sorted(result["action_shares"], key=lambda label: -result["action_shares"][label])
     rows: list[list[str | Cell]] = []
-    for label in labels[:_MOST_ITEMS_LISTED] if result.get("catalogue") else labels:
-        # A large catalogue's result names only the leading items.
+    for label in labels[: result["space_words"].most_listed]:
+        # Of very many actions, a result names only the leading ones.
         given = [one.get(label) for one in columns.values()]
         rows.append([label, *("under 0.1%" if one is None else Cell(fine_percent(one), bar=one) for one in given)])
     if result["deferred_share"]:
@@ -198,7 +193,7 @@ def _by_action(
 
 
 def _gives(result: Content, given: Mapping[str, float]) -> str:
-    return shares(given, 2) if result.get("catalogue") else shares(given)
+    return shares(given, result["space_words"].most_named)
 
 
 def _level(estimate: Content, decimals: int) -> Cell:

@@ -11,7 +11,7 @@ from logged_bandits.base.wording import printable
 Statement = tuple[str, str]  # A label and its sentences.
 
 WIDTH = 100
-_MOST_ACTIONS_NAMED = 6
+MOST_ACTIONS_NAMED = 6
 _MOST_ACTIONS_LISTED = 1000  # In a result.
 _MOST_NAMES_IN_FULL = 40
 _MOST_EXTRA_DECIMALS = 3
@@ -25,14 +25,6 @@ def decimals_for(estimate: Mapping[str, Any]) -> int:
 
 def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
     return _fixed(value, decimals if signed else _decimals_of_rate(value, decimals), signed)
-
-
-def amount(dose: float) -> str:
-    return f"{dose:z,.7g}"
-
-
-def mean_amount(dose: float) -> str:
-    return amount(float(f"{dose:.3g}"))
 
 
 def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0) -> str:
@@ -113,22 +105,8 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def outcome(result: Mapping[str, Any]) -> str:
-    name = printable(result["outcome"])
-    what = f"Mean {name}" if result["success"] is None else f"Share with {name} = {printable(result['success'])}"
-    if facts := result.get("follow_up"):
-        event = (
-            "the event"
-            if result["success"] is None
-            else f"{printable(facts['event'])} = {printable(result['success'])}"
-        )
-        what = f"Share free of {event} at {horizon(result)}"
-        if facts["measure"] == "time":
-            what = f"Mean {name} free of {event} up to {facts['horizon']:,.10g}"
+    what = result["outcome_words"].name()
     return f"{what} (lower is better)" if result["minimize"] else what
-
-
-def horizon(result: Mapping[str, Any]) -> str:
-    return f"{printable(result['outcome'])} = {result['follow_up']['horizon']:,.10g}"
 
 
 def the_outcome(result: Mapping[str, Any]) -> str:
@@ -146,17 +124,17 @@ def fallback_rule(order: Sequence[str], allowed_prefix: str | None) -> str:
 
 def before_costs(result: Mapping[str, Any]) -> str:
     """For a gain that stands beside a net gain."""
-    return ", before costs" if result.get("net_gain") else ""
+    return ", before costs" if result["net_gain"] else ""
 
 
 def baseline(result: Mapping[str, Any]) -> str:
     """What gains are measured against."""
-    if result.get("against") is None:
+    if result["against"] is None:
         return "current practice"
     return printable(result["against"]) + " for all" * (result["baseline"]["kind"] == "action")
 
 
-def shares(by_action: Mapping[str, float], most: int = _MOST_ACTIONS_NAMED, count: int | None = None) -> str:
+def shares(by_action: Mapping[str, float], most: int = MOST_ACTIONS_NAMED, count: int | None = None) -> str:
     """`count` is the number of actions that are used, if these are only the leading ones."""
     used = sorted(((label, share) for label, share in by_action.items() if share), key=lambda pair: -pair[1])
     named = ", ".join(f"{printable(label)} for {fine_percent(share)}" for label, share in used[:most])

@@ -7,8 +7,6 @@ import numpy as np
 
 from logged_bandits.logs.feature import FEW_LEVELS
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.logged_items import LoggedItems
-from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.screening.groups import ActionResiduals
 
 
@@ -18,10 +16,10 @@ class ActionScores(NamedTuple):
     is_exact: bool  # exactly, if that follows from recorded propensities.
 
 
-def action_scores(log: Log, column: str | None, unit: np.ndarray, residuals_of: ActionResiduals) -> ActionScores:
-    """Indicators of the commoner actions; the rank of a dose's band; or the features of an item."""
-    if log.items:
-        return _of_items(log, log.items)
+def label_scores(
+    log: Log, column: str | None, unit: np.ndarray, residuals_of: ActionResiduals, *, ordered: bool
+) -> ActionScores:
+    """The rank of an ordered label, or else indicators of the commoner ones."""
     sample = log.sample
     indicators = 1.0 * (sample.action[:, None] == np.arange(sample.n_actions))
     if log.all_propensities is not None:
@@ -32,19 +30,7 @@ def action_scores(log: Log, column: str | None, unit: np.ndarray, residuals_of: 
     else:
         # Without any group's shares, which hold the very actions that are tested.
         plain = replace(log, groups=()).for_propensities([column] if column else [])
-        surprise = residuals_of(replace(plain, group=unit, doses=None))
+        surprise = residuals_of(replace(plain, group=unit))
     commonest = np.argsort(-indicators.sum(axis=0), kind="stable")[: min(FEW_LEVELS, max(sample.n_actions - 1, 1))]
-    scores = np.arange(sample.n_actions)[:, None] if log.roles.dose else np.eye(sample.n_actions)[:, commonest]
+    scores = np.arange(sample.n_actions)[:, None] if ordered else np.eye(sample.n_actions)[:, commonest]
     return ActionScores(indicators @ scores, surprise @ scores, log.propensity is not None)
-
-
-def _of_items(log: Log, items: LoggedItems) -> ActionScores:
-    assert log.catalogue is not None
-    x = log.catalogue.x[:, :FEW_LEVELS].astype(float)
-    commonest = np.argsort(-np.bincount(items.logged, minlength=len(x)), kind="stable")[:FEW_LEVELS]
-    scores = Scaler.fit(x).transform(x) if x.shape[1] else 1.0 * (np.arange(len(x))[:, None] == commonest)
-    offers = items.offers
-    surprise = scores[items.logged] - np.column_stack([offers.count(one) / offers.sizes for one in scores.T])
-    if log.propensity is None:
-        return ActionScores(scores[items.logged], surprise, False)
-    return ActionScores(scores[items.logged], surprise / (log.propensity * offers.sizes)[:, None], True)

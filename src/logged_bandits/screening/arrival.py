@@ -46,7 +46,7 @@ def late_outcomes(log: Log) -> list[Finding]:
     """
     sample = log.sample
     name, time = _when(log)
-    if time is None or sample.follow_up:
+    if time is None or sample.history:
         return []
     dated = sample.observed & ~np.isnan(time)
     sample, time = replace(sample, x=sample.x[:, :0]).take(dated), time[dated]

@@ -27,7 +27,7 @@ def ignored_columns(table: Table, roles: Roles) -> set[str]:
 def feature_columns(table: Table, roles: Roles) -> list[str]:
     """Those that the user asked for, or else all that have no other role."""
     named = named_columns(table, roles)
-    if clash := named & {roles.action, roles.outcome, roles.event or roles.outcome}:
+    if clash := named & {roles.action, *roles.outcome_columns}:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
     wanted = table.names if roles.features is None else table.matching(roles.features, "--features")
     ignored = ignored_columns(table, roles)
@@ -35,7 +35,7 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
     allowed = roles.allowed_columns(table)
     wanted = list(dict.fromkeys([*wanted, *allowed]))
     taken = {*roles.columns(table), *table.asides, *served_columns(table.names)} - set(allowed)
-    ignored |= {roles.candidates or "", roles.slot or ""}  # The slot is always read, and never screened.
+    ignored |= set(roles.space.columns.values())  # Its context is always read, and never screened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
 
 
@@ -49,8 +49,9 @@ def readable_columns(table: Table, names: Iterable[str]) -> Iterator[tuple[str, 
 
 
 def is_list_feature(table: Table, name: str, roles: Roles) -> bool:
-    """Only the models of a catalogue read lists."""
-    return bool(roles.items) and name not in (*roles.categorical, *table.unread) and holds_lists(table, name)
+    return (
+        not roles.space.compares_labels and name not in (*roles.categorical, *table.unread) and holds_lists(table, name)
+    )
 
 
 def check_width(table: Table, names: list[str], known_to_vary: Collection[str] = ()) -> None:

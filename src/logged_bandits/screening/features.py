@@ -52,7 +52,8 @@ def choose_features(log: Log) -> ChosenFeatures:
     candidates, of_few_events = _without_rare_event_features(table, candidates, unit)
     check_width(table, candidates)
     notices = _asides_left_out(table, roles) + of_few_events
-    features = [Feature(roles.slot, "category", log.census.slots)] if roles.slot else []
+    context = log.space.context
+    features = [Feature(context, "category", log.space.context_levels(log.census))] if context else []
     for name in candidates:
         if is_list_feature(table, name, roles):
             feature, found = ListFeature.of(table, name)

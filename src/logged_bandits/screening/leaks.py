@@ -3,7 +3,6 @@
 import numpy as np
 
 from logged_bandits.logs.agreement import rows_per_choice
-from logged_bandits.logs.endings import CENSORED
 from logged_bandits.logs.sample import Sample
 from logged_bandits.screening.chance import FEW_VALUES, FEWEST, NEARLY_ALL, numbered
 from logged_bandits.screening.dependence import Order
@@ -28,7 +27,7 @@ class LeakTests:
         self.by_action = Order.of(sample.action[self.choices])
         self.outcome_ranks = Order.of(sample.outcome).ranks
         self.two_outcomes = len(np.unique(sample.outcome)) == 2
-        self.ended = None if sample.follow_up is None else sample.follow_up.ending != CENSORED
+        self.ended = sample.history.ended if sample.history else None
 
     def examine(self, values: np.ndarray) -> Suspicion | None:
         order = Order.of(values)
@@ -36,7 +35,7 @@ class LeakTests:
         # Where the action alone settles the outcome, its cause does too: that is no leak of the outcome.
         if finding := self._of_action(order if len(self.choices) == len(values) else Order.of(values[self.choices])):
             return finding
-        of_time, of_ending = self._explained_of_follow_up(values, order)
+        of_time, of_ending = self._explained_of_history(values, order)
         exact = NEARLY_ALL if self.two_outcomes else _EXACT_FOR_NUMBERS
         if explained >= exact or of_time >= _EXACT_FOR_NUMBERS or of_ending >= NEARLY_ALL:
             return Suspicion("outcome_leak", "alone gives away the outcome", leaves_out=True)
@@ -48,7 +47,7 @@ class LeakTests:
             )
         return None
 
-    def _explained_of_follow_up(self, values: np.ndarray, order: Order) -> tuple[float, float]:
+    def _explained_of_history(self, values: np.ndarray, order: Order) -> tuple[float, float]:
         """Of the events' times, and of whether there was one. The day of entry may rightly explain a censored time."""
         if self.ended is None:
             return 0.0, 0.0

@@ -23,8 +23,8 @@ def with_doubts_settled(log: Log, gains_under: Callable[[Reading], Sequence[Esti
     doubted = [one for one in log.findings if one.doubt]
     if not doubted:
         return log.findings
-    answers: str | None = ""  # A catalogue has no few actions to compare the readings by.
-    if not log.items:
+    answers: str | None = ""
+    if log.space.compares_labels:
         later, confounding = map(gains_under, _readings(log, doubted))
         answers = _difference(log, later, confounding)
     return tuple(
@@ -45,7 +45,7 @@ def _readings(log: Log, doubted: Sequence[Finding]) -> tuple[Reading, Reading]:
     rows = log.sample.observed
 
     def sample(*parts: np.ndarray) -> Sample:
-        return replace(log.sample, x=np.hstack(parts), follow_up=None, doses=None).take(rows)
+        return replace(log.sample, x=np.hstack(parts), history=None).take(rows)
 
     propensity = None if log.propensity is None else log.propensity[rows]
     without = sample(others) if log.roles.time in names else sample(others, time)

@@ -15,7 +15,7 @@ from logged_bandits.logs.feature import MOST_LEVELS, Feature
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
-from logged_bandits.screening.action_scores import ActionScores, action_scores
+from logged_bandits.screening.action_scores import ActionScores
 from logged_bandits.screening.chance import (
     BEYOND_DOUBT,
     FEWEST,
@@ -122,7 +122,7 @@ class _Units:
 
     @cached_property
     def _scores(self) -> ActionScores:
-        return action_scores(self.log, self.column, self.unit, self.residuals_of)
+        return self.log.space.action_scores(self.log, self.column, self.unit, self.residuals_of)
 
     @property
     def _is_adjusted(self) -> bool:
@@ -200,7 +200,7 @@ class _Units:
     def _spells(self) -> list[Finding]:
         """Rows that end with the unit's one event are periods of one follow-up, and shorter periods look safer."""
         sample = self.log.sample
-        if not sample.binary or sample.follow_up:
+        if not sample.binary or sample.history:
             return []
         outcome = sample.outcome[sample.observed]
         events = outcome == (outcome.mean() < 0.5)

@@ -13,19 +13,16 @@ from logged_bandits.screening.columns import MOST_ENCODED_FEATURES
 from logged_bandits.screening.copies import with_copies_together
 from logged_bandits.screening.features import choose_features
 from logged_bandits.screening.identifiers import id_columns
-from logged_bandits.screening.immortal_time import check_spells, immortal_time
 from logged_bandits.screening.panel import time_columns
 from logged_bandits.screening.units import with_repeated_id, with_single_choices
-from logged_bandits.screening.unread_follow_up import unread_follow_up
 from logged_bandits.tables.table import Table
 
 
 def further_columns(head: Table, roles: Roles) -> list[str]:
     """Those that the screens read beside the features: IDs and, if units may repeat, whatever may order their rows."""
     ids = id_columns(head, roles)
-    if roles.event:  # Any number may be a day within the follow-up.
-        return [*ids, *(name for name in head.names if not head.is_nested(name) and head.kind(name) != "category")]
-    return [*ids, *(time_columns(head) if (ids or roles.cluster) and not roles.time else ())]
+    orders = time_columns(head) if (ids or roles.cluster) and not roles.time else ()
+    return [*ids, *(roles.outcome_kind.screened_columns(head) or orders)]
 
 
 def screened(log: Log) -> Log:
@@ -42,6 +39,5 @@ def screened(log: Log) -> Log:
     log = replace(log, notices=(*log.census.notices, *notices)).with_findings(*findings).encoded_by(encoder)
     log = with_single_choices(with_copies_together(log))
     rare = log.encoder.rare_levels(log.sample.x, log.sample.group)
-    log = replace(log, rare_levels=frozenset(one for one in rare if one[0] != log.roles.slot))
-    check_spells(log)
-    return log.with_findings(*unread_follow_up(log), *immortal_time(log), *late_outcomes(log))
+    log = replace(log, rare_levels=frozenset(one for one in rare if one[0] != log.space.context))
+    return log.with_findings(*log.roles.outcome_kind.findings(log), *late_outcomes(log))

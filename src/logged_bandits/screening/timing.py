@@ -8,11 +8,9 @@ from logged_bandits.base.hashing import row_keys, some_rows
 from logged_bandits.logs.agreement import Agreement, plain_residuals
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import MOST, MOST_COLUMNS, MOST_ROWS
-from logged_bandits.screening.dependence import Order
 from logged_bandits.screening.imbalance import ImbalanceTest, is_fixed_by_action
 from logged_bandits.screening.leaks import LeakTests
 from logged_bandits.screening.suspicion import Suspicion, say_which
-from logged_bandits.screening.unread_follow_up import date_of_last_contact, rises_with_follow_up
 from logged_bandits.tables.style import Kind
 
 
@@ -25,9 +23,9 @@ class TimingScreen:
         self.rows = self.observed[some_rows(len(self.observed), MOST_ROWS)]
         self.leaks = LeakTests(sample.take(self.rows), None if log.propensity is None else log.propensity[self.rows])
         self.imbalance = None
-        if log.items:
-            self.by_item = Order.of(log.items.logged[self.rows])
-        elif log.propensity is not None:
+        if not log.space.compares_labels:
+            return
+        if log.propensity is not None:
             self.imbalance = ImbalanceTest(sample, log.propensity)
         elif log.roles.randomised and not log.roles.records_propensities:
             shares = np.bincount(sample.action, sample.weight) / sample.weight.sum()
@@ -38,11 +36,12 @@ class TimingScreen:
         if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
             cause = "varies only among the rows without an outcome, so it may only record that loss"
             return Suspicion("outcome_leak", cause, leaves_out=True)
-        if self.log.items and self.by_item.fixes(values[self.rows]):
-            return self._fixed_by_item
+        if of_action := self.log.space.suspect(self.log, self.rows, values):
+            return of_action
         leak = self.leaks.examine(values[self.rows])
-        if kind == "date" and not (leak and leak.leaves_out) and rises_with_follow_up(values, self.log.sample):
-            return date_of_last_contact(name)
+        is_open = kind == "date" and not (leak and leak.leaves_out)
+        if is_open and (of_outcome := self.log.roles.outcome_kind.suspect(self.log, name, values)):
+            return of_outcome
         imbalanced = self._is_imbalanced(values, kind)
         if (
             recorded
@@ -76,17 +75,6 @@ class TimingScreen:
             cure=say_which(name),
             question="differs between the arms: either it came after the action, or the trial was allocated by it",
         )
-
-    @property
-    def _fixed_by_item(self) -> Suspicion:
-        """Without propensities or candidates, it may be all that says which items such a case could get."""
-        if self.log.propensity is None and self.log.roles.candidates is None:
-            cure = (
-                "It is kept, since it may have decided what was on offer. If it describes the item, move it to --items."
-            )
-            return Suspicion("determines_action", "has one value for each item, so items lack overlap", cure=cure)
-        cure = "A feature of the log must describe the case. Give those of the items in --items."
-        return Suspicion("action_leak", "describes the item shown, since each has one value of it", True, cure)
 
     def _is_imbalanced(self, values: np.ndarray, kind: Kind, copies: float = 1.0) -> bool:
         return self.imbalance is not None and self.imbalance.differs(values, ordered=kind != "category", copies=copies)

@@ -56,7 +56,7 @@ def with_repeated_id(log: Log) -> Log:
 def with_single_choices(log: Log) -> Log:
     """Rows whose measurements are equal, and whose action is too, are one person's: the action was chosen once."""
     is_ruled = any(one.kind == "determines_action" for one in log.findings)
-    if log.clustered or log.items or is_ruled or not left_to_chance(log):
+    if log.clustered or not log.space.compares_labels or is_ruled or not left_to_chance(log):
         return log
     head = log.take(np.arange(log.cases) < MOST_ROWS)
     residuals = plain_residuals(head.sample)

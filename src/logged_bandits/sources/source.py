@@ -189,11 +189,11 @@ class LogSource:
         unit_key = self.log.unit_key
         columns = [*columns, *(group.column for group in self.log.groups), *(unit_key.names if unit_key else ())]
         columns += [one.column for one in self.log.other_outcomes]
-        bandwidth = self.log.sample.doses.bandwidth if self.log.sample.doses else None
+        space = self.log.space
 
         def completed(batch: Log) -> Log:
             batch = batch.with_units(unit_key) if unit_key else batch
-            return replace(batch if bandwidth is None else batch.with_bandwidth(bandwidth), **shared)
+            return replace(batch if space is batch.space else batch.with_space(space), **shared)
 
         return completed, columns
 

@@ -19,7 +19,6 @@ from logged_bandits.io.partitions import (
     batch_rows,
 )
 from logged_bandits.logs.building import NO_ROWS, featureless_log
-from logged_bandits.logs.catalogue import candidate_lists
 from logged_bandits.logs.census import Census, UsableRows, counted_cases
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
@@ -30,7 +29,6 @@ from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.screening.columns import check_width, feature_columns, is_list_feature, is_long_text
 from logged_bandits.screening.screen import further_columns
-from logged_bandits.screening.unread_follow_up import unread_follow_up
 from logged_bandits.sources.building import with_features
 from logged_bandits.sources.passes import (
     PlacedPartition,
@@ -48,7 +46,6 @@ from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
-_ROWS_FOR_WIDTH = 200
 _SCORES_OF_ACTION = 5  # About the columns that `--scores` writes for each.
 
 
@@ -84,7 +81,7 @@ class LargeLog:
 
     @property
     def actions(self) -> tuple[str, ...]:
-        return self.census.labels
+        return self.census.names
 
     @property
     def features(self) -> list[str]:
@@ -145,7 +142,9 @@ class LargeLog:
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
         first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
-        return replace(first, notices=tuple(self.census.notices)).with_findings(*unread_follow_up(first))
+        return replace(first, notices=tuple(self.census.notices)).with_findings(
+            *self.roles.outcome_kind.findings(first)
+        )
 
     def summed(
         self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
@@ -175,13 +174,9 @@ class LargeLog:
     def _number_roles(self) -> list[str]:
         """The columns with a role that are read as numbers or dates."""
         roles = self.roles
-        labels = {
-            None if roles.dose else roles.action,
-            roles.cluster,
-            roles.candidates,
-            roles.slot,
-            roles.event or (None if roles.success is None else roles.outcome),
-        }
+        has_labels = roles.success is not None and not roles.outcome_kind.columns
+        labels = {roles.cluster, *roles.space.columns.values(), *roles.outcome_kind.columns.values()}
+        labels |= {None if roles.space.reads_amounts else roles.action, roles.outcome if has_labels else None}
         labels -= {roles.time, roles.weight}  # The cluster may be one of these too.
         return [name for name in roles.columns(self.table.head) if name not in labels]
 
@@ -202,7 +197,7 @@ class LargeLog:
 
         def count(roles: Roles) -> Census:
             sizes.clear()
-            unread: set[object] = {roles.candidates}
+            unread: set[object] = {*roles.uncounted_columns}
             if not roles.kept_without_outcome:
                 unread |= {roles.propensity, roles.time} - {roles.weight, roles.cluster}
             task = partial(
@@ -256,11 +251,7 @@ def _rows_of_width(width: int, log: AnyLog) -> int:
 
 
 def _width_of_actions(log: AnyLog) -> int:
-    """The numbers that a row needs for them."""
-    if log.roles.candidates is None:
-        return len(log.roles.dose_grid or log.census.actions)
-    head = some_rows_of(log).take(slice(_ROWS_FOR_WIDTH))
-    return int(candidate_lists(head, log.roles.candidates).sizes.sum() / max(len(head), 1)) + 1
+    return log.roles.space.width(log.census, some_rows_of(log))
 
 
 def _list_width(table: Table, name: str, roles: Roles) -> int:

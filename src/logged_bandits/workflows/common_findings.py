@@ -5,26 +5,17 @@ from importlib.metadata import version
 
 import numpy as np
 
-from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
-from logged_bandits.diagnostics.registry import run_checks
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.survival_curves import follow_up_facts
-from logged_bandits.logs.doses import DoseSummary
-from logged_bandits.logs.endings import CENSORED
-from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.results.records import CatalogueFacts, DoseFacts, DroppedRows, Findings
+from logged_bandits.workflows.records import DroppedRows, Findings
 
 
 def check_log(modelled: ModelledLog) -> CheckResult:
-    predicted = modelled.evidence.predicted
-    if (grid := modelled.log.roles.dose_grid) and predicted is not None:  # The checks go by band.
-        predicted = predicted @ (grid.in_band * grid.rows[:, None] / (grid.rows @ grid.in_band))
-    return run_checks(CheckInputs(modelled.log, modelled.nuisances, predicted))
+    return modelled.log.space.check(CheckInputs(modelled.log, modelled.nuisances, modelled.evidence.predicted))
 
 
 def common_findings(
@@ -59,9 +50,7 @@ def common_findings(
         clusters=None if census.clusters is None else len(census.clusters),
         action=roles.action,
         actions=list(census.logged_shares),
-        catalogue=_catalogue_facts(log),
-        doses=_dose_facts(log),
-        bandwidth=log.sample.doses.bandwidth if log.sample.doses else None,
+        **log.space.facts(log),
         outcome=roles.outcome,
         success=roles.success,
         minimize=roles.minimize,
@@ -76,8 +65,7 @@ def common_findings(
         compared_share=float(compared),
         missing_outcomes=census.missing_outcomes,
         adjusts_missing_outcomes=census.keeps_missing_outcomes,
-        censored=census.follow_up.rows(CENSORED, log.actions) if census.follow_up else None,
-        follow_up=follow_up_facts(modelled, has_limits=not checks.obstacle),
+        **roles.outcome_kind.facts(modelled, has_limits=not checks.obstacle),
         allowed_prefix=roles.allowed_prefix,
         propensities="recorded" if roles.records_propensities else "estimated",
         randomised=roles.randomised,
@@ -91,37 +79,6 @@ def common_findings(
         logged_shares=census.logged_shares,
         current_practice=current_practice,
         warnings=list(dict.fromkeys([*about_log.values(), *notices])),
-    )
-
-
-def _catalogue_facts(log: Log) -> CatalogueFacts | None:
-    if log.catalogue is None or log.census.items is None:
-        return None
-    return CatalogueFacts(
-        items=len(log.catalogue),
-        logged_items=int(np.count_nonzero(log.census.items.rows)),
-        features=log.catalogue.encoder.names,
-        candidates=log.roles.candidates,
-        slot=log.roles.slot,
-        slots=list(log.census.slots),
-    )
-
-
-def _dose_facts(log: Log) -> DoseFacts | None:
-    if (doses := log.sample.doses) is None:
-        return None
-    grid = doses.grid
-    summary = DoseSummary.of(doses.given, log.sample.weight)
-    quartiles = blurred(np.array(summary.quartiles), doses.given, log.sample.group).tolist()
-    lowest, highest = log.extremes_of(doses.given, log.sample.group).tolist()
-    return DoseFacts(
-        **vars(summary) | {"lowest": lowest, "quartiles": quartiles, "highest": highest},
-        range=(grid.low, grid.high),
-        levels=grid.has_levels,
-        spikes=grid.amounts[grid.spikes].tolist(),
-        amounts=grid.amounts.tolist(),
-        edges=grid.edges.tolist(),
-        rows=grid.rows.tolist(),
     )
 
 

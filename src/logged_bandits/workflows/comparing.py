@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, BlackBox
 from logged_bandits.evaluation.baseline import Baseline
-from logged_bandits.evaluation.policy_kinds import AppliedPolicy
 from logged_bandits.evaluation.policy_scoring import apply_policies
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.targets import applied, columns_to_read, prepared
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.tables.table import Table
+from logged_bandits.workflows.baselines import baseline_of
 
 
 class Prepared(NamedTuple):
@@ -51,9 +52,11 @@ class Compared:
 
     @classmethod
     def of(cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None) -> Self:
-        baseline = None if against is None else Baseline.of(against, log)
+        baseline = None if against is None else baseline_of(against, log)
         return cls(
-            {str(name): policy for name, policy in policies.items()}, baseline, log.roles.slot if by is None else by
+            {str(name): policy for name, policy in policies.items()},
+            baseline,
+            log.roles.space.context if by is None else by,
         )
 
     @property
@@ -71,15 +74,15 @@ class Compared:
         against = baseline and prepared(baseline.name, baseline.policy, source.loaded)
         targets = apply_policies(policies, source.log)
         baseline_rows = applied(baseline.name, against, source.log) if baseline else None
-        source = source.without_features([name for target in targets.values() for name in target.held_in])
-        # A black box's column rightly goes with the logged action, so what was held against it as a feature is void.
-        void = [name for target in targets.values() if target.of_logged is not None for name in target.held_in]
+        source = source.without_features([name for target in targets.values() for name in target.origin.held_in])
+        # A black box's column rightly goes with the logged action, so drop the warnings about it as a feature.
+        void = [name for target in targets.values() if isinstance(target, BlackBox) for name in target.origin.held_in]
         source = replace(source, log=source.log.saying_nothing_of(void))
         # A guideline sways the action, and may know the outcome.
         if baseline_rows and not source.log.roles.records_propensities:
-            source = source.only_adjusting_for(baseline_rows.held_in)
+            source = source.only_adjusting_for(baseline_rows.origin.held_in)
         elif baseline_rows:
-            source = source.without_features(baseline_rows.held_in)
+            source = source.without_features(baseline_rows.origin.held_in)
         return Prepared(
             source=source,
             policies=policies,

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +19,15 @@ from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.atomic import Outputs
 from logged_bandits.io.writing import table_writer
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.roles import Roles
 from logged_bandits.options.values import check_numbers
-from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import DoseEffects, Evaluation, Result, result_files
-from logged_bandits.sources.building import build_log
-from logged_bandits.sources.reading import read_log
-from logged_bandits.tables.table import Table
+from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.storage.plain import as_json
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import check_choice
+from logged_bandits.workflows.reading import read_log
+from logged_bandits.workflows.result import DoseEffects, Evaluation, Result, result_files
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +55,7 @@ def run_demo(
     if name in others:
         return others[name](running)
     table, recovery = clinic(seed=abs(seed)) if name == "clinic" else (kidney_stones(), None)
-    log = build_log(Table.of(table), Roles("treatment", "recovered"))
+    log = read_log(table, action="treatment", outcome="recovered")
     # In the clinic, these figures only stand beside the naive ones, and the policy is the result.
     effort: Effort = "normal" if recovery is None else "quick"
     adjusted = evaluate(log, {label: Always(label) for label in log.actions}, effort=effort, **running)
@@ -72,9 +70,9 @@ def run_demo(
     return Demo({f"{name}.csv": table}, learned, comparison)
 
 
-def _treatments(log: Log, adjusted: Evaluation, truth: Iterable[float]) -> list[dict[str, Any]]:
+def _treatments(log: AnyLog, adjusted: Evaluation, truth: Iterable[float]) -> list[dict[str, Any]]:
     """`adjusted` has a policy for each action."""
-    sample = log.sample
+    sample = cast(Log, log).sample
     return [
         {
             "label": label,
@@ -88,10 +86,11 @@ def _treatments(log: Log, adjusted: Evaluation, truth: Iterable[float]) -> list[
 
 def _trial(running: dict[str, Any]) -> Demo:
     world = trial(seed=abs(running["seed"]))
-    roles = Roles("arm", "months", 1 / 3, randomised=True, event="relapsed", horizon=HORIZON, ignore=("toxicity",))
-    log = build_log(Table.of(world.log), roles)
+    roles: dict[str, Any] = {"action": "arm", "outcome": "months", "event": "relapsed", "horizon": HORIZON}
+    roles |= {"propensity": 1 / 3, "randomised": True, "ignore": "toxicity"}
+    log = read_log(world.log, **roles)
     adjusted = evaluate(log, {label: Always(label) for label in log.actions}, effort="quick", **running)
-    log = build_log(Table.of(world.log), replace(roles, allowed_prefix="allowed_"))
+    log = read_log(world.log, **roles, allowed_prefix="allowed_")
     learned = learn_policy(log, at_most={"toxicity": MOST_TOXICITY}, effort="quick", **running)
     new = trial(20_000, seed=abs(running["seed"]) + 1)
     policy = learned.policy.probabilities(new.log)

@@ -3,17 +3,16 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.evaluation.gains import current_practice
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
-from logged_bandits.evaluation.scores import current_practice
-from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.results.result import Diagnosis
-from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
+from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
+from logged_bandits.workflows.result import Diagnosis
 
 
 @question("diagnose")
@@ -32,8 +31,7 @@ def diagnose(
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
-        source = with_bandwidth(LogSource.of(log, sample_rows, seed), None, seed)
-        modelled = ModelledLog.of(source, models, outcomes=True)
+        modelled = ModelledLog.of(loaded(log, sample_rows, seed), models, outcomes=True)
         checks = check_log(modelled)
         practice = current_practice(modelled.evidence)
         common = common_findings("diagnose", modelled, checks, models=models, current_practice=practice)

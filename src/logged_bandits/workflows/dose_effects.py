@@ -1,13 +1,13 @@
 """How does the outcome depend on the amount?"""
 
-from logged_bandits.effects.dose_curve import dose_curves
+from logged_bandits.doses.curve import dose_curves
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.results.result import DoseEffects
 from logged_bandits.sources.source import LogSource
 from logged_bandits.workflows.common_findings import check_log, common_findings
+from logged_bandits.workflows.result import DoseEffects
 
 
 def dose_effects(source: LogSource, models: NuisanceModels, by: str | None) -> DoseEffects:

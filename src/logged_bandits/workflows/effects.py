@@ -3,6 +3,7 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.doses.space import DoseSpace
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
@@ -16,14 +17,12 @@ from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
-from logged_bandits.nuisance.dose_logging import with_bandwidth
 from logged_bandits.parallel.progress import stage
-from logged_bandits.results.result import DoseEffects, Effects
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
-from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.dose_effects import dose_effects
+from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import (
     Gammas,
     Names,
@@ -35,6 +34,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
+from logged_bandits.workflows.result import DoseEffects, Effects
 
 
 @question("effects")
@@ -89,11 +89,11 @@ def estimate_effects(
 
     with running(learner.threads, scheduler, quiet):
         others = other_outcome_names(log, also)
-        source = LogSource.of(log, sample_rows, models.seed, reads=lambda _: [*others, *filter(None, [by])])
-        source = source.with_other_outcomes(others)
-        source = with_bandwidth(source, bandwidth, models.seed)
+        source = loaded(
+            log, sample_rows, models.seed, others=others, reads=lambda _: [by] if by else [], bandwidth=bandwidth
+        )
         log = source.log
-        if log.roles.dose:
+        if isinstance(log.space, DoseSpace):
             return dose_effects(source, models, by)
         base = reference_action(log, learner.reference)
         groups = None if by is None else Subgroups.of(log, by)

@@ -7,23 +7,24 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.catalogues.space import CatalogueSpace
+from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_evidence import compare_policies
-from logged_bandits.evaluation.policy_kinds import PolicyProbability, Shift
+from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.evaluation.policy_scoring import score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.dose_logging import with_bandwidth
+from logged_bandits.logs.outcome_kind import PlainOutcome
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.options.refusals import refuse_unused
-from logged_bandits.results.result import Evaluation
-from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
+from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import (
     Gammas,
     Names,
@@ -34,6 +35,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
+from logged_bandits.workflows.result import Evaluation
 
 
 @question("evaluate")
@@ -83,7 +85,7 @@ def evaluate(
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
     # A log with missing or censored outcomes needs the model of them, whatever the estimator.
-    has_gaps = log.census.keeps_missing_outcomes or log.roles.event is not None
+    has_gaps = log.census.keeps_missing_outcomes or not isinstance(log.roles.outcome_kind, PlainOutcome)
     others = other_outcome_names(log, also)
     fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
     _check_gamma_applies(gamma, estimators, log, policies)
@@ -98,9 +100,6 @@ def evaluate(
     needs_sample = (
         fits_outcomes
         or has_gaps
-        or bool(others)
-        or log.roles.items is not None
-        or log.roles.dose
         or gamma is not None
         or not log.roles.records_propensities
         or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
@@ -109,10 +108,15 @@ def evaluate(
     with running(threads, scheduler, quiet):
         compared = Compared.of(log, policies, against=against, by=by)
         needs_sample |= compared.needs_sample
-        source = LogSource.of(
-            log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *compared.columns(top)]
-        ).with_other_outcomes(others)
-        source = with_bandwidth(source, bandwidth, seed)
+        source = loaded(
+            log,
+            sample_rows,
+            seed,
+            others=others,
+            reads=compared.columns,
+            bandwidth=bandwidth,
+            needs_sample=needs_sample,
+        )
         predictions = _own_predictions(outcome_predictions, source.loaded)
         given = compared.prepared(source)
         baseline = given.baseline_for(np.ones(source.log.cases, bool))
@@ -162,6 +166,7 @@ def _checked_estimators(given: str | Sequence[str] | None, log: AnyLog, policies
     if given is None:
         given = "snips" if has_black_box else "dr"
     names = list(dict.fromkeys([given] if isinstance(given, str) else given))
+    space = log.roles.space
     for name in names or [""]:
         check_choice("--estimator", name, ESTIMATORS)
         if has_black_box and ESTIMATORS[name].uses_model:
@@ -169,7 +174,7 @@ def _checked_estimators(given: str | Sequence[str] | None, log: AnyLog, policies
                 f"--estimator {name} needs all of a policy's probabilities, and --policy-probability gives one. Use "
                 "snips or ips."
             )
-        if ESTIMATORS[name].marginal and not (log.roles.items and log.roles.items.catalogue.encoder.features):
+        if ESTIMATORS[name].marginal and not (isinstance(space, CatalogueSpace) and space.catalogue.encoder.features):
             raise InputError(f"--estimator {name} groups items by their features. Give them with --items.")
     return names
 

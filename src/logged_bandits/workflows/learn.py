@@ -1,7 +1,6 @@
 """What should we do for each case, and is that really better than what we do now?"""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logged_bandits.base.effort import Effort
@@ -10,32 +9,28 @@ from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.constraints import Constraints
-from logged_bandits.learners.cost_options import Costs
-from logged_bandits.learners.dose_procedure import DoseProcedure
-from logged_bandits.learners.held_out import score_holdout
-from logged_bandits.learners.item_procedure import ItemProcedure
+from logged_bandits.learners.behaviour import Behaviour
+from logged_bandits.learners.held_out import HeldOutColumns, ScoredHoldout, score_holdout
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
-from logged_bandits.learners.new_rows import on_new_rows_if_better
+from logged_bandits.learners.options import Costs, LearningOptions
 from logged_bandits.learners.outcome import OutcomePolicy
-from logged_bandits.learners.procedure import PolicyProcedure
+from logged_bandits.learners.procedure import PolicyFit
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.tree_stability import tree_stability
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
-from logged_bandits.nuisance.dose_logging import with_bandwidth
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
-from logged_bandits.results.plain import as_json
-from logged_bandits.results.result import Learning
-from logged_bandits.sources.events import by_item
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
-from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.storage.plain import as_json
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
+from logged_bandits.workflows.kinds import for_learning, loaded
 from logged_bandits.workflows.options import (
     Gammas,
     Names,
@@ -47,6 +42,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
+from logged_bandits.workflows.result import Learning
 
 
 @question("learn")
@@ -121,69 +117,68 @@ def learn_policy(
     check_holdout(share)
     refit = learner.refits and (holdout is None if refit is None else refit)
 
+    costs = cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost}
+    options = LearningOptions(
+        learner,
+        method == "auto",
+        costs,
+        budget,
+        capacity or {},
+        outcome_worth,
+        at_most or {},
+        at_least or {},
+        bool(cautious),
+    )
     with running(learner.threads, scheduler, quiet):
-        costs = cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost}
-        limits = {"cost": costs or None, "budget": budget, "capacity": capacity or None, "outcome_worth": outcome_worth}
         others = other_outcome_names(log, also, at_most, at_least)
-        log, scores_items = _for_learner(log, learner, decide_on, limits | {"cautious": cautious or None}, others)
+        log = for_learning(log, options, decide_on, others)
         compared = Compared.of(log, {}, against=against, by=by)
-        source = LogSource.of(
-            log, sample_rows, models.seed, reads=lambda top: [*costs.values(), *others, *compared.columns(top)]
-        ).with_other_outcomes(others)
-        given = compared.prepared(with_bandwidth(source, bandwidth, models.seed))
+        source = loaded(
+            log,
+            sample_rows,
+            models.seed,
+            others=others,
+            reads=lambda top: [*costs.values(), *compared.columns(top)],
+            bandwidth=bandwidth,
+        )
+        given = compared.prepared(source)
         source = given.source.deciding_on(decide_on)
-        log = source.log
-        procedure: Any = ItemProcedure(learner)
-        if not scores_items:
-            constraints = Constraints.of(
-                log,
-                cost=costs,
-                budget=budget,
-                capacity=capacity or {},
-                outcome_worth=outcome_worth,
-                at_most=at_most or {},
-                at_least=at_least or {},
-            )
-            procedure = PolicyProcedure(
-                learner=learner, chooses=method == "auto", constraints=constraints, cautious=cautious
-            )
-            procedure.check(log)
-            procedure = DoseProcedure.of(learner, constraints, log) if log.roles.dose else procedure
-
-        new_rows = given.new_rows
-        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=new_rows)
+        procedure = source.log.space.procedure(source.log, options)
+        set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=given.new_rows)
         split = SplitLog.of(source, models, set_aside)
-        task = procedure.task(split)
-        if scores_items:
-            fit = split.fit(procedure, task, refit=refit)
-        else:
-            fit = split.fit(procedure, replace(task, is_new=new_rows), refit=refit, narrowed=on_new_rows_if_better)
-        baseline = given.baseline_for(set_aside.scored(log))
+        task = procedure.task(split, given.new_rows)
+        fit = split.fit(procedure, task, refit=refit)
+        baseline = given.baseline_for(set_aside.scored(source.log))
         scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
-        checks = check_log(split.modelled)
-        behaviour = procedure.behaviour(fit, task, log, given.groups)
-        assessment, practice, notices = assess_policy(
-            scored,
-            fit,
-            split.modelled,
-            gammas=gammas,
-            obstacle=checks.obstacle,
-            refit_agreement=behaviour.refit_agreement,
-        )
-        policy = procedure.saved_policy(fit, log, scored.batch_hashes)
-        leaves = leaf_gains(policy, scored.totals.leaves, total(scored.totals.gains.values()), scored.rows.evidence)
-        stability = tree_stability(fit, policy)
-        of_fitting = [notice for block in fit.blocks for notice in block.fitted.notices] + [*fit.saved.notices]
-        common = common_findings(
-            "learn",
-            split.modelled,
-            checks,
-            models=models,
-            current_practice=practice,
-            unread=scored.unread,
-            notices=[*split.notices, *of_fitting, *notices],
-        )
+        behaviour = procedure.behaviour(fit, task, source.log, given.groups)
+        policy = procedure.saved_policy(fit, source.log, scored.batch_hashes)
+        return _learning(split, fit, scored, behaviour, policy, models=models, gammas=gammas)
 
+
+def _learning(
+    split: SplitLog,
+    fit: PolicyFit,
+    scored: ScoredHoldout,
+    behaviour: Behaviour,
+    policy: Policy,
+    *,
+    models: NuisanceModels,
+    gammas: Sequence[float],
+) -> Learning:
+    """Check the log, judge the held-out scores, and gather the result."""
+    modelled, log = split.modelled, split.log
+    checks = check_log(modelled)
+    assessment, practice, notices = assess_policy(
+        scored, fit, modelled, gammas=gammas, obstacle=checks.obstacle, refit_agreement=behaviour.refit_agreement
+    )
+    of_fitting = [
+        notice for fitted in (*(block.fitted for block in fit.blocks), fit.saved) for notice in fitted.notices
+    ]
+    notices = [*split.notices, *of_fitting, *notices]
+    common = common_findings(
+        "learn", modelled, checks, models=models, current_practice=practice, unread=scored.unread, notices=notices
+    )
+    leaves = leaf_gains(policy, scored.totals.leaves, total(scored.totals.gains.values()), scored.rows.evidence)
     fallback = fallback_order(policy)
     return Learning(
         **vars(common),
@@ -192,32 +187,17 @@ def learn_policy(
         method=policy.method,
         settings=fit.tested.learned.settings,
         effort=models.effort,
-        test=set_aside.test,
+        test=split.rows.test,
         training_rows=len(fit.task.sample),
         refit=fit.refitted,
         candidates=fit.tested.candidates,
         decide_on=log.policy_features if log.withheld - log.baseline_columns else None,
-        mixes_actions=policy.mixes_actions,
+        mixes_actions=fit.saved.learned.rule.mixes_actions,
         leaves=leaves,
         fallback_order=fallback,
-        stability=stability,
+        stability=tree_stability(fit, policy),
         rules=rules_text(as_json(leaves), fallback, log.roles.allowed_prefix) if leaves else None,
         sql=policy_as_sql(policy),
         policy=policy,
-        row_scores=RowScores(split.modelled, procedure.row_columns(scored.scorer, log)),
+        row_scores=RowScores(modelled, HeldOutColumns(scored.scorer)),
     )
-
-
-def _for_learner(
-    log: AnyLog,
-    learner: Learner,
-    decide_on: Sequence[str] | str | None,
-    limits: Mapping[str, Any],
-    others: Collection[str],
-) -> tuple[AnyLog, bool]:
-    """With whether one scorer is shared by items. Events stay positions for all that a catalogue would refuse."""
-    if log.roles.items:
-        return log, True
-    own = (*limits.values(), *others, learner.outcome_model, learner.propensity_model)
-    as_items = by_item(log, decide_on) if learner.takes_catalogues and all(one is None for one in own) else None
-    return (log, False) if as_items is None else (as_items, True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.wording import COMPETING_EVENTS, RISK, quoted
+from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.sensitivity import USUAL_GAMMAS
 from logged_bandits.methods.method import Method
 from logged_bandits.nuisance.models import NuisanceModels
@@ -63,7 +63,7 @@ def other_outcome_names(
     """With the option that gave each."""
     names = dict.fromkeys(some_rows_of(log).split_names(also or ()), "--also")
     names |= dict.fromkeys(at_most or (), "--at-most") | dict.fromkeys(at_least or (), "--at-least")
-    if log.roles.event and (taken := names.keys() & {COMPETING_EVENTS, RISK}):
+    if taken := names.keys() & log.roles.outcome_kind.derived_names:
         raise InputError(
             f"With --event, the result has an outcome of its own named {quoted(taken)}. Rename the column."
         )

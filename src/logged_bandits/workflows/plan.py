@@ -16,13 +16,13 @@ from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.sizes import planned_sizes
 from logged_bandits.policies.exploration import checked_share
-from logged_bandits.results.result import Plan
-from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
+from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
+from logged_bandits.workflows.result import Plan
 
 
 @question("plan")
@@ -58,13 +58,13 @@ def plan(
 
     with running(threads, scheduler, quiet):
         compared = Compared.of(log, policies, against=against, by=None)
-        given = compared.prepared(LogSource.of(log, sample_rows, seed, reads=compared.columns))
+        given = compared.prepared(loaded(log, sample_rows, seed, reads=compared.columns))
         baseline = given.baseline_for(np.ones(given.source.log.cases, bool))
         modelled = ModelledLog.of(
             given.source,
             models,
             outcomes=True,
-            every_propensity=not log.roles.items,
+            every_propensity=log.roles.space.compares_labels,
         )
         scored = score_policies(modelled, given.policies, given.targets, ["dr"], baseline=baseline, groups=None)
         checks = check_log(modelled)

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.evaluation.policy_kinds import PolicyProbability, Shift
+from logged_bandits.doses.shift import Shift
+from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.methods.method import Method
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import given_options
-from logged_bandits.policies.model_file import model_places
 from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.storage.model_file import model_places
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")

@@ -1,0 +1,1 @@
+"""Logs whose actions are the items of a catalogue, or of Vowpal Wabbit's events."""

@@ -1,0 +1,142 @@
+"""Ranking each case's candidates by a scorer of (case, item) pairs, a block of rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from logged_bandits.base.stored import ensure, stored
+from logged_bandits.catalogues.offers import NO_ITEM, OfferBlock, Offers
+from logged_bandits.catalogues.pair_scorer import PairModel, PairScorer, Vectors, products
+from logged_bandits.parallel.threads import lazy_map
+from logged_bandits.policies.exploration import Rewards
+
+MOST_TOP = 1000
+
+
+class Ranking(NamedTuple):
+    """(n, top) each. Where a row's candidates run out, the item is NO_ITEM."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+@stored("item rule")
+@dataclass(frozen=True, eq=False)
+class ItemRule:
+    """Fills the slots in turn, each with the best item that is left. Positions past the last slot are scored as it."""
+
+    mixes_actions: ClassVar[bool] = False
+
+    scorer: PairScorer
+    sign: int
+    fixed: np.ndarray  # The scorer's inputs. Those that the policy may not read keep these values,
+    read: np.ndarray  # and these are the positions of the others.
+    slots: np.ndarray  # Among the policy's own columns, the indicator of each slot.
+    shortlist: int = 32  # Trees are too slow for every pair, so they reorder only this many.
+
+    def check(self) -> None:
+        ensure(self.sign in (1, -1) and self.shortlist > 0, "the rule")
+
+    def shortlists(self, offers: Offers) -> bool:
+        has_trees = isinstance(self.scorer, PairModel) and self.scorer.trees is not None
+        return has_trees and bool(offers.sizes.max(initial=0) > self.shortlist)
+
+    def inputs(self, x: np.ndarray) -> np.ndarray:
+        inputs = self.fixed[None].repeat(len(x), axis=0)
+        inputs[:, self.read] = x
+        return inputs
+
+    def chosen(self, x: np.ndarray, items: Vectors, offers: Offers) -> Ranking:
+        """(n, 1): the item for each row's own slot."""
+        slot = x[:, self.slots].argmax(axis=1) if len(self.slots) else np.zeros(len(x), int)
+        found = Ranking(np.empty((len(x), 1), int), np.empty((len(x), 1)))
+        for position in np.unique(slot):
+            rows = slot == position
+            ranking = self.ranked(x[rows], items, offers.take(rows), top=position + 1)
+            found.items[rows] = ranking.items[:, -1:]
+            found.scores[rows] = ranking.scores[:, -1:]
+        return found
+
+    def ranked(self, x: np.ndarray, items: Vectors, offers: Offers, *, top: int) -> Ranking:
+        def of_block(block: OfferBlock) -> tuple[np.ndarray, Ranking]:
+            return block.rows, self._ranked(x[block.rows], items, block.items, top)
+
+        found = Ranking(np.full((len(x), top), NO_ITEM), np.full((len(x), top), np.nan))
+        for rows, ranking in lazy_map(of_block, offers.blocks()):
+            found.items[rows, : ranking.items.shape[1]] = ranking.items
+            found.scores[rows, : ranking.items.shape[1]] = ranking.scores
+        return found
+
+    def first_slot_rewards(self, x: np.ndarray, items: Vectors, offers: Offers) -> Iterator[tuple[OfferBlock, Rewards]]:
+        """Of every candidate, a block of rows at a time. Each block lists its items."""
+
+        def of_block(block: OfferBlock) -> tuple[OfferBlock, Rewards]:
+            rewards = self.rewards(x[block.rows], items, block.items)
+            if block.items is None:
+                block = block._replace(items=np.broadcast_to(np.arange(offers.catalogue_size), rewards.values.shape))
+            return block, rewards
+
+        # Exploring holds several numbers for each pair, so it takes a whole catalogue in smaller blocks.
+        return lazy_map(of_block, offers.blocks(small=True))
+
+    def rewards(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None) -> Rewards:
+        """`x` is a copy. Of a row with more candidates than the shortlist, only the best is found with the trees."""
+        x[:, self.slots] = np.arange(len(self.slots)) == 0
+        cases = self.scorer.of_cases(self.inputs(x))
+        if listed is None:
+            scores = cases.factors @ items.factors.T
+            shown = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+        else:
+            scores = products(cases.factors, items.factors, listed)
+            shown = listed
+        offered = shown != NO_ITEM
+        if shown.shape[1] <= self.shortlist:
+            scores = self.scorer.refined(scores, cases, items, shown)
+            best = np.where(offered, self.sign * scores, -np.inf).argmax(axis=1)
+        else:
+            best = (shown == self._ranked(x, items, listed, 1).items).argmax(axis=1)
+            if (short := ~offered[:, self.shortlist]).any():
+                head = np.s_[short, : self.shortlist]
+                scores[head] = self.scorer.refined(scores[head], cases.take(short), items, shown[head])
+        outcomes = self.scorer.expected(scores) if isinstance(self.scorer, PairModel) else scores
+        return Rewards(np.where(offered, self.sign * outcomes, -np.inf), best)
+
+    def _ranked(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None, top: int) -> Ranking:
+        """`x` is a copy, whose slots are overwritten."""
+        rows = np.arange(len(x))[:, None]
+        top = min(top, len(items.factors) if listed is None else listed.shape[1])
+        passes = max(min(top, len(self.slots)), 1)
+        places = np.zeros((len(x), 0), int)
+        scores = np.zeros((len(x), 0))
+        for slot in range(passes):
+            x[:, self.slots] = np.arange(len(self.slots)) == slot
+            cases = self.scorer.of_cases(self.inputs(x))
+            factors = -self.sign * cases.factors  # As losses, which sort best first.
+            if listed is None:
+                losses = factors @ items.factors.T
+            else:
+                losses = np.where(listed == NO_ITEM, np.inf, products(factors, items.factors, listed))
+            losses[rows, places] = np.inf
+            wanted = 1 if slot < passes - 1 else top - slot
+            best = _smallest(losses, max(wanted, self.shortlist))
+            rough = losses[rows, best]
+            left = np.isfinite(rough)
+            chosen = best if listed is None else listed[rows, best]
+            refined = self.scorer.refined(-self.sign * np.where(left, rough, 0), cases, items, chosen)
+            order = np.tile(np.arange(best.shape[1]), (len(x), 1))
+            head = np.where(left, -self.sign * refined, np.inf)[:, : self.shortlist]
+            order[:, : self.shortlist] = np.argsort(head, axis=1, kind="stable")
+            places = np.hstack([places, best[rows, order[:, :wanted]]])
+            scores = np.hstack([scores, np.where(left, refined, np.nan)[rows, order[:, :wanted]]])
+        return Ranking(np.where(np.isnan(scores), NO_ITEM, places if listed is None else listed[rows, places]), scores)
+
+
+def _smallest(losses: np.ndarray, count: int) -> np.ndarray:
+    """The places of each row's, in order. Among those, ties go to the earlier place."""
+    if losses.shape[1] <= count:
+        return np.argsort(losses, axis=1, kind="stable")
+    places = np.sort(np.argpartition(losses, count - 1, axis=1)[:, :count], axis=1)
+    order = np.argsort(np.take_along_axis(losses, places, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(places, order, axis=1)

@@ -1,0 +1,139 @@
+"""A pair model's scores as a linear map of its coefficients, which is never written out as a matrix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from logged_bandits.catalogues.pair_matches import Matches
+from logged_bandits.catalogues.pair_scorer import OwnEffects, PairModel, products
+from logged_bandits.catalogues.pair_sides import MOST_CASE_COMPONENTS, MOST_ITEM_COMPONENTS, Side
+
+_MOST_OWN_SLOPES = 32
+_MOST_OWN_EFFECTS = 1_000_000
+
+
+class Coefficients(NamedTuple):
+    weights: np.ndarray  # (case columns, item columns)
+    own: np.ndarray  # (items, leading case columns)
+    matches: np.ndarray  # (terms,)
+
+
+@dataclass(frozen=True, eq=False)
+class PairSpace:
+    """The bases, and the catalogue in its own."""
+
+    case_side: Side
+    item_side: Side
+    matches: Matches
+    item_x: np.ndarray  # (m, d) encoded features.
+
+    @classmethod
+    def of(cls, x: np.ndarray, item_x: np.ndarray, logged: np.ndarray, matches: Matches) -> Self:
+        cases = Side.of(x, np.arange(len(x)), MOST_CASE_COMPONENTS)
+        return cls(cases, Side.of(item_x, logged, MOST_ITEM_COMPONENTS, of_items=True), matches, item_x)
+
+    @cached_property
+    def match_scales(self) -> np.ndarray:
+        """(q,) what undoes the columns' scaling, and leaves each term a variance of about 1."""
+        of_case, of_item = self.matches.columns.T
+        scales = self.case_side.basis.scaler.scale[of_case] * self.item_side.basis.scaler.scale[of_item]
+        scales = np.nan_to_num(scales, posinf=0.0)
+        return scales / np.sqrt(np.bincount(self.matches.term, scales**2)).clip(min=1e-300)[self.matches.term]
+
+    def design(self, x: np.ndarray, items: np.ndarray) -> "PairDesign":
+        """For each row's case, with each of its (n, j) items."""
+        used, chosen = np.unique(items, return_inverse=True)
+        chosen = chosen.reshape(items.shape)
+        item_x = self.item_x[used]
+        matches = np.empty((*items.shape, self.matches.term.max(initial=-1) + 1), np.float32)
+        for term in range(matches.shape[2]):
+            own = self.matches.term == term
+            of_case, of_item = self.matches.columns[own].T
+            cases = self.case_side.scaled(x, of_case) * self.match_scales[own].astype(np.float32)
+            matches[:, :, term] = products(cases, self.item_side.scaled(item_x, of_item), chosen)
+        own_width = min(self.case_side.linear, 1 + _MOST_OWN_SLOPES, max(_MOST_OWN_EFFECTS // len(used), 1))
+        return PairDesign(
+            self, self.case_side.expand(x), self.item_side.expand(item_x), matches, chosen, used, own_width
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PairDesign:
+    """Coefficients come as one flat vector."""
+
+    space: PairSpace
+    cases: np.ndarray  # (n, case columns)
+    items: np.ndarray  # (len(used), item columns)
+    matches: np.ndarray  # (n, j, terms)
+    chosen: np.ndarray  # (n, j) rows of `items`.
+    used: np.ndarray  # The positions of `items` in the catalogue.
+    own_width: int
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Of the coefficients that share a prior variance, numbered from 0. The intercept comes first, alone."""
+        of_cases, of_items = self.space.case_side.bands, self.space.item_side.bands
+        weights = of_cases[:, None] * (of_items.max() + 1) + of_items
+        own = np.broadcast_to(weights.max() + 1 + of_cases[: self.own_width], (len(self.used), self.own_width))
+        return _flat(weights, own, own.max() + 1 + np.arange(self.matches.shape[2]))
+
+    @cached_property
+    def squared(self) -> "PairDesign":
+        """With every entry of the map squared."""
+        squares = (self.cases**2, self.items**2, self.matches**2)
+        return PairDesign(self.space, *squares, self.chosen, self.used, self.own_width)
+
+    def scores(self, flat: np.ndarray) -> np.ndarray:
+        """(n, j)"""
+        weights, own, matches = self.split(flat.astype(np.float32))
+        cases = np.hstack([self.cases @ weights, self._leading])
+        found = products(cases, np.hstack([self.items, own]), self.chosen)
+        return found + self.matches @ matches if len(matches) else found
+
+    def transposed(self, values: np.ndarray) -> np.ndarray:
+        """From a number for each of the (n, j) scores to one for each coefficient."""
+        values = values.astype(np.float32)
+        spread = self._by_item(values)
+        of_matches = np.tensordot(values, self.matches, 2)
+        return _flat(self.cases.T @ (spread @ self.items), spread.T @ self._leading, of_matches).astype(float)
+
+    def squared_means(self, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """For each coefficient, the weighted sum over rows of its column's squared mean under the row's `shares`."""
+        shares = shares.astype(np.float32)
+        weight = weight.astype(np.float32)[:, None]
+        weights = self.squared.cases.T @ (weight * (self._by_item(shares) @ self.items) ** 2)
+        own = self._by_item(weight * shares**2).T @ self.squared._leading
+        return _flat(weights, own, np.sum(weight * np.einsum("ij,ijt->it", shares, self.matches) ** 2, axis=0))
+
+    def split(self, flat: np.ndarray) -> Coefficients:
+        shape = self.cases.shape[1], self.items.shape[1]
+        weights, own, matches = np.split(flat, np.cumsum([shape[0] * shape[1], len(self.used) * self.own_width]))
+        return Coefficients(weights.reshape(shape), own.reshape(-1, self.own_width), matches)
+
+    def model(self, flat: np.ndarray) -> PairModel:
+        weights, own, matches = self.split(flat)
+        space = self.space
+        return PairModel(
+            cases=space.case_side.basis,
+            items=space.item_side.basis,
+            weights=weights,
+            own=OwnEffects.fitted(self.used, own.astype(np.float32), self.chosen[:, 0]),
+            matched=space.matches.columns,
+            match_weights=matches[space.matches.term] * space.match_scales,
+        )
+
+    @cached_property
+    def _leading(self) -> np.ndarray:
+        return np.ascontiguousarray(self.cases[:, : self.own_width])
+
+    def _by_item(self, values: np.ndarray) -> "scipy.sparse.csr_array":
+        rows, width = self.chosen.shape
+        starts = np.arange(0, rows * width + 1, width)
+        return scipy.sparse.csr_array((values.ravel(), self.chosen.ravel(), starts), (rows, len(self.used)))
+
+
+def _flat(*parts: np.ndarray) -> np.ndarray:
+    return np.concatenate([part.ravel() for part in parts])

@@ -1,0 +1,1 @@
+"""Logs whose action is an amount, such as a dose or a discount."""

@@ -1,0 +1,55 @@
+"""The bandwidth within which an amount is judged. No outcome is read here."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.hashing import some_rows
+from logged_bandits.doses.density import fit_centre
+from logged_bandits.doses.grid import round_step
+from logged_bandits.doses.logged import logged_doses
+from logged_bandits.doses.space import DoseSpace
+from logged_bandits.logs.feature import FEW_LEVELS
+from logged_bandits.logs.log import Log
+from logged_bandits.sources.source import LogSource
+
+_UNEVEN_STEPS = 3
+_ROWS_FOR_SPREAD = 5000
+_RULE_OF_THUMB = 1.84  # Silverman's factor, for a flat kernel.
+
+
+def with_bandwidth(source: LogSource, given: float | None, seed: int) -> LogSource:
+    doses = logged_doses(source.log)
+    if given is not None and not (0 < given < np.inf or (given == 0 and doses.grid.has_levels)):
+        raise InputError(
+            f"--bandwidth {given:g} cannot be used: no case got any one amount exactly, so evidence needs those "
+            "near it. Give a number above 0, in the dose's units, or leave it out."
+        )
+    bandwidth = _usual_bandwidth(source.log, seed) if given is None else float(given)
+    return replace(source, log=source.log.with_space(replace(cast(DoseSpace, source.log.space), bandwidth=bandwidth)))
+
+
+def _usual_bandwidth(log: Log, seed: int) -> float:
+    """From how far the doses of like cases differ. It is fixed before any outcome is read."""
+    sample = log.with_time
+    doses = logged_doses(log)
+    grid = doses.grid
+    shorter, step, longer = np.quantile(np.diff(grid.amounts), [0.1, 0.5, 0.9])
+    # No one window suits levels that are spaced as prices are.
+    if grid.has_levels and (len(grid) <= FEW_LEVELS or longer > _UNEVEN_STEPS * shorter):
+        return 0.0
+    rows = np.flatnonzero(~grid.spikes[doses.place])
+    if len(rows) < 2:
+        return float(round_step(step))
+    rows_used = rows[some_rows(len(rows), _ROWS_FOR_SPREAD)]
+    some, doses = sample.take(rows_used), doses.take(rows_used)
+    stretch = np.unique(grid.stretch[doses.place], return_inverse=True)[1]
+    given = doses.given - (np.bincount(stretch, doses.given) / np.bincount(stretch))[stretch]
+    given = given.clip(*np.quantile(given, [0.01, 0.99]))
+    residuals = given - fit_centre(some, given, effort="quick", seed=seed).out_of_fold[:, 0]
+    spread = min(residuals.std(), np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34)
+    wanted = max(_RULE_OF_THUMB * spread * len(rows) ** -0.2, step / 2)
+    unit = round_step(wanted / 4)
+    return float(f"{np.round(wanted / unit) * unit:.3g}")

@@ -1,0 +1,147 @@
+"""Everyone's dose moved by one amount (Diaz and van der Laan 2012). A dose that would leave the range stays as it is.
+
+The weight of a logged dose is the density of the doses that arrive there, over its own. From a level or a spike, many
+cases would arrive at one amount that nobody got. So they are spread about it, with that amount as their mean: over the
+two levels beside it, or over a window that is no wider than the shift.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.doses.grid import DoseGrid, tidy
+from logged_bandits.doses.logged import LoggedDoses, doses_of, logged_doses
+from logged_bandits.doses.nuisances import density_at
+from logged_bandits.doses.targets import AppliedDoses, amounts_of, bands_of
+from logged_bandits.doses.windows import Windows
+from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.support import LARGEST_WEIGHT
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The policy that gives every case this much more than the log did, unless that leaves the range of doses."""
+
+    amount: float
+
+    def applied(self, log: Log) -> "AppliedShift":
+        doses = logged_doses(log)
+        (amount,) = amounts_of([self.amount], "--shift", log)
+        moved = shifted(doses.given, doses.grid, amount)
+        return AppliedShift(log, 0, means=moved, bands=bands_of(moved, doses), amount=float(amount))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AppliedShift(AppliedDoses):
+    """Its probabilities come once the rows' evidence is known."""
+
+    reads_logged_action = True
+
+    amount: float
+
+    def placed(self, evidence: Evidence) -> Self:
+        found = shift_assignment(self.amount, evidence)
+        return replace(self, actions=found.probabilities, of_logged=found.of_logged, supported=found.supported)
+
+    def own_sums(self) -> dict[str, float]:
+        unshifted = (self.means == logged_doses(self.log).given) & bool(self.amount)
+        return super().own_sums() | {"unshifted": float(self.log.sample.weight @ unshifted)}
+
+    def figures(self, means: Mapping[str, float]) -> dict[str, float]:
+        return {"mean_dose": means["mean_dose"], "shift": self.amount}
+
+    def own_notices(self, subject: str, means: Mapping[str, float]) -> list[Notice]:
+        log = self.log
+        grid = logged_doses(log).grid
+        notices = []
+        if means["unshifted"]:
+            declare = (
+                "" if "dose_range" in log.space.options else " If others are possible, declare them with --dose-range."
+            )
+            message = (
+                f"{subject} leaves {max(means['unshifted'], 0.001):.1%} of cases as they were, "
+                f"since it would take them outside the doses from {grid.low:g} to {grid.high:g}.{declare}"
+            )
+            notices.append(Notice("shift_leaves_range", message))
+        if log.roles.records_propensities:
+            message = (
+                f"{subject} needs the density of doses that were not given. Those were estimated, so it rests on the "
+                "features holding all that swayed both the dose and the outcome."
+            )
+            notices.append(Notice("other_propensities_estimated", message))
+        return notices
+
+
+def shifted(doses: np.ndarray, grid: DoseGrid, shift: float) -> np.ndarray:
+    moved = tidy(doses + shift)
+    return np.where((grid.low <= moved) & (moved <= grid.high), moved, doses)
+
+
+def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
+    doses = doses_of(evidence.sample)
+    estimated = evidence.every_propensity
+    assert estimated is not None
+    grid = doses.grid
+    windows = Windows(grid, min(doses.bandwidth, abs(shift)))
+    sources = np.flatnonzero(grid.exact)
+    targets = shifted(grid.amounts[sources], grid, shift)
+    lands_exactly = grid.exact_place(targets) >= 0
+
+    of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], _spread_about(targets, windows))
+
+    def arriving(at: LoggedDoses, cells: np.ndarray) -> np.ndarray:
+        """(n,) the density of the shifted doses, from the (n, k) probabilities of the cells before the shift."""
+        onto = of_exact[:, at.place].T
+        if grid.has_levels:
+            return np.sum(cells * onto, axis=1)
+        onto = np.where(lands_exactly, onto, windows.of_logged(targets[None], at))
+        from_spikes = np.sum(cells[:, sources] * onto, axis=1) / grid.widths[at.place]
+        return from_spikes + _from_continuum(at, cells, shift)
+
+    rows = len(doses.given)
+    moved = LoggedDoses(grid, shifted(doses.given, grid, shift))
+    probabilities = np.zeros(estimated.shape)
+    is_exact = grid.exact[doses.place]
+    if not grid.has_levels:
+        lower, upper, share = grid.between(moved.given)
+        covered = grid.covers(moved.given) & ~is_exact
+        probabilities[np.arange(rows), lower] = covered * (1 - share)
+        probabilities[np.arange(rows), upper] = covered * share
+    probabilities[is_exact] = of_exact[np.searchsorted(sources, doses.place[is_exact])]
+
+    k = len(grid)
+    from_each_cell = [arriving(LoggedDoses(grid, np.full(k, amount)), np.eye(k)) for amount in grid.amounts]
+    at_amounts = estimated @ np.column_stack(from_each_cell)
+    supported = (estimated > 0) & (at_amounts * grid.widths <= LARGEST_WEIGHT * estimated)
+    if carrying := evidence.carrying:
+        supported |= evidence.supported & carrying.lacking[:, grid.band]
+    weight = (arriving(doses, estimated) / density_at(estimated, doses).clip(min=1e-300)).clip(max=LARGEST_WEIGHT)
+    return Assignment(probabilities, np.zeros(rows), weight * evidence.propensity, supported)
+
+
+def _spread_about(targets: np.ndarray, windows: Windows) -> np.ndarray:
+    """(m, k)"""
+    grid = windows.grid
+    if not grid.has_levels:
+        return windows.probabilities(targets)
+    # A declared range may reach beyond the levels, where the log has nothing.
+    return np.column_stack([np.interp(targets, grid.amounts, one, left=0, right=0) for one in np.eye(len(grid))])
+
+
+def _from_continuum(at: LoggedDoses, estimated: np.ndarray, shift: float) -> np.ndarray:
+    grid = at.grid
+    density = estimated / grid.widths
+    rows = np.arange(len(estimated))
+
+    def continuum_at(doses: np.ndarray) -> np.ndarray:
+        lower, upper, share = grid.between(doses)
+        return grid.covers(doses) * ((1 - share) * density[rows, lower] + share * density[rows, upper])
+
+    stays = shifted(at.given, grid, shift) == at.given
+    arrives = continuum_at(at.given - shift) if shift else 0.0
+    return ~grid.exact[at.place] * (arrives + stays * continuum_at(at.given))

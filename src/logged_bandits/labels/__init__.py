@@ -1,0 +1,1 @@
+"""The action space of a few unrelated labels. Other spaces start from it."""

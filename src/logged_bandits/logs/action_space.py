@@ -1,0 +1,185 @@
+"""All that the core asks about a log's actions. `labels` implements it for a few unrelated ones.
+
+A space sorts rows into a few *labels*, by which they are counted, screened and checked. Models and evidence use (n, k)
+arrays, whose *columns* are those labels unless the space has finer ones. A space holds no rows, and must pickle.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.logs.sample import Sample
+from logged_bandits.tables.labels import Labels, commonest_spellings, key_of, natural_order
+from logged_bandits.tables.table import Table
+
+if TYPE_CHECKING:
+    from logged_bandits.diagnostics.check import CheckInputs, CheckResult
+    from logged_bandits.evaluation.applied_policy import AppliedPolicy, Refuse
+    from logged_bandits.evaluation.evidence import Evidence
+    from logged_bandits.learners.base import Learner
+    from logged_bandits.learners.options import LearningOptions
+    from logged_bandits.learners.procedure import LearningProcedure
+    from logged_bandits.logs.census import Census, UsableRows
+    from logged_bandits.logs.log import Log
+    from logged_bandits.logs.roles import Roles
+    from logged_bandits.nuisance.estimates import FittedNuisances, Nuisances
+    from logged_bandits.nuisance.models import NuisanceModels
+    from logged_bandits.policies.policy import Policy
+    from logged_bandits.screening.action_scores import ActionScores
+    from logged_bandits.screening.groups import ActionResiduals
+    from logged_bandits.screening.suspicion import Suspicion
+
+
+class ReadActions(NamedTuple):
+    labels: Labels
+    own: Any = None  # What else the space read of each row.
+
+
+class ActionSpace(Protocol):
+    # Whether the labels tell the actions apart. If not, nothing that compares labels is run, and lists are features.
+    compares_labels: ClassVar[bool] = True
+    reads_amounts: ClassVar[bool] = False  # Whether the action's column holds amounts.
+
+    # How is the action read?
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of `read_log` that chose it."""
+        return {}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Its further columns of the log, by its own fields that name them. They are no features."""
+        return {}
+
+    @property
+    def context(self) -> str | None:
+        """The one of its `columns`, if any, that every policy reads, and by which gains are broken down."""
+        return None
+
+    @property
+    def notices(self) -> Sequence[Notice]:
+        """About how it was set up."""
+        return ()
+
+    def read(self, table: Table, roles: "Roles") -> ReadActions:
+        return ReadActions(table.labels(roles.action))
+
+    def count(self, rows: "UsableRows") -> Any:
+        """For `Census.of_actions`. Those of several batches merge."""
+        return None
+
+    def context_levels(self, census: "Census") -> tuple[str, ...]:
+        return ()
+
+    def labels(self, census: "Census") -> tuple[str, ...]:
+        """In the order of `Sample.action`."""
+        spellings = (*census.offered[::-1], *commonest_spellings(census.spellings).values())
+        return tuple(sorted({key_of(name): name for name in spellings}.values(), key=natural_order))
+
+    def names(self, census: "Census") -> tuple[str, ...]:
+        """Of the actions, as `Log.actions` and a result have them."""
+        return census.actions
+
+    def by_name(self, census: "Census", amounts: np.ndarray) -> dict[str, float]:
+        """For a result, from an amount for each of `names`."""
+        return dict(zip(self.names(census), amounts.tolist(), strict=True))
+
+    def logged_totals(self, census: "Census") -> tuple[np.ndarray, np.ndarray]:
+        """For each of `names`, the rows that have an outcome, and the sampling weight."""
+        return census.observed_rows, np.array([census.weights.get(key_of(label), 0) for label in census.actions])
+
+    def check_census(self, census: "Census") -> None:
+        """Refuse a log whose actions cannot be used."""
+        return
+
+    def cautions(self, census: "Census") -> list[Notice]:
+        return []
+
+    def width(self, census: "Census", head: Table) -> int:
+        """About how many numbers a row needs for the actions, judged by some rows."""
+        return len(census.actions)
+
+    @abstractmethod
+    def completed(self, log: "Log", read: ReadActions) -> "Log":
+        """Some rows, with their recorded propensities and their `own_actions`."""
+
+    def logged(self, log: "Log") -> np.ndarray:
+        """(n,) each row's position among `names`."""
+        return log.sample.action
+
+    def suspect(self, log: "Log", rows: np.ndarray, values: np.ndarray) -> "Suspicion | None":
+        """Of a column that describes the action in a way that its label hides, as judged on these rows."""
+        return None
+
+    @abstractmethod
+    def action_scores(
+        self, log: "Log", column: str | None, unit: np.ndarray, residuals_of: "ActionResiduals"
+    ) -> "ActionScores":
+        """Each row's action as a few numbers, for the tests of the units that `column` names."""
+
+    # Which models does it need?
+
+    def for_models(self, log: "Log", sample: Sample) -> Sample:
+        """A view of all the log's rows, with the columns as its actions, and any `structure` between those."""
+        return sample
+
+    def label_of_column(self, log: "Log") -> np.ndarray:
+        return np.arange(log.sample.n_actions)
+
+    @abstractmethod
+    def fit_nuisances(
+        self, log: "Log", models: "NuisanceModels", **wanted: bool
+    ) -> "tuple[Nuisances, FittedNuisances]":
+        """Cross-fit the logged action's propensity, with the estimates for these rows.
+
+        `outcomes` and `every_propensity` may be wanted too.
+        """
+
+    @abstractmethod
+    def check(self, inputs: "CheckInputs") -> "CheckResult":
+        """All the checks of the log."""
+
+    # What are a policy's weight, expected outcome and unsupported mass?
+
+    @abstractmethod
+    def evidence(self, nuisances: "Nuisances", own_predictions: np.ndarray | None, **fields: Any) -> "Evidence":
+        """With those fields, and the outcomes that the user's (n, names) predictions or else the models expect."""
+
+    @abstractmethod
+    def from_mixture(self, log: "Log", names: Sequence[str], chances: np.ndarray) -> "AppliedPolicy":
+        """A policy that has (n, m) chances of the named actions."""
+
+    @abstractmethod
+    def from_column(self, log: "Log", table: Table, column: str, refuse: "Refuse") -> "AppliedPolicy":
+        """A policy whose action for each row is in that column."""
+
+    @abstractmethod
+    def on_evidence(
+        self, policies: "Sequence[AppliedPolicy]", evidence: "Evidence"
+    ) -> "tuple[list[AppliedPolicy], Evidence]":
+        """With each policy as probabilities of the evidence's columns, which may depend on the policies."""
+
+    @abstractmethod
+    def exploring(self, given: Any, compared: "Sequence[AppliedPolicy]", share: float) -> "AppliedPolicy":
+        """The first of the compared policies, whose `prepared` form is `given`, as it would collect the next log."""
+
+    @abstractmethod
+    def score_columns(self, log: "Log", evidence: "Evidence", scored: np.ndarray) -> dict[str, Any]:
+        """Those of `--scores` that are about the action. `scored` marks the rows that have expected outcomes."""
+
+    def facts(self, log: "Log") -> dict[str, Any]:
+        """Its keys of a result."""
+        return {}
+
+    # How is a rule learned?
+
+    @abstractmethod
+    def procedure(self, log: "Log", options: "LearningOptions") -> "LearningProcedure": ...
+
+    @abstractmethod
+    def fit_policy(self, log: "Log", learner: "Learner") -> "Policy":
+        """On all the rows, for a learner's own `fit`."""

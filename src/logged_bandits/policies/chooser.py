@@ -1,0 +1,249 @@
+"""Applying a `Rule`, which scores each of a few actions, within what is open to each case."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.hashing import scramble, some_rows
+from logged_bandits.base.stored import ensure
+from logged_bandits.base.wording import quoted
+from logged_bandits.logs.case_reader import Case
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
+from logged_bandits.options.declared import option_name
+from logged_bandits.policies import single_case
+from logged_bandits.policies.exploration import Decision, Exploring, Rewards, drawn
+from logged_bandits.policies.holding import PricedCases, raised_prices, sampled_cases
+from logged_bandits.policies.recommender import ActionChances, Recommendations, Recommender, Serving
+from logged_bandits.policies.sketch import hash_rows
+from logged_bandits.predictors.fused import for_one_row
+from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
+from logged_bandits.tables.table import Table
+
+if TYPE_CHECKING:
+    from logged_bandits.policies.policy import Policy
+    from logged_bandits.policies.rule import Rule
+
+CASES_FOR_GAPS, PAIRS_FOR_GAPS = 4000, 2_000_000
+_OVERFLOW = "The model's numbers overflow on these cases. Check their values, or run `learn` again."
+_MIXED_ALONE = Notice(
+    "mixed_alone",
+    "The policy mixes actions to meet its limits, and a table of one row always gets the same draw. Served like this, "
+    "cases can break the limits: give --unit, or use Policy.decide.",
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Choices(Recommendations):
+    """Their last label is that for leaving a case to current practice."""
+
+    probabilities: np.ndarray  # (n, k) before any exploring.
+    rewards: Rewards
+
+    @property
+    def deferred(self) -> np.ndarray:
+        return self.probabilities.sum(axis=1) == 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Chooser(Recommender):
+    rule: "Rule"
+
+    @classmethod
+    def of(cls, policy: "Policy", rule: "Rule", serving: Serving, **more: Any) -> Self:
+        for keyword in ("items", "top", "candidates"):
+            if (value := getattr(serving, keyword)) is not None:
+                flag = option_name(keyword, value)
+                raise InputError(f"{flag} needs a model of a catalogue. Learn one with --items, or leave it out.")
+        return cls(policy=policy, rule=rule, exploring=serving.exploring, **more)
+
+    @property
+    def labels(self) -> pa.Array:
+        return pa.array([*self.policy.actions, self.policy.deferral])
+
+    @property
+    def added_width(self) -> int:
+        return 1 + 5 * len(self.policy.actions)  # An expected outcome, a probability, and an effect with two limits.
+
+    @property
+    def columns(self) -> list[str]:
+        names = (*self.policy.available_columns, *self.policy.allowed_columns, *self.policy.costs)
+        return [name for name in names if isinstance(name, str)]
+
+    @property
+    def why_not_explore(self) -> str | None:
+        if self.rule.guard:
+            return "a cautious policy leaves cases to current practice, whose probabilities are unknown"
+        if self.rule.prices and self.rule.prices.meets_limits:
+            return "exploring could break the --budget, --capacity or other limit that the policy was learned under"
+        return None
+
+    def narrowed(self, x: np.ndarray, available: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The actions that are open to these cases, and their costs, from what the cases' own columns say."""
+        return available, costs
+
+    def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Choices:
+        x, notices = self.policy.encoder.transform(table)
+        k = len(self.policy.actions)
+        scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
+        available, costs = self._open_to(x, table, notices)
+        probabilities = self.rule.distribution(x, available, costs, scores)
+        if not np.isfinite(scores.sum() + probabilities.sum()):
+            raise InputError(_OVERFLOW)
+        rewards = Rewards.of(self.rule.net_rewards(scores, available, costs))
+        action = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), k)
+        found = Choices(
+            labels=self.labels,
+            ranked=action[:, None],
+            details=self._details(x, scores, intervals=intervals),
+            notices=notices,
+            x=x,
+            probabilities=probabilities,
+            rewards=rewards,
+        )
+        if self.exploring:
+            return self._drawn_by_unit(found, table, self.exploring)
+        return self._drawn_by_position(found, first_row) if self.rule.mixes_actions else found
+
+    def decision(self, case: Case, share: float, draw: float) -> Decision:
+        policy = self.policy
+        encoder, rule, labels, gates = self._for_single_cases
+        x = encoder.features(case)
+        available = single_case.availability(case, gates)
+        available, costs = self.narrowed(x, available, single_case.costs(case, policy.costs, policy.cost_columns))
+        scores = rule.scorer.predict(x)
+        if not np.isfinite(scores.sum()):
+            raise InputError(_OVERFLOW)
+        if share:
+            chances = policy.explorer.probabilities(Rewards.of(rule.net_rewards(scores, available, costs)), share)
+        else:
+            chances = rule.distribution(x, available, costs, scores)
+        if not chances.any():
+            return Decision(policy.deferral, 1.0)
+        (action,) = drawn(chances, np.array([draw]))
+        return Decision(labels[action], float(chances[0, action]))
+
+    def probabilities(self, found: Recommendations) -> np.ndarray:
+        return cast(Choices, found).probabilities
+
+    def typed_labels(self, found: Recommendations | None = None) -> np.ndarray:
+        actions, label_type = self.policy.actions, self.policy.label_type
+        read = {"boolean": lambda label: label.casefold() == "true", "integer": int, "float": float}.get(label_type)
+        labels = np.array(list(map(read, actions))) if read else np.array(actions, dtype=object)
+        return np.array([*labels.tolist(), self.policy.deferral], dtype=object) if self.rule.guard else labels
+
+    def holding_limits(self, batches: Iterable[tuple[int, Table]]) -> tuple[Self, list[Notice]]:
+        policy = self.policy
+        if policy.limits is None or self.rule.prices is None:
+            return self, []
+        cases = sampled_cases(batches, replace(self, exploring=None)._priced, len(policy.actions))
+        if (raised := raised_prices(self.rule.prices, policy.limits, cases, policy.actions)) is None:
+            return self, []
+        return replace(self, rule=replace(self.rule, prices=raised[0])), [raised[1]]
+
+    def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
+        deferred = shares.pop(self.policy.deferral, 0.0)
+        return super().summary(shares, counts, rows) | {"deferred_share": deferred if self.rule.guard else None}
+
+    def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
+        k = len(self.policy.actions)
+        rows = some_rows(log.cases, min(CASES_FOR_GAPS, PAIRS_FOR_GAPS // k))
+        cases = log.deciding.take(rows)
+        available, costs = self.narrowed(cases.x, cases.permitted, read_costs(log.table, self.policy.costs, k)[rows])
+        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), available, costs)), cases.weight
+
+    def exploring_chances(self, table: Table, share: float) -> tuple[Sequence[str], Iterable[ActionChances]]:
+        chances = self.policy.explorer.probabilities(self.recommend(table, intervals=False).rewards, share)
+        actions = np.broadcast_to(np.arange(chances.shape[1]), chances.shape)
+        return self.policy.actions, [ActionChances(np.arange(len(table)), actions, chances)]
+
+    def can_be_relearned_on(self, log: Log) -> bool:
+        """A model keeps only what its limits or its caution came to."""
+        return log.space.compares_labels and not (self.rule.prices or self.rule.guard)
+
+    def check(self) -> None:
+        policy = self.policy
+        k = len(policy.actions)
+        ensure(len(set(policy.actions)) == len(policy.available_columns) == len(self.rule.avoided) == k, "the actions")
+        ensure({len(policy.costs), len(policy.allowed_columns)} <= {0, k} and "" not in self.columns, "the actions")
+        ensure(policy.limits is None or len(policy.limits.capacities) == k, "the limits")
+        self.typed_labels()
+        rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
+        x = np.zeros((rows, len(policy.encoder.columns)))
+        with np.errstate(all="ignore"):
+            scores = self.rule.scorer.predict(x)
+            ensure(scores.shape == (rows, k), "the scores")
+            probabilities = self.rule.distribution(x, np.ones((rows, k), bool), np.zeros((rows, k)), scores)
+            numbers = [scores, probabilities, *self._details(x, scores, intervals=True).values()]
+        ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
+
+    def _details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
+        return self.policy.details(self.rule, x, scores, intervals=intervals)
+
+    def _open_to(self, x: np.ndarray, table: Table, notices: list[Notice]) -> tuple[np.ndarray, np.ndarray]:
+        """With the costs."""
+        policy = self.policy
+        costs = read_costs(table, policy.costs, len(policy.actions), policy.cost_columns, notices)
+        wanted_by = "the actions that each case may get"
+        # Events list what they offer, so an action that none of them lists has no column.
+        table = table.with_columns(name for name in policy.available_columns if name)
+        columns = [name and table.require(name, wanted_by) for name in policy.available_columns]
+        available = read_availability(table, columns)
+        allowed = [name and table.require(name, wanted_by) for name in policy.allowed_columns]
+        if allowed:
+            available &= read_availability(table, allowed)
+        if first := next(filter(None, [*allowed, *columns]), None):
+            complaint = "and its sibling columns leave this case no action. Make at least one available."
+            refuse_rows(table, first, available.sum(axis=1) == 0, complaint)
+        return self.narrowed(x, available, costs)
+
+    def _priced(self, table: Table) -> PricedCases:
+        found = self.recommend(table, intervals=False)
+        return PricedCases(found.rewards.values, self._open_to(found.x, table, [])[1], found.probabilities)
+
+    def _drawn_by_unit(self, found: Choices, table: Table, exploring: Exploring) -> Choices:
+        explorer = self.policy.explorer
+        chances, notices = found.probabilities, found.notices
+        if exploring.share:
+            chances = explorer.probabilities(found.rewards, exploring.share)
+            notices = notices + self._exploring_notices()
+        with_deferral = np.column_stack([chances, found.deferred])
+        chosen = drawn(with_deferral, explorer.draws(table, exploring.unit, exploring.seed))
+        of_chosen = {CHOSEN_PROBABILITY: with_deferral[np.arange(len(chosen)), chosen]}
+        details = found.details | of_chosen | self.policy.by_action("probability", chances)
+        ranked = chosen[:, None] if self.rule.mixes_actions else found.ranked
+        return replace(found, ranked=ranked, details=details, notices=notices, chosen=chosen)
+
+    def _drawn_by_position(self, found: Choices, first_row: int) -> Choices:
+        """The position is in the hash, so that identical rows get their own draws."""
+        assert self.rule.prices is not None
+        chances = found.probabilities
+        places = scramble(np.arange(len(chances)) + first_row + (self.rule.prices.seed << 32))
+        draws = (scramble(hash_rows(found.x) ^ places) >> np.uint64(11)) / 2.0**53
+        ranked = np.sum(draws[:, None] >= chances.cumsum(axis=1)[:, :-1], axis=1, keepdims=True)
+        is_alone = len(chances) == 1 and not first_row and chances.max() < 1
+        details = found.details | self.policy.by_action("probability", chances)
+        return replace(found, ranked=ranked, details=details, notices=found.notices + [_MIXED_ALONE] * bool(is_alone))
+
+    def _exploring_notices(self) -> list[Notice]:
+        notices = []
+        if self.policy.exploration is None:
+            message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
+            notices.append(Notice("explores_evenly", message))
+        if rare := list(compress(self.policy.actions, self.rule.avoided)):
+            message = (
+                f"The policy never takes {quoted(rare)}, of which its log showed too little, so nor does exploring."
+            )
+            notices.append(Notice("rare_action", message))
+        return notices
+
+    @cached_property
+    def _for_single_cases(self) -> tuple[single_case.CaseEncoder, "Rule", list[Any], list[tuple[str, ...]]]:
+        encoder = single_case.CaseEncoder.of(self.policy.encoder)
+        return encoder, for_one_row(self.rule), self.typed_labels().tolist(), self.policy.gates

@@ -1,0 +1,155 @@
+"""How a policy's rule is applied to cases. Each action space has its own rule and recommender."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.stored import FieldsOnly
+from logged_bandits.logs.case_reader import Case
+from logged_bandits.logs.log import Log
+from logged_bandits.policies.exploration import Decision, Exploring, Rewards
+from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.table import Table
+
+if TYPE_CHECKING:
+    from logged_bandits.policies.policy import Policy
+
+NO_ACTION = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    """The options of `predict`."""
+
+    exploring: Exploring | None = None
+    items: Any = None
+    top: int | None = None
+    candidates: str | Literal[False] | None = None
+    encoding: str = "utf-8"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recommendations:
+    labels: pa.Array  # Of all that could be recommended, as `predict` writes them.
+    ranked: np.ndarray  # (n, top) positions among them, or NO_ACTION.
+    details: dict[str, Any]  # The further columns that `predict` writes.
+    notices: list[Notice]
+    x: np.ndarray  # The encoded features.
+    chosen: np.ndarray | None = None  # (n,) positions among the labels, if each unit had its draw.
+    counts: dict[str, int] = field(default_factory=dict)  # Of the rows, for `Recommender.summary`.
+
+    def named(self, positions: np.ndarray) -> pa.Array:
+        return self.labels.take(pa.array(positions, mask=positions == NO_ACTION))
+
+
+class ActionChances(NamedTuple):
+    """Of a block of rows."""
+
+    rows: np.ndarray
+    actions: np.ndarray  # (len(rows), w) positions, or NO_ACTION.
+    chances: np.ndarray
+
+
+class ActionRule(Protocol):
+    """The stored part of a policy that its action space decides."""
+
+    def recommender(self, policy: "Policy", serving: Serving) -> "Recommender":
+        """It refuses the options that it cannot honour."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recommender(FieldsOnly, ABC):
+    """A policy, ready to serve with some options."""
+
+    uses_threads: ClassVar[bool] = False
+
+    policy: "Policy"
+    exploring: Exploring | None = None
+    notices: tuple[Notice, ...] = ()
+
+    @abstractmethod
+    def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Recommendations:
+        """Each case's `intervals` are slow to compute. `first_row` places a batch in its whole table."""
+
+    @abstractmethod
+    def decision(self, case: Case, share: float, draw: float) -> Decision:
+        """For one case, exploring that share. It is a fast twin of `recommend`."""
+
+    @abstractmethod
+    def probabilities(self, found: Recommendations) -> np.ndarray:
+        """(n, k) of the policy's actions."""
+
+    @abstractmethod
+    def typed_labels(self, found: Recommendations) -> np.ndarray:
+        """The labels in the type that the log's actions had."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Decide some blank rows, so that parts that do not fit together fail at loading."""
+
+    @property
+    @abstractmethod
+    def added_width(self) -> int:
+        """About how many cells a row gains."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads beside the features."""
+        return []
+
+    @property
+    def why_not_explore(self) -> str | None:
+        """A clause."""
+        return None
+
+    def holding_limits(self, batches: Iterable[tuple[int, Table]]) -> tuple[Self, list[Notice]]:
+        """For one table of new cases, whose batches come with their first rows."""
+        return self, []
+
+    def closing_notices(self, counts: Mapping[str, int]) -> list[Notice]:
+        """From the counts of all the batches."""
+        return []
+
+    def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
+        """Its keys of the result of `predict`. `shares` are those of the first recommendations."""
+        return {"action_shares": leading_shares(self.policy.actions, shares)}
+
+    def log_options(self, items: str | None) -> list[str]:
+        """Those of its space, for reading the served file as a log."""
+        return []
+
+    # The rest serve the questions that are asked of a policy on a log.
+
+    def on_log(self, log: Log) -> Self:
+        return self
+
+    def own_choices(self, found: Recommendations, log: Log) -> pa.Array:
+        """The label of each row's action."""
+        return found.named(found.ranked[:, 0])
+
+    def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
+        """Of some cases of its own log, with their weights. They set how it explores."""
+        return iter(())
+
+    def places_of_logged(self, log: Log) -> np.ndarray:
+        """(n,) the position of each row's logged action among the policy's own, or -1."""
+        return log.table.labels(log.roles.action).recode(self.policy.actions, unknown=-1, missing=-1)
+
+    def exploring_chances(self, table: Table, share: float) -> tuple[Sequence[str], Iterable[ActionChances]]:
+        """With the names that their positions refer to. It is asked only where `why_not_explore` is None."""
+        return (), ()
+
+    def can_be_relearned_on(self, log: Log) -> bool:
+        return False
+
+
+def leading_shares(known: Sequence[str], shares: Mapping[str, float]) -> dict[str, float]:
+    """Of the known actions, if they are few, and then of the others by their shares."""
+    actions = list(known) if len(known) <= MOST_ACTIONS else []
+    actions += sorted(shares.keys() - set(actions), key=lambda label: (-shares[label], label))
+    return {label: shares.get(label, 0.0) for label in actions[:MOST_ACTIONS]}

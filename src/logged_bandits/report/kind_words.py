@@ -1,0 +1,114 @@
+"""What a report asks of a log's action space and its kind of outcome. These classes answer for the usual ones."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import counted, printable
+from logged_bandits.report import log_tables
+from logged_bandits.report.tables import Table
+from logged_bandits.report.words import MOST_ACTIONS_NAMED, Statement, listed, percent
+
+Cite = Callable[..., str]  # From the keys of some references to their numbers in brackets.
+
+
+class Question(NamedTuple):
+    """How the result of one command is told."""
+
+    headline: Callable[[Content], str]
+    statements: Callable[[Content], list[Statement]]
+    tables: Callable[[Content], list[Table]] = lambda _: []  # For the summary.
+    methods: Callable[[Content, Cite], list[str]] | None = None
+    template: str = "outcomes.html"
+    label: str = "Verdict"
+
+
+@dataclass(frozen=True)
+class SpaceWords:
+    questions: ClassVar[Mapping[str, Question]] = {}  # By command, in place of the usual ones.
+    templates: ClassVar[Mapping[str, str]] = {}  # Parts of the page, as "package/file", in place of the usual ones.
+    references: ClassVar[Mapping[str, str]] = {}
+    choice_model = outcome_model = "an ensemble of linear, kernel and gradient-boosted models"
+    every_action = "action open to them"
+    untailored_label = "the best single action"
+    most_named: ClassVar[int] = MOST_ACTIONS_NAMED  # In a cell of a table,
+    most_listed: ClassVar[int | None] = None  # and as its rows.
+
+    result: Content
+
+    def subject(self) -> str:
+        return counted(len(self.result["actions"]), "action")
+
+    def treatments(self) -> str:
+        return listed(self.result["actions"], 8)
+
+    def assumptions(self) -> list[str]:
+        return []
+
+    def statements(self) -> list[Statement]:
+        """About the log."""
+        return []
+
+    def policy_statements(self) -> list[Statement]:
+        """About what the policies of `learn` or `evaluate` choose."""
+        return []
+
+    def choice(self) -> str | None:
+        """What the learned policy does, if that is no mix of a few actions."""
+        return None
+
+    def untailored(self) -> str:
+        """What tailoring is compared with."""
+        where = "for all" if self.result["allowed_prefix"] is None else "wherever it is allowed"
+        return f"{printable(self.result['best_action'])} {where}, the best single action"
+
+    def agreement(self) -> str:
+        """Of the saved policy with the tested one."""
+        return percent(self.result["refit_agreement"] or 0)
+
+    def overlap(self) -> str:
+        share = percent(self.result["diagnostics"]["overlap"]["comparable_share"])
+        return f"{share} of cases have support for every {self.every_action}."
+
+    def overlap_table(self) -> Table:
+        return log_tables.actions(self.result)
+
+    def methods(self, cite: Cite) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True)
+class OutcomeWords:
+    template: ClassVar[str | None] = None  # Its part of the page.
+    references: ClassVar[Mapping[str, str]] = {}
+    or_unobservable = ""  # Another way to lack an action,
+    or_never_observed = ""  # and another way never to have got it.
+
+    result: Content
+
+    def name(self) -> str:
+        outcome, success = printable(self.result["outcome"]), self.result["success"]
+        return f"Mean {outcome}" if success is None else f"Share with {outcome} = {printable(success)}"
+
+    def short_name(self) -> str:
+        return printable(self.result["outcome"])
+
+    def ratio_name(self) -> str:
+        return "Risk ratio" if self.result["binary"] else "Ratio"
+
+    def assumptions(self) -> list[str]:
+        return []
+
+    def statements(self) -> list[Statement]:
+        return []
+
+    def derived_of_policy(self, policy: Content) -> dict[str, Content]:
+        """Other outcomes that follow from the main one's figures, as do the `derived_effects`."""
+        return {}
+
+    def derived_effects(self) -> dict[str, Content]:
+        return {}
+
+    def methods(self, cite: Cite) -> list[str]:
+        return []

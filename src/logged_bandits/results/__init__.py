@@ -1,1 +1,0 @@
-"""The records of what a question found, and how they are saved."""

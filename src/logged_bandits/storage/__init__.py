@@ -1,0 +1,1 @@
+"""Reading and writing model.zip and result.json, from every release."""

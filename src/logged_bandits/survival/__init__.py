@@ -1,0 +1,1 @@
+"""Logs whose outcome is a time to an event, which may be censored."""

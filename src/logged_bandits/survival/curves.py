@@ -1,0 +1,105 @@
+"""What a result says of a time to an event: its counts, and each action's adjusted curve."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.inference.tally import Tally
+from logged_bandits.survival.censoring import curve_times
+from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.survival.estimates import FollowUpFit
+from logged_bandits.survival.follow_up import Measure, follow_up_of
+
+MOST_CURVES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurvivalCurve:
+    free: list[Estimate]  # The share without the event, had all cases got the action.
+    at_risk: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowUpFacts:
+    event: str
+    horizon: float
+    measure: Measure
+    event_labels: list[str]
+    censored_labels: list[str]
+    competing_labels: list[str]
+    events: dict[str, int]
+    competing_events: dict[str, int]
+    times: list[float]
+    curves: dict[str, SurvivalCurve]
+
+
+def follow_up_facts(modelled: ModelledLog, event: str, *, has_limits: bool) -> FollowUpFacts:
+    log = modelled.log
+    counts = log.census.of_outcomes
+    follow_up = follow_up_of(log.sample)
+    return FollowUpFacts(
+        event=event,
+        horizon=follow_up.horizon,
+        measure=follow_up.measure,
+        event_labels=counts.names(EVENT),
+        censored_labels=counts.names(CENSORED),
+        competing_labels=counts.names(COMPETING),
+        events=counts.rows(EVENT, log.actions),
+        competing_events=counts.rows(COMPETING, log.actions),
+        times=curve_times(follow_up.horizon).tolist(),
+        curves=_curves(modelled, has_limits=has_limits),
+    )
+
+
+def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCurve]:
+    """Of the commonest actions, on the rows in memory. Each point is a doubly robust value, with its own interval."""
+    log = modelled.log
+    evidence = modelled.evidence
+    follow_up = follow_up_of(log.sample)
+    rows = log.census.observed_rows
+    shown = sorted(action for action in np.argsort(-rows, kind="stable")[:MOST_CURVES].tolist() if rows[action])
+    further = modelled.further_fit
+    assert further is not None
+    estimates = cast(FollowUpFit, further.corrector).estimates(log, further.plan.folds(log), shown)
+    expected = estimates.risks[EVENT].expected
+    if follow_up.measure == "survival" and evidence.predicted is not None:
+        # With the outcome model's risks at the horizon, a curve ends at its action's value.
+        expected *= ((1 - evidence.predicted[:, shown]) / expected[:, :, -1].clip(min=1e-300))[:, :, None]
+
+    def of_every_action(of_shown: np.ndarray) -> np.ndarray:
+        found = np.ones(evidence.supported.shape, of_shown.dtype)
+        found[:, shown] = of_shown
+        return found
+
+    outcome_error = evidence.outcome_error if follow_up.measure == "survival" else None
+    points: dict[int, list[Estimate]] = {action: [] for action in shown}
+    for at in range(len(estimates.times)):
+        risk = estimates.risk(log, modelled.nuisances.response, EVENT, at)
+        kind = risk.outcome_type
+        supported = modelled.nuisances.logging.supported
+        supported = supported & evidence.carrying.reached if evidence.carrying else supported
+        if kind.correction:
+            followable = of_every_action(kind.correction.observable)
+            kind = replace(kind, correction=kind.correction._replace(observable=followable))
+            supported = supported & followable
+        predicted = np.where(np.isin(np.arange(len(rows)), shown), of_every_action(risk.predicted), 0)
+        risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=outcome_error)
+        own = replace(evidence, supported=supported).about(risk)
+        for action in shown:
+            value = own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)
+            points[action].append(_one_less(value if has_limits else value.without_limits()))
+    return {
+        log.actions[action]: SurvivalCurve(
+            free=points[action],
+            at_risk=[int(np.sum((log.sample.action == action) & (follow_up.time >= one))) for one in estimates.times],
+        )
+        for action in shown
+    }
+
+
+def _one_less(risk: Estimate) -> Estimate:
+    value, low, high = (None if one is None else 1 - one for one in (risk.value, risk.high, risk.low))
+    return Estimate(value, risk.std_error, low, high)

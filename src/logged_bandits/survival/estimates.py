@@ -1,0 +1,162 @@
+"""What the models of follow-up say of rows that they were not fitted on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.carrying import TypicalGroup
+from logged_bandits.nuisance.estimates import Nuisances
+from logged_bandits.nuisance.fold_plans import Fold
+from logged_bandits.nuisance.outcome_types import Correction, FurtherOutcome, ObservedOutcome
+from logged_bandits.nuisance.response import response_sample
+from logged_bandits.nuisance.support import find_gaps
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.policies.regions import Gap
+from logged_bandits.survival.censoring import (
+    CHUNK_ROWS,
+    LEAST_FOLLOWED,
+    FollowUpModel,
+    curve_times,
+    payoff_of_measure,
+    payoff_of_risk,
+)
+from logged_bandits.survival.endings import CENSORED, COMPETING, COMPETING_EVENTS, EVENT, RISK
+from logged_bandits.survival.follow_up import follow_up_of
+
+_LAST_FEW = 5
+_FEWEST_LOST = 30  # Cases that would still have been free of the event.
+
+
+class Risks(NamedTuple):
+    """Of one kind of event. The last axis runs over some times."""
+
+    corrected: np.ndarray  # (n, times) y*
+    expected: np.ndarray  # (n, actions, times)
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUpEstimates:
+    times: np.ndarray  # The last is the horizon.
+    corrected: np.ndarray  # (n,) y* of the log's measure.
+    weight: np.ndarray  # (n,) one over the chance of having been followed as far; 0 for a censored row.
+    followable: np.ndarray  # (n, actions, times) bool: could such a case be followed so far?
+    risks: dict[int, Risks]  # By the kind of event.
+
+    def correction(self, log: Log, shift: np.ndarray, at: int) -> Correction | None:
+        """`at` is the position of a time among the `times`."""
+        if not log.census.of_outcomes.any_ended_in(CENSORED):
+            return None
+        return Correction(np.nan_to_num(shift), self.weight, self.followable[:, :, at])
+
+    def risk(self, log: Log, response: np.ndarray | None, ending: int, at: int) -> FurtherOutcome:
+        """That kind of event by that time, as an outcome."""
+        risks = self.risks[ending]
+        values = np.where(log.sample.observed, follow_up_of(log.sample).ended_in(ending, self.times[at]), np.nan)
+        correction = self.correction(log, risks.corrected[:, at] - values, at)
+        # The mean is only the guess for an action that the log does not know.
+        kind = ObservedOutcome(range=(0.0, 1.0), mean=0.5, correction=correction).with_response(response)
+        return FurtherOutcome(values=values, binary=True, predicted=risks.expected[:, :, at], outcome_type=kind)
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUpFit:
+    models: Sequence[FollowUpModel]  # Each fold's.
+    gaps: Sequence[Gap]  # In the features and the action's indicators.
+    typical: TypicalGroup | None  # Whose risks are expected of each action, where contrasts are carried.
+
+    @classmethod
+    def of(cls, log: Log, folds: Sequence[Fold], seed: int) -> Self:
+        sample = log.adjusting
+        models = distributed_map(
+            lambda fold: FollowUpModel.fit(sample.take(fold.training), seed), list(folds), label="Modelling follow-up"
+        )
+        return cls(list(models), _regions_never_followed(sample), TypicalGroup.of(log))
+
+    def added_to(self, nuisances: Nuisances, batch: Log, folds: Sequence[Fold]) -> Nuisances:
+        found = self.estimates(batch, folds)
+        endings = {RISK: EVENT} if follow_up_of(batch.sample).measure == "time" else {}
+        endings |= {COMPETING_EVENTS: COMPETING} if batch.census.of_outcomes.any_ended_in(COMPETING) else {}
+        return replace(
+            nuisances,
+            correction=found.correction(batch, found.corrected - batch.sample.outcome, -1),
+            derived={name: found.risk(batch, nuisances.response, ending, -1) for name, ending in endings.items()},
+        )
+
+    def estimates(self, log: Log, folds: Sequence[Fold], curves_of: Sequence[int] | None = None) -> FollowUpEstimates:
+        """For every action at the horizon, or else for the actions in `curves_of` at all of the `curve_times`."""
+        sample = log.adjusting
+        horizon = follow_up_of(sample).horizon
+        times = np.array([horizon]) if curves_of is None else curve_times(horizon)
+        actions = range(sample.n_actions) if curves_of is None else curves_of
+        shape = len(sample), len(actions), len(times)
+        endings = (EVENT, COMPETING) if curves_of is None else (EVENT,)
+        found = FollowUpEstimates(
+            times=times,
+            corrected=np.empty(len(sample)),
+            weight=np.empty(len(sample)),
+            followable=np.empty(shape, bool),
+            risks={ending: Risks(np.empty(shape[::2]), np.empty(shape)) for ending in endings},
+        )
+        parallel_map(lambda job: _fill(found, sample, *job, actions, self.typical), self._jobs(folds))
+        for place, action in enumerate(actions if self.gaps else ()):
+            x = response_sample(replace(sample, action=np.full(len(sample), action))).x
+            found.followable[np.any([gap.covers(x) for gap in self.gaps], axis=0), place, -1] = False
+        return found
+
+    def _jobs(self, folds: Sequence[Fold]) -> Iterator[tuple[FollowUpModel, np.ndarray]]:
+        for model, fold in zip(self.models, folds, strict=True):
+            rows = np.flatnonzero(fold.scored)
+            yield from ((model, rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS))
+
+
+def _regions_never_followed(sample: Sample) -> list[Gap]:
+    """Where no case reached the horizon, because all were censored. A model would smooth over such an edge."""
+    sample = sample.take(sample.observed)
+    follow_up = follow_up_of(sample)
+    if not follow_up.censored.any():
+        return []
+    ended = follow_up.ended_in(EVENT) | follow_up.ended_in(COMPETING)
+    reached = replace(response_sample(sample), action=1 * (follow_up.time >= follow_up.horizon))
+
+    def is_emptied_by_censoring(rows: np.ndarray) -> bool:
+        """And not by events: the Kaplan-Meier curve still stands high when the last few cases are left."""
+        in_order = ended[rows][np.argsort(follow_up.time[rows], kind="stable")]
+        free = np.prod((1 - in_order / np.arange(len(in_order), 0, -1))[:-_LAST_FEW])
+        return bool(free > max(LEAST_FOLLOWED, _FEWEST_LOST / len(in_order)))
+
+    gaps = find_gaps(reached.take(~ended), None)
+    return [gap for gap in gaps if gap.action == 1 and is_emptied_by_censoring(gap.covers(reached.x))]
+
+
+def _fill(
+    found: FollowUpEstimates,
+    sample: Sample,
+    model: FollowUpModel,
+    rows: np.ndarray,
+    actions: Sequence[int],
+    typical: TypicalGroup | None,
+) -> None:
+    x = sample.x[rows]
+    follow_up = follow_up_of(sample).take(rows)
+    steps = model.steps
+    logged = model.chances(x, sample.action[rows])
+    found.corrected[rows] = model.corrected(follow_up, logged, payoff_of_measure(follow_up, steps))
+    followed = logged.followed[steps.last_entered(follow_up), np.arange(len(rows))]
+    found.weight[rows] = ~follow_up.censored / followed.clip(min=LEAST_FOLLOWED)
+    for ending, risks in found.risks.items():
+        for place, time in enumerate(found.times):
+            risks.corrected[rows, place] = model.corrected(
+                follow_up, logged, payoff_of_risk(follow_up, steps, ending, time)
+            )
+    at = np.searchsorted(steps.ends, found.times)
+    for place, action in enumerate(actions):
+        chances = model.chances(x, action)
+        found.followable[rows, place] = ~chances.lacks_follow_up()[at].T
+        chances = model.chances(typical.placing(x), action) if typical else chances
+        for ending, risks in found.risks.items():
+            risks.expected[rows, place] = chances.risks(ending)[at].T

@@ -1,0 +1,121 @@
+"""A time to an event, as a kind of outcome."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast, get_args
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.diagnostics.check import CheckInputs, CheckResult
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.logs.census import Census, UsableRows
+from logged_bandits.logs.finding import Finding
+from logged_bandits.logs.log import Log
+from logged_bandits.logs.outcome_kind import OutcomeKind
+from logged_bandits.logs.role_columns import Outcome
+from logged_bandits.logs.roles import Roles
+from logged_bandits.nuisance.fold_plans import Fold
+from logged_bandits.screening.suspicion import Suspicion
+from logged_bandits.survival.censoring import CensoredOutcomes
+from logged_bandits.survival.checks import check_follow_up, competing_event_notices
+from logged_bandits.survival.counts import Blanks, FollowUpCounts
+from logged_bandits.survival.curves import follow_up_facts
+from logged_bandits.survival.endings import CENSORED, COMPETING, COMPETING_EVENTS, EVENT, RISK, EndingOptions
+from logged_bandits.survival.estimates import FollowUpFit
+from logged_bandits.survival.follow_up import FollowUp, Measure, read_follow_up
+from logged_bandits.survival.immortal_time import check_spells, immortal_time
+from logged_bandits.survival.unread import date_of_last_contact, rises_with_follow_up, time_of_last_contact
+from logged_bandits.tables.labels import written
+from logged_bandits.tables.table import Table
+
+
+@dataclass(frozen=True)
+class TimeToEvent(OutcomeKind):
+    """`read_log` describes each field."""
+
+    derived_names = (COMPETING_EVENTS, RISK)
+    or_unobservable = ", or under which it does not follow them to the horizon"
+
+    event: str
+    censored: tuple[str, ...] | None
+    horizon: float
+    measure: Measure
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From the keywords of `read_log` that were given."""
+        horizon, measure = float(options["horizon"]), options.get("measure", "survival")
+        if measure not in get_args(Measure):
+            raise InputError(f"--measure {measure!r} is not known. Choose 'survival' or 'time'.")
+        if not 0 < horizon < np.inf:
+            raise InputError(f"--horizon {horizon:g} is no time. Give a number above 0, in the units of --outcome.")
+        return cls(options["event"], _censored_labels(options.get("censored")), horizon, measure)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {"event": self.event}
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return 0.0, 1.0 if self.may_be_binary else self.horizon
+
+    @property
+    def may_be_binary(self) -> bool:
+        return self.measure == "survival"
+
+    def read(self, table: Table, roles: Roles) -> Outcome:
+        time, ending = read_follow_up(table, roles.outcome, self.event, EndingOptions(roles.success, self.censored))
+        follow_up = CensoredOutcomes(time, ending, self.horizon, self.measure)
+        return Outcome(follow_up.outcome, {}, follow_up, Blanks.of(table, follow_up, roles.outcome, self.event))
+
+    def count(self, rows: UsableRows) -> FollowUpCounts:
+        follow_up = cast(FollowUp, rows.outcome.history)
+        return FollowUpCounts.of(follow_up, rows.actions, rows.table.labels(self.event), rows.outcome.own)
+
+    def check_census(self, census: Census, head: Table) -> None:
+        counts: FollowUpCounts = census.of_outcomes
+        roles = census.roles
+        counts.check_blanks(roles.outcome, self.event)
+        endings = [counts.names(ending) for ending in (CENSORED, EVENT, COMPETING)]
+        EndingOptions(roles.success, self.censored).check(self.event, endings, head.label_codes.get(self.event, {}))
+        counts.check(time=roles.outcome, horizon=self.horizon)
+
+    def screened_columns(self, head: Table) -> list[str]:
+        """Any number may be a day within the follow-up."""
+        return [name for name in head.names if not head.is_nested(name) and head.kind(name) != "category"]
+
+    def suspect(self, log: Log, name: str, dates: np.ndarray) -> Suspicion | None:
+        return date_of_last_contact(name) if rises_with_follow_up(dates, log.sample) else None
+
+    def findings(self, log: Log) -> list[Finding]:
+        check_spells(log)
+        return [*time_of_last_contact(log), *immortal_time(log)]
+
+    def fit_corrector(self, log: Log, folds: Sequence[Fold], seed: int) -> FollowUpFit:
+        return FollowUpFit.of(log, folds, seed)
+
+    def check_observable(self, inputs: CheckInputs) -> CheckResult:
+        return check_follow_up(inputs)
+
+    def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:
+        return competing_event_notices(subject, changes[COMPETING_EVENTS], gain) if COMPETING_EVENTS in changes else []
+
+    def facts(self, modelled: ModelledLog, *, has_limits: bool) -> dict[str, Any]:
+        census = modelled.log.census
+        follow_up = follow_up_facts(modelled, self.event, has_limits=has_limits)
+        return {"censored": census.of_outcomes.rows(CENSORED, census.actions), "follow_up": follow_up}
+
+
+def _censored_labels(given: object) -> tuple[str, ...] | None:
+    """From one label, several parted by commas, or a list of them."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return tuple(filter(None, map(str.strip, given.split(","))))
+    return tuple(map(written, given)) if isinstance(given, Iterable) else (written(given),)

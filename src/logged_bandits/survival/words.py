@@ -1,0 +1,137 @@
+"""What a result says of a time to an event."""
+
+from typing import ClassVar
+
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import printable
+from logged_bandits.report.kind_words import Cite, OutcomeWords
+from logged_bandits.report.tables import Cell, Table
+from logged_bandits.report.words import Statement, listed, percent, the_outcome, with_interval
+from logged_bandits.survival.endings import COMPETING_EVENTS, RISK
+
+_MOST_NAMED = 6
+
+
+class FollowUpWords(OutcomeWords):
+    template = "survival/curves.html"
+    references: ClassVar = {
+        "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent censoring using "
+        "surrogate markers. In: AIDS Epidemiology. Birkhäuser 1992:297-331.",
+    }
+    or_unobservable = ", or follow-up to the horizon"
+    or_never_observed = ", or were never followed to the horizon under"
+
+    def name(self) -> str:
+        result, facts = self.result, self.result["follow_up"]
+        success = result["success"]
+        event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
+        if facts["measure"] == "time":
+            return f"Mean {printable(result['outcome'])} free of {event} up to {facts['horizon']:,.10g}"
+        return f"Share free of {event} at {self._horizon()}"
+
+    def short_name(self) -> str:
+        return the_outcome(self.result)
+
+    def ratio_name(self) -> str:
+        return "Ratio"
+
+    def assumptions(self) -> list[str]:
+        result = self.result
+        if not any(result["censored"].values()):
+            return []
+        sentences = ["Given the features and the action, censored cases would have fared like those still followed."]
+        reported = result["other_effects"] or result.get("policies", [result])[0]["other_outcomes"]
+        if columns := [name for name in reported if name not in (COMPETING_EVENTS, RISK)]:
+            sentences.append(f"Censoring hid nothing of {listed(columns)}, for which it is not adjusted.")
+        return sentences
+
+    def derived_of_policy(self, policy: Content) -> dict[str, Content]:
+        """The risk is 1 less the share that is free of the event, and so has no estimate of its own."""
+        if self.result["follow_up"]["measure"] != "survival":
+            return {}
+        change = policy["gain"] if self.result["minimize"] else _negated(policy["gain"])
+        return {RISK: {"value": _negated(policy["value"], 1), "change": change}}
+
+    def derived_effects(self) -> dict[str, Content]:
+        if self.result["follow_up"]["measure"] != "survival":
+            return {}
+        risks = {label: _negated(one, 1) for label, one in self.result["action_values"].items()}
+        effects = {label: _negated(one) for label, one in self.result["average_effects"].items()}
+        return {RISK: {"action_values": risks, "average_effects": effects}}
+
+    def statements(self) -> list[Statement]:
+        result = self.result
+        facts = result["follow_up"]
+        events, competing = (sum(facts[key].values()) for key in ("events", "competing_events"))
+
+        def labelled(key: str) -> str:
+            return f" ({printable(facts['event'])} = {listed(facts[key], 20)})" if facts.get(key) else ""
+
+        text = f"By {self._horizon()}, {events:,} of {result['rows']:,} cases had the event{labelled('event_labels')}"
+        if facts["competing_labels"]:
+            text += f", and {competing:,} a competing one{labelled('competing_labels')}, which counts as free of it"
+        censored = result["censored"]
+        if not any(censored.values()):
+            return [("Follow-up", f"{text}. None was censored{labelled('censored_labels')} before then.")]
+        labels = sorted(censored, key=lambda label: -censored[label])[:_MOST_NAMED]
+        rows = result["logged_rows"]
+        losses = ", ".join(
+            f"{censored[label]:,} ({percent(censored[label] / rows[label])}) of {printable(label)}"
+            for label in labels
+            if rows[label]
+        )
+        rest = ", and some of the other actions" * (len(censored) > _MOST_NAMED)
+        return [
+            (
+                "Follow-up",
+                f"{text}. Censored{labelled('censored_labels')} before then, and adjusted for: {losses}{rest}.",
+            )
+        ]
+
+    def methods(self, cite: Cite) -> list[str]:
+        result = self.result
+        facts = result["follow_up"]
+        measure = "event-free probability" if facts["measure"] == "survival" else "restricted mean event-free time"
+        sentences = [f"This {measure} rests on {sum(facts['events'].values()):,} events."]
+        if competing := sum(facts["competing_events"].values()):
+            sentences.append(f"Another {competing:,} were competing events, so risks are cumulative incidences.")
+        if censored := sum(result["censored"].values()):
+            sentences.append(
+                f"The {censored:,} records censored before the horizon were assumed to be censored independently, "
+                "given the covariates and the treatment, and were handled by augmented inverse probability of "
+                f"censoring weighting{cite('censoring')}, with cross-fitted discrete-time models of each hazard."
+            )
+        return sentences
+
+    def counts_table(self) -> Table:
+        result = self.result
+        facts = result["follow_up"]
+        columns = {"Rows": result["logged_rows"], "Events": facts["events"], "Censored": result["censored"]}
+        if facts["competing_labels"]:
+            columns["Competing events"] = facts["competing_events"]
+        rows = [[label, *(f"{one[label]:,}" for one in columns.values())] for label in result["actions"]]
+        return [["Action", *columns], *rows]
+
+    def curve_table(self) -> Table:
+        result = self.result
+        facts = result["follow_up"]
+        rows: list[list[str | Cell]] = [[result["outcome"]]]
+        rows += [[f"{time:.10g}"] for time in facts["times"]]
+        for label, curve in facts["curves"].items():
+            rows[0] += [label, f"{label}, at risk"]
+            for row, free, at_risk in zip(rows[1:], curve["free"], curve["at_risk"], strict=True):
+                row += [Cell(with_interval(free, 3), free), str(at_risk)]
+        return rows
+
+    def ticks(self, times: list[float]) -> range:
+        """The positions of the times at which the numbers at risk are shown: a curve's fifths, or else its quarters."""
+        parts = min((5, 4), key=lambda count: len(f"{times[-1] / count:.10g}"))
+        return range(0, len(times), (len(times) - 1) // parts)
+
+    def _horizon(self) -> str:
+        return f"{printable(self.result['outcome'])} = {self.result['follow_up']['horizon']:,.10g}"
+
+
+def _negated(estimate: Content, start: float = 0.0) -> Content:
+    value, low, high = (None if estimate[key] is None else start - estimate[key] for key in ("value", "high", "low"))
+    return {**estimate, "value": value, "low": low, "high": high}

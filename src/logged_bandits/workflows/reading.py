@@ -1,0 +1,153 @@
+"""From a user's table and options to a log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.catalogues.reading import with_catalogue
+from logged_bandits.doses.reading import with_dose_grid
+from logged_bandits.io.events import event_roles
+from logged_bandits.io.file_options import check_file_options
+from logged_bandits.io.obp import feedback_table, is_bandit_feedback
+from logged_bandits.io.partitions import LargeTable
+from logged_bandits.io.places import places_read
+from logged_bandits.io.reading import Format, open_source
+from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.roles import MissingOutcomes, Roles
+from logged_bandits.options.declared import OPTIONS
+from logged_bandits.options.refusals import COLUMN_OPTIONS, check_combination
+from logged_bandits.options.values import given_options
+from logged_bandits.screening.columns import feature_columns
+from logged_bandits.sources.building import build_log
+from logged_bandits.sources.streaming import AnyLog, LargeLog
+from logged_bandits.sources.survey import settle_styles
+from logged_bandits.survival.follow_up import Measure
+from logged_bandits.tables.table import Table
+from logged_bandits.workflows.kinds import roles_of
+
+_COLUMN_OPTIONS = {OPTIONS[flag].keyword for flag in COLUMN_OPTIONS.split()} | {"candidates"}
+
+
+def read_log(
+    source: Any,
+    *,
+    action: str | None = None,
+    outcome: str | None = None,
+    propensity: str | float | None = None,
+    propensity_prefix: str | None = None,
+    available_prefix: str | None = None,
+    outcome_range: tuple[float, float] | None = None,
+    features: Sequence[str] | str | None = None,
+    ignore: Sequence[str] | str = (),
+    minimize: bool = False,
+    success: object = None,
+    cluster: str | None = None,
+    weight: str | None = None,
+    time: str | None = None,
+    randomised: bool = False,
+    format: Format | None = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    categorical: Sequence[str] | str = (),
+    count: str | None = None,
+    propensity_of: object = None,
+    missing_outcomes: MissingOutcomes = "adjust",
+    items: Any = None,
+    candidates: str | None = None,
+    slot: str | None = None,
+    event: str | None = None,
+    censored: object = None,
+    horizon: float | None = None,
+    measure: Measure = "survival",
+    allowed_prefix: str | None = None,
+    dose: bool = False,
+    dose_range: tuple[float, float] | None = None,
+) -> AnyLog:
+    """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
+
+    Large files are not loaded, but streamed by each question that is asked of the log.
+    Open Bandit Pipeline's `bandit_feedback`, and a file with a `format`, say themselves which column is what.
+
+    Args:
+        action: The column that says what was done.
+        outcome: The column that says how it turned out: numbers, yes/no, or text with `success`.
+        propensity: The column with the probability of the logged action, or one number for all rows.
+            Without this or `propensity_prefix`, probabilities are estimated, but for the `chosen_action` of `predict`.
+        propensity_prefix: Columns `<prefix><label>` hold every action's probability.
+        available_prefix: Columns `<prefix><label>` say whether the case may get that action.
+        outcome_range: The lowest and highest outcome possible.
+        features: Names or `*` patterns of what was known before the action. Default: every other usable column.
+        ignore: Names or `*` patterns of columns that are not features.
+        minimize: Whether a lower outcome is better.
+        success: The outcome's label that counts as 1; the others count as 0.
+        cluster: The column shared by rows that belong together, such as one person's.
+        weight: The column of sampling weights.
+        time: The column of dates or numbers by which the latest rows are held out.
+        randomised: Whether the log is a trial, so that nothing hidden can have swayed the actions.
+        format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost, minimised.
+        sheet: The sheet to read, of a workbook with several.
+        encoding: The encoding of a text file.
+        categorical: Names or `*` patterns of features that are categories, though they look like numbers or IDs.
+        count: The column that says how many cases each row stands for.
+        propensity_of: With two actions, the one whose probability `propensity` is, whichever was logged.
+        missing_outcomes: "adjust" for rows without an outcome, or "drop" them.
+        items: A catalogue: a path or a table with a row for each item, which has the `action` column and the item's
+            features. True reads the log's actions as a catalogue without features.
+        candidates: The column that lists the items on offer in each row. Without it, every item is.
+        slot: The column that says where, in a ranked list, the row's item was shown.
+        event: For a time to an event: the column that is 0 or no where follow-up was censored. `outcome` is then the
+            time observed, and `success` picks one of several kinds of event, with which the others compete.
+        censored: The labels of `event` that mean censored, as a list or parted by commas; or "none".
+        horizon: The time at which to judge such an outcome, in its units.
+        measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
+        allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
+        dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
+        dose_range: The lowest and highest amount possible. By default, those in the log.
+    """
+    options = given_options(read_log, dict(locals()))
+    check_combination("read_log", options)
+    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
+    cases, own_roles = _opened(source, options)
+    table = cases if isinstance(cases, Table) else cases.head
+    roles = roles_of(options | own_roles, table)
+    items = None if items is False else items
+    if any(one is not None for one in (items, candidates, slot)):
+        roles = with_catalogue(
+            roles, cases, True if items is None else items, encoding, candidates=candidates, slot=slot
+        )
+    roles = roles.with_chosen_probability(table)
+    _check_categorical(roles, table)
+    if count is not None:
+        count = str(roles.checked(table).count)
+        if isinstance(cases, LargeTable):
+            settle_styles(cases, [count])
+        cases = expanded(cases, count)
+    roles = with_dose_grid(roles, cases, dose_range) if dose else roles
+    inputs = places_read(source, items)
+    if isinstance(cases, Table):
+        return replace(build_log(cases, roles), inputs=inputs)
+    return LargeLog(cases, roles.checked(table), inputs=inputs)
+
+
+def _opened(source: Any, options: Mapping[str, Any]) -> tuple[Table | LargeTable, dict[str, Any]]:
+    """With the roles that the source gives its own columns."""
+    if is_bandit_feedback(source) and options.keys().isdisjoint(_COLUMN_OPTIONS):
+        return feedback_table(source)
+    if "format" not in options and not options.keys() >= {"action", "outcome"}:
+        raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
+    opened = open_source(source, **{name: options[name] for name in options.keys() & {"format", "sheet", "encoding"}})
+    head = opened if isinstance(opened, Table) else opened.head
+    return opened, event_roles(head) | {"minimize": True} if "format" in options else {}
+
+
+def _check_categorical(roles: Roles, table: Table) -> None:
+    """A pattern may match other columns too, so only those that are named in full must be features."""
+    if named := [column for column in map(table.find, roles.categorical) if column]:
+        features = feature_columns(table, roles.checked(table))
+        if unused := [column for column in named if column not in features]:
+            raise InputError(
+                f"--categorical would have no effect on {quoted(unused)}, which is not among the features. Take it "
+                "out of --categorical, or make it a feature."
+            )

@@ -1,0 +1,129 @@
+"""What a run found. The fields are the keys of result.json."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.catalogues.space import CatalogueFacts
+from logged_bandits.diagnostics.feature_strengths import FeatureStrength
+from logged_bandits.doses.curve import DoseCurves
+from logged_bandits.doses.space import DoseFacts
+from logged_bandits.effects.averages import AverageEffects
+from logged_bandits.effects.calibration import Calibration
+from logged_bandits.evaluation.baseline import BaselineEvidence
+from logged_bandits.evaluation.policy_evidence import PolicyEvidence
+from logged_bandits.learners.assessment import Assessment
+from logged_bandits.learners.behaviour import Behaviour
+from logged_bandits.learners.leaves import Leaf
+from logged_bandits.learners.selection import Candidate
+from logged_bandits.learners.tree_stability import TreeStability
+from logged_bandits.logs.finding import Repeats
+from logged_bandits.planning.sizes import Sizes
+from logged_bandits.sources.holdout import Test
+from logged_bandits.survival.curves import FollowUpFacts
+
+
+@dataclass(frozen=True)
+class DroppedRows:
+    reason: str
+    rows: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Findings:
+    command: str
+    version: str
+    seed: int
+    rows: int
+    dropped_rows: int
+    dropped_reasons: list[DroppedRows]
+    sample_rows: int | None  # Those held in memory, if the log was streamed.
+    clusters: int | None
+    action: str
+    actions: list[str]
+    catalogue: CatalogueFacts | None = None
+    doses: DoseFacts | None = None
+    bandwidth: float | None = None
+    outcome: str
+    success: str | None
+    minimize: bool
+    binary: bool
+    outcome_range: tuple[float, float]
+    features: list[str]
+    adjusted_for: list[str]
+    adjusted_groups: list[str]
+    repeats: Repeats | None
+    time: str | None
+    weight: str | None
+    compared_share: float
+    missing_outcomes: dict[str, int]
+    adjusts_missing_outcomes: bool
+    censored: dict[str, int] | None = None
+    follow_up: FollowUpFacts | None = None
+    allowed_prefix: str | None
+    propensities: Literal["recorded", "estimated"]
+    randomised: bool
+    own_models: dict[str, str | None]
+    yardstick: list[FeatureStrength]
+    diagnostics: dict[str, Any] | None
+    logged_rows: dict[str, int]
+    logged_shares: dict[str, float]
+    current_practice: Estimate
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DiagnosisFindings(Findings):
+    no_verdict_reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PlanFindings(Sizes, Findings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EvaluationFindings(Findings):
+    estimator: str
+    policies: list[PolicyEvidence]
+    against: str | None
+    baseline: BaselineEvidence | None
+    by: str | None
+    by_p_value: float | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LearningFindings(Behaviour, Assessment, Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    test: Test
+    training_rows: int
+    refit: bool
+    candidates: list[Candidate]
+    decide_on: list[str] | None
+    mixes_actions: bool
+    leaves: list[Leaf] | None
+    fallback_order: list[str] | None
+    stability: TreeStability | None
+    rules: str | None
+    sql: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoseFindings(DoseCurves, Findings):
+    effort: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EffectFindings(AverageEffects, Findings):
+    method: str
+    settings: dict[str, Any]
+    effort: str
+    reference: str
+    calibration: Calibration
+    drivers: dict[str, float]
+    training_rows: int
+    holdout_rows: int
+    refit: bool

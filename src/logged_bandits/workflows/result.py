@@ -1,0 +1,179 @@
+"""Results as the user holds them: findings that print, convert and save themselves."""
+
+import json
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import quoted
+from logged_bandits.catalogues.words import CatalogueWords, ItemWords
+from logged_bandits.doses.words import DoseWords
+from logged_bandits.evaluation.row_scores import RowScores
+from logged_bandits.io.atomic import Outputs, Writer, write_files
+from logged_bandits.io.places import check_outputs, expanded, followed
+from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.effect_model import EffectModel
+from logged_bandits.policies.policy import Policy
+from logged_bandits.report.kind_words import OutcomeWords, SpaceWords
+from logged_bandits.report.page import notebook_view, page
+from logged_bandits.report.questions import described
+from logged_bandits.report.text import summary
+from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
+from logged_bandits.storage.model_file import write_model
+from logged_bandits.storage.plain import as_json
+from logged_bandits.storage.results import completed, read_result
+from logged_bandits.survival.words import FollowUpWords
+from logged_bandits.workflows.records import (
+    DiagnosisFindings,
+    DoseFindings,
+    EffectFindings,
+    EvaluationFindings,
+    LearningFindings,
+    PlanFindings,
+)
+
+REPORT_FILES = ("result.json", "report.html")
+MODEL_FILES = ("model.zip", "rules.sql")
+
+
+def in_words(content: Content) -> Content:
+    """The content of a result.json, as the report takes it."""
+    result = completed(content)
+    words = {"doses": DoseWords, "catalogue": CatalogueWords, "item_choices": ItemWords}
+    space = next((kind for key, kind in words.items() if result[key]), SpaceWords)
+    return described(result, space, FollowUpWords if result["follow_up"] else OutcomeWords)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
+    inputs: tuple[Path, ...] = field(default=(), compare=False)  # The files and folders that it was made from.
+    row_scores: RowScores | None = field(default=None, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        return {"format_version": RESULT_FORMAT.version, **as_json(self)}
+
+    def scores(self) -> Any:
+        """A pandas frame with each row's propensities, expected outcomes, weight, doubly robust scores and support."""
+        if self.row_scores is None:
+            raise InputError("A pickled or loaded result holds no rows of its log. Call scores() on the original.")
+        with using_threads(None):
+            return pa.concat_tables(self.row_scores.tables()).to_pandas()
+
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Write the result's files, all or none. A file that the result was made from is never replaced."""
+        outputs = result_files(self, expanded(directory))
+        check_outputs(dict.fromkeys(outputs, "save"), self.inputs)
+        write_files(outputs)
+
+    def __str__(self) -> str:
+        return summary(in_words(self.to_dict()))
+
+    def __repr__(self) -> str:
+        return "\n".join([str(self), *(f"warning: {notice['message']}" for notice in self.to_dict()["warnings"])])
+
+    def _repr_html_(self) -> str:
+        return notebook_view(in_words(self.to_dict()))
+
+    def _files(self) -> dict[str, Writer]:
+        content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        report = page(in_words(json.loads(content)), self.recipe)
+        return {
+            "result.json": lambda file: file.write(content.encode()),
+            "report.html": lambda file: file.write(report.encode()),
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Evaluation(Result, EvaluationFindings):
+    """What `evaluate` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Learning(Result, LearningFindings):
+    """What `learn_policy` found. The keys of result.json are its attributes, beside `policy`."""
+
+    policy: Policy = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
+        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Effects(Result, EffectFindings):
+    """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
+
+    model: EffectModel = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoseEffects(Result, DoseFindings):
+    """What `estimate_effects` found in a log of doses. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Result, DiagnosisFindings):
+    """What `diagnose` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Result, PlanFindings):
+    """What `plan` found. The keys of result.json are its attributes."""
+
+
+class Record(dict[str, Any]):
+    """An object of result.json, whose keys are also its attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"The saved result has no {name!r} here. It has {quoted(self, 20)}.")
+        return self[name]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SavedResult(Result):
+    """What `load_result` opened. The keys of result.json are its attributes."""
+
+    content: str  # As JSON, so that it cannot be changed.
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self.content))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "content":  # Pickling asks for attributes before there is any.
+            raise AttributeError(name)
+        return getattr(json.loads(self.content, object_hook=_as_record), name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SavedResult) and self.content == other.content
+
+
+def _as_record(item: dict[str, Any]) -> Estimate | Record:
+    return Estimate(**item) if item.keys() == {one.name for one in fields(Estimate)} else Record(item)
+
+
+def load_result(path: str | os.PathLike[str]) -> SavedResult:
+    """Open a `result.json` of any release, or the one in a results folder. It prints and saves as a new result does."""
+    file, content = read_result(path)
+    with refusing_unreadable(file, "result.json"):
+        result = SavedResult(content=json.dumps(content, allow_nan=False), recipe="", inputs=(followed(file),))
+        str(result)  # So that a file that lacks a key fails now.
+    return result
+
+
+def result_files(result: Result, folder: Path) -> Outputs:
+    files = {folder / name: write for name, write in result._files().items()}
+    # rules.sql copies a model, so a new model outdates it. In a folder of no results it is the user's.
+    has_results = any(os.path.exists(followed(folder / name)) for name in ("model.zip", "result.json"))  # noqa: PTH110
+    return {folder / "rules.sql": None, **files} if folder / "model.zip" in files and has_results else files
