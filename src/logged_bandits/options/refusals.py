@@ -14,59 +14,54 @@ from logged_bandits.options.declared import option_name
 class Refusal(NamedTuple):
     option: str
     others: str  # Parted by spaces. Any one of them is refused with the option.
-    fault: str  # `{}` stands for that one.
+    fault: str  # Here and in the cure, `{}` stands for that one.
     cure: str
     only_in: str = ""  # A command.
     unless_method: str = ""
 
 
-_WITH_ITEMS = "{} does not combine with a catalogue"
-_WITH_AMOUNTS = "{} does not combine with --dose"
-_AS_BANDS = "Leave it out, or group the amounts into a few bands and read those as the actions."
+_WITH_ITEMS = "{} does not combine with a catalogue."
+_WITH_AMOUNTS = "{} does not combine with --dose."
+_TAKES_NO_AMOUNTS = "{} cannot take --dose."
+_AS_BANDS = "Leave it out, or group the doses into a few bands and read those as the actions."
 _OF_EACH_ACTION = "--propensity-prefix --available-prefix --propensity-of"
-COLUMN_OPTIONS = f"--action --outcome --propensity {_OF_EACH_ACTION} --success --weight --event --allowed-prefix"
 _OWN_MODELS = "outcome_model propensity_model"
 _LIMITS = "--budget --capacity --at-most --at-least"
+COLUMN_OPTIONS = f"--action --outcome --propensity {_OF_EACH_ACTION} --success --weight --event --allowed-prefix"
 
 REFUSALS = (
-    Refusal(
-        "--propensity", "--propensity-prefix", "--propensity does not combine with {}", "Give one of them, not both."
-    ),
+    Refusal("--propensity", "--propensity-prefix", "Give --propensity or {}, not both.", "Leave one out."),
     Refusal(
         "propensity_model",
         "--propensity --propensity-prefix",
-        "With {}, propensity_model would not be used",
+        "With {}, propensity_model would not be used.",
         "Leave one out.",
     ),
-    Refusal("--gamma", "--randomised", "--gamma does not apply to a trial", "Leave out it or --randomised."),
+    Refusal("--gamma", "--randomised", "--gamma does not apply to a trial.", "Leave out it or --randomised."),
     Refusal(
         "--method",
         _LIMITS,
-        "--method cannot honour {}, which needs expected outcomes",
+        "--method cannot honour {}, which needs expected outcomes.",
         "Use auto or outcome.",
         unless_method="auto outcome",
     ),
     Refusal(
         "--cautious",
         f"{_LIMITS} --allowed-prefix",
-        "--cautious cannot honour {}, since current practice need not",
+        "--cautious cannot honour {}: current practice need not keep to it.",
         "Leave one out.",
     ),
     Refusal(
         "--cautious",
         "--decide-on --outcome-worth",
-        "--cautious with {} needs --method tree",
+        "--cautious with --decide-on or --outcome-worth needs --method tree.",
         "Use that, or leave one out.",
         unless_method="tree",
     ),
+    Refusal("--items", "--event --allowed-prefix", _WITH_ITEMS, "Leave out it, or --items, --candidates and --slot."),
+    Refusal("--items", "--dose", _WITH_ITEMS, "Leave one out."),
     Refusal(
-        "--items", "--event --allowed-prefix --dose", _WITH_ITEMS, "Leave out it, or --items, --candidates and --slot."
-    ),
-    Refusal(
-        "--items",
-        _OF_EACH_ACTION,
-        _WITH_ITEMS,
-        "Give the shown item's --propensity, and the items on offer with --candidates.",
+        "--items", _OF_EACH_ACTION, _WITH_ITEMS, "Give the shown item's --propensity, and its rivals as --candidates."
     ),
     Refusal(
         "--items",
@@ -76,47 +71,58 @@ REFUSALS = (
     ),
     Refusal("--items", "--also --at-most --at-least", _WITH_ITEMS, "Give each outcome a run of its own."),
     Refusal("--items", _OWN_MODELS, _WITH_ITEMS, "It fits a model for each action, so leave it out."),
-    Refusal("--items", "effects", _WITH_ITEMS, "To compare two items, use evaluate --always A --against B."),
+    Refusal(
+        "--items",
+        "effects",
+        "effects cannot take a catalogue: it models each action on its own.",
+        "Leave out --items, --candidates and --slot or, to compare two items, use evaluate --always A --against B.",
+    ),
     Refusal(
         "--items",
         "--method",
-        _WITH_ITEMS,
+        "{} cannot take a catalogue.",
         "Use auto, outcome, poem or dacpol.",
         unless_method="auto outcome poem dacpol",
     ),
     Refusal("--dose", f"--event {_OF_EACH_ACTION} --allowed-prefix --format", _WITH_AMOUNTS, _AS_BANDS),
-    Refusal("--dose", "--capacity --at-most --at-least --cautious", _WITH_AMOUNTS, _AS_BANDS),
-    Refusal("--dose", f"{_OWN_MODELS} outcome_predictions", _WITH_AMOUNTS, _AS_BANDS),
-    Refusal("--dose", "--policy-probability", _WITH_AMOUNTS, "Give the policy's amounts in a column."),
-    Refusal("--dose", "plan", _WITH_AMOUNTS, "Group the amounts into a few bands, and read those as the actions."),
-    Refusal("--dose", "fit", _WITH_AMOUNTS, "Use learn_policy or estimate_effects."),
-    Refusal("--dose", "--method", _WITH_AMOUNTS, "Use auto or outcome.", "learn", unless_method="auto outcome"),
     Refusal(
         "--dose",
-        "--method --reference --gamma --holdout --no-refit",
+        f"--capacity --at-most --at-least --cautious {_OWN_MODELS} outcome_predictions",
         _WITH_AMOUNTS,
-        "Leave it out: effects then gives one curve, and no model of each case.",
+        _AS_BANDS,
+    ),
+    Refusal("--dose", "--policy-probability", _WITH_AMOUNTS, "Give the policy's amounts in a column."),
+    Refusal("--dose", "plan", _TAKES_NO_AMOUNTS, "Group the doses into a few bands, and read those as the actions."),
+    Refusal("--dose", "fit", _TAKES_NO_AMOUNTS, "Use learn_policy or estimate_effects."),
+    Refusal("--dose", "--method", _TAKES_NO_AMOUNTS, "Use auto or outcome.", "learn", unless_method="auto outcome"),
+    Refusal("--dose", "--method", _TAKES_NO_AMOUNTS, "Leave it out.", "effects"),
+    Refusal("--dose", "--reference --gamma", _WITH_AMOUNTS, _AS_BANDS, "effects"),
+    Refusal(
+        "--dose",
+        "--holdout --no-refit",
+        "{} would have no effect: with --dose, effects tests and saves no model of each case.",
+        "Leave it out.",
         "effects",
     ),
     Refusal(
-        "--event", "--outcome-range", "With --event, the horizon sets the outcome's range", "Leave out --outcome-range."
+        "--event",
+        "--outcome-range",
+        "With --event, the horizon sets the outcome's range.",
+        "Leave out --outcome-range.",
     ),
     Refusal(
         "--event",
         "plan",
-        "plan cannot take --event",
+        "plan cannot take --event: the next log's follow-up is unknown.",
         "Give as --outcome whether the event happened by some time, for cases that were all followed so far.",
     ),
     Refusal(
-        "--format", "--items", "--format lists each event's items itself", "Leave out --items, --candidates and --slot."
-    ),
-    Refusal(
         "--format",
-        COLUMN_OPTIONS,
-        "--format says itself which column is what, so it does not combine with {}",
-        "Leave that out.",
-        "read_log",
+        "--items",
+        "--format lists each event's items itself.",
+        "Leave out --items, --candidates and --slot.",
     ),
+    Refusal("--format", COLUMN_OPTIONS, "--format says itself which column is what.", "Leave out {}.", "read_log"),
 )
 # An option, and what needs it.
 NEEDED_BY = {
@@ -140,7 +146,7 @@ def refusal(command: str, options: Mapping[str, Any]) -> str | None:
     for one in REFUSALS:
         applies = one.only_in in ("", command) and method not in one.unless_method.split()
         if applies and one.option in given and (other := _first(one.others, given)):
-            return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault.format(other)}. {one.cure}")
+            return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault} {one.cure}".format(other))
     for needed, (others, role) in NEEDED_BY.items():
         if needed not in given and (other := _first(others, given)):
             return f"{other} needs {needed}, {role}."
