@@ -1,0 +1,154 @@
+"""The table of refused pairs: each is refused by name before any fitting, and the manual's table is this one."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import logged_bandits as lb
+from logged_bandits.cli.parser import build_parser
+from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.options.declared import OPTIONS
+from logged_bandits.options.refusals import NEEDED_BY, REFUSALS
+
+REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text()
+PAIRS = [(one, other) for one in REFUSALS for other in one.others.split()]
+COMMANDS = ("learn", "evaluate", "effects", "plan", "fit")
+
+# A use of each option that is sound on its own, with whatever it needs.
+OF_LOG = {
+    "--action": {"action": "a"},
+    "--outcome": {"outcome": "y"},
+    "--success": {"success": 1},
+    "--weight": {"weight": "price"},
+    "--propensity": {"propensity": "half"},
+    "--propensity-of": {"propensity": "half", "propensity_of": 1},
+    "--propensity-prefix": {"propensity_prefix": "p_"},
+    "--available-prefix": {"available_prefix": "ok_"},
+    "--allowed-prefix": {"allowed_prefix": "ok_"},
+    "--outcome-range": {"outcome_range": (0, 9)},
+    "--randomised": {"randomised": True},
+    "--items": {"items": True},
+    "--dose": {"dose": True},
+    "--event": {"event": "ended", "horizon": 2},
+    "--format": {"format": "vw"},
+}
+OF_QUESTION = {
+    "--method": {"method": "linear"},
+    "--cost": {"cost": {1: 1}},
+    "--budget": {"budget": 0.5},
+    "--outcome-worth": {"outcome_worth": 2},
+    "--capacity": {"capacity": {1: 0.5}},
+    "--at-most": {"at_most": {"harm": 0.5}},
+    "--at-least": {"at_least": {"harm": 0.1}},
+    "--also": {"also": "harm"},
+    "--cautious": {"cautious": True},
+    "--decide-on": {"decide_on": "x"},
+    "--gamma": {"gamma": 2},
+    "--reference": {"reference": 0},
+    "--holdout": {"holdout": 0.5},
+    "--no-refit": {"refit": False},
+    "outcome_model": {"outcome_model": LinearRegression()},
+    "propensity_model": {"propensity_model": LogisticRegression()},
+    "outcome_predictions": {"outcome_predictions": np.zeros((200, 2))},
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    flags = {name: rng.integers(2, size=200) for name in ("a", "ended", "harm")}
+    same = {"half": 0.5, "p_0": 0.5, "p_1": 0.5, "ok_1": 1, "price": 2}
+    return pd.DataFrame({"x": rng.normal(size=200), "y": rng.uniform(0, 5, 200), **flags, **same})
+
+
+def ask(table, entries, only_in):
+    of_log, options = (
+        {k: v for entry in entries for k, v in known.get(entry, {}).items()} for known in (OF_LOG, OF_QUESTION)
+    )
+    log = lb.read_log(
+        table, **({} if "format" in of_log else {"action": "a", "outcome": "y", "features": "x"}) | of_log
+    )
+    command = next((entry for entry in (*entries, only_in) if entry in COMMANDS), "learn")
+    if "--policy-probability" in entries or "outcome_predictions" in options:
+        lb.evaluate(log, {"box": lb.PolicyProbability("half") if not options else lb.Always(1)}, **options)
+    elif command == "effects":
+        lb.estimate_effects(log, **options | ({"method": "s"} if "method" in options else {}))
+    elif command == "learn":
+        lb.learn_policy(log, **options)
+    else:
+        lb.plan(log, lb.Always(1)) if command == "plan" else lb.OutcomePolicy().fit(log)
+
+
+@pytest.mark.parametrize(("refusal", "other"), PAIRS, ids=[f"{one.option} {other}" for one, other in PAIRS])
+def test_a_pair_is_refused_by_name_before_any_fitting(refusal, other, table, monkeypatch):
+    monkeypatch.delattr(ModelledLog, "of")
+    with pytest.raises(lb.InputError) as error:
+        ask(table, (refusal.option, other), refusal.only_in)
+    message = re.sub(r"^--method \w+", "--method", str(error.value))
+    # --propensity-of comes with --propensity, and an earlier row may refuse the same pair.
+    named = {other, "--propensity"} if other == "--propensity-of" else {other}
+    rows = [one for one in REFUSALS if {one.option, *one.others.split()} >= {refusal.option, other}]
+    assert message in {f"{one.fault} {one.cure}".format(name) for one in rows for name in {*named, refusal.option}}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dose_range": (0, 1)}, "--dose-range needs --dose"),
+        ({"horizon": 1}, "--horizon needs --event"),
+        ({"measure": "time"}, "--measure needs --event"),
+        ({"censored": "0"}, "--censored needs --event"),
+        ({"event": "ended"}, "--event needs --horizon"),
+    ],
+)
+def test_an_option_is_refused_without_the_one_that_it_needs(options, message, table):
+    with pytest.raises(lb.InputError, match=message):
+        lb.read_log(table, action="a", outcome="y", **options)
+
+
+def test_a_learner_s_own_settings_and_a_policy_s_kind_count_as_options(table):
+    roles = {"action": "a", "outcome": "y", "features": "x"}
+    with pytest.raises(lb.InputError, match="outcome_model does not combine with --dose"):
+        lb.learn_policy(
+            lb.read_log(table, **roles, dose=True), method=lb.OutcomePolicy(outcome_model=LinearRegression())
+        )
+    with pytest.raises(lb.InputError, match="--shift needs --dose"):
+        lb.evaluate(lb.read_log(table, **roles), {"more": lb.Shift(1)})
+
+
+def test_every_declared_option_is_taken_by_some_command_and_is_in_the_manual():
+    (commands,) = build_parser()._subparsers._group_actions
+    flags = {flag for command in commands.choices.values() for flag in command._option_string_actions}
+    assert flags - {"-h", "--help"} == OPTIONS.keys()
+    assert [flag for flag in OPTIONS if not re.search(rf"`{flag}[ `]", REFERENCE)] == []
+
+
+def manual_tables():
+    def listed(entries):
+        return ", ".join(f"`{entry}`" for entry in entries.split())
+
+    def when(one):
+        command = [f"In `{one.only_in}`"] * (one.only_in in COMMANDS)
+        return ". ".join(command + [f"Unless the method is {listed(one.unless_method)}"] * bool(one.unless_method))
+
+    refused = [f"| `{one.option}` | {listed(one.others)} | {when(one)} |" for one in REFUSALS]
+    needed = [f"| {listed(others)} | `{option}` |" for option, (others, _) in NEEDED_BY.items()]
+    return "\n".join(
+        [
+            "| Option | Is refused with | When |",
+            "|---|---|---|",
+            *refused,
+            "",
+            "| Option | Needs |",
+            "|---|---|",
+            *needed,
+        ]
+    )
+
+
+def test_the_manual_s_tables_come_from_the_code():
+    assert manual_tables() in REFERENCE, f"Put these in docs/reference.md:\n{manual_tables()}"
