@@ -30,8 +30,7 @@ from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.opening import load
 from logged_bandits.workflows.options import running
 from logged_bandits.workflows.plan import plan
-from logged_bandits.workflows.predict import predict_file
-from logged_bandits.workflows.predict_words import predict_summary
+from logged_bandits.workflows.predict import predict_file, predict_summary
 from logged_bandits.workflows.reading import read_log
 from logged_bandits.workflows.result import MODEL_FILES, REPORT_FILES, Result, in_words, result_files
 

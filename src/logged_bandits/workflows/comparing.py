@@ -1,20 +1,28 @@
 """Setting up what `learn` and `evaluate` compare: the policies that a user gave, the baseline and the groups."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
+from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, BlackBox
 from logged_bandits.evaluation.baseline import Baseline
+from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
 from logged_bandits.evaluation.policy_scoring import apply_policies
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.evaluation.targets import applied, columns_to_read, prepared
+from logged_bandits.evaluation.targets import applied, columns_to_read, prepared, unwrapped
+from logged_bandits.policies.policy import Policy
 from logged_bandits.sources.source import LogSource
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sources.streaming import AnyLog, some_rows_of
+from logged_bandits.tables.labels import key_of, position_of
 from logged_bandits.tables.table import Table
-from logged_bandits.workflows.baselines import baseline_of
+from logged_bandits.workflows.opening import load
 
 
 class Prepared(NamedTuple):
@@ -49,24 +57,24 @@ class Compared:
     policies: Mapping[str, Any]
     baseline: Baseline | None
     by: str | None
+    costs: Iterable[object]  # Each is a number or a column.
 
     @classmethod
-    def of(cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None) -> Self:
-        baseline = None if against is None else baseline_of(against, log)
-        return cls(
-            {str(name): policy for name, policy in policies.items()},
-            baseline,
-            log.roles.space.context if by is None else by,
-        )
+    def of(
+        cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None, costs: Iterable[Any] = ()
+    ) -> Self:
+        baseline = None if against is None else _baseline_of(against, log)
+        by = log.roles.space.context if by is None else by
+        return cls({str(name): policy for name, policy in policies.items()}, baseline, by, costs)
 
     @property
     def needs_sample(self) -> bool:
         """A log's first rows show neither its groups nor whether a model was trained on it."""
         return self.by is not None or (self.baseline is not None and self.baseline.kind == "model")
 
-    def columns(self, table: Table) -> list[str]:
+    def columns(self, table: Table) -> list[object]:
         policies = [*self.policies.values(), *([self.baseline.policy] if self.baseline else [])]
-        return [*columns_to_read(policies, table), *([] if self.by is None else [self.by])]
+        return [*self.costs, *columns_to_read(policies, table), *([] if self.by is None else [self.by])]
 
     def prepared(self, source: LogSource) -> Prepared:
         policies = {name: prepared(name, policy, source.loaded) for name, policy in self.policies.items()}
@@ -91,3 +99,59 @@ class Compared:
             baseline_rows=baseline_rows,
             groups=None if self.by is None else Subgroups.of(source.log, self.by),
         )
+
+
+def _baseline_of(given: Any, log: AnyLog) -> Baseline:
+    policy = unwrapped(given)
+    if isinstance(policy, Always):
+        return Baseline(str(policy.label), "action", policy)
+    if isinstance(policy, PolicyColumn):
+        return Baseline(policy.column, "column", policy)
+    if isinstance(policy, PolicyProbability):
+        raise InputError("A black-box policy cannot be a baseline. Evaluate both policies against current practice.")
+    if isinstance(policy, Shift):
+        raise InputError("A shift cannot be a baseline. Evaluate both policies against current practice.")
+    if isinstance(policy, PolicyPrefix):
+        return Baseline(f"{policy.prefix}*", "column", policy)
+    if isinstance(policy, Policy):
+        return Baseline("the given model", "model", policy)
+    if isinstance(policy, os.PathLike):
+        return Baseline(os.fspath(policy), "model", load(policy))
+    if callable(policy) or np.ndim(policy):
+        return Baseline("the given policy", "other", policy)
+    return _named(str(policy), log)
+
+
+def _named(name: str, log: AnyLog) -> Baseline:
+    table = some_rows_of(log)
+    column = table.find(name)
+    is_model = name.lower().endswith(".zip") or os.path.exists(Path(os.path.expanduser(name), "model.zip"))  # noqa: PTH110, PTH111
+    if log.roles.space.reads_amounts and (column is not None or not is_model):
+        return (
+            Baseline(name, "action", Always(name))
+            if column is None
+            else Baseline(column, "column", PolicyColumn(column))
+        )
+    action = position_of(name, log.actions)
+    known = set(map(key_of, log.actions))
+    recommends = column is not None and not known.isdisjoint(map(key_of, table.labels(column).names))
+    if action is not None and recommends and column != log.roles.action:
+        raise InputError(
+            f"--against {name!r} could mean the action or the column of that name. Rename the column or, in "
+            "Python, give Always(label) or PolicyColumn(column)."
+        )
+    if action is not None:
+        return Baseline(log.actions[action], "action", Always(log.actions[action]))
+    if column is not None and not recommends and table.labels(column).names:
+        raise InputError(
+            f"--against {column!r} holds {quoted(table.labels(column).names, 3)}, and none of the actions "
+            f"{quoted(log.actions)}. Name a column with an action for each row."
+        )
+    if column is not None:
+        return Baseline(column, "column", PolicyColumn(column))
+    if is_model:
+        return Baseline(name, "model", load(name))
+    raise InputError(
+        f"--against {name!r} is no action, column or model.zip. The actions are {quoted(log.actions)}, and the "
+        f"columns {quoted(table.names, 20)}."
+    )

@@ -27,7 +27,8 @@ from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import check_choice
 from logged_bandits.workflows.reading import read_log
-from logged_bandits.workflows.result import DoseEffects, Evaluation, Result, result_files
+from logged_bandits.workflows.records import DoseEffects, Evaluation
+from logged_bandits.workflows.result import Result, result_files
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.result import Diagnosis
+from logged_bandits.workflows.records import Diagnosis
 
 
 @question("diagnose")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from logged_bandits.base.effort import Effort
+from logged_bandits.doses.curve import dose_curves
 from logged_bandits.doses.space import DoseSpace
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
@@ -13,15 +14,17 @@ from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
 from logged_bandits.effects.task import EffectTask
+from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
+from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
-from logged_bandits.workflows.dose_effects import dose_effects
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import (
     Gammas,
@@ -34,7 +37,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.result import DoseEffects, Effects
+from logged_bandits.workflows.records import DoseEffects, Effects
 
 
 @question("effects")
@@ -94,7 +97,7 @@ def estimate_effects(
         )
         log = source.log
         if isinstance(log.space, DoseSpace):
-            return dose_effects(source, models, by)
+            return _dose_effects(source, models, by)
         base = reference_action(log, learner.reference)
         groups = None if by is None else Subgroups.of(log, by)
 
@@ -149,3 +152,14 @@ def estimate_effects(
         model=model,
         row_scores=RowScores(modelled),
     )
+
+
+def _dose_effects(source: LogSource, models: NuisanceModels, by: str | None) -> DoseEffects:
+    groups = None if by is None else Subgroups.of(source.log, by)
+    modelled = ModelledLog.of(source, models, outcomes=True)
+    checks = check_log(modelled)
+    curves, practice, notices, unread = dose_curves(modelled, groups, obstacle=checks.obstacle)
+    common = common_findings(
+        "effects", modelled, checks, models=models, current_practice=practice, unread=unread, notices=notices
+    )
+    return DoseEffects(**vars(common), **vars(curves), effort=models.effort, row_scores=RowScores(modelled))

@@ -35,7 +35,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.result import Evaluation
+from logged_bandits.workflows.records import Evaluation
 
 
 @question("evaluate")

@@ -9,19 +9,17 @@ from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
-from logged_bandits.learners.behaviour import Behaviour
-from logged_bandits.learners.held_out import HeldOutColumns, ScoredHoldout, score_holdout
+from logged_bandits.learners.held_out import HeldOutColumns, score_holdout
 from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.options import Costs, LearningOptions
 from logged_bandits.learners.outcome import OutcomePolicy
-from logged_bandits.learners.procedure import PolicyFit
+from logged_bandits.learners.procedure import LearningProcedure
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.learners.tree_stability import tree_stability
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.methods.tuning import Strengths
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
@@ -29,7 +27,7 @@ from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.storage.plain import as_json
 from logged_bandits.workflows.common_findings import check_log, common_findings
-from logged_bandits.workflows.comparing import Compared
+from logged_bandits.workflows.comparing import Compared, Prepared
 from logged_bandits.workflows.kinds import for_learning, loaded
 from logged_bandits.workflows.options import (
     Gammas,
@@ -42,7 +40,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.result import Learning
+from logged_bandits.workflows.records import Learning
 
 
 @question("learn")
@@ -116,57 +114,46 @@ def learn_policy(
     share = USUAL_HOLDOUT if holdout is None else holdout
     check_holdout(share)
     refit = learner.refits and (holdout is None if refit is None else refit)
-
-    costs = cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost}
     options = LearningOptions(
-        learner,
-        method == "auto",
-        costs,
-        budget,
-        capacity or {},
-        outcome_worth,
-        at_most or {},
-        at_least or {},
-        bool(cautious),
+        learner=learner,
+        chooses=method == "auto",
+        cost=cost if isinstance(cost, Mapping) else {} if cost is None else {PER_UNIT: cost},
+        budget=budget,
+        capacity=capacity or {},
+        outcome_worth=outcome_worth,
+        at_most=at_most or {},
+        at_least=at_least or {},
+        cautious=cautious,
     )
     with running(learner.threads, scheduler, quiet):
         others = other_outcome_names(log, also, at_most, at_least)
         log = for_learning(log, options, decide_on, others)
-        compared = Compared.of(log, {}, against=against, by=by)
-        source = loaded(
-            log,
-            sample_rows,
-            models.seed,
-            others=others,
-            reads=lambda top: [*costs.values(), *compared.columns(top)],
-            bandwidth=bandwidth,
-        )
+        compared = Compared.of(log, {}, against=against, by=by, costs=options.cost.values())
+        source = loaded(log, sample_rows, models.seed, others=others, reads=compared.columns, bandwidth=bandwidth)
         given = compared.prepared(source)
         source = given.source.deciding_on(decide_on)
         procedure = source.log.space.procedure(source.log, options)
         set_aside = hold_out(source, share, models.seed, forward=refit and holdout is None, new=given.new_rows)
-        split = SplitLog.of(source, models, set_aside)
-        task = procedure.task(split, given.new_rows)
-        fit = split.fit(procedure, task, refit=refit)
-        baseline = given.baseline_for(set_aside.scored(source.log))
-        scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
-        behaviour = procedure.behaviour(fit, task, source.log, given.groups)
-        policy = procedure.saved_policy(fit, source.log, scored.batch_hashes)
-        return _learning(split, fit, scored, behaviour, policy, models=models, gammas=gammas)
+        return _learn_and_test(procedure, SplitLog.of(source, models, set_aside), given, models, gammas, refit=refit)
 
 
-def _learning(
+def _learn_and_test(
+    procedure: LearningProcedure,
     split: SplitLog,
-    fit: PolicyFit,
-    scored: ScoredHoldout,
-    behaviour: Behaviour,
-    policy: Policy,
-    *,
+    given: Prepared,
     models: NuisanceModels,
     gammas: Sequence[float],
+    *,
+    refit: bool,
 ) -> Learning:
-    """Check the log, judge the held-out scores, and gather the result."""
     modelled, log = split.modelled, split.log
+    task = procedure.task(split, given.new_rows)
+    fit = split.fit(procedure, task, refit=refit)
+    baseline = given.baseline_for(split.rows.scored(log))
+    scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
+    behaviour = procedure.behaviour(fit, task, log, given.groups)
+    policy = procedure.saved_policy(fit, log, scored.batch_hashes)
+
     checks = check_log(modelled)
     assessment, practice, notices = assess_policy(
         scored, fit, modelled, gammas=gammas, obstacle=checks.obstacle, refit_agreement=behaviour.refit_agreement

@@ -22,7 +22,7 @@ from logged_bandits.workflows.comparing import Compared
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.result import Plan
+from logged_bandits.workflows.records import Plan
 
 
 @question("plan")

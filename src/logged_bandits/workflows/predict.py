@@ -1,6 +1,7 @@
 """What about these new cases?"""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,12 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import printable
 from logged_bandits.catalogues.event_ranker import EventRule
 from logged_bandits.catalogues.ranking import ItemRecommender
+from logged_bandits.catalogues.words import shortlisting
+from logged_bandits.doses.curve_words import mean_amount
 from logged_bandits.io.atomic import write_files
 from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
 from logged_bandits.io.file_options import check_file_options
@@ -28,6 +33,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import Recommender, Serving
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.unlike_cases import UnlikeCases
+from logged_bandits.report.words import fine_percent, percent, shares
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
@@ -197,3 +203,26 @@ def _making_room(names: list[str], added: Iterable[str]) -> list[str]:
                 kept_as = f"previous {kept_as}"
             names[names.index(name)] = kept_as
     return names
+
+
+def predict_summary(done: Content) -> str:
+    written = f"Wrote {done['rows']:,} decisions to {printable(done['out'])}"
+    given = shares(
+        done["action_shares"] | {"current practice": done["deferred_share"]}, count=done["recommended_items"]
+    )
+    text = f"{written}: {given}." if given else f"{written}."
+    if done["mean_dose"] is not None:
+        text += f" The mean amount is {mean_amount(done['mean_dose'])}."
+    if done["prices_raised"]:
+        text += " The policy's prices were raised, so that its limits hold on these cases."
+    if done["unit"] is not None:
+        command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
+        text += (
+            f"\nAct on chosen_action, which explores for {fine_percent(done['explored_share'])} of cases. "
+            "With the outcomes added, the file is the next log:"
+            f"\n  {command}"
+        )
+    if done["new_item_share"] is not None:
+        share = percent(done["new_item_share"])
+        text += f"\nNew items, which the policy never learned from, come first for {share} of cases."
+    return text + (f"\n{shortlisting(done['shortlist'])}" if done["shortlist"] else "")

@@ -1,6 +1,6 @@
-"""What a run found. The fields are the keys of result.json."""
+"""The result of each question. Its fields are the keys of result.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from logged_bandits.base.errors import Notice
@@ -13,6 +13,7 @@ from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.calibration import Calibration
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
+from logged_bandits.io.atomic import Writer
 from logged_bandits.learners.assessment import Assessment
 from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.learners.leaves import Leaf
@@ -20,8 +21,12 @@ from logged_bandits.learners.selection import Candidate
 from logged_bandits.learners.tree_stability import TreeStability
 from logged_bandits.logs.finding import Repeats
 from logged_bandits.planning.sizes import Sizes
+from logged_bandits.policies.effect_model import EffectModel
+from logged_bandits.policies.policy import Policy
 from logged_bandits.sources.holdout import Test
+from logged_bandits.storage.model_file import write_model
 from logged_bandits.survival.curves import FollowUpFacts
+from logged_bandits.workflows.result import Result
 
 
 @dataclass(frozen=True)
@@ -74,17 +79,9 @@ class Findings:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DiagnosisFindings(Findings):
-    no_verdict_reason: str | None
+class Evaluation(Result, Findings):
+    """What `evaluate` found. The keys of result.json are its attributes."""
 
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class PlanFindings(Sizes, Findings):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class EvaluationFindings(Findings):
     estimator: str
     policies: list[PolicyEvidence]
     against: str | None
@@ -94,7 +91,9 @@ class EvaluationFindings(Findings):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class LearningFindings(Behaviour, Assessment, Findings):
+class Learning(Result, Behaviour, Assessment, Findings):
+    """What `learn_policy` found. The keys of result.json are its attributes, beside `policy`."""
+
     method: str
     settings: dict[str, Any]
     effort: str
@@ -109,15 +108,17 @@ class LearningFindings(Behaviour, Assessment, Findings):
     stability: TreeStability | None
     rules: str | None
     sql: str | None
+    policy: Policy = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
+        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DoseFindings(DoseCurves, Findings):
-    effort: str
+class Effects(Result, AverageEffects, Findings):
+    """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
 
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class EffectFindings(AverageEffects, Findings):
     method: str
     settings: dict[str, Any]
     effort: str
@@ -127,3 +128,26 @@ class EffectFindings(AverageEffects, Findings):
     training_rows: int
     holdout_rows: int
     refit: bool
+    model: EffectModel = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DoseEffects(Result, DoseCurves, Findings):
+    """What `estimate_effects` found in a log of doses. The keys of result.json are its attributes."""
+
+    effort: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Result, Findings):
+    """What `diagnose` found. The keys of result.json are its attributes."""
+
+    no_verdict_reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Result, Sizes, Findings):
+    """What `plan` found. The keys of result.json are its attributes."""

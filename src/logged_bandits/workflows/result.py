@@ -18,25 +18,14 @@ from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.io.atomic import Outputs, Writer, write_files
 from logged_bandits.io.places import check_outputs, expanded, followed
 from logged_bandits.parallel.threads import using_threads
-from logged_bandits.policies.effect_model import EffectModel
-from logged_bandits.policies.policy import Policy
 from logged_bandits.report.kind_words import OutcomeWords, SpaceWords
 from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.questions import described
 from logged_bandits.report.text import summary
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
-from logged_bandits.storage.model_file import write_model
 from logged_bandits.storage.plain import as_json
 from logged_bandits.storage.results import completed, read_result
 from logged_bandits.survival.words import FollowUpWords
-from logged_bandits.workflows.records import (
-    DiagnosisFindings,
-    DoseFindings,
-    EffectFindings,
-    EvaluationFindings,
-    LearningFindings,
-    PlanFindings,
-)
 
 REPORT_FILES = ("result.json", "report.html")
 MODEL_FILES = ("model.zip", "rules.sql")
@@ -89,47 +78,6 @@ class Result:
             "result.json": lambda file: file.write(content.encode()),
             "report.html": lambda file: file.write(report.encode()),
         }
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Evaluation(Result, EvaluationFindings):
-    """What `evaluate` found. The keys of result.json are its attributes."""
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Learning(Result, LearningFindings):
-    """What `learn_policy` found. The keys of result.json are its attributes, beside `policy`."""
-
-    policy: Policy = field(compare=False)
-
-    def _files(self) -> dict[str, Writer]:
-        sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
-        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Effects(Result, EffectFindings):
-    """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
-
-    model: EffectModel = field(compare=False)
-
-    def _files(self) -> dict[str, Writer]:
-        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class DoseEffects(Result, DoseFindings):
-    """What `estimate_effects` found in a log of doses. The keys of result.json are its attributes."""
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Diagnosis(Result, DiagnosisFindings):
-    """What `diagnose` found. The keys of result.json are its attributes."""
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Plan(Result, PlanFindings):
-    """What `plan` found. The keys of result.json are its attributes."""
 
 
 class Record(dict[str, Any]):
