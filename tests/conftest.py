@@ -39,7 +39,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no worker is left with one at the end."""
-    longest = ("coverage", "manual", "next_log", "options_combine", "pitfalls", "streaming", "wrong_conclusions")
+    longest = ("coverage", "disclosure", "groups", "manual", "options_combine", "repeats", "streaming")
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in longest)
 
 
