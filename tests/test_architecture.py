@@ -46,6 +46,7 @@ def test_a_method_is_registered_under_its_own_name(registry):
     assert [kind.name for kind in registry.values()] == list(registry)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "package", "name", "home", "code"),
     [

@@ -36,6 +36,7 @@ def small_groups(seed, actions=3, size=3, groups=700):
     return pd.DataFrame({"site": np.arange(len(x)) // size, "x": x, "action": action, "outcome": outcome}), means
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Most users got one action", "The same, with effects that vary"])
 def test_a_rule_that_loses_is_worse_though_it_gains_in_the_mixed_groups(name):
     drawn = [drawn_log(name, seed) for seed in range(10)]
@@ -55,6 +56,7 @@ def test_the_weights_correct_a_model_that_knows_no_effect():
     assert gain.low < drawn.gain < gain.high < 0
 
 
+@pytest.mark.slow
 def test_learning_and_effects_describe_all_the_rows():
     log, drawn = drawn_log("Most users got one action", 1)
     share = np.mean(drawn.table.action == "A")
@@ -98,6 +100,7 @@ def test_the_weights_are_those_of_a_sum_over_pairs_of_actions(seed):
     np.testing.assert_allclose(rows.as_compared(target), carried)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_answers_agree_with_each_other_and_with_what_is_possible(seed):
     actions = 2 + seed % 3
@@ -124,6 +127,7 @@ def test_answers_agree_with_each_other_and_with_what_is_possible(seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_deleting_an_id_that_confounds_nothing_reverses_no_verdict(seed):
     rng = np.random.default_rng(seed)
@@ -193,6 +197,7 @@ def test_the_interval_of_a_carried_risk_holds_if_groups_share_an_odds_ratio():
     assert gain["high"] < 0
 
 
+@pytest.mark.slow
 def test_a_small_groups_level_of_doses_is_adjusted_for():
     rng = np.random.default_rng(0)
     hidden = np.repeat(rng.normal(size=3000), 3)

@@ -171,6 +171,7 @@ def test_slots_get_distinct_items_and_evidence_of_their_own(in_slots):
         in_slots.policy.predict(cases.assign(place=[2, 3]))
 
 
+@pytest.mark.slow
 def test_open_bandit_gets_three_different_items(real_data, cli, tmp_path):
     folder = real_data / "open_bandit/random/men"
     words = (
@@ -191,6 +192,7 @@ def test_open_bandit_gets_three_different_items(real_data, cli, tmp_path):
     assert (pd.read_csv(tmp_path / "top.csv").filter(like="recommended").nunique(axis=1) == 3).all()
 
 
+@pytest.mark.slow
 def test_a_large_catalogue_keeps_the_result_short_and_memory_small(tmp_path):
     rng = np.random.default_rng(0)
     items = pd.DataFrame({"item": range(30_000), "v": rng.normal(size=30_000)})

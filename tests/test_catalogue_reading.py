@@ -23,6 +23,7 @@ def clean():
     return answer(WORLD.table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spell",
     [

@@ -73,6 +73,7 @@ def test_the_bias_is_the_product_of_the_two_errors(events_right, censoring_right
     assert (abs(bias) < 1e-12) == (events_right or censoring_right)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("visits", [False, True])
 def test_binning_the_times_adds_no_bias(visits):
     """Rounding censorings to the nearest edge would count those just before a visit as having passed it."""

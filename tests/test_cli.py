@@ -154,6 +154,7 @@ def test_the_demo_recovers_its_truth(cli, tmp_path):
     assert cli("predict", tmp_path / "model.zip", tmp_path / "clinic.csv", "--out", tmp_path / "new.csv").status == 0
 
 
+@pytest.mark.slow
 def test_quitting_smoking_adds_about_three_and_a_half_kilograms(cli, real_data):
     options = [
         "--action",

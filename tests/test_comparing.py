@@ -119,6 +119,7 @@ def test_the_test_between_independent_groups_is_cochrans_q():
     assert difference_p_value(groups[:1]) is None
 
 
+@pytest.mark.slow
 def test_groups_that_share_clusters_are_told_apart_in_about_one_run_of_twenty():
     def p_value(seed):
         rng = np.random.default_rng(seed)

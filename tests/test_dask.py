@@ -81,6 +81,7 @@ def test_bad_input_on_a_worker_is_reported_as_such(client, files, cli):
     )
 
 
+@pytest.mark.slow
 def test_the_answer_survives_a_worker_that_is_killed_in_mid_run(client, files, tmp_path):
     here, marker, fatal = os.getpid(), tmp_path / "killed", visits(8000).x[4000]
 
@@ -116,6 +117,7 @@ def test_a_tasks_own_error_arrives_as_it_is(kind, client, monkeypatch):
     assert raised.traceback[-1].name == "task"
 
 
+@pytest.mark.slow
 def test_a_connection_that_is_lost_in_mid_run_is_reported_as_such():
     options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -140,6 +142,7 @@ def test_an_address_where_no_scheduler_answers(listening, saved, cli, monkeypatc
         assert "No Dask scheduler answers" in cli("diagnose", saved(visits()), *OPTIONS, "--scheduler", address).refusal
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers(saved, cli, monkeypatch, tmp_path):
     monkeypatch.setattr(cluster, "WORKERLESS_SECONDS", 1)
     command = (

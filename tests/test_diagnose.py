@@ -23,6 +23,7 @@ def confounded(seed=0, rows=3000, strength=1.0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_clean_logs_raise_no_alarm(seed):
     rng = np.random.default_rng(seed)
@@ -69,6 +70,7 @@ def test_drift_in_actions_and_in_outcomes():
     assert "drift in the mix of actions. Recent" in message(diagnosed(shifting, propensity=None, time="day"), "drift")
 
 
+@pytest.mark.slow
 def test_the_detectable_gain_is_detected_four_times_in_five():
     rng = np.random.default_rng(0)
 

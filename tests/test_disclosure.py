@@ -64,9 +64,16 @@ def log_of(table, **options):
     return lb.read_log(table, **{"action": "action", "outcome": "y", **options})
 
 
+def slow_if_neural(*arguments):
+    """The last argument is a method. A network is compiled anew for each shape of log."""
+    is_neural = arguments[-1] in ("network", "poem", "norm-poem", "deep-treat", "dacpol", "cfr", "tarnet")
+    return pytest.param(*arguments, marks=pytest.mark.slow if is_neural else ())
+
+
 @pytest.mark.parametrize(
     ("question", "method"),
-    [*((lb.learn_policy, name) for name in LEARNERS), *((lb.estimate_effects, name) for name in EFFECT_LEARNERS)],
+    [slow_if_neural(lb.learn_policy, name) for name in LEARNERS]
+    + [slow_if_neural(lb.estimate_effects, name) for name in EFFECT_LEARNERS],
 )
 def test_no_method_saves_a_case(question, method, tmp_path):
     table = patients()
@@ -81,6 +88,7 @@ def test_no_option_of_learn_saves_a_case(options, tmp_path):
     assert_holds_nobody(lb.learn_policy(log_of(table), effort="quick", **options), table, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_other_questions_report_no_case(tmp_path):
     table = patients()
     model = lb.learn_policy(log_of(patients(seed=1)), effort="quick").policy
@@ -92,6 +100,7 @@ def test_the_other_questions_report_no_case(tmp_path):
     assert_holds_nobody(lb.estimate_effects(log, by="ward", effort="quick"), table, tmp_path / "effects")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "t"])
 def test_no_extreme_of_some_of_the_rows_is_saved(method, tmp_path):
     """Spending that is mostly 0 is modelled up to its largest value, and a test may be done for one case of an arm."""
@@ -108,6 +117,7 @@ def test_no_extreme_of_some_of_the_rows_is_saved(method, tmp_path):
     assert recovered_values(model.numbers(), table.lab.to_numpy()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [21, 201])
 def test_a_patient_with_many_visits_is_one_case(count, tmp_path):
     people = patients(count).drop(columns=["drugs", "pulse"])[:-1]
@@ -151,7 +161,7 @@ def test_a_censored_log_saves_no_case(question, tmp_path):
     assert_holds_nobody(question(log_of(table, event="died", horizon=400), effort="quick"), table, tmp_path)
 
 
-@pytest.mark.parametrize("method", [name for name, learner in LEARNERS.items() if learner.takes_catalogues])
+@pytest.mark.parametrize("method", [slow_if_neural(name) for name, kind in LEARNERS.items() if kind.takes_catalogues])
 def test_a_catalogue_saves_no_case(method, tmp_path):
     rng = np.random.default_rng(5)
     table = patients(2001)
@@ -199,6 +209,7 @@ def dropping_out(rng):
     return log_of(table.assign(y=y).sample(frac=1, random_state=0), propensity=0.5)
 
 
+@pytest.mark.slow
 def test_the_evidence_adjusts_for_the_levels_that_no_model_stores(tmp_path):
     """Without them the gain is 0.9, and not 0."""
     logs = [dropping_out(np.random.default_rng(seed)) for seed in range(4)]
@@ -221,6 +232,7 @@ def test_a_policy_acts_on_a_region_of_a_few_stores():
     assert np.mean((lb.learn_policy(log, effort="quick").policy.predict(table) == "B") == (sign > 0)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_cautious_policy_finds_its_gaps_among_the_columns_that_it_keeps():
     """The indicators of the rare diagnoses come before the measure that bars B."""
     table = patients(1501).assign(y=lambda rows: rows.y + 300 * (rows.action == "B"))
@@ -252,6 +264,7 @@ def with_rare_levels(share, rows=700):
     ).sample(frac=1, random_state=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.02, 0.3])
 @pytest.mark.parametrize(
     ("question", "reading", "options"),

@@ -62,6 +62,7 @@ def is_near(estimate, truth):
     return abs(estimate.value - truth) < 3 * estimate.std_error + 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0.2, -0.3])
 def test_a_shift_is_right_if_either_model_is(shift, table, log):
     moved = table.dose + shift
@@ -99,6 +100,7 @@ def test_a_window_is_wrong_if_both_models_are(table, log):
     assert not is_near(value_of(window(0.95, log), evidence), around(table.x, 0.95, BANDWIDTH).mean())
 
 
+@pytest.mark.slow
 def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
     few = log.take(np.arange(log.cases) < 20_000)
     amounts = log.roles.dose_grid.amounts
@@ -110,6 +112,7 @@ def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
         assert all(map(is_near, values, truth))
 
 
+@pytest.mark.slow
 def test_the_intervals_of_the_three_estimators_cover():
     covered = []
     for seed in range(400):
@@ -148,6 +151,7 @@ def drawn_doses(kind, rows, seed):
     }[kind]
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["skewed", "rounded", "spiked", "heaped", "wild", "levels", "tiny"]),
     st.sampled_from([14, 60, 700, 5000]),

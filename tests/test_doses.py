@@ -254,6 +254,7 @@ def test_an_explored_file_is_the_next_log(model, cli, saved, tmp_path):
     assert result["policies"][0]["value"]["value"] == approx(0.8, abs=0.15)
 
 
+@pytest.mark.slow
 def test_missing_outcomes_that_go_with_the_dose_and_minimising(table):
     lost = np.random.default_rng(1).random(len(table)) < 0.6 * table.dose
     result = lb.learn_policy(dose_log(table.assign(y=-table.y.mask(lost)), minimize=True), decide_on="x", **QUICK)

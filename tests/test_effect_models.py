@@ -86,6 +86,7 @@ def test_every_row_as_an_inducing_point_gives_the_exact_posterior():
     assert sparse.effect_variance(NEW, 0) == approx(exact.effect_variance(NEW, 0), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("criterion", "rows"), [("likelihood", 300), ("risk", 300), ("likelihood", 1500)])
 def test_credible_intervals_hold_a_smooth_effect(criterion, rows):
     rng = np.random.default_rng(1)
@@ -112,6 +113,7 @@ def test_distances_by_hand():
     assert float(cfr.rbf_mmd(shifted, first, second)[0]) > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [2, 6])
 @pytest.mark.parametrize("distance", ["wasserstein", "mmd", "linear-mmd"])
 def test_the_penalty_sees_separated_arms_whatever_the_scale_and_skips_a_lone_row(distance, k):

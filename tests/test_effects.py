@@ -105,6 +105,7 @@ def test_every_method_finds_planted_effects_and_survives_saving(method, tmp_path
     assert (model.predict(table) == np.insert(effects, 1, 0, axis=1).argmax(axis=1)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", EFFECT_LEARNERS)
 def test_every_method_takes_a_binary_log_without_features_and_with_a_rare_action(method):
     table = pd.DataFrame({"action": [*"AB" * 100, "C"], "y": [0, 1, 0, 1, 1, 1, 0, 0] * 25 + [1]})
@@ -146,15 +147,16 @@ def test_without_overlap_an_effect_gets_the_worst_case():
     assert "no_overlap" in codes(result)
 
 
+@pytest.mark.slow
 def test_a_constant_effect_is_seldom_called_heterogeneous():
     claims = []
-    for seed in range(20):
+    for seed in range(60):
         table, _ = World("curved", actions=2, effect=0).draw(500, seed)
         log = lb.read_log(table.assign(outcome=table.outcome + table.action), action="action", outcome="outcome")
         claims.append(
             lb.estimate_effects(log, method="s", effort="quick", refit=False, seed=seed).calibration.heterogeneity_shown
         )
-    assert sum(claims) <= 3  # At the nominal 2.5%, more has probability 0.002.
+    assert sum(claims) <= 6  # At the nominal 2.5%, more has probability 0.001. At 15%, it has 0.8.
 
 
 def test_the_command_line_predicts_effects_and_evaluates_their_policy(cli, saved, tmp_path):

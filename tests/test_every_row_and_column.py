@@ -94,6 +94,8 @@ def test_a_pattern_reads_each_file_once(saved, tmp_path):
     ] * 3
 
 
+@pytest.mark.parametrize("either_way", ["held", pytest.param("streamed", marks=pytest.mark.slow)], indirect=True)
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("actions", [("a", "b"), (0, 1)])
 def test_a_last_row_that_is_rated_average_is_no_total(actions, saved, tmp_path):
     rng = np.random.default_rng(0)
@@ -202,6 +204,7 @@ LATE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["late", ""])
 @pytest.mark.parametrize("what", LATE)
 def test_what_first_appears_late_in_a_stream_is_read_as_in_memory(what, name, saved):

@@ -43,6 +43,7 @@ def test_cases_like_the_treated_keep_a_narrow_interval():
     assert np.all((low < 1) & (high > 1) & (high - low < 1.5))
 
 
+@pytest.mark.slow
 def test_where_pooling_is_clearly_better_only_the_estimate_follows_it():
     result = estimated(3)
     assert "effects_extrapolated" in codes(result)
@@ -63,6 +64,7 @@ def test_a_scarce_action_is_not_recommended_on_a_guess():
     assert set(model.predict(FAR)) == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("eligible", "has_two_models"), [("x", True), ("hidden", False)])
 def test_only_availability_that_follows_the_features_leaves_a_gap(eligible, has_two_models):
     rng = np.random.default_rng(0)

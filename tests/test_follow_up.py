@@ -281,6 +281,7 @@ def test_what_gives_the_follow_up_away_is_no_feature_and_no_time():
         lb.evaluate(read(table), {"peeks": lambda cases: cases["status"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCES)
 def test_real_trials_and_cohorts_agree_with_other_analyses(name, real_data):
     for measure, sign, (figure, error) in zip(("time", "survival"), (1, -1), REFERENCES[name], strict=True):

@@ -122,6 +122,7 @@ def test_a_gain_from_breaking_a_limit_gets_no_verdict(drift, options):
     assert (result.verdict is None, "limit_exceeded" in codes(result)) == (bool(drift), bool(drift))
 
 
+@pytest.mark.slow
 def test_groups_that_different_policies_scored_are_not_compared():
     log = log_of_visits(visits(1000).assign(era=lambda rows: rows.day > rows.day.median()), time="day")
     result = lb.learn_policy(log, by="era", **QUICK)

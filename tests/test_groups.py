@@ -49,6 +49,7 @@ def test_a_few_levels_that_have_few_rows_each_are_adjusted_for_as_groups():
     assert verdicts.count("better") <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "written", "options"),
     [
@@ -77,6 +78,7 @@ def test_a_site_is_adjusted_for_however_it_is_written(size, written, options):
     assert "cluster" not in options or result.features == ["x0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("groups", "size", "mixing"), [(40, 100, 1), (300, 30, 1), (1000, 5, 0.81)])
 def test_adjusted_effects_are_unbiased_and_cover(groups, size, mixing):
     results = [b_for_all(site_table(groups, size, 0.5, seed), LINEAR, cluster="site") for seed in range(12)]
@@ -118,6 +120,7 @@ def test_users_who_do_not_sway_the_action_are_not_adjusted_for():
     assert (result.adjusted_for, result.compared_share) == (["x"], 1)
 
 
+@pytest.mark.slow
 def test_a_score_whose_values_the_models_learn_is_no_group():
     rng = np.random.default_rng(0)
     kind = rng.integers(20, size=6000)
@@ -140,6 +143,7 @@ def test_an_age_is_no_group_and_recorded_propensities_need_none():
     assert b_for_all(recorded, cluster="site", propensity="p").adjusted_groups == []
 
 
+@pytest.mark.slow
 def test_outcomes_that_sway_later_actions_get_no_verdict():
     result = b_for_all(site_table(400, 5, feedback=1), cluster="site", time="time")
     assert (result.policies[0].verdict, "outcomes_sway_actions" in codes(result)) == (None, True)
@@ -154,6 +158,7 @@ def trial_table(seed):
     return cluster_trial(np.random.default_rng(seed), 0.0).drop(columns="true_effect")
 
 
+@pytest.mark.slow
 def test_unequal_clusters_that_got_one_action_each_are_covered():
     models = {"estimator": "snips", **QUICK}
     results = [b_for_all(trial_table(seed), models, cluster="site", propensity="p") for seed in range(200)]
@@ -174,14 +179,15 @@ def test_whole_groups_need_to_be_declared():
     assert "needs --cluster" in recorded.policies[0].no_verdict_reason
 
 
-def test_time_adjusts_the_saved_models():
+@pytest.mark.parametrize("refit", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_time_adjusts_the_saved_models(refit):
     rng = np.random.default_rng(0)
     time = rng.random(4000)
     treated = rng.random(4000) < 0.15 + 0.7 * time
     table = pd.DataFrame({"t": time, "x": rng.normal(size=4000), "action": np.where(treated, "B", "A")})
     log = read(table.assign(outcome=rng.normal(4 * time - 0.3 * treated)), time="t")
     for method in ("s", "t", "dr"):
-        found = lb.estimate_effects(log, method=method, refit=False, **QUICK)
+        found = lb.estimate_effects(log, method=method, refit=refit, **QUICK)
         assert found.model.effect(table).mean() == approx(-0.3, abs=0.1)
     assert (found.features, found.adjusted_for) == (["x"], ["t", "x"])
     for options in ({}, {"cautious": True}):
@@ -205,6 +211,7 @@ def test_small_groups_under_weights_that_follow_the_outcome_get_no_verdict():
     assert (result.policies[0].verdict, "weights_within_groups" in codes(result)) == (None, True)
 
 
+@pytest.mark.slow
 def test_each_level_of_an_adjusted_group_has_an_interval():
     found = lb.estimate_effects(read(site_table(40, 80)), method="s", by="site", **QUICK)
     assert found.adjusted_groups == ["site"]

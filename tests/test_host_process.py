@@ -50,6 +50,7 @@ def changed_settings(code, folder):
     return json.loads(python("-c", _PRINT_CHANGED_SETTINGS.format(code=code), folder=folder).splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_the_library_changes_no_setting_and_writes_no_cache(saved, tmp_path):
     saved(noisy_t())
     code = """

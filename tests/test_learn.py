@@ -39,6 +39,7 @@ def test_every_learner_minimizes_and_respects_availability(name):
     assert learner.set_params(seed=2).get_params()["seed"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", *LEARNERS])
 def test_every_method_takes_a_log_without_features(method):
     table = table_t().assign(y=lambda t: 1 * ((t.action == "B") | (t.z == 0)))[["action", "y"]]
@@ -47,6 +48,7 @@ def test_every_method_takes_a_log_without_features(method):
     assert result.policy.predict(table[:2]).tolist() == ["B", "B"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", ["quick", "normal"])
 def test_when_nothing_beats_one_action_the_policy_is_that_action(effort):
     rng = np.random.default_rng(0)
@@ -68,6 +70,7 @@ def test_at_normal_effort_other_methods_are_tried_only_against_a_users_model(mod
     assert result.policy.predict(table_t()).tolist() == BEST.tolist()
 
 
+@pytest.mark.slow
 def test_a_small_log_keeps_tailoring_that_it_is_too_noisy_to_show():
     """Each of six actions is best for a sixth of the cases, so one action for all would gain nothing."""
     gains = []
@@ -112,6 +115,7 @@ def test_splits_keep_clusters_whole_and_stratify():
     assert np.bincount(plain.action[set_aside(plain, 0.3, seed=3, purpose="test")]).tolist() == [60, 60]
 
 
+@pytest.mark.slow
 def test_the_thread_count_changes_nothing_but_the_seed_does():
     log = lb.read_log(clinic(1200)[0], action="treatment", outcome="recovered")
     one, four, other = (lb.learn_policy(log, threads=n, seed=seed).to_dict() for n, seed in [(1, 0), (4, 0), (4, 1)])

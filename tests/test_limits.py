@@ -35,6 +35,7 @@ def test_kidney_budgets_by_hand():
     assert (np.diff(values, 2) < 0).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 10**6), st.booleans())
 def test_prices_solve_the_linear_programme(seed, ties):
@@ -163,6 +164,7 @@ def test_always_deferring_gains_exactly_nothing():
     assert flat.verdict == "not_shown"
 
 
+@pytest.mark.slow
 def test_every_feasible_budget_is_met_when_all_cases_tie():
     rewards, costs = np.tile([0, 0.01], (20, 1)), np.tile([1.0, 2], (20, 1))
     for budget in np.arange(1.1, 2, 0.05):

@@ -121,6 +121,7 @@ def test_any_change_to_a_model_of_today_is_noticed(tmp_path):
         lb.load(with_member(tmp_path / "model.zip", "model.json", change, tmp_path))
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_causes_no_traceback(saved):
     reader, writer = os.pipe()
     os.close(reader)
@@ -141,6 +142,7 @@ def test_a_file_that_is_rewritten_between_passes_is_refused(name, change, saved)
             lb.evaluate(log, {"b": lb.Always("b")}, effort="quick")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "limit", "beyond"), [("p", 1e-30, 1e-200), ("y", 1e30, 1e200), ("w", 1e12, 1e20)])
 def test_extreme_numbers_are_answered_up_to_a_limit_and_refused_beyond(column, limit, beyond, cli, saved):
     def run(command, value):
@@ -158,6 +160,7 @@ def test_one_case_as_a_dict_gets_a_message():
         lb.load(FIXTURES / "tree.zip").predict({"x": "north"})
 
 
+@pytest.mark.slow
 def test_a_tree_is_found_where_nothing_can_be_cached():
     script = """
 import numba.core.caching, numpy as np, logged_bandits as lb
@@ -199,6 +202,7 @@ def test_an_intel_mac_is_not_asked_for_jax():
     assert (found.keys() & {"jax", "optax"}, "0.63" in found["numba"]) == (set(), False)
 
 
+@pytest.mark.slow
 def test_an_effect_model_is_small_and_its_intervals_are_no_narrower_for_it(tmp_path, monkeypatch):
     table = visits(900)
     log = log_of(table, features="x,site,w")

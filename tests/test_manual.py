@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("shared_fits")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_PAGES = ("catalogues", "doses", "guide", "paper", "policies", "serving", "survival")
 NUMBER = re.compile(r"([+-]?\d+(?:,\d{3})*(?:\.\d+)?%?)")
 ADDRESS = "tcp://scheduler:8786"
 
@@ -49,7 +50,12 @@ def scheduler(needed):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem != "reference" and blocks(page)], ids=lambda page: page.stem
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
+        for page in PAGES
+        if page.stem != "reference" and blocks(page)
+    ],
 )
 def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)

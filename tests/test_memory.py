@@ -20,6 +20,7 @@ def many_actions(rows):
     return pd.DataFrame({"x": x, "user": np.arange(rows), "action": action, "y": x * (action % 3), "p": 1 / 40})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--top 150 --no-candidates", "--explore 0.1 --unit user", "--top 150 --format vw"])
 @pytest.mark.usefixtures("either_way")
 def test_predict_cuts_its_batches_by_their_output_and_writes_the_same(options, cli, saved, tmp_path, monkeypatch):

@@ -117,6 +117,7 @@ def test_the_debiasing_loss_has_the_entropy_as_its_floor():
     assert (deep_treat.debiasing_loss(np.random.default_rng(0).normal(size=(50, 2)), shares) > 0.562335).all()
 
 
+@pytest.mark.slow
 def test_without_debiasing_the_first_stage_is_a_plain_autoencoder():
     rng = np.random.default_rng(0)
     sizes = {"encoder": (3, 4, 2), "decoder": (2, 4, 3), "logger": (2, 2)}
@@ -255,6 +256,7 @@ def test_results_carry_lambda_and_the_divergences(learner):
     assert "lambda 0: validation switched the adversary off" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("teacher", "loosens"), [(LinearRegression(), True), (None, False)])
 def test_only_a_wrong_teacher_is_left(teacher, loosens):
     log = lb.read_log(wrongly_taught(16_000, 1)[0], action="action", outcome="outcome", propensity="p")

@@ -134,6 +134,7 @@ def test_copies_among_the_later_rows_are_still_left_out():
     assert found.baseline.left_out_rows == 1500
 
 
+@pytest.mark.slow
 def test_rates_of_ten_and_twelve_percent_need_7677_rows(cli, saved, tmp_path):
     table = pd.DataFrame({"action": ["A"] * 5000 + ["B"] * 5000, "y": [1] * 500 + [0] * 4500 + [1] * 600 + [0] * 4400})
     log = saved(table), "--action", "action", "--outcome", "y", "--propensity", 0.5, "--effort", "quick"
@@ -163,6 +164,7 @@ def test_rates_of_ten_and_twelve_percent_need_7677_rows(cli, saved, tmp_path):
         assert named in cli("plan", *log, "--always", "B", *options).refusal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("visits", [1, 5])
 def test_logs_of_the_planned_size_show_the_gain_four_times_in_five(visits):
     rng = np.random.default_rng(0)
@@ -195,6 +197,7 @@ def test_logs_of_the_planned_size_show_the_gain_four_times_in_five(visits):
     assert np.mean([shows(needed.exploring, 0.2, True) for _ in range(1500)]) == approx(0.8, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_plan_never_takes_a_gain_from_the_rows_that_taught_the_policy():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(600, 8))).add_prefix("x").assign(action=rng.integers(2, size=600))

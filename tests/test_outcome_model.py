@@ -169,6 +169,7 @@ def awkward_samples():
     yield "no choice", replace(plain, available=np.eye(3, dtype=bool)[plain.action])
 
 
+@pytest.mark.slow
 @both_models
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sample", [pytest.param(sample, id=name) for name, sample in awkward_samples()])
@@ -275,6 +276,7 @@ def test_the_smoothest_function_on_the_graph_tells_two_winding_clusters_apart():
     assert abs(np.corrcoef(design.matrix(x)[:, -1], arm)[0, 1]) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["yes/no", "spending"])
 def test_a_link_finds_what_multiplies(kind, monkeypatch):
     rng = np.random.default_rng(0)

@@ -196,6 +196,7 @@ def test_a_demo_writes_its_log_and_its_results_or_neither(cli, monkeypatch):
     assert (cli("demo", "kidney", "--out", "out").status, everything()) == (2, {})
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it has no such signals")
 @pytest.mark.parametrize(("ignored", "status"), [(False, 130), (True, 0)])
 def test_a_closed_terminal_leaves_no_draft_and_nohup_still_holds(ignored, status, saved):

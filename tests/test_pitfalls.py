@@ -14,6 +14,7 @@ import logged_bandits as lb
 from tests.tables import ROLES, always, log_of, noisy_t, table_t
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels", [("no offer", "10% off"), (3, 1_000_000), (0, 1), (False, True), ("no", "yes"), (2.5, 1.0)]
 )
@@ -32,6 +33,7 @@ def test_identical_policy_columns_do_not_affect_each_other():
     assert [policy.gain.low for policy in together] == approx([alone.gain.low] * 4)
 
 
+@pytest.mark.slow
 def test_intervals_for_an_effect_are_neither_too_narrow_nor_too_wide():
     covered = 0
     for seed in range(200):
@@ -45,6 +47,7 @@ def test_intervals_for_an_effect_are_neither_too_narrow_nor_too_wide():
     assert 180 <= covered <= 198
 
 
+@pytest.mark.slow
 def test_two_processes_with_different_threads_agree_exactly(saved, tmp_path):
     command = [sys.executable, "-m", "logged_bandits", "learn", saved(noisy_t()), *ROLES, "--json"]
     one, four = (subprocess.check_output([*command, "--threads", n, "--out", tmp_path / n]) for n in "14")
@@ -52,6 +55,7 @@ def test_two_processes_with_different_threads_agree_exactly(saved, tmp_path):
     assert (tmp_path / "1" / "model.zip").read_bytes() == (tmp_path / "4" / "model.zip").read_bytes()
 
 
+@pytest.mark.slow
 def test_memory_is_of_the_order_of_rows_times_actions():
     rng = np.random.default_rng(0)
     log = lb.Log.from_arrays(rng.normal(size=(6000, 2)), rng.integers(100, size=6000), rng.random(6000), 0.01)
@@ -86,6 +90,13 @@ def test_one_feature_past_the_limit_is_refused(monkeypatch):
     assert len(log_of(table.drop(columns="f0")).features) == 50
     with pytest.raises(lb.InputError, match="the limit is 50"):
         log_of(table)
+
+
+@pytest.mark.slow
+def test_the_real_limit_on_features_is_5000(saved):
+    table = pd.DataFrame({"action": ["A", "B"], "y": [1, 0]} | {f"f{j}": [10_000 + j, 20_000 + j] for j in range(5001)})
+    with pytest.raises(lb.InputError, match="the limit is 5,000"):
+        log_of(saved(table), propensity=None)
 
 
 def test_a_model_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):

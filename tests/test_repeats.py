@@ -71,6 +71,7 @@ def test_no_question_gets_an_answer_from_a_tiring_campaign():
     assert lb.estimate_effects(log, method="s", refit=False, **QUICK).average_effects["B"].low is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "options"),
     [
@@ -93,6 +94,7 @@ def test_carry_over_is_found_however_the_panel_is_written(written, options):
     assert obstacles(read(written(table) if written else table, **options)) == ["action_carries_over"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"propensity": 0.5}])
 def test_fatigue_that_no_feature_records_and_leaving_are_found(options):
     tiring = table_of(designs.fatigue).drop(columns="tired")
@@ -107,6 +109,7 @@ def test_features_that_only_record_the_past_are_no_carry_over():
     assert [obstacles(read(table, **PANEL, **options)) for options in ({}, {"propensity": 0.5})] == [[], []]
 
 
+@pytest.mark.slow
 def test_clean_panels_keep_their_verdicts():
     # At the benchmark's rate of 2%, three of 30 happen twice in 100 sets of seeds.
     assert sum(bool(obstacles(drawn_log("Clean panels", seed)[0])) for seed in range(200, 230)) <= 2
@@ -122,6 +125,7 @@ def test_the_order_of_the_file_raises_no_alarm():
     assert "Testing that in full needs --time" in " ".join(str(result).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"holdout": 0.5}, {"sample_rows": 2000}])
 def test_a_panel_and_a_single_week_are_learned_from(options):
     table = weekly(600)
@@ -143,6 +147,7 @@ def test_a_repeated_id_is_the_cluster():
     assert np.bincount(guests.sample.group).max() == 6
 
 
+@pytest.mark.slow
 def test_a_model_is_compared_with_what_the_newest_week_taught():
     rng = np.random.default_rng(0)
     week = np.repeat([0, 1, 2], 2000)

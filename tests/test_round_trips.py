@@ -77,7 +77,7 @@ def written_by(write, name):
 
 
 WRITERS = {
-    "delimited": (as_delimited, 24),
+    "delimited": (as_delimited, 40),
     "partitioned": (as_partitioned, 4),
     "parquet": (written_by(lambda table, path: table.to_parquet(path, row_group_size=99), "log.parquet"), 4),
     "json lines": (
@@ -195,6 +195,7 @@ def random_tree(rng, x, owners, depth):
     return Split(tuple(columns), threshold, missing_goes_left, *(random_tree(rng, x, owners, depth - 1) for _ in "lr"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["UTC", "America/Los_Angeles"])
 def test_any_trees_sql_decides_as_predict_does_on_messy_tables(zone, database):
     rng = np.random.default_rng(len(zone))
@@ -203,7 +204,7 @@ def test_any_trees_sql_decides_as_predict_does_on_messy_tables(zone, database):
     policy = lb.TreePolicy(depth=1, effort="quick").fit(log).policy_
     assert len(policy.features) == 12
     database.set_zone(zone)
-    for _ in range(24):
+    for _ in range(40):
         tree = DecisionTree(random_tree(rng, log.sample.x, log.encoder.owners, depth=2), rng.permutation(3))
         changed = replace(policy, rule=replace(policy.rule, scorer=tree))
         for table in tables:

@@ -45,6 +45,7 @@ def rates(tmp_path):
     return {path.stem: path for path in tmp_path.iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", ["signs", "cells", "bare", "fractions"])
 def test_percentages_give_the_same_decisions_or_are_refused(log, rates, cli, tmp_path):
     result = learned(rates[log])

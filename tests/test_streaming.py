@@ -114,6 +114,7 @@ def test_no_model_scores_a_row_that_it_was_fitted_on(cluster):
     )
 
 
+@pytest.mark.slow
 def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
     monkeypatch.setattr(partitions, "_BATCH_ROWS", 100_000)
     covered, would_cover, widths = [], [], []
@@ -193,9 +194,10 @@ def test_a_log_that_changes_between_passes_is_refused(tmp_path):
         lb.evaluate(log, POLICIES, estimator="ips", sample_rows=200)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     peaks = []
-    for rows in (2000, 4000, 24_000):  # The first run loads modules.
+    for rows in (5000, 5000, 50_000):  # The first run loads modules.
         log = lb.read_log(stored(visits(rows), tmp_path, "parquet"), **ROLES, propensity="p")
         tracemalloc.start()
         lb.evaluate(log, POLICIES, **SIMPLE, threads=1)
@@ -405,6 +407,7 @@ def test_wide_categories_shrink_the_default_sample_alike_in_any_form(tmp_path, m
     assert sizes == {1_100_000 // 53 / 25_000}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())], ids=str)
 def test_labels_in_small_row_groups_are_read_as_in_memory(kind, tmp_path, cli):
     """Each group has its own dictionary, with gaps and other spellings, and some batches join several."""

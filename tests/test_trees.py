@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
-from sklearn.linear_model import LinearRegression
 
 import logged_bandits as lb
 from logged_bandits.predictors.decision_tree import follows, leaves
@@ -120,19 +119,20 @@ def test_sql_gives_the_same_decisions(driver, database):
     assert np.mean((result.policy.predict(table) != "b") == (first & ok)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_tree_on_noise_looks_good_in_sample_but_is_seldom_called_better():
     gains, claims = [], 0
-    for seed in range(20):
+    for seed in range(40):
         rng = np.random.default_rng(seed)
         table = table_t().assign(y=rng.permutation(table_t().y), **{f"n{j}": rng.normal(size=400) for j in range(10)})
         log = log_of(table, randomised=True)
-        result = lb.learn_policy(log, method="tree", outcome_model=LinearRegression(), effort="quick", seed=seed)
+        result = lb.learn_policy(log, method="tree", effort="quick", seed=seed)
         followed = result.policy.predict(table) == table.action
         gains.append((table.y[followed].mean() - 0.5, result.gain.value))
         claims += result.verdict == "better"
     in_sample, held_out = np.mean(gains, axis=0)
-    # A held-out gain has sd 0.046, so the mean of 20 has 0.01. Over 3 claims has probability 0.002.
-    assert (in_sample > 0.05, abs(held_out) < 0.03, claims <= 3) == (True, True, True)
+    # A held-out gain has sd 0.046, so the mean of 40 has 0.007. Over 4 claims has probability 0.003.
+    assert (in_sample > 0.05, abs(held_out) < 0.025, claims <= 4) == (True, True, True)
 
 
 def test_an_unfinished_search_says_so():

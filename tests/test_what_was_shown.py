@@ -69,6 +69,7 @@ def test_a_policy_column_that_confounds_gets_no_verdict():
     assert [one.policies[0].verdict for one in verdicts] == [None, "not_shown"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_no_child_is_recommended_more_than_children_got(seed):
     rng = np.random.default_rng(seed)
@@ -151,6 +152,7 @@ def assert_one_set_of_values(result):
         assert result.odds_ratios[label].value == approx(risks[0] / (1 - risks[0]) * (1 - risks[1]) / risks[1])
 
 
+@pytest.mark.slow
 def test_haart_has_one_set_of_values(real_data):
     table = pd.read_parquet(real_data / "sequences/haart.parquet").drop(columns="dropout")
     result = lb.estimate_effects(lb.read_log(table, action="haart", outcome="death"), method="s", refit=False, **QUICK)

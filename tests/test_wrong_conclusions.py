@@ -32,7 +32,7 @@ def from_design(draw, seed, effect=0.0, **more):
     )
 
 
-@pytest.mark.parametrize(("copies", "logs"), [(2, 2), (5, 4)])
+@pytest.mark.parametrize(("copies", "logs"), [(2, 2), *(pytest.param(n, 5, marks=pytest.mark.slow) for n in (2, 5))])
 def test_copies_of_a_row_show_no_gain_and_are_named(copies, logs):
     tables = [trial(500, seed) for seed in range(logs)]
     results = [lb.learn_policy(log_of(pd.concat([table] * copies)), **QUICK) for table in tables]
@@ -57,6 +57,7 @@ def hillstrom(real_data):
     return lb.read_log(path, action="segment", outcome="spend", randomised=True, propensity="1/3")
 
 
+@pytest.mark.slow
 def test_hillstrom_loses_its_later_columns_and_keeps_its_chance_repeats(hillstrom):
     assert {"visit", "conversion"}.isdisjoint(hillstrom.features)
     assert "copied_rows" not in codes(hillstrom)
@@ -72,6 +73,7 @@ def mediated():
     return table.assign(later=later, y=table.y + later)
 
 
+@pytest.mark.slow
 def test_a_later_number_in_a_trial_is_left_out_and_waits_for_the_user():
     for propensity in ("p", None):
         table = mediated() if propensity else mediated().drop(columns="p")
@@ -83,6 +85,7 @@ def test_a_later_number_in_a_trial_is_left_out_and_waits_for_the_user():
         assert unsure.gain.value == told.gain.value == approx(0.5, abs=0.08)
 
 
+@pytest.mark.slow
 def test_where_the_propensities_may_be_what_is_wrong_there_is_no_verdict():
     named = log_of(mediated(), features="x,u,later", randomised=True)
     alone = log_of(mediated().drop(columns=["x", "u", "v"]))
@@ -116,6 +119,7 @@ def test_row_order_changes_no_feature():
     assert log_of(table.sort_values("balance")).features == log_of(table).features == ["x", "u", "v", "balance"]
 
 
+@pytest.mark.slow
 def test_skewed_costs_seldom_show_a_false_gain_and_a_real_one_is_found():
     def found(effect):
         logs = (log_of(from_design(skewed_costs, seed, effect), ignore="x*") for seed in range(200))
@@ -187,6 +191,7 @@ def test_an_absurd_propensity_gets_no_verdict(options):
     assert always(log_of(trial(1000).assign(y=lambda t: t.y + 3), propensity=1e-12), "B", **options).verdict is None
 
 
+@pytest.mark.slow
 def test_where_both_models_are_wrong_the_interval_allows_for_it():
     logs = [log_of(from_design(kang_schafer, seed), propensity=None) for seed in range(6)]
     results = [lb.evaluate(log, {"B": lb.Always("B")}, quiet=True) for log in logs]
@@ -243,6 +248,7 @@ def test_counts_give_the_expanded_tables_answer(cli, saved):
     assert "is not a count" in cli("learn", saved(table.assign(n=0.5)), *ROLES, "--count", "n").refusal
 
 
+@pytest.mark.slow
 def test_noise_is_no_yardstick():
     rng = np.random.default_rng(0)
     log = lb.Log.from_arrays(rng.normal(size=(6000, 3)), rng.integers(300, size=6000), rng.random(6000), 1 / 300)
