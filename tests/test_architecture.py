@@ -36,6 +36,22 @@ def test_no_package_holds_over_a_seventh_of_the_source():
     assert max(lines.values()) <= sum(lines.values()) / 7, lines
 
 
+def test_the_core_names_the_kinds_on_few_lines_and_not_even_in_its_types():
+    """import-linter passes over the imports that are only for the type checker."""
+    outside = {"catalogues", "doses", "survival", "workflows", "cli", "datasets"}
+    files = [path for path in SOURCE.glob("*/**/*") if path.suffix in (".py", ".html")]
+    core = [path for path in files if path.relative_to(SOURCE).parts[0] not in outside]
+    lines = [line for path in core for line in path.read_text().splitlines()]
+    assert [line for line in lines if re.search(r"logged_bandits\.(catalogues|doses|survival)", line)] == []
+    assert sum(bool(re.search("dose|catalogue|follow.?up", line, re.IGNORECASE)) for line in lines) <= 100
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    named = set(re.findall(r"`([\w/]+\.py)`", _GUIDE)) - {"ridge.py"}
+    known = [str(path) for folder in (SOURCE, Path(__file__).parent) for path in folder.rglob("*.py")]
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in known)] == []
+
+
 def test_no_question_asks_whether_its_log_streams():
     questions = "".join(path.read_text() for path in SOURCE.glob("workflows/*.py"))
     assert [sign for sign in ("LargeLog", ".large", ".scope", "sampled_share") if sign in questions] == []

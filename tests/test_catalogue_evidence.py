@@ -84,7 +84,7 @@ def test_a_large_catalogues_logit_is_summed_over_a_part_of_it_with_little_error(
     estimates = fit_item_nuisances(log, NuisanceModels("quick"))[0].items
     rows = np.flatnonzero(estimates.fold == 0)[:20]
     logits = scores_at(
-        estimates.models.choice[0], estimates.x[rows], log.catalogue.x, np.tile(np.arange(6000), (20, 1))
+        estimates.models.choice[0], estimates.x[rows], log.space.catalogue.x, np.tile(np.arange(6000), (20, 1))
     )
     np.testing.assert_allclose(estimates.log_total[rows], np.log(np.exp(logits).sum(axis=1)), atol=0.05)
 

@@ -102,8 +102,8 @@ def test_the_slides_learners_share_a_scorer_across_items(method, objective, leas
 
 @pytest.mark.parametrize("lists", [True, False])
 def test_the_ranking_is_that_of_scoring_every_pair(learned, lists):
-    rule = learned.policy.rule
-    catalogue = learned.policy.catalogue
+    rule = learned.policy.rule.rule
+    catalogue = learned.policy.rule.catalogue
     rng = np.random.default_rng(0)
     x = rng.normal(size=(50, 2))
     sizes = rng.integers(1, 150, 50) if lists else np.full(50, 150)

@@ -61,7 +61,7 @@ def test_ids_may_hold_spaces_or_differ_only_in_case():
     )
     log = lb.read_log(table, action="item", outcome="y", candidates="offered", items=table[["item"]])
     assert sorted(log.actions) == ["Ab", "aB", "red shoe"]
-    assert log.items.offers.sizes.tolist() == [1, 2, 2]
+    assert log.own_actions.offers.sizes.tolist() == [1, 2, 2]
     by_id = lb.read_log(table[:2], action="item", outcome="y", candidates="offered")
     assert by_id.actions == ("aB", "red shoe")
 
@@ -94,9 +94,9 @@ def test_a_fault_in_the_items_is_named_with_its_row(cell, cause):
 
 def test_names_of_features_may_be_of_either_table():
     log = WORLD.log(ignore="v0,x0")
-    assert (log.features, log.catalogue.encoder.names) == (["x1"], ["v1"])
+    assert (log.features, log.space.catalogue.encoder.names) == (["x1"], ["v1"])
     log = WORLD.log(features="x0")
-    assert (log.features, log.catalogue.encoder.names) == (["x0"], ["v0", "v1"])
+    assert (log.features, log.space.catalogue.encoder.names) == (["x0"], ["v0", "v1"])
     with pytest.raises(lb.InputError, match="no column 'v9'"):
         WORLD.log(ignore="v9")
 
@@ -124,7 +124,7 @@ def test_embeddings_and_sparse_features_are_encoded_alike_for_cases_and_items(ce
     items = pa.table({"item": ["a", "b", "c"], "f": cells})
     log = lb.read_log(items.append_column("y", [[1, 0, 2]]), action="item", outcome="y", items=items)
     np.testing.assert_array_equal(log.sample.x, encoded)
-    np.testing.assert_array_equal(log.catalogue.x, encoded)
+    np.testing.assert_array_equal(log.space.catalogue.x, encoded)
 
 
 def test_an_embedding_of_another_length_is_named_with_its_row():
@@ -165,7 +165,7 @@ def test_ids_in_quotes_may_hold_anything(spell):
     table = pd.DataFrame({"item": ids, "offered": [spell(ids[row:]) for row in range(5)], "y": range(5)})
     log = lb.read_log(table, action="item", outcome="y", candidates="offered")
     assert list(log.actions) == ids
-    assert log.items.offers.sizes.tolist() == [5, 4, 3, 2, 1]
+    assert log.own_actions.offers.sizes.tolist() == [5, 4, 3, 2, 1]
 
 
 @pytest.mark.parametrize(("cell", "cause"), [("[1 2 3 ... 8 9]", "cut short"), (103121, "read the column as text")])

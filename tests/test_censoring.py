@@ -8,23 +8,26 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 from logged_bandits.logs.sample import Sample
-from logged_bandits.survival.censoring import Chances, FollowUpModel, Payoff, corrected_for_censoring
+from logged_bandits.survival.censoring import CensoredOutcomes, Chances, FollowUpModel, Payoff
 from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
-from logged_bandits.survival.follow_up import FollowUp
 from logged_bandits.survival.hazard import Histories, fit_hazard
 
 
 def sample_of(time, ending, horizon, measure="survival", x=None, action=None):
-    follow_up = FollowUp(np.asarray(time, float), np.asarray(ending), horizon, measure)
+    follow_up = CensoredOutcomes(np.asarray(time, float), np.asarray(ending), horizon, measure)
     rows = len(time)
     x = np.empty((rows, 0)) if x is None else x
     action = np.zeros(rows, int) if action is None else action
     available = np.ones((rows, action.max() + 1), bool)
-    return Sample(x, action, follow_up.outcome, np.ones(rows), np.arange(rows), available, False, follow_up=follow_up)
+    return Sample(x, action, follow_up.outcome, np.ones(rows), np.arange(rows), available, False, history=follow_up)
+
+
+def corrected_outcome(sample):
+    return sample.history.corrected(sample, seed=0).outcome
 
 
 def corrected(*arguments, **options):
-    return corrected_for_censoring(sample_of(*arguments, **options), seed=0).outcome
+    return corrected_outcome(sample_of(*arguments, **options))
 
 
 def test_five_rows_by_hand():
@@ -41,7 +44,7 @@ def test_without_censoring_it_is_the_outcome(measure):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 2))
     sample = sample_of(rng.exponential(np.exp(x[:, 0])), rng.integers(1, 3, 500), 1.5, measure, x)
-    assert corrected_for_censoring(sample, 0).outcome == approx(sample.outcome)
+    assert corrected_outcome(sample) == approx(sample.outcome)
 
 
 @pytest.mark.parametrize(("events_right", "censoring_right"), list(product([True, False], repeat=2)))
@@ -92,7 +95,7 @@ def test_the_models_follow_censoring_that_depends_on_features_and_action():
     frail = (x[:, 0] > 0) & (x[:, 1] > 0)
     event, lost = rng.exponential([np.where(frail, 0.5, 5), np.where(frail & (action == 1), 0.6, 8)])
     sample = sample_of(np.minimum(event, lost), np.where(event <= lost, EVENT, CENSORED), 1, x=x, action=action)
-    found = corrected_for_censoring(sample, 0).outcome
+    found = corrected_outcome(sample)
     assert np.mean((found - (event > 1))[action == 1]) == approx(0, abs=0.012)
     assert np.mean((sample.outcome - (event > 1))[action == 1]) > 0.08
     chances = FollowUpModel.fit(sample, 0).chances(np.array([[1.0, 1, 0], [-1, 1, 0]]), 1)

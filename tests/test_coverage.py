@@ -15,10 +15,10 @@ import logged_bandits as lb
 from benchmarks.coverage import rate_and_width, trial
 from benchmarks.simulations import SCENARIOS, World
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.intervals import Intervals, verdict_of
-from logged_bandits.evaluation.outcome_types import ObservedOutcome
-from logged_bandits.evaluation.tally import Tally
+from logged_bandits.inference.intervals import verdict_of
+from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.outcome_types import ObservedOutcome
 
 RUNS = 2500
 
@@ -32,8 +32,8 @@ def always_treat(*, treated, outcome, propensity, predicted, weight, cluster, bi
     outcome_range = (0, 1) if binary else (outcome.min(), outcome.max())
     outcome_type = ObservedOutcome(range=outcome_range, mean=np.average(outcome, weights=weight))
     evidence = Evidence(sample, propensity, predicted, supported, outcome_type, clustered=cluster is not None)
-    tally = Tally.of(evidence, [evidence.terms(1)], {estimator: [None]})
-    intervals = replace(Intervals.of(tally, evidence), estimator=estimator)
+    tally = Tally.of(evidence.scored, [evidence.terms(1)], {estimator: [None]})
+    intervals = evidence.intervals(tally, estimator=estimator)
     gain = intervals.gain()
     return intervals.value(0), gain, verdict_of(gain, 0)
 

@@ -29,19 +29,23 @@ def table():
     return tilted(60_000, noise=0.3)
 
 
+def with_window(log):
+    return log.with_space(replace(log.space, bandwidth=BANDWIDTH))
+
+
 @pytest.fixture(scope="module")
 def log(table):
-    return dose_log(table, dose_range=(0, 1), features="x").with_bandwidth(BANDWIDTH)
+    return with_window(dose_log(table, dose_range=(0, 1), features="x"))
 
 
 def evidence_of(log, *, right_outcomes=True, right_density=True):
     """The wrong outcome model is flat, and the wrong density uniform."""
-    sample = log.sample.on_grid()
-    grid = sample.doses.grid
+    sample = log.for_models(log.sample)
+    grid = sample.structure.grid
     cells = density(sample.x if right_density else np.full(sample.x.shape, 0.5), grid.amounts) * grid.widths
     return Evidence(
         sample=sample,
-        propensity=density_at(cells, sample.doses) * grid.widths[sample.action],
+        propensity=density_at(cells, sample.structure) * grid.widths[sample.action],
         predicted=mean_outcome(sample.x, grid.amounts) * right_outcomes,
         supported=np.ones(cells.shape, bool),
         outcome_type=ObservedOutcome(range=log.outcome_range, mean=log.census.mean_outcome),
@@ -102,7 +106,7 @@ def test_a_window_is_wrong_if_both_models_are(table, log):
 @pytest.mark.slow
 def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
     few = log.take(np.arange(log.cases) < 20_000)
-    amounts = log.roles.dose_grid.amounts
+    amounts = log.space.grid.amounts
     for outcomes, weights in MODELS:
         evidence = evidence_of(few, right_outcomes=outcomes, right_density=weights)
         values = [evidence.intervals(tally).value(0) for tally in _CurveSums.of(evidence).tallies]
@@ -115,11 +119,11 @@ def test_the_curve_is_not_smoothed_unless_its_model_is_wrong(table, log):
 def test_the_intervals_of_the_three_estimators_cover():
     covered = []
     for seed in range(400):
-        log = dose_log(tilted(500, seed), dose_range=(0, 1), features="x").with_bandwidth(BANDWIDTH)
+        log = with_window(dose_log(tilted(500, seed), dose_range=(0, 1), features="x"))
         evidence = evidence_of(log)
         both, steps = np.array([[0], [1]]), np.arange(0.0005, 1, 0.001)
         shifted = mean_outcome(both, np.where(steps < 0.8, steps + 0.2, steps)) * density(both, steps)
-        amounts = log.roles.dose_grid.amounts
+        amounts = log.space.grid.amounts
         certain = np.tile(np.eye(len(amounts))[10], (log.cases, 1))
         checks = [
             (shift_assignment(0.2, evidence), shifted.mean()),
@@ -131,7 +135,7 @@ def test_the_intervals_of_the_three_estimators_cover():
 
 
 def test_two_windows_cancel_where_they_overlap(log):
-    evidence = replace(evidence_of(log), supported=np.tile(log.roles.dose_grid.amounts < 0.8, (log.cases, 1)))
+    evidence = replace(evidence_of(log), supported=np.tile(log.space.grid.amounts < 0.8, (log.cases, 1)))
     gain = evidence.intervals(gain_tally(evidence, window(0.8, log), window(0.8, log))).gain()
     assert (gain.low, gain.high) == approx((0, 0), abs=1e-9)
 

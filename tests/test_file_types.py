@@ -267,9 +267,11 @@ def test_a_frame_names_the_items_that_its_file_does(ids, separator, saved):
     }
     frames = {name: lb.read_table(path) for name, path in paths.items()}
     log = log_of(**frames, candidates="offered")
-    offers = log.catalogue.offers(Table.of(frames["source"]), "offered")
-    assert [log.catalogue.ids[item] for item in log.catalogue.places_in(log.table, "action")] == shown.tolist()
-    assert (set(log.catalogue.ids), np.bincount(offers.row_of_item).tolist()) == (set(ids), [2, 3] * 150)
+    offers = log.space.catalogue.offers(Table.of(frames["source"]), "offered")
+    assert [
+        log.space.catalogue.ids[item] for item in log.space.catalogue.places_in(log.table, "action")
+    ] == shown.tolist()
+    assert (set(log.space.catalogue.ids), np.bincount(offers.row_of_item).tolist()) == (set(ids), [2, 3] * 150)
 
 
 CODECS = {"gz": "gzip", "gzip": "gzip", "GZ": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "lz4": "lz4"}

@@ -164,7 +164,7 @@ def test_an_arm_that_was_followed_only_briefly_cannot_be_judged():
 def test_a_flag_of_censoring_is_read_with_success_0():
     table = cohort(rows=200).assign(censor=lambda table: (1 - table.status) * (1 + table.index % 2))
     flagged = read(table, event="censor", success=0)
-    assert (flagged.sample.follow_up.ending.tolist(), codes(flagged)) == (table.status.tolist(), [])
+    assert (flagged.sample.history.ending.tolist(), codes(flagged)) == (table.status.tolist(), [])
     with pytest.raises(lb.InputError, match="named like a flag of censoring"):
         read(table.assign(censor=table.status), event="censor")
 
@@ -211,7 +211,7 @@ def test_missing_times_and_statuses_are_adjusted_for():
 )
 def test_spellings_of_a_follow_up_read_alike(spelt):
     table = cohort(rows=200).round(2)
-    one, other = (read(each).sample.follow_up for each in (table, spelt(table)))
+    one, other = (read(each).sample.history for each in (table, spelt(table)))
     assert (one.time, one.ending) == (approx(other.time), approx(other.ending))
 
 
@@ -276,7 +276,7 @@ def test_what_gives_the_follow_up_away_is_no_feature_and_no_time():
         ["follow_up_as_time"],
     ]
     as_in_r = read(table.assign(status=table.status + 1), censored=1)
-    assert as_in_r.sample.follow_up.ending.tolist() == table.status.tolist()
+    assert as_in_r.sample.history.ending.tolist() == table.status.tolist()
     with pytest.raises(lb.InputError, match="not known before the action"):
         lb.evaluate(read(table), {"peeks": lambda cases: cases["status"]})
 

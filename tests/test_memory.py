@@ -6,8 +6,8 @@ import pyarrow.parquet
 import pytest
 
 import logged_bandits as lb
+from logged_bandits.catalogues import catalogue
 from logged_bandits.io import partitions, reading
-from logged_bandits.logs import catalogue
 from tests.shops import QUICK, ROLES, as_events, shop
 from tests.tables import log_of, streaming, visits
 

@@ -168,7 +168,9 @@ class Case:
         """The share that got B, or the mean dose, among the rows that are scored. With time, those are the latest."""
         rows = self.table[:ROWS]
         rows = rows[rows.day > 1 - scored] if self.setting == "Time" else rows
-        return np.average(rows.action if self.log.roles.dose else rows.action == "B", weights=rows.get("w"))
+        return np.average(
+            rows.action if "dose" in self.log.roles.options else rows.action == "B", weights=rows.get("w")
+        )
 
     def check(self, gain, truth, *, scored=1.0):
         """`scored` is the share of the log that the gain rests on."""
@@ -196,7 +198,7 @@ def case(option, setting, saved, request):
     with streaming(batch_rows=1500) if is_streamed else nullcontext():
         log = lb.read_log(saved(table, "log.parquet") if is_streamed else table, **roles)
         options = {"effort": "quick", "quiet": True}
-        if not (log.roles.items or log.roles.dose):
+        if log.roles.options.keys().isdisjoint({"items", "dose"}):
             options["outcome_model"] = LinearRegression()
         if is_streamed:
             options["sample_rows"] = SAMPLE_ROWS

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -11,10 +13,9 @@ import pytest
 
 import logged_bandits as lb
 from logged_bandits.base.stored import STORED_TYPES, NewerFileError
-from logged_bandits.policies import model_file
 from logged_bandits.policies.sketch import Sketch, hash_rows
 from logged_bandits.predictors.scaler import Scaler
-from logged_bandits.report import page, text
+from logged_bandits.storage import model_file, results
 from logged_bandits.storage.formats import MODEL_FORMAT, RESULT_FORMAT, StoredFormat
 
 FORMATS = Path(__file__).parent / "formats"
@@ -57,10 +58,42 @@ def test_a_saved_model_makes_the_decisions_that_it_made(model, cli, tmp_path):
 
 
 @pytest.mark.parametrize("path", RESULTS, ids=name_of)
-def test_a_saved_result_still_prints(path):
+def test_a_saved_result_opens_whole_and_prints(path, tmp_path):
     then = json.loads(path.read_text())
-    assert "Assumes" in text.summary(then)
-    assert "<h1>" in page.page(then, "")
+    result = lb.load_result(path)
+    assert result.to_dict() == then
+    assert (result.rows, result.current_practice) == (then["rows"], lb.Estimate(**then["current_practice"]))
+    assert "Assumes" in str(result)
+    result.save(tmp_path)
+    assert "<h1>" in (tmp_path / "report.html").read_text()
+    assert lb.load_result(tmp_path) == pickle.loads(pickle.dumps(result))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[1]", "is damaged, or is no result.json"),
+        ("{", "is damaged, or is no result.json"),
+        ('{"format_version": 1, "command": "learn"}', "is damaged, or is no result.json"),
+        ('{"format_version": 99}', "from a newer release"),
+    ],
+)
+def test_a_file_that_is_no_result_is_refused(content, message, saved):
+    with pytest.raises(lb.InputError, match=message):
+        lb.load_result(saved(content, "result.json"))
+
+
+def test_a_loaded_result_never_replaces_its_own_file(tmp_path):
+    shutil.copy(FORMATS / "1/tree.json", tmp_path / "result.json")
+    with pytest.raises(lb.InputError, match="replace"):
+        lb.load_result(tmp_path).save(tmp_path)
+
+
+def test_an_old_result_says_that_it_describes_only_the_compared_rows(saved):
+    then = json.loads((FORMATS / "1-adjusted/tree.json").read_text()) | {"compared_share": 0.6}
+    said = " ".join(str(lb.load_result(saved(json.dumps(then), "result.json"))).split())
+    assert "This describes only the 60% of rows that could be compared." in said
+    assert "applied to the other rows" not in said
 
 
 def test_the_current_formats_and_every_stored_type_have_a_fixture():
@@ -100,11 +133,10 @@ def test_a_model_is_upgraded_with_its_arrays_in_place(monkeypatch):
     assert set(lb.load(FORMATS / "1/linear.zip").predict(cases)) == {"B"}
 
 
-@pytest.mark.parametrize(("module", "show"), [(text, text.summary), (page, lambda result: page.page(result, ""))])
-def test_a_result_is_upgraded_before_it_is_shown(module, show, monkeypatch):
+def test_a_result_is_upgraded_as_it_is_opened(monkeypatch):
     later = StoredFormat((*RESULT_FORMAT.upgrades, lambda old: {**old, "features": ["renamed"]}))
-    monkeypatch.setattr(module, "RESULT_FORMAT", later)
-    assert "renamed" in show(json.loads((FORMATS / "1/tree.json").read_text()))
+    monkeypatch.setattr(results, "RESULT_FORMAT", later)
+    assert "renamed" in str(lb.load_result(FORMATS / "1/tree.json"))
 
 
 @pytest.mark.parametrize(

@@ -110,10 +110,10 @@ def test_our_scorer_of_trees_is_lightgbms(actions, classes):
 @pytest.mark.parametrize("path", sorted(FORMATS.glob("*/*.zip")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_saved_model_decides_a_case_as_it_does_a_table(path):
     policy, cases = lb.load(path), lb.read_table(path.parent / "cases.csv")[:25]
-    if policy.mixes_actions or not policy.why_not_explore:
+    if policy.recommender.rule.mixes_actions or not policy.recommender.why_not_explore:
         first_slot = cases.drop(columns=getattr(policy, "slot", None) or [])
-        assert_decides_as_predict(policy, first_slot, 0 if policy.why_not_explore else 0.4)
-    if not policy.mixes_actions:
+        assert_decides_as_predict(policy, first_slot, 0 if policy.recommender.why_not_explore else 0.4)
+    if not policy.recommender.rule.mixes_actions:
         assert [policy.decide(case) for case in cases.to_dict("records")] == [(one, 1) for one in policy.predict(cases)]
 
 

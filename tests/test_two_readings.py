@@ -97,12 +97,12 @@ def test_labels_that_could_be_swapped_are_refused_until_the_user_says_which(cust
     values = np.where(customers.left, event, censored)
     with pytest.raises(lb.InputError, match="--success"):
         survival(customers, column, values)
-    right = survival(customers, "event", customers.left).sample.follow_up.ending
+    right = survival(customers, "event", customers.left).sample.history.ending
     ways = [{"censored": censored}, {"censored": [censored], "success": event}] + [{"success": event}] * (
         event != "gone"
     )
     for options in ways:
-        assert survival(customers, column, values, **options).sample.follow_up.ending.tolist() == right.tolist()
+        assert survival(customers, column, values, **options).sample.history.ending.tolist() == right.tolist()
 
 
 def test_no_label_competes_unless_it_is_known_to_and_the_summary_names_them_all(customers, cli, saved):
@@ -196,7 +196,7 @@ def test_a_rate_of_the_outcome_is_used_only_if_it_is_named(name, scale):
     table, _, items = designs.lifetime_rates(np.random.default_rng(0))
     items = items.assign(**{name: items.pop("popularity") * scale})
     log = read(table, items=items, propensity=0.001)
-    assert (log.catalogue.encoder.names, codes(log)) == (["size"], ["item_feature_leak"])
+    assert (log.space.catalogue.encoder.names, codes(log)) == (["size"], ["item_feature_leak"])
     assert read(table, items=items, propensity=0.001, features=["*", name]).catalogue.encoder.names == [name, "size"]
 
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 import logged_bandits as lb
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import number, p_value, with_interval
+from logged_bandits.workflows.result import in_words
 from tests.tables import ROLES, codes, log_of, table_t
 
 QUICK = {"effort": "quick", "quiet": True, "outcome_model": LinearRegression()}
@@ -32,7 +33,7 @@ def test_with_a_worth_the_headline_is_about_the_net(cost, verdict):
     assert said(result).startswith("Verdict Better than current practice, net of costs.")
     assert "Do not use it" not in said(result)
     not_net = result.to_dict() | {"net_verdict": "not_shown", "net_gain": {**result.to_dict()["net_gain"], "low": -1}}
-    assert said(summary(not_net)).startswith("Verdict No improvement shown, net of costs.")
+    assert said(summary(in_words(not_net))).startswith("Verdict No improvement shown, net of costs.")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_groups_that_differ_are_in_the_headline(minimize, harmed):
     result = lb.estimate_effects(log_of(table, minimize=minimize), by="marker", method="s", **QUICK)
     content = result.to_dict()
     content["calibration"]["heterogeneity_shown"] = False
-    text = said(summary(content))
+    text = said(summary(in_words(content)))
     assert f"differs between the groups of marker (p < 0.001). B does harm where marker is {harmed}." in text
     assert "rely on the average" not in text
 
@@ -89,7 +90,7 @@ def test_a_printed_rule_has_the_restriction_that_its_sql_has():
 def test_tailoring_that_is_shown_to_be_worse_is_called_so():
     content = lb.learn_policy(log_of(table_t()), method="outcome", **QUICK).to_dict()
     content["gain_over_best_action"] = {"value": -0.09, "std_error": 0.035, "low": -0.16, "high": -0.02}
-    assert "so tailoring is shown to be worse" in said(summary(content))
+    assert "so tailoring is shown to be worse" in said(summary(in_words(content)))
 
 
 def test_balance_is_the_usual_standardised_difference_and_counts_missingness():
@@ -111,12 +112,11 @@ def test_balance_is_the_usual_standardised_difference_and_counts_missingness():
     assert "imbalance" not in codes(result)
 
 
-def test_an_option_given_twice_is_named_with_the_value_that_won(cli, saved):
-    arguments = saved(table_t()), "--outcome", "z", *ROLES, "--propensity", "p", "--action", "action"
-    result = cli("evaluate", *arguments, "--always", "A", "--estimator", "ips", "--json").json
-    assert result["outcome"] == "y"
-    repeated = [one["message"] for one in result["warnings"] if one["code"] == "option_repeated"]
-    assert repeated == ["--outcome was given 2 times. Only the last, 'y', is used."]
+def test_an_option_is_refused_with_two_values_and_taken_with_one_twice(cli, saved):
+    arguments = "evaluate", saved(table_t()), *ROLES, "--propensity", "p", "--always", "A", "--estimator", "ips"
+    assert "'--outcome y' and '--outcome z' were both given" in cli(*arguments, "--outcome", "z").refusal
+    assert "'--seed 0' and '--seed 1' were both given" in cli(*arguments, "--seed", "0", "--seed", "1").refusal
+    assert cli(*arguments, "--outcome", "y", "--json").json["outcome"] == "y"
 
 
 def test_a_scattered_numeric_action_gets_the_true_reason():
