@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from logged_bandits.catalogues.task import ItemTask
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.behaviour import Behaviour
 from logged_bandits.logs.log import Log
+from logged_bandits.methods.split_log import SplitFit
 from logged_bandits.parallel.threads import parallel_map
 
 OWN_EFFECT = "(ID)"
@@ -34,17 +36,9 @@ class ItemBehaviour:
     item_drivers: dict[str, float]
 
 
-def item_behaviour(
-    whole: ItemTask,
-    log: Log,
-    groups: Subgroups | None,
-    *,
-    saved: ItemRule,
-    tested: ItemRule | None,
-    untailored: ItemRule,
-    learned_from: np.ndarray,
-) -> Behaviour:
-    """`learned_from` marks the items of the saved policy's rows."""
+def item_behaviour(fit: SplitFit[ItemTask, Any], whole: ItemTask, log: Log, groups: Subgroups | None) -> Behaviour:
+    saved = fit.saved.learned.rule
+    learned_from = whole.space.logged_in(log, fit.saved_rows)
     most = int(np.clip(_MOST_PAIRS // whole.items.offers.sizes.mean(), _FEWEST_ROWS, _MOST_ROWS))
     rows = np.isin(np.arange(log.cases), some_rows(log.cases, most))
     task = whole.take(rows)
@@ -52,7 +46,7 @@ def item_behaviour(
     weight = task.sample.weight
 
     def chosen_by(rule: ItemRule) -> np.ndarray:
-        return rule.chosen(task.sample.x, task.vectors(rule), task.items.offers).items[:, 0]
+        return rule.chosen(task.sample.x, task.space.vectors(rule), task.items.offers).items[:, 0]
 
     def totals(actions: np.ndarray, mask: np.ndarray | bool = True) -> np.ndarray:
         return np.bincount(actions.clip(min=0), weight * mask * (actions != NO_ITEM), len(log.actions))
@@ -64,8 +58,8 @@ def item_behaviour(
         partial(totals, actions),
         log,
         groups,
-        best_action=log.actions[totals(task.space.actions(log, chosen_by(untailored))).argmax()],
-        refit_agreement=float(np.mean(chosen == chosen_by(tested))) if tested else None,
+        best_action=log.actions[totals(task.space.actions(log, chosen_by(fit.saved.untailored))).argmax()],
+        refit_agreement=float(np.mean(chosen == chosen_by(fit.tested.learned.rule))) if fit.refitted else None,
         new_item_share=float(np.average((chosen != NO_ITEM) & ~learned_from[chosen], weights=weight)),
         item_choices=ItemBehaviour(
             rows=log.cases,

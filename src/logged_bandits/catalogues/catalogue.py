@@ -1,10 +1,11 @@
 """A catalogue: its items' IDs and features, and reading the columns that name them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,19 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import counted
 from logged_bandits.catalogues.offers import NO_ITEM, Offers
+from logged_bandits.io.files import find_files
+from logged_bandits.io.reading import whole_table
+from logged_bandits.io.sizes import HEAD_ROWS, fewest_rows, head_of
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, refuse_rows
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import MISSING_LABELS, key_of, natural_order, written
 from logged_bandits.tables.lists import Lists, read_lists
 from logged_bandits.tables.table import Table
+
+if TYPE_CHECKING:
+    from logged_bandits.catalogues.space import CatalogueSpace
 
 MOST_ITEMS = 2_000_000
 MOST_ITEM_CELLS = 100_000_000  # Items times their encoded features.
@@ -106,7 +114,9 @@ class Catalogue:
 
     def lists(self, table: Table, column: str) -> Lists:
         table = table.as_written(column)
-        whole = self.places(table.column(column)) >= 0 if _may_hold_long_ids(table, column, self.id_array) else None
+        whole = None
+        if table.is_text(column) and pc.any(pc.match_substring_regex(self.id_array, r"[\s,;|\[({]")).as_py():
+            whole = self.places(table.column(column)) >= 0  # Some IDs hold separators, so such a cell may be one ID.
         return candidate_lists(table, column, whole)
 
     def offers(self, table: Table, column: str | None) -> Offers:
@@ -139,6 +149,15 @@ class Catalogue:
         return places
 
 
+def catalogue_of(log: Log) -> Catalogue:
+    return cast("CatalogueSpace", log.space).catalogue
+
+
+def candidates_of(log: Log) -> str | None:
+    """Their column."""
+    return log.space.columns.get("candidates")
+
+
 @contextmanager
 def about_items() -> Iterator[None]:
     """Say which of the two tables an error is in."""
@@ -146,11 +165,6 @@ def about_items() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In --items: {error}") from error
-
-
-def candidate_ids(table: Table, column: str, catalogue: Catalogue) -> list[str]:
-    """The distinct ones."""
-    return sorted(set(distinct_ids(catalogue.lists(table, column).entries)[0]) - MISSING_LABELS)
 
 
 def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) -> Lists:
@@ -177,20 +191,16 @@ def distinct_ids(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     return ["" if value is None else written(value) for value in values.to_pylist()], code
 
 
-def _may_hold_long_ids(table: Table, column: str, ids: pa.Array) -> bool:
-    return table.is_text(column) and bool(pc.any(pc.match_substring_regex(ids, r"[\s,;|\[({]")).as_py())
-
-
 def _order(label: str) -> tuple[object, str]:
     return natural_order(label), label
 
 
-def most_items(width: int) -> int:
+def _most_items(width: int) -> int:
     """With so many encoded features."""
     return min(MOST_ITEMS, MOST_ITEM_CELLS // max(width, 1))
 
 
-def size_limits() -> str:
+def _size_limits() -> str:
     return (
         f"The limits are {MOST_ITEMS:,} items, and {MOST_ITEM_CELLS:,} numbers in all. Give fewer items, or --ignore "
         "features."
@@ -198,5 +208,27 @@ def size_limits() -> str:
 
 
 def _check_size(items: int, width: int) -> None:
-    if items > most_items(width):
-        raise InputError(f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. {size_limits()}")
+    if items > _most_items(width):
+        raise InputError(
+            f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. {_size_limits()}"
+        )
+
+
+def read_items(source: Any, encoding: str, least_width: Callable[[Table], int]) -> Table:
+    """Read --items, unless it is plainly too large. `least_width` counts encoded features in the first rows alone."""
+    if not isinstance(source, str | os.PathLike):
+        table = Table.of(source)
+        _refuse_if_more(lambda _: len(table), least_width(table.take(slice(HEAD_ROWS))))
+        return table
+    paths = find_files(os.fspath(source))
+    head = head_of(paths[0], encoding)
+    width = least_width(head.take(slice(HEAD_ROWS))) if head else 0
+    _refuse_if_more(lambda most: fewest_rows(paths, encoding, enough=most), width)
+    return whole_table(source, encoding=encoding)
+
+
+def _refuse_if_more(count: Callable[[int], int], width: int) -> None:
+    most = _most_items(width)
+    if count(most) > most:
+        features = f" with {width:,} or more encoded features" if width else ""
+        raise InputError(f"The catalogue has over {most:,} items{features}. {_size_limits()}")

@@ -5,7 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from logged_bandits.catalogues.logged_items import LoggedItems
+from logged_bandits.catalogues.offers import LoggedItems
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_at
 from logged_bandits.nuisance.estimates import Nuisances
 
@@ -28,8 +28,8 @@ class ItemModels:
     group: np.ndarray | None  # (m,) of similar items, if there are models of the choice.
     usual_cases: np.ndarray
     item_rows: np.ndarray  # (m,) in the whole log.
-    unlogged_by_chance: bool = False  # Whether the items without a row could well have had one.
-    hides_unsupported: bool = False  # Whether some that seem to have support evidently could not be shown.
+    unlogged_by_chance: bool  # Whether the items without a row could well have had one.
+    hides_unsupported: bool  # Whether some that seem to have support evidently could not be shown.
 
     def scores(self, models: list[PairModel], x: np.ndarray, fold: np.ndarray, items: np.ndarray) -> np.ndarray:
         """(n, j), each row's from the model of its fold."""

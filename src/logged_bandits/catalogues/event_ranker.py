@@ -8,10 +8,9 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.catalogues.events import EventItemEncoder, items_at, offers_of, positions_of
-from logged_bandits.catalogues.item_rule import ItemRule
+from logged_bandits.catalogues.item_rule import ItemRecommender, ItemRule, short_list_notices
 from logged_bandits.catalogues.offers import NO_ITEM
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_of
-from logged_bandits.catalogues.ranking import ItemRecommender, short_list_notices
 from logged_bandits.io.events import items_in_columns
 from logged_bandits.logs.case_reader import Case, one_row
 from logged_bandits.policies.exploration import Decision

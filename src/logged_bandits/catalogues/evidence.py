@@ -35,11 +35,6 @@ class ItemChoices(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.items[rows], self.shares[rows])
 
-    def totals(self, weight: np.ndarray, catalogue_size: int) -> np.ndarray:
-        """(m,) the weight that goes to each item."""
-        listed = self.items >= 0
-        return np.bincount(self.items[listed], (self.shares * weight[:, None])[listed], catalogue_size)
-
 
 class ItemColumns(NamedTuple):
     items: np.ndarray  # (n, w)

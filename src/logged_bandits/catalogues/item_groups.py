@@ -1,16 +1,15 @@
 """Groups of similar items, and the logger's chance of each."""
 
 import warnings
-from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from logged_bandits.base.hashing import scramble, some_rows
-from logged_bandits.catalogues.offers import NO_ITEM, OfferBlock, Offers
+from logged_bandits.catalogues.estimates import ItemModels
+from logged_bandits.catalogues.offers import NO_ITEM, Offers
 from logged_bandits.catalogues.pair_design import PairSpace
-from logged_bandits.catalogues.pair_scorer import PairModel, Vectors, products
+from logged_bandits.catalogues.pair_scorer import PairModel, products
 
 _MOST_GROUPS = 64
 _MOST_CLUSTERED_ITEMS = 10_000
@@ -36,55 +35,37 @@ def item_groups(space: PairSpace, outcome: list[PairModel], cases: np.ndarray, r
     return scipy.cluster.vq.vq(points, centres)[0]
 
 
-class Chances(NamedTuple):
-    log_total: np.ndarray  # (n,) of the exponentials of the candidates' logits.
-    of_groups: np.ndarray  # (n, groups)
+def group_chances(models: ItemModels, fold: int, x: np.ndarray, offers: Offers) -> tuple[np.ndarray, np.ndarray]:
+    """Sum a fold's conditional logit over the candidates: (n,) log normalisers, and (n, groups) probabilities."""
+    model, group = models.choice[fold], models.group
+    assert group is not None
+    groups = group.max() + 1
+    log_total, chances = np.empty(len(x)), np.empty((len(x), groups), np.float32)
+    factors = model.of_items(models.item_x, np.arange(len(group))).factors
+    if offers.items is None:
+        summed, log_weight = _summed_items(model.of_cases(models.usual_cases).factors, factors)
+        factors, offers = factors[summed], Offers.of_all(len(x), len(summed))
+    for rows, items in offers.blocks():
+        cases = model.of_cases(x[rows]).factors
+        if items is None:
+            logits, items = cases @ factors.T + log_weight, summed
+        else:
+            logits = np.where(items == NO_ITEM, -np.inf, products(cases, factors, items))
+        log_total[rows] = of_block = scipy.special.logsumexp(logits, axis=1)
+        cells = np.arange(len(cases))[:, None] * groups + group[items]
+        sums = np.bincount(cells.ravel(), np.exp(logits - of_block[:, None]).ravel(), len(cases) * groups)
+        chances[rows] = sums.reshape(-1, groups)
+    return log_total, chances
 
 
-@dataclass(frozen=True, eq=False)
-class ChoiceSums:
-    """Sums a conditional logit over each row's candidates."""
+def _summed_items(usual_cases: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The items that stand for the whole catalogue, and the logarithm of how many each stands for.
 
-    model: PairModel
-    items: Vectors
-    group: np.ndarray
-
-    @classmethod
-    def of(cls, model: PairModel, item_x: np.ndarray, group: np.ndarray) -> Self:
-        return cls(model, model.of_items(item_x, np.arange(len(item_x))), group)
-
-    def chances(self, x: np.ndarray, offers: Offers, usual_cases: np.ndarray) -> Chances:
-        """`usual_cases` say which items are the likeliest. They are the same for every batch."""
-        groups = self.group.max() + 1
-        found = Chances(np.empty(len(x)), np.empty((len(x), groups), np.float32))
-        summed, log_weight = self._summed(usual_cases)
-        factors = self.items.factors[summed] if offers.items is None else self.items.factors
-        blocks = offers.blocks() if offers.items is not None else Offers.of_all(len(x), len(summed)).blocks()
-        for block in blocks:
-            cases = self.model.of_cases(x[block.rows]).factors
-            logits, items = self._logits(cases, factors, block, summed, log_weight)
-            log_total = scipy.special.logsumexp(logits, axis=1)
-            cells = np.arange(len(cases))[:, None] * groups + self.group[items]
-            sums = np.bincount(cells.ravel(), np.exp(logits - log_total[:, None]).ravel(), len(cases) * groups)
-            found.log_total[block.rows] = log_total
-            found.of_groups[block.rows] = sums.reshape(-1, groups)
-        return found
-
-    @staticmethod
-    def _logits(
-        cases: np.ndarray, factors: np.ndarray, block: OfferBlock, summed: np.ndarray, log_weight: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if block.items is None:
-            return cases @ factors.T + log_weight, summed
-        return np.where(block.items == NO_ITEM, -np.inf, products(cases, factors, block.items)), block.items
-
-    def _summed(self, usual_cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The items that stand for the whole catalogue, and the logarithm of how many each stands for."""
-        size = len(self.group)
-        if size <= 2 * _SUMMED_ITEMS:
-            return np.arange(size), np.zeros(size)
-        logits = self.model.of_cases(usual_cases).factors @ self.items.factors.T
-        order = np.argsort(-scipy.special.softmax(logits, axis=1).sum(axis=0), kind="stable")
-        likeliest, rest = np.split(order, [_SUMMED_ITEMS])
-        others = rest[((np.arange(_SUMMED_ITEMS) + 0.5) * len(rest) / _SUMMED_ITEMS).astype(int)]
-        return np.r_[likeliest, others], np.repeat([0, np.log(len(rest) / _SUMMED_ITEMS)], _SUMMED_ITEMS)
+    Both arguments are factors. The usual cases decide which items are likeliest, and are the same for every batch.
+    """
+    if len(items) <= 2 * _SUMMED_ITEMS:
+        return np.arange(len(items)), np.zeros(len(items))
+    order = np.argsort(-scipy.special.softmax(usual_cases @ items.T, axis=1).sum(axis=0), kind="stable")
+    likeliest, rest = np.split(order, [_SUMMED_ITEMS])
+    others = rest[((np.arange(_SUMMED_ITEMS) + 0.5) * len(rest) / _SUMMED_ITEMS).astype(int)]
+    return np.r_[likeliest, others], np.repeat([0, np.log(len(rest) / _SUMMED_ITEMS)], _SUMMED_ITEMS)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,13 +29,6 @@ _FAVOURITES = 16
 _OWN_WIDTH = 4
 _VALIDATION_SHARE = 0.125
 _ROUNDS = {"quick": 10, "normal": 20, "thorough": 60}
-
-
-class _Columns(NamedTuple):
-    """(n, j) each, with the logged item first."""
-
-    items: np.ndarray
-    stands_for: np.ndarray  # So many candidates. It is 0 for a column that is empty, or repeats an item.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +75,8 @@ class ItemNetworks:
         return (reward - reward.min()) / (np.ptp(reward) or 1.0)
 
     @cached_property
-    def columns(self) -> _Columns:
+    def columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """(n, j) items, the logged one first, and how many candidates each stands for: 0 if empty or a repeat."""
         task = self.task
         offers = task.items.offers
         logged = task.items.logged[:, None]
@@ -92,15 +86,15 @@ class ItemNetworks:
         lists = offers.padded(np.flatnonzero(~long))
         items[~long, : lists.shape[1]] = lists
         if long.any():
-            rule = self.whole.outcome_rule
-            favourites = rule.ranked(task.sample.x[long], task.vectors(rule), offers.take(long), top=_FAVOURITES).items
-            draws = offers.take(long).drawn(_COLUMNS - _FAVOURITES, np.random.default_rng(task.models.seed))
+            rule, of_long = self.whole.outcome_rule, offers.take(long)
+            favourites = rule.ranked(task.sample.x[long], task.space.vectors(rule), of_long, top=_FAVOURITES).items
+            draws = of_long.drawn(_COLUMNS - _FAVOURITES, np.random.default_rng(task.models.seed))
             draws[(draws[:, :, None] == favourites[:, None]).any(axis=2)] = NO_ITEM
             items[long] = np.hstack([favourites, draws])
             stands_for[long, _FAVOURITES:] = offers.sizes[long, None] / draws.shape[1]
         stands_for[(items == NO_ITEM) | (items == logged)] = 0
         items = np.where(stands_for > 0, items, logged)
-        return _Columns(np.hstack([logged, items]), np.hstack([np.ones_like(logged), stands_for]))
+        return np.hstack([logged, items]), np.hstack([np.ones_like(logged), stands_for])
 
     def start(self, settings: int, width: int = 0) -> dict[str, Any]:
         """Phi is linear in the case's basis, beside a network of this `width`, if it has one."""
@@ -113,7 +107,7 @@ class ItemNetworks:
         linear = np.zeros((inputs, of_items + _OWN_WIDTH))
         linear[0, of_items] = 1  # So that an item's first own number is its bias.
         linear[:, of_items + 1 :] = rng.normal(0, 0.3 / np.sqrt(inputs), (inputs, _OWN_WIDTH - 1))
-        own = np.zeros((*shape, len(np.unique(self.columns.items)), _OWN_WIDTH))
+        own = np.zeros((*shape, len(np.unique(self.columns[0])), _OWN_WIDTH))
         start: dict[str, Any] = {"linear": np.tile(linear, (*shape, 1, 1)), "own": own}
         if width:
             start["representation"] = dense_layers(rng, shape, (inputs, width))
@@ -129,9 +123,9 @@ class ItemNetworks:
 
         task = self.task
         item_side = task.space.pairs.item_side
-        items, places = np.unique(self.columns.items, return_inverse=True)
+        items, places = np.unique(self.columns[0], return_inverse=True)
         rows, unit = self._rows()
-        rows["items"] = places.reshape(self.columns.items.shape)
+        rows["items"] = places.reshape(self.columns[0].shape)
         settings = {"rate": 0.01, "decay": 1e-4, "own_decay": 0.03, "anchor": float(not self.paper), **more}
         schedule = Schedule(
             256, _ROUNDS[task.models.effort], 50, patience=6, warm_up=IMITATION_SHARE * (not self.paper)

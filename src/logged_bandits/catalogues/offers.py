@@ -1,4 +1,4 @@
-"""Which items of a catalogue were on offer in each row. Nothing here has the size of rows times catalogue."""
+"""Which items of a catalogue were on offer in each row, and which was shown. No array is rows by catalogue."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -98,3 +98,12 @@ class Offers:
             return np.tile(places, (len(sizes), 1))
         listed = places < sizes[:, None]
         return np.where(listed, self.items[(starts[:, None] + places) * listed], NO_ITEM)
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedItems:
+    logged: np.ndarray  # (n,) positions in the catalogue.
+    offers: Offers
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.logged[rows], self.offers.take(rows))

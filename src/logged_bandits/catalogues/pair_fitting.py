@@ -6,7 +6,7 @@ freedom and to precondition Newton's steps.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_softmax
@@ -26,15 +26,6 @@ class Curvature(NamedTuple):
     gradient: np.ndarray  # (n, j)
     times: Callable[[np.ndarray], np.ndarray]  # The Hessian, applied to a change of the scores.
     diagonal: np.ndarray  # For each coefficient.
-
-
-class Likelihood(Protocol):
-    def loss(self, scores: np.ndarray) -> float: ...
-
-    def at(self, scores: np.ndarray, design: PairDesign) -> Curvature: ...
-
-    def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        """What the loss is to be divided by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +55,7 @@ class OutcomeLikelihood:
         return Curvature(first, lambda change: second * change, design.squared.transposed(second))
 
     def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        if self.binary:
-            return 1.0
+        """The residual variance of a normal outcome, by which its loss is to be divided."""
         return max(2 * self.loss(scores) / max(self.weight.sum() - freedom, self.weight.sum() / 10), 1e-4)
 
 
@@ -91,9 +81,6 @@ class ChoiceLikelihood:
 
         return Curvature(gradient, times, diagonal.clip(min=0))
 
-    def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        return 1.0
-
     def _log_chances(self, scores: np.ndarray) -> np.ndarray:
         return log_softmax(np.where(self.listed, scores, -np.inf), axis=1)
 
@@ -104,7 +91,9 @@ class PairFit(NamedTuple):
     inverse_curvature: np.ndarray  # For each coefficient, of the loss and the penalty together.
 
 
-def fit_pairs(design: PairDesign, likelihood: Likelihood, *, rounds: int, intercept: float = 0.0) -> PairFit:
+def fit_pairs(
+    design: PairDesign, likelihood: OutcomeLikelihood | ChoiceLikelihood, *, rounds: int, intercept: float = 0.0
+) -> PairFit:
     groups = design.groups
     mean_squares = np.bincount(groups, design.squared.transposed(np.ones(design.chosen.shape))) / design.chosen.size
     guess = _FIRST_VARIANCE / mean_squares.clip(min=1e-9)
@@ -130,7 +119,8 @@ def fit_pairs(design: PairDesign, likelihood: Likelihood, *, rounds: int, interc
             freedom = np.bincount(groups, curvature.diagonal * inverse)
             wanted = (np.bincount(groups, coefficients**2) + _PRIOR_FREEDOM * guess) / (freedom + _PRIOR_FREEDOM)
             variances = wanted.clip(variances / _MOST_CHANGE, variances * _MOST_CHANGE)
-            dispersion = likelihood.dispersion(scores, freedom.sum())
+            if isinstance(likelihood, OutcomeLikelihood) and not likelihood.binary:
+                dispersion = likelihood.dispersion(scores, freedom.sum())
     return PairFit(coefficients, scores, inverse)
 
 

@@ -1,19 +1,18 @@
 """The default models of a catalogue: one of the outcome over (case, item) pairs, and one of the logger's choice."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.special import logit
 
-from logged_bandits.base.effort import Effort
 from logged_bandits.base.hashing import some_rows
-from logged_bandits.catalogues.offers import NO_ITEM, Offers
+from logged_bandits.catalogues.offers import NO_ITEM, LoggedItems
 from logged_bandits.catalogues.pair_design import PairSpace
 from logged_bandits.catalogues.pair_fitting import ChoiceLikelihood, OutcomeLikelihood, fit_pairs
 from logged_bandits.catalogues.pair_scorer import PairModel, tree_inputs
 from logged_bandits.logs.folds import set_aside
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import without_values
 
@@ -28,28 +27,13 @@ _TREES_NEED = 1.5  # Standard errors, since the best round is picked on the same
 
 
 @dataclass(frozen=True, eq=False)
-class PairSample:
-    """Logged rows of a catalogue."""
-
-    cases: Sample
-    logged: np.ndarray  # (n,) items.
-    offers: Offers
-
-    def __len__(self) -> int:
-        return len(self.logged)
-
-    def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.cases.take(rows), self.logged[rows], self.offers.take(rows))
-
-
-@dataclass(frozen=True, eq=False)
 class PairOutcomeFit:
     model: PairModel
     left_out: np.ndarray  # (n,) about what each row's expected outcome would be, had it not been fitted.
 
 
-def fit_pair_outcome(sample: PairSample, space: PairSpace, *, effort: Effort, seed: int) -> PairOutcomeFit:
-    cases = sample.cases
+def fit_pair_outcome(cases: Sample, logged: np.ndarray, space: PairSpace, models: NuisanceModels) -> PairOutcomeFit:
+    effort, seed = models.effort, models.seed
     # Unequal weights hold less information than their sum says.
     weight = cases.weight * cases.weight.sum() / (cases.weight @ cases.weight)
     mean = float(np.average(cases.outcome, weights=weight))
@@ -57,7 +41,7 @@ def fit_pair_outcome(sample: PairSample, space: PairSpace, *, effort: Effort, se
     binary = cases.binary and spread > 0
     outcome = cases.outcome if binary else (cases.outcome - mean) / (spread or 1.0)
     likelihood = OutcomeLikelihood(outcome[:, None], weight[:, None], binary)
-    design = space.design(cases.x, sample.logged[:, None])
+    design = space.design(cases.x, logged[:, None])
     fit = fit_pairs(design, likelihood, rounds=_ROUNDS[effort], intercept=logit(mean) if binary else 0.0)
     model = replace(design.model(fit.coefficients), logistic=binary, centre=mean, scale=spread or 1.0)
 
@@ -65,7 +49,7 @@ def fit_pair_outcome(sample: PairSample, space: PairSpace, *, effort: Effort, se
     first, second = likelihood.slopes(fit.scores)
     reach = design.squared.scores(fit.inverse_curvature)
     left_out = fit.scores + reach * first / (1 - reach * second).clip(min=0.2)
-    if len(sample) >= _FEWEST_ROWS_FOR_TREES and spread:
+    if len(cases) >= _FEWEST_ROWS_FOR_TREES and spread:
         sides = model.cases.for_trees(cases.x), model.items.for_trees(space.item_x[design.used])
         inputs = tree_inputs(left_out, *sides, design.chosen)
         checks = set_aside(cases, _CHECK_SHARE, seed=seed, purpose="pair trees")
@@ -74,22 +58,22 @@ def fit_pair_outcome(sample: PairSample, space: PairSpace, *, effort: Effort, se
     return PairOutcomeFit(model, model.expected(left_out[:, 0]))
 
 
-def fit_pair_choice(sample: PairSample, space: PairSpace, *, effort: Effort, seed: int) -> PairModel:
+def fit_pair_choice(cases: Sample, shown: LoggedItems, space: PairSpace, models: NuisanceModels) -> PairModel:
     """Its scores are logits. A long list is stood for by uniform draws from it, which leaves the fit consistent."""
-    sample = sample.take(np.sort(some_rows(len(sample), MOST_CHOICE_ROWS)))
-    offers = sample.offers
-    logged = sample.logged[:, None]
+    rows = np.sort(some_rows(len(cases), MOST_CHOICE_ROWS))
+    offers = shown.offers.take(rows)
+    logged = shown.logged[rows, None]
     short = np.flatnonzero(offers.sizes <= _MOST_RIVALS + 1)
-    rivals = offers.drawn(min(_MOST_RIVALS, offers.sizes.max() - 1), np.random.default_rng(seed))
+    rivals = offers.drawn(min(_MOST_RIVALS, offers.sizes.max() - 1), np.random.default_rng(models.seed))
     lists = offers.padded(short)
     others = -np.sort(-np.where(lists == logged[short], NO_ITEM, lists), axis=1)[:, :-1]
     rivals[short] = NO_ITEM
     rivals[short, : others.shape[1]] = others
     items = np.hstack([logged, rivals])
-    design = space.design(sample.cases.x, np.where(items == NO_ITEM, logged, items))
-    weight = sample.cases.weight
+    design = space.design(cases.x[rows], np.where(items == NO_ITEM, logged, items))
+    weight = cases.weight[rows]
     likelihood = ChoiceLikelihood(items != NO_ITEM, weight * weight.sum() / (weight @ weight))
-    return design.model(fit_pairs(design, likelihood, rounds=_ROUNDS[effort] - 2).coefficients)
+    return design.model(fit_pairs(design, likelihood, rounds=_ROUNDS[models.effort] - 2).coefficients)
 
 
 def _boosted(

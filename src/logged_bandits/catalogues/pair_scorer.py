@@ -9,7 +9,7 @@ from scipy.special import expit
 from logged_bandits.base.chunks import in_chunks
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.stored import ensure, stored
-from logged_bandits.catalogues.side_basis import SideBasis
+from logged_bandits.catalogues.pair_sides import SideBasis
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.network import Layer
 
@@ -36,6 +36,7 @@ class PairScorer(Protocol):
 
     def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
         """The final (n, j) scores of the `chosen` items, from the products of their factors with the cases'."""
+        return products
 
 
 def products(cases: np.ndarray, items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -93,7 +94,7 @@ class OwnEffects:
 
 @stored("pair model")
 @dataclass(frozen=True, eq=False)
-class PairModel:
+class PairModel(PairScorer):
     """z(x)' W z(v), plus the item's own effects times the leading columns of z(x), plus the matches.
 
     A match multiplies a case's column with the item's that means the same, as in the product of two embeddings.
@@ -135,7 +136,7 @@ class PairModel:
 
 @stored("towers")
 @dataclass(frozen=True, eq=False)
-class Towers:
+class Towers(PairScorer):
     """A network of the case, times the item's basis and its own embedding."""
 
     cases: SideBasis
@@ -157,12 +158,9 @@ class Towers:
     def of_items(self, x: np.ndarray, known: np.ndarray) -> Vectors:
         return Vectors(np.hstack([self.items.expand(x), self.own.of(known)]), x[:, :0])
 
-    def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
-        return products
-
 
 @dataclass(frozen=True, eq=False)
-class OneRanking:
+class OneRanking(PairScorer):
     """Scores each item as another scorer does for the average case."""
 
     scorer: PairScorer
@@ -173,6 +171,3 @@ class OneRanking:
 
     def of_items(self, x: np.ndarray, known: np.ndarray) -> Vectors:
         return Vectors(self.scorer.of_items(x, known).factors @ self.average[:, None], x[:, :0])
-
-    def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
-        return products

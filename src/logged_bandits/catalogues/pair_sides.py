@@ -1,4 +1,4 @@
-"""The bases of cases and of items. They read no outcome, so every fit on one log shares them."""
+"""Orthogonal bases for the features of cases and of items. They read no outcome, so every fit on a log shares them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,14 +7,39 @@ import numpy as np
 
 from logged_bandits.base.chunks import in_chunks
 from logged_bandits.base.hashing import some_rows
-from logged_bandits.catalogues.side_basis import SideBasis, terms
+from logged_bandits.base.stored import stored
 from logged_bandits.predictors.scaler import Scaler
 
+_MOST_PLAIN_COLUMNS = 48
 _MOST_CELLS = 10_000_000  # That a basis is fitted on.
 _MOST_CURVED = 24
 _FEWEST_VALUES_OF_AMOUNT = 5
 _FIRST_BAND = 8  # Components. Each further band is as wide as all before it.
 MOST_CASE_COMPONENTS, MOST_ITEM_COMPONENTS = 256, 64
+
+
+@stored("side basis")
+@dataclass(frozen=True, eq=False)
+class SideBasis:
+    """A constant, the principal components of the features, and those of a bump and a step in each amount."""
+
+    scaler: Scaler
+    curved: np.ndarray  # The scaled columns that get the two curves.
+    projection: np.ndarray  # From `_terms` to the basis.
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        return in_chunks(lambda rows: _terms(self.scaler.transform(rows), self.curved) @ self.projection, x)
+
+    def for_trees(self, x: np.ndarray) -> np.ndarray:
+        """The scaled features or, where they are many, their leading components."""
+        if len(self.scaler.centre) <= _MOST_PLAIN_COLUMNS:
+            return self.scaler.transform(x)
+        return in_chunks(lambda rows: self.expand(rows)[:, 1 : 1 + _MOST_PLAIN_COLUMNS], x)
+
+
+def _terms(scaled: np.ndarray, curved: np.ndarray) -> np.ndarray:
+    amounts = scaled[:, curved]
+    return np.hstack([np.ones((len(scaled), 1)), scaled, np.exp(-(amounts**2) / 2), np.tanh(2 * amounts)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +56,7 @@ class Side:
         scaled = scaler.transform(x)
         curved = np.flatnonzero([len(np.unique(column[:2000])) >= _FEWEST_VALUES_OF_AMOUNT for column in scaled.T])
         curved = curved[: 0 if len(curved) > _MOST_CURVED else None]
-        every = terms(scaled, curved)
+        every = _terms(scaled, curved)
         width = 1 + scaled.shape[1]
 
         centring = np.eye(every.shape[1], width)[:, 1:]

@@ -11,11 +11,10 @@ from logged_bandits.base.hashing import some_rows
 from logged_bandits.catalogues.behaviour import item_behaviour
 from logged_bandits.catalogues.evidence import ItemChoices, ItemEvidence
 from logged_bandits.catalogues.item_rule import ItemRule
-from logged_bandits.catalogues.item_sets import ItemSet, item_policy, logged_mask
 from logged_bandits.catalogues.networks import learn_dacpol, learn_poem
 from logged_bandits.catalogues.pair_scorer import OneRanking, PairModel, scores_at
 from logged_bandits.catalogues.targets import AppliedItems
-from logged_bandits.catalogues.task import ItemTask, LearnedItems
+from logged_bandits.catalogues.task import ItemSet, ItemTask, LearnedItems
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.baseline import Baseline, BaselineRows
 from logged_bandits.evaluation.modelled_log import Batch
@@ -99,21 +98,11 @@ class ItemProcedure(LearningProcedure):
         )
 
     def behaviour(self, fit: ItemFit, whole: ItemTask, log: Log, groups: Subgroups | None) -> Behaviour:
-        return item_behaviour(
-            whole,
-            log,
-            groups,
-            saved=fit.saved.learned.rule,
-            tested=fit.tested.learned.rule if fit.refitted else None,
-            untailored=fit.saved.untailored,
-            learned_from=logged_mask(whole.space, log, fit.saved_rows),
-        )
+        return item_behaviour(fit, whole, log, groups)
 
     def saved_policy(self, fit: ItemFit, log: Log, batch_hashes: LogHashes) -> Policy:
         rule = fit.saved.learned.rule
-        return item_policy(
-            fit.task.space, log, rule, fit.saved_rows, method=fit.saved.method, batch_hashes=batch_hashes
-        )
+        return fit.task.space.policy(log, rule, fit.saved_rows, method=fit.saved.method, batch_hashes=batch_hashes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -126,15 +115,13 @@ class _ItemScorer(HeldOutScorer):
     ) -> HeldOutRows:
         log = batch.log.take(held_out)
         x = log.deciding.x
-        item_x = self.space.pairs.item_x
         offers = self.space.items(log).offers
         masks = {position: block == position for position in np.unique(block).tolist()}
         chosen = np.empty((2, len(x)), int)
         for position, rows in masks.items():
             fitted = self.blocks[position]
             for items, rule in zip(chosen, (fitted.learned.rule, fitted.untailored), strict=True):
-                vectors = rule.scorer.of_items(item_x, np.arange(len(item_x)))
-                items[rows] = rule.chosen(x[rows], vectors, offers.take(rows)).items[:, 0]
+                items[rows] = rule.chosen(x[rows], self.space.vectors(rule), offers.take(rows)).items[:, 0]
         applied = baseline and baseline.applied
         of_baseline = [applied.choices.take(held_out)] if isinstance(applied, AppliedItems) else []
         columns = self.space.columns(log, [*map(ItemChoices.certain, chosen), *of_baseline])
@@ -142,7 +129,7 @@ class _ItemScorer(HeldOutScorer):
         for position, rows in masks.items():
             model = self.blocks[position].outcomes
             items = columns.items[rows].clip(min=0)
-            predicted[rows] = model.expected(scores_at(model, log.adjusting.x[rows], item_x, items))
+            predicted[rows] = model.expected(scores_at(model, log.adjusting.x[rows], self.space.pairs.item_x, items))
         evidence = batch.evidence_of(held_out)
         if isinstance(evidence, ItemEvidence):
             evidence = evidence.with_columns(columns.items, predicted)

@@ -12,12 +12,10 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
-from logged_bandits.catalogues.catalogue import Catalogue, about_items, candidate_ids
-from logged_bandits.catalogues.item_rule import ItemRule
-from logged_bandits.catalogues.item_table import read_items
+from logged_bandits.catalogues.catalogue import Catalogue, about_items, distinct_ids, read_items
+from logged_bandits.catalogues.item_rule import ItemRecommender, ItemRule, short_list_notices, typed_labels
 from logged_bandits.catalogues.offers import NO_ITEM, Offers
 from logged_bandits.catalogues.pair_scorer import PairModel, Vectors
-from logged_bandits.catalogues.ranking import ItemRecommender, short_list_notices, typed_labels
 from logged_bandits.logs.case_reader import Case, one_row, value_of, warn
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import refuse_rows
@@ -27,7 +25,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import ActionChances, Recommendations, Serving, leading_shares
 from logged_bandits.policies.single_case import CaseEncoder
 from logged_bandits.policies.unlike_cases import UnlikeCases
-from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.labels import MISSING_LABELS, key_of
 from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
@@ -36,8 +34,6 @@ if TYPE_CHECKING:
 
 _MOST_PROBABILITIES = 100_000_000
 _FEWEST_CASES = 50  # For the gaps, however many candidates each has.
-
-
 _NOTHING = "(no candidate left)"
 
 
@@ -92,11 +88,6 @@ class Ranker(ItemRecommender):
     def columns(self) -> list[str]:
         return [self.candidates] if self.candidates else []
 
-    @property
-    def takes_any_id(self) -> bool:
-        """A catalogue that no table listed is whatever the candidates name."""
-        return not self.catalogue.declared and self.candidates is not None
-
     @cached_property
     def known(self) -> np.ndarray:
         """Each item's position in the policy's own catalogue, or NO_ITEM."""
@@ -107,23 +98,20 @@ class Ranker(ItemRecommender):
     def vectors(self) -> Vectors:
         return self.rule.scorer.of_items(self.catalogue.x, self.known)
 
-    def with_ids(self, ids: Any) -> Self:
-        catalogue = self.catalogue.with_ids(ids)
-        return self if catalogue is self.catalogue else replace(self, catalogue=catalogue)
-
     def offers_in(self, table: Table) -> tuple[Self, Offers]:
-        """With the ranker whose catalogue they refer to."""
-        column = self._candidates_in(table)
-        ranker = self.with_ids(candidate_ids(table, column, self.catalogue)) if column and self.takes_any_id else self
-        return ranker, ranker.catalogue.offers(table, column)
-
-    def _candidates_in(self, table: Table) -> str | None:
-        if self.candidates is None or table.find(self.candidates):
-            return self.candidates and table.find(self.candidates)
-        raise InputError(
-            f"The table lacks {self.candidates!r}, the items on offer to each case. Add it, name another column with "
-            f"--candidates, or rank every item with --no-candidates. The table has {quoted(table.names, 20)}."
-        )
+        """Each row's candidates, with the ranker whose catalogue they refer to."""
+        column = self.candidates and table.find(self.candidates)
+        if self.candidates is not None and not column:
+            raise InputError(
+                f"The table lacks {self.candidates!r}, the items on offer to each case. Add it, name another column "
+                f"with --candidates, or rank every item with --no-candidates. The table has {quoted(table.names, 20)}."
+            )
+        catalogue = self.catalogue
+        if column and not catalogue.declared:  # If no table listed the items, any ID among the candidates is one.
+            ids = distinct_ids(catalogue.lists(table, column).entries)[0]
+            catalogue = catalogue.with_ids(sorted(set(ids) - MISSING_LABELS))
+        ranker = self if catalogue is self.catalogue else replace(self, catalogue=catalogue)
+        return ranker, catalogue.offers(table, column)
 
     def _with_slot(self, table: Table) -> Table:
         """A whole list is filled from the first slot, whatever the table says."""
@@ -144,9 +132,8 @@ class Ranker(ItemRecommender):
     def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Recommendations:
         if (exploring := self.exploring) is None:
             return self._recommend(table, 0.0, None)
-        return self._recommend(
-            table, exploring.share, self.policy.explorer.draws(table, exploring.unit, exploring.seed)
-        )
+        draws = self.policy.explorer.draws(table, exploring.unit, exploring.seed)
+        return self._recommend(table, exploring.share, draws)
 
     def decision(self, case: Case, share: float, draw: float) -> Decision:
         encoder, labels, places = self._for_single_cases
@@ -194,10 +181,10 @@ class Ranker(ItemRecommender):
         """In each row's own slot."""
         places = found.ranked[:, 0]
         if log.space.context and found.ranked.shape[1] > 1:
-            slots = log.table.labels(log.space.context)
-            places = found.ranked[
-                np.arange(log.cases), slots.recode(log.space.context_levels(log.census), unknown=0, missing=0)
-            ]
+            slot = log.table.labels(log.space.context).recode(
+                log.space.context_levels(log.census), unknown=0, missing=0
+            )
+            places = found.ranked[np.arange(log.cases), slot]
         return found.named(places).fill_null(_NOTHING)
 
     def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:

@@ -1,5 +1,6 @@
 """The catalogue of a log: from the table of `--items`, or else from the IDs that the log names."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,22 +10,24 @@ from typing import Any, cast
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.merging import total
-from logged_bandits.base.wording import quoted
-from logged_bandits.catalogues.catalogue import Catalogue, about_items, candidate_lists, distinct_ids
-from logged_bandits.catalogues.item_rates import rates_of_outcome
-from logged_bandits.catalogues.item_table import read_items
+from logged_bandits.base.wording import quoted, words_of
+from logged_bandits.catalogues.catalogue import Catalogue, about_items, candidate_lists, distinct_ids, read_items
 from logged_bandits.catalogues.space import CatalogueSpace
 from logged_bandits.io.partitions import MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.role_columns import read_outcome
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.screening.chance import CLEAR, FEW_VALUES, critical_z
 from logged_bandits.screening.features import choose_item_features
 from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings, key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table
+
+_RATE_WORDS = {"ctr", "cvr", "rate", "clicks", "conversions", "purchases", "sales", "orders", "likes", "popularity"}
 
 
 def with_catalogue(
@@ -61,7 +64,7 @@ def with_catalogue(
         encoder = catalogue.encoder.without([str(one.column) for one in rates])
         catalogue, unread = Catalogue.of_table(table, column, encoder)
     found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *unread))
-    return replace(roles, space=replace(space, catalogue=catalogue, table=table, found=tuple(found)))
+    return replace(roles, space=replace(space, catalogue=catalogue, table=table, notices=tuple(found)))
 
 
 def _least_width(roles: Roles, head: Table) -> int:
@@ -78,7 +81,12 @@ def _least_width(roles: Roles, head: Table) -> int:
 
 
 def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log: Table | LargeTable) -> list[Notice]:
-    """The catalogue is needed to read the log, so of a streamed one only the first batch can be looked at."""
+    """Find the item features that are rates or counts of the log's own outcome.
+
+    A lifetime rate includes the rows that would test the policy, which then only has to pick the items that were lucky.
+    However small those rows' share, no log can tell such a rate from that of an earlier period. Reading a streamed log
+    needs the catalogue, so only its first batch can be examined here.
+    """
     if not names:
         return []
     if isinstance(log, LargeTable):
@@ -90,7 +98,37 @@ def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log:
     item = catalogue.places_in(log, roles.action)
     outcome = read_outcome(log, roles.outcome, roles.success, roles.outcome_range).values
     usable = (item >= 0) & ~np.isnan(outcome)
-    return rates_of_outcome(catalogue, names, item[usable], outcome[usable], roles.outcome)
+    item, outcome = item[usable], outcome[usable]
+    stem = re.sub(r"(ed|s)$", "", roles.outcome.casefold())
+    found = []
+    for name in names:
+        columns = catalogue.encoder.columns_of([name])
+        values = catalogue.x[item, columns[0]].astype(float)
+        seen = ~np.isnan(values)
+        if len(columns) > 1 or not np.any(seen) or not np.ptp(values[seen]) or not np.ptp(outcome[seen]):
+            continue
+        is_named = not _RATE_WORDS.isdisjoint(words_of(name)) or (len(stem) > 2 and stem in name.casefold())
+        if _is_rate(values[seen], outcome[seen], is_named=is_named):
+            message = (
+                f"Left out {name!r}: it looks like a rate or count of the outcome, and if it includes this log's rows, "
+                "the policy sees its own test. If it is from an earlier period, name it in --features."
+            )
+            found.append(Notice("item_feature_leak", message, name))
+    return found
+
+
+def _is_rate(values: np.ndarray, outcome: np.ndarray, *, is_named: bool) -> bool:
+    """It goes with the outcome; and it is named like a rate, or it foretells the outcome at its face value."""
+    correlation = np.corrcoef(values, outcome)[0, 1]
+    z = correlation * np.sqrt(len(values))
+    if is_named:
+        return bool(z > 0)
+    slope = correlation * outcome.std() / values.std()
+    for scale in (1, 100):  # A share, or a percentage.
+        is_level = abs(values.mean() / scale - outcome.mean()) < abs(outcome.mean()) / 2
+        if is_level and slope * scale * (1 + CRITICAL_Z / max(z, 1e-9)) > 0.5 and len(np.unique(values)) > FEW_VALUES:
+            return bool(z > critical_z(CLEAR))
+    return False
 
 
 def _id_column(items: Table, log: Table, action: str) -> str:
@@ -117,12 +155,15 @@ def _matches(table: Table, pattern: str) -> bool:
 
 
 def _by_id(roles: Roles, log: Table | LargeTable) -> CatalogueSpace:
+    def in_partition(partition: Partition) -> dict[str, int]:
+        columns = [roles.action, *roles.uncounted_columns]
+        return total(_ids_in(roles, batch) for batch in partition.batches(columns, batch_rows(len(columns)))) or {}
+
     if isinstance(log, Table):
         uses = _ids_in(roles, log)
     else:
         with log.unchanged():
-            task = partial(_ids_in_partition, roles)
-            uses = total(distributed_map(task, list(log.partitions), label="Finding the items")) or {}
+            uses = total(distributed_map(in_partition, list(log.partitions), label="Finding the items")) or {}
     names = commonest_spellings({one: count for one, count in uses.items() if one not in MISSING_LABELS})
     catalogue = Catalogue.by_id(roles.action, {*names.values(), *roles.known_actions})
     merged = [one for one, name in names.items() if one != name]
@@ -130,15 +171,8 @@ def _by_id(roles: Roles, log: Table | LargeTable) -> CatalogueSpace:
         f"IDs that differ only in spelling were merged, such as {quoted(merged, 3)}. If they are different items, list "
         "them in --items."
     )
-    return replace(
-        cast(CatalogueSpace, roles.space), catalogue=catalogue, found=(Notice("labels_merged", message),) * bool(merged)
-    )
-
-
-def _ids_in_partition(roles: Roles, partition: Partition) -> dict[str, int]:
-    columns = [roles.action, *roles.uncounted_columns]
-    batches: Iterable[Table] = partition.batches(columns, batch_rows(len(columns)))
-    return total(_ids_in(roles, batch) for batch in batches) or {}
+    notices = (Notice("labels_merged", message),) * bool(merged)
+    return replace(cast(CatalogueSpace, roles.space), catalogue=catalogue, notices=notices)
 
 
 def _ids_in(roles: Roles, table: Table) -> dict[str, int]:

@@ -7,41 +7,25 @@ and support are worked out for the items that a policy asks about.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.catalogues.alarms import (
-    check_candidate_order,
-    check_item_choices,
-    check_item_features,
-    fixed_by_item,
-)
 from logged_bandits.catalogues.catalogue import NO_ID, Catalogue, candidate_lists, distinct_ids
-from logged_bandits.catalogues.checks import check_item_overlap, check_item_power, check_item_propensities
+from logged_bandits.catalogues.checks import (
+    check_catalogue,
+)
 from logged_bandits.catalogues.estimates import estimates_of
 from logged_bandits.catalogues.evidence import ItemChoices, ItemColumns, ItemEvidence
-from logged_bandits.catalogues.item_sets import item_policy
-from logged_bandits.catalogues.logged_items import (
-    ItemCounts,
-    LoggedItems,
-    as_one_action,
-    check_slots,
-    leading_items,
-    read_logged,
-    read_slots,
-)
 from logged_bandits.catalogues.nuisances import fit_item_nuisances
-from logged_bandits.catalogues.offers import NO_ITEM
+from logged_bandits.catalogues.offers import NO_ITEM, LoggedItems
 from logged_bandits.catalogues.procedure import ItemProcedure, learn_items
 from logged_bandits.catalogues.targets import AppliedItems, choices_of, exploring_rule, on_few_items
 from logged_bandits.catalogues.task import ItemTask
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
-from logged_bandits.diagnostics.drift import check_drift
-from logged_bandits.diagnostics.missing_outcomes import check_missing_outcomes
-from logged_bandits.diagnostics.registry import Check, run_checks
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, Refuse
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.row_scores import scores_by_label
@@ -53,6 +37,7 @@ from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.feature import FEW_LEVELS
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.propensities import with_propensities
+from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.logs.roles import Roles
 from logged_bandits.nuisance.estimates import FittedNuisances, Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
@@ -64,18 +49,22 @@ from logged_bandits.screening.action_scores import ActionScores
 from logged_bandits.screening.dependence import Order
 from logged_bandits.screening.groups import ActionResiduals
 from logged_bandits.screening.suspicion import Suspicion
-from logged_bandits.tables.labels import commonest_spellings, natural_order
+from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, natural_order
 from logged_bandits.tables.table import Table
 
 _ROWS_FOR_WIDTH = 200
 _MOST_UNKNOWN_NAMED = 100
-_CHECKS: dict[str, Check] = {
-    "item_overlap": check_item_overlap,
-    "item_propensity_ratio": check_item_propensities,
-    "missing_shares": check_missing_outcomes,
-    "drift": check_drift,
-    "detectable_gain": check_item_power,
-}
+_MOST_SLOTS = 50
+_ANY_ITEM = "all items"  # The single label.
+
+
+class ItemCounts(NamedTuple):
+    """(m,) each. Those of several batches merge."""
+
+    rows: np.ndarray
+    observed_rows: np.ndarray  # That have an outcome.
+    weight: np.ndarray
+    slots: dict[str, int]  # The rows of each spelling.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +85,7 @@ class CatalogueSpace(ActionSpace):
     candidates: str | None
     slot: str | None
     table: Table | None = None  # That it was read from. An earlier model may encode its features in another way.
-    found: tuple[Notice, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -110,18 +99,21 @@ class CatalogueSpace(ActionSpace):
     def context(self) -> str | None:
         return self.slot
 
-    @property
-    def notices(self) -> Sequence[Notice]:
-        return self.found
-
     def read(self, table: Table, roles: Roles) -> ReadActions:
-        logged = read_logged(table, self.catalogue, roles.action)
-        return ReadActions(as_one_action(logged), logged)
+        logged = self.catalogue.places_in(table, roles.action)
+        complaint = "is not in --items. Give that a row for every item of the log."
+        refuse_rows(table, roles.action, logged == NO_ITEM, complaint)
+        codes = pa.array(np.zeros(len(logged), np.int8), mask=logged == NO_ID)
+        return ReadActions(Labels.of(pa.chunked_array([pa.array([_ANY_ITEM]).take(codes)])), logged)
 
     def count(self, rows: UsableRows) -> ItemCounts:
-        slots = read_slots(rows.table, self.slot).uses if self.slot else {}
-        observed = ~np.isnan(rows.outcome.values)
-        return ItemCounts.of(rows.read_actions.own, observed, rows.weight, len(self.catalogue), slots)
+        logged, size = rows.read_actions.own, len(self.catalogue)
+        return ItemCounts(
+            rows=np.bincount(logged, minlength=size),
+            observed_rows=np.bincount(logged[~np.isnan(rows.outcome.values)], minlength=size),
+            weight=np.bincount(logged, rows.weight, size),
+            slots=_read_slots(rows.table, self.slot).uses if self.slot else {},
+        )
 
     def context_levels(self, census: Census) -> tuple[str, ...]:
         """The slots, in the order in which they are filled."""
@@ -131,13 +123,16 @@ class CatalogueSpace(ActionSpace):
         return self.catalogue.ids
 
     def by_name(self, census: Census, amounts: np.ndarray) -> dict[str, float]:
-        return {self.catalogue.ids[item]: amounts[item].item() for item in leading_items(amounts)}
+        """Name every item of a small catalogue, or else those with the largest positive amounts."""
+        largest = np.argsort(-amounts, kind="stable")[:MOST_ACTIONS]
+        named = largest if len(amounts) <= MOST_ACTIONS else largest[amounts[largest] > 0]
+        return {self.catalogue.ids[item]: amounts[item].item() for item in np.sort(named)}
 
     def logged_totals(self, census: Census) -> tuple[np.ndarray, np.ndarray]:
         return census.of_actions.observed_rows, census.of_actions.weight
 
     def check_census(self, census: Census) -> None:
-        check_slots(len(self.context_levels(census)), str(self.slot))
+        _check_slots(len(self.context_levels(census)), str(self.slot))
 
     def cautions(self, census: Census) -> list[Notice]:
         slots = self.context_levels(census)
@@ -156,15 +151,25 @@ class CatalogueSpace(ActionSpace):
 
     def completed(self, log: Log, read: ReadActions) -> Log:
         log = with_propensities(log)
-        return replace(
-            log, own_actions=LoggedItems.of(log.table, self.catalogue, log.roles.action, self.candidates, read.own)
-        )
+        offers = self.catalogue.offers(log.table, self.candidates)
+        complaint = f"was shown, though it is not among the row's {self.candidates!r}. Correct one of them."
+        refuse_rows(log.table, log.roles.action, ~offers.include(read.own[:, None])[:, 0], complaint)
+        return replace(log, own_actions=LoggedItems(read.own, offers))
 
     def logged(self, log: Log) -> np.ndarray:
         return log.own_actions.logged
 
     def suspect(self, log: Log, rows: np.ndarray, values: np.ndarray) -> Suspicion | None:
-        return fixed_by_item(log) if Order.of(log.logged[rows]).fixes(values[rows]) else None
+        """Flag a column with one value per item. Without propensities or candidates, it may have set the offers."""
+        if not Order.of(log.logged[rows]).fixes(values[rows]):
+            return None
+        if log.propensity is None and self.candidates is None:
+            cure = (
+                "It is kept, since it may have decided what was on offer. If it describes the item, move it to --items."
+            )
+            return Suspicion("determines_action", "has one value for each item, so items lack overlap", cure=cure)
+        cure = "A feature of the log must describe the case. Give those of the items in --items."
+        return Suspicion("action_leak", "describes the item shown, since each has one value of it", True, cure)
 
     def action_scores(
         self, log: Log, column: str | None, unit: np.ndarray, residuals_of: ActionResiduals
@@ -182,7 +187,7 @@ class CatalogueSpace(ActionSpace):
         return fit_item_nuisances(log, models, **wanted)
 
     def check(self, inputs: CheckInputs) -> CheckResult:
-        return run_checks(inputs, _CHECKS, (check_item_choices, check_candidate_order, check_item_features))
+        return check_catalogue(inputs)
 
     def evidence(self, nuisances: Nuisances, own_predictions: np.ndarray | None, **fields: Any) -> Evidence:
         """Of the logged items alone."""
@@ -242,4 +247,16 @@ class CatalogueSpace(ActionSpace):
     def fit_policy(self, log: Log, learner: Learner) -> Policy:
         task = ItemTask.of(log, fit_item_nuisances(log, learner.models)[0], learner.models)
         rule = learn_items(learner, task.complete_cases()).rule
-        return item_policy(task.space, log, rule, np.arange(log.cases), method=learner.name)
+        return task.space.policy(log, rule, np.arange(log.cases), method=learner.name)
+
+
+def _read_slots(table: Table, column: str) -> Labels:
+    slots = table.labels(column)
+    refuse_rows(table, column, slots.codes < 0, "names no slot. Give every row the one that its item was shown in.")
+    _check_slots(len(slots.names), column)
+    return slots
+
+
+def _check_slots(count: int, column: str) -> None:
+    if count > _MOST_SLOTS:
+        raise InputError(f"--slot {column!r} has over {_MOST_SLOTS} values, the limit. Keep the rows of the top slots.")

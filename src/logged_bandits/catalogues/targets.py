@@ -35,7 +35,11 @@ class AppliedItems(AppliedPolicy):
 
     def totals(self, rows: np.ndarray | None = None) -> np.ndarray:
         marked = slice(None) if rows is None else rows
-        return self.choices.take(marked).totals(self.log.sample.weight[marked], len(self.log.actions))
+        items, shares = self.choices.take(marked)
+        listed = items >= 0
+        return np.bincount(
+            items[listed], (shares * self.log.sample.weight[marked, None])[listed], len(self.log.actions)
+        )
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
         """An item that the catalogue lacks has a column too."""

@@ -1,4 +1,4 @@
-"""What a learner of a catalogue learns from."""
+"""What a learner of items learns from: the rows, and the items of a catalogue or of Vowpal Wabbit's events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +9,99 @@ import numpy as np
 
 from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import Notice
+from logged_bandits.base.wording import counted
+from logged_bandits.catalogues.catalogue import candidates_of, catalogue_of
+from logged_bandits.catalogues.event_ranker import EventRule
+from logged_bandits.catalogues.events import EventItemEncoder, items_at, offers_of, positions_of
+from logged_bandits.catalogues.evidence import ItemChoices, ItemColumns
 from logged_bandits.catalogues.item_rule import ItemRule
-from logged_bandits.catalogues.item_sets import ItemSet, item_set
-from logged_bandits.catalogues.logged_items import LoggedItems
-from logged_bandits.catalogues.pair_models import PairOutcomeFit, PairSample, fit_pair_outcome
+from logged_bandits.catalogues.nuisances import pair_space
+from logged_bandits.catalogues.offers import LoggedItems
+from logged_bandits.catalogues.pair_design import Matches, PairSpace, families_of_events
+from logged_bandits.catalogues.pair_models import PairOutcomeFit, fit_pair_outcome
 from logged_bandits.catalogues.pair_scorer import PairScorer, Vectors
+from logged_bandits.catalogues.ranker import CatalogueRule
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.recommender import ActionRule
+
+
+@dataclass(frozen=True, eq=False)
+class ItemSet:
+    """The items of a catalogue, as a learner sees them. It holds no rows of the log."""
+
+    pairs: PairSpace
+    owners: tuple[str, ...]  # The feature of each of the items' encoded columns.
+    notices: Sequence[Notice] = ()
+
+    def items(self, log: Log) -> LoggedItems:
+        return log.own_actions
+
+    def columns(self, log: Log, choices: Sequence[ItemChoices]) -> ItemColumns:
+        """The columns of the rows' evidence."""
+        return ItemColumns.of(log.logged, choices)
+
+    def actions(self, log: Log, chosen: np.ndarray) -> np.ndarray:
+        """From each row's item to its position among the log's actions."""
+        return chosen
+
+    def stored(self, log: Log, rule: ItemRule, logged: np.ndarray) -> ActionRule:
+        """`logged` marks the items that the rule was learned from."""
+        return CatalogueRule(rule, catalogue_of(log), logged, candidates_of(log), log.space.context)
+
+    def logged_in(self, log: Log, rows: np.ndarray) -> np.ndarray:
+        """(m,) bool: the items that were shown in any of these rows that has an outcome."""
+        logged = self.items(log).logged[rows[log.sample.observed[rows]]]
+        return np.bincount(logged, minlength=len(self.pairs.item_x)) > 0
+
+    def policy(self, log: Log, rule: ItemRule, rows: np.ndarray, **parts: Any) -> Policy:
+        return Policy.of(log, self.stored(log, rule, self.logged_in(log, rows)), rows=rows, **parts)
+
+    def vectors(self, rule: ItemRule) -> Vectors:
+        return rule.scorer.of_items(self.pairs.item_x, np.arange(len(self.pairs.item_x)))
+
+
+class ItemsOfEvents(ItemSet):
+    """The items that Vowpal Wabbit's events list. The evidence keeps one column for each position in an event."""
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        items = log.table.event_items
+        assert items is not None
+        at = cls._at(log)
+        encoder, left_out = EventItemEncoder.of(items, at, log.sample.group)
+        matches = Matches.of(families_of_events(log.encoder.owners), families_of_events(encoder.features))
+        logged = at[log.sample.logged]
+        message = (
+            f"Of the items' {counted(left_out + len(encoder.features), 'feature')}, only the {len(encoder.features)} "
+            "commonest are learned from."
+        )
+        notices = [Notice("features_capped", message)] * bool(left_out)
+        return cls(PairSpace.of(log.adjusting.x, encoder.transform(items), logged, matches), encoder.features, notices)
+
+    def items(self, log: Log) -> LoggedItems:
+        at = self._at(log)
+        return LoggedItems(at[log.sample.logged], offers_of(at, len(self.pairs.item_x)))
+
+    def columns(self, log: Log, choices: Sequence[ItemChoices]) -> ItemColumns:
+        at = self._at(log)
+        return ItemColumns(at, [np.eye(at.shape[1])[self.actions(log, one.items[:, 0])] for one in choices])
+
+    def actions(self, log: Log, chosen: np.ndarray) -> np.ndarray:
+        return positions_of(chosen[:, None], self._at(log))[:, 0]
+
+    def stored(self, log: Log, rule: ItemRule, logged: np.ndarray) -> ActionRule:
+        assert log.table.event_items is not None
+        return EventRule(rule, EventItemEncoder(self.owners), log.table.event_items.keys, logged)
+
+    @staticmethod
+    def _at(log: Log) -> np.ndarray:
+        """(n, k) the item at each of the log's actions."""
+        assert log.table.event_items is not None
+        return items_at(log.table, log.table.event_items)[:, [int(label) - 1 for label in log.actions]]
 
 
 class LearnedItems(NamedTuple):
@@ -40,7 +124,7 @@ class ItemTask(Task):
 
     @classmethod
     def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels) -> Self:
-        space = item_set(log)
+        space = ItemSet(pair_space(log), catalogue_of(log).encoder.owners) if log.own_actions else ItemsOfEvents.of(log)
         rows = cls.rows_of(log, nuisances)
         if log.marks_rare_level.any():
             rows["adjusting_x"] = log.adjusting.x  # The bases of the space are of all the columns.
@@ -61,8 +145,7 @@ class ItemTask(Task):
 
     @cached_property
     def pair_outcome(self) -> PairOutcomeFit:
-        sample = PairSample(self.adjusting, self.items.logged, self.items.offers)
-        return fit_pair_outcome(sample, self.space.pairs, effort=self.models.effort, seed=self.models.seed)
+        return fit_pair_outcome(self.adjusting, self.items.logged, self.space.pairs, self.models)
 
     @property
     def outcome_rule(self) -> ItemRule:
@@ -77,7 +160,3 @@ class ItemTask(Task):
     def rule(self, scorer: PairScorer) -> ItemRule:
         """For a scorer that reads the policy's own columns, and is higher for a better item."""
         return ItemRule(scorer, 1, np.zeros(len(self.read)), np.arange(len(self.read)), self.slots)
-
-    def vectors(self, rule: ItemRule) -> Vectors:
-        item_x = self.space.pairs.item_x
-        return rule.scorer.of_items(item_x, np.arange(len(item_x)))
