@@ -1,20 +1,28 @@
-"""The checks of a log of doses. Most are those of labels, and go by band."""
+"""The checks of a log of doses, most of which treat bands as labels, and the sign that labels are really doses."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.diagnostics.check import ALARM, CheckInputs, CheckResult
 from logged_bandits.diagnostics.overlap import Overlap
 from logged_bandits.diagnostics.registry import CHECKS, Check, run_checks
+from logged_bandits.doses.grid import DoseGrid
 from logged_bandits.doses.logged import logged_doses
 from logged_bandits.doses.nuisances import density_at
 from logged_bandits.evaluation.notices import CONTRADICTED
+from logged_bandits.logs.census import Census
+from logged_bandits.tables.table import Table
 
 _LEAST_EXCESS = 0.1
 _LEAST_SHORTFALL = 0.3  # An estimate spills over the limits within which doses were given, which also falls short.
+_AMOUNT_NAME = re.compile(r"dos(e|age|ing)|discount|amount|price|percent|pct|(^|[\W_])(mg|mcg|ml|units)($|[\W_])", re.I)
+_MOST_CODES = 20  # More consecutive whole numbers than this are as likely to be amounts as codes.
+_FEWEST_FOR_ODD = 5
+_FAR = 5  # Times the range of all the other doses.
 
 
 def check_doses(inputs: CheckInputs) -> CheckResult:
@@ -64,3 +72,32 @@ def check_densities(inputs: CheckInputs) -> CheckResult:
     )
     reason = CONTRADICTED if log.propensities_testable else None
     return CheckResult(mean.value, [Notice("propensity_mismatch", message, no_verdict_reason=reason)])
+
+
+def looks_like_dose(census: Census) -> list[Notice]:
+    actions, roles = census.actions, census.roles
+    if len(actions) < 3 or roles.known_actions:
+        return []
+    try:
+        amounts = np.sort(Table.of({"actions": list(actions)}).numbers("actions").values)
+    except InputError:
+        return []
+    are_codes = amounts[0] in (0, 1) and np.all(np.diff(amounts) == 1) and len(amounts) <= _MOST_CODES
+    if np.isnan(amounts).any() or (are_codes and not _AMOUNT_NAME.search(roles.action)):
+        return []
+    message = (
+        f"The {len(actions):,} actions in {roles.action!r} are numbers, and are taken for unrelated labels. If they "
+        "are doses or other amounts, add --dose: neighbouring ones then share their evidence."
+    )
+    return [Notice("looks_like_dose", message)]
+
+
+def odd_dose_notices(grid: DoseGrid, column: str) -> list[Notice]:
+    """At either end: a dose far from all the others, or one such as -99 where no other is under 0."""
+    given = grid.amounts[grid.rows > 0]
+    if len(given) < _FEWEST_FOR_ODD:
+        return []
+    odd = [given[-1]] * bool(given[-1] - given[-2] > _FAR * (given[-2] - given[0]))
+    odd += [given[0]] * bool(given[1] - given[0] > _FAR * (given[-1] - given[1]) or given[0] <= -9 < 0 <= given[1])
+    cure = "If it is a mistake, or a code for a missing dose, correct or empty those cells."
+    return [Notice("odd_dose", f"In {column!r}, {dose:g} lies far from all the other doses. {cure}") for dose in odd]

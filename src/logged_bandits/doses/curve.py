@@ -130,15 +130,13 @@ def _quartiles(grid: DoseGrid) -> np.ndarray:
     return places if len(places) > 1 else np.sort(np.argsort(-grid.rows, kind="stable")[:2])
 
 
-class CurveFindings(NamedTuple):
-    curves: DoseCurves
-    current_practice: Estimate
-    notices: list[Notice]
-    unread: list[Notice]
+def dose_curves(
+    modelled: ModelledLog, groups: Subgroups | None, *, obstacle: str | None
+) -> tuple[DoseCurves, Estimate, list[Notice], list[Notice]]:
+    """The curves, the value of current practice, the warnings about the curves, and those about unreadable cells.
 
-
-def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: str | None) -> CurveFindings:
-    """`obstacle` says why no interval on this log holds, if that is known."""
+    `obstacle` says why no interval on this log holds, if that is known.
+    """
     log = modelled.log
     evidence = modelled.evidence
     totals, unread = modelled.total(_CurveScorer(groups, [groups.column] if groups else []), evidence)
@@ -168,7 +166,7 @@ def dose_curves(modelled: ModelledLog, groups: Subgroups | None, *, obstacle: st
         },
     )
     notices = [*precision_notices(intervals), *_support_notices(curve, log), *doubts]
-    return CurveFindings(curves, intervals.current_practice(), notices, unread)
+    return curves, intervals.current_practice(), notices, unread
 
 
 def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool) -> list[DosePoint]:

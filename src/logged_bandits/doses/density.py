@@ -14,8 +14,7 @@ from scipy.special import ndtri
 from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.softmax import softmax
-from logged_bandits.doses.basis import dose_basis
-from logged_bandits.doses.grid import DoseGrid
+from logged_bandits.doses.grid import dose_basis
 from logged_bandits.doses.logged import doses_of
 from logged_bandits.doses.logit import DoseLogit
 from logged_bandits.doses.predictors import Around, Composed, Edged, Spiked
@@ -87,7 +86,8 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
         _around(held_out, own, positions, sample)
         for own, positions in ((own_scores, scores), (doses_of(sample).given, grid.amounts[places]))
     ]
-    basis = _basis_at(grid, places)
+    fields = {name: getattr(grid, name)[places] for name in ("amounts", "exact", "rows", "band")}
+    basis = dose_basis(replace(grid, **fields), _SHAPES)
     of_centre = fitting.with_features(held_out)
     curves = AdditiveDesign.of(of_centre, np.flatnonzero(of_centre.varying), curves=3)
     problem = DoseLogit(
@@ -151,11 +151,6 @@ def _log_spread(sample: Sample, distances: np.ndarray, lines: AdditiveDesign) ->
         spread = Clipped(lines.predictor(*problem.solve(penalties)), -_MOST_LOG_SPREAD, _MOST_LOG_SPREAD)
         fitted = spread.predict(sample.x)[:, 0]
     return spread
-
-
-def _basis_at(grid: DoseGrid, places: np.ndarray) -> np.ndarray:
-    fields = {name: getattr(grid, name)[places] for name in ("amounts", "exact", "rows", "band")}
-    return dose_basis(replace(grid, **fields), _SHAPES)
 
 
 def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, sample: Sample) -> Around:

@@ -104,11 +104,10 @@ def read_densities(table: Table, recorded: str | float, doses: LoggedDoses) -> n
     """As `LoggedDoses.recorded`."""
     grid = doses.grid
     cure = "Give the density of the logged dose, per unit of it, or leave out --propensity to have it estimated."
-    if grid.has_levels:
-        cure = f"These {len(grid)} doses are levels, so give each one's probability: its density times their step."
     if not isinstance(recorded, str):
         return recorded * grid.widths[doses.place]
     if grid.has_levels:
+        cure = f"These {len(grid)} doses are levels, so give each one's probability: its density times their step."
         return read_probabilities(table, recorded, zero_allowed=False, cure=cure)
     values = table.numbers(recorded).values
     refuse_rows(table, recorded, ~(values > 1 / LARGEST_NUMBER), f"is not a density, which is above 0. {cure}")

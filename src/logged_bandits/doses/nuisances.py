@@ -30,7 +30,7 @@ class DoseNuisanceFit(NuisanceFit):
             of_cells = of_cells / of_bands.clip(min=1e-300)[:, grid.band] * estimated["labels"][:, grid.band]
             of_bands = estimated["labels"]
         by_band = LoggingPolicy.of(log, self.gaps, of_bands)
-        by_amount = dose_logging(log, by_band, of_cells)
+        by_amount = _by_amount(log, by_band, of_cells)
         return Nuisances(by_band, None, by_amount.estimated, None, of_columns=by_amount)
 
 
@@ -45,7 +45,7 @@ def floors(log: Log) -> np.ndarray:
     return found * _RECORDED_FLOOR if grid.has_levels and doses.recorded is not None else found
 
 
-def dose_logging(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:
+def _by_amount(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:
     """Of the grid's amounts, from that of their bands and the (n, k) estimated probabilities of their cells."""
     doses = logged_doses(log)
     assert by_band.estimated is not None

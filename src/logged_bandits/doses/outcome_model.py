@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from logged_bandits.base.effort import Effort
-from logged_bandits.doses.basis import dose_basis, orthonormal
+from logged_bandits.doses.grid import dose_basis, orthonormal
 from logged_bandits.doses.logged import doses_of
 from logged_bandits.doses.predictors import Composed
 from logged_bandits.doses.tensor_ridge import TensorRidge
@@ -51,7 +51,7 @@ def fit_dose_outcome(sample: Sample, *, effort: Effort, seed: int) -> OutcomeFit
     folds = fold_count(sample, budget.folds, effort)
     fitting = Fitting.of(standard, standard.outcome, folds=folds, seed=seed, purpose="outcome model")
     basis = dose_basis(doses_of(sample).grid, _SHAPES)
-    fitted = _fit_stack(fitting, basis, budget) if fitting.learnable else _curve_alone(fitting, basis)
+    fitted = _fit_stack(fitting, basis, budget)
     predictor = Blend((fitted.predictor,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
@@ -59,11 +59,9 @@ def fit_dose_outcome(sample: Sample, *, effort: Effort, seed: int) -> OutcomeFit
     return OutcomeFit(predictor, out_of_fold, len(fitting.folds))
 
 
-def _curve_alone(fitting: Fitting, basis: np.ndarray) -> Member:
-    return _ridge_member(fitting, TensorRidge(AdditiveDesign.of(fitting, np.zeros(0, int), curves=0), basis, 0))
-
-
 def _fit_stack(fitting: Fitting, basis: np.ndarray, budget: _Budget) -> Member:
+    if not fitting.learnable:  # Fit one curve for all cases.
+        return _ridge_member(fitting, TensorRidge(AdditiveDesign.of(fitting, np.zeros(0, int), curves=0), basis, 0))
     sample = fitting.sample
     columns = _by_band(fitting).strongest_columns(0, sample.outcome, budget.terms)
     lines = AdditiveDesign.of(fitting, columns, curves=0)

@@ -10,7 +10,7 @@ from logged_bandits.base.disclosure import blurred
 from logged_bandits.base.errors import Notice
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.doses import targets
-from logged_bandits.doses.checks import check_doses
+from logged_bandits.doses.checks import check_doses, odd_dose_notices
 from logged_bandits.doses.density import fit_dose_density
 from logged_bandits.doses.grid import DoseGrid
 from logged_bandits.doses.logged import DoseSummary, LoggedDoses, as_bands, logged_doses, read_densities, read_doses
@@ -18,7 +18,6 @@ from logged_bandits.doses.nuisances import DoseNuisanceFit
 from logged_bandits.doses.outcome_model import fit_dose_outcome
 from logged_bandits.doses.procedure import DoseProcedure
 from logged_bandits.doses.shift import AppliedShift
-from logged_bandits.doses.signs import odd_dose_notices
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, Refuse
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.labels.space import LabelSpace

@@ -36,9 +36,7 @@ class TensorRidge:
         sums = np.zeros((size, size))
         for rows in row_chunks(len(sample)):
             cases = self.design.matrix(sample.x[rows])
-            products = (of_doses[rows, : self.crossed, None] * cases[:, None]).reshape(
-                len(cases), self.crossed * cases.shape[1]
-            )
+            products = (of_doses[rows, : self.crossed, None] * cases[:, None]).reshape(len(cases), -1)
             terms = np.column_stack([of_doses[rows], cases, products, sample.outcome[rows], np.ones(len(cases))])
             terms *= np.sqrt(sample.weight[rows, None])
             sums += terms.T @ terms
