@@ -166,7 +166,7 @@ class FollowUpModel:
 
     def corrected(self, follow_up: FollowUp, chances: Chances, payoff: Payoff) -> np.ndarray:
         """(n,) y*, from the chances under the logged actions."""
-        ended = (follow_up.ended) & (follow_up.time <= follow_up.horizon)
+        ended = follow_up.ended & (follow_up.time <= follow_up.horizon)
         found = chances.corrected(payoff, self.steps.last_entered(follow_up), ended)
         return np.where(np.isnan(follow_up.time), np.nan, found)
 

@@ -89,8 +89,8 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=outcome_error)
         own = replace(evidence, supported=supported).about(risk)
         for action in shown:
-            value = own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)
-            points[action].append(_one_less(value if has_limits else value.without_limits()))
+            free = (-own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)).moved(1)  # 1 - the risk.
+            points[action].append(free if has_limits else free.without_limits())
     return {
         log.actions[action]: SurvivalCurve(
             free=points[action],
@@ -98,8 +98,3 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         )
         for action in shown
     }
-
-
-def _one_less(risk: Estimate) -> Estimate:
-    value, low, high = (None if one is None else 1 - one for one in (risk.value, risk.high, risk.low))
-    return Estimate(value, risk.std_error, low, high)

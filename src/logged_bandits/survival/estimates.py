@@ -1,6 +1,6 @@
 """What the models of follow-up say of rows that they were not fitted on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -102,16 +102,36 @@ class FollowUpFit:
             followable=np.empty(shape, bool),
             risks={ending: Risks(np.empty(shape[::2]), np.empty(shape)) for ending in endings},
         )
-        parallel_map(lambda job: _fill(found, sample, *job, actions, self.typical), self._jobs(folds))
+
+        def fill(model: FollowUpModel, rows: np.ndarray) -> None:
+            x = sample.x[rows]
+            follow_up = follow_up_of(sample).take(rows)
+            steps = model.steps
+            logged = model.chances(x, sample.action[rows])
+            found.corrected[rows] = model.corrected(follow_up, logged, payoff_of_measure(follow_up, steps))
+            followed = logged.followed[steps.last_entered(follow_up), np.arange(len(rows))]
+            found.weight[rows] = ~follow_up.censored / followed.clip(min=LEAST_FOLLOWED)
+            for ending, risks in found.risks.items():
+                for place, time in enumerate(times):
+                    payoff = payoff_of_risk(follow_up, steps, ending, time)
+                    risks.corrected[rows, place] = model.corrected(follow_up, logged, payoff)
+            at = np.searchsorted(steps.ends, times)
+            for place, action in enumerate(actions):
+                chances = model.chances(x, action)
+                found.followable[rows, place] = ~chances.lacks_follow_up()[at].T
+                chances = model.chances(self.typical.placing(x), action) if self.typical else chances
+                for ending, risks in found.risks.items():
+                    risks.expected[rows, place] = chances.risks(ending)[at].T
+
+        jobs = []
+        for model, fold in zip(self.models, folds, strict=True):
+            scored = np.flatnonzero(fold.scored)
+            jobs += [(model, scored[start : start + CHUNK_ROWS]) for start in range(0, len(scored), CHUNK_ROWS)]
+        parallel_map(lambda job: fill(*job), jobs)
         for place, action in enumerate(actions if self.gaps else ()):
             x = response_sample(replace(sample, action=np.full(len(sample), action))).x
             found.followable[np.any([gap.covers(x) for gap in self.gaps], axis=0), place, -1] = False
         return found
-
-    def _jobs(self, folds: Sequence[Fold]) -> Iterator[tuple[FollowUpModel, np.ndarray]]:
-        for model, fold in zip(self.models, folds, strict=True):
-            rows = np.flatnonzero(fold.scored)
-            yield from ((model, rows[start : start + CHUNK_ROWS]) for start in range(0, len(rows), CHUNK_ROWS))
 
 
 def _regions_never_followed(sample: Sample) -> list[Gap]:
@@ -131,32 +151,3 @@ def _regions_never_followed(sample: Sample) -> list[Gap]:
 
     gaps = find_gaps(reached.take(~ended), None)
     return [gap for gap in gaps if gap.action == 1 and is_emptied_by_censoring(gap.covers(reached.x))]
-
-
-def _fill(
-    found: FollowUpEstimates,
-    sample: Sample,
-    model: FollowUpModel,
-    rows: np.ndarray,
-    actions: Sequence[int],
-    typical: TypicalGroup | None,
-) -> None:
-    x = sample.x[rows]
-    follow_up = follow_up_of(sample).take(rows)
-    steps = model.steps
-    logged = model.chances(x, sample.action[rows])
-    found.corrected[rows] = model.corrected(follow_up, logged, payoff_of_measure(follow_up, steps))
-    followed = logged.followed[steps.last_entered(follow_up), np.arange(len(rows))]
-    found.weight[rows] = ~follow_up.censored / followed.clip(min=LEAST_FOLLOWED)
-    for ending, risks in found.risks.items():
-        for place, time in enumerate(found.times):
-            risks.corrected[rows, place] = model.corrected(
-                follow_up, logged, payoff_of_risk(follow_up, steps, ending, time)
-            )
-    at = np.searchsorted(steps.ends, found.times)
-    for place, action in enumerate(actions):
-        chances = model.chances(x, action)
-        found.followable[rows, place] = ~chances.lacks_follow_up()[at].T
-        chances = model.chances(typical.placing(x), action) if typical else chances
-        for ending, risks in found.risks.items():
-            risks.expected[rows, place] = chances.risks(ending)[at].T

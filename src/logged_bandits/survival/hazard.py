@@ -74,11 +74,10 @@ class HazardModel:
         if self.terms is not None and self.slopes is not None:
             middle, last = (np.hstack(self.terms.blocks(x, action, np.full(len(x), at))) @ self.slopes for at in (0, 1))
             scores += middle + np.outer(_lateness(np.arange(periods), periods), last - middle)
-        for period in range(periods) if self.trees else ():
-            assert self.trees is not None
-            scores[period] += self.trees.predict(np.column_stack([x, np.full(len(x), period)]))[
-                np.arange(len(x)), action
-            ]
+        if self.trees:
+            for period in range(periods):
+                by_action = self.trees.predict(np.column_stack([x, np.full(len(x), period)]))
+                scores[period] += by_action[np.arange(len(x)), action]
         return np.exp(scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
 
 

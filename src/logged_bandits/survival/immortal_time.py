@@ -15,7 +15,6 @@ from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, MOST, NEARLY_A
 from logged_bandits.screening.columns import readable_columns
 from logged_bandits.screening.units import unit_named
 from logged_bandits.survival.follow_up import FollowUp, follow_up_of
-from logged_bandits.survival.risk_sets import shares_at_risk
 
 _START_NAME = re.compile(r"start|begin|entry|(?<![a-z])enter|^(t0|time0|from)$", re.IGNORECASE)
 _LANDMARK = (
@@ -153,3 +152,11 @@ def _days_of_follow_up(log: Log) -> Iterator[tuple[str, np.ndarray]]:
 
 def _pairs(unit: np.ndarray, times: np.ndarray) -> np.ndarray:
     return row_keys(np.column_stack([unit, np.round(times, 6)]))
+
+
+def shares_at_risk(time: np.ndarray, ended: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each case that `ended`, in order: its time, whether it is `marked`, and the marked share of those at risk."""
+    order = np.argsort(time, kind="stable")
+    time, ended, marked = time[order], ended[order], marked[order]
+    first_at_risk = np.searchsorted(time, time[ended])
+    return time[ended], marked[ended], np.cumsum(marked[::-1])[::-1][first_at_risk] / (len(time) - first_at_risk)

@@ -7,8 +7,9 @@ from typing import Any, Self, cast, get_args
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.estimate import UNKNOWN, Estimate
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
+from logged_bandits.diagnostics.overlap import regions_in_words
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.finding import Finding
@@ -17,9 +18,9 @@ from logged_bandits.logs.outcome_kind import OutcomeKind
 from logged_bandits.logs.role_columns import Outcome
 from logged_bandits.logs.roles import Roles
 from logged_bandits.nuisance.fold_plans import Fold
+from logged_bandits.nuisance.support import describe
 from logged_bandits.screening.suspicion import Suspicion
 from logged_bandits.survival.censoring import CensoredOutcomes
-from logged_bandits.survival.checks import check_follow_up, competing_event_notices
 from logged_bandits.survival.counts import Blanks, FollowUpCounts
 from logged_bandits.survival.curves import follow_up_facts
 from logged_bandits.survival.endings import CENSORED, COMPETING, COMPETING_EVENTS, EVENT, RISK, EndingOptions
@@ -101,10 +102,46 @@ class TimeToEvent(OutcomeKind):
         return FollowUpFit.of(log, folds, seed)
 
     def check_observable(self, inputs: CheckInputs) -> CheckResult:
-        return check_follow_up(inputs)
+        log = inputs.log
+        correction = inputs.nuisances.correction
+        sample = log.with_time
+        lacking = sample.available & (~correction.observable if correction else False)
+        shares = sample.weight @ lacking / sample.weight.sum()
+        facts = dict(zip(log.actions, shares, strict=True))
+        if not lacking.any():
+            return CheckResult(facts, [])
+        worst = int(shares.argmax())
+        share = f"{shares[worst]:.0%}" if shares[worst] >= 0.01 else "Under 1%"
+        under = f" under {log.actions[worst]!r}" if shares.min() < shares[worst] / 2 else ""
+        where = regions_in_words(describe(sample.x, lacking[:, worst]), log)
+        where = where and f", mostly where {where}"
+        message = (
+            f"{share} of cases could practically not be followed to the horizon{under}{where}. They lack support, so "
+            "the intervals allow them any outcome. Give an earlier --horizon, or keep to the cases that could be "
+            "followed."
+        )
+        return CheckResult(facts, [Notice("not_followed", message)])
 
     def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:
-        return competing_event_notices(subject, changes[COMPETING_EVENTS], gain) if COMPETING_EVENTS in changes else []
+        """A case with a competing event counts as free of the event of interest.
+
+        So a lethal action looks good, and one that prevents competing events looks bad. That voids the verdict on a
+        policy's `gain`, but not the interval of an action's effect, for which `gain` is None.
+        """
+        change = changes.get(COMPETING_EVENTS, UNKNOWN)
+        raises = (change.low or 0) > 0
+        lowers = (change.high or 0) < 0 and (gain is None or (gain.high or 0) < 0)
+        if not (raises or lowers):
+            return []
+        message = (
+            f"{subject} changes the risk of a competing event by {change.value:+.2g}, and such cases count as free of "
+            "the event. If both are bad, write them as one event. If the competing one is good, as a discharge is, "
+            "write those cases as followed to the horizon without an event. If it means that they were lost, write it "
+            "as 0."
+        )
+        effect = "raises" if raises else "lowers"
+        reason = f"the policy {effect} the competing events, which count as free of the event"
+        return [Notice("competing_events_changed", message, no_verdict_reason=reason if gain else None)]
 
     def facts(self, modelled: ModelledLog, *, has_limits: bool) -> dict[str, Any]:
         census = modelled.log.census

@@ -17,7 +17,7 @@ from logged_bandits.screening.dependence import Order
 from logged_bandits.screening.suspicion import Suspicion, say_which
 from logged_bandits.survival.endings import is_ambiguous_flag, means_censored
 from logged_bandits.survival.follow_up import follow_up_of
-from logged_bandits.survival.risk_sets import log_rank_z
+from logged_bandits.survival.immortal_time import shares_at_risk
 from logged_bandits.tables.table import Table
 
 _SURVIVAL = "os|pfs|rfs|dfs|efs|dss"
@@ -91,8 +91,13 @@ def _is_censored_alike(time: str, status: str, log: Log) -> bool:
     lost = np.array([*map(means_censored, labels.names), False])[labels.codes] & (times < times[seen].max())
     actions = log.sample.action[seen]
     arms = np.unique(actions)
-    most = max(log_rank_z(times[seen], lost[seen], actions == action) for action in arms)
-    return most < critical_z(ALPHA / 2 / max(len(arms) - 1, 1))
+
+    def log_rank_z(action: int) -> float:
+        """Unsigned, for a difference in the hazard of censoring between this action and the others."""
+        _, is_theirs, share = shares_at_risk(times[seen], lost[seen], actions == action)
+        return float(abs(np.sum(is_theirs - share)) / np.sqrt(share @ (1 - share) + 1e-9))
+
+    return max(map(log_rank_z, arms)) < critical_z(ALPHA / 2 / max(len(arms) - 1, 1))
 
 
 def rises_with_follow_up(dates: np.ndarray, sample: Sample) -> bool:

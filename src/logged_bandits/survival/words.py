@@ -81,12 +81,8 @@ class FollowUpWords(OutcomeWords):
             if rows[label]
         )
         rest = ", and some of the other actions" * (len(censored) > _MOST_NAMED)
-        return [
-            (
-                "Follow-up",
-                f"{text}. Censored{labelled('censored_labels')} before then, and adjusted for: {losses}{rest}.",
-            )
-        ]
+        text += f". Censored{labelled('censored_labels')} before then, and adjusted for: {losses}{rest}."
+        return [("Follow-up", text)]
 
     def methods(self, cite: Cite) -> list[str]:
         result = self.result
