@@ -1,4 +1,4 @@
-"""What a saved policy over items does with some of the rows in memory, and which features that rests on."""
+"""What a saved policy over items does with some of the rows in memory, and which features drive its choices."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _MOST_DRIVERS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class ItemBehaviour:
-    rows: int  # That it describes.
+    rows: int  # How many rows these figures describe.
     items: int
     recommended_items: int
     shortlist: int | None
@@ -73,7 +73,7 @@ def item_behaviour(fit: SplitFit[ItemTask, Any], whole: ItemTask, log: Log, grou
 
 
 def _drivers(rule: ItemRule, task: ItemTask, owners: Sequence[str]) -> tuple[dict[str, float], dict[str, float]]:
-    """Each feature's share of the squared change in the gaps between a case's candidates, when it is shuffled."""
+    """Permutation importance: each feature's share of the squared change in score differences among candidates."""
     features = len(set(owners)) + len(set(task.space.owners))
     task = task.take(some_rows(len(task.sample), int(np.clip(_MOST_SHUFFLED_CELLS // max(features, 1), 30, 300))))
     x = task.sample.x

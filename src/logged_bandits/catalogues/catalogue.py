@@ -31,15 +31,15 @@ if TYPE_CHECKING:
 
 MOST_ITEMS = 2_000_000
 MOST_ITEM_CELLS = 100_000_000  # Items times their encoded features.
-NO_ID = -2  # An empty cell, where NO_ITEM is an ID that the catalogue lacks.
+NO_ID = -2  # Marks an empty cell, whereas NO_ITEM marks an ID that the catalogue lacks.
 
 
 @stored("catalogue")
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Items go by their position, which is the natural order of their IDs."""
+    """An item is identified by its position. The IDs are in natural order."""
 
-    column: str  # That holds the IDs.
+    column: str  # The name of the column of IDs.
     ids: tuple[str, ...]
     encoder: Encoder
     values: np.ndarray  # (m, d) encoded features,
@@ -54,7 +54,7 @@ class Catalogue:
 
     @classmethod
     def of_table(cls, table: Table, column: str, encoder: Encoder) -> tuple[Self, list[Notice]]:
-        """From a row for each item, with what could not be read."""
+        """From a table with a row for each item. Also return warnings about unreadable cells."""
         _check_size(len(table), len(encoder.columns))
         if not len(table):
             raise InputError("--items has no rows. Give it one row for each item.")
@@ -93,12 +93,12 @@ class Catalogue:
         return pa.array(self.ids, pa.large_string())
 
     def with_ids(self, ids: Sequence[str]) -> Self:
-        """A catalogue without features, with those of these items that it lacks."""
+        """Add any of these IDs that are new. Only for a catalogue without features."""
         new = [one for one, place in zip(ids, self.places_of(ids), strict=True) if place == NO_ITEM]
         return replace(self.by_id(self.column, [*self.ids, *new]), declared=self.declared) if new else self
 
     def places_of(self, ids: Sequence[str]) -> np.ndarray:
-        """An ID is matched exactly or else, as other labels are, but for letter case and spaces."""
+        """Match each ID exactly or, failing that, ignoring letter case and spaces."""
         found = pc.index_in(pa.array(ids, pa.large_string()), value_set=self.id_array).fill_null(NO_ITEM)
         places = found.to_numpy().astype(np.int32)
         for index in np.flatnonzero(places == NO_ITEM).tolist():
@@ -154,7 +154,7 @@ def catalogue_of(log: Log) -> Catalogue:
 
 
 def candidates_of(log: Log) -> str | None:
-    """Their column."""
+    """The name of the column that lists each row's candidates."""
     return log.space.columns.get("candidates")
 
 
@@ -182,7 +182,7 @@ def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) 
 
 
 def distinct_ids(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
-    """As text, with each cell's position among them."""
+    """The distinct IDs as text, and each cell's position among them."""
     chunks = pc.dictionary_encode(cells, null_encoding="encode").chunks if len(cells) else []
     values = chunks[-1].dictionary if chunks else pa.array([], pa.string())
     code = np.concatenate([np.zeros(0, np.int32), *(chunk.indices.to_numpy() for chunk in chunks)])
@@ -196,7 +196,7 @@ def _order(label: str) -> tuple[object, str]:
 
 
 def _most_items(width: int) -> int:
-    """With so many encoded features."""
+    """The largest catalogue allowed, given the number of encoded features."""
     return min(MOST_ITEMS, MOST_ITEM_CELLS // max(width, 1))
 
 

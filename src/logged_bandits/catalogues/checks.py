@@ -24,7 +24,7 @@ _POPULARITY_BANDS = (0.5, 0.9)  # Quantiles among the items.
 _MOST_TESTED_ROWS = 50_000
 _MOST_TESTED_ITEMS = 10_000
 _LEAST_EXPLAINED_NOISE = 0.1
-_FALSE_ALARM_CHANCE = 0.01  # The features share their chance, which is that of the items' means.
+_FALSE_ALARM_CHANCE = 0.01  # Not divided among the features: all are tested against the same items' means.
 _CLEAR_PULL = 3.0  # Standard errors, where another test must agree.
 
 
@@ -40,7 +40,7 @@ def check_catalogue(inputs: CheckInputs) -> CheckResult:
 
 
 def check_item_overlap(inputs: CheckInputs) -> CheckResult:
-    """How much of what was on offer the log can speak of."""
+    """Positivity: the share of the candidates for which the log has support."""
     log = inputs.log
     estimates = estimates_of(inputs.nuisances)
     offers = estimates.items.offers
@@ -85,9 +85,9 @@ def check_item_overlap(inputs: CheckInputs) -> CheckResult:
 
 
 def check_item_propensities(inputs: CheckInputs) -> CheckResult:
-    """If they are right, the rows of any items, weighted by 1 / propensity, add up to those items' offers.
+    """If propensities are right, the sum of 1 / propensity over any items' rows matches how often they were offered.
 
-    Items are banded by their rows in one half of the log, and tested in the other. Only an excess counts, since a
+    Items are grouped by popularity in one half of the log, and tested in the other. Only an excess counts, since a
     shortfall may be items that the logger never shows.
     """
     log = inputs.log
@@ -123,7 +123,7 @@ def check_item_propensities(inputs: CheckInputs) -> CheckResult:
 
 
 def check_item_power(inputs: CheckInputs) -> CheckResult:
-    """For a policy that takes one candidate at random for each case, and keeps to it."""
+    """The detectable gain of a deterministic policy whose item for each case is a random candidate."""
     weight = inputs.log.sample.weight
     if not inputs.weights.any():
         return CheckResult(None, [])
@@ -132,7 +132,7 @@ def check_item_power(inputs: CheckInputs) -> CheckResult:
 
 
 def check_item_choices(inputs: CheckInputs) -> CheckResult:
-    """With estimated propensities: do a user's or a site's rows get like items, beyond what the features explain?"""
+    """With estimated propensities: do a user's or site's rows get more similar items than the features explain?"""
     log = inputs.log
     estimates = estimates_of(inputs.nuisances)
     if log.propensity is not None or log.roles.randomised:
@@ -154,9 +154,9 @@ def check_item_choices(inputs: CheckInputs) -> CheckResult:
 
 
 def check_candidate_order(inputs: CheckInputs) -> CheckResult:
-    """With estimated propensities: does a place in the list foretell both being shown and the outcome?
+    """With estimated propensities: does an item's place in the list predict both being shown and the outcome?
 
-    No model reads the order, so it then stands for something that the logger knew, and the features do not.
+    No model reads the order, so it would be a proxy for a confounder that the logger knew and the features lack.
     """
     log = inputs.log
     if log.propensity is not None or log.roles.randomised or (column := candidates_of(log)) is None:
@@ -181,7 +181,7 @@ def check_candidate_order(inputs: CheckInputs) -> CheckResult:
 
 
 def check_item_features(inputs: CheckInputs) -> CheckResult:
-    """A feature known beforehand cannot explain the noise in an item's mean outcome. One from this very log does."""
+    """Look for leakage: only a feature computed from this log can explain the noise in the items' mean outcomes."""
     log = inputs.log
     catalogue = catalogue_of(log)
     observed = log.sample.observed
@@ -199,7 +199,7 @@ def check_item_features(inputs: CheckInputs) -> CheckResult:
     target = scale * means[tested]
 
     def noise_left(x: np.ndarray) -> tuple[float, float]:
-        """What a regression leaves of the items' means, over what chance alone would; and its degrees of freedom."""
+        """The residual sum of squares of the items' means, over its expectation; and its degrees of freedom."""
         axes, sizes, _ = np.linalg.svd(np.column_stack([np.ones(len(x)), x]) * scale[:, None], full_matrices=False)
         axes = axes[:, sizes > 1e-8 * sizes[0]]
         expected = variances * (1 - np.sum(axes**2, axis=1)).clip(min=1e-9)
@@ -212,7 +212,7 @@ def check_item_features(inputs: CheckInputs) -> CheckResult:
     for name in catalogue.encoder.names:
         x = catalogue.x[np.ix_(tested, owners == name)].astype(float)
         terms = [Scaler.fit(x).transform(x)]
-        if x.shape[1] == 1:  # It may be a count, of which a rate is made.
+        if x.shape[1] == 1:  # The feature may be a count, so also try it as a rate per row.
             terms.append(
                 np.nan_to_num(x)
                 / (np.nanmax(np.abs(x), initial=0) or 1)

@@ -19,17 +19,17 @@ def item_floor(offered: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ItemModels:
-    """They hold no rows, but for a few cases. Each list has a model for each fold, or none."""
+    """The cross-fitted models. Each list has a model for each fold, or is empty. Of the rows, only a few are kept."""
 
     item_x: np.ndarray
     outcome: list[PairModel]
     choice: list[PairModel]
     response: list[PairModel]
-    group: np.ndarray | None  # (m,) of similar items, if there are models of the choice.
+    group: np.ndarray | None  # (m,) each item's cluster of similar items, if the choice is modelled.
     usual_cases: np.ndarray
     item_rows: np.ndarray  # (m,) in the whole log.
-    unlogged_by_chance: bool  # Whether the items without a row could well have had one.
-    hides_unsupported: bool  # Whether some that seem to have support evidently could not be shown.
+    unlogged_by_chance: bool  # Whether the items that were never shown still had a fair chance of it.
+    hides_unsupported: bool  # Whether some items that seem to have support evidently could not be shown.
 
     def scores(self, models: list[PairModel], x: np.ndarray, fold: np.ndarray, items: np.ndarray) -> np.ndarray:
         """(n, j), each row's from the model of its fold."""
@@ -52,7 +52,7 @@ class ItemEstimates:
     fold: np.ndarray
     items: LoggedItems
     recorded: np.ndarray | None  # (n,) propensities.
-    log_total: np.ndarray | None = None  # Of the conditional logit,
+    log_total: np.ndarray | None = None  # (n,) the log normaliser of the conditional logit,
     group_chances: np.ndarray | None = None  # and its (n, groups) probabilities.
     own_predictions: np.ndarray | None = None  # The user's (n, m).
 
@@ -104,7 +104,7 @@ class ItemEstimates:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ItemNuisances(Nuisances):
-    """Its other estimates are of the logged item alone."""
+    """The inherited estimates are of the logged item alone. `items` gives those of any other."""
 
     items: ItemEstimates
 

@@ -22,12 +22,12 @@ from logged_bandits.tables.table import Table
 @stored("event policy")
 @dataclass(frozen=True, eq=False)
 class EventRule:
-    """Its policy's actions are the positions of its log. A later event may have more."""
+    """The policy's actions are the positions that the training events had. A later event may have more."""
 
     rule: ItemRule
     item_encoder: EventItemEncoder
     item_keys: np.ndarray  # (m,) rising, of the log's items.
-    logged: np.ndarray  # (m,) bool: those of the rows that it was learned from.
+    logged: np.ndarray  # (m,) bool: the items shown in the training rows.
 
     def recommender(self, policy: Policy, serving: Serving) -> "EventRanker":
         ranker = EventRanker(policy=policy, rule=self.rule, top=serving.top, stored=self)

@@ -24,10 +24,10 @@ class EventSpace(LabelSpace):
 
 
 def by_item(log: AnyLog, named: Sequence[str] | str | None) -> Log | None:
-    """The log with the events' own features alone, if its actions are items.
+    """The log with only the events' shared features, or None if its actions should not be read as items.
 
-    They are not if their features seldom tell an event's actions apart, or if the roles or these `named` columns speak
-    of positions.
+    Actions stay positions if their features seldom tell an event's actions apart, or if the roles or the `named`
+    columns refer to positions.
     """
     if not isinstance(log, Log) or (items := log.table.event_items) is None:
         return None

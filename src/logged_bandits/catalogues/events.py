@@ -25,9 +25,9 @@ class EventItemEncoder:
 
     @classmethod
     def of(cls, items: EventItems, at: np.ndarray, unit: np.ndarray) -> tuple[Self, int]:
-        """With the number that were left out. A flag of one item alone says no more than that item's own effect.
+        """Also count the features left out by the cap. One that a single item has would only repeat its own effect.
 
-        `at` (n, positions) has the events' items, and `unit` their cases. A feature that few events show may name one.
+        `at` (n, positions) has the events' items, and `unit` their cases. A rare feature could identify a case.
         """
         uses = Counter(key for features in items.features for key in features)
         shared = sorted((key for key, count in uses.items() if count > 1), key=lambda key: (-uses[key], key))

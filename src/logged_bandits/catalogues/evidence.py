@@ -27,7 +27,7 @@ class ItemChoices(NamedTuple):
 
     @classmethod
     def of_matrix(cls, items: np.ndarray, probabilities: np.ndarray) -> Self:
-        """From (n, k) probabilities of k items, with no more columns than a row has need of."""
+        """From (n, k) probabilities of k items, keeping only as many columns as any row needs."""
         width = max(np.count_nonzero(probabilities, axis=1).max(initial=0), 1)
         used = np.argsort(probabilities == 0, axis=1, kind="stable")[:, :width]
         return cls(items[used], np.take_along_axis(probabilities, used, axis=1))
@@ -85,7 +85,7 @@ class ItemEvidence(Evidence):
 
 
 class _MarginalEvidence(ItemEvidence):
-    """Its `propensity` is that of the logged item's group."""
+    """For marginal weights: `propensity` is the probability of the logged item's group."""
 
     is_marginal = True
 

@@ -13,13 +13,13 @@ from logged_bandits.catalogues.pair_scorer import PairModel, products
 
 _MOST_GROUPS = 64
 _MOST_CLUSTERED_ITEMS = 10_000
-_SUMMED_ITEMS = 2048  # Of a larger catalogue that is all on offer: this many of the likeliest, and as many others.
+_SUMMED_ITEMS = 2048  # If a larger catalogue is all on offer, sum this many likeliest items and as many others.
 
 
 def item_groups(space: PairSpace, outcome: list[PairModel], cases: np.ndarray, rows: int, seed: int) -> np.ndarray:
     """(m,) from 0, by k-means, or by a hash where items have no features. More rows can afford finer groups.
 
-    Items are alike if their features promise these cases like outcomes or, without a model of that, if those are alike.
+    Items are clustered by the outcomes that their features predict for `cases` or, without a model, by the features.
     """
     x = space.item_x
     count = min(int(np.clip(np.sqrt(rows) / 4, 2, _MOST_GROUPS)), len(x))
@@ -30,7 +30,7 @@ def item_groups(space: PairSpace, outcome: list[PairModel], cases: np.ndarray, r
         unknown = np.full(len(x), NO_ITEM)
         points = np.sum([one.of_items(x, unknown).factors @ one.of_cases(cases).factors.T for one in outcome], axis=0)
     distinct = np.unique(points[some_rows(len(x), _MOST_CLUSTERED_ITEMS)], axis=0)
-    with warnings.catch_warnings(action="ignore"):  # That a group is empty, which does no harm.
+    with warnings.catch_warnings(action="ignore"):  # k-means warns of empty clusters, which do no harm.
         centres, _ = scipy.cluster.vq.kmeans2(distinct, min(count, len(distinct)), minit="++", rng=seed)
     return scipy.cluster.vq.vq(points, centres)[0]
 

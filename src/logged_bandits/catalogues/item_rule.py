@@ -32,7 +32,7 @@ class Ranking(NamedTuple):
 @stored("item rule")
 @dataclass(frozen=True, eq=False)
 class ItemRule:
-    """Fills the slots in turn, each with the best item that is left. Positions past the last slot are scored as it."""
+    """Fills the slots in turn, each with the best item that is left. Later positions are scored as the last slot."""
 
     mixes_actions: ClassVar[bool] = False
 
@@ -77,7 +77,7 @@ class ItemRule:
         return found
 
     def first_slot_rewards(self, x: np.ndarray, items: Vectors, offers: Offers) -> Iterator[tuple[OfferBlock, Rewards]]:
-        """Of every candidate, a block of rows at a time. Each block lists its items."""
+        """The rewards of every candidate, a block of rows at a time. Each block lists its items."""
 
         def of_block(block: OfferBlock) -> tuple[OfferBlock, Rewards]:
             rewards = self.rewards(x[block.rows], items, block.items)
@@ -89,7 +89,7 @@ class ItemRule:
         return lazy_map(of_block, offers.blocks(small=True))
 
     def rewards(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None) -> Rewards:
-        """`x` is a copy. Of a row with more candidates than the shortlist, only the best is found with the trees."""
+        """Overwrites the slots in `x`. In a row longer than the shortlist, the trees only pick the best item."""
         x[:, self.slots] = np.arange(len(self.slots)) == 0
         cases = self.scorer.of_cases(self.inputs(x))
         if listed is None:
@@ -111,7 +111,7 @@ class ItemRule:
         return Rewards(np.where(offered, self.sign * outcomes, -np.inf), best)
 
     def _ranked(self, x: np.ndarray, items: Vectors, listed: np.ndarray | None, top: int) -> Ranking:
-        """`x` is a copy, whose slots are overwritten."""
+        """Overwrites the slots in `x`, so pass a copy."""
         rows = np.arange(len(x))[:, None]
         top = min(top, len(items.factors) if listed is None else listed.shape[1])
         passes = max(min(top, len(self.slots)), 1)
@@ -141,7 +141,7 @@ class ItemRule:
 
 
 def _smallest(losses: np.ndarray, count: int) -> np.ndarray:
-    """The places of each row's, in order. Among those, ties go to the earlier place."""
+    """The places of each row's `count` smallest losses, in order. Among those, ties go to the earlier place."""
     if losses.shape[1] <= count:
         return np.argsort(losses, axis=1, kind="stable")
     places = np.sort(np.argpartition(losses, count - 1, axis=1)[:, :count], axis=1)
@@ -189,7 +189,7 @@ class ItemRecommender(Recommender):
 
 
 def typed_labels(labels: pa.Array, policy: Policy) -> np.ndarray:
-    """Of the type that the log's actions had, if these labels allow it."""
+    """The labels in the type that the log's actions had, if they all convert to it."""
     if policy.label_type in ("integer", "float"):
         with suppress(pa.ArrowInvalid):
             numbers = labels.cast(pa.int64() if policy.label_type == "integer" else pa.float64())

@@ -46,7 +46,7 @@ def _dacpol_loss(params: Params, rows: Rows, settings: Settings, progress: jax.A
 
 
 def _value(params: Params, rows: Rows) -> jax.Array:
-    """A column that stands for many candidates is no likelier to hold the best."""
+    """Choose by logit alone: a column that stands for many candidates gets no bonus here."""
     return policy_value(_logits(params, rows), {**rows, "barred": jnp.where(rows["uniform"] > 0, 0.0, BARRED)})
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from logged_bandits.nets.training import Objective
 
 _MOST_ROWS = 2**17 - 1
-_COLUMNS = 32  # A longer list is stood for by the logged item, the teacher's favourites, and uniform draws.
+_COLUMNS = 32  # A longer list is represented by the logged item, the outcome model's favourites and uniform draws.
 _FAVOURITES = 16
 _OWN_WIDTH = 4
 _VALIDATION_SHARE = 0.125
@@ -46,7 +46,7 @@ class ItemNetworks:
 
     @cached_property
     def used(self) -> np.ndarray:
-        """Of the whole task's rows. The training steps could not get through more."""
+        """The positions of the rows used, among the whole task's. The training steps could not get through more."""
         return np.sort(some_rows(len(self.whole.sample), _MOST_ROWS))
 
     @cached_property
@@ -66,7 +66,7 @@ class ItemNetworks:
 
     @property
     def cap(self) -> float:
-        """Of the importance weights. A lower one would clip every confident policy under a uniform logger."""
+        """The cap on importance weights. A lower one would clip every confident policy under a uniform logger."""
         return float(max(np.sqrt(len(self.used)), np.median(self.task.items.offers.sizes)))
 
     @property
@@ -107,7 +107,8 @@ class ItemNetworks:
         linear = np.zeros((inputs, of_items + _OWN_WIDTH))
         linear[0, of_items] = 1  # So that an item's first own number is its bias.
         linear[:, of_items + 1 :] = rng.normal(0, 0.3 / np.sqrt(inputs), (inputs, _OWN_WIDTH - 1))
-        own = np.zeros((*shape, len(np.unique(self.columns[0])), _OWN_WIDTH))
+        items, _ = self.columns
+        own = np.zeros((*shape, len(np.unique(items)), _OWN_WIDTH))
         start: dict[str, Any] = {"linear": np.tile(linear, (*shape, 1, 1)), "own": own}
         if width:
             start["representation"] = dense_layers(rng, shape, (inputs, width))
@@ -123,9 +124,10 @@ class ItemNetworks:
 
         task = self.task
         item_side = task.space.pairs.item_side
-        items, places = np.unique(self.columns[0], return_inverse=True)
+        listed, _ = self.columns
+        items, places = np.unique(listed, return_inverse=True)
         rows, unit = self._rows()
-        rows["items"] = places.reshape(self.columns[0].shape)
+        rows["items"] = places.reshape(listed.shape)
         settings = {"rate": 0.01, "decay": 1e-4, "own_decay": 0.03, "anchor": float(not self.paper), **more}
         schedule = Schedule(
             256, _ROUNDS[task.models.effort], 50, patience=6, warm_up=IMITATION_SHARE * (not self.paper)
@@ -155,7 +157,7 @@ class ItemNetworks:
         return LearnedItems(task.rule(towers), record, notices)
 
     def _rows(self) -> tuple[dict[str, np.ndarray], float]:
-        """With the unit of their scores."""
+        """The training arrays, and the scale by which their scores were divided."""
         from logged_bandits.nets.blocks import BARRED
 
         task = self.task

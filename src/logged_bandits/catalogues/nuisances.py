@@ -28,7 +28,7 @@ from logged_bandits.parallel.cluster import distributed_map
 _USUAL_CASES = 64
 _CLEAR_SHORTFALL = 3.0  # Standard errors.
 _LEAST_SHORTFALL = 0.05
-_LEAST_ACCOUNTED_FOR = 0.5  # Of the unlogged pairs, whatever the sampling error.
+_LEAST_ACCOUNTED_FOR = 0.5  # The weights must cover this share of the unlogged pairs, whatever the sampling error.
 
 
 def pair_space(log: Log) -> PairSpace:
@@ -68,14 +68,14 @@ class ItemNuisanceFit:
         return ItemNuisances(logging, estimates.expected(logged), None, response, items=estimates)
 
     def with_errors(self, log: Log, nuisances: Nuisances) -> Self:
-        """For the allowance for bias. The folds' models are compared on candidates drawn at random."""
+        """Estimate the models' errors, for the bias allowance, by comparing the folds' models on random candidates."""
         rows = probe_rows(log.cases)
         probed = estimates_of(nuisances).take(rows)
         items = probed.items.offers.drawn(1, np.random.default_rng(0))
         judged = probed.supported(items)
         item_x = self.models.item_x
         logits = [scores_at(one, probed.x, item_x, np.hstack([items, np.roll(items, 1)])) for one in self.models.choice]
-        # A logit has no level of its own, so two items' difference is compared, which errs as both do.
+        # A logit has no level of its own, so compare two items' difference, which has twice the variance.
         fit = replace(self, propensity_error=np.sqrt(refit_variances(np.diff(logits, axis=2), judged) / 2))
         if nuisances.outcomes is None:
             return fit

@@ -18,11 +18,11 @@ class OfferBlock(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Offers:
-    """Items go by their position in the catalogue."""
+    """An item is identified by its position in the catalogue."""
 
     catalogue_size: int
     sizes: np.ndarray  # (n,) the number of each row's candidates.
-    items: np.ndarray | None = None  # Each row's in turn, in rising order. None if every item is on offer.
+    items: np.ndarray | None = None  # The rows' sorted lists, end to end. None if every item is on offer.
 
     @classmethod
     def of_all(cls, rows: int, catalogue_size: int) -> Self:
@@ -43,7 +43,7 @@ class Offers:
 
     @property
     def row_of_item(self) -> np.ndarray:
-        """For each entry of `items`."""
+        """The row of each entry of `items`."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
     def take(self, rows: np.ndarray) -> Self:
@@ -63,7 +63,7 @@ class Offers:
         return (items >= 0) & (keys[np.searchsorted(keys, wanted).clip(max=len(keys) - 1)] == wanted)
 
     def count(self, marked: np.ndarray) -> np.ndarray:
-        """(n,) each row's candidates that this mask over the catalogue marks."""
+        """(n,) how many of each row's candidates this mask over the catalogue marks."""
         if self.items is None:
             return np.full(len(self), marked.sum())
         return np.bincount(self.row_of_item, marked[self.items], len(self))
@@ -78,7 +78,7 @@ class Offers:
         return self._padded(self.starts[rows], self.sizes[rows])
 
     def blocks(self, *, small: bool = False) -> Iterator[OfferBlock]:
-        """Of rows with lists of about one length, so that a few long lists do not widen all the others."""
+        """Group the rows with lists of similar length, so that a few long lists do not widen all the others."""
         if self.items is None:
             step = max(_BLOCK_PAIRS * 8 // self.catalogue_size, _BLOCK_ROWS_OF_ALL)
             step = min(step, _BLOCK_PAIRS // _BLOCK_ROWS_OF_ALL)

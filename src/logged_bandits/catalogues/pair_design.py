@@ -44,7 +44,7 @@ class Matches(NamedTuple):
 
 
 def families_of(encoder: Encoder) -> Families:
-    """Numbers whose names differ only in a closing number are an embedding too."""
+    """Numeric features whose names differ only in their last digits count as an embedding too."""
     levels: Families = defaultdict(dict)
     embeddings = defaultdict(list)
     for column, (feature, level) in enumerate(encoder.columns):
@@ -70,7 +70,7 @@ def families_of_events(names: Sequence[str]) -> Families:
 
 @dataclass(frozen=True, eq=False)
 class PairSpace:
-    """The bases, and the catalogue in its own."""
+    """The bases of cases and of items, their matching columns, and the catalogue's features."""
 
     case_side: Side
     item_side: Side
@@ -121,7 +121,7 @@ class PairDesign:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """Of the coefficients that share a prior variance, numbered from 0. The intercept comes first, alone."""
+        """Each coefficient's group, from 0. A group shares a prior variance. The intercept comes first, alone."""
         of_cases, of_items = self.space.case_side.bands, self.space.item_side.bands
         weights = of_cases[:, None] * (of_items.max() + 1) + of_items
         own = np.broadcast_to(weights.max() + 1 + of_cases[: self.own_width], (len(self.used), self.own_width))

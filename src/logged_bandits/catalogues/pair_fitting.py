@@ -1,4 +1,4 @@
-"""Penalised likelihood for a pair design, with each group's penalty chosen by the evidence (MacKay 1992).
+"""Penalised likelihood for a pair design, with each group's penalty chosen by marginal likelihood (MacKay 1992).
 
 That needs no validation rows. The bases are orthogonal, so the Hessian's diagonal serves both to count the degrees of
 freedom and to precondition Newton's steps.
@@ -14,14 +14,14 @@ from scipy.special import expit, log_softmax
 from logged_bandits.catalogues.pair_design import PairDesign
 
 _CONJUGATE_STEPS = 5
-_FIRST_VARIANCE = 0.05  # That each group adds to the score, before the log has spoken.
+_FIRST_VARIANCE = 0.05  # The prior guess at the variance that each group adds to the score.
 _PRIOR_FREEDOM = 0.1  # The weight of that guess. It keeps a group that the log says nothing of from drifting.
-_MOST_CHANGE = 5.0  # Of a prior variance, in one round.
+_MOST_CHANGE = 5.0  # The largest factor by which a prior variance changes in one round.
 _INTERCEPT_PENALTY = 0.01
 
 
 class Curvature(NamedTuple):
-    """Of a loss, at some scores."""
+    """The derivatives of a loss at some scores."""
 
     gradient: np.ndarray  # (n, j)
     times: Callable[[np.ndarray], np.ndarray]  # The Hessian, applied to a change of the scores.
@@ -127,7 +127,7 @@ def fit_pairs(
 def _newton_step(
     design: PairDesign, curvature: Curvature, penalty: np.ndarray, gradient: np.ndarray, inverse: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By conjugate gradients, with its change of the scores."""
+    """The step, found by conjugate gradients, and the change that it makes to the scores."""
     step = np.zeros_like(gradient)
     change = np.zeros(design.chosen.shape, np.float32)
     residual = -gradient

@@ -17,7 +17,7 @@ from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import without_values
 
 MOST_CHOICE_ROWS = 100_000
-_MOST_RIVALS = 23  # Of the logged item, in the model of the choice.
+_MOST_RIVALS = 23  # Other candidates that the choice model compares with the logged item.
 _ROUNDS = {"quick": 8, "normal": 12, "thorough": 20}
 _MOST_TREES = {"quick": 40, "normal": 120, "thorough": 300}
 _FEWEST_ROWS_FOR_TREES = 500
@@ -29,7 +29,7 @@ _TREES_NEED = 1.5  # Standard errors, since the best round is picked on the same
 @dataclass(frozen=True, eq=False)
 class PairOutcomeFit:
     model: PairModel
-    left_out: np.ndarray  # (n,) about what each row's expected outcome would be, had it not been fitted.
+    left_out: np.ndarray  # (n,) approximate leave-one-out predictions.
 
 
 def fit_pair_outcome(cases: Sample, logged: np.ndarray, space: PairSpace, models: NuisanceModels) -> PairOutcomeFit:
@@ -45,7 +45,7 @@ def fit_pair_outcome(cases: Sample, logged: np.ndarray, space: PairSpace, models
     fit = fit_pairs(design, likelihood, rounds=_ROUNDS[effort], intercept=logit(mean) if binary else 0.0)
     model = replace(design.model(fit.coefficients), logistic=binary, centre=mean, scale=spread or 1.0)
 
-    # One Newton step away from each row. Trees on the fitted scores would only learn that they fit too well.
+    # Leave-one-out scores, by one Newton step. Trees on in-sample scores would only learn about overfitting.
     first, second = likelihood.slopes(fit.scores)
     reach = design.squared.scores(fit.inverse_curvature)
     left_out = fit.scores + reach * first / (1 - reach * second).clip(min=0.2)
@@ -59,7 +59,7 @@ def fit_pair_outcome(cases: Sample, logged: np.ndarray, space: PairSpace, models
 
 
 def fit_pair_choice(cases: Sample, shown: LoggedItems, space: PairSpace, models: NuisanceModels) -> PairModel:
-    """Its scores are logits. A long list is stood for by uniform draws from it, which leaves the fit consistent."""
+    """Its scores are logits. Uniform draws stand in for a long list, which leaves the fit consistent."""
     rows = np.sort(some_rows(len(cases), MOST_CHOICE_ROWS))
     offers = shown.offers.take(rows)
     logged = shown.logged[rows, None]

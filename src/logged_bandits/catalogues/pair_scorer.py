@@ -18,7 +18,7 @@ _SCORED_PAIRS = 2**16
 
 
 class Vectors(NamedTuple):
-    """Of some cases, or of some items."""
+    """What a scorer needs of some cases, or of some items."""
 
     factors: np.ndarray  # (n, r)
     for_trees: np.ndarray  # (n, t), where t may be 0.
@@ -80,7 +80,7 @@ class OwnEffects:
 
     @classmethod
     def fitted(cls, items: np.ndarray, values: np.ndarray, logged: np.ndarray) -> "OwnEffects":
-        """An item with few `logged` rows keeps only its level, which comes first. Its slopes would be those cases."""
+        """An item with few `logged` rows keeps only its intercept, since its slopes would disclose those cases."""
         is_common = np.bincount(logged, minlength=len(items)) >= FEWEST_CASES
         return cls(items, values * (is_common[:, None] | (np.arange(values.shape[1]) == 0)))
 
@@ -142,8 +142,8 @@ class Towers(PairScorer):
     cases: SideBasis
     items: SideBasis
     own: OwnEffects
-    linear: np.ndarray  # From the case's basis,
-    layers: tuple[Layer, ...]  # beside which these read it too, if there are any.
+    linear: np.ndarray  # The linear map of the case's basis,
+    layers: tuple[Layer, ...]  # to which the output of these layers, if any, is added.
 
     def of_cases(self, x: np.ndarray) -> Vectors:
         def factors(rows: np.ndarray) -> np.ndarray:

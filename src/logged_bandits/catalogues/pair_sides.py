@@ -11,7 +11,7 @@ from logged_bandits.base.stored import stored
 from logged_bandits.predictors.scaler import Scaler
 
 _MOST_PLAIN_COLUMNS = 48
-_MOST_CELLS = 10_000_000  # That a basis is fitted on.
+_MOST_CELLS = 10_000_000  # A basis is fitted on at most so many numbers.
 _MOST_CURVED = 24
 _FEWEST_VALUES_OF_AMOUNT = 5
 _FIRST_BAND = 8  # Components. Each further band is as wide as all before it.

@@ -63,7 +63,7 @@ ItemFit = SplitFit[ItemTask, FittedItemPolicy]
 
 @dataclass(frozen=True, eq=False)
 class ItemProcedure(LearningProcedure):
-    """Its outcome model shrinks what the log does not show, so `auto` is `outcome`."""
+    """The method `auto` means `outcome` here, since the outcome model already shrinks effects that lack evidence."""
 
     learner: Learner
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from logged_bandits.catalogues.space import CatalogueSpace
 
 _MOST_PROBABILITIES = 100_000_000
-_FEWEST_CASES = 50  # For the gaps, however many candidates each has.
+_FEWEST_CASES = 50  # To measure the gaps between rewards on, however many candidates each case has.
 _NOTHING = "(no candidate left)"
 
 
@@ -247,7 +247,7 @@ class Ranker(ItemRecommender):
             yield ActionChances(block.rows, np.asarray(block.items), self.policy.explorer.probabilities(rewards, share))
 
     def _decision_by_table(self, case: Case, share: float, draw: float) -> Decision:
-        """For what is not plain: a later slot, or candidates that are new or spelled in another way."""
+        """The slow path, for a later slot, or candidates that are new or spelled in another way."""
         read = {key: value for key, value in case.items() if key_of(key) in map(key_of, self.policy.columns)}
         found = self._recommend(one_row(read), share, np.array([draw]))
         warn(found.notices)
@@ -262,7 +262,7 @@ class Ranker(ItemRecommender):
 
 
 def _listed_places(offered: Any, places: dict[str, int]) -> np.ndarray | None:
-    """(1, j) rising, of candidates that are distinct and written exactly as the catalogue's IDs. Otherwise None."""
+    """(1, j) sorted positions, if the candidates are distinct and written exactly as the catalogue's IDs. Else None."""
     if isinstance(offered, str):
         offered = [offered] if offered in places else offered.split("|" if "|" in offered else None)
     if not isinstance(offered, list | tuple) and getattr(offered, "ndim", 0) != 1:

@@ -68,7 +68,7 @@ def with_catalogue(
 
 
 def _least_width(roles: Roles, head: Table) -> int:
-    """Of the numbers and lists in the items' first rows. A category's width is known only from all rows."""
+    """The encoded width of the numbers and lists in the items' first rows. That of a category needs all rows."""
 
     def matching(patterns: Iterable[str]) -> list[str]:
         return head.matching([one for one in patterns if _matches(head, one)], "")
@@ -118,7 +118,7 @@ def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log:
 
 
 def _is_rate(values: np.ndarray, outcome: np.ndarray, *, is_named: bool) -> bool:
-    """It goes with the outcome; and it is named like a rate, or it foretells the outcome at its face value."""
+    """Whether a feature rises with the outcome, and is either named like a rate or calibrated to the outcome."""
     correlation = np.corrcoef(values, outcome)[0, 1]
     z = correlation * np.sqrt(len(values))
     if is_named:
@@ -132,7 +132,7 @@ def _is_rate(values: np.ndarray, outcome: np.ndarray, *, is_named: bool) -> bool
 
 
 def _id_column(items: Table, log: Table, action: str) -> str:
-    """Named as the action is. `predict` renames that, so then it is the one column that lists the chosen items."""
+    """The column named like the action. If `predict` renamed the action, the only one that lists the chosen items."""
     if items.find(action) is None and key_of(action) == CHOSEN_ACTION:
         chosen = set(map(key_of, log.labels(action).names))
         names = [name for name in items.names if not items.is_nested(name)]

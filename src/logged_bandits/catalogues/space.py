@@ -59,10 +59,10 @@ _ANY_ITEM = "all items"  # The single label.
 
 
 class ItemCounts(NamedTuple):
-    """(m,) each. Those of several batches merge."""
+    """Arrays are (m,). The counts of several batches can be merged."""
 
     rows: np.ndarray
-    observed_rows: np.ndarray  # That have an outcome.
+    observed_rows: np.ndarray  # The rows that have an outcome.
     weight: np.ndarray
     slots: dict[str, int]  # The rows of each spelling.
 
@@ -84,7 +84,7 @@ class CatalogueSpace(ActionSpace):
     catalogue: Catalogue
     candidates: str | None
     slot: str | None
-    table: Table | None = None  # That it was read from. An earlier model may encode its features in another way.
+    table: Table | None = None  # The source of the catalogue, kept since an earlier model may encode it differently.
     notices: tuple[Notice, ...] = ()
 
     @property

@@ -42,7 +42,7 @@ class AppliedItems(AppliedPolicy):
         )
 
     def terms(self, evidence: Evidence) -> PolicyTerms:
-        """An item that the catalogue lacks has a column too."""
+        """No probability lies outside the columns, since an item that the catalogue lacks has a column too."""
         return evidence.terms(self.actions, None, self.deferred)
 
     def own_sums(self) -> dict[str, float]:
@@ -88,7 +88,7 @@ def exploring_rule(policy: AppliedPolicy, share: float) -> Iterator[ActionChance
 
 
 def on_few_items(blocks: Iterator[ActionChances], needed: np.ndarray) -> ItemChoices:
-    """The (n, j) `needed` items with their own chances, and one drawn from the others with all of theirs."""
+    """Keep the probabilities of the (n, j) `needed` items. One item drawn from the rest gets all that remains."""
     choices = ItemChoices(np.pad(needed, ((0, 0), (0, 1))), np.zeros((len(needed), needed.shape[1] + 1)))
     draws = np.random.default_rng(0).random(len(needed))
     for rows, items, chances in blocks:

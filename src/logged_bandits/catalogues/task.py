@@ -118,9 +118,9 @@ class ItemTask(Task):
     items: LoggedItems
     propensity: np.ndarray
     sign: int
-    read: np.ndarray  # The positions of the policy's columns among those that adjust.
-    slots: np.ndarray  # Those of the slots' indicators among the policy's.
-    has_time: bool  # As the last column that adjusts.
+    read: np.ndarray  # The positions of the policy's columns among the adjustment columns.
+    slots: np.ndarray  # The positions of the slots' indicators among the policy's columns.
+    has_time: bool  # If so, time is the last adjustment column.
 
     @classmethod
     def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels) -> Self:
@@ -149,10 +149,10 @@ class ItemTask(Task):
 
     @property
     def outcome_rule(self) -> ItemRule:
-        """The item with the best expected outcome, at the latest time, and the mean of what else it may not read."""
+        """Choose the best expected outcome, with time held at its latest and other unread columns at their means."""
         x = self.adjusting.x
         fixed = np.nansum(x, axis=0) / np.sum(~np.isnan(x), axis=0).clip(min=1)
-        fixed[self.read] = 0  # Never used, and the mean of a column that one case filled is its value.
+        fixed[self.read] = 0  # Never used, and a mean could disclose the value of the only case that has one.
         if self.has_time:
             fixed[-1] = blurred(x[:, -1].max(keepdims=True), x[:, -1], self.sample.group)[0]
         return ItemRule(self.pair_outcome.model, self.sign, fixed, self.read, self.slots)

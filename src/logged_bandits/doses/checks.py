@@ -53,7 +53,7 @@ def check_bands(inputs: CheckInputs) -> CheckResult:
 
 
 def check_densities(inputs: CheckInputs) -> CheckResult:
-    """Any density over the true one averages to 1 on the logged doses. The estimated one does so most steadily."""
+    """If the recorded densities are right, estimated / recorded has mean 1. Other numerators would be noisier."""
     log = inputs.log
     doses = logged_doses(log)
     estimated = inputs.nuisances.for_evidence.estimated

@@ -1,8 +1,8 @@
 """The mean outcome, had every case been given each amount.
 
 It is the outcome model's mean at that very amount, corrected by the weighted residuals of the doses within the
-bandwidth. So only the model's error is smoothed, and not the curve itself. No residual tests the step from the
-window's mean to that amount, so the interval also holds what the curve would be without that step.
+bandwidth. So only the model's error is smoothed, and not the curve itself. The residuals cannot test the model's
+difference between the window's mean and that amount, so the interval is widened to cover the window's mean too.
 """
 
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class DoseCurves:
 
     no_verdict_reason: str | None
     dose_curve: list[DosePoint]
-    dose_matters: bool | None  # Whether no flat line fits the bands, once those hold at all the amounts together.
+    dose_matters: bool | None  # Whether no flat line fits within the simultaneous confidence intervals.
     by: str | None
     dose_curves_by: dict[str, list[DosePoint]]
     rows_by: dict[str, int]
@@ -56,13 +56,13 @@ class DoseCurves:
 
 
 class _CurveSums(NamedTuple):
-    """For each amount that any row got. Those of several batches merge."""
+    """An entry for each amount that any row got. The sums of several batches can be merged."""
 
     tallies: tuple[Tally, ...]
     near_weight: np.ndarray
     near_outcomes: np.ndarray
     near_rows: np.ndarray
-    smoothing: np.ndarray  # The weighted sum of what the model expects in the window, less at its centre.
+    smoothing: np.ndarray  # The weighted sum of the model's mean over the window, minus its value at the centre.
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -96,7 +96,7 @@ class _CurveSums(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     whole: _CurveSums
     others: dict[str, _CurveSums]
@@ -189,7 +189,7 @@ def _points(sums: _CurveSums, evidence: Evidence, log: Log, *, has_limits: bool)
 
 
 def _also_holding(value: Estimate, change: float, evidence: Evidence) -> Estimate:
-    """With limits that also hold the value plus this change."""
+    """Widen the interval to cover the value plus this change too."""
     if value.value is None or value.low is None or value.high is None:
         return value
     lowest, highest = (0.0, 1.0) if evidence.sample.binary else (-np.inf, np.inf)

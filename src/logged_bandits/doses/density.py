@@ -30,7 +30,7 @@ from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity
 from logged_bandits.regression.propensity_members import UNAVAILABLE
 
-_UNORDERED_LEVELS = 6  # So few need no order to be modelled.
+_UNORDERED_LEVELS = 6  # So few levels are modelled as unrelated labels.
 _MOST_ROWS, _ROWS_FOR_MARGINAL = 50_000, 1000
 _SHAPES, _SHAPES_OF_FEATURES, _MOST_FEATURES = 6, 3, 40
 _LEAST_GAIN = 8.0  # In log likelihood, on the fitted rows. Below it, the doses are taken to be randomised.
@@ -60,7 +60,7 @@ def fit_centre(sample: Sample, target: np.ndarray, *, effort: Effort, seed: int)
 
 
 def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) -> Predictor:
-    """The logits of the amounts at these places of the grid, among which every row's is."""
+    """Model the logits of the amounts at these places of the grid. Every row's dose is at one of them."""
     grid = doses_of(sample).grid
     action = np.searchsorted(places, sample.action)
     weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight or 1)
@@ -113,7 +113,7 @@ def _fit_ordered(sample: Sample, places: np.ndarray, effort: Effort, seed: int) 
 
 
 def _smoothed_logs(counts: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Of the cells' expected counts: a smooth curve, and as much of each one's own excess as is beyond chance.
+    """The logs of the cells' expected counts: a smooth curve, plus each cell's own deviation, shrunk towards it.
 
     Noise here would be noise in every weight. The two variances are chosen by the marginal likelihood.
     """
@@ -154,7 +154,7 @@ def _log_spread(sample: Sample, distances: np.ndarray, lines: AdditiveDesign) ->
 
 
 def _around(located: np.ndarray, own: np.ndarray, positions: np.ndarray, sample: Sample) -> Around:
-    """The log density of the residuals on one scale, to which a cubic takes the centre."""
+    """The log density of the residuals on one scale of the dose. A cubic maps the predicted centre to that scale."""
     centre, log_spread = located.T
     weight = sample.weight
     inputs = blurred(np.quantile(centre, np.linspace(0, 1, 50)), centre, sample.group)

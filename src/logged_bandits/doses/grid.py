@@ -46,7 +46,7 @@ def written_amount(amount: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class DoseCounts:
-    """The rows of each distinct dose. Those of batches add up."""
+    """The number of rows with each distinct dose. The counts of batches add up."""
 
     doses: np.ndarray
     rows: np.ndarray
@@ -87,7 +87,7 @@ class DoseCounts:
         return float(f"{usual:.4g}") if is_regular else 0.0
 
     def at_positions(self, positions: np.ndarray) -> np.ndarray:
-        """From 0 to 1, half by rank and half by size, so that skewed doses are resolved at both ends."""
+        """The doses at positions from 0 to 1, spaced half by rank and half by size to resolve both ends of a skew."""
         ranks = (self.rows.cumsum() - self.rows / 2) / self.rows.sum()
         low, high = np.interp([0.01, 0.99], ranks, self.doses)
         sizes = self.doses.clip(2 * low - high, 2 * high - low)  # A wild dose would squeeze the rest together.
@@ -156,7 +156,7 @@ class DoseGrid(FieldsOnly):
 
     @cached_property
     def continuum(self) -> np.ndarray:
-        """The positions of its amounts."""
+        """The positions of the amounts that lie on the continuum."""
         return np.flatnonzero(~self.exact)
 
     @cached_property
@@ -208,7 +208,7 @@ class DoseGrid(FieldsOnly):
 
 
 def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -> tuple[np.ndarray, np.ndarray]:
-    """Round amounts, and its two outer edges. It reaches an end of the range that the doses fall just short of."""
+    """The continuum's round amounts and two outer edges. It extends to an end of the range that doses nearly reach."""
     size = min(
         counts.rows.sum() // _ROWS_PER_AMOUNT, _MOST_AMOUNTS if rounding else len(counts.doses) // _DOSES_PER_AMOUNT
     )
@@ -226,7 +226,7 @@ def _continuum(counts: DoseCounts, ends: tuple[float, float], rounding: float) -
 
 
 def _rounded_ends(points: np.ndarray, spikes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With the outer edges. Inside a spike, an end of the continuum is some case's dose, so it is rounded outwards."""
+    """The points and outer edges. An end next to a spike would disclose one case's dose, so it is rounded outwards."""
     first, last = points[[0, -1]]
     if (below := spikes[spikes < first]).size:
         first = _round_neighbours(first, min(points[1] - first, first - below[-1]) / 3)[0]
@@ -250,7 +250,7 @@ def _with_gaps(points: np.ndarray, doses: np.ndarray, rounding: float) -> np.nda
         if gaps[at] > _GAP * step:
             start, end = doses[at : at + 2]
             inside = rounding or step / 4
-            if not rounding:  # They are two cases' own doses. Each stays within the cell of its amount.
+            if not rounding:  # Round outwards from two cases' own doses, which each stay in their amount's cell.
                 start = max(_round_neighbours(start, inside / 2)[0], points[0])
                 end = min(_round_neighbours(end, inside / 2)[1], points[-1])
             kept = (points < start - inside) | (points > end + inside) | np.isin(points, points[[0, -1]])
@@ -296,7 +296,7 @@ def dose_basis(grid: DoseGrid, most: int) -> np.ndarray:
 
 
 def orthonormal(columns: np.ndarray, grid: DoseGrid) -> np.ndarray:
-    """As many of these functions as the grid can hold, each less the constant and those before it."""
-    shares = (grid.rows / grid.rows.sum() + 0.2 / len(grid)) / 1.2  # The even part keeps thin ends from swinging.
+    """As many of these functions as the grid can hold, each made orthogonal to the constant and to earlier ones."""
+    shares = (grid.rows / grid.rows.sum() + 0.2 / len(grid)) / 1.2  # The uniform part steadies sparse ends.
     root = np.sqrt(shares)[:, None]
     return np.linalg.qr(np.hstack([root, columns * root]))[0][:, 1:] / root

@@ -24,7 +24,7 @@ class LoggedDoses:
     grid: DoseGrid
     given: np.ndarray  # (n,)
     recorded: np.ndarray | None = None  # (n,) the probability of the dose, or its density times its cell's width.
-    bandwidth: float = 0.0  # Of the policies that these rows are evidence for.
+    bandwidth: float = 0.0  # That of the policies which are evaluated on these rows.
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, given=self.given[rows], recorded=None if self.recorded is None else self.recorded[rows])
@@ -63,7 +63,7 @@ def logged_doses(log: Log) -> LoggedDoses:
 
 
 def doses_of(sample: Sample) -> LoggedDoses:
-    """Of a view whose actions are the amounts of the grid."""
+    """The doses of a sample whose actions are the amounts of the grid."""
     assert isinstance(sample.structure, LoggedDoses)
     return sample.structure
 

@@ -11,7 +11,7 @@ from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.support import LARGEST_WEIGHT, propensity_floor
 
-_RECORDED_FLOOR = 0.1  # Of the usual one, for levels with recorded probabilities. Exploring gives each only seldom.
+_RECORDED_FLOOR = 0.1  # Times the usual floor, for levels with recorded probabilities: exploring gives each seldom.
 
 
 class DoseNuisanceFit(NuisanceFit):
@@ -35,7 +35,7 @@ class DoseNuisanceFit(NuisanceFit):
 
 
 def floors(log: Log) -> np.ndarray:
-    """(k,) on the estimated probability of each amount's cell. Under it, such a case practically never gets that."""
+    """(k,) the positivity threshold of each amount's cell. With a lower estimated probability, a case lacks support."""
     doses = logged_doses(log)
     grid = doses.grid
     own = Windows(grid, doses.bandwidth).of_logged(grid.amounts, LoggedDoses(grid, grid.amounts))
@@ -46,7 +46,7 @@ def floors(log: Log) -> np.ndarray:
 
 
 def _by_amount(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:
-    """Of the grid's amounts, from that of their bands and the (n, k) estimated probabilities of their cells."""
+    """The logging policy over the grid's amounts, from the policy over bands and the cells' (n, k) probabilities."""
     doses = logged_doses(log)
     assert by_band.estimated is not None
     grid = doses.grid

@@ -134,7 +134,7 @@ def _summary_member(fitting: Fitting, first: Member, basis: np.ndarray) -> Membe
 
 
 def _stacked(sample: Sample, members: list[Member]) -> Member:
-    """As in `stacking`, a member's level and its contrasts are weighed apart. Where those are faint, about evenly."""
+    """As in `stacking`, a member's level and contrasts get separate weights, which are shrunk towards equal shares."""
     doses = doses_of(sample)
     shares = doses.grid.rows / doses.grid.rows.sum()
     levels = np.column_stack([one.out_of_fold @ shares for one in members])

@@ -9,7 +9,7 @@ from logged_bandits.base.softmax import softmax
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.predictors.protocol import Predictor
 
-# Models in files rest on these.
+# Saved models depend on these constants.
 _STEEPER = 2.5  # Than a normal tail, in log density for each standard deviation.
 _MOST_BLURRED = 0.1  # Of the probability, on each side.
 _BEYOND = -30.0

@@ -1,4 +1,4 @@
-"""Fitting a policy that recommends an amount. It is that of the outcome model, among each case's usual amounts."""
+"""Fitting a policy that recommends an amount. It picks the best expected outcome among the case's usual amounts."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -38,12 +38,12 @@ from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.tables.labels import key_of
 
-_POLICY_MARGIN = 2.0  # Times the floor, so that the evidence, whose models are others, supports what a policy gives.
+_POLICY_MARGIN = 2.0  # Times the floor, so that the evaluation's own models also find the policy's amounts supported.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class UnitCosts(Constraints):
-    """Its sources are the cost of one unit."""
+    """Costs in proportion to the dose. The `sources` give the cost of one unit."""
 
     units: np.ndarray  # (k,) in each amount,
     priced_units: np.ndarray  # and those that the limits charge for it.
@@ -76,8 +76,8 @@ class UnitCosts(Constraints):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DoseProcedure(PolicyProcedure):
     constraints: UnitCosts
-    usual: UsualAmounts  # It rests on no outcome, so every block shares it.
-    permitted: np.ndarray  # (n, k) what it leaves open to the rows in memory.
+    usual: UsualAmounts  # Fitted without outcomes, so every block can share it.
+    permitted: np.ndarray  # (n, k) the amounts that `usual` allows the rows in memory.
 
     @classmethod
     def of(cls, log: Log, options: LearningOptions) -> Self:
@@ -100,7 +100,7 @@ class DoseProcedure(PolicyProcedure):
         return replace(task, sample=sample, priced_cases=cases, avoided=rare & ~rare.all())
 
     def untailored(self, task: PolicyTask) -> tuple[int, Rule]:
-        """By the model, since the few rows near each amount would choose by their noise."""
+        """The best single amount by the outcome model, since the few rows near each amount are too noisy."""
         values = np.average(task.as_rewards(task.outcome.out_of_fold), axis=0, weights=task.sample.weight)
         rule = task.rule(Constant(values))
         chosen = rule.best(np.tile(values, (len(task.sample), 1)), task.sample.permitted)
@@ -150,7 +150,7 @@ class _DoseScorer(BlockScorer):
 
 
 def _of_one_unit(log: Log, cost: Costs) -> Any:
-    """It may be named after the column of doses."""
+    """The cost of one unit, which the user may have labelled with the name of the dose's column."""
     names = {PER_UNIT, "dose", key_of(log.roles.action)}
     if len(cost) > 1 or not all(key_of(label) in names for label in cost):
         raise InputError(
@@ -161,7 +161,7 @@ def _of_one_unit(log: Log, cost: Costs) -> Any:
 
 
 def usual_amounts(log: Log, models: NuisanceModels) -> UsualAmounts:
-    """For a policy, from what it may read."""
+    """Model which amounts each kind of case was given, from the features that a policy may read."""
     sample = log.deciding
     doses = logged_doses(log)
     on_grid = log.for_models(sample)
@@ -193,7 +193,7 @@ def find_dose_limits(sample: Sample, doses: LoggedDoses) -> tuple[DoseLimit, ...
             needed = SURPRISE * len({one.column for one in conditions}) / choices[inside].sum()
             stops_below, stops_above = (-np.log(np.mean(within)) > needed for within in (given >= low, given <= high))
             if stops_below or stops_above:
-                # As amounts of the grid, which are all that a policy gives, and are no case's own.
+                # Use amounts of the grid: a policy gives no others, and they disclose no case's dose.
                 amounts = doses.grid.amounts
                 top = max(np.searchsorted(amounts, high, "right") - 1, 0) if stops_above else len(amounts) - 1
                 bottom = min(np.searchsorted(amounts, low), top) if stops_below else 0

@@ -83,7 +83,7 @@ def with_bandwidth(source: LogSource, given: float | None, seed: int) -> LogSour
 
 
 def _usual_bandwidth(log: Log, seed: int) -> float:
-    """From how far the doses of like cases differ. It is fixed before any outcome is read."""
+    """Silverman's rule of thumb, on the spread of the doses given the features."""
     sample = log.with_time
     doses = logged_doses(log)
     grid = doses.grid

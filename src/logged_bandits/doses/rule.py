@@ -38,7 +38,7 @@ class DoseLimit:
 @dataclass(frozen=True, eq=False)
 class UsualAmounts:
     logits: Predictor  # Of the logging policy.
-    floors: np.ndarray  # (k,) on its probabilities.
+    floors: np.ndarray  # (k,) the least probability at which each amount has support.
     windows: np.ndarray  # (k, k) the weights of the amounts, in the window around each.
     band: np.ndarray  # (k,)
     gaps: tuple[Gap, ...]  # Of the bands.
@@ -76,7 +76,7 @@ class DoseRule:
     rule: Rule
     grid: DoseGrid
     usual: UsualAmounts
-    priced_units: np.ndarray  # (k,) those that each amount is charged for.
+    priced_units: np.ndarray  # (k,) the units that each amount is charged for.
 
     def recommender(self, policy: Policy, serving: Serving) -> "DoseChooser":
         return DoseChooser.of(policy, self.rule, serving, doses=self)
@@ -120,7 +120,7 @@ class DoseChooser(Chooser):
         return ["--dose"]
 
     def places_of_logged(self, log: Log) -> np.ndarray:
-        """Their bands, by which it knows its training rows."""
+        """The logged doses' bands, by which the policy recognises its training rows."""
         grid = self.doses.grid
         return grid.band[grid.nearest(np.nan_to_num(tidy(log.table.numbers(log.roles.action).values)))]
 

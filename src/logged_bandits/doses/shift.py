@@ -38,7 +38,7 @@ class Shift:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AppliedShift(AppliedDoses):
-    """Its probabilities come once the rows' evidence is known."""
+    """Its probabilities are filled in by `placed`, once the rows' evidence is known."""
 
     reads_logged_action = True
 

@@ -1,4 +1,4 @@
-"""Ridge regression on the products of a case's terms with a dose's, with penalties chosen by the evidence.
+"""Ridge regression on the products of a case's terms with a dose's, with penalties chosen by marginal likelihood.
 
     y = b + u . phi(a) + w . z(x) + z(x)' W phi(a) + noise
 
@@ -19,7 +19,7 @@ from logged_bandits.regression.designs import AdditiveDesign, Design
 from logged_bandits.regression.joint_ridge import invert
 
 _ROUNDS = 8
-_BELIEF_IN_SHAPES, _BELIEF_IN_BLOCKS = 0.3, 1.0  # Degrees of freedom's worth, that a factor is 1.
+_BELIEF_IN_SHAPES, _BELIEF_IN_BLOCKS = 0.3, 1.0  # The weight of the prior that a factor is 1, in degrees of freedom.
 _DECAY = 3.0  # The power by which the prior variance falls with the order of the dose's term.
 
 

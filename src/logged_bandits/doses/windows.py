@@ -1,4 +1,4 @@
-"""An amount, give or take a bandwidth. On a continuum no row got any one amount, so a policy is judged as this.
+"""An amount, give or take a bandwidth. On a continuum no row got any exact amount, so a policy is judged by windows.
 
 The dose is drawn evenly from the window, as far as that lies within the possible doses. Among levels, each in the
 window has an equal chance, but less if it is seldom given. A spike is given exactly.

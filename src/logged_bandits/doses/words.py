@@ -123,7 +123,7 @@ class DoseWords(SpaceWords):
 
     @staticmethod
     def plotted_values(curve: Sequence[Content]) -> list[float | None]:
-        """Those that set the axis. The worst cases of thin amounts would flatten the curve, so they may run off it."""
+        """The values that set the axis. Limits at poorly supported amounts would flatten the curve, so are left out."""
         supported = [point for point in curve if point["unsupported_share"] <= _WELL_SUPPORTED] or curve
         limits = (point["value"][end] for point in supported for end in ("low", "high"))
         return [*limits, *(point["value"]["value"] for point in curve), *(point["naive"] for point in curve)]
@@ -205,5 +205,5 @@ class DoseWords(SpaceWords):
 
 
 def _are_shifts(result: Content) -> list[bool]:
-    """For each policy that was judged. Only `evaluate` has any that is."""
+    """Whether each evaluated policy is a shift. Only `evaluate` can have one."""
     return [one["shift"] is not None for one in result["policies"]] if "policies" in result else [False]

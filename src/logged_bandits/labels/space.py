@@ -36,7 +36,7 @@ from logged_bandits.tables.table import Table
 
 @dataclass(frozen=True, eq=False)
 class LabelSpace(ActionSpace):
-    # Each looks for another kind of action that is being read as labels.
+    # Each sign is a test of whether the labels are really another kind of action.
     signs: tuple[Callable[[Census], list[Notice]], ...] = field(default=(), kw_only=True)
 
     def cautions(self, census: Census) -> list[Notice]:
@@ -99,7 +99,7 @@ class LabelSpace(ActionSpace):
         return AppliedPolicy(log, matrix[:, :-1])
 
     def places_of(self, log: Log, names: Sequence[str]) -> np.ndarray:
-        """Their positions among the log's actions, or NO_ACTION."""
+        """Each name's position among the log's actions, or NO_ACTION."""
         return np.array([NO_ACTION if (place := position_of(name, log.actions)) is None else place for name in names])
 
     def score_columns(self, log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:

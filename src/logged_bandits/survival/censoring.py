@@ -114,7 +114,7 @@ class Chances:
         return (self.entering * (self.event if ending == EVENT else self.competing)).cumsum(axis=0)
 
     def lacks_follow_up(self) -> np.ndarray:
-        """By each step: are there cases left that practically none was followed so far?"""
+        """By each step: may the case still be event-free, with practically no chance of still being followed?"""
         lacking = (self.followed < LEAST_FOLLOWED) & (self.entering > LEAST_FOLLOWED)
         return np.logical_or.accumulate(lacking, axis=0)
 
@@ -186,9 +186,9 @@ class CensoredOutcomes(FollowUp):
         return replace(sample, outcome=outcome, binary=False, history=None)
 
     def cuts_short(self, other: Sample, predicted: np.ndarray) -> bool:
-        """Among the cases without an event, do those that were followed for longer have more of the other outcome?
+        """Is another outcome censored too? Test whether it rises with follow-up among the cases without an event.
 
-        A harm that makes patients leave goes the other way, and is seen in full.
+        A harm that makes patients leave would fall with follow-up, and is observed in full.
         """
         if not self.censored.any():
             return False

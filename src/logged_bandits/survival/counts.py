@@ -17,10 +17,10 @@ _MOST_BLANK_ENDINGS = 0.01  # Of the rows, if no other is censored.
 
 
 class Blanks(NamedTuple):
-    """The rows that lack half of their follow-up. Those of several batches merge."""
+    """Counts of the rows that lack either a time or an ending. The counts of several batches can be merged."""
 
-    censored: int  # Without a time, as are
-    ended: int  # these.
+    censored: int  # Censored, but without a time.
+    ended: int  # With an event, but without a time.
     timed: int  # Without an ending.
 
     @classmethod
@@ -34,7 +34,7 @@ class Blanks(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FollowUpCounts:
-    """Those of batches add up."""
+    """The counts of batches add up."""
 
     by_action: dict[str, np.ndarray]  # By key, the rows with each ending before the horizon.
     labels: tuple[dict[str, int], ...]  # For each ending, the rows of each label that stands for it.
@@ -71,7 +71,7 @@ class FollowUpCounts:
         )
 
     def rows(self, ending: int, actions: tuple[str, ...]) -> dict[str, int]:
-        """By action, those that ended so before the horizon."""
+        """By action, the rows with this ending before the horizon."""
         return {label: int(self.by_action.get(key_of(label), np.zeros(3))[ending]) for label in actions}
 
     def any_ended_in(self, ending: int) -> bool:
@@ -93,7 +93,7 @@ class FollowUpCounts:
             )
 
     def check_blanks(self, time: str, event: str) -> None:
-        """No other rows can stand for a whole kind of ending."""
+        """Refuse a log in which a whole kind of ending is mostly blank: no other rows could stand in for those."""
         censored, *ended = (sum(rows.values()) for rows in self.labels)
         for kind, blank, timed in (
             ("was censored", self.blanks.censored, censored),

@@ -55,7 +55,7 @@ def follow_up_facts(modelled: ModelledLog, event: str, *, has_limits: bool) -> F
 
 
 def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCurve]:
-    """Of the commonest actions, on the rows in memory. Each point is a doubly robust value, with its own interval."""
+    """The commonest actions' curves, on the rows in memory. Each point is doubly robust, with a pointwise interval."""
     log = modelled.log
     evidence = modelled.evidence
     follow_up = follow_up_of(log.sample)

@@ -30,7 +30,7 @@ _FLAG_OF_CENSORING = re.compile(
 
 
 def means_censored(label: str) -> bool:
-    """Whatever the other labels are."""
+    """Whether this label means censored, whatever the other labels are."""
     key = key_of(label)
     return key in NO or any(words.fullmatch(key) for words in (_CENSORED, _STILL_FOLLOWED, _LOST))
 
@@ -48,7 +48,7 @@ class EndingOptions:
     censored: tuple[str, ...] | None
 
     def ending(self, label: str, codes: Mapping[str, str]) -> int:
-        """It needs no other row. `codes` has the number behind each value label, in a file that has those."""
+        """What one label means, judged alone. `codes` has the number behind each value label, if the file has any."""
         if self.success is not None and _is(label, self.success, codes):
             return EVENT
         if self.censored is not None:

@@ -67,7 +67,7 @@ class FollowUpEstimates:
 class FollowUpFit:
     models: Sequence[FollowUpModel]  # Each fold's.
     gaps: Sequence[Gap]  # In the features and the action's indicators.
-    typical: TypicalGroup | None  # Whose risks are expected of each action, where contrasts are carried.
+    typical: TypicalGroup | None  # Risks are predicted as if in this group, where effects are carried across groups.
 
     @classmethod
     def of(cls, log: Log, folds: Sequence[Fold], seed: int) -> Self:
@@ -144,7 +144,7 @@ def _regions_never_followed(sample: Sample) -> list[Gap]:
     reached = replace(response_sample(sample), action=1 * (follow_up.time >= follow_up.horizon))
 
     def is_emptied_by_censoring(rows: np.ndarray) -> bool:
-        """And not by events: the Kaplan-Meier curve still stands high when the last few cases are left."""
+        """Rather than by events: the Kaplan-Meier curve still stands high when the last few cases are left."""
         in_order = ended[rows][np.argsort(follow_up.time[rows], kind="stable")]
         free = np.prod((1 - in_order / np.arange(len(in_order), 0, -1))[:-_LAST_FEW])
         return bool(free > max(LEAST_FOLLOWED, _FEWEST_LOST / len(in_order)))

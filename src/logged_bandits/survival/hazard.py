@@ -37,7 +37,7 @@ class Histories(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Terms:
-    """The additive model's, in blocks that each have one penalty."""
+    """The additive model's terms, in blocks that each have one penalty."""
 
     scaler: Scaler
     columns: np.ndarray  # Scaled ones, the strongest first.
@@ -158,7 +158,7 @@ def fit_hazard(sample: Sample, histories: Histories, steps: int, seed: int) -> H
 
 
 def _fewer_rows(sample: Sample, histories: Histories) -> tuple[Sample, Histories]:
-    """Where it seldom happened, nearly all the information is in those rows, so they are thinned less."""
+    """Subsample the rows with and without the event separately, since rare events hold most of the information."""
     weight = np.zeros(len(sample))
     for rows in map(np.flatnonzero, (histories.happened, ~histories.happened)):
         kept = rows[some_rows(len(rows), _MOST_ROWS // 2)]
@@ -189,7 +189,7 @@ def _terms(fitting: Fitting, surprise: np.ndarray) -> _Terms:
 
 
 def _fit_additive(blocks: list[np.ndarray], spells: _Spells, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and the baseline. Each block's penalty follows MacKay's rule, which maximises the evidence."""
+    """The slopes and the baseline. Each block's penalty follows MacKay's rule, to maximise the marginal likelihood."""
     block = np.repeat(np.arange(len(blocks)), [one.shape[1] for one in blocks])
     design = np.hstack(blocks)
     slopes = np.zeros(len(block))
@@ -216,7 +216,7 @@ def _fit_additive(blocks: list[np.ndarray], spells: _Spells, baseline: np.ndarra
 
 
 def _fit_trees(fitting: Fitting, spells: _Spells, exposure: np.ndarray, score: np.ndarray) -> tuple[Trees, np.ndarray]:
-    """With what they add to each spell's score."""
+    """The trees, and what they add to each spell's score."""
     sample = fitting.sample
     codes = action_codes(sample)
     x = np.column_stack([sample.x[spells.row], spells.period])
@@ -239,7 +239,7 @@ def _fit_trees(fitting: Fitting, spells: _Spells, exposure: np.ndarray, score: n
 
 
 def _by_action(baseline: np.ndarray, spells: _Spells, factor: np.ndarray, action: np.ndarray, k: int) -> np.ndarray:
-    """(steps, k) each action's own baseline, as far as they differ beyond chance: a gamma prior, fitted by moments."""
+    """(steps, k) each action's baseline, shrunk towards the common one by a gamma prior that is fitted by moments."""
     events, at_risk = np.transpose([spells.counts(baseline, factor, action == one) for one in range(k)], (1, 2, 0))
     expected = at_risk * baseline[:, None]
     # A step's events are shared out among the actions, which leaves them less variance than Poisson's.

@@ -60,7 +60,7 @@ def immortal_time(log: Log) -> list[Finding]:
     """A case that had to last until some day cannot have had an event before it, whatever the action does."""
     follow_up = follow_up_of(log.sample)
     found = [one for name, days in _days_of_follow_up(log) if (one := _waited_for(name, days, log, follow_up))]
-    if found or log.roles.randomised or log.roles.records_propensities:  # Then it is an early benefit.
+    if found or log.roles.randomised or log.roles.records_propensities:  # Then few early events are a real benefit.
         return found
     actions = log.sample.action[log.sample.observed]
     follow_up = follow_up.take(log.sample.observed)
@@ -77,7 +77,7 @@ def immortal_time(log: Log) -> list[Finding]:
 
 
 def _waited_for(name: str, days: np.ndarray, log: Log, follow_up: FollowUp) -> Finding | None:
-    """Of a column whose every day lies within its case's follow-up."""
+    """Flag a column of days that all lie within their cases' follow-up: a day of treatment, or a late entry."""
     sample = log.sample
     with_day = np.bincount(sample.action, days > 0, sample.n_actions) / log.census.action_rows.clip(min=1)
     with_day *= log.census.cases / log.cases
@@ -137,7 +137,7 @@ def _times(log: Log) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _days_of_follow_up(log: Log) -> Iterator[tuple[str, np.ndarray]]:
-    """Each number; and each date that only some cases have, less each that all have."""
+    """Each number; and each date that only some cases have, counted from each date that all have."""
     dates = {}
     for name, values in _times(log):
         if log.table.kind(name) == "date":

@@ -79,7 +79,7 @@ def _as_follow_up(time: str, status: str, log: Log) -> Finding:
 
 
 def _is_censored_alike(time: str, status: str, log: Log) -> bool:
-    """Whether the log shows that it makes no difference to a comparison. Its first rows alone cannot."""
+    """Whether log-rank tests find censoring alike under all actions. A log's first rows alone cannot show that."""
     table = log.table
     if log.scope == "part" or {time, status} & table.unread or not log.space.compares_labels:
         return False
@@ -110,7 +110,7 @@ def rises_with_follow_up(dates: np.ndarray, sample: Sample) -> bool:
 
 
 def time_of_last_contact(log: Log) -> list[Finding]:
-    """Of a time to an event whose --time may be the day on which follow-up ended."""
+    """Warn if --time may be the day on which follow-up ended."""
     if log.time is None or not rises_with_follow_up(log.time, log.sample):
         return []
     name = str(log.roles.time)
