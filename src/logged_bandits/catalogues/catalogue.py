@@ -1,10 +1,11 @@
 """A catalogue: its items' IDs and features, and reading the columns that name them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,24 +15,31 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import counted
 from logged_bandits.catalogues.offers import NO_ITEM, Offers
+from logged_bandits.io.files import find_files
+from logged_bandits.io.reading import whole_table
+from logged_bandits.io.sizes import HEAD_ROWS, fewest_rows, head_of
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import LARGEST_NUMBER, refuse_rows
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import MISSING_LABELS, key_of, natural_order, written
 from logged_bandits.tables.lists import Lists, read_lists
 from logged_bandits.tables.table import Table
 
+if TYPE_CHECKING:
+    from logged_bandits.catalogues.space import CatalogueSpace
+
 MOST_ITEMS = 2_000_000
 MOST_ITEM_CELLS = 100_000_000  # Items times their encoded features.
-NO_ID = -2  # An empty cell, where NO_ITEM is an ID that the catalogue lacks.
+NO_ID = -2  # Marks an empty cell, whereas NO_ITEM marks an ID that the catalogue lacks.
 
 
 @stored("catalogue")
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Items go by their position, which is the natural order of their IDs."""
+    """An item is identified by its position. The IDs are in natural order."""
 
-    column: str  # That holds the IDs.
+    column: str  # The name of the column of IDs.
     ids: tuple[str, ...]
     encoder: Encoder
     values: np.ndarray  # (m, d) encoded features,
@@ -46,7 +54,7 @@ class Catalogue:
 
     @classmethod
     def of_table(cls, table: Table, column: str, encoder: Encoder) -> tuple[Self, list[Notice]]:
-        """From a row for each item, with what could not be read."""
+        """From a table with a row for each item. Also return warnings about unreadable cells."""
         _check_size(len(table), len(encoder.columns))
         if not len(table):
             raise InputError("--items has no rows. Give it one row for each item.")
@@ -85,12 +93,12 @@ class Catalogue:
         return pa.array(self.ids, pa.large_string())
 
     def with_ids(self, ids: Sequence[str]) -> Self:
-        """A catalogue without features, with those of these items that it lacks."""
+        """Add any of these IDs that are new. Only for a catalogue without features."""
         new = [one for one, place in zip(ids, self.places_of(ids), strict=True) if place == NO_ITEM]
         return replace(self.by_id(self.column, [*self.ids, *new]), declared=self.declared) if new else self
 
     def places_of(self, ids: Sequence[str]) -> np.ndarray:
-        """An ID is matched exactly or else, as other labels are, but for letter case and spaces."""
+        """Match each ID exactly or, failing that, ignoring letter case and spaces."""
         found = pc.index_in(pa.array(ids, pa.large_string()), value_set=self.id_array).fill_null(NO_ITEM)
         places = found.to_numpy().astype(np.int32)
         for index in np.flatnonzero(places == NO_ITEM).tolist():
@@ -106,7 +114,9 @@ class Catalogue:
 
     def lists(self, table: Table, column: str) -> Lists:
         table = table.as_written(column)
-        whole = self.places(table.column(column)) >= 0 if _may_hold_long_ids(table, column, self.id_array) else None
+        whole = None
+        if table.is_text(column) and pc.any(pc.match_substring_regex(self.id_array, r"[\s,;|\[({]")).as_py():
+            whole = self.places(table.column(column)) >= 0  # Some IDs hold separators, so such a cell may be one ID.
         return candidate_lists(table, column, whole)
 
     def offers(self, table: Table, column: str | None) -> Offers:
@@ -139,6 +149,15 @@ class Catalogue:
         return places
 
 
+def catalogue_of(log: Log) -> Catalogue:
+    return cast("CatalogueSpace", log.space).catalogue
+
+
+def candidates_of(log: Log) -> str | None:
+    """The name of the column that lists each row's candidates."""
+    return log.space.columns.get("candidates")
+
+
 @contextmanager
 def about_items() -> Iterator[None]:
     """Say which of the two tables an error is in."""
@@ -146,11 +165,6 @@ def about_items() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In --items: {error}") from error
-
-
-def candidate_ids(table: Table, column: str, catalogue: Catalogue) -> list[str]:
-    """The distinct ones."""
-    return sorted(set(distinct_ids(catalogue.lists(table, column).entries)[0]) - MISSING_LABELS)
 
 
 def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) -> Lists:
@@ -168,7 +182,7 @@ def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) 
 
 
 def distinct_ids(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
-    """As text, with each cell's position among them."""
+    """The distinct IDs as text, and each cell's position among them."""
     chunks = pc.dictionary_encode(cells, null_encoding="encode").chunks if len(cells) else []
     values = chunks[-1].dictionary if chunks else pa.array([], pa.string())
     code = np.concatenate([np.zeros(0, np.int32), *(chunk.indices.to_numpy() for chunk in chunks)])
@@ -177,20 +191,16 @@ def distinct_ids(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     return ["" if value is None else written(value) for value in values.to_pylist()], code
 
 
-def _may_hold_long_ids(table: Table, column: str, ids: pa.Array) -> bool:
-    return table.is_text(column) and bool(pc.any(pc.match_substring_regex(ids, r"[\s,;|\[({]")).as_py())
-
-
 def _order(label: str) -> tuple[object, str]:
     return natural_order(label), label
 
 
-def most_items(width: int) -> int:
-    """With so many encoded features."""
+def _most_items(width: int) -> int:
+    """The largest catalogue allowed, given the number of encoded features."""
     return min(MOST_ITEMS, MOST_ITEM_CELLS // max(width, 1))
 
 
-def size_limits() -> str:
+def _size_limits() -> str:
     return (
         f"The limits are {MOST_ITEMS:,} items, and {MOST_ITEM_CELLS:,} numbers in all. Give fewer items, or --ignore "
         "features."
@@ -198,5 +208,27 @@ def size_limits() -> str:
 
 
 def _check_size(items: int, width: int) -> None:
-    if items > most_items(width):
-        raise InputError(f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. {size_limits()}")
+    if items > _most_items(width):
+        raise InputError(
+            f"The catalogue has {counted(items, 'item')} with {width:,} encoded features. {_size_limits()}"
+        )
+
+
+def read_items(source: Any, encoding: str, least_width: Callable[[Table], int]) -> Table:
+    """Read --items, unless it is plainly too large. `least_width` counts encoded features in the first rows alone."""
+    if not isinstance(source, str | os.PathLike):
+        table = Table.of(source)
+        _refuse_if_more(lambda _: len(table), least_width(table.take(slice(HEAD_ROWS))))
+        return table
+    paths = find_files(os.fspath(source))
+    head = head_of(paths[0], encoding)
+    width = least_width(head.take(slice(HEAD_ROWS))) if head else 0
+    _refuse_if_more(lambda most: fewest_rows(paths, encoding, enough=most), width)
+    return whole_table(source, encoding=encoding)
+
+
+def _refuse_if_more(count: Callable[[int], int], width: int) -> None:
+    most = _most_items(width)
+    if count(most) > most:
+        features = f" with {width:,} or more encoded features" if width else ""
+        raise InputError(f"The catalogue has over {most:,} items{features}. {_size_limits()}")

@@ -8,10 +8,9 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.catalogues.events import EventItemEncoder, items_at, offers_of, positions_of
-from logged_bandits.catalogues.item_rule import ItemRule
+from logged_bandits.catalogues.item_rule import ItemRecommender, ItemRule, short_list_notices
 from logged_bandits.catalogues.offers import NO_ITEM
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_of
-from logged_bandits.catalogues.ranking import ItemRecommender, short_list_notices
 from logged_bandits.io.events import items_in_columns
 from logged_bandits.logs.case_reader import Case, one_row
 from logged_bandits.policies.exploration import Decision
@@ -23,12 +22,12 @@ from logged_bandits.tables.table import Table
 @stored("event policy")
 @dataclass(frozen=True, eq=False)
 class EventRule:
-    """Its policy's actions are the positions of its log. A later event may have more."""
+    """The policy's actions are the positions that the training events had. A later event may have more."""
 
     rule: ItemRule
     item_encoder: EventItemEncoder
     item_keys: np.ndarray  # (m,) rising, of the log's items.
-    logged: np.ndarray  # (m,) bool: those of the rows that it was learned from.
+    logged: np.ndarray  # (m,) bool: the items shown in the training rows.
 
     def recommender(self, policy: Policy, serving: Serving) -> "EventRanker":
         ranker = EventRanker(policy=policy, rule=self.rule, top=serving.top, stored=self)

@@ -1,4 +1,4 @@
-"""Penalised likelihood for a pair design, with each group's penalty chosen by the evidence (MacKay 1992).
+"""Penalised likelihood for a pair design, with each group's penalty chosen by marginal likelihood (MacKay 1992).
 
 That needs no validation rows. The bases are orthogonal, so the Hessian's diagonal serves both to count the degrees of
 freedom and to precondition Newton's steps.
@@ -6,7 +6,7 @@ freedom and to precondition Newton's steps.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_softmax
@@ -14,27 +14,18 @@ from scipy.special import expit, log_softmax
 from logged_bandits.catalogues.pair_design import PairDesign
 
 _CONJUGATE_STEPS = 5
-_FIRST_VARIANCE = 0.05  # That each group adds to the score, before the log has spoken.
+_FIRST_VARIANCE = 0.05  # The prior guess at the variance that each group adds to the score.
 _PRIOR_FREEDOM = 0.1  # The weight of that guess. It keeps a group that the log says nothing of from drifting.
-_MOST_CHANGE = 5.0  # Of a prior variance, in one round.
+_MOST_CHANGE = 5.0  # The largest factor by which a prior variance changes in one round.
 _INTERCEPT_PENALTY = 0.01
 
 
 class Curvature(NamedTuple):
-    """Of a loss, at some scores."""
+    """The derivatives of a loss at some scores."""
 
     gradient: np.ndarray  # (n, j)
     times: Callable[[np.ndarray], np.ndarray]  # The Hessian, applied to a change of the scores.
     diagonal: np.ndarray  # For each coefficient.
-
-
-class Likelihood(Protocol):
-    def loss(self, scores: np.ndarray) -> float: ...
-
-    def at(self, scores: np.ndarray, design: PairDesign) -> Curvature: ...
-
-    def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        """What the loss is to be divided by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +55,7 @@ class OutcomeLikelihood:
         return Curvature(first, lambda change: second * change, design.squared.transposed(second))
 
     def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        if self.binary:
-            return 1.0
+        """The residual variance of a normal outcome, by which its loss is to be divided."""
         return max(2 * self.loss(scores) / max(self.weight.sum() - freedom, self.weight.sum() / 10), 1e-4)
 
 
@@ -91,9 +81,6 @@ class ChoiceLikelihood:
 
         return Curvature(gradient, times, diagonal.clip(min=0))
 
-    def dispersion(self, scores: np.ndarray, freedom: float) -> float:
-        return 1.0
-
     def _log_chances(self, scores: np.ndarray) -> np.ndarray:
         return log_softmax(np.where(self.listed, scores, -np.inf), axis=1)
 
@@ -104,7 +91,9 @@ class PairFit(NamedTuple):
     inverse_curvature: np.ndarray  # For each coefficient, of the loss and the penalty together.
 
 
-def fit_pairs(design: PairDesign, likelihood: Likelihood, *, rounds: int, intercept: float = 0.0) -> PairFit:
+def fit_pairs(
+    design: PairDesign, likelihood: OutcomeLikelihood | ChoiceLikelihood, *, rounds: int, intercept: float = 0.0
+) -> PairFit:
     groups = design.groups
     mean_squares = np.bincount(groups, design.squared.transposed(np.ones(design.chosen.shape))) / design.chosen.size
     guess = _FIRST_VARIANCE / mean_squares.clip(min=1e-9)
@@ -130,14 +119,15 @@ def fit_pairs(design: PairDesign, likelihood: Likelihood, *, rounds: int, interc
             freedom = np.bincount(groups, curvature.diagonal * inverse)
             wanted = (np.bincount(groups, coefficients**2) + _PRIOR_FREEDOM * guess) / (freedom + _PRIOR_FREEDOM)
             variances = wanted.clip(variances / _MOST_CHANGE, variances * _MOST_CHANGE)
-            dispersion = likelihood.dispersion(scores, freedom.sum())
+            if isinstance(likelihood, OutcomeLikelihood) and not likelihood.binary:
+                dispersion = likelihood.dispersion(scores, freedom.sum())
     return PairFit(coefficients, scores, inverse)
 
 
 def _newton_step(
     design: PairDesign, curvature: Curvature, penalty: np.ndarray, gradient: np.ndarray, inverse: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By conjugate gradients, with its change of the scores."""
+    """The step, found by conjugate gradients, and the change that it makes to the scores."""
     step = np.zeros_like(gradient)
     change = np.zeros(design.chosen.shape, np.float32)
     residual = -gradient

@@ -9,7 +9,7 @@ from scipy.special import expit
 from logged_bandits.base.chunks import in_chunks
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.stored import ensure, stored
-from logged_bandits.catalogues.side_basis import SideBasis
+from logged_bandits.catalogues.pair_sides import SideBasis
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.network import Layer
 
@@ -18,7 +18,7 @@ _SCORED_PAIRS = 2**16
 
 
 class Vectors(NamedTuple):
-    """Of some cases, or of some items."""
+    """What a scorer needs of some cases, or of some items."""
 
     factors: np.ndarray  # (n, r)
     for_trees: np.ndarray  # (n, t), where t may be 0.
@@ -36,6 +36,7 @@ class PairScorer(Protocol):
 
     def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
         """The final (n, j) scores of the `chosen` items, from the products of their factors with the cases'."""
+        return products
 
 
 def products(cases: np.ndarray, items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -79,7 +80,7 @@ class OwnEffects:
 
     @classmethod
     def fitted(cls, items: np.ndarray, values: np.ndarray, logged: np.ndarray) -> "OwnEffects":
-        """An item with few `logged` rows keeps only its level, which comes first. Its slopes would be those cases."""
+        """An item with few `logged` rows keeps only its intercept, since its slopes would disclose those cases."""
         is_common = np.bincount(logged, minlength=len(items)) >= FEWEST_CASES
         return cls(items, values * (is_common[:, None] | (np.arange(values.shape[1]) == 0)))
 
@@ -93,7 +94,7 @@ class OwnEffects:
 
 @stored("pair model")
 @dataclass(frozen=True, eq=False)
-class PairModel:
+class PairModel(PairScorer):
     """z(x)' W z(v), plus the item's own effects times the leading columns of z(x), plus the matches.
 
     A match multiplies a case's column with the item's that means the same, as in the product of two embeddings.
@@ -135,14 +136,14 @@ class PairModel:
 
 @stored("towers")
 @dataclass(frozen=True, eq=False)
-class Towers:
+class Towers(PairScorer):
     """A network of the case, times the item's basis and its own embedding."""
 
     cases: SideBasis
     items: SideBasis
     own: OwnEffects
-    linear: np.ndarray  # From the case's basis,
-    layers: tuple[Layer, ...]  # beside which these read it too, if there are any.
+    linear: np.ndarray  # The linear map of the case's basis,
+    layers: tuple[Layer, ...]  # to which the output of these layers, if any, is added.
 
     def of_cases(self, x: np.ndarray) -> Vectors:
         def factors(rows: np.ndarray) -> np.ndarray:
@@ -157,12 +158,9 @@ class Towers:
     def of_items(self, x: np.ndarray, known: np.ndarray) -> Vectors:
         return Vectors(np.hstack([self.items.expand(x), self.own.of(known)]), x[:, :0])
 
-    def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
-        return products
-
 
 @dataclass(frozen=True, eq=False)
-class OneRanking:
+class OneRanking(PairScorer):
     """Scores each item as another scorer does for the average case."""
 
     scorer: PairScorer
@@ -173,6 +171,3 @@ class OneRanking:
 
     def of_items(self, x: np.ndarray, known: np.ndarray) -> Vectors:
         return Vectors(self.scorer.of_items(x, known).factors @ self.average[:, None], x[:, :0])
-
-    def refined(self, products: np.ndarray, cases: Vectors, items: Vectors, chosen: np.ndarray) -> np.ndarray:
-        return products

@@ -24,7 +24,7 @@ class LoggedDoses:
     grid: DoseGrid
     given: np.ndarray  # (n,)
     recorded: np.ndarray | None = None  # (n,) the probability of the dose, or its density times its cell's width.
-    bandwidth: float = 0.0  # Of the policies that these rows are evidence for.
+    bandwidth: float = 0.0  # That of the policies which are evaluated on these rows.
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, given=self.given[rows], recorded=None if self.recorded is None else self.recorded[rows])
@@ -63,7 +63,7 @@ def logged_doses(log: Log) -> LoggedDoses:
 
 
 def doses_of(sample: Sample) -> LoggedDoses:
-    """Of a view whose actions are the amounts of the grid."""
+    """The doses of a sample whose actions are the amounts of the grid."""
     assert isinstance(sample.structure, LoggedDoses)
     return sample.structure
 
@@ -104,11 +104,10 @@ def read_densities(table: Table, recorded: str | float, doses: LoggedDoses) -> n
     """As `LoggedDoses.recorded`."""
     grid = doses.grid
     cure = "Give the density of the logged dose, per unit of it, or leave out --propensity to have it estimated."
-    if grid.has_levels:
-        cure = f"These {len(grid)} doses are levels, so give each one's probability: its density times their step."
     if not isinstance(recorded, str):
         return recorded * grid.widths[doses.place]
     if grid.has_levels:
+        cure = f"These {len(grid)} doses are levels, so give each one's probability: its density times their step."
         return read_probabilities(table, recorded, zero_allowed=False, cure=cure)
     values = table.numbers(recorded).values
     refuse_rows(table, recorded, ~(values > 1 / LARGEST_NUMBER), f"is not a density, which is above 0. {cure}")

@@ -11,7 +11,7 @@ from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.support import LARGEST_WEIGHT, propensity_floor
 
-_RECORDED_FLOOR = 0.1  # Of the usual one, for levels with recorded probabilities. Exploring gives each only seldom.
+_RECORDED_FLOOR = 0.1  # Times the usual floor, for levels with recorded probabilities: exploring gives each seldom.
 
 
 class DoseNuisanceFit(NuisanceFit):
@@ -30,12 +30,12 @@ class DoseNuisanceFit(NuisanceFit):
             of_cells = of_cells / of_bands.clip(min=1e-300)[:, grid.band] * estimated["labels"][:, grid.band]
             of_bands = estimated["labels"]
         by_band = LoggingPolicy.of(log, self.gaps, of_bands)
-        by_amount = dose_logging(log, by_band, of_cells)
+        by_amount = _by_amount(log, by_band, of_cells)
         return Nuisances(by_band, None, by_amount.estimated, None, of_columns=by_amount)
 
 
 def floors(log: Log) -> np.ndarray:
-    """(k,) on the estimated probability of each amount's cell. Under it, such a case practically never gets that."""
+    """(k,) the positivity threshold of each amount's cell. With a lower estimated probability, a case lacks support."""
     doses = logged_doses(log)
     grid = doses.grid
     own = Windows(grid, doses.bandwidth).of_logged(grid.amounts, LoggedDoses(grid, grid.amounts))
@@ -45,8 +45,8 @@ def floors(log: Log) -> np.ndarray:
     return found * _RECORDED_FLOOR if grid.has_levels and doses.recorded is not None else found
 
 
-def dose_logging(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:
-    """Of the grid's amounts, from that of their bands and the (n, k) estimated probabilities of their cells."""
+def _by_amount(log: Log, by_band: LoggingPolicy, estimated: np.ndarray) -> LoggingPolicy:
+    """The logging policy over the grid's amounts, from the policy over bands and the cells' (n, k) probabilities."""
     doses = logged_doses(log)
     assert by_band.estimated is not None
     grid = doses.grid

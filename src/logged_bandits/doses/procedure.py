@@ -1,4 +1,4 @@
-"""Fitting a policy that recommends an amount. It is that of the outcome model, among each case's usual amounts."""
+"""Fitting a policy that recommends an amount. It picks the best expected outcome among the case's usual amounts."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import PER_UNIT, quoted
-from logged_bandits.doses.logged import DoseSummary, doses_of, logged_doses
-from logged_bandits.doses.rule import DoseRule, UsualAmounts
+from logged_bandits.doses.logged import DoseSummary, LoggedDoses, doses_of, logged_doses
+from logged_bandits.doses.nuisances import floors
+from logged_bandits.doses.rule import DoseLimit, DoseRule, UsualAmounts
 from logged_bandits.doses.targets import around
-from logged_bandits.doses.usual_amounts import usual_amounts
 from logged_bandits.doses.windows import Windows
 from logged_bandits.evaluation.assignment import Assignment
 from logged_bandits.evaluation.evidence import Evidence
@@ -23,20 +23,27 @@ from logged_bandits.learners.held_out import HeldOutRows, PolicyColumns
 from logged_bandits.learners.options import Costs, LearningOptions, cost_sources
 from logged_bandits.learners.procedure import PolicyFit, PolicyProcedure
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.logs.agreement import rows_per_choice
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import Sample
 from logged_bandits.methods.split_log import SplitLog
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.support import SURPRISE, find_gaps, regions_by
 from logged_bandits.parallel.progress import stage
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.regions import covered
 from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.tables.labels import key_of
 
+_POLICY_MARGIN = 2.0  # Times the floor, so that the evaluation's own models also find the policy's amounts supported.
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class UnitCosts(Constraints):
-    """Its sources are the cost of one unit."""
+    """Costs in proportion to the dose. The `sources` give the cost of one unit."""
 
     units: np.ndarray  # (k,) in each amount,
     priced_units: np.ndarray  # and those that the limits charge for it.
@@ -69,8 +76,8 @@ class UnitCosts(Constraints):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DoseProcedure(PolicyProcedure):
     constraints: UnitCosts
-    usual: UsualAmounts  # It rests on no outcome, so every block shares it.
-    permitted: np.ndarray  # (n, k) what it leaves open to the rows in memory.
+    usual: UsualAmounts  # Fitted without outcomes, so every block can share it.
+    permitted: np.ndarray  # (n, k) the amounts that `usual` allows the rows in memory.
 
     @classmethod
     def of(cls, log: Log, options: LearningOptions) -> Self:
@@ -93,7 +100,7 @@ class DoseProcedure(PolicyProcedure):
         return replace(task, sample=sample, priced_cases=cases, avoided=rare & ~rare.all())
 
     def untailored(self, task: PolicyTask) -> tuple[int, Rule]:
-        """By the model, since the few rows near each amount would choose by their noise."""
+        """The best single amount by the outcome model, since the few rows near each amount are too noisy."""
         values = np.average(task.as_rewards(task.outcome.out_of_fold), axis=0, weights=task.sample.weight)
         rule = task.rule(Constant(values))
         chosen = rule.best(np.tile(values, (len(task.sample), 1)), task.sample.permitted)
@@ -143,7 +150,7 @@ class _DoseScorer(BlockScorer):
 
 
 def _of_one_unit(log: Log, cost: Costs) -> Any:
-    """It may be named after the column of doses."""
+    """The cost of one unit, which the user may have labelled with the name of the dose's column."""
     names = {PER_UNIT, "dose", key_of(log.roles.action)}
     if len(cost) > 1 or not all(key_of(label) in names for label in cost):
         raise InputError(
@@ -151,3 +158,44 @@ def _of_one_unit(log: Log, cost: Costs) -> Any:
             "--cost 0.5."
         )
     return next(iter(cost.values()), 0.0)
+
+
+def usual_amounts(log: Log, models: NuisanceModels) -> UsualAmounts:
+    """Model which amounts each kind of case was given, from the features that a policy may read."""
+    sample = log.deciding
+    doses = logged_doses(log)
+    on_grid = log.for_models(sample)
+    logits = models.fit_propensity(on_grid if doses.bandwidth else on_grid.without_rare_actions())
+    return UsualAmounts(
+        logits=logits,
+        floors=_POLICY_MARGIN * floors(log),
+        windows=Windows(doses.grid, doses.bandwidth).of_amounts,
+        band=doses.grid.band,
+        gaps=tuple(find_gaps(sample, None)),
+        limits=find_dose_limits(sample, doses),
+        amounts=doses.grid.amounts,
+    )
+
+
+def find_dose_limits(sample: Sample, doses: LoggedDoses) -> tuple[DoseLimit, ...]:
+    """Regions that lack the highest or the lowest doses, beyond chance, with the range that they got.
+
+    Children's doses may stop short of adults', and a smooth density would blur such an edge.
+    """
+    given = doses.given
+    choices = 1 / rows_per_choice(sample)
+    limits = {}
+    # A tree on the bands would spend its depth on what shifts the doses. One on each cut looks for where they stop.
+    for cut in np.unique(np.quantile(given, [0.1, 0.3, 0.5, 0.7, 0.9])):
+        for conditions in regions_by(sample.x, given > cut, 2 * FEWEST_ROWS_OF_ACTION):
+            inside = covered(conditions, sample.x)
+            low, high = given[inside].min(), given[inside].max()
+            needed = SURPRISE * len({one.column for one in conditions}) / choices[inside].sum()
+            stops_below, stops_above = (-np.log(np.mean(within)) > needed for within in (given >= low, given <= high))
+            if stops_below or stops_above:
+                # Use amounts of the grid: a policy gives no others, and they disclose no case's dose.
+                amounts = doses.grid.amounts
+                top = max(np.searchsorted(amounts, high, "right") - 1, 0) if stops_above else len(amounts) - 1
+                bottom = min(np.searchsorted(amounts, low), top) if stops_below else 0
+                limits[conditions] = DoseLimit(conditions, float(amounts[bottom]), float(amounts[top]))
+    return tuple(limits.values())

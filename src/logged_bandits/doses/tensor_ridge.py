@@ -1,4 +1,4 @@
-"""Ridge regression on the products of a case's terms with a dose's, with penalties chosen by the evidence.
+"""Ridge regression on the products of a case's terms with a dose's, with penalties chosen by marginal likelihood.
 
     y = b + u . phi(a) + w . z(x) + z(x)' W phi(a) + noise
 
@@ -19,7 +19,7 @@ from logged_bandits.regression.designs import AdditiveDesign, Design
 from logged_bandits.regression.joint_ridge import invert
 
 _ROUNDS = 8
-_BELIEF_IN_SHAPES, _BELIEF_IN_BLOCKS = 0.3, 1.0  # Degrees of freedom's worth, that a factor is 1.
+_BELIEF_IN_SHAPES, _BELIEF_IN_BLOCKS = 0.3, 1.0  # The weight of the prior that a factor is 1, in degrees of freedom.
 _DECAY = 3.0  # The power by which the prior variance falls with the order of the dose's term.
 
 
@@ -36,9 +36,7 @@ class TensorRidge:
         sums = np.zeros((size, size))
         for rows in row_chunks(len(sample)):
             cases = self.design.matrix(sample.x[rows])
-            products = (of_doses[rows, : self.crossed, None] * cases[:, None]).reshape(
-                len(cases), self.crossed * cases.shape[1]
-            )
+            products = (of_doses[rows, : self.crossed, None] * cases[:, None]).reshape(len(cases), -1)
             terms = np.column_stack([of_doses[rows], cases, products, sample.outcome[rows], np.ones(len(cases))])
             terms *= np.sqrt(sample.weight[rows, None])
             sums += terms.T @ terms
