@@ -40,9 +40,8 @@ class Order:
         shares = np.unique(target, return_counts=True)[1] / len(target)
         if len(shares) > len(target) / 4:
             return 0.0
-        return self._share(
-            target[self.left] != target[self.right], float(1 - shares @ shares), free_jumps=len(shares) - 1
-        )
+        differs = target[self.left] != target[self.right]
+        return self._share(differs, float(1 - shares @ shares), free_jumps=len(shares) - 1)
 
     def fixes(self, target: np.ndarray) -> bool:
         """Whether rows that share the column's value nearly always share the target, far beyond chance."""

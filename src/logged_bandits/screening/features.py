@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -35,13 +34,8 @@ from logged_bandits.tables.table import Table
 _PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.IGNORECASE)
 
 
-class ChosenFeatures(NamedTuple):
-    features: list[Feature]
-    findings: list[Finding]
-    notices: list[Notice]  # About how the columns were read.
-
-
-def choose_features(log: Log) -> ChosenFeatures:
+def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice]]:
+    """The features, what speaks against any column, and notices about how the columns were read."""
     table = log.table
     roles = log.roles
     named = named_columns(table, roles)
@@ -72,7 +66,7 @@ def choose_features(log: Log) -> ChosenFeatures:
         else:
             kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
     if not kinds:
-        return ChosenFeatures(features, [], notices)
+        return features, [], notices
     examined = _examined(log, kinds, named)
     findings = []
     for name, (kind, suspicion) in examined.items():
@@ -87,7 +81,7 @@ def choose_features(log: Log) -> ChosenFeatures:
     if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
         notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
-    return ChosenFeatures(features, findings, notices)
+    return features, findings, notices
 
 
 def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarray) -> tuple[list[str], list[Notice]]:

@@ -9,15 +9,25 @@ from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.agreement import Agreement, group_sums, plain_residuals
+from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import BEYOND_DOUBT, HINT, MOST, MOST_ROWS, NEARLY_ALL, critical_z, numbered
-from logged_bandits.screening.group_outcomes import exceptions_disagree, outcomes_follow_others, weights_distort_shares
+from logged_bandits.screening.chance import (
+    BEYOND_DOUBT,
+    HINT,
+    MOST,
+    MOST_ROWS,
+    NEARLY_ALL,
+    critical_z,
+    is_clear,
+    numbered,
+    z_of_sums,
+)
 from logged_bandits.screening.panel import Panel, order_of
-from logged_bandits.screening.regression import standard_features
+from logged_bandits.screening.regression import Regression, standard_features, within_groups
 from logged_bandits.screening.sequence_tests import SequenceTests
 from logged_bandits.screening.units import got_one_action, left_to_chance
 
@@ -94,13 +104,13 @@ def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResidual
         # So few levels give a weak test, so a hint will do where the rare ones hold much of the log.
         return candidate.agreement.z > (HINT if candidate.tested.mean() > 1 - MOST else candidate.needed)
     if candidate.agreement.correlation > MOST:
-        return candidate.is_sure and not log.roles.randomised and exceptions_disagree(log.with_time, candidate.group)
+        return candidate.is_sure and not log.roles.randomised and _exceptions_disagree(log.with_time, candidate.group)
     return _sways(candidate, log, residuals_of, seed)
 
 
 def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> list[Finding]:
     column = candidate.column
-    if is_adjusted and log.roles.weight and weights_distort_shares(log.sample, candidate.group):
+    if is_adjusted and log.roles.weight and _weights_distort_shares(log.sample, candidate.group):
         message = (
             f"The sampling weights go with the outcome, and the groups of {column!r} are small, so a group's shares of "
             "the actions depend on its outcomes. Give the rows before sampling, or recorded propensities."
@@ -145,9 +155,8 @@ def _acts_as_code(residuals: np.ndarray, group: np.ndarray) -> bool:
     within = residuals - means[group]
     covariance = within.T @ within / (len(group) - len(sizes))
     if (noise := np.trace(covariance)) < 1e-12:
-        return bool(
-            np.sum(np.any(np.abs(np.diff(means, axis=0)) > 0.5, axis=1)) > _BENDS_OF_THRESHOLDS * means.shape[1]
-        )
+        jumps = np.any(np.abs(np.diff(means, axis=0)) > 0.5, axis=1)
+        return bool(jumps.sum() > _BENDS_OF_THRESHOLDS * means.shape[1])
     bends = np.sum(np.diff(means, 2, axis=0) ** 2, axis=1) / np.convolve(1 / sizes, [1, 4, 1], "valid") / noise
     bends = np.sort(bends)[:-_BENDS_OF_THRESHOLDS]
     error = 2 * np.sqrt(np.sum(covariance**2) / len(bends)) / noise  # Neighbouring bends share two of their values.
@@ -173,7 +182,7 @@ def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
     columns, x = standard_features(sample)
     actions = plain_residuals(sample)[:, :FEW_LEVELS]
     tests = SequenceTests(panel, x, actions, actions, sample.outcome, within_units=True)
-    moved = tests.follow_actions() if panel.step.max() > 1 else tests.across_units().follow_actions()
+    moved = tests.follow_actions if panel.step.max() > 1 else tests.across_units().follow_actions
     return [log.encoder.owners[column] for column in columns[moved]]
 
 
@@ -202,4 +211,51 @@ def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: 
     # With two or three rows a group, the actions alone can miss a confounder that matters a great deal.
     # Feedback and carry-over also pass this test, so it needs a hint from the actions, or a time by which to tell them.
     hinted = max(z, candidate.agreement.z) > HINT or log.time is not None
-    return candidate.is_sure and hinted and outcomes_follow_others(replace(sample, group=group), residuals, units)
+    return candidate.is_sure and hinted and _outcomes_follow_others(replace(sample, group=group), residuals, units)
+
+
+def _outcomes_follow_others(sample: Sample, actions: np.ndarray, units: np.ndarray | None) -> bool:
+    """Mundlak's test. If they do, something about the group is behind both its actions and its outcomes.
+
+    `actions` are (n, k) residuals, and `sample.group` the groups. Rows of one of the `units` are not paired.
+    """
+    rows = np.flatnonzero(sample.observed)
+    sample = sample.take(rows)
+    actions = actions[rows]
+    outcomes = _unexplained(sample)
+    group = numbered(sample.group)
+    unit = np.arange(len(rows)) if units is None else numbered(units[rows])
+    _, first_row, cell = np.unique(group * len(rows) + unit, return_index=True, return_inverse=True)
+    own = group_sums(group_sums(outcomes, cell) * group_sums(actions, cell), group[first_row])
+    pairs = group_sums(outcomes, group) * group_sums(actions, group) - own
+    return _is_clear_for_an_action(pairs / np.bincount(group)[:, None])
+
+
+def _exceptions_disagree(sample: Sample, group: np.ndarray) -> bool:
+    """Hausman's test, of groups that nearly all got one action: do the rows that got another tell a different story?"""
+    seen = sample.observed
+    sample, group = sample.take(seen), numbered(group[seen])
+    actions = within_groups(plain_residuals(sample), group)
+    return _is_clear_for_an_action(group_sums(actions * _unexplained(sample), group))
+
+
+def _unexplained(sample: Sample) -> np.ndarray:
+    """(n, 1) what the row's own features and action leave of its outcome."""
+    regression = Regression(np.hstack([standard_features(sample)[1], plain_residuals(sample)]))
+    return regression.residuals(sample.outcome[:, None])
+
+
+def _is_clear_for_an_action(sums: np.ndarray) -> bool:
+    """From (groups, k) sums. Those of two actions mirror each other, so they are one test."""
+    z = z_of_sums(sums)
+    return bool(is_clear(z[1:] if len(z) == 2 else z).any())
+
+
+def _weights_distort_shares(sample: Sample, group: np.ndarray) -> bool:
+    """A weighted mean of a few rows is biased if the weights go with the outcome, and more so for the rarer action."""
+    cell = numbered(group * sample.n_actions + sample.action)
+    if np.mean(np.bincount(cell)[cell] >= FEWEST_ROWS_OF_ACTION) > MOST:
+        return False
+    weight = within_groups(sample.weight[:, None], group)[:, 0]
+    outcome = np.nan_to_num(sample.outcome - np.nanmean(sample.outcome))
+    return bool(is_clear(z_of_sums(np.bincount(group, weight * outcome)[:, None])).any())

@@ -1,7 +1,7 @@
 """The same people again. Each row is judged as a decision of its own, so this looks for signs that it is not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,11 +11,10 @@ from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.agreement import Agreement, group_sums
-from logged_bandits.logs.feature import MOST_LEVELS, Feature
+from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS, Feature
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
-from logged_bandits.screening.action_scores import ActionScores
 from logged_bandits.screening.chance import (
     BEYOND_DOUBT,
     FEWEST,
@@ -36,15 +35,39 @@ from logged_bandits.screening.units import repeated_ids, unit_named
 _FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
 
 
-class RepeatFindings(NamedTuple):
-    repeats: Repeats | None  # Of the first kind of unit.
-    findings: list[Finding]
+class ActionScores(NamedTuple):
+    taken: np.ndarray  # (n, m)
+    surprise: np.ndarray  # (n, m) whose mean is 0 for any kind of case:
+    is_exact: bool  # exactly, if that follows from recorded propensities.
+
+
+def label_scores(
+    log: Log, column: str | None, unit: np.ndarray, residuals_of: ActionResiduals, *, ordered: bool
+) -> ActionScores:
+    """The rank of an ordered label, or else indicators of the commoner ones."""
+    sample = log.sample
+    indicators = 1.0 * (sample.action[:, None] == np.arange(sample.n_actions))
+    if log.all_propensities is not None:
+        surprise = indicators - log.all_propensities
+    elif log.propensity is not None:
+        surprise = indicators / log.propensity[:, None] - sample.available
+        surprise -= surprise.mean(axis=1, keepdims=True)
+    else:
+        # Without any group's shares, which hold the very actions that are tested.
+        plain = replace(log, groups=()).for_propensities([column] if column else [])
+        surprise = residuals_of(replace(plain, group=unit))
+    commonest = np.argsort(-indicators.sum(axis=0), kind="stable")[: min(FEW_LEVELS, max(sample.n_actions - 1, 1))]
+    scores = np.arange(sample.n_actions)[:, None] if ordered else np.eye(sample.n_actions)[:, commonest]
+    return ActionScores(indicators @ scores, surprise @ scores, log.propensity is not None)
 
 
 def examine_repeats(
     log: Log, residuals_of: ActionResiduals, whole_units: Callable[[str], Log | None]
-) -> RepeatFindings:
-    """`log` has its groups adjusted for. If it is a sample, `whole_units` gives one of a column's whole units."""
+) -> tuple[Repeats | None, list[Finding]]:
+    """The first kind of unit that repeats, and the findings of the first kind that has any.
+
+    `log` has its groups adjusted for. If it is a sample, `whole_units(column)` gives a sample that keeps units whole.
+    """
     repeats = None
     for column, unit in _units(log).items():
         units = _Units(log, column, unit, residuals_of)
@@ -53,8 +76,8 @@ def examine_repeats(
         if units.log.cases - units.unit.max() > FEWEST:
             repeats = repeats or units.repeats
             if findings := units.findings():
-                return RepeatFindings(repeats, findings)
-    return RepeatFindings(repeats, [])
+                return repeats, findings
+    return repeats, []
 
 
 def _units(log: Log) -> dict[str | None, np.ndarray]:

@@ -62,27 +62,24 @@ class SequenceTests:
         rows = self.panel.time < self.panel.time.max()
         return self._z(self.surprise, self.panel.is_last[:, None] * 1.0, self._controls, rows)
 
+    @cached_property
     def follow_actions(self) -> np.ndarray:
         """(d,) bool: does the column change with the last action, as a count of earlier offers does?"""
-        return self._moves > critical_z(BEYOND_DOUBT)
+        panel = self.panel
+        z = self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier)
+        return z.max(axis=0) > critical_z(BEYOND_DOUBT)
 
     def mediators(self) -> np.ndarray:
         """The columns that the last action moved, otherwise than through its outcome, and that drive the outcome."""
         panel = self.panel
         controls = np.hstack([panel.earlier(self.x), self._last_outcome])
         directly = self._z(panel.earlier(self.surprise), self.x, controls, panel.has_earlier).max(axis=0)
-        moved = np.flatnonzero(self.follow_actions() & (directly > critical_z(BEYOND_DOUBT)))
+        moved = np.flatnonzero(self.follow_actions & (directly > critical_z(BEYOND_DOUBT)))
         # Within units, since a count of earlier actions also stands for whatever swayed those.
         z = replace(self, within_units=True)._z(
             self.x[:, moved], self.outcome[:, None], np.hstack([self._controls, self.taken]), ~np.isnan(self.outcome)
         )
         return moved[is_clear(z.ravel())]
-
-    @cached_property
-    def _moves(self) -> np.ndarray:
-        """(d,) z of the last action in the regression of each feature on the last features."""
-        panel = self.panel
-        return self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier).max(axis=0)
 
     @cached_property
     def _last_outcome(self) -> np.ndarray:
@@ -99,7 +96,7 @@ class SequenceTests:
     @cached_property
     def _own_features(self) -> np.ndarray:
         """Not those that follow earlier rows. Holding them fixed would hide links, or make false ones."""
-        return self.x[:, ~(self._records_outcomes | self.follow_actions())]
+        return self.x[:, ~(self._records_outcomes | self.follow_actions)]
 
     @cached_property
     def _controls(self) -> np.ndarray:

@@ -96,18 +96,14 @@ def _measurements(log: Log) -> Iterator[UnitKey]:
         if feature.kind == "number"
     }
     repeating = [name for name, count in distinct.items() if count <= log.cases - FEWEST]
-    for name in repeating:
-        if distinct[name] >= FEWEST:
-            yield UnitKey(
-                features=replace(encoder, features=tuple(one for one in encoder.features if one.name == name))
-            )
-    if any(distinct[name] >= FEWEST for name in repeating):
-        together = [
-            encoder.without(set(encoder.names) - set(repeating)),
-            *[encoder] * (len(repeating) == len(distinct)),
-        ]
-        for features in dict.fromkeys(together):
-            yield UnitKey(features=features)
+    many_valued = [name for name in repeating if distinct[name] >= FEWEST]
+    for name in many_valued:
+        yield UnitKey(features=replace(encoder, features=tuple(one for one in encoder.features if one.name == name)))
+    if many_valued:
+        together = encoder.without(set(encoder.names) - set(repeating))
+        yield UnitKey(features=together)
+        if len(repeating) == len(distinct) and together != encoder:
+            yield UnitKey(features=encoder)
 
 
 def _of_single_units(key: UnitKey, log: Log) -> tuple[UnitKey, np.ndarray]:
