@@ -1,24 +1,92 @@
 """Balance: do the cases that got each action look alike, before and after weighting?"""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.diagnostics.check import ALARM, MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
-from logged_bandits.diagnostics.feature_means import ActionMeans, Compared, FeatureColumn, compared_columns
+from logged_bandits.diagnostics.check import ALARM, FEWEST_ROWS, MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
 from logged_bandits.options.refusals import refusal
 
 _LARGE_DIFFERENCE = 0.25
-_FEWEST_EFFECTIVE_ROWS = 30
 _MOST_TABLE_ROWS = 300
+Measure = Literal["mean", "date", "share", "missing"]
+
+
+class FeatureColumn(NamedTuple):
+    feature: str
+    measure: Measure
+    level: str | None  # Whose share it is.
+    values: np.ndarray  # (n,) NaN where missing.
+
+
+class ActionMeans(NamedTuple):
+    """(k,) each, and NaN for an action without a value."""
+
+    means: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, weight: np.ndarray, inputs: CheckInputs) -> Self:
+        seen = ~np.isnan(values)
+        centre = values[seen][0]  # So that a large mean does not drown a small spread.
+        centred = np.where(seen, values - centre, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = inputs.by_action(weight * seen)
+            means = inputs.by_action(weight * centred) / total
+            return cls(means + centre, (inputs.by_action(weight * centred**2) / total - means**2).clip(min=0))
+
+
+class Compared(NamedTuple):
+    column: FeatureColumn
+    before: ActionMeans
+    after: ActionMeans
+
+    def difference(self, when: ActionMeans, actions: np.ndarray) -> float:
+        """The standardised mean difference of the two actions that lie furthest apart.
+
+        Its unit is their pooled standard deviation before weighting, so that only the means can move it.
+        """
+        actions = actions[~np.isnan(when.means[actions])]
+        if len(actions) < 2:
+            return 0.0
+        pair = actions[[when.means[actions].argmin(), when.means[actions].argmax()]]
+        gap = np.ptp(when.means[pair])
+        unit = np.sqrt(self.before.variances[pair].mean())
+        # A feature that is constant within each of the two has only its spread between them.
+        return float(gap / (unit if unit > 1e-6 * gap else np.nanstd(self.column.values))) if gap else 0.0
+
+
+def _compared_columns(inputs: CheckInputs) -> Iterator[Compared]:
+    """Those that vary."""
+    for column in _columns(inputs):
+        seen = column.values[~np.isnan(column.values)]
+        if len(seen) and np.ptp(seen):
+            weights = inputs.log.sample.weight, inputs.weights
+            yield Compared(column, *(ActionMeans.of(column.values, weight, inputs) for weight in weights))
+
+
+def _columns(inputs: CheckInputs) -> Iterator[FeatureColumn]:
+    log = inputs.log
+    for (feature, level), column in zip(log.encoder.columns, log.sample.x.T, strict=True):
+        values = column.astype(float)
+        if feature.kind == "category":
+            yield FeatureColumn(feature.name, "missing" if level is None else "share", level, values)
+            continue
+        missing = np.isnan(values)
+        if np.all(missing | (values == 0) | (values == 1)):
+            yield FeatureColumn(feature.name, "share", "1", values)
+        else:
+            yield FeatureColumn(feature.name, "date" if feature.kind == "date" else "mean", None, values)
+        yield FeatureColumn(feature.name, "missing", None, 1.0 * missing)
 
 
 def check_balance(inputs: CheckInputs) -> CheckResult:
     """Per feature, the largest standardised mean difference between two actions: in a level, or in being missing."""
     sample = inputs.log.sample
-    judged = _judged_actions(inputs)
+    judged = np.flatnonzero(inputs.has_enough_rows)
     if len(judged) < 2:
         return CheckResult({}, [])
     population = (inputs.logging.judged[:, judged] * sample.weight[:, None]).T
@@ -35,7 +103,7 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
 
     facts = {name: {"before": 0.0, "after": 0.0} for name in inputs.log.features}
     unbalanced = []
-    for compared in compared_columns(inputs):
+    for compared in _compared_columns(inputs):
         name = compared.column.feature
         if _is_rare(compared.column):
             continue
@@ -58,10 +126,10 @@ def tabulate_features(inputs: CheckInputs) -> CheckResult:
     """A paper's first table. Of a wide log it keeps the least balanced rows, in the order of the features."""
     if len(inputs.log.actions) > MOST_ACTIONS_SHOWN:
         return CheckResult(None, [])
-    judged = _judged_actions(inputs)
+    judged = np.flatnonzero(inputs.has_enough_rows)
     rows = [
         _table_row(compared, judged, inputs)
-        for compared in compared_columns(inputs)
+        for compared in _compared_columns(inputs)
         if (compared.column.feature, compared.column.level) not in inputs.log.rare_levels
     ]
     positions = {name: position for position, name in enumerate(inputs.log.features)}
@@ -90,8 +158,4 @@ def _table_row(compared: Compared, judged: np.ndarray, inputs: CheckInputs) -> d
 def _is_rare(column: FeatureColumn) -> bool:
     """A handful of rows would set the difference of such a level by chance."""
     counts = np.sum(column.values == 0), np.sum(column.values == 1)
-    return column.measure in ("share", "missing") and min(counts) < _FEWEST_EFFECTIVE_ROWS
-
-
-def _judged_actions(inputs: CheckInputs) -> np.ndarray:
-    return np.flatnonzero(inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
+    return column.measure in ("share", "missing") and min(counts) < FEWEST_ROWS

@@ -15,6 +15,7 @@ from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
 ALARM = 4.5
+FEWEST_ROWS = 30  # With fewer, a mean is too noisy to check.
 MOST_ACTIONS_SHOWN = 6  # Side by side, in a table of features or in histograms.
 
 
@@ -47,10 +48,8 @@ class CheckInputs:
     @cached_property
     def residual(self) -> np.ndarray:
         """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
-        sample = self.log.sample
-        census = self.log.census
-        mean = census.mean_outcome
-        residual = self.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
+        expected = self.log.census.mean_outcome if self.predicted is None else self.predicted[self.log.sample.logged]
+        residual = self.outcome - expected
         return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 
     @cached_property
@@ -79,3 +78,7 @@ class CheckInputs:
     @cached_property
     def effective_rows(self) -> np.ndarray:
         return self.by_action(self.weights) ** 2 / self.by_action(self.weights**2).clip(min=1e-300)
+
+    @property
+    def has_enough_rows(self) -> np.ndarray:
+        return self.effective_rows >= FEWEST_ROWS

@@ -61,9 +61,7 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
         return slopes, np.log(chance / (1 - chance))
 
     slopes, log_odds = fit(np.ones(len(owner), bool), np.zeros((len(owner), sample.n_actions)))
-    leading = sorted(dict.fromkeys(owners), key=lambda name: -np.var(z[:, owner == name] @ slopes[owner == name]))[
-        :_FEATURES_NAMED
-    ]
+    ranked = sorted(dict.fromkeys(owners), key=lambda name: -np.var(z[:, owner == name] @ slopes[owner == name]))
 
     rows_worth_one = np.mean(sample.weight**2 * rows_per_choice(sample)) / sample.weight.mean()
 
@@ -76,13 +74,11 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
         ratios = np.exp(np.abs(log_odds - without))
         return FeatureStrength(name, float(np.quantile(ratios, 0.95)), float(ratios.max()))
 
-    return sorted(parallel_map(strength, leading), key=lambda one: -one.gamma)
+    return sorted(parallel_map(strength, ranked[:_FEATURES_NAMED]), key=lambda one: -one.gamma)
 
 
 def yardstick(log: Log) -> list[FeatureStrength]:
     """Empty for a trial, where nothing hidden can have swayed the actions, and without labels to compare."""
-    return (
-        []
-        if log.roles.randomised or not log.space.compares_labels
-        else feature_strengths(log.sample, log.encoder.owners)
-    )
+    if log.roles.randomised or not log.space.compares_labels:
+        return []
+    return feature_strengths(log.sample, log.encoder.owners)

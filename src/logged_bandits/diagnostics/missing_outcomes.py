@@ -16,9 +16,8 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
         return CheckResult(None, [])
     cases = np.maximum(census.action_rows + (0 if census.keeps_missing_outcomes else missing), missing)
     facts = dict(zip(census.actions, missing / cases.clip(min=1), strict=True))
-    if inputs.nuisances.response is None:
-        return CheckResult(facts, [])
-    share = unseen_share(log.with_time, inputs.nuisances.response)
+    response = inputs.nuisances.response
+    share = 0.0 if response is None else unseen_share(log.with_time, response)
     if share <= MOST_UNSEEN_SHARE:
         return CheckResult(facts, [])
     message = (

@@ -72,9 +72,8 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     notices = [overlap.notice(action, repr(log.actions[action]), cure) for action in overlap.who]
     thin = overlap.thin
     if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
-        notices.append(
-            Notice("no_overlap", f"Many cases also lack {quoted(others)}. Merge similar actions, or log more.")
-        )
+        message = f"Many cases also lack {quoted(others)}. Merge similar actions, or log more."
+        notices.append(Notice("no_overlap", message))
     if thin and log.propensity is not None and 0 < (fixed := np.mean(log.propensity == 1)) < 1:
         message = (
             f"{fixed:.0%} of the rows have a propensity of 1, so they say nothing of other actions. If the other rows "
@@ -85,9 +84,8 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     if logging.floored_rows:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
-            f"floor of {propensity_floor(len(log.actions)):g}. "
-            "It is raised to that for learning, and gives no support as "
-            "evidence. Recorded probabilities (--propensity) need no floor."
+            f"floor of {propensity_floor(len(log.actions)):g}. It is raised to that for learning, and gives no support "
+            "as evidence. Recorded probabilities (--propensity) need no floor."
         )
         notices.append(Notice("propensities_floored", message))
     return CheckResult(overlap.facts, notices)
@@ -131,11 +129,8 @@ def _who_lacks(action: int, lacking: np.ndarray, inputs: CheckInputs) -> str:
     where = regions_in_words([gap.conditions for gap in gaps] if exact else describe(x, lacking), inputs.log)
     if exact:
         return f"never given where {where}"
-    return (
-        f"practically never given to some cases, mostly where {where}"
-        if where
-        else "practically never given to many cases"
-    )
+    whom = f"some cases, mostly where {where}" if where else "many cases"
+    return f"practically never given to {whom}"
 
 
 def regions_in_words(regions: list[tuple[Condition, ...]], log: Log) -> str:

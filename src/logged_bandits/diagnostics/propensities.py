@@ -9,7 +9,6 @@ from logged_bandits.evaluation.notices import CONTRADICTED
 from logged_bandits.nuisance.logging_policy import thin_propensities
 
 _LEAST_MISMATCH = 0.1
-_FEWEST_EFFECTIVE_ROWS = 30
 
 
 def check_propensities(inputs: CheckInputs) -> CheckResult:
@@ -26,26 +25,22 @@ def check_propensities(inputs: CheckInputs) -> CheckResult:
     variance = (others + own / np.where(ratio > 0, ratio, np.nan).clip(max=1)) / possible.clip(1e-9) ** 2
     error = np.sqrt(variance.clip(min=0) * inputs.rows_per_choice)
     limit = np.maximum(ALARM * error, _LEAST_MISMATCH)
-    off = (np.abs(ratio - 1) > limit) & (inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
-    notices = []
-    if off.any():
-        worst = int(np.argmax(np.where(off, np.abs(ratio - 1), 0)))
-        of_one_action = (
-            "If the column is one action's probability, name that action with --propensity-of. "
-            if len(log.actions) == 2 and isinstance(log.roles.propensity, str) and not log.roles.propensity_of
-            else ""
-        )
-        # A shortfall alone may be cases that never get the action, which the intervals allow for.
-        thin = thin_propensities(log)
-        may_be_absent = 1.0 if thin is None else sample.weight @ (thin & inputs.logging.supported) / possible.clip(1e-9)
-        contradicted = log.propensities_testable and np.any(off & ((ratio > 1) | (1 - ratio - may_be_absent > limit)))
-        message = (
-            f"The recorded propensities disagree with how often {quoted(np.array(log.actions)[off])} was taken: "
-            "they imply "
-            f"{ratio[worst]:.2f} times the rows for {log.actions[worst]!r}. {of_one_action}"
-            "Check that they are those of the logged action and "
-            "that no rows were filtered by action, or leave out --propensity to have them estimated."
-        )
-        reason = CONTRADICTED if contradicted else None
-        notices.append(Notice("propensity_mismatch", message, no_verdict_reason=reason))
-    return CheckResult(dict(zip(log.actions, ratio, strict=True)), notices)
+    off = (np.abs(ratio - 1) > limit) & inputs.has_enough_rows
+    facts = dict(zip(log.actions, ratio, strict=True))
+    if not off.any():
+        return CheckResult(facts, [])
+    worst = int(np.argmax(np.where(off, np.abs(ratio - 1), 0)))
+    of_one_action = ""
+    if len(log.actions) == 2 and isinstance(log.roles.propensity, str) and not log.roles.propensity_of:
+        of_one_action = "If the column is one action's probability, name that action with --propensity-of. "
+    # A shortfall alone may be cases that never get the action, which the intervals allow for.
+    thin = thin_propensities(log)
+    may_be_absent = 1.0 if thin is None else sample.weight @ (thin & inputs.logging.supported) / possible.clip(1e-9)
+    contradicted = log.propensities_testable and np.any(off & ((ratio > 1) | (1 - ratio - may_be_absent > limit)))
+    message = (
+        f"The recorded propensities disagree with how often {quoted(np.array(log.actions)[off])} was taken: they imply "
+        f"{ratio[worst]:.2f} times the rows for {log.actions[worst]!r}. {of_one_action}Check that they are those of "
+        "the logged action and that no rows were filtered by action, or leave out --propensity to have them estimated."
+    )
+    reason = CONTRADICTED if contradicted else None
+    return CheckResult(facts, [Notice("propensity_mismatch", message, no_verdict_reason=reason)])

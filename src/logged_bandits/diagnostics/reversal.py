@@ -7,7 +7,6 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.moments import Moments
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 
-_FEWEST_EFFECTIVE_ROWS = 30
 _CLEAR_SHIFT = 3.5  # Standard errors, for one comparison.
 
 
@@ -24,11 +23,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
     naive = inputs.by_action(plain_weight * outcome) / np.where(counts > 0, counts, np.nan)
     correction = inputs.by_action(inputs.weights * residual) / np.where(totals > 0, totals, np.nan)
     direct = np.average(predicted, axis=0, weights=sample.weight)
-    judged = (
-        (counts > 0)
-        & (inputs.effective_rows >= _FEWEST_EFFECTIVE_ROWS)
-        & (inputs.logging.supported.mean(axis=0) > 0.95)
-    )
+    judged = (counts > 0) & inputs.has_enough_rows & (inputs.logging.supported.mean(axis=0) > 0.95)
     adjusted = np.where(judged, direct + correction, np.nan)
     shown = _shown(naive, inputs)
     facts = {
@@ -52,8 +47,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
         return CheckResult(facts, [])
     message = (
         f"{log.actions[seeming]!r} has the best plain average, but {log.actions[best]!r} is ahead once the features "
-        "are "
-        "adjusted for: they went to different kinds of case. Quote the adjusted figures, never the plain ones."
+        "are adjusted for: they went to different kinds of case. Quote the adjusted figures, never the plain ones."
     )
     return CheckResult(facts, [Notice("ranking_reversed", message)])
 
@@ -65,9 +59,7 @@ def _shown(naive: np.ndarray, inputs: CheckInputs) -> np.ndarray:
     if (has_many | np.isnan(naive)).all():
         return naive
     errors = np.std(inputs.outcome[sample.observed]) / np.sqrt(inputs.by_action(sample.observed).clip(min=1))
-    return np.array(
-        [
-            rounded_to_noise(*pair) if shows else np.nan
-            for shows, *pair in zip(has_many, naive.tolist(), errors.tolist(), strict=True)
-        ]
-    )
+    shown = np.full(len(naive), np.nan)
+    for action in np.flatnonzero(has_many):
+        shown[action] = rounded_to_noise(float(naive[action]), float(errors[action]))
+    return shown
