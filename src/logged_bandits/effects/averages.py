@@ -17,7 +17,6 @@ from logged_bandits.effects.contrasts import (
     overlap_weights,
     weight_without_support,
 )
-from logged_bandits.effects.other_effects import OtherEffects, other_effects
 from logged_bandits.effects.overlap_population import OverlapPopulation, overlap_population
 from logged_bandits.effects.ratios import Contrast, NumberNeeded, number_needed, odds_ratio, ratio
 from logged_bandits.evaluation.evidence import Evidence
@@ -64,6 +63,14 @@ class AverageTotals(NamedTuple):
                 for name in evidence.others
             },
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherEffects:
+    """The effects on an outcome beside the main one, such as a harm."""
+
+    action_values: dict[str, Estimate]
+    average_effects: dict[str, Estimate]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -118,8 +125,18 @@ def average_effects(
             notices += evidence_notices(f"Giving {name!r} to all", one, policy, log)
     reason = obstacle or no_verdict_reason(notices)
 
-    def shown(estimates: dict[str, Estimate]) -> dict[str, Estimate]:
-        return {label: one.without_limits() if reason else one for label, one in estimates.items()}
+    def shown(estimates: dict[str, Estimate], *, has_limits: bool = True) -> dict[str, Estimate]:
+        return {label: one if has_limits and not reason else one.without_limits() for label, one in estimates.items()}
+
+    def on_other_outcome(name: str, tallies: dict[int, Tally]) -> OtherEffects:
+        own = {labels[action]: evidence.of_other(name).intervals(tally) for action, tally in tallies.items()}
+        values = {label: one.value(1) for label, one in own.items()}
+        values[labels[reference]] = next(iter(own.values())).value(2)
+        has_limits = evidence.others[name].has_limits
+        return OtherEffects(
+            action_values=shown({label: values[label] for label in labels}, has_limits=has_limits),
+            average_effects=shown({label: one.difference() for label, one in own.items()}, has_limits=has_limits),
+        )
 
     def on_population(tallies: dict[int, Tally]) -> dict[str, Estimate]:
         """These rest on every action's propensity, and so have only their precision."""
@@ -177,10 +194,7 @@ def average_effects(
         by=groups.column if groups else None,
         effects_by=by_group,
         by_p_value=by_p_value,
-        other_effects={
-            name: other_effects(tallies, evidence, name, labels, reference, has_limits=not reason)
-            for name, tallies in totals.other_outcomes.items()
-        },
+        other_effects={name: on_other_outcome(name, tallies) for name, tallies in totals.other_outcomes.items()},
     )
     practice = evidence.intervals(totals.practice)
     notices = [*precision_notices(practice), *notices, *group_notices, *_propensity_notices(log)]
@@ -215,14 +229,12 @@ def _unobservable_share(evidence: Evidence, action: int, reference: int) -> floa
     return 0.0 if correction is None else 1 - float(correction.observable[:, [action, reference]].all(axis=1).mean())
 
 
-def _may_be_a_rule(totals: AverageTotals, action: int, unfollowed_share: float) -> bool:
+def _may_be_a_rule(totals: AverageTotals, action: int, unobservable_share: float) -> bool:
     """Near the edge of a fixed rule, the error of estimated propensities looks like an open choice."""
     treated = totals.treated[action].total_weight
     untreated = totals.untreated[action].total_weight
-    followed = 1 - unfollowed_share
-    return (
-        totals.overlap[action].total_weight * (treated + untreated) < _LEAST_LEFT_OPEN * followed * treated * untreated
-    )
+    least = _LEAST_LEFT_OPEN * (1 - unobservable_share) * treated * untreated
+    return totals.overlap[action].total_weight * (treated + untreated) < least
 
 
 def _rule_notices(labels: Sequence[str], reference: str) -> list[Notice]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import Notice
-from logged_bandits.effects.reference import reference_action
-from logged_bandits.effects.task import EffectTask
+from logged_bandits.effects.task import EffectTask, reference_action
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.method import Method
 from logged_bandits.methods.split_log import Procedure
@@ -85,10 +84,6 @@ class EffectLearner(Method):
     def learn(self, task: EffectTask) -> FittedEffects:
         """Fit and tune on the task's rows alone."""
 
-    def relearn(self, task: EffectTask, tested: FittedEffects) -> FittedEffects:
-        """On more rows. It tunes afresh, since the best settings depend on their number."""
-        return self.learn(task)
-
     @classmethod
     def joins_auto(cls, task: EffectTask) -> bool:
         effort = task.models.effort
@@ -118,7 +113,8 @@ class EffectProcedure(Procedure[EffectTask, Any]):
         return _within_range(self.learner.learn(task.adjusted()), task)
 
     def relearn(self, task: EffectTask, tested: FittedEffects) -> FittedEffects:
-        return _within_range(self.learner.relearn(task.adjusted(), tested), task)
+        """It tunes afresh, since the best settings depend on the number of rows."""
+        return self.learn(task)
 
 
 def _within_range(fitted: FittedEffects, task: EffectTask) -> FittedEffects:

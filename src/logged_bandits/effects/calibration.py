@@ -1,22 +1,183 @@
-"""The test of a model of each case's effects on held-out rows."""
+"""The test of a model of each case's effects: do its predictions differ between cases as held-out outcomes do?
 
+The observed effects are held-out doubly robust differences, whose expectation given the features is the true effect.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from logged_bandits.base.estimate import UNKNOWN, Estimate
-from logged_bandits.effects.heterogeneity import (
-    Curve,
-    HeldOutEffects,
-    QuantileGroup,
-    SlopeSums,
-    calibration_slope,
-    quantile_groups,
-    targeting,
-)
+from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
+from logged_bandits.base.moments import Moments, Statistic, TermSums
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.scores import doubly_robust_scores
+
+_GROUPS = 5
+_HALF_SAMPLES = 200
+_CURVE_POINTS = 20
+_MOST_ROWS_RESAMPLED = 50_000
+
+
+@dataclass(frozen=True)
+class Curve:
+    share: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileGroup:
+    share: float
+    predicted: float
+    effect: Estimate
+
+
+class HeldOutEffects(NamedTuple):
+    """(n,) arrays for one action against the reference."""
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    weight: np.ndarray
+    group: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "HeldOutEffects":
+        return HeldOutEffects(*(values[rows] for values in self))
+
+    @property
+    def varies(self) -> bool:
+        return len(self.predicted) > 2 and bool(np.ptp(self.predicted) > 1e-9 * np.abs(self.observed).mean())
+
+
+def _critical_t(units: int) -> float:
+    return float(stdtrit(units - 1, 0.975))
+
+
+def calibration_slope(actions: Sequence[HeldOutEffects]) -> Estimate:
+    """The slope of observed on predicted effects, pooled over actions, with an HC3 error summed within clusters.
+
+    1 means calibrated, and above 0 that the predicted differences are real. A constant prediction has none.
+    """
+    actions = [one for one in actions if one.varies]
+    if not actions:
+        return UNKNOWN
+    centred = [
+        [values - np.average(values, weights=one.weight) for values in (one.observed, one.predicted)] for one in actions
+    ]
+    observed, predicted = np.hstack(centred)
+    weight, group = (np.concatenate([getattr(one, name) for one in actions]) for name in ("weight", "group"))
+    spread = weight @ predicted**2
+    slope = float((weight * predicted) @ observed / spread)
+    leverage = np.concatenate([one.weight / one.weight.sum() for one in actions]) + weight * predicted**2 / spread
+    influence = weight * predicted * (observed - slope * predicted) / spread / (1 - leverage).clip(min=1e-6)
+    sums = np.bincount(np.unique(group, return_inverse=True)[1], influence)
+    return Estimate.around(slope, float(np.sqrt(sums @ sums)), _critical_t(len(sums)))
+
+
+class SlopeSums(NamedTuple):
+    """What `calibration_slope` needs of a batch. Those of several batches merge."""
+
+    sums: TermSums
+    rows: dict[int, int]
+
+    @classmethod
+    def of(cls, actions: Mapping[int, HeldOutEffects], *, clustered: bool) -> "SlopeSums":
+        """The actions share their rows, and a row that lacks support has no weight."""
+        columns: dict[tuple[int, str], np.ndarray] = {}
+        for action, (observed, predicted, weight, _) in actions.items():
+            terms = {"1": 1.0, "o": observed, "p": predicted, "op": observed * predicted, "pp": predicted**2}
+            columns |= {(action, name): weight * values for name, values in terms.items()}
+        group = next(iter(actions.values())).group
+        rows = {action: int(np.count_nonzero(one.weight)) for action, one in actions.items()}
+        return cls(TermSums.of(columns, group if clustered else None), rows)
+
+    def slope(self, actions: Sequence[int], excess: float) -> Estimate:
+        """`excess` multiplies the variance, where propensities were estimated from fewer rows."""
+        moments = self.sums.units
+
+        def centred(product: str, other: str) -> Statistic:
+            mean = moments.mean
+            by_action = (mean((a, product)) - mean((a, other)) * mean((a, "p")) / mean((a, "1")) for a in actions)
+            return reduce(add, by_action)
+
+        if not actions:
+            return UNKNOWN
+        slope = centred("op", "o") / centred("pp", "p")
+        return Estimate.around(slope.value, moments.std_error(slope) * excess**0.5, _critical_t(moments.units))
+
+
+def quantile_groups(rows: HeldOutEffects) -> tuple[list[QuantileGroup], Estimate]:
+    """The effect in up to five groups of rising predicted effect, ties kept together; and the top minus the bottom."""
+    if not rows.varies:
+        return [], UNKNOWN
+    cuts = np.quantile(rows.predicted, np.arange(1, _GROUPS) / _GROUPS, method="lower")
+    band = np.unique(np.searchsorted(cuts, rows.predicted), return_inverse=True)[1]
+    weights = [rows.weight * (band == one) for one in range(band.max() + 1)]
+    columns = {
+        (one, name): weight * values
+        for one, weight in enumerate(weights)
+        for name, values in (("rows", 1), ("sum", rows.observed))
+    }
+    moments = Moments.of(columns, rows.group)
+    means = [moments.mean((one, "sum")) / moments.mean((one, "rows")) for one in range(len(weights))]
+    groups = [
+        QuantileGroup(
+            share=weight.sum() / rows.weight.sum(),
+            predicted=float(np.average(rows.predicted, weights=weight)),
+            effect=moments.estimate(mean, _critical_t(moments.units)),
+        )
+        for weight, mean in zip(weights, means, strict=True)
+    ]
+    return groups, moments.estimate(means[-1] - means[0], _critical_t(moments.units))
+
+
+@dataclass(frozen=True)
+class Targeting:
+    autoc: Estimate
+    qini: Estimate
+    toc_curve: Curve
+    qini_curve: Curve
+
+
+def targeting(rows: HeldOutEffects, seed: int) -> Targeting:
+    """Treat in order of falling prediction. TOC(q) is the mean effect in the first share q, less the overall mean.
+
+    The Qini curve is q TOC(q). Standard errors are the spread over half-samples, and intervals are pointwise.
+    """
+    rows = rows.take(np.argsort(-rows.predicted, kind="stable"))
+    tie = np.cumsum(np.r_[0, np.diff(rows.predicted) != 0])
+    unit = np.unique(rows.group, return_inverse=True)[1]
+    shares = np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS
+    units = unit.max() + 1
+    rng = np.random.default_rng(seed)
+
+    def statistics(kept: np.ndarray) -> np.ndarray:
+        weight = rows.weight[kept] / rows.weight[kept].sum()
+        ties = tie[kept]
+        effect = np.bincount(ties, weight * rows.observed[kept])[ties] / np.bincount(ties, weight)[ties]
+        share = np.cumsum(weight)
+        qini = np.cumsum(weight * (effect - weight @ effect))
+        curve = np.interp(shares, np.r_[0, share], np.r_[0, qini])
+        return np.r_[weight @ (qini / share), weight @ qini, curve / shares, curve]
+
+    # On a large log, smaller subsamples are rescaled to the same end.
+    part = max(min(units // 2, units * _MOST_ROWS_RESAMPLED // (2 * len(unit))), 1)
+    draws = [statistics((rng.permutation(units) < part)[unit]) for _ in range(_HALF_SAMPLES)]
+    value = statistics(np.ones(len(unit), bool))
+    error = np.std(draws, axis=0, ddof=1) * np.sqrt(part / max(units - part, 1))
+    low = value - CRITICAL_Z * error
+    high = value + CRITICAL_Z * error
+    autoc, qini = (Estimate(value[at], error[at], low[at], high[at]) for at in (0, 1))
+    toc_curve, qini_curve = (
+        Curve(shares, value[at], low[at], high[at]) for at in np.arange(2, len(value)).reshape(2, -1)
+    )
+    return Targeting(autoc, qini, toc_curve, qini_curve)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,13 +230,6 @@ def held_out_effects(predicted: np.ndarray, evidence: Evidence, reference: int) 
         for action in range(sample.n_actions)
         if action != reference
     }
-
-
-def slope_sums(log: Log, held_out: dict[int, HeldOutEffects], *, clustered: bool) -> SlopeSums | None:
-    """A whole log needs none: its slopes come from the rows themselves, whose leverage corrects the errors."""
-    if log.scope == "whole" or not held_out:
-        return None
-    return SlopeSums.of(held_out, clustered=clustered)
 
 
 def calibrate(

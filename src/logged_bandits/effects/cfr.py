@@ -119,13 +119,9 @@ def _noise_share(task: EffectTask) -> float:
 
 
 def _network(params: Any, scaler: Scaler, centre: float, scale: float, *, binary: bool) -> Network:
-    first, second = params["representation"]
-    (heads,) = params["heads"]
+    hidden = [Layer(layer[0], layer[1], "elu") for layer in (*params["representation"], *params["heads"])]
     ((weights, bias),) = params["outputs"]
     members, width, k = weights.shape
     block_diagonal = np.einsum("mha,ab->mahb", weights.astype(float), np.eye(k)).reshape(members, k * width, k)
     last = Layer(scale * block_diagonal, scale * bias.astype(float) + centre, "sigmoid" if binary else "none")
-    return Network(
-        scaler,
-        (Layer(first[0], first[1], "elu"), Layer(second[0], second[1], "elu"), Layer(heads[0], heads[1], "elu"), last),
-    )
+    return Network(scaler, (*hidden, last))

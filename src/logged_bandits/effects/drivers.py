@@ -24,12 +24,11 @@ def drivers(scorer: Predictor, encoder: Encoder, x: np.ndarray, seed: int) -> di
         return outcomes - outcomes.mean(axis=1, keepdims=True)
 
     usual = effects(x)
-    changes = np.array(
-        parallel_map(
-            lambda name: np.mean((effects(np.where(owner == name, np.roll(x, 1, axis=0), x)) - usual) ** 2),
-            encoder.names,
-        )
-    )
+
+    def change(name: str) -> float:
+        return np.mean((effects(np.where(owner == name, np.roll(x, 1, axis=0), x)) - usual) ** 2)
+
+    changes = np.array(parallel_map(change, encoder.names))
     if changes.sum() <= 1e-18 * np.mean(usual**2):
         return {}
     return {encoder.names[index]: changes[index] / changes.sum() for index in np.argsort(-changes, kind="stable")}

@@ -134,9 +134,8 @@ class XLearner(_TwoStageLearner):
         share = _against_reference_alone(task)
         logits = task.models.fit_propensity(sample.without_rare_actions())
         predictor = Crossed(treated.predictor, controls.predictor, logits, reference)
-        return FittedEffects(
-            Member(predictor, share * controls.out_of_fold + (1 - share) * treated.out_of_fold), False, {}
-        )
+        out_of_fold = share * controls.out_of_fold + (1 - share) * treated.out_of_fold
+        return FittedEffects(Member(predictor, out_of_fold), False, {})
 
 
 @dataclass(kw_only=True)
@@ -170,11 +169,8 @@ class DRLearner(_TwoStageLearner):
     def learn(self, task: EffectTask) -> FittedEffects:
         differences = task.pseudo_effects(task.outcome.out_of_fold)
         everyone = np.ones(len(task.sample), bool)
-        return FittedEffects(
-            _regress_each(task, self.effect_model, task.others, lambda a: (everyone, differences[:, a], 1.0)),
-            False,
-            {},
-        )
+        member = _regress_each(task, self.effect_model, task.others, lambda a: (everyone, differences[:, a], 1.0))
+        return FittedEffects(member, False, {})
 
 
 def _against_reference_alone(task: EffectTask, actions: list[int] | slice = slice(None)) -> np.ndarray:

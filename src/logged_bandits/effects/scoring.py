@@ -8,8 +8,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.effects.averages import AverageTotals
 from logged_bandits.effects.base import FittedEffects
-from logged_bandits.effects.calibration import held_out_effects, slope_sums
-from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums
+from logged_bandits.effects.calibration import HeldOutEffects, SlopeSums, held_out_effects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import Batch
@@ -19,8 +18,6 @@ from logged_bandits.methods.split_log import SplitFit, SplitLog
 from logged_bandits.policies.training_rows import LogHashes
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.sources.holdout import Holdout
-
-EffectFit = SplitFit[EffectTask, FittedEffects]
 
 
 class EffectScores(NamedTuple):
@@ -59,7 +56,9 @@ class EffectScorer:
 
     def summarise(self, log: Log, scores: EffectScores) -> EffectTotals:
         averages = AverageTotals.of(log, scores.evidence, self.reference, self.groups)
-        slopes = slope_sums(log, scores.held_out, clustered=scores.evidence.clustered)
+        # A log that is wholly in memory takes its slopes from the rows themselves, whose leverage corrects the errors.
+        needs_sums = log.scope != "whole" and scores.held_out
+        slopes = SlopeSums.of(scores.held_out, clustered=scores.evidence.clustered) if needs_sums else None
         return EffectTotals(averages, slopes, scores.held_out_rows)
 
 
@@ -71,7 +70,7 @@ class ScoredEffects:
     unread: list[Notice]
 
 
-def score_effects(split: SplitLog, fit: EffectFit, groups: Subgroups | None) -> ScoredEffects:
+def score_effects(split: SplitLog, fit: SplitFit[EffectTask, FittedEffects], groups: Subgroups | None) -> ScoredEffects:
     scorer = EffectScorer(
         model=fit.tested.member.predictor, reference=fit.task.reference, groups=groups, holdout=split.holdout
     )

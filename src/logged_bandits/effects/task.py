@@ -1,10 +1,13 @@
 """What every effect learner learns from."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from logged_bandits.base.errors import InputError
+from logged_bandits.base.wording import quoted
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
@@ -12,6 +15,9 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.nuisance.user_models import is_classifier
+from logged_bandits.tables.labels import key_of, position_of
+
+_CONTROL = re.compile(r"(control|placebo|none|no|nothing|untreated|false|0|usual care|holdout)(?![\w.])")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,3 +60,14 @@ class EffectTask(Task):
         floor = propensity_floor(sample.n_actions)
         scores = doubly_robust_scores(sample, self.propensities[sample.logged], outcomes, least_propensity=floor)
         return self.against_reference(scores)
+
+
+def reference_action(log: Log, label: object) -> int:
+    """The named action; by default, the first that is named like a control, or else the first."""
+    if label is None:
+        return next(
+            (index for index, name in enumerate(log.actions) if _CONTROL.match(key_of(name).replace("_", " "))), 0
+        )
+    if (position := position_of(label, log.actions)) is None:
+        raise InputError(f"--reference {str(label)!r} is not an action of this log. Name one of {quoted(log.actions)}.")
+    return position
