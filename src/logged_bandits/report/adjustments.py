@@ -1,5 +1,7 @@
 """What was adjusted for, and what that assumes."""
 
+from collections.abc import Mapping
+
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.words import Statement, decimals_for, listed, number, percent
@@ -46,15 +48,15 @@ def is_clustered(result: Content) -> bool:
 
 def conditions(result: Content) -> str:
     """What the headline must not be read without."""
-    sentences = [f" {sentence}" for sentence in result["caveats"]]
+    sentences = list(result["caveats"])
     if left_out := (result["baseline"] or {}).get("left_out_rows"):
         sentences.append(
-            f" This leaves out the {left_out:,} rows that the baseline was learned from, "
+            f"This leaves out the {left_out:,} rows that the baseline was learned from, "
             f"and rests on the other {result['rows'] - left_out:,}."
         )
     codes = {one["code"] for one in result["warnings"]}
-    sentences += [f" {sentence}" for code, sentence in _CONDITIONS.items() if code in codes]
-    return "".join(sentences)
+    sentences += [sentence for code, sentence in _CONDITIONS.items() if code in codes]
+    return "".join(f" {sentence}" for sentence in sentences)
 
 
 def adjustments(result: Content) -> list[Statement]:
@@ -128,3 +130,22 @@ def _about_actions(result: Content) -> str:
         f"Nothing outside {known} swayed both the choice of action and the outcome. The log cannot confirm this. "
         f"Propensities were estimated from {'them' if further else 'the features'}."
     )
+
+
+def hidden_bias(result: Content, findings: Mapping[str, Content | None]) -> list[Statement]:
+    """One sentence for each finding that there is something to lose of."""
+    shown = [(name, one) for name, one in findings.items() if one and one["breakdown_gamma_of_limit"] > 1]
+    sentences = [
+        f"To erase {name}, something unrecorded would have to change the odds of an action "
+        f"{_times(one['breakdown_gamma'])}; {_times(one['breakdown_gamma_of_limit'])} to bring its interval to zero."
+        for name, one in shown[:3]
+    ]
+    if sentences and result["yardstick"] and result["yardstick"][0]["gamma"] > 1:
+        strongest = result["yardstick"][0]
+        name = printable(strongest["feature"])
+        sentences.append(f"The strongest feature, {name}, changes them about {strongest['gamma']:.1f}-fold.")
+    return [("Hidden bias", " ".join(sentences))] if sentences else []
+
+
+def _times(gamma: float) -> str:
+    return "over 20-fold" if gamma >= 20 else f"{gamma:.2f}-fold"

@@ -3,8 +3,8 @@
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.report.adjustments import hidden_bias
 from logged_bandits.report.groups import groups_differ
-from logged_bandits.report.hidden_bias import hidden_bias
 from logged_bandits.report.words import (
     Statement,
     decimals_for,

@@ -3,8 +3,7 @@
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.adjustments import is_clustered
-from logged_bandits.report.hidden_bias import hidden_bias
+from logged_bandits.report.adjustments import hidden_bias, is_clustered
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
     Statement,

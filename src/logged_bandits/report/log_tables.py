@@ -73,10 +73,8 @@ def features(result: Content) -> Table:
         cells = [row["feature"] + detail]
         spread = max(one or 0 for one in row["before"]["standard_deviations"].values())
         for found in (row["before"], row["after"]):
-            for label in labels:
-                cells.append(
-                    _summary(row["measure"], found["means"][label], found["standard_deviations"][label], spread)
-                )
+            means, deviations = found["means"], found["standard_deviations"]
+            cells += [_summary(row["measure"], means[label], deviations[label], spread) for label in labels]
             cells.append("" if found["difference"] is None else f"{found['difference']:.2f}")
         table.append(cells)
     return table

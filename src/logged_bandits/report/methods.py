@@ -1,8 +1,5 @@
 """A methods paragraph for a paper, in the field's terms, with its references."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.report.adjustments import is_clustered
@@ -64,30 +61,22 @@ _LEARNERS = {
 }
 
 
-class Methods(NamedTuple):
-    text: str
-    references: list[str]  # In the order of their numbers.
-
-
-class _Citations:
-    def __init__(self, references: Mapping[str, str]) -> None:
-        self.references = references
-        self.keys: list[str] = []
-
-    def __call__(self, *keys: str) -> str:
-        """Their numbers in brackets. A method without a reference has none."""
-        known = [key for key in keys if key in self.references]
-        self.keys += [key for key in known if key not in self.keys]
-        return f" [{', '.join(str(self.keys.index(key) + 1) for key in known)}]" if known else ""
-
-
-def methods(result: Content) -> Methods:
+def methods(result: Content) -> tuple[str, list[str]]:
+    """The paragraph, and its references in the order of their numbers."""
     space, outcome = result["space_words"], result["outcome_words"]
-    cite = _Citations({**_REFERENCES, **space.references, **outcome.references})
+    references = {**_REFERENCES, **space.references, **outcome.references}
+    cited: list[str] = []
+
+    def cite(*keys: str) -> str:
+        """The references' numbers in brackets, or nothing for a method that has no reference."""
+        known = [key for key in keys if key in references]
+        cited.extend(key for key in known if key not in cited)
+        return f" [{', '.join(str(cited.index(key) + 1) for key in known)}]" if known else ""
+
     sentences = [*_design(result, cite), *outcome.methods(cite), *result["question"].methods(result, cite)]
     sentences += [*space.methods(cite), *_nuisances(result, cite), *_inference(result, cite), *_checks(result, cite)]
     sentences.append(f"Analyses used logged-bandits {result['version']} with seed {result['seed']}.")
-    return Methods(" ".join(sentences), [cite.references[key] for key in cite.keys])
+    return " ".join(sentences), [references[key] for key in cited]
 
 
 def _design(result: Content, cite: Cite) -> list[str]:

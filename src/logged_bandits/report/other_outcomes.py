@@ -2,8 +2,8 @@
 
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import Statement, baseline, decimals_for, listed, sign_shown, with_interval
+from logged_bandits.report.tables import Cell, Table, change_cell, value_cell
+from logged_bandits.report.words import Statement, baseline, decimals_for, listed, sign_shown
 
 
 def limits_on(result: Content) -> list[tuple[str, str, int, float]]:
@@ -90,7 +90,4 @@ def _of_policy(result: Content, policy: Content) -> dict[str, Content]:
 
 def _cells(value: Content, change: Content | None, decimals: int | None = None) -> list[str | Cell]:
     decimals = decimals_for(value) if decimals is None else decimals
-    return [
-        Cell(with_interval(value, decimals), value),
-        "" if change is None else Cell(with_interval(change, decimals, signed=True), change),
-    ]
+    return [value_cell(value, decimals), "" if change is None else change_cell(change, decimals)]

@@ -19,16 +19,12 @@ _MODULES = (adjustments, charts, downloads, log_tables, other_outcomes, question
 
 def page(result: Content, recipe: str) -> str:
     """Of a `described` result. `recipe` is the command that made it."""
-    return _rendered("page.html", result, recipe)
+    return _environment().get_template("page.html").render(r=result, recipe=recipe)
 
 
 def notebook_view(result: Content) -> str:
     """A fragment whose styles reach nothing outside it."""
-    return _rendered("notebook.html", result, "")
-
-
-def _rendered(template: str, result: Content, recipe: str) -> str:
-    return _environment().get_template(template).render(r=result, recipe=recipe)
+    return _environment().get_template("notebook.html").render(r=result)
 
 
 def _template(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.hidden_bias import hidden_bias
+from logged_bandits.report.adjustments import hidden_bias
 from logged_bandits.report.words import Statement, baseline, listed, outcome
 
 _BLOCKING = {
@@ -46,8 +46,8 @@ def evaluation_statements(result: Content) -> list[Statement]:
 
 
 def diagnosis_headline(result: Content) -> str:
-    unfollowed = max((result["diagnostics"].get("unfollowed_shares") or {}).values(), default=0)
-    if unfollowed > 0.05 or any(warning["code"] in _BLOCKING for warning in result["warnings"]):
+    unobservable = max((result["diagnostics"].get("unfollowed_shares") or {}).values(), default=0)
+    if unobservable > 0.05 or any(warning["code"] in _BLOCKING for warning in result["warnings"]):
         return "This log can answer only some questions, if any. Read the warnings."
     return "This log can compare its actions" + (
         ", with the cautions in the warnings." if result["warnings"] else ". No check raised an alarm."

@@ -51,15 +51,20 @@ def text_of(cell: str | Cell) -> str:
 def policies(result: Content) -> Table:
     decimals = decimals_for(result["current_practice"])
     rows: list[list[str | Cell]] = [["Policy", f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
-    rows.append(["current practice", _level(result["current_practice"], decimals), "", ""])
+    rows.append(["current practice", value_cell(result["current_practice"], decimals), "", ""])
     if result["baseline"]:
-        rows.append([baseline(result), _level(result["baseline"]["value"], decimals), "", ""])
+        rows.append([baseline(result), value_cell(result["baseline"]["value"], decimals), "", ""])
     for one in result["policies"]:
         rows.append(
-            [one["name"], _level(one["value"], decimals), _change(one["gain"], decimals), VERDICTS[one["verdict"]]]
+            [
+                one["name"],
+                value_cell(one["value"], decimals),
+                change_cell(one["gain"], decimals),
+                VERDICTS[one["verdict"]],
+            ]
         )
         others = [(name, value) for name, value in one["estimators"].items() if name != result["estimator"]]
-        rows += [[f"  by {name}", _level(value, decimals), "", ""] for name, value in others]
+        rows += [[f"  by {name}", value_cell(value, decimals), "", ""] for name, value in others]
     return rows
 
 
@@ -83,7 +88,7 @@ def group_gains(result: Content, policy: Content) -> Table:
     heading = f"Gain of {policy.get('name', 'the policy')}{before_costs(result)}"
     rows: list[list[str | Cell]] = [[result["by"], "Rows", heading, "Gives"]]
     for group, given in policy["action_shares_by"].items():
-        gain = _change(policy["gains_by"][group], decimals) if group in policy["gains_by"] else "unknown"
+        gain = change_cell(policy["gains_by"][group], decimals) if group in policy["gains_by"] else "unknown"
         rows.append([group, f"{policy['rows_by'].get(group, 0):,}", gain, _gives(result, given)])
     return rows
 
@@ -92,8 +97,8 @@ def action_effects(result: Content) -> Table:
     """Each action's value, and its average effect on each scale that the result has."""
     decimals = common_decimals(list(result["average_effects"].items()))
     columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
-        "action_values": ("Value", lambda one: _level(one, decimals)),
-        "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: _change(one, decimals)),
+        "action_values": ("Value", lambda one: value_cell(one, decimals)),
+        "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: change_cell(one, decimals)),
         "ratios": (result["outcome_words"].ratio_name(), _ratio),
         "odds_ratios": ("Odds ratio", _ratio),
     }
@@ -102,7 +107,7 @@ def action_effects(result: Content) -> Table:
 
 def population_effects(result: Content) -> Table:
     decimals = common_decimals(list(result["effects_on_treated"].items()))
-    columns = {key: (name, lambda one: _change(one, decimals)) for key, name in POPULATIONS.items()}
+    columns = {key: (name, lambda one: change_cell(one, decimals)) for key, name in POPULATIONS.items()}
     return _by_action(result, columns, result["average_effects"])
 
 
@@ -121,7 +126,7 @@ def group_effects(result: Content) -> Table:
     decimals = common_decimals([pair for group in groups for pair in group["effects"].items()])
     rows: list[list[str | Cell]] = [[result["by"], "Rows", *result["average_effects"]]]
     for group in groups:
-        effects = (_change(one, decimals) for one in group["effects"].values())
+        effects = (change_cell(one, decimals) for one in group["effects"].values())
         rows.append([group["group"], f"{group['rows']:,}", *effects])
     return rows
 
@@ -146,7 +151,7 @@ def leaves(result: Content) -> Table:
     decimals = decimals_for(result["gain"])
     rows: list[list[str | Cell]] = [["If", "Choose", "Cases", f"Held-out gain{before_costs(result)}"]]
     for leaf in result["leaves"]:
-        rows.append([leaf["condition"], leaf["action"], percent(leaf["share"]), _change(leaf["gain"], decimals)])
+        rows.append([leaf["condition"], leaf["action"], percent(leaf["share"]), change_cell(leaf["gain"], decimals)])
     return rows
 
 
@@ -155,7 +160,7 @@ def methods_compared(result: Content) -> Table:
     rows: list[list[str | Cell]] = [["Method", "Validation value", "Lead over “outcome”"]]
     for one in result["candidates"]:
         name = one["method"] + " (chosen)" * (one["method"] == result["method"])
-        lead = _change(one["lead"], decimals) if one["lead"] else ""
+        lead = change_cell(one["lead"], decimals) if one["lead"] else ""
         rows.append([name, one["note"] or number(one["validation_value"], decimals), lead])
     return rows
 
@@ -196,11 +201,11 @@ def _gives(result: Content, given: Mapping[str, float]) -> str:
     return shares(given, result["space_words"].most_named)
 
 
-def _level(estimate: Content, decimals: int) -> Cell:
+def value_cell(estimate: Content, decimals: int) -> Cell:
     return Cell(with_interval(estimate, decimals), estimate)
 
 
-def _change(estimate: Content, decimals: int) -> Cell:
+def change_cell(estimate: Content, decimals: int) -> Cell:
     return Cell(with_interval(estimate, decimals, signed=True), estimate)
 
 
