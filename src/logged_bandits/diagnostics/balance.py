@@ -60,7 +60,7 @@ class Compared(NamedTuple):
 
 
 def _compared_columns(inputs: CheckInputs) -> Iterator[Compared]:
-    """Those that vary."""
+    """Each column that varies, with its means by action before and after weighting."""
     for column in _columns(inputs):
         seen = column.values[~np.isnan(column.values)]
         if len(seen) and np.ptp(seen):
@@ -95,7 +95,7 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
     chance = ALARM * np.sqrt(inputs.rows_per_choice / inputs.effective_rows[judged])
 
     def stays_unbalanced(values: np.ndarray) -> bool:
-        """Beyond chance, and beyond the difference between the cases that each action could go to."""
+        """Do the weighted means differ beyond chance, and by more than the cases open to each action do?"""
         # Clipped, so that one wild value or a rare level does not look like imbalance.
         z = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values)).clip(-3, 3)
         gaps = inputs.by_action(inputs.weights * z)[judged] / totals - population @ z

@@ -47,20 +47,20 @@ class CheckInputs:
 
     @cached_property
     def residual(self) -> np.ndarray:
-        """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
+        """(n,) the outcome less its prediction, or else its mean. Observed ones are scaled up for the missing ones."""
         expected = self.log.census.mean_outcome if self.predicted is None else self.predicted[self.log.sample.logged]
         residual = self.outcome - expected
         return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """(n,) what each row stands for under its own action; 0 where that lacks support."""
+        """(n,) the sampling weight over the propensity; 0 where the logged action lacks support."""
         sample = self.log.sample
         return sample.weight * self.logging.judged[sample.logged] / self.logging.propensity
 
     @cached_property
     def rows_per_unit(self) -> float:
-        """At worst, a cluster's rows are worth one."""
+        """The size of the typical row's cluster. At worst, that many rows are worth one."""
         return float(np.sum(np.bincount(self.log.sample.group) ** 2.0) / self.log.cases)
 
     @cached_property
@@ -71,7 +71,7 @@ class CheckInputs:
         return np.bincount(self.log.sample.action, values, self.log.sample.n_actions)
 
     def has_many(self, rows: np.ndarray) -> np.ndarray:
-        """(k,) bool: whether an action has so many cases in this mask that their mean is no one's value."""
+        """(k,) bool: whether an action has enough cases in this mask for their mean to disclose no one's value."""
         sample = self.log.sample
         return are_reportable(np.where(rows, sample.action, -1), sample.group, sample.n_actions)
 

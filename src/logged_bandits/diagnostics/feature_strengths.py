@@ -78,7 +78,7 @@ def feature_strengths(sample: Sample, owners: Sequence[str], penalty: float = 1.
 
 
 def yardstick(log: Log) -> list[FeatureStrength]:
-    """Empty for a trial, where nothing hidden can have swayed the actions, and without labels to compare."""
+    """The features' strengths; none for a trial, which has no hidden confounding, or if actions are not labels."""
     if log.roles.randomised or not log.space.compares_labels:
         return []
     return feature_strengths(log.sample, log.encoder.owners)

@@ -20,7 +20,7 @@ def check_power(inputs: CheckInputs) -> CheckResult:
 
 
 def detectable_gain(inputs: CheckInputs, squares: float) -> float:
-    """From the sum of the squares of the residuals' coefficients."""
+    """The gain that is detected with 80% power. `squares` is the sum of the squared weights on the residuals."""
     sample = inputs.log.sample
     noise = np.mean(inputs.residual**2)
     clustering = 1.0

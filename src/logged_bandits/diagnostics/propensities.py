@@ -21,7 +21,7 @@ def check_propensities(inputs: CheckInputs) -> CheckResult:
     ratio = inputs.by_action(inputs.weights) / np.where(possible > 0, possible, np.nan)
     others = sample.weight**2 @ inputs.logging.supported - inputs.by_action(sample.weight**2 * (inputs.weights > 0))
     own = inputs.by_action((inputs.weights - sample.weight) ** 2 * (inputs.weights > 0))
-    # Too few rows would understate their own spread, so it is taken at no less than a ratio of 1.
+    # Too few rows would understate their own spread, so the spread is scaled up to that at a ratio of 1.
     variance = (others + own / np.where(ratio > 0, ratio, np.nan).clip(max=1)) / possible.clip(1e-9) ** 2
     error = np.sqrt(variance.clip(min=0) * inputs.rows_per_choice)
     limit = np.maximum(ALARM * error, _LEAST_MISMATCH)

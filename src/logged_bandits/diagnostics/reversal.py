@@ -34,7 +34,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
     seeming, best = (int(np.argmax(np.where(judged, log.sign * values, -np.inf))) for values in (naive, adjusted))
 
     def influence(a: int) -> np.ndarray:
-        """Of the adjustment to one action's mean."""
+        """(n,) each row's influence on one action's adjusted mean less its plain mean."""
         weighted = (
             inputs.weights * (residual - correction[a]) / totals[a] - plain_weight * (outcome - naive[a]) / counts[a]
         )
@@ -53,7 +53,7 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
 
 
 def _shown(naive: np.ndarray, inputs: CheckInputs) -> np.ndarray:
-    """A rare action's mean is withheld. The others are then rounded, or the overall mean less them would be it."""
+    """A rare action's mean is withheld. The others are then rounded, or they and the overall mean would reveal it."""
     sample = inputs.log.sample
     has_many = inputs.has_many(sample.observed)
     if (has_many | np.isnan(naive)).all():

@@ -45,7 +45,7 @@ class StackedEffects(EffectLearner):
         sample = task.sample
         outcome = task.outcome  # Fitted before the members run in parallel, since they share it.
         kinds = [kind for kind in EFFECT_LEARNERS.values() if kind.joins_auto(task)]
-        # On times to an event, the flexible members mostly fit noise. The process then only gives the intervals.
+        # On corrected outcomes the flexible members mostly fit noise, so the Gaussian process gives only the intervals.
         is_narrow = SparseEffects in kinds and task.models.effort != "thorough"
         if is_narrow:
             kinds = [CausalGP, SparseEffects, SLearner]
@@ -56,7 +56,7 @@ class StackedEffects(EffectLearner):
         gp = fits.pop(CausalGP.name) if is_narrow else fits[CausalGP.name]
         notices = [notice for notice in tried.values() if isinstance(notice, Notice)]
 
-        # The outcome's level is judged by factual error. It also makes the loss in the effects less noisy.
+        # The outcome's level is judged by the error on the logged action. It also makes the effects' loss less noisy.
         levelled = [name for name, fit in fits.items() if fit.predicts_outcomes]
         root_weight = np.sqrt(sample.weight)
         factual = np.column_stack([root_weight * fits[name].member.out_of_fold[sample.logged] for name in levelled])

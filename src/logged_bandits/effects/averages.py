@@ -30,13 +30,14 @@ from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import shows_every_propensity
 
-_TOO_WIDE = 2.0  # Times the overlap effect's interval. Such an average effect has a quarter of its information.
-# Of the variance of the choice. In simulations of fixed rules, the propensity model's own error left nearly this much.
+_TOO_WIDE = 2.0  # Times the overlap effect's interval. The average effect then has a quarter of the information.
+# The share of the action's variance that the features must leave unexplained. In simulations of fixed rules, the
+# propensity model's own error left nearly this much.
 _LEAST_LEFT_OPEN = 0.2
 
 
 class AverageTotals(NamedTuple):
-    """By action. Those of several batches merge."""
+    """One batch's tallies, by action. The totals of several batches merge."""
 
     practice: Tally
     everyone: dict[int, Tally]
@@ -114,7 +115,7 @@ def average_effects(
     gammas: Sequence[float],
     obstacle: str | None,
 ) -> tuple[AverageEffects, Estimate, list[Notice]]:
-    """With current practice. `obstacle` says why no interval on this log holds, if that is known."""
+    """The effects, the value of current practice, and warnings. `obstacle` says why no interval holds, if known."""
     log = modelled.log
     evidence = modelled.evidence
     labels = log.actions
@@ -139,7 +140,7 @@ def average_effects(
         )
 
     def on_population(tallies: dict[int, Tally]) -> dict[str, Estimate]:
-        """These rest on every action's propensity, and so have only their precision."""
+        """These effects rest on every action's propensity, so their errors allow for estimating all of those."""
         limited = replace(evidence, propensity_rows=evidence.every_propensity_rows)
         return {labels[action]: limited.intervals(tally).difference() for action, tally in tallies.items()}
 
@@ -216,7 +217,7 @@ def _contrast(intervals: Intervals) -> Contrast:
 
 
 def _noise_at_an_end(intervals: Intervals, policy: int) -> float:
-    """Where an action's rows had no event, or nothing else, its value is off that end only by the model's noise."""
+    """If an action's outcomes were all 0 or all 1, its estimate's distance from that, which is only model noise."""
     rate = intervals.tally.errors.of_estimate(policy, of_gain=False).event_rate
     value = intervals.unbounded(policy).value
     if not intervals.binary or 0 < rate < 1 or value is None or intervals.tally.unsupported_share(policy):

@@ -51,7 +51,7 @@ class FittedEffects(NamedTuple):
         untailored = None
         if common_effects is not None:
             common: Predictor = Constant(common_effects)
-            if self.extrapolated and isinstance(predictor, Unpooled):  # Nothing at all was shown of those cases.
+            if self.extrapolated and isinstance(predictor, Unpooled):  # Extrapolated cases keep the worse guess.
                 common = Blend((scorer, predictor.pooled), np.array([1.0, -1.0]), common_effects)
             untailored = Rule(common, log.rare_actions, sign=log.sign)
         return EffectModel.of(

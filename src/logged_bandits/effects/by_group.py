@@ -22,7 +22,7 @@ from logged_bandits.logs.log import Log
 
 
 class GroupContrasts(NamedTuple):
-    """By group. Those of several batches merge."""
+    """One batch's tallies, by group. Several batches merge."""
 
     tallies: dict[int, dict[int, Tally]]  # Then by action.
     rows: dict[int, int]  # That have an outcome.
@@ -46,7 +46,7 @@ class GroupEffects:
 def group_effects(
     totals: GroupContrasts | None, groups: Subgroups | None, log: Log, evidence: Evidence, *, has_limits: bool
 ) -> tuple[list[GroupEffects], float | None, list[Notice]]:
-    """With the p-value for a difference between the groups in any action's effect."""
+    """Each group's effects, and the p-value for a difference between the groups in any action's effect."""
     if totals is None or groups is None:
         return [], None, []
     intervals = {

@@ -235,7 +235,7 @@ def held_out_effects(predicted: np.ndarray, evidence: Evidence, reference: int) 
 def calibrate(
     held_out: dict[int, HeldOutEffects], sums: SlopeSums | None, log: Log, *, excess: float, seed: int
 ) -> Calibration:
-    """From the held-out rows in memory. If there are further rows, the slopes are from `sums` and their `excess`."""
+    """From the held-out rows in memory. For a streamed log, the slopes come from `sums` over all held-out rows."""
     supported = {action: rows.take(rows.weight > 0) for action, rows in held_out.items()}
     actions = {action: _of_action(rows, log, seed) for action, rows in supported.items()}
     if sums is None:

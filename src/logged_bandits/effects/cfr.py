@@ -79,7 +79,7 @@ def _learn(task: EffectTask, method: str, distance: str, strengths: np.ndarray) 
     }
     rng = np.random.default_rng(seed)
     shape = (_FOLDS, len(strengths))
-    # The heads start alike, so that they differ only where the data part them.
+    # The heads start alike, so that they differ only where the data show a difference.
     ((head, head_bias),), ((last, last_bias),) = (
         dense_layers(rng, shape, sizes) for sizes in ((_WIDTH, _HEAD_WIDTH), (_HEAD_WIDTH, 1))
     )

@@ -18,7 +18,10 @@ def contrast(evidence: Evidence, action: int, reference: int) -> Tally:
 
 
 def contrast_on_treated(evidence: Evidence, action: int, reference: int) -> Tally:
-    """Their own outcomes, less the reference's: predicted for them, and corrected on reference rows by the odds."""
+    """The effect on the treated: their outcomes, less their predicted outcomes under the reference.
+
+    Those predictions are corrected by the residuals of the reference's rows, weighted by the odds of the action.
+    """
     assert evidence.predicted is not None
     assert evidence.every_propensity is not None
     sample = evidence.sample
@@ -84,7 +87,7 @@ def overlap_weights(evidence: Evidence, action: int, reference: int) -> np.ndarr
 
 
 def _on_overlap(evidence: Evidence, action: int, reference: int) -> Evidence:
-    """It leaves out the cases that were unobservable under either action."""
+    """The evidence without the cases whose outcome could not be observed under one of the two actions."""
     correction = evidence.outcome_type.correction
     if correction is None:
         return evidence
@@ -92,7 +95,7 @@ def _on_overlap(evidence: Evidence, action: int, reference: int) -> Evidence:
 
 
 def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.ndarray:
-    """(n,) of the action, for a case that gets it or the reference. Recorded propensities say where that is certain."""
+    """(n,) the chance of the action, given it or the reference. A recorded propensity of 1 makes the choice certain."""
     assert evidence.every_propensity is not None
     own, other = evidence.every_propensity.T[[action, reference]]
     chance = own / (own + other).clip(min=1e-300)
@@ -100,10 +103,10 @@ def _chance_within_pair(evidence: Evidence, action: int, reference: int) -> np.n
 
 
 def _estimated_over_recorded(evidence: Evidence) -> np.ndarray:
-    """(n,) for the logged action. It is 1 unless its propensity alone was recorded, and the others' estimated.
+    """(n,) the logged action's estimated propensity over its recorded one; 1 unless only that one was recorded.
 
-    The estimates then only say which cases count. The recorded one undoes the choice, which may have rested on more
-    than the features.
+    The estimates then only define the population. The recorded propensity removes the confounding, since the choice
+    may have rested on more than the features.
     """
     assert evidence.every_propensity is not None
     logged = evidence.sample.logged

@@ -86,9 +86,9 @@ def extrapolation_notices(extrapolated: Mapping[int, float], labels: Sequence[st
 
 
 def _share_guessed(estimate: Unpooled, uncertainty: Uncertainty, task: EffectTask) -> np.ndarray:
-    """(k,) of the cases: those that may get the action, and whose two estimates differ by more than a narrow margin.
+    """(k,) the share of cases that may get the action, and whose two estimates differ by more than a narrow margin.
 
-    That is the lowest tenth of the margins, since those of the cases in question are wide already.
+    That margin is the 10th percentile of all the cases' margins, since extrapolated cases have wide ones already.
     """
     cases = task.sample.take(some_rows(len(task.sample), _MOST_CHECKED_ROWS))
     pooled, separate = estimate.extremes(cases.x)
@@ -98,7 +98,7 @@ def _share_guessed(estimate: Unpooled, uncertainty: Uncertainty, task: EffectTas
 
 
 def _own_trees(own: Sample, seed: int) -> Member:
-    """Of one action's rows. If those are too few to learn from, it gives their mean."""
+    """Boosted trees on one action's rows; or their mean, if they are too few to learn from."""
     centre = np.average(own.outcome, weights=own.weight)
     scale = own.outcome.std() or 1.0
     single = replace(
@@ -116,7 +116,7 @@ def _own_trees(own: Sample, seed: int) -> Member:
 
 
 def _weight_of_trees(own: Sample, trees: np.ndarray, pooled: np.ndarray) -> float:
-    """It falls to 0 as the pooled model's lead in held-out error grows from two standard errors to three."""
+    """The weight falls to 0 as the pooled model's lead in held-out error grows from two standard errors to three."""
     lead = weighted_mean((own.outcome - trees) ** 2 - (own.outcome - pooled) ** 2, own.weight, own.group)
     if lead.value is None or not lead.std_error:
         return 0.0

@@ -82,7 +82,7 @@ class CausalGP(EffectLearner):
 
 
 def _variance_of_constant_effect(task: EffectTask, weight: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """(k,) No case's effect is known better, though a kernel that was fitted to the same rows may rule effects out."""
+    """(k,) a floor on each case's variance, since a kernel that was fitted to the same rows may rule effects out."""
     reference = task.propensities[:, [task.reference]]
     information = weight @ (task.propensities * reference / (task.propensities + reference).clip(min=1e-12))
     return np.maximum(noise, noise[task.reference]) / information.clip(min=1)
@@ -93,7 +93,7 @@ Solution = tuple[np.ndarray, np.ndarray]  # The inducing points' coefficients, a
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """On inducing points, since the exact posterior would store every row, and give its outcome away too."""
+    """A posterior on inducing points, since the exact one would store every row, and disclose the outcomes."""
 
     rows: Sample
     parts: tuple[KernelPart, ...]

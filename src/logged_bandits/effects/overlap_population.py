@@ -23,7 +23,7 @@ class OverlapPopulation:
 
 
 def overlap_population(log: Log, overlap: np.ndarray) -> OverlapPopulation:
-    """`overlap` has each case's weight in it, the sampling weight included."""
+    """`overlap` has each case's weight in the overlap population, the sampling weight included."""
     everyone = log.sample.weight
     if not overlap.any():
         return OverlapPopulation(share=0.0, traits=[])

@@ -12,7 +12,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 4000, endpoint=False)
 
 
 class Contrast(NamedTuple):
-    """With their whole margins."""
+    """Two actions' values and their difference, with limits that are not yet cut to the outcome's range."""
 
     action: Estimate
     reference: Estimate

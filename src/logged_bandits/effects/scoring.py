@@ -27,7 +27,7 @@ class EffectScores(NamedTuple):
 
 
 class EffectTotals(NamedTuple):
-    """Those of several batches merge."""
+    """One batch's totals. Several batches merge."""
 
     averages: AverageTotals
     slopes: SlopeSums | None

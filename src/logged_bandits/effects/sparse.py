@@ -15,8 +15,8 @@ from logged_bandits.regression.members import Fitting, Member
 
 _MOST_COLUMNS = 100
 _CURVES = 5
-_CURVE_SIZE = 0.4  # Beside the line's, in the prior.
-_SLABS = 4.0 ** np.arange(1, 6)  # Prior variances, in those of the average effect's estimate.
+_CURVE_SIZE = 0.4  # The prior scale of a curved term, relative to a straight one.
+_SLABS = 4.0 ** np.arange(1, 6)  # Prior variances, as multiples of the variance of the average effect.
 _SWEEPS = 6
 
 
@@ -68,7 +68,7 @@ def _noise(task: EffectTask, residual: np.ndarray) -> np.ndarray:
 def _product_sums(
     design: AdditiveDesign, size: np.ndarray, x: np.ndarray, target: np.ndarray, root: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """Of (terms, target, 1) over these rows, weighted by the square of `root`."""
+    """The cross-products of (terms, target, 1) over these rows, weighted by the square of `root`."""
     sums = np.zeros((design.width + 2, design.width + 2))
     for chunk in row_chunks(len(rows)):
         some = rows[chunk]

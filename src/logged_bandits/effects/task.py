@@ -34,7 +34,7 @@ class EffectTask(Task):
         return cls(**rows, models=models, propensities=nuisances.every_propensity, reference=reference)
 
     def adjusted(self) -> Self:
-        """With outcomes from which the part that only the further adjusting columns explain is taken out."""
+        """The task with its outcomes less the part that is explained only by columns that the model cannot read."""
         if self.adjusting_x is None:
             return self
         sample = self.sample

@@ -1,4 +1,4 @@
-"""What was adjusted for, and what that assumes."""
+"""What was adjusted for, what that assumes, and how much unmeasured confounding a finding would survive."""
 
 from collections.abc import Mapping
 
@@ -47,7 +47,7 @@ def is_clustered(result: Content) -> bool:
 
 
 def conditions(result: Content) -> str:
-    """What the headline must not be read without."""
+    """The caveats that must follow the headline."""
     sentences = list(result["caveats"])
     if left_out := (result["baseline"] or {}).get("left_out_rows"):
         sentences.append(
@@ -60,7 +60,7 @@ def conditions(result: Content) -> str:
 
 
 def adjustments(result: Content) -> list[Statement]:
-    """What adjusts beside the features."""
+    """What was adjusted for beside the features."""
     groups = result["adjusted_groups"]
     sentences = []
     if result["time"] in result["adjusted_for"]:
@@ -133,7 +133,7 @@ def _about_actions(result: Content) -> str:
 
 
 def hidden_bias(result: Content, findings: Mapping[str, Content | None]) -> list[Statement]:
-    """One sentence for each finding that there is something to lose of."""
+    """A sentence for each of the first findings whose interval excludes zero."""
     shown = [(name, one) for name, one in findings.items() if one and one["breakdown_gamma_of_limit"] > 1]
     sentences = [
         f"To erase {name}, something unrecorded would have to change the odds of an action "

@@ -26,7 +26,7 @@ def csv_link(table: Table) -> str:
         for key, suffix in (("value", ""), ("low", ", lower limit"), ("high", ", upper limit")):
             names.append(name + suffix)
             columns.append(pa.array([one and one[key] for one in estimates], pa.float64()))
-    # Without the mark, Excel misreads UTF-8.
+    # Without the byte order mark, Excel misreads UTF-8.
     return _link("text/csv", "\ufeff".encode() + as_csv(pa.table(columns, names=names)))
 
 

@@ -32,8 +32,8 @@ class SpaceWords:
     choice_model = outcome_model = "an ensemble of linear, kernel and gradient-boosted models"
     every_action = "action open to them"
     untailored_label = "the best single action"
-    most_named: ClassVar[int] = MOST_ACTIONS_NAMED  # In a cell of a table,
-    most_listed: ClassVar[int | None] = None  # and as its rows.
+    most_named: ClassVar[int] = MOST_ACTIONS_NAMED  # Actions in one cell of a table.
+    most_listed: ClassVar[int | None] = None  # Actions as the rows of a table.
 
     result: Content
 
@@ -47,15 +47,15 @@ class SpaceWords:
         return []
 
     def statements(self) -> list[Statement]:
-        """About the log."""
+        """Statements about the log."""
         return []
 
     def policy_statements(self) -> list[Statement]:
-        """About what the policies of `learn` or `evaluate` choose."""
+        """Statements about what the policies of `learn` or `evaluate` choose."""
         return []
 
     def choice(self) -> str | None:
-        """What the learned policy does, if that is no mix of a few actions."""
+        """What the learned policy does, if the shares of a few actions cannot describe it."""
         return None
 
     def untailored(self) -> str:
@@ -64,7 +64,7 @@ class SpaceWords:
         return f"{printable(self.result['best_action'])} {where}, the best single action"
 
     def agreement(self) -> str:
-        """Of the saved policy with the tested one."""
+        """How often the saved policy agrees with the tested one."""
         return percent(self.result["refit_agreement"] or 0)
 
     def overlap(self) -> str:
@@ -82,8 +82,8 @@ class SpaceWords:
 class OutcomeWords:
     template: ClassVar[str | None] = None  # Its part of the page.
     references: ClassVar[Mapping[str, str]] = {}
-    or_unobservable = ""  # Another way to lack an action,
-    or_never_observed = ""  # and another way never to have got it.
+    or_unobservable = ""  # A clause for another way in which a case may lack support.
+    or_never_observed = ""  # The same, in the verdict of `learn`.
 
     result: Content
 

@@ -22,7 +22,7 @@ from logged_bandits.report.words import (
 
 
 def leading_verdict(result: Content) -> str | None:
-    """That of the net gain, if there is an outcome's worth."""
+    """The verdict on the net gain if the outcome was given a worth, and otherwise the verdict on the gain."""
     return result["verdict"] if result["net_gain"] is None or result["verdict"] is None else result["net_verdict"]
 
 

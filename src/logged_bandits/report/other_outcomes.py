@@ -1,4 +1,4 @@
-"""The outcomes beside the main one: risks, competing events and harms."""
+"""The outcomes beside the main one, such as harms, and the limits on them."""
 
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable

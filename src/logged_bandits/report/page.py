@@ -18,7 +18,7 @@ _MODULES = (adjustments, charts, downloads, log_tables, other_outcomes, question
 
 
 def page(result: Content, recipe: str) -> str:
-    """Of a `described` result. `recipe` is the command that made it."""
+    """The page of a result that has been through `described`. `recipe` is the command that made it."""
     return _environment().get_template("page.html").render(r=result, recipe=recipe)
 
 
@@ -28,7 +28,7 @@ def notebook_view(result: Content) -> str:
 
 
 def _template(name: str) -> str:
-    """Another package's is named "package/file"."""
+    """A template's text. Another package's template is named "package/file"."""
     package, _, file = name.rpartition("/")
     return files(f"logged_bandits.{package or 'report'}").joinpath("templates", file).read_text(encoding="utf-8")
 

@@ -13,7 +13,7 @@ from logged_bandits.report.words import columns, fallback_rule, paragraph, perce
 
 
 def summary(result: Content) -> str:
-    """Of a `described` result."""
+    """The summary of a result that has been through `described`."""
     *body, features = (paragraph(*statement) for statement in statements(result))
     if result.get("rules"):
         body.insert(1, textwrap.indent(result["rules"], " " * 13))

@@ -123,7 +123,7 @@ def fallback_rule(order: Sequence[str], allowed_prefix: str | None) -> str:
 
 
 def before_costs(result: Mapping[str, Any]) -> str:
-    """For a gain that stands beside a net gain."""
+    """A qualifier for the gain, if a net gain is shown too."""
     return ", before costs" if result["net_gain"] else ""
 
 

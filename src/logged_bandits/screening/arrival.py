@@ -14,7 +14,7 @@ from logged_bandits.screening.panel import order_of
 
 
 class _Means(NamedTuple):
-    """Of the outcome in some rows, by action, and then of all of them."""
+    """(k + 1,) arrays that sum up the outcome in some rows: for each action, and last for all actions together."""
 
     mean: np.ndarray
     rows: np.ndarray
@@ -32,17 +32,17 @@ class _Means(NamedTuple):
         return cls(mean, sums(np.ones(len(weight))), sums(weight**2 * outcome**2) / total / total * sums(weight > 0))
 
     def z_under(self, earlier: Self) -> np.ndarray:
-        """How far these lie under the earlier means, in errors that hold if nothing changed."""
+        """How far these means lie under the earlier ones, in standard errors that assume no change."""
         rows = np.maximum([self.rows, earlier.rows], 1)
         variance = (self.variance * rows[0] + earlier.variance * rows[1]) / rows.sum(axis=0) * (1 / rows).sum(axis=0)
         return (earlier.mean - self.mean) / np.sqrt(variance + 1e-300) * (self.rows > 0) * (earlier.rows > 0)
 
 
 def late_outcomes(log: Log) -> list[Finding]:
-    """An outcome that takes time reads 0, or its like, until it comes. So it collapses to that in the latest rows.
+    """A delayed outcome reads 0, or some other default, until it arrives. So the latest rows collapse to that value.
 
-    An action that only hastens it then seems to cause it. A drift is slower, a change of taste is one step that
-    spares or helps some action, and a weekend has come before.
+    An action that only hastens the outcome then seems to cause it. Three look-alikes are ruled out: drift is slower, a
+    change of taste is one step that spares or helps some action, and a seasonal dip has happened before.
     """
     sample = log.sample
     name, time = _when(log)
@@ -66,7 +66,7 @@ def late_outcomes(log: Log) -> list[Finding]:
 
 
 def _values_while_waiting(outcome: np.ndarray) -> list[float]:
-    """0, if nothing is lower; and the value that most rows have."""
+    """What an outcome may read before it arrives: 0, if no outcome is lower, and the value that most rows have."""
     values, rows = np.unique(outcome, return_counts=True)
     return values[((values == 0) & (values == values[:1])) | (2 * rows > len(outcome))].tolist()
 

@@ -13,24 +13,24 @@ HINT = 1.0  # Standard errors. It decides nothing alone, but says that a fuller 
 
 FEWEST = FEWEST_CLUSTERS  # Rows, pairs or units. With fewer, chance imitates every pattern that we look for.
 FEW_VALUES = 20  # Up to so many, each value of a column is examined on its own.
-NEARLY_ALL = 0.98  # A rule holds so often, in a file with a few slips.
+NEARLY_ALL = 0.98  # The share of rows in which an exact rule still holds, in a file with a few slips.
 MOST = 0.9
 MOST_ROWS = 50_000  # In a screen of every column.
 MOST_COLUMNS = 50  # In one regression, or one key.
 
 
 def critical_z(chance: float) -> float:
-    """One-sided."""
+    """The z that a one-sided test exceeds with this chance."""
     return float(-ndtri(chance))
 
 
 def z_of_sums(sums: np.ndarray) -> np.ndarray:
-    """(m,) unsigned, from (units, m) independent sums whose means are 0 if nothing is amiss."""
+    """(m,) absolute z statistics, from (units, m) independent sums whose means are 0 if nothing is amiss."""
     return np.abs(sums.sum(axis=0)) / (np.sqrt(np.sum(sums**2, axis=0)) + 1e-9)
 
 
 def is_clear(z: np.ndarray) -> np.ndarray:
-    """Which of these unsigned tests of one question pass, by Bonferroni's rule."""
+    """Which of these absolute z statistics, all for one question, are significant after Bonferroni's correction."""
     return z > critical_z(CLEAR / 2 / max(z.size, 1))
 
 
@@ -46,5 +46,5 @@ def never_twice(events: np.ndarray, unit: np.ndarray) -> bool:
 
 
 def numbered(values: np.ndarray) -> np.ndarray:
-    """From 0, in the values' order."""
+    """Each value's position among the sorted distinct values."""
     return np.unique(values, return_inverse=True)[1]

@@ -16,7 +16,7 @@ MOST_ENCODED_FEATURES = 5000
 
 
 def named_columns(table: Table, roles: Roles) -> set[str]:
-    """Those that --features names in full, which says that they were known before the action."""
+    """The columns that --features names without a pattern. Naming one says that it was known before the action."""
     return set(filter(None, map(table.find, roles.features or ())))
 
 
@@ -25,7 +25,7 @@ def ignored_columns(table: Table, roles: Roles) -> set[str]:
 
 
 def feature_columns(table: Table, roles: Roles) -> list[str]:
-    """Those that the user asked for, or else all that have no other role."""
+    """The columns that the user asked for, or else all that have no other role."""
     named = named_columns(table, roles)
     if clash := named & {roles.action, *roles.outcome_columns}:
         raise InputError(f"--features names {clash.pop()!r}, which is the action or the outcome. Leave it out.")
@@ -35,12 +35,12 @@ def feature_columns(table: Table, roles: Roles) -> list[str]:
     allowed = roles.allowed_columns(table)
     wanted = list(dict.fromkeys([*wanted, *allowed]))
     taken = {*roles.columns(table), *table.asides, *served_columns(table.names)} - set(allowed)
-    ignored |= set(roles.space.columns.values())  # Its context is always read, and never screened.
+    ignored |= set(roles.space.columns.values())  # The action space always reads these, unscreened.
     return [name for name in wanted if name not in ignored and (name not in taken or name in named)]
 
 
 def readable_columns(table: Table, names: Iterable[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """With their values. A column that is no feature need not be readable, so one that is not is passed over."""
+    """Each name with its values. Unreadable columns are skipped, since only features have to be readable."""
     for name in names:
         try:
             yield name, table.comparable(name, table.kind(name))

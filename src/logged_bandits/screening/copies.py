@@ -94,7 +94,7 @@ def _are_copied(sample: Sample, key: np.ndarray) -> bool:
 
 
 def _chance_of_agreeing(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """That so many independent draws are all equal."""
+    """For each of the `sizes`, the chance that so many independent draws from the `shares` are all equal."""
     distinct_shares, levels = np.unique(shares, return_counts=True)
     distinct_sizes, place = np.unique(sizes, return_inverse=True)
     return (distinct_shares ** distinct_sizes[:, None] @ levels).clip(max=1)[place]

@@ -1,4 +1,4 @@
-"""How far one column settles another, judged by rows that are neighbours when sorted by it.
+"""How far one column determines another, judged by rows that are neighbours when sorted by it.
 
 If the target is a function of the column, neighbours have the same target; if it is unrelated, they differ
 as much as any two rows. Nothing is fitted, so a column with many values cannot overfit.
@@ -56,7 +56,7 @@ class Order:
         return np.flatnonzero(~np.isin(self.ranks, mixed))
 
     def _share(self, distances: np.ndarray, between_any: float, *, free_jumps: int) -> float:
-        """`distances` are at most 1."""
+        """1 - the mean distance between neighbours / that between any two rows. `distances` are at most 1."""
         if between_any * len(distances) < _FEWEST_DISAGREEMENTS:
             return 0.0
         within = distances[self.tied]

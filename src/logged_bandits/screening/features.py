@@ -85,7 +85,7 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice
 
 
 def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarray) -> tuple[list[str], list[Notice]]:
-    """A feature of events, such as `user=Tom`, is a level in all but name."""
+    """A sparse feature, such as `user=Tom`, is really a category's level, so it is left out if few rows have it."""
     if table.sparse is None or len(table) < 2 * FEWEST_CASES:  # So few events would keep no feature.
         return names, []
 
@@ -123,7 +123,7 @@ def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
 def choose_item_features(
     table: Table, id_column: str, *, features: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
 ) -> tuple[list[Feature], list[Notice]]:
-    """Of a table with a row for each item. Without any named `features`, every usable column is one."""
+    """The features of a table that describes the actions, one in each row. By default, every usable column."""
     named = table.matching(features, "--features")
     categories = table.matching(categorical, "--categorical")
     left_out = {id_column, *table.matching(ignore, "--ignore"), *(set(table.asides) - set(named))}
@@ -177,7 +177,7 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str]) -> dict[str, tu
             if name not in named and name not in roles.categorical:
                 suspicion = as_identifier(name, kind, values)
             suspicion = suspicion or screen.examine(name, values, kind) or _undeclared_propensity(name, values, roles)
-            # It is meant to restrict the action.
+            # A column that says which actions are allowed is meant to restrict the action.
             if name in allowed and suspicion and (suspicion.question or not suspicion.leaves_out):
                 suspicion = suspicion if log.propensity is not None and suspicion.question else None
         found[name] = ("category" if names_a_thing(name, kind, values) else kind, suspicion)

@@ -34,7 +34,7 @@ from logged_bandits.screening.units import got_one_action, left_to_chance
 # (n, k) indicators of the action, less their chances by a model that never saw the rows' `group`.
 ActionResiduals = Callable[[Sample], np.ndarray]
 
-_BENDS_OF_THRESHOLDS = 4  # The largest are left out: a measure may have a threshold, or a special value at an end.
+_BENDS_OF_THRESHOLDS = 4  # So many are ignored: a measure may have a threshold, or a special value at an end.
 _PLENTY_OF_ROWS = 200
 
 
@@ -44,7 +44,7 @@ class Candidate:
     group: np.ndarray  # (n,) numbered from 0.
     tested: np.ndarray  # (n,) bool: the rows that may show that it is a group.
     is_number: bool  # Whether the features hold it as a number.
-    is_sure: bool  # Whether it is a group at all.
+    is_sure: bool  # Whether the column surely names groups, and is no measurement.
     agreement: Agreement  # Before the features are allowed for.
 
     @property
@@ -53,12 +53,12 @@ class Candidate:
 
     @property
     def needed(self) -> float:
-        """In standard errors. Missing a group biases the answer, while adjusting needlessly costs only precision."""
+        """The z needed to adjust. Missing a group biases the answer, while a needless one costs only precision."""
         return CRITICAL_Z if self.is_sure else critical_z(BEYOND_DOUBT)
 
 
 def candidates(log: Log) -> list[Candidate]:
-    """The strongest first."""
+    """The columns that may be groups, first those whose rows agree most clearly in their actions."""
     columns = dict.fromkeys(filter(None, [log.unit_column, *(_named_group(one, log) for one in log.findings)]))
     numbers = {}
     if not log.roles.records_propensities:
@@ -82,7 +82,7 @@ def candidates(log: Log) -> list[Candidate]:
         # A measure's commonest value, such as no earnings at all, may have a pull of its own.
         tested = (group != sizes.argmax()) | (not is_number)
         if len(sizes) <= FEW_LEVELS and not is_unit:
-            # Their indicators serve, but for those of so few rows that the models shrink them away.
+            # The levels' indicators adjust for them, except for levels so rare that the models shrink them away.
             tested = (sizes[group] < FEWEST_CASES) & (not is_number and column in log.encoder.names)
         if len(np.unique(group[tested])) < 2 or len(sizes) == log.cases:
             continue
@@ -97,7 +97,7 @@ def candidates(log: Log) -> list[Candidate]:
 
 
 def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
-    """Recorded propensities need no such help, and a group that got one action is the unit of the experiment."""
+    """Not under recorded propensities; and a group that got one action is the unit of the experiment."""
     if log.roles.records_propensities or _models_know(log, candidate):
         return False
     if candidate.has_few_levels and candidate.column != log.unit_column:
@@ -130,7 +130,7 @@ def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> l
 
 
 def _named_group(finding: Finding, log: Log) -> str | None:
-    """Of a column that was left out. The sites of a cluster trial give away the action, but are far more than those."""
+    """A left-out column that may be a group. A cluster trial's sites reveal the action, but outnumber the actions."""
     if finding.column is None or finding.kind not in ("action_leak", "after_action"):
         return finding.column if finding.kind == "id_column" else None
     sizes = log.table.labels(finding.column).counts
@@ -138,7 +138,7 @@ def _named_group(finding: Finding, log: Log) -> str | None:
 
 
 def _mostly_repeats(values: np.ndarray) -> bool:
-    """Apart from the commonest value. Most rows share a code with another, while a measure's ties are few."""
+    """Whether most rows share their value, the commonest value aside. Codes do, while a measure has few ties."""
     sizes = np.sort(np.unique(values, return_counts=True)[1])[:-1]
     return bool(sizes[sizes > 1].sum() > sizes.sum() / 2)
 
@@ -173,7 +173,7 @@ def _models_know(log: Log, candidate: Candidate) -> bool:
 
 
 def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
-    """Features such as a count of the unit's earlier offers. They would explain its pull away, and only in part."""
+    """Features that record a unit's earlier actions. They would hide its pull, yet adjust for it only in part."""
     order = order_of(log, candidate.group) if candidate.column == log.unit_column else None
     if order is None:
         return []
@@ -187,7 +187,7 @@ def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
 
 
 def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
-    """Do its rows still agree, once a model that never saw their group has explained what it can?
+    """Do a group's rows still agree in their actions, once a model that never saw the group has explained what it can?
 
     A number with plenty of rows for each value may be a score, whose values a model can learn one by one. It is left
     to the models if they then err no more on a value than that value's own mean would, as with an indicator.
@@ -215,7 +215,7 @@ def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: 
 
 
 def _outcomes_follow_others(sample: Sample, actions: np.ndarray, units: np.ndarray | None) -> bool:
-    """Mundlak's test. If they do, something about the group is behind both its actions and its outcomes.
+    """Mundlak's test: do outcomes go with the actions of the group's other rows? Then the group is a confounder.
 
     `actions` are (n, k) residuals, and `sample.group` the groups. Rows of one of the `units` are not paired.
     """

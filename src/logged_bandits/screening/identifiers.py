@@ -21,13 +21,13 @@ _ID_NAME = re.compile(
 
 
 def id_columns(table: Table, roles: Roles) -> list[str]:
-    """Those that are named like an ID, features or not, unless the user gave them a role or set them aside."""
+    """The columns named like an ID, features or not, unless the user gave them a role or set them aside."""
     settled = {*roles.columns(table), *ignored_columns(table, roles)}
     return [name for name in table.names if name not in settled and _ID_NAME.search(name) and not table.is_nested(name)]
 
 
 def is_id(name: str, kind: Kind, values: np.ndarray) -> bool:
-    """By its name, and its many values."""
+    """Whether the column is named like an ID, and has many distinct whole values."""
     seen = values[~np.isnan(values)]
     if kind == "date" or len(seen) < FEWEST or not (_ID_NAME.search(name) and is_whole(seen)):
         return False

@@ -17,7 +17,7 @@ class ImbalanceTest:
         self.sample = sample
         self.weight = sample.weight / propensity
         self.rows_per_choice = rows_per_choice(sample).mean()
-        # Propensities that overstate an action as a whole are wrong, and would make a true confounder look late.
+        # Propensities that overstate an action as a whole are wrong, and would make a confounder look post-treatment.
         self.applies = not self._shows_excess(np.zeros(len(sample), int), false_alarm_chance=CLEAR)
 
     def differs(self, values: np.ndarray, *, ordered: bool, copies: float = 1.0) -> bool:

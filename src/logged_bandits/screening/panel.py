@@ -58,7 +58,7 @@ class Panel:
         return self.left[self.moment] == 0
 
     def earlier(self, values: np.ndarray, moments: float = 1) -> np.ndarray:
-        """Of (n, m) values, the sum over up to so many of the unit's earlier moments, over the root of their number."""
+        """The sum of (n, m) values over the unit's last `moments` moments, divided by the root of their number."""
         place = np.arange(len(self.step))
         return self._summed(values, place - np.minimum(self.step, moments).astype(int), place)
 

@@ -15,7 +15,7 @@ from logged_bandits.logs.sample import Sample
 
 class Reading(NamedTuple):
     sample: Sample  # The rows that have an outcome, with all that is adjusted for.
-    propensity: np.ndarray | None  # Recorded, and believed.
+    propensity: np.ndarray | None  # The recorded ones, or None to have them estimated.
 
 
 def with_doubts_settled(log: Log, gains_under: Callable[[Reading], Sequence[Estimate]]) -> tuple[Finding, ...]:
@@ -36,7 +36,7 @@ def with_doubts_settled(log: Log, gains_under: Callable[[Reading], Sequence[Esti
 
 
 def _readings(log: Log, doubted: Sequence[Finding]) -> tuple[Reading, Reading]:
-    """With the columns left out; and with them adjusted for, which recorded propensities would not do."""
+    """The doubted columns left out, and then adjusted for. Recorded propensities would not adjust for them."""
     names = {one.column for one in doubted}
     columns = log.encoder.columns_of(list(filter(None, names)))
     time = np.empty((log.cases, 0)) if log.time is None else log.time[:, None]

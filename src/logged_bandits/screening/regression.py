@@ -26,7 +26,7 @@ def within_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 
 class Regression:
-    """On some columns, and on an indicator for each level of each of the `effects`."""
+    """Least squares on some columns, and on an indicator for each level of each of the `effects`."""
 
     def __init__(self, columns: np.ndarray, effects: Sequence[np.ndarray] = ()) -> None:
         self._effects = [numbered(one) for one in effects] or [np.zeros(len(columns), int)]
@@ -37,13 +37,13 @@ class Regression:
         return self._inverse @ (self._design.T @ values)
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
-        """Of (n, m) values, each on the scale of its own spread. What is only rounding becomes 0."""
+        """The residuals of (n, m) values, standardised by column. A column that is only rounding error becomes 0."""
         left = self._within(values - self._design @ self.slopes(self._within(values)))
         spread = left.std(axis=0)
         return left / np.where(spread > 1e-6 * values.std(axis=0) + 1e-300, spread, np.inf)
 
     def z(self, causes: np.ndarray, targets: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        """(causes, targets) unsigned, for adding each cause to the regression of each target."""
+        """(causes, targets) absolute z statistics, for adding each cause to the regression of each target."""
         left = self.residuals(targets)
         unit = numbered(unit)
         return np.array([z_of_sums(group_sums(one[:, None] * left, unit)) for one in self.residuals(causes).T])

@@ -37,8 +37,8 @@ _FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its l
 
 class ActionScores(NamedTuple):
     taken: np.ndarray  # (n, m)
-    surprise: np.ndarray  # (n, m) whose mean is 0 for any kind of case:
-    is_exact: bool  # exactly, if that follows from recorded propensities.
+    surprise: np.ndarray  # (n, m) `taken` less its expectation, so with a mean of 0 for any kind of case.
+    is_exact: bool  # Whether that mean is exactly 0, because the propensities were recorded.
 
 
 def label_scores(
@@ -92,7 +92,7 @@ def _units(log: Log) -> dict[str | None, np.ndarray]:
 
 
 def _unnamed_people(log: Log, time_name: str, time: np.ndarray) -> dict[str | None, np.ndarray]:
-    """What has many values, and one row at a time for each: a feature, or else all of them together."""
+    """A stand-in for an ID, with many values and one row at a time for each: a feature, or else all the features."""
     others = np.delete(log.sample.x, log.encoder.columns_of([time_name]), axis=1)
     names = [one.name for one in log.encoder.features if one.name != time_name and _may_name_people(one, log)]
     for column in (*names, None):
@@ -153,7 +153,7 @@ class _Units:
 
     @cached_property
     def _got_one_action(self) -> bool:
-        """What carries over is then part of the action's effect."""
+        """Whether nearly every unit kept to one action. Any carry-over is then part of that action's effect."""
         return bool(np.mean(self._varies(self.log.logged)[np.bincount(self.unit) > 1]) < (1 - MOST) / 2)
 
     @property
@@ -169,7 +169,7 @@ class _Units:
         return bool(is_clear(regression.z(self._scores.surprise, sizes, self.unit)).any())
 
     def _varies(self, values: np.ndarray) -> np.ndarray:
-        """For each unit, among its values that are not missing."""
+        """(units,) bool: whether the unit's values differ, missing ones aside."""
         low, high = np.full((2, self.unit.max() + 1), np.nan)
         np.fmin.at(low, self.unit, values)
         np.fmax.at(high, self.unit, values)
@@ -221,7 +221,7 @@ class _Units:
         return []
 
     def _spells(self) -> list[Finding]:
-        """Rows that end with the unit's one event are periods of one follow-up, and shorter periods look safer."""
+        """Rows that end with the unit's one event are periods of one history, and shorter periods look safer."""
         sample = self.log.sample
         if not sample.binary or sample.history:
             return []
@@ -237,7 +237,7 @@ class _Units:
         return [Finding("actions_sway_leaving", message, no_verdict_reason=reason)]
 
     def _without_order(self) -> list[Finding]:
-        """Actions that were drawn apart should go with nothing about the unit's other rows."""
+        """Actions that were drawn independently should go with nothing about the unit's other rows."""
         sample = self.log.sample
         taken, surprise, is_exact = self._scores
         sizes = np.bincount(self.unit)[self.unit][:, None]

@@ -19,14 +19,14 @@ from logged_bandits.tables.table import Table
 
 
 def further_columns(head: Table, roles: Roles) -> list[str]:
-    """Those that the screens read beside the features: IDs and, if units may repeat, whatever may order their rows."""
+    """The columns that the screens read beside the features: IDs and, if units may repeat, any that may order them."""
     ids = id_columns(head, roles)
     orders = time_columns(head) if (ids or roles.cluster) and not roles.time else ()
     return [*ids, *(roles.outcome_kind.screened_columns(head) or orders)]
 
 
 def screened(log: Log) -> Log:
-    """With its features chosen and encoded, its independent units numbered, and all that speaks against it."""
+    """The log with its features chosen and encoded, its independent units numbered, and the screens' findings."""
     log = replace(log, sample=replace(log.sample, weight=np.array(log.sample.weight))).numbered()
     log = with_repeated_id(log)
     features, findings, notices = choose_features(log)

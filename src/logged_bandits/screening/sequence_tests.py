@@ -20,7 +20,7 @@ _SPANS = (1, 4, np.inf)  # In moments. An effect may last one step, fade over a 
 
 @dataclass(frozen=True, eq=False)
 class SequenceTests:
-    """Its arrays are in the panel's order. Each test gives unsigned z, which are judged together."""
+    """Its arrays are in the panel's order. Each test gives absolute z statistics, which are judged together."""
 
     panel: Panel
     x: np.ndarray  # (n, d) standardised.
@@ -95,7 +95,7 @@ class SequenceTests:
 
     @cached_property
     def _own_features(self) -> np.ndarray:
-        """Not those that follow earlier rows. Holding them fixed would hide links, or make false ones."""
+        """The features that do not follow earlier rows. Holding the others fixed would hide links, or make some up."""
         return self.x[:, ~(self._records_outcomes | self.follow_actions)]
 
     @cached_property

@@ -14,8 +14,8 @@ class Suspicion:
     cause: str  # A clause, after the column's name.
     leaves_out: bool = False
     cure: str = KEEP_IT
-    question: str | None = None  # Such a clause too, if the column can be read in two ways.
-    naming_answers: bool = True  # Whether naming it in --features says which.
+    question: str | None = None  # Also a clause after the name, if the column can be read in two ways.
+    naming_answers: bool = True  # Whether naming the column in --features answers that question.
 
     def is_left_out(self, *, named: bool) -> bool:
         return self.leaves_out and not named

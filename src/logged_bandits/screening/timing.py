@@ -130,7 +130,10 @@ class LeakTests:
         return None
 
     def _explained_of_history(self, values: np.ndarray, order: Order) -> tuple[float, float]:
-        """Of the events' times, and of whether there was one. The day of entry may rightly explain a censored time."""
+        """The shares explained of the events' times, and of whether there was an event.
+
+        Censored times are left out, since the day of entry may rightly explain those.
+        """
         if self.ended is None:
             return 0.0, 0.0
         times = Order.of(self.sample.recorded[self.ended]).ranks
@@ -138,7 +141,7 @@ class LeakTests:
         return of_time, order.explains_labels(self.ended)
 
     def _settles_some_rows(self, values: np.ndarray, events: np.ndarray) -> bool:
-        """Does a value, a gap or any amount at all settle if the outcome is 0, as no visit rules out spending?"""
+        """Does one value, or being missing or non-zero, settle whether the outcome is 0? No visit means no spending."""
         levels = values if len(np.unique(values)) <= FEW_VALUES else np.sign(np.abs(values))
         level = numbered(levels)
         rows = np.bincount(level)

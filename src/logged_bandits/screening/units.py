@@ -17,7 +17,7 @@ from logged_bandits.screening.identifiers import id_columns, is_id
 
 
 def repeated_ids(log: Log) -> Iterator[tuple[UnitKey, np.ndarray]]:
-    """Each with the rows' units."""
+    """The key of each ID column whose values repeat, with each row's unit by that key."""
     table = log.table
     for name in id_columns(table, log.roles):
         if name not in table.unread and is_id(name, table.kind(name), table.comparable(name, table.kind(name))):
@@ -30,7 +30,7 @@ def repeated_ids(log: Log) -> Iterator[tuple[UnitKey, np.ndarray]]:
 def with_repeated_id(log: Log) -> Log:
     """An ID that repeats is the cluster. Of several, it is the one whose rows agree most in their outcomes.
 
-    One that --features passes over is the cluster only if its rows agree in their actions, which a gain depends on.
+    An ID that --features leaves out is the cluster only if its rows agree in their actions, as a gain depends on those.
     """
     if log.roles.cluster:
         return log
@@ -82,7 +82,7 @@ def unit_named(column: str | None) -> str:
 
 
 def left_to_chance(log: Log) -> bool:
-    """Unless recorded propensities near 1 explain why a group's rows agree."""
+    """False if recorded propensities near 1 already explain why a group's rows agree in their actions."""
     shares = np.bincount(log.sample.action) / log.cases
     return log.propensity is None or bool(np.mean(1 - log.propensity) > (1 - shares @ shares) / 2)
 
@@ -107,7 +107,7 @@ def _measurements(log: Log) -> Iterator[UnitKey]:
 
 
 def _of_single_units(key: UnitKey, log: Log) -> tuple[UnitKey, np.ndarray]:
-    """Without the values that so many rows share that they name no one unit; and a mask of the other rows."""
+    """The key without the values that too many rows share to name one unit; and a mask of the remaining rows."""
     keys = key.keys(log.table, None)
     values, sizes = np.unique(keys, return_counts=True)
     shared = values[(sizes > max(log.cases / FEWEST, FEWEST)) | (values == NO_GROUP)]
