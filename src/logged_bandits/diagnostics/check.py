@@ -15,6 +15,7 @@ from logged_bandits.nuisance.logging_policy import LoggingPolicy
 
 # Many features and actions are tested at once, so an alarm needs this many standard errors.
 ALARM = 4.5
+FEWEST_ROWS = 30  # With fewer, a mean is too noisy to check.
 MOST_ACTIONS_SHOWN = 6  # Side by side, in a table of features or in histograms.
 
 
@@ -46,22 +47,20 @@ class CheckInputs:
 
     @cached_property
     def residual(self) -> np.ndarray:
-        """(n,) about the model, or else the mean. Those that are observed stand for those that are missing."""
-        sample = self.log.sample
-        census = self.log.census
-        mean = census.mean_outcome
-        residual = self.outcome - (mean if self.predicted is None else self.predicted[sample.logged])
+        """(n,) the outcome less its prediction, or else its mean. Observed ones are scaled up for the missing ones."""
+        expected = self.log.census.mean_outcome if self.predicted is None else self.predicted[self.log.sample.logged]
+        residual = self.outcome - expected
         return residual if self.nuisances.response is None else np.nan_to_num(residual) / self.nuisances.response
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """(n,) what each row stands for under its own action; 0 where that lacks support."""
+        """(n,) the sampling weight over the propensity; 0 where the logged action lacks support."""
         sample = self.log.sample
         return sample.weight * self.logging.judged[sample.logged] / self.logging.propensity
 
     @cached_property
     def rows_per_unit(self) -> float:
-        """At worst, a cluster's rows are worth one."""
+        """The size of the typical row's cluster. At worst, that many rows are worth one."""
         return float(np.sum(np.bincount(self.log.sample.group) ** 2.0) / self.log.cases)
 
     @cached_property
@@ -72,10 +71,14 @@ class CheckInputs:
         return np.bincount(self.log.sample.action, values, self.log.sample.n_actions)
 
     def has_many(self, rows: np.ndarray) -> np.ndarray:
-        """(k,) bool: whether an action has so many cases in this mask that their mean is no one's value."""
+        """(k,) bool: whether an action has enough cases in this mask for their mean to disclose no one's value."""
         sample = self.log.sample
         return are_reportable(np.where(rows, sample.action, -1), sample.group, sample.n_actions)
 
     @cached_property
     def effective_rows(self) -> np.ndarray:
         return self.by_action(self.weights) ** 2 / self.by_action(self.weights**2).clip(min=1e-300)
+
+    @property
+    def has_enough_rows(self) -> np.ndarray:
+        return self.effective_rows >= FEWEST_ROWS

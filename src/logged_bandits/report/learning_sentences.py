@@ -3,8 +3,7 @@
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.adjustments import is_clustered
-from logged_bandits.report.hidden_bias import hidden_bias
+from logged_bandits.report.adjustments import hidden_bias, is_clustered
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
     Statement,
@@ -23,7 +22,7 @@ from logged_bandits.report.words import (
 
 
 def leading_verdict(result: Content) -> str | None:
-    """That of the net gain, if there is an outcome's worth."""
+    """The verdict on the net gain if the outcome was given a worth, and otherwise the verdict on the gain."""
     return result["verdict"] if result["net_gain"] is None or result["verdict"] is None else result["net_verdict"]
 
 

@@ -1,4 +1,4 @@
-"""How far one column settles another, judged by rows that are neighbours when sorted by it.
+"""How far one column determines another, judged by rows that are neighbours when sorted by it.
 
 If the target is a function of the column, neighbours have the same target; if it is unrelated, they differ
 as much as any two rows. Nothing is fitted, so a column with many values cannot overfit.
@@ -40,9 +40,8 @@ class Order:
         shares = np.unique(target, return_counts=True)[1] / len(target)
         if len(shares) > len(target) / 4:
             return 0.0
-        return self._share(
-            target[self.left] != target[self.right], float(1 - shares @ shares), free_jumps=len(shares) - 1
-        )
+        differs = target[self.left] != target[self.right]
+        return self._share(differs, float(1 - shares @ shares), free_jumps=len(shares) - 1)
 
     def fixes(self, target: np.ndarray) -> bool:
         """Whether rows that share the column's value nearly always share the target, far beyond chance."""
@@ -57,7 +56,7 @@ class Order:
         return np.flatnonzero(~np.isin(self.ranks, mixed))
 
     def _share(self, distances: np.ndarray, between_any: float, *, free_jumps: int) -> float:
-        """`distances` are at most 1."""
+        """1 - the mean distance between neighbours / that between any two rows. `distances` are at most 1."""
         if between_any * len(distances) < _FEWEST_DISAGREEMENTS:
             return 0.0
         within = distances[self.tied]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -35,13 +34,8 @@ from logged_bandits.tables.table import Table
 _PROPENSITY_NAME = re.compile(r"propensit|pscore|action_prob|logging_prob", re.IGNORECASE)
 
 
-class ChosenFeatures(NamedTuple):
-    features: list[Feature]
-    findings: list[Finding]
-    notices: list[Notice]  # About how the columns were read.
-
-
-def choose_features(log: Log) -> ChosenFeatures:
+def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice]]:
+    """The features, what speaks against any column, and notices about how the columns were read."""
     table = log.table
     roles = log.roles
     named = named_columns(table, roles)
@@ -72,7 +66,7 @@ def choose_features(log: Log) -> ChosenFeatures:
         else:
             kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
     if not kinds:
-        return ChosenFeatures(features, [], notices)
+        return features, [], notices
     examined = _examined(log, kinds, named)
     findings = []
     for name, (kind, suspicion) in examined.items():
@@ -87,11 +81,11 @@ def choose_features(log: Log) -> ChosenFeatures:
     if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
         notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
-    return ChosenFeatures(features, findings, notices)
+    return features, findings, notices
 
 
 def _without_rare_event_features(table: Table, names: list[str], unit: np.ndarray) -> tuple[list[str], list[Notice]]:
-    """A feature of events, such as `user=Tom`, is a level in all but name."""
+    """A sparse feature, such as `user=Tom`, is really a category's level, so it is left out if few rows have it."""
     if table.sparse is None or len(table) < 2 * FEWEST_CASES:  # So few events would keep no feature.
         return names, []
 
@@ -129,7 +123,7 @@ def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
 def choose_item_features(
     table: Table, id_column: str, *, features: Sequence[str], ignore: Sequence[str], categorical: Sequence[str]
 ) -> tuple[list[Feature], list[Notice]]:
-    """Of a table with a row for each item. Without any named `features`, every usable column is one."""
+    """The features of a table that describes the actions, one in each row. By default, every usable column."""
     named = table.matching(features, "--features")
     categories = table.matching(categorical, "--categorical")
     left_out = {id_column, *table.matching(ignore, "--ignore"), *(set(table.asides) - set(named))}
@@ -183,7 +177,7 @@ def _examined(log: Log, kinds: dict[str, Kind], named: set[str]) -> dict[str, tu
             if name not in named and name not in roles.categorical:
                 suspicion = as_identifier(name, kind, values)
             suspicion = suspicion or screen.examine(name, values, kind) or _undeclared_propensity(name, values, roles)
-            # It is meant to restrict the action.
+            # A column that says which actions are allowed is meant to restrict the action.
             if name in allowed and suspicion and (suspicion.question or not suspicion.leaves_out):
                 suspicion = suspicion if log.propensity is not None and suspicion.question else None
         found[name] = ("category" if names_a_thing(name, kind, values) else kind, suspicion)

@@ -9,22 +9,32 @@ from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.agreement import Agreement, group_sums, plain_residuals
+from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import BEYOND_DOUBT, HINT, MOST, MOST_ROWS, NEARLY_ALL, critical_z, numbered
-from logged_bandits.screening.group_outcomes import exceptions_disagree, outcomes_follow_others, weights_distort_shares
+from logged_bandits.screening.chance import (
+    BEYOND_DOUBT,
+    HINT,
+    MOST,
+    MOST_ROWS,
+    NEARLY_ALL,
+    critical_z,
+    is_clear,
+    numbered,
+    z_of_sums,
+)
 from logged_bandits.screening.panel import Panel, order_of
-from logged_bandits.screening.regression import standard_features
+from logged_bandits.screening.regression import Regression, standard_features, within_groups
 from logged_bandits.screening.sequence_tests import SequenceTests
 from logged_bandits.screening.units import got_one_action, left_to_chance
 
 # (n, k) indicators of the action, less their chances by a model that never saw the rows' `group`.
 ActionResiduals = Callable[[Sample], np.ndarray]
 
-_BENDS_OF_THRESHOLDS = 4  # The largest are left out: a measure may have a threshold, or a special value at an end.
+_BENDS_OF_THRESHOLDS = 4  # So many are ignored: a measure may have a threshold, or a special value at an end.
 _PLENTY_OF_ROWS = 200
 
 
@@ -34,7 +44,7 @@ class Candidate:
     group: np.ndarray  # (n,) numbered from 0.
     tested: np.ndarray  # (n,) bool: the rows that may show that it is a group.
     is_number: bool  # Whether the features hold it as a number.
-    is_sure: bool  # Whether it is a group at all.
+    is_sure: bool  # Whether the column surely names groups, and is no measurement.
     agreement: Agreement  # Before the features are allowed for.
 
     @property
@@ -43,12 +53,12 @@ class Candidate:
 
     @property
     def needed(self) -> float:
-        """In standard errors. Missing a group biases the answer, while adjusting needlessly costs only precision."""
+        """The z needed to adjust. Missing a group biases the answer, while a needless one costs only precision."""
         return CRITICAL_Z if self.is_sure else critical_z(BEYOND_DOUBT)
 
 
 def candidates(log: Log) -> list[Candidate]:
-    """The strongest first."""
+    """The columns that may be groups, first those whose rows agree most clearly in their actions."""
     columns = dict.fromkeys(filter(None, [log.unit_column, *(_named_group(one, log) for one in log.findings)]))
     numbers = {}
     if not log.roles.records_propensities:
@@ -72,7 +82,7 @@ def candidates(log: Log) -> list[Candidate]:
         # A measure's commonest value, such as no earnings at all, may have a pull of its own.
         tested = (group != sizes.argmax()) | (not is_number)
         if len(sizes) <= FEW_LEVELS and not is_unit:
-            # Their indicators serve, but for those of so few rows that the models shrink them away.
+            # The levels' indicators adjust for them, except for levels so rare that the models shrink them away.
             tested = (sizes[group] < FEWEST_CASES) & (not is_number and column in log.encoder.names)
         if len(np.unique(group[tested])) < 2 or len(sizes) == log.cases:
             continue
@@ -87,20 +97,20 @@ def candidates(log: Log) -> list[Candidate]:
 
 
 def needs_adjusting(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
-    """Recorded propensities need no such help, and a group that got one action is the unit of the experiment."""
+    """Not under recorded propensities; and a group that got one action is the unit of the experiment."""
     if log.roles.records_propensities or _models_know(log, candidate):
         return False
     if candidate.has_few_levels and candidate.column != log.unit_column:
         # So few levels give a weak test, so a hint will do where the rare ones hold much of the log.
         return candidate.agreement.z > (HINT if candidate.tested.mean() > 1 - MOST else candidate.needed)
     if candidate.agreement.correlation > MOST:
-        return candidate.is_sure and not log.roles.randomised and exceptions_disagree(log.with_time, candidate.group)
+        return candidate.is_sure and not log.roles.randomised and _exceptions_disagree(log.with_time, candidate.group)
     return _sways(candidate, log, residuals_of, seed)
 
 
 def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> list[Finding]:
     column = candidate.column
-    if is_adjusted and log.roles.weight and weights_distort_shares(log.sample, candidate.group):
+    if is_adjusted and log.roles.weight and _weights_distort_shares(log.sample, candidate.group):
         message = (
             f"The sampling weights go with the outcome, and the groups of {column!r} are small, so a group's shares of "
             "the actions depend on its outcomes. Give the rows before sampling, or recorded propensities."
@@ -120,7 +130,7 @@ def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> l
 
 
 def _named_group(finding: Finding, log: Log) -> str | None:
-    """Of a column that was left out. The sites of a cluster trial give away the action, but are far more than those."""
+    """A left-out column that may be a group. A cluster trial's sites reveal the action, but outnumber the actions."""
     if finding.column is None or finding.kind not in ("action_leak", "after_action"):
         return finding.column if finding.kind == "id_column" else None
     sizes = log.table.labels(finding.column).counts
@@ -128,7 +138,7 @@ def _named_group(finding: Finding, log: Log) -> str | None:
 
 
 def _mostly_repeats(values: np.ndarray) -> bool:
-    """Apart from the commonest value. Most rows share a code with another, while a measure's ties are few."""
+    """Whether most rows share their value, the commonest value aside. Codes do, while a measure has few ties."""
     sizes = np.sort(np.unique(values, return_counts=True)[1])[:-1]
     return bool(sizes[sizes > 1].sum() > sizes.sum() / 2)
 
@@ -145,9 +155,8 @@ def _acts_as_code(residuals: np.ndarray, group: np.ndarray) -> bool:
     within = residuals - means[group]
     covariance = within.T @ within / (len(group) - len(sizes))
     if (noise := np.trace(covariance)) < 1e-12:
-        return bool(
-            np.sum(np.any(np.abs(np.diff(means, axis=0)) > 0.5, axis=1)) > _BENDS_OF_THRESHOLDS * means.shape[1]
-        )
+        jumps = np.any(np.abs(np.diff(means, axis=0)) > 0.5, axis=1)
+        return bool(jumps.sum() > _BENDS_OF_THRESHOLDS * means.shape[1])
     bends = np.sum(np.diff(means, 2, axis=0) ** 2, axis=1) / np.convolve(1 / sizes, [1, 4, 1], "valid") / noise
     bends = np.sort(bends)[:-_BENDS_OF_THRESHOLDS]
     error = 2 * np.sqrt(np.sum(covariance**2) / len(bends)) / noise  # Neighbouring bends share two of their values.
@@ -164,7 +173,7 @@ def _models_know(log: Log, candidate: Candidate) -> bool:
 
 
 def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
-    """Features such as a count of the unit's earlier offers. They would explain its pull away, and only in part."""
+    """Features that record a unit's earlier actions. They would hide its pull, yet adjust for it only in part."""
     order = order_of(log, candidate.group) if candidate.column == log.unit_column else None
     if order is None:
         return []
@@ -173,12 +182,12 @@ def _records_of_actions(candidate: Candidate, log: Log) -> list[str]:
     columns, x = standard_features(sample)
     actions = plain_residuals(sample)[:, :FEW_LEVELS]
     tests = SequenceTests(panel, x, actions, actions, sample.outcome, within_units=True)
-    moved = tests.follow_actions() if panel.step.max() > 1 else tests.across_units().follow_actions()
+    moved = tests.follow_actions if panel.step.max() > 1 else tests.across_units().follow_actions
     return [log.encoder.owners[column] for column in columns[moved]]
 
 
 def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: int) -> bool:
-    """Do its rows still agree, once a model that never saw their group has explained what it can?
+    """Do a group's rows still agree in their actions, once a model that never saw the group has explained what it can?
 
     A number with plenty of rows for each value may be a score, whose values a model can learn one by one. It is left
     to the models if they then err no more on a value than that value's own mean would, as with an indicator.
@@ -202,4 +211,51 @@ def _sways(candidate: Candidate, log: Log, residuals_of: ActionResiduals, seed: 
     # With two or three rows a group, the actions alone can miss a confounder that matters a great deal.
     # Feedback and carry-over also pass this test, so it needs a hint from the actions, or a time by which to tell them.
     hinted = max(z, candidate.agreement.z) > HINT or log.time is not None
-    return candidate.is_sure and hinted and outcomes_follow_others(replace(sample, group=group), residuals, units)
+    return candidate.is_sure and hinted and _outcomes_follow_others(replace(sample, group=group), residuals, units)
+
+
+def _outcomes_follow_others(sample: Sample, actions: np.ndarray, units: np.ndarray | None) -> bool:
+    """Mundlak's test: do outcomes go with the actions of the group's other rows? Then the group is a confounder.
+
+    `actions` are (n, k) residuals, and `sample.group` the groups. Rows of one of the `units` are not paired.
+    """
+    rows = np.flatnonzero(sample.observed)
+    sample = sample.take(rows)
+    actions = actions[rows]
+    outcomes = _unexplained(sample)
+    group = numbered(sample.group)
+    unit = np.arange(len(rows)) if units is None else numbered(units[rows])
+    _, first_row, cell = np.unique(group * len(rows) + unit, return_index=True, return_inverse=True)
+    own = group_sums(group_sums(outcomes, cell) * group_sums(actions, cell), group[first_row])
+    pairs = group_sums(outcomes, group) * group_sums(actions, group) - own
+    return _is_clear_for_an_action(pairs / np.bincount(group)[:, None])
+
+
+def _exceptions_disagree(sample: Sample, group: np.ndarray) -> bool:
+    """Hausman's test, of groups that nearly all got one action: do the rows that got another tell a different story?"""
+    seen = sample.observed
+    sample, group = sample.take(seen), numbered(group[seen])
+    actions = within_groups(plain_residuals(sample), group)
+    return _is_clear_for_an_action(group_sums(actions * _unexplained(sample), group))
+
+
+def _unexplained(sample: Sample) -> np.ndarray:
+    """(n, 1) what the row's own features and action leave of its outcome."""
+    regression = Regression(np.hstack([standard_features(sample)[1], plain_residuals(sample)]))
+    return regression.residuals(sample.outcome[:, None])
+
+
+def _is_clear_for_an_action(sums: np.ndarray) -> bool:
+    """From (groups, k) sums. Those of two actions mirror each other, so they are one test."""
+    z = z_of_sums(sums)
+    return bool(is_clear(z[1:] if len(z) == 2 else z).any())
+
+
+def _weights_distort_shares(sample: Sample, group: np.ndarray) -> bool:
+    """A weighted mean of a few rows is biased if the weights go with the outcome, and more so for the rarer action."""
+    cell = numbered(group * sample.n_actions + sample.action)
+    if np.mean(np.bincount(cell)[cell] >= FEWEST_ROWS_OF_ACTION) > MOST:
+        return False
+    weight = within_groups(sample.weight[:, None], group)[:, 0]
+    outcome = np.nan_to_num(sample.outcome - np.nanmean(sample.outcome))
+    return bool(is_clear(z_of_sums(np.bincount(group, weight * outcome)[:, None])).any())

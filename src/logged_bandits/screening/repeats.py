@@ -1,7 +1,7 @@
 """The same people again. Each row is judged as a decision of its own, so this looks for signs that it is not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,11 +11,10 @@ from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import row_keys
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.agreement import Agreement, group_sums
-from logged_bandits.logs.feature import MOST_LEVELS, Feature
+from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS, Feature
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
-from logged_bandits.screening.action_scores import ActionScores
 from logged_bandits.screening.chance import (
     BEYOND_DOUBT,
     FEWEST,
@@ -36,15 +35,39 @@ from logged_bandits.screening.units import repeated_ids, unit_named
 _FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
 
 
-class RepeatFindings(NamedTuple):
-    repeats: Repeats | None  # Of the first kind of unit.
-    findings: list[Finding]
+class ActionScores(NamedTuple):
+    taken: np.ndarray  # (n, m)
+    surprise: np.ndarray  # (n, m) `taken` less its expectation, so with a mean of 0 for any kind of case.
+    is_exact: bool  # Whether that mean is exactly 0, because the propensities were recorded.
+
+
+def label_scores(
+    log: Log, column: str | None, unit: np.ndarray, residuals_of: ActionResiduals, *, ordered: bool
+) -> ActionScores:
+    """The rank of an ordered label, or else indicators of the commoner ones."""
+    sample = log.sample
+    indicators = 1.0 * (sample.action[:, None] == np.arange(sample.n_actions))
+    if log.all_propensities is not None:
+        surprise = indicators - log.all_propensities
+    elif log.propensity is not None:
+        surprise = indicators / log.propensity[:, None] - sample.available
+        surprise -= surprise.mean(axis=1, keepdims=True)
+    else:
+        # Without any group's shares, which hold the very actions that are tested.
+        plain = replace(log, groups=()).for_propensities([column] if column else [])
+        surprise = residuals_of(replace(plain, group=unit))
+    commonest = np.argsort(-indicators.sum(axis=0), kind="stable")[: min(FEW_LEVELS, max(sample.n_actions - 1, 1))]
+    scores = np.arange(sample.n_actions)[:, None] if ordered else np.eye(sample.n_actions)[:, commonest]
+    return ActionScores(indicators @ scores, surprise @ scores, log.propensity is not None)
 
 
 def examine_repeats(
     log: Log, residuals_of: ActionResiduals, whole_units: Callable[[str], Log | None]
-) -> RepeatFindings:
-    """`log` has its groups adjusted for. If it is a sample, `whole_units` gives one of a column's whole units."""
+) -> tuple[Repeats | None, list[Finding]]:
+    """The first kind of unit that repeats, and the findings of the first kind that has any.
+
+    `log` has its groups adjusted for. If it is a sample, `whole_units(column)` gives a sample that keeps units whole.
+    """
     repeats = None
     for column, unit in _units(log).items():
         units = _Units(log, column, unit, residuals_of)
@@ -53,8 +76,8 @@ def examine_repeats(
         if units.log.cases - units.unit.max() > FEWEST:
             repeats = repeats or units.repeats
             if findings := units.findings():
-                return RepeatFindings(repeats, findings)
-    return RepeatFindings(repeats, [])
+                return repeats, findings
+    return repeats, []
 
 
 def _units(log: Log) -> dict[str | None, np.ndarray]:
@@ -69,7 +92,7 @@ def _units(log: Log) -> dict[str | None, np.ndarray]:
 
 
 def _unnamed_people(log: Log, time_name: str, time: np.ndarray) -> dict[str | None, np.ndarray]:
-    """What has many values, and one row at a time for each: a feature, or else all of them together."""
+    """A stand-in for an ID, with many values and one row at a time for each: a feature, or else all the features."""
     others = np.delete(log.sample.x, log.encoder.columns_of([time_name]), axis=1)
     names = [one.name for one in log.encoder.features if one.name != time_name and _may_name_people(one, log)]
     for column in (*names, None):
@@ -130,7 +153,7 @@ class _Units:
 
     @cached_property
     def _got_one_action(self) -> bool:
-        """What carries over is then part of the action's effect."""
+        """Whether nearly every unit kept to one action. Any carry-over is then part of that action's effect."""
         return bool(np.mean(self._varies(self.log.logged)[np.bincount(self.unit) > 1]) < (1 - MOST) / 2)
 
     @property
@@ -146,7 +169,7 @@ class _Units:
         return bool(is_clear(regression.z(self._scores.surprise, sizes, self.unit)).any())
 
     def _varies(self, values: np.ndarray) -> np.ndarray:
-        """For each unit, among its values that are not missing."""
+        """(units,) bool: whether the unit's values differ, missing ones aside."""
         low, high = np.full((2, self.unit.max() + 1), np.nan)
         np.fmin.at(low, self.unit, values)
         np.fmax.at(high, self.unit, values)
@@ -198,7 +221,7 @@ class _Units:
         return []
 
     def _spells(self) -> list[Finding]:
-        """Rows that end with the unit's one event are periods of one follow-up, and shorter periods look safer."""
+        """Rows that end with the unit's one event are periods of one history, and shorter periods look safer."""
         sample = self.log.sample
         if not sample.binary or sample.history:
             return []
@@ -214,7 +237,7 @@ class _Units:
         return [Finding("actions_sway_leaving", message, no_verdict_reason=reason)]
 
     def _without_order(self) -> list[Finding]:
-        """Actions that were drawn apart should go with nothing about the unit's other rows."""
+        """Actions that were drawn independently should go with nothing about the unit's other rows."""
         sample = self.log.sample
         taken, surprise, is_exact = self._scores
         sizes = np.bincount(self.unit)[self.unit][:, None]

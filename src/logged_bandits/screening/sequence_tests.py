@@ -20,7 +20,7 @@ _SPANS = (1, 4, np.inf)  # In moments. An effect may last one step, fade over a 
 
 @dataclass(frozen=True, eq=False)
 class SequenceTests:
-    """Its arrays are in the panel's order. Each test gives unsigned z, which are judged together."""
+    """Its arrays are in the panel's order. Each test gives absolute z statistics, which are judged together."""
 
     panel: Panel
     x: np.ndarray  # (n, d) standardised.
@@ -62,27 +62,24 @@ class SequenceTests:
         rows = self.panel.time < self.panel.time.max()
         return self._z(self.surprise, self.panel.is_last[:, None] * 1.0, self._controls, rows)
 
+    @cached_property
     def follow_actions(self) -> np.ndarray:
         """(d,) bool: does the column change with the last action, as a count of earlier offers does?"""
-        return self._moves > critical_z(BEYOND_DOUBT)
+        panel = self.panel
+        z = self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier)
+        return z.max(axis=0) > critical_z(BEYOND_DOUBT)
 
     def mediators(self) -> np.ndarray:
         """The columns that the last action moved, otherwise than through its outcome, and that drive the outcome."""
         panel = self.panel
         controls = np.hstack([panel.earlier(self.x), self._last_outcome])
         directly = self._z(panel.earlier(self.surprise), self.x, controls, panel.has_earlier).max(axis=0)
-        moved = np.flatnonzero(self.follow_actions() & (directly > critical_z(BEYOND_DOUBT)))
+        moved = np.flatnonzero(self.follow_actions & (directly > critical_z(BEYOND_DOUBT)))
         # Within units, since a count of earlier actions also stands for whatever swayed those.
         z = replace(self, within_units=True)._z(
             self.x[:, moved], self.outcome[:, None], np.hstack([self._controls, self.taken]), ~np.isnan(self.outcome)
         )
         return moved[is_clear(z.ravel())]
-
-    @cached_property
-    def _moves(self) -> np.ndarray:
-        """(d,) z of the last action in the regression of each feature on the last features."""
-        panel = self.panel
-        return self._z(panel.earlier(self.surprise), self.x, panel.earlier(self.x), panel.has_earlier).max(axis=0)
 
     @cached_property
     def _last_outcome(self) -> np.ndarray:
@@ -98,8 +95,8 @@ class SequenceTests:
 
     @cached_property
     def _own_features(self) -> np.ndarray:
-        """Not those that follow earlier rows. Holding them fixed would hide links, or make false ones."""
-        return self.x[:, ~(self._records_outcomes | self.follow_actions())]
+        """The features that do not follow earlier rows. Holding the others fixed would hide links, or make some up."""
+        return self.x[:, ~(self._records_outcomes | self.follow_actions)]
 
     @cached_property
     def _controls(self) -> np.ndarray:
