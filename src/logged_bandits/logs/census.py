@@ -181,9 +181,8 @@ class Census:
     @property
     def observed_rows(self) -> np.ndarray:
         """(k,) those that have an outcome."""
-        return (
-            self.action_rows - np.array([self.kept_missing.get(key_of(label), 0) for label in self.actions])
-        ).astype(int)
+        without = [self.kept_missing.get(key_of(label), 0) for label in self.actions]
+        return (self.action_rows - without).astype(int)
 
     @property
     def total_weight(self) -> float:

@@ -10,7 +10,7 @@ from logged_bandits.base.disclosure import shared_by_many
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import stored
 from logged_bandits.base.wording import quoted
-from logged_bandits.logs.feature import MISSING, Feature
+from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.tables.labels import key_of, natural_order
 from logged_bandits.tables.table import Table
@@ -85,40 +85,16 @@ class Encoder:
     def transform(self, table: Table) -> tuple[np.ndarray, list[Notice]]:
         """The (n, d) matrix, NaN where a number is missing."""
         table = table.with_columns(self.names)
-        self._check_columns(table)
-        x = np.zeros((len(table), sum(feature.width for feature in self.features)))
-        notices: list[Notice] = []
-        start = 0
-        for feature in self.features:
-            column = table.require(feature.name, "the model")
-            if isinstance(feature, ListFeature):
-                x[:, start : start + feature.width] = feature.encoded(table, column)
-                start += feature.width
-                continue
-            values, found = feature.read(table, column)
-            gaps = np.sum(values == MISSING if feature.kind == "category" else np.isnan(values))
-            if gaps and not feature.marks_missing and all(one.code != "unreadable_cells" for one in found):
-                message = (
-                    f"Column {feature.name!r} has empty cells, as it never had in the rows that were learned from. "
-                    f"{'' if feature.typical is None else 'They are read as its median there. '}"
-                    "Those decisions are less sure; fill it in if you can."
-                )
-                found.append(Notice.counting("unexpected_missing", message, feature.name, gaps))
-            notices += found
-            if feature.kind == "category":
-                marked = list(range(len(feature.levels)))
-                if feature.marks_missing:
-                    marked.append(MISSING)
-                x[:, start : start + feature.width] = values[:, None] == np.array(marked)
-            else:
-                filled = gaps and feature.typical is not None
-                x[:, start] = np.where(np.isnan(values), feature.typical or 0.0, values) if filled else values
-            start += feature.width
-        return x, notices
-
-    def _check_columns(self, table: Table) -> None:
         if absent := [name for name in self.names if table.find(name) is None]:
             raise InputError(
                 f"The table lacks {quoted(absent, 20)}, which the model reads. Columns are matched by name: "
                 f"add or rename {'it' if len(absent) == 1 else 'them'}. The table has {quoted(table.names, 20)}."
             )
+        x = np.zeros((len(table), sum(feature.width for feature in self.features)))
+        notices: list[Notice] = []
+        start = 0
+        for feature in self.features:
+            column = table.require(feature.name, "the model")
+            notices += feature.encode(table, column, out=x[:, start : start + feature.width])
+            start += feature.width
+        return x, notices

@@ -18,10 +18,10 @@ from logged_bandits.tables.dates import Century
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.levels import holds_codes, places_of_levels
 from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.odd_values import amounts_behind
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import in_unit_of_log
-from logged_bandits.tables.value_labels import amounts_behind
 
 MOST_LEVELS = 100
 FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
@@ -117,6 +117,25 @@ class Feature:
     def places(self) -> dict[str, int]:
         """For the key of each way to write a level, the level's position in `known`."""
         return places_of_levels(self.known, self.codes)
+
+    def encode(self, table: Table, column: str, *, out: np.ndarray) -> list[Notice]:
+        """Write the feature's encoded columns into `out`, which is (n, width) and starts as zeros."""
+        values, notices = self.read(table, column)
+        gaps = np.sum(values == MISSING if self.kind == "category" else np.isnan(values))
+        if gaps and not self.marks_missing and all(one.code != "unreadable_cells" for one in notices):
+            message = (
+                f"Column {self.name!r} has empty cells, as it never had in the rows that were learned from. "
+                f"{'' if self.typical is None else 'They are read as its median there. '}"
+                "Those decisions are less sure; fill it in if you can."
+            )
+            notices.append(Notice.counting("unexpected_missing", message, self.name, gaps))
+        if self.kind == "category":
+            marked = [*range(len(self.levels)), MISSING] if self.marks_missing else range(len(self.levels))
+            out[:] = values[:, None] == np.array(marked)
+        else:
+            filled = gaps and self.typical is not None
+            out[:, 0] = np.where(np.isnan(values), self.typical or 0.0, values) if filled else values
+        return notices
 
     def read(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         """One number per row: the value, or a level's position; and what was assumed, or could not be read."""

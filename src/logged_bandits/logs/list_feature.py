@@ -51,24 +51,23 @@ class ListFeature(Feature):
     def token_places(self) -> dict[str, int]:
         return {key_of(level): place for place, level in enumerate(self.levels)}
 
-    def encoded(self, table: Table, column: str) -> np.ndarray:
-        """(n, width). An empty embedding is missing, and an empty sparse feature is all zero."""
+    def encode(self, table: Table, column: str, *, out: np.ndarray) -> list[Notice]:
+        """An empty embedding is missing, and an empty sparse feature is all zero."""
         lists = read_lists(table, column)
         if not self.size:
-            x = np.zeros((len(table), self.width))
             place = Labels.of(lists.entries).recode(self.levels, unknown=-1, missing=-1)
             amounts = 1.0 if lists.amounts is None else _usable(lists.amounts)[place >= 0]
-            np.add.at(x, (lists.row_of_entry[place >= 0], place[place >= 0]), amounts)
-            return x
+            np.add.at(out, (lists.row_of_entry[place >= 0], place[place >= 0]), amounts)
+            return []
         complaint = f"is not a list of {self.size} numbers, as the column's embeddings are. Correct or empty it."
         refuse_rows(table, column, ~np.isin(lists.sizes, (0, self.size)), complaint)
         if (numbers := _numbers(lists.entries)) is None:
             raise InputError(
                 f"Column {column!r} is an embedding, but holds entries that are not numbers. Correct them."
             )
-        x = np.full((len(table), self.size), np.nan)
-        x[lists.sizes > 0] = _usable(numbers).reshape(-1, self.size)
-        return x
+        out[lists.sizes == 0] = np.nan
+        out[lists.sizes > 0] = _usable(numbers).reshape(-1, self.size)
+        return []
 
 
 def _is_embedding(lists: Lists) -> bool:

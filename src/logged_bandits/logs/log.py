@@ -331,8 +331,8 @@ class Log:
         dropped = self._not_named(names) - {self.space.context}
         if dropped.isdisjoint(self.encoder.names):
             return self
-        log = replace(self, encoder=self.encoder.without(dropped), sample=self._sample_without(dropped))
-        return log.saying_nothing_of(dropped)
+        sample = self._with_columns(np.array([name not in dropped for name in self.encoder.owners], bool))
+        return replace(self, encoder=self.encoder.without(dropped), sample=sample).saying_nothing_of(dropped)
 
     def with_findings(self, *findings: Finding) -> Self:
         return replace(self, findings=(*self.findings, *findings))
@@ -384,9 +384,6 @@ class Log:
         table = self.table.take(np.flatnonzero(rows))
         own = self.own_actions and self.own_actions.take(rows)
         return replace(self, scope="part", table=table, sample=self.sample.take(rows), own_actions=own, **arrays)
-
-    def _sample_without(self, features: Collection[str]) -> Sample:
-        return self._with_columns(np.array([name not in features for name in self.encoder.owners], bool))
 
     def _with_columns(self, kept: np.ndarray) -> Sample:
         return self.sample if kept.all() else replace(self.sample, x=self.sample.x[:, kept])

@@ -15,9 +15,8 @@ from logged_bandits.logs.sample import OutcomeHistory
 from logged_bandits.tables.arrow_types import is_text
 from logged_bandits.tables.labels import NO, PLAIN_INTEGER, YES, key_of, position_of
 from logged_bandits.tables.numbers import Numbers, is_number
-from logged_bandits.tables.odd_values import is_no_answer, written_as_none
+from logged_bandits.tables.odd_values import amounts_behind, is_no_answer, written_as_none
 from logged_bandits.tables.table import Table
-from logged_bandits.tables.value_labels import amounts_behind
 
 _PLAIN_ID = r"^[\w-]*\d[\w-]*$"
 NO_GROUP = np.iinfo(np.int64).min
@@ -52,12 +51,9 @@ def read_outcome(
         if (style and style.kind == "number") or strays <= np.count_nonzero(~np.isnan(numbers.values)):
             cure = "Correct or empty the cell; for a text outcome, name the label that counts as 1 with --success."
             refuse_rows(table, name, numbers.unreadable, f"is not a finite number. {cure}")
-            advice = (
-                ""
-                if is_score
-                else " Or give the ends of the scale with --outcome-range: a labelled value beyond them is missing."
-            )
-            return Outcome(_of_usable_size(_without_odd_values(table, name, numbers, limits, advice), table, name), {})
+            advice = " Or give the ends of the scale with --outcome-range: a labelled value beyond them is missing."
+            amounts = _without_odd_values(table, name, numbers, limits, "" if is_score else advice)
+            return Outcome(_of_usable_size(amounts, table, name), {})
     labels = table.labels(name)
     keys = [key_of(label) for label in labels.names]
     if success is None and not set(keys) <= YES | NO:

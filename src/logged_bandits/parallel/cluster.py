@@ -39,11 +39,11 @@ def using_scheduler(scheduler: Any) -> Iterator[None]:
 
 
 def distributed_map(
-    task: Callable[[Item], Result], items: Iterable[Item], *, label: str | None = None, count: int | None = None
+    task: Callable[[Item], Result], items: Iterable[Item], *, label: str | None = None
 ) -> Iterator[Result]:
     """`map(task, items)` on the cluster, or else on threads. Only a few results wait in memory at a time."""
     client = _client.get()
-    with stage(label, len(items) if isinstance(items, list | tuple | range) else count) as advance:
+    with stage(label, len(items) if isinstance(items, list | tuple | range) else None) as advance:
         for result in lazy_map(task, items) if client is None else _on_cluster(client, task, items):
             advance()
             yield result

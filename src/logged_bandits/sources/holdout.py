@@ -1,7 +1,7 @@
 """Setting rows aside for the test: once, or block by block."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from logged_bandits.base.hashing import draws
 from logged_bandits.logs.folds import assign_folds, is_sampled, set_aside
 from logged_bandits.logs.log import Log
 from logged_bandits.sources.source import LogSource
-from logged_bandits.sources.time_cuts import TimeCut
 
 Test = Literal["forward", "split"]
 
@@ -21,16 +20,35 @@ _FEWEST_TEST_UNITS = 3
 _LEAST_SHARE_OF_SAMPLE = 0.15  # Held out for the checks that need rows in memory.
 
 
+@dataclass(frozen=True)
+class TimeCut:
+    """Parts units into earlier and later ones. Units that start at the time of the cut are assigned at random."""
+
+    time: float
+    tied_share: float  # Of the units that start at that very time, those that count as later.
+    seed: int
+
+    @classmethod
+    def of(cls, times: np.ndarray, share: float, slack: float, seed: int) -> Self:
+        """With this `share` of the rows after it. It moves by up to `slack` to keep a period whole."""
+        moments, counts = np.unique(times, return_counts=True)
+        later = 1 - np.cumsum(counts) / counts.sum()
+        misses = np.abs(later[:-1] - share)
+        if misses.min(initial=1) <= slack:
+            return cls(float(moments[misses.argmin()]), 0.0, seed)
+        split = int(np.argmax(later <= share))
+        return cls(float(moments[split]), float((share - later[split]) * counts.sum() / counts[split]), seed)
+
+    def is_later(self, times: np.ndarray, units: np.ndarray) -> np.ndarray:
+        drawn = draws(units, seed=self.seed, purpose="tied times") < self.tied_share
+        return (times > self.time) | ((times == self.time) & drawn)
+
+
 class HoldoutMasks(NamedTuple):
-    """A row of a streamed log, or of a later block, is in neither."""
+    """Which of a batch's rows may be trained on, and which are evidence. Some rows may be neither."""
 
     training: np.ndarray
     held_out: np.ndarray
-
-
-class Holdout(Protocol):
-    def masks(self, log: Log) -> HoldoutMasks:
-        """Which of a batch's rows may be trained on, and which are evidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +78,9 @@ class HashedHoldout:
             return HoldoutMasks(sampled & ~aside, aside if log.clustered else aside | ~sampled)
         later = self.cut.is_later(log.time, log.position)
         return HoldoutMasks(sampled & ~later & ~aside, later & aside if log.clustered else later)
+
+
+Holdout = ListedHoldout | HashedHoldout
 
 
 class SetAside(NamedTuple):

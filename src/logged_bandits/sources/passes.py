@@ -1,26 +1,29 @@
-"""What a thread or a worker does with one partition, in each pass over a streamed log."""
+"""The passes over a streamed log: what a thread or a worker does with one partition in each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.merging import Summary, total
-from logged_bandits.io.partitions import Partition, batch_rows
+from logged_bandits.io.partitions import LargeTable, Partition, batch_rows
 from logged_bandits.logs.building import featureless_log
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
-from logged_bandits.parallel.threads import lazy_map
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.parallel.threads import Result, lazy_map
+from logged_bandits.tables.style import CellCounts
 from logged_bandits.tables.table import Table
 
-Scores = TypeVar("Scores")
+Batch = tuple[UsableRows, np.ndarray]  # Its kept rows, and their positions among those of the whole log.
+DrawnRows = tuple[Table, np.ndarray]  # Likewise, for the rows of a sample.
 
 
 class PlacedPartition(NamedTuple):
@@ -37,8 +40,7 @@ class ReadPlan(NamedTuple):
     batch_rows: int
     array_width: int | None
 
-    def usable(self, part: PlacedPartition) -> Iterator[tuple[UsableRows, np.ndarray]]:
-        """Each batch's kept rows, and their positions."""
+    def usable(self, part: PlacedPartition) -> Iterator[Batch]:
         start = part.start
         for table in part.partition.batches(self.columns, self.batch_rows):
             rows = UsableRows.of(table, self.census.roles)
@@ -47,43 +49,53 @@ class ReadPlan(NamedTuple):
         if start != part.end:
             raise InputError("The log changed while it was being read. Rerun on files that stay as they are.")
 
+    def sampled(self, share: float, seed: int, part: PlacedPartition) -> DrawnRows:
+        def of_batch(batch: Batch) -> DrawnRows:
+            rows, position = batch
+            picked = np.flatnonzero(is_sampled(position, share, seed))
+            return rows.table.take(picked).decoded(), position[picked]
+
+        return joined(list(lazy_map(of_batch, self.usable(part))))
+
+    def summed(self, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition) -> Summary:
+        return total(lazy_map(partial(self.scored, encoder, summarise), self.usable(part)))
+
+    def scored(self, encoder: Encoder, score: Callable[[Log], Result], batch: Batch) -> Result:
+        rows, position = batch
+        return score(featureless_log(rows, self.census, position, self.array_width, scope="part").encoded_by(encoder))
+
+
+def settle_styles(table: LargeTable, columns: Iterable[str]) -> None:
+    """Find how these text columns are written, before any is read as numbers or dates. Each is surveyed only once."""
+    head = table.head
+    names = [name for name in dict.fromkeys(columns) if name not in table.styles and head.is_text(name)]
+    if not names:
+        return
+    with table.unchanged():
+        counts = total(distributed_map(partial(_survey, names), list(table.partitions), label="Reading the columns"))
+    table.styles.update({name: found.style(head.decimal_mark) for name, found in (counts or {}).items()})
+
+
+def _survey(names: list[str], partition: Partition) -> dict[str, CellCounts] | None:
+    def of_batch(batch: Table) -> dict[str, CellCounts]:
+        return {name: CellCounts.of(batch.column(name), batch.decimal_mark) for name in names}
+
+    return total(lazy_map(of_batch, partition.batches(names, batch_rows(len(names)))))
+
 
 def count_partition(roles: Roles, columns: list[str], partition: Partition) -> Census | None:
     batches = partition.batches(columns, batch_rows(len(columns)))
     return total(lazy_map(lambda table: Census.of(UsableRows.of(table, roles), roles), batches))
 
 
-def sample_partition(plan: ReadPlan, share: float, seed: int, part: PlacedPartition) -> list[tuple[Table, np.ndarray]]:
-    def of_batch(batch: tuple[UsableRows, np.ndarray]) -> tuple[Table, np.ndarray]:
-        rows, position = batch
-        picked = np.flatnonzero(is_sampled(position, share, seed))
-        return rows.table.take(picked).decoded(), position[picked]
-
-    tables, positions = zip(*lazy_map(of_batch, plan.usable(part)), strict=True)
-    return [(joined(list(tables)), np.concatenate(positions))]
-
-
-def sum_partition(
-    plan: ReadPlan, encoder: Encoder, summarise: Callable[[Log], Summary], part: PlacedPartition
-) -> Summary:
-    return total(lazy_map(partial(score_batch, plan, encoder, summarise), plan.usable(part)))
-
-
-def score_batch(
-    plan: ReadPlan, encoder: Encoder, score: Callable[[Log], Scores], batch: tuple[UsableRows, np.ndarray]
-) -> Scores:
-    rows, position = batch
-    return score(featureless_log(rows, plan.census, position, plan.array_width, scope="part").encoded_by(encoder))
-
-
-def joined(tables: list[Table]) -> Table:
+def joined(parts: Sequence[DrawnRows]) -> DrawnRows:
+    tables, positions = zip(*parts, strict=True)
     first = tables[0]
     places = np.concatenate([np.asarray(table.source_rows) for table in tables])
     cells = pa.concat_tables([table.cells for table in tables]).combine_chunks()
     one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
-    return replace(
-        first, cells=cells, source_rows=places, notices=(), part_of=first.part_of if one_file else "its file"
-    )
+    part_of = first.part_of if one_file else "its file"
+    return replace(first, cells=cells, source_rows=places, notices=(), part_of=part_of), np.concatenate(positions)
 
 
 def with_unread_columns(table: Table, head: Table) -> Table:

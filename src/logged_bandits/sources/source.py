@@ -17,7 +17,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
-from logged_bandits.sources.passes import joined, with_unread_columns
+from logged_bandits.sources.passes import DrawnRows, joined, with_unread_columns
 from logged_bandits.sources.streaming import AnyLog, LargeLog, most_rows
 from logged_bandits.tables.table import Table
 
@@ -122,18 +122,17 @@ class LogSource:
             return None
         crowds = ids[sizes > log.cases * share / FEWEST_CLUSTERS]  # Such as a guest's ID. One might fill the memory.
 
-        def drawn(batch: Log) -> list[tuple[Table, np.ndarray]]:
+        def drawn(batch: Log) -> list[DrawnRows]:
             unit = read_groups(batch.table, column)
             rows = np.flatnonzero(is_sampled(unit, share, seed) & ~np.isin(unit, crowds))
             return [(batch.table.take(rows).decoded(), batch.position[rows])]
 
         read = [name for name in log.table.names if name not in log.table.unread]
-        tables, positions = zip(*self._sum(drawn, read), strict=True)
-        table = with_unread_columns(joined(list(tables)), self.large.table.head)
+        table, position = joined(self._sum(drawn, read))
         if not len(table):
             return None
-        rows = UsableRows.of(table, log.roles)
-        found = featureless_log(rows, log.census, np.concatenate(positions), log.encoder.array_width, scope="sample")
+        rows = UsableRows.of(with_unread_columns(table, self.large.table.head), log.roles)
+        found = featureless_log(rows, log.census, position, log.encoder.array_width, scope="sample")
         completed, _ = self._like_sample([])
         return replace(completed(found.encoded_by(log.encoder)), findings=log.findings).numbered()
 
@@ -165,7 +164,7 @@ class LogSource:
             batch = completed(batch)
             return summarise(batch, score(batch)), by_kind(batch.notices)
 
-        summary, notices = self.large.summed(of_batch, self.log.encoder, columns, "Scoring every row")
+        summary, notices = self.large.summed(of_batch, self.log.encoder, columns)
         # A gap that the sample lacked is still part of this log.
         return Summed(summary, [notice for notice in notices.values() if notice.code != "unexpected_missing"])
 
@@ -177,9 +176,7 @@ class LogSource:
             yield in_memory()
             return
         completed, columns = self._like_sample(columns)
-        yield from self.large.each_batch(
-            lambda batch: score(completed(batch)), self.log.encoder, columns, "Scoring every row"
-        )
+        yield from self.large.each_batch(lambda batch: score(completed(batch)), self.log.encoder, columns)
 
     def _like_sample(self, columns: Iterable[str]) -> tuple[Callable[[Log], Log], list[str]]:
         """The function that gives a batch what was found in the sample, and `columns` with those that it reads."""

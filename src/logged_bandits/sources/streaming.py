@@ -27,26 +27,23 @@ from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.parallel.threads import Result
 from logged_bandits.screening.columns import check_width, feature_columns, is_list_feature, is_long_text
 from logged_bandits.screening.screen import further_columns
-from logged_bandits.sources.building import with_features
+from logged_bandits.sources.building import checked_sample, with_features
 from logged_bandits.sources.passes import (
     PlacedPartition,
     ReadPlan,
-    Scores,
     count_partition,
     joined,
-    sample_partition,
-    score_batch,
-    sum_partition,
+    settle_styles,
     with_unread_columns,
 )
-from logged_bandits.sources.sample_checks import checked_sample
-from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.table import Table
 
 FEWEST_SAMPLE_ROWS = 200
 _SCORES_OF_ACTION = 5  # About the columns that `--scores` writes for each.
+_SCORING = "Scoring every row"  # The label of the progress bar.
 
 
 class RowCounts(NamedTuple):
@@ -114,9 +111,8 @@ class LargeLog:
         ]
         columns = [*self.roles.columns(head), *usable, *more_columns]
         plan = self._read_plan(columns, len(columns))
-        drawn = total(self._pass(partial(sample_partition, plan, share, seed), "Reading rows into memory"))
-        table = with_unread_columns(joined([table for table, _ in drawn]), head)
-        position = np.concatenate([rows for _, rows in drawn])
+        table, position = joined(list(self._pass(partial(plan.sampled, share, seed), "Reading rows into memory")))
+        table = with_unread_columns(table, head)
         # Only now is it known how many columns the categories encode to. A smaller share is a subset of a larger.
         fewer = _rows_of_width(_encoded_width(table, self.roles), self) / self.census.cases if rows is None else share
         if fewer < share:
@@ -142,31 +138,26 @@ class LargeLog:
             plan = self._read_plan(self.table.head.names, len(self.table.head.names))
             rows = next(rows for part in self._placed_partitions() for rows, _ in plan.usable(part))
         first = featureless_log(rows, self.census, np.arange(len(rows.table)), self.array_width, scope="part")
-        return replace(first, notices=tuple(self.census.notices)).with_findings(
-            *self.roles.outcome_kind.findings(first)
-        )
+        findings = self.roles.outcome_kind.findings(first)
+        return replace(first, notices=tuple(self.census.notices)).with_findings(*findings)
 
-    def summed(
-        self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str], label: str
-    ) -> Summary:
+    def summed(self, summarise: Callable[[Log], Summary], encoder: Encoder, more_columns: Iterable[str]) -> Summary:
         """The merged summaries of all batches. Their tables hold the roles, the features and `more_columns`."""
         plan = self._scoring_plan(encoder, more_columns)
-        return total(self._pass(partial(sum_partition, plan, encoder, summarise), label))
+        return total(self._pass(partial(plan.summed, encoder, summarise), _SCORING))
 
-    def each_batch(
-        self, score: Callable[[Log], Scores], encoder: Encoder, more_columns: Iterable[str], label: str
-    ) -> Iterator[Scores]:
+    def each_batch(self, score: Callable[[Log], Result], encoder: Encoder, columns: Iterable[str]) -> Iterator[Result]:
         """For results that grow with the rows. A task is one batch, since a partition may be a file of any size."""
-        plan = self._scoring_plan(encoder, more_columns, added=_SCORES_OF_ACTION * _width_of_actions(self))
+        plan = self._scoring_plan(encoder, columns, added=_SCORES_OF_ACTION * _width_of_actions(self))
         with self.table.unchanged():
             batches = (batch for part in self._placed_partitions() for batch in plan.usable(part))
-            yield from distributed_map(partial(score_batch, plan, encoder, score), batches, label=label)
+            yield from distributed_map(partial(plan.scored, encoder, score), batches, label=_SCORING)
 
     def _scoring_plan(self, encoder: Encoder, more_columns: Iterable[str], added: int = 0) -> ReadPlan:
         columns = [*self.roles.columns(self.table.head), *encoder.names, *more_columns]
         return self._read_plan(columns, len(columns) + len(encoder.columns) + added)
 
-    def _pass(self, task: Callable[[PlacedPartition], Summary], label: str) -> Iterator[Summary]:
+    def _pass(self, task: Callable[[PlacedPartition], Result], label: str) -> Iterator[Result]:
         with self.table.unchanged():
             yield from distributed_map(task, self._placed_partitions(), label=label)
 
@@ -200,9 +191,8 @@ class LargeLog:
             unread: set[object] = {*roles.uncounted_columns}
             if not roles.kept_without_outcome:
                 unread |= {roles.propensity, roles.time} - {roles.weight, roles.cluster}
-            task = partial(
-                count_partition, roles, [name for name in roles.columns(self.table.head) if name not in unread]
-            )
+            columns = [name for name in roles.columns(self.table.head) if name not in unread]
+            task = partial(count_partition, roles, columns)
             census = total(map(noted, distributed_map(task, list(self.table.partitions), label="Counting the rows")))
             if census is None or not (census.rows or census.dropped):
                 raise InputError(NO_ROWS)
@@ -238,9 +228,8 @@ def most_rows(log: AnyLog, sample_rows: int | None) -> int:
         if isinstance(log, Log):
             return _rows_of_width(log.sample.x.shape[1], log)
         head = log.table.head
-        return _rows_of_width(
-            sum(_list_width(head, name, log.roles) or 1 for name in feature_columns(head, log.roles)), log
-        )
+        width = sum(_list_width(head, name, log.roles) or 1 for name in feature_columns(head, log.roles))
+        return _rows_of_width(width, log)
     if sample_rows < FEWEST_SAMPLE_ROWS:
         raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
     return sample_rows
