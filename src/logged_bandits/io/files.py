@@ -102,6 +102,19 @@ def kind_of(path: Path) -> FileKind:
     return kind
 
 
+def check_file_options(source: object, items: object, *, format: str | None, sheet: str | None, encoding: str) -> None:
+    """Refuse options that no file would be read with. `sheet` is for `source` alone; `encoding` is for `items` too."""
+    if sheet is not None and (format or not isinstance(source, str | os.PathLike)):
+        raise InputError("--sheet would have no effect: no workbook is read. Leave it out.")
+    if format or re.fullmatch(r"utf[-_]?8", str(encoding), re.IGNORECASE):
+        return
+    paths = [
+        path for one in (source, items) if isinstance(one, str | os.PathLike) for path in find_files(os.fspath(one))
+    ]
+    if all(kind_of(path) in ("parquet", "workbook") for path in paths):
+        raise InputError("--encoding would have no effect: no text file is read. Leave it out.")
+
+
 def codec_of(path: Path) -> str | None:
     """Of a text file."""
     suffix = path.suffix.lower()

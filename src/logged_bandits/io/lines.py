@@ -23,13 +23,6 @@ def unpacked_size(path: Path, most: int) -> int:
         return stream.size() if stream.seekable() else len(stream.read_buffer(most + 1))
 
 
-def _not_text(path: Path, encoding: str) -> InputError:
-    return InputError(
-        f"{path} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding with --encoding "
-        "(cp1252 for Western Windows, utf-16 for Excel's Unicode text)."
-    )
-
-
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """With their line ends, and without a byte-order mark."""
     try:
@@ -41,6 +34,9 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
                     )
                 yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeError as error:
-        raise _not_text(path, encoding) from error
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding with --encoding "
+            "(cp1252 for Western Windows, utf-16 for Excel's Unicode text)."
+        ) from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding!r} is not known. Try utf-8, cp1252 or utf-16.") from error

@@ -18,11 +18,7 @@ def is_bandit_feedback(source: Any) -> bool:
 def feedback_table(feedback: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
     """The table, and its columns' roles. Rows are counted from the arrays, since `n_rounds` can be wrong."""
     action, n_actions = np.asarray(feedback["action"]), int(feedback["n_actions"])
-    if (
-        action.ndim != 1
-        or not np.isin(action, np.arange(min(n_actions, MOST_ACTIONS))).all()
-        or n_actions > MOST_ACTIONS
-    ):
+    if action.ndim != 1 or n_actions > MOST_ACTIONS or not np.isin(action, np.arange(n_actions)).all():
         raise InputError(
             f"bandit_feedback needs one action a round, from 0 to n_actions - 1, and {MOST_ACTIONS:,} at most."
         )

@@ -3,8 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from logged_bandits.base.errors import InputError
@@ -56,7 +55,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 def _check_writable(output: Path, option: str) -> None:
     target = followed(output)
-    with _trying(output, option):
+    try:
         if target.exists() and not target.is_file():
             kind = "a folder" if target.is_dir() else "no ordinary file"
             raise InputError(f"{output} is {kind}. Move it, or name another place for {option}.")
@@ -66,17 +65,11 @@ def _check_writable(output: Path, option: str) -> None:
         existing = _nearest_existing(target.parent)
         with tempfile.TemporaryDirectory(prefix=".", dir=existing) as trial:
             (trial / target.relative_to(existing)).mkdir(parents=True)
-
-
-def _nearest_existing(folder: Path) -> Path:
-    return next(filter(os.path.lexists, (folder, *folder.parents)), folder)
-
-
-@contextmanager
-def _trying(output: Path, option: str) -> Iterator[None]:
-    try:
-        yield
     except OSError as error:
         raise InputError(
             f"Cannot write to {output}: {error.strerror or error}. Name another place for {option}."
         ) from error
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(filter(os.path.lexists, (folder, *folder.parents)), folder)

@@ -12,8 +12,7 @@ from logged_bandits.base.errors import InputError, Notice, combined
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
-from logged_bandits.io.file_options import check_file_options
-from logged_bandits.io.files import find_files, kind_of, reading
+from logged_bandits.io.files import check_file_options, find_files, kind_of, reading
 from logged_bandits.io.joining import check_marks, columns_of_files
 from logged_bandits.io.json_lines import read_json_lines
 from logged_bandits.io.lines import read_lines
@@ -22,8 +21,8 @@ from logged_bandits.io.partitions import LargeTable, open_if_large
 from logged_bandits.io.statistical import read_statistical
 from logged_bandits.io.vw_text import vw_events
 from logged_bandits.io.workbook import read_workbook
+from logged_bandits.tables.columns import Originals
 from logged_bandits.tables.frames import file_frame
-from logged_bandits.tables.originals import Originals
 from logged_bandits.tables.table import Table
 
 Format = Literal["vw", "dsjson"]

@@ -16,10 +16,9 @@ from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.libraries import required
 from logged_bandits.io.time_formats import Program, typed_times
-from logged_bandits.tables.columns import from_columns
+from logged_bandits.tables.columns import Originals, from_columns
 from logged_bandits.tables.labels import key_of, written
 from logged_bandits.tables.odd_values import codes_of_no_answer, codes_off_scale
-from logged_bandits.tables.originals import Originals
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import FRACTION
 

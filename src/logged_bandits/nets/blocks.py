@@ -36,6 +36,10 @@ def apply(layers: Params, x: jax.Array) -> jax.Array:
     return x @ layers[-1][0] + layers[-1][1]
 
 
+def represent(params: Params, rows: Rows) -> jax.Array:
+    return elu(apply(params["representation"], rows["x"]))
+
+
 def squared_weights(layers: Params) -> jax.Array:
     return jnp.stack([jnp.sum(weights**2) for weights, _ in layers]).sum()
 

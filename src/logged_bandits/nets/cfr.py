@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from logged_bandits.nets.blocks import apply, at_logged, elu, mean, squared_weights
+from logged_bandits.nets.blocks import apply, at_logged, elu, mean, represent, squared_weights
 from logged_bandits.nets.training import Objective, Params, Rows, Settings
 
 # z is (rows, width). `first` and `second` are (rows, pairs), each column a distribution over the rows.
@@ -65,29 +65,23 @@ def imbalance(distance: Distance, z: jax.Array, rows: Rows, k: int) -> jax.Array
     return jnp.sum(enough * distance(z, *shares)) / jnp.maximum(enough.sum(), 1)
 
 
-def _represent(params: Params, rows: Rows) -> jax.Array:
-    return elu(apply(params["representation"], rows["x"]))
-
-
 def _error(params: Params, z: jax.Array, rows: Rows) -> jax.Array:
     weights, bias = params["outputs"][0]  # (head width, k) and (k,)
     hidden = elu(apply(params["heads"], z)).reshape(len(z), weights.shape[1], weights.shape[0])
     predicted, outcome = at_logged(jnp.sum(hidden * weights.T, axis=-1) + bias, rows), rows["outcome"]
-    return mean(
-        jnp.where(rows["binary"] > 0, jax.nn.softplus(predicted) - outcome * predicted, (predicted - outcome) ** 2),
-        rows,
-    )
+    log_loss = jax.nn.softplus(predicted) - outcome * predicted
+    return mean(jnp.where(rows["binary"] > 0, log_loss, (predicted - outcome) ** 2), rows)
 
 
 def _loss(distance: Distance | None, params: Params, rows: Rows, settings: Settings, _: jax.Array) -> jax.Array:
-    z = _represent(params, rows)
+    z = represent(params, rows)
     decay = settings["decay"] * squared_weights([*params["representation"], *params["heads"], *params["outputs"]])
     penalty = settings["strength"] * imbalance(distance, z, rows, len(params["outputs"][0][1])) if distance else 0.0
     return _error(params, z, rows) + decay + penalty
 
 
 def _fit(params: Params, rows: Rows) -> jax.Array:
-    return -_error(params, _represent(params, rows), rows)
+    return -_error(params, represent(params, rows), rows)
 
 
 DISTANCES: dict[str, Distance | None] = {

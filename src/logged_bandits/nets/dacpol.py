@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from logged_bandits.nets.blocks import apply, at_logged, elu, mean, reverse_gradient, squared_weights
+from logged_bandits.nets.blocks import apply, at_logged, mean, represent, reverse_gradient, squared_weights
 from logged_bandits.nets.policy_losses import policy_loss, policy_value
 from logged_bandits.nets.training import Objective, Params, Rows, Settings
 
@@ -21,19 +21,15 @@ def domain_loss(logits: jax.Array, rows: Rows) -> jax.Array:
     return mean(jax.nn.softplus(at_logged(logits, rows)) + jax.nn.softplus(-logits).mean(axis=-1), rows) / 2
 
 
-def _represent(params: Params, rows: Rows) -> jax.Array:
-    return elu(apply(params["representation"], rows["x"]))
-
-
 def _loss(params: Params, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
-    z = _represent(params, rows)
+    z = represent(params, rows)
     critic = apply(params["domain"], reverse_gradient(z, settings["strength"] * adversary_schedule(progress)))
     decay = settings["decay"] * squared_weights([*params["representation"], *params["policy"]])
     return policy_loss(apply(params["policy"], z), rows, settings, progress) + domain_loss(critic, rows) + decay
 
 
 def _value(params: Params, rows: Rows) -> jax.Array:
-    return policy_value(apply(params["policy"], _represent(params, rows)), rows)
+    return policy_value(apply(params["policy"], represent(params, rows)), rows)
 
 
 DACPOL = Objective(_loss, _value)

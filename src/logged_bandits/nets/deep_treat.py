@@ -13,11 +13,13 @@ def debiasing_loss(logits: jax.Array, frequencies: jax.Array) -> jax.Array:
     return -jnp.sum(frequencies * jax.nn.log_softmax(logits), axis=-1)
 
 
+def _squared_error(params: Params, code: jax.Array, rows: Rows) -> jax.Array:
+    return mean(jnp.sum((rows["x"] - apply(params["decoder"], code)) ** 2, axis=-1), rows)
+
+
 def _autoencoder_loss(params: Params, rows: Rows, settings: Settings, _: jax.Array) -> jax.Array:
     code = apply(params["encoder"], rows["x"])
-    error = mean(jnp.sum((rows["x"] - apply(params["decoder"], code)) ** 2, axis=-1), rows) / max(
-        rows["x"].shape[-1], 1
-    )
+    error = _squared_error(params, code, rows) / max(rows["x"].shape[-1], 1)
     # Standardised, or the encoder could hide the action by shrinking the code.
     centred = code - mean(code, rows)
     z = centred / jnp.sqrt(mean(centred**2, rows) + 1e-6)
@@ -28,9 +30,7 @@ def _autoencoder_loss(params: Params, rows: Rows, settings: Settings, _: jax.Arr
 
 
 def _reconstruction(params: Params, rows: Rows) -> jax.Array:
-    return -mean(
-        jnp.sum((rows["x"] - apply(params["decoder"], apply(params["encoder"], rows["x"]))) ** 2, axis=-1), rows
-    )
+    return -_squared_error(params, _code(params, rows), rows)
 
 
 def _code(params: Params, rows: Rows) -> jax.Array:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from logged_bandits.nets.blocks import apply, at_logged, mean, squared_weights
-from logged_bandits.nets.policy_losses import IMITATION_SHARE, policy_value
+from logged_bandits.nets.policy_losses import IMITATION_SHARE, NETWORK
 from logged_bandits.nets.training import Objective, Params, Rows, Settings
 
 Risk = Callable[[jax.Array, jax.Array, jax.Array, Rows, Settings], jax.Array]
@@ -59,10 +59,6 @@ def _softmax_loss(risk: Risk, layers: Params, rows: Rows, settings: Settings, pr
     return loss + settings["decay"] * squared_weights(layers)
 
 
-def _softmax_value(layers: Params, rows: Rows) -> jax.Array:
-    return policy_value(apply(layers, rows["x"]), rows)
-
-
 def _labels_loss(risk: Risk, layers: Params, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
     """Training starts by fitting the logger: from a blank policy, a few rows would hold all the weight."""
     log_policy = log_probability_of_labels(apply(layers, rows["x"]), rows["labels"])
@@ -79,5 +75,5 @@ def _labels_value(layers: Params, rows: Rows) -> jax.Array:
 
 
 RISKS = {"poem": poem_risk, "norm-poem": normalised_risk}
-SOFTMAX = {name: Objective(partial(_softmax_loss, risk), _softmax_value) for name, risk in RISKS.items()}
+SOFTMAX = {name: Objective(partial(_softmax_loss, risk), NETWORK.score) for name, risk in RISKS.items()}
 LABELS = {name: Objective(partial(_labels_loss, risk), _labels_value) for name, risk in RISKS.items()}

@@ -12,9 +12,8 @@ import numpy as np
 
 from logged_bandits.base.stored import STORED_TYPES
 from logged_bandits.predictors.bases import LEAST_EXPONENT, AdditiveBasis, KernelBasis
-from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.boosted_trees import Forest, Trees
 from logged_bandits.predictors.combined import Blend, InverseLink, inverse_link
-from logged_bandits.predictors.forest import Forest
 from logged_bandits.predictors.linear import Constant, Expansion
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.scaler import Scaler

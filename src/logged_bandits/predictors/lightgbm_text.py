@@ -39,13 +39,8 @@ class TreeText(NamedTuple):
         return sum(word << 32 * place for place, word in enumerate(words))
 
 
-class ModelText(NamedTuple):
-    features: int
-    outputs: int
-    trees: list[TreeText]  # Round by round, with one for each output.
-
-
-def read_model_text(text: str) -> ModelText:
+def read_model_text(text: str) -> tuple[int, int, list[TreeText]]:
+    """The numbers of features and of outputs, and the trees: round by round, with one for each output."""
     top, *blocks = text.partition(_END_OF_TREES)[0].split("\nTree=")
     header = _entries(top)
 
@@ -53,9 +48,7 @@ def read_model_text(text: str) -> ModelText:
         kinds = {key: int if _COUNTS_AND_INDICES.fullmatch(key) else float for key in TreeText._fields}
         return TreeText._make(list(map(kind, entries.get(key, "").split())) for key, kind in kinds.items())
 
-    return ModelText(
-        int(header["max_feature_idx"]) + 1, int(header["num_class"]), [tree(_entries(one)) for one in blocks]
-    )
+    return int(header["max_feature_idx"]) + 1, int(header["num_class"]), [tree(_entries(one)) for one in blocks]
 
 
 def without_values(text: str, x: np.ndarray) -> str:

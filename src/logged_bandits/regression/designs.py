@@ -1,4 +1,4 @@
-"""Choose the knots and anchors of a basis. Only the features are read."""
+"""Choose the knots and anchors of a basis from the features, and a kernel's metric from an earlier fit."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,6 +17,7 @@ KNOT_RANKS = np.r_[0, ndtr(np.linspace(-2.4, 2.4, 22)), 1]  # Evenly spaced in a
 KNOTS = len(KNOT_RANKS)
 MOST_KERNEL_COLUMNS = 200
 LINKED_ANCHORS = 5  # Besides its nearest, a row of an anchor graph has a share of about so many.
+PROBE_ROWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,3 +143,31 @@ def _anchors(fitting: Fitting, metric: Metric, rows: slice, count: int) -> np.nd
     """Of these rows of the subsample, already stretched."""
     z = fitting.subsample[rows, metric.columns]
     return summary_points(z, fitting.subsample_units[rows], metric.stretch, count) @ metric.stretch
+
+
+def gradient_products(basis: KernelBasis, slopes: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """(c, c): the sum of g g' over scaled rows z and functions f, the columns of basis(z) @ slopes, where g = df/dz."""
+    points = z[:, basis.columns] @ basis.stretch
+    similarities = gaussian_kernel(points, basis.anchors)
+    products = np.zeros(basis.stretch.shape)
+    for coefficients in slopes.T:
+        pulls = similarities * coefficients
+        gradients = 2 * (pulls @ basis.anchors - pulls.sum(axis=1, keepdims=True) * points)
+        products += gradients.T @ gradients
+    return basis.stretch @ products @ basis.stretch.T
+
+
+def learn_metric(basis: KernelBasis, slopes: np.ndarray, z: np.ndarray, *, oblique: bool) -> Metric:
+    """Stretch a kernel along the directions in which a fitted function changes (Radhakrishnan et al. 2024).
+
+    The metric's matrix is the average gradient outer product, or only its diagonal unless `oblique`.
+    """
+    products = gradient_products(basis, slopes, z[:PROBE_ROWS])
+    if not products.trace() > 1e-18:
+        return Metric(basis.columns, basis.stretch)
+    if oblique:
+        values, vectors = np.linalg.eigh(products)
+        return Metric(basis.columns, vectors * np.sqrt(values.clip(0)))
+    relevance = np.zeros(z.shape[1])
+    relevance[basis.columns] = products.diagonal().clip(0)
+    return Metric.weighted(relevance)

@@ -76,11 +76,8 @@ class Fitting:
         if len(columns) <= most:
             return columns
         rows = self.training_rows(fold, 10_000)
-        z, action, weight = (
-            self.scaler.transform(self.sample.x[rows]),
-            self.sample.action[rows],
-            self.sample.weight[rows],
-        )
+        z = self.scaler.transform(self.sample.x[rows])
+        action, weight = self.sample.action[rows], self.sample.weight[rows]
         strength = np.zeros(z.shape[1])
         for a in np.unique(action):
             own = action == a
@@ -94,7 +91,7 @@ class Fitting:
         def fill(fold: int) -> None:
             predicted[self.folds[fold]] = fits[fold].predict(self.sample.x[self.folds[fold]])
 
-        parallel_map(fill, range(len(self.folds)))
+        self.each_fold(fill)
         return predicted
 
     def each_fold(self, fit: Callable[[int], Fit]) -> list[Fit]:

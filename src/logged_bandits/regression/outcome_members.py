@@ -9,11 +9,10 @@ from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import MOST_LEAVES
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost
-from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric, learn_metric
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.regression.links import Link
 from logged_bandits.regression.members import Fitting, Member
-from logged_bandits.regression.metric_learning import learn_metric
 
 MOST_ROWS = 200_000  # For each fold's fit.
 MOST_METRIC_ROWS = 12_000

@@ -12,9 +12,8 @@ from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost, common_settings
-from logged_bandits.regression.designs import AdditiveDesign, Design, KernelDesign, Metric
+from logged_bandits.regression.designs import AdditiveDesign, Design, KernelDesign, Metric, learn_metric
 from logged_bandits.regression.members import Fitting, Member
-from logged_bandits.regression.metric_learning import learn_metric
 from logged_bandits.regression.softmax_regression import fit_softmax, fit_sparse_softmax
 
 UNAVAILABLE = -50.0  # Added to a logit, it leaves a probability below rounding error.

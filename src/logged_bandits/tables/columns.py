@@ -1,11 +1,12 @@
-"""Arrow columns from users' lists, arrays and pandas frames."""
+"""Arrow columns from users' lists, arrays and frames, and the notes about a file that a pandas frame carries."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
 
@@ -71,6 +72,34 @@ def named_index(frame: Any) -> dict[str, Any]:
     }
 
 
+def without_wide_integers(given: Any) -> Any:
+    """Polars' 128-bit integers, which Arrow and NumPy lack, become 64-bit ones or, if too large, their digits."""
+    if type(given).__module__.partition(".")[0] != "polars":
+        return given
+    import polars
+
+    if isinstance(given, polars.DataFrame):
+        return given.with_columns(map(without_wide_integers, given.get_columns()))
+    if not isinstance(given, polars.Series) or "Int128" not in str(given.dtype):
+        return given
+    try:
+        return given.cast(_replaced(given.dtype, polars.Int64))
+    except polars.exceptions.InvalidOperationError:
+        return given.cast(_replaced(given.dtype, polars.String))
+
+
+def _replaced(kind: Any, narrow: Any) -> Any:
+    import polars
+
+    if isinstance(kind, polars.Struct):
+        return polars.Struct({field.name: _replaced(field.dtype, narrow) for field in kind.fields})
+    if isinstance(kind, polars.List):
+        return polars.List(_replaced(kind.inner, narrow))
+    if isinstance(kind, polars.Array):
+        return polars.Array(_replaced(kind.inner, narrow), kind.size)
+    return narrow if str(kind) in ("Int128", "UInt128") else kind
+
+
 class NotedUnit(str):
     """A unit in a frame's `attrs`, with the values that were read in it.
 
@@ -95,6 +124,41 @@ class NotedUnit(str):
     def holds_for(self, column: Any) -> bool:
         values = column.dropna().unique()
         return column.dtype.kind in "iuf" and np.isin(values, self.values).sum() >= 0.9 * len(values)
+
+
+class Originals(str):
+    """What a file held for each distinct value of a column that was given a type, so that it can be read another way.
+
+    It also goes in a frame's `attrs`. It is an empty `str` so that the frame can be saved; a saved copy is ignored.
+    """
+
+    values: pa.ChunkedArray
+    cells: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, values: pa.ChunkedArray, cells: pa.ChunkedArray) -> Self:
+        first_rows = pc.index_in(pc.unique(values).drop_null(), value_set=values)
+        noted = cls()
+        noted.values, noted.cells = values.take(first_rows), cells.take(first_rows)
+        return noted
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], kind: pa.DataType) -> Self:
+        """Of several files, whose column has this type."""
+        values = pa.chunked_array([chunk for part in parts for chunk in part.values.cast(kind).chunks], kind)
+        cells = pa.chunked_array([chunk for part in parts for chunk in part.cells.chunks], parts[0].cells.type)
+        return cls.of(values, cells)
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self  # pandas copies `attrs` at every step.
+
+    def behind(self, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """None if the column has since been given other values."""
+        try:
+            places = pc.index_in(column.cast(self.values.type), value_set=self.values)
+        except pa.ArrowException:
+            return None
+        return self.cells.take(places) if places.null_count == column.null_count else None
 
 
 def units_of_frame(frame: Any) -> dict[str, str]:

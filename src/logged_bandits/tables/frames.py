@@ -9,12 +9,18 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.tables.arrow_types import is_text
-from logged_bandits.tables.columns import FRAME_CODES, FRAME_ODD_VALUES, FRAME_ORIGINALS, FRAME_UNITS, NotedUnit
+from logged_bandits.tables.columns import (
+    FRAME_CODES,
+    FRAME_ODD_VALUES,
+    FRAME_ORIGINALS,
+    FRAME_UNITS,
+    NotedUnit,
+    Originals,
+)
 from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 from logged_bandits.tables.labels import filled_text
 from logged_bandits.tables.numbers import Numbers, plain_numbers
 from logged_bandits.tables.odd_values import written_as_none
-from logged_bandits.tables.originals import Originals
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 

@@ -18,6 +18,7 @@ from logged_bandits.tables.arrow_types import is_text, plain, plain_type
 from logged_bandits.tables.columns import (
     FRAME_ODD_VALUES,
     FRAME_ORIGINALS,
+    Originals,
     as_array,
     field_names,
     from_columns,
@@ -25,15 +26,14 @@ from logged_bandits.tables.columns import (
     label_codes_of_frame,
     named_index,
     units_of_frame,
+    without_wide_integers,
 )
 from logged_bandits.tables.dates import Century, read_days
 from logged_bandits.tables.event_items import EventItems
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.numbers import DecimalMark, Numbers, finite_numbers, forms_of, mark_shown, read_numbers
-from logged_bandits.tables.originals import Originals
+from logged_bandits.tables.odd_values import amounts_behind
 from logged_bandits.tables.style import CellCounts, Kind, Style
-from logged_bandits.tables.value_labels import amounts_behind
-from logged_bandits.tables.wide_integers import without_wide_integers
 
 _ROWS_FOR_MARK, _COLUMNS_FOR_MARK = 200, 200
 
@@ -120,10 +120,8 @@ class Table:
         if isinstance(rows, slice):
             cells, source_rows = self.cells[rows], places[rows]
         else:
-            cells, source_rows = (
-                self.cells.take(rows),
-                places.start + rows if isinstance(places, range) else places[rows],
-            )
+            cells = self.cells.take(rows)
+            source_rows = places.start + rows if isinstance(places, range) else places[rows]
         return replace(self, cells=cells, source_rows=source_rows, notices=notices, default_mark=self.decimal_mark)
 
     def decoded(self) -> Self:

@@ -12,10 +12,10 @@ from logged_bandits.predictors.decision_tree import Node, Split, leaf_actions
 from logged_bandits.trees.deep import best_of_depth_three, split_leaves_once
 from logged_bandits.trees.ranking import Ranked, threshold_between
 from logged_bandits.trees.shallow import Cut, Found, Search
-from logged_bandits.trees.shape import USUAL_TIME_LIMIT, check_shape
 
 _MOST_EXACT_ROWS, _MOST_EXACT_SECONDS = 100_000, 120
 _BINS, _BINS_AT_DEPTH_THREE = 64, 16
+USUAL_TIME_LIMIT = 30
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,16 @@ def best_tree(
         return search_tree(x, scores, depth, min_leaf, bins, time_limit)
 
 
+def check_shape(depth: int, min_leaf: int | None, time_limit: float) -> None:
+    """It needs no numba, so a learner can call it before any fitting."""
+    if depth not in (0, 1, 2, 3):
+        raise InputError(f"--depth {depth} cannot be searched. Give 0, 1, 2 or 3.")
+    if not ((min_leaf is None or 1 <= min_leaf < float("inf")) and time_limit > 0):
+        raise InputError("--min-leaf must be at least 1, and --time-limit above 0.")
+    if depth < 3 and time_limit != USUAL_TIME_LIMIT:
+        raise InputError("--time-limit would have no effect: only --depth 3 is searched against time. Leave it out.")
+
+
 def search_tree(
     x: np.ndarray, scores: np.ndarray, depth: int, min_leaf: int, bins: int | None, time_limit: float
 ) -> BestTree:
@@ -76,26 +86,18 @@ def search_tree(
     if bins is None and depth > 1 and search.nanoseconds(len(x)) > _MOST_EXACT_SECONDS * 1e9:
         search, bins = replace(search, ranked=Ranked.of(x, _BINS)), _BINS
     found, gap = search.best(rows, min(depth, 2)), 0.0
+    ranked, exact = search.ranked, search.ranked.exact
     if depth == 3:
-        found, wide = split_leaves_once(search, found, rows), search
-        if free and search.nanoseconds(len(x)) * search.ranked.sizes.sum() > 4e9 * time_limit:
-            wide, bins = replace(search, ranked=Ranked.of(x, _BINS_AT_DEPTH_THREE)), _BINS_AT_DEPTH_THREE
-        better, ceiling = best_of_depth_three(wide, found.total, time_limit)
-        gap, exact = ceiling - (better or found).total, wide.ranked.exact
-        root = (
-            _with_thresholds(better, wide.ranked, x, rows)
-            if better
-            else _with_thresholds(found, search.ranked, x, rows)
-        )
-    else:
-        root, exact = _with_thresholds(found, search.ranked, x, rows), search.ranked.exact
-    return BestTree(
-        root,
-        float(scores[rows, leaf_actions(root, x)].sum()),
-        bool(exact and gap == 0),
-        None if exact else bins,
-        float(gap),
-    )
+        found = split_leaves_once(search, found, rows)
+        if free and search.nanoseconds(len(x)) * ranked.sizes.sum() > 4e9 * time_limit:
+            search, bins = replace(search, ranked=Ranked.of(x, _BINS_AT_DEPTH_THREE)), _BINS_AT_DEPTH_THREE
+        better, ceiling = best_of_depth_three(search, found.total, time_limit)
+        if better:
+            found, ranked = better, search.ranked
+        gap, exact = ceiling - found.total, search.ranked.exact
+    root = _with_thresholds(found, ranked, x, rows)
+    total = float(scores[rows, leaf_actions(root, x)].sum())
+    return BestTree(root, total, bool(exact and gap == 0), None if exact else bins, float(gap))
 
 
 def _with_thresholds(found: Found, ranked: Ranked, x: np.ndarray, rows: np.ndarray) -> Node:
@@ -103,8 +105,6 @@ def _with_thresholds(found: Found, ranked: Ranked, x: np.ndarray, rows: np.ndarr
         return found.node
     cut, column = found.node, int(ranked.columns[found.node.entry])
     goes_left = ranked.ranks[cut.entry, rows] <= cut.rank
-    left, right = (
-        _with_thresholds(cut.left, ranked, x, rows[goes_left]),
-        _with_thresholds(cut.right, ranked, x, rows[~goes_left]),
-    )
+    left = _with_thresholds(cut.left, ranked, x, rows[goes_left])
+    right = _with_thresholds(cut.right, ranked, x, rows[~goes_left])
     return left if left == right else Split((column,), *threshold_between(x[rows, column], goes_left), left, right)

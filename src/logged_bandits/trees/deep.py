@@ -55,8 +55,6 @@ def split_leaves_once(search: Search, found: Found, rows: np.ndarray) -> Found:
         return search.best(rows, 1)
     cut = found.node
     goes_left = search.ranked.ranks[cut.entry, rows] <= cut.rank
-    left, right = (
-        split_leaves_once(search, cut.left, rows[goes_left]),
-        split_leaves_once(search, cut.right, rows[~goes_left]),
-    )
+    left = split_leaves_once(search, cut.left, rows[goes_left])
+    right = split_leaves_once(search, cut.right, rows[~goes_left])
     return Found(left.total + right.total, cut._replace(left=left, right=right))
