@@ -19,5 +19,5 @@ def in_chunks(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np
 
 
 def is_broadcast(array: np.ndarray) -> bool:
-    """Whether one row stands for all, as a weight of 1 does in a log without weights. It needs no pass."""
+    """Whether the array is one row repeated without a copy, as the weights of an unweighted log are."""
     return array.strides[0] == 0

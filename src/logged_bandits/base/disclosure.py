@@ -1,4 +1,4 @@
-"""Disclosure control: models and results are handed on, so they hold no single case's values."""
+"""Disclosure control: models and results are shared, so they must not reveal any single case's values."""
 
 import math
 
@@ -10,7 +10,7 @@ _ROWS_OF_SITE = 100
 
 
 def shared_by_many(code: np.ndarray, unit: np.ndarray, size: int, *, rows: np.ndarray | None = None) -> np.ndarray:
-    """(size,) bool: whether each code from 0 has ten rows, of several units, since one person may fill ten rows.
+    """(size,) bool: whether each code from 0 occurs in ten rows and three units. One person may fill ten rows.
 
     `rows` gives each code's row, where a row may hold several.
     """
@@ -26,22 +26,22 @@ def shared_by_many(code: np.ndarray, unit: np.ndarray, size: int, *, rows: np.nd
 
 
 def are_reportable(code: np.ndarray, unit: np.ndarray, size: int) -> np.ndarray:
-    """`shared_by_many`, for groups whose figures the user asked for. A large one may be a single site."""
+    """`shared_by_many`, for groups whose figures the user asked for. A large group may be a single site."""
     return shared_by_many(code, unit, size) | (np.bincount(code[code >= 0], minlength=size) >= _ROWS_OF_SITE)
 
 
 def rounded_to_noise(value: float, std_error: float) -> float:
-    """To at most its standard error. Two exact means, of some rows and of one more, would give that row away."""
+    """Round by at most one standard error. Exact means with and without one row would reveal that row."""
     return _rounded_within(value, value - std_error, value + std_error) if std_error > 0 else value
 
 
 def cut_between(low: float, high: float) -> float:
-    """A round number near the middle of two values, which parts them, and from which neither can be worked out."""
+    """A round number near the midpoint, which separates the two values and reveals neither."""
     return _rounded_within(low / 2 + high / 2, low, high)
 
 
 def rounded_cuts(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Round cuts that part `values` just as these do. A cut that has no value on one side stays."""
+    """Rounded thresholds that split `values` exactly as `cuts` do. A cut with no value on one side is unchanged."""
     ordered = np.sort(values[~np.isnan(values)])
     places = np.searchsorted(ordered, cuts, "right")
     return np.array(
@@ -55,7 +55,7 @@ def rounded_cuts(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
 def blurred(quantiles: np.ndarray, values: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Rising quantiles of `values`, each rounded to about the range of the ten values nearest to it.
 
-    One that many cases share, such as an age in years, stays as it is. `unit` is each value's.
+    A quantile that many cases share, such as an age in years, is unchanged. `unit` has each value's unit ID.
     """
     distinct = np.unique(quantiles)
     place = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)
@@ -63,7 +63,7 @@ def blurred(quantiles: np.ndarray, values: np.ndarray, unit: np.ndarray) -> np.n
     ordered = np.sort(values)
     below = np.searchsorted(ordered, distinct, "left") - FEWEST_CASES // 2
     above = np.searchsorted(ordered, distinct, "right") + FEWEST_CASES // 2 - 1
-    # At an end, the other side makes up the number.
+    # Near an end of the range, the ten values are completed from the other side.
     lows = ordered[(below - (above - len(ordered) + 1).clip(min=0)).clip(min=0)]
     highs = ordered[(above - below.clip(max=0)).clip(max=len(ordered) - 1)]
     rounded = [_rounded_within(*each) for each in zip(distinct.tolist(), lows.tolist(), highs.tolist(), strict=True)]

@@ -24,8 +24,8 @@ class Notice:
     code: str
     message: str
     column: str | None = None  # The feature that it is about, if any.
-    rows: int = 0  # How many it affects, if the message ends by saying so.
-    no_verdict_reason: str | None = None  # A clause, if this shows that the intervals do not hold.
+    rows: int = 0  # The number of rows affected, if the message ends by saying so.
+    no_verdict_reason: str | None = None  # A clause that says why, if the warning invalidates the intervals.
     # The part of the message that quotes a case's cells, and what a saved result has in its place.
     withheld: tuple[str, str] = ("", "")
 
@@ -36,7 +36,7 @@ class Notice:
         return cls(code, f"{text}{_AFFECTS}{counted(rows, 'row')}.", column, int(rows), withheld=withheld)
 
     def about(self, subject: str) -> "Notice":
-        """Of another table than the log, whose columns may have the same names."""
+        """For a table other than the log. `column` is dropped, since the log may have one of the same name."""
         return Notice(
             self.code, f"{subject}: {self.message}", no_verdict_reason=self.no_verdict_reason, withheld=self.withheld
         )
@@ -51,7 +51,7 @@ class Notice:
 
 
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
-    """Keyed so that those of several batches merge."""
+    """The notices, keyed so that `merged` adds up those of several batches."""
     found: dict[object, Notice] = {}
     for one in notices:
         key = (one.code, one.column) if one.rows else one
@@ -60,7 +60,7 @@ def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
 
 
 def combined(notices: Iterable[Notice]) -> list[Notice]:
-    """Each kind once, with the rows of all."""
+    """One notice of each kind, with the affected rows added up."""
     return list(by_kind(notices).values())
 
 

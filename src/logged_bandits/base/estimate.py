@@ -29,8 +29,8 @@ class Estimate:
         return Estimate(value, self.std_error, low, high)
 
     def within(self, lowest: float, highest: float) -> "Estimate":
-        """With limits that stop at what is possible. An interval that misses that altogether stays as it is: cut to a
-        point, it would look certain.
+        """Clip the interval to the possible range. An interval wholly outside that range is left unchanged, since
+        clipped to a point it would look certain.
         """
         if self.low is None or self.high is None or not (self.low < highest and self.high > lowest):
             return self

@@ -16,7 +16,7 @@ def scramble(values: np.ndarray) -> np.ndarray:
 
 
 def one_way(hashes: np.ndarray) -> np.ndarray:
-    """`scramble` can be undone. Its sum with its own input can only be guessed, as in Davies and Meyer's scheme."""
+    """A hash that, unlike `scramble`, cannot be inverted: the input is added to the output (Davies and Meyer)."""
     return scramble(scramble(hashes)) + hashes
 
 
@@ -28,7 +28,7 @@ def some_rows(count: int, most: int) -> np.ndarray:
 
 
 def draws(ids: np.ndarray, *, seed: int, purpose: str) -> np.ndarray:
-    """A uniform number in [0, 1) for each ID. It needs no other row, so a batch gets the same as the whole log."""
+    """A uniform number in [0, 1) for each ID. An ID gets the same number in a batch as in the whole log."""
     return (keyed_hashes(ids, seed, purpose) >> np.uint64(11)) / 2.0**53
 
 

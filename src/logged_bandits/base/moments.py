@@ -13,7 +13,7 @@ from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.merging import merged, sorted_union
 
 _FEW_COLUMNS = 8
-_MOST_LEVERAGE = 0.8  # Without a cluster that has all the weight, there would be no estimate to compare with.
+_MOST_LEVERAGE = 0.8  # A cap: leaving out a cluster that has all the weight would leave no estimate.
 _MANY_ROWS = 10_000
 
 
@@ -77,7 +77,7 @@ class Moments:
         return type(self)(names, units, mine @ self.means + gap * share, products)
 
     def mean(self, name: Hashable) -> Statistic:
-        """A column's mean. One that was left out is zero throughout."""
+        """A column's mean. A column that was left out counts as all zeros."""
         gradient = np.array([known == name for known in self.names], dtype=float)
         return Statistic(float(self.means @ gradient), gradient)
 
@@ -122,7 +122,7 @@ class ClusterSums:
         return self.sums[self.names.index(name)]
 
     def jackknife_variance(self, statistic: Statistic, leverage: np.ndarray) -> float:
-        """A cluster draws the estimate towards itself by its `leverage`, its share of the weight, which is undone."""
+        """Leave-one-cluster-out. A cluster's influence is divided by 1 - `leverage`, its share of the weight."""
         count = len(self.ids)
         if count < 2:
             return np.nan

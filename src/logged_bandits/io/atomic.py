@@ -1,4 +1,4 @@
-"""Writing several files, all or none, and no more open to others than the earlier ones were."""
+"""Writing several files atomically, with permissions no wider than those of the files that they replace."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 class ContentError(Exception):
-    """Carries a failure in making what a writer writes, as its argument, past the report of failures to write."""
+    """Wraps an error in producing a file's content, so that it is not reported as a failure to write."""
 
 
 class _Change(NamedTuple):

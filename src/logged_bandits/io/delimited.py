@@ -38,7 +38,7 @@ def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int)
 
 @cached_while_unchanged(files=256)
 def _columns_in_use(path: Path, encoding: str) -> list[int]:
-    """Those that have a name or a value. Finding an unnamed one empty takes a pass of its own."""
+    """The columns that have a name or a value. Showing that an unnamed column is empty takes an extra pass."""
     dialect = find_dialect(path, encoding)
     empty = {place for place, name in enumerate(dialect.names) if not name.strip()}
     for cells in _batches(path, encoding, dialect, 1) if empty else ():
@@ -85,7 +85,7 @@ def _gathered(blocks: Iterator[pa.RecordBatch], dialect: Dialect, rows: float) -
 
 
 def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBatch]:
-    """A row may lie in two blocks at most. So with small blocks, one that is near the limit fails at first."""
+    """Arrow lets a row span two blocks at most. If small blocks fail on a long row, large blocks are tried."""
     done = 0
     # Each block has an array for every column, so a wide file needs large ones.
     block_bytes = min(max(_BLOCK_BYTES, 1000 * len(dialect.names)), _BLOCK_OF_LONG_LINES)

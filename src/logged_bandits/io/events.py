@@ -62,7 +62,7 @@ def event_roles(table: Table) -> dict[str, str]:
 
 
 def had_block_events(features: Sequence[str], available_columns: Sequence[str | None]) -> bool | None:
-    """Whether a model with these was learned from --cb_adf events. None if they do not show it."""
+    """Whether a model with these columns was learned from --cb_adf events. None if the columns do not tell."""
     if not all(available_columns):
         return False
     return True if any(map(is_of_position, features)) else None

@@ -143,7 +143,7 @@ def stamp_of(path: Path) -> tuple[int, ...] | None:
 
 
 def cached_while_unchanged(files: int) -> Callable[[Callable[..., Found]], Callable[..., Found]]:
-    """For a function of a path and other hashable arguments, which so many files keep the result of."""
+    """Cache up to `files` results of a function of a path and other hashable arguments, until the file changes."""
 
     def decorate(function: Callable[..., Found]) -> Callable[..., Found]:
         cached = lru_cache(files)(lambda _stamp, *arguments: function(*arguments))

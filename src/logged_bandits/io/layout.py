@@ -118,7 +118,7 @@ def _starts_with_total_word(cells: pa.Table, row: int) -> bool:
 
 
 def _ends_with_total(cells: pa.Table) -> bool:
-    """Whether the last row, which starts with a word such as Total, is no case in which that word is a label."""
+    """Whether the last row, which starts with a word such as Total, is a total, and not a case with that label."""
     filled = (column for column in cells.columns if column[-1].as_py().strip())
     first = next(filled)
     if _repeats_a_label(first):

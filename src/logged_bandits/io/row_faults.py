@@ -92,7 +92,7 @@ def _may_have_line_ends(array: pa.Array) -> bool:
 
 
 def _cells_if_rows(text: str, place: int, width: int, separator: str) -> list[tuple[int, str]]:
-    """Were its quotes plain text, the cells that it would give, by column. None unless they would fill rows."""
+    """The (column, text) pairs that a cell would give if its quotes were plain text. Empty unless they fill rows."""
     first, *middle, last = (line.split(separator) for line in re.split(r"[\r\n]+", text))
     middle = middle[:_MOST_LINES]
     whole = [line for line in middle if len(line) == width]

@@ -48,7 +48,7 @@ def fewest_rows(paths: list[Path], encoding: str, *, enough: int) -> int:
 
 
 def _delimited_records(lines: Iterator[str]) -> Iterator[str]:
-    """The last line of each that holds a value. A quoted cell may span lines."""
+    """The last line of each record that holds a value. A quoted cell may span lines."""
     in_quotes = False
     for line in lines:
         in_quotes ^= '"' in line and line.count('"') % 2 == 1

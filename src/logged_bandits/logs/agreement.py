@@ -9,7 +9,7 @@ from logged_bandits.logs.sample import Sample
 
 
 class Agreement(NamedTuple):
-    correlation: float  # Between two units of one group: 0 by chance, and 1 if whole groups got one action.
+    correlation: float  # Intraclass: 0 by chance, and 1 if whole groups got one action.
     z: float  # In standard errors.
 
     @classmethod
@@ -48,7 +48,7 @@ def plain_residuals(sample: Sample) -> np.ndarray:
 
 
 def rows_per_choice(sample: Sample) -> np.ndarray:
-    """(n,) how many rows are worth one independent choice of action: 1, or a cluster's size if it got one action."""
+    """(n,) the design effect for the choice of action: from 1, up to the cluster's size if it got a single action."""
     _, cluster, sizes = np.unique(sample.group, return_inverse=True, return_counts=True)
     if len(sizes) == len(sample):
         return np.ones(len(sample))

@@ -76,7 +76,7 @@ def _outcome_columns(roles: Roles) -> str:
 
 
 def _are_cases(table: Table, roles: Roles) -> np.ndarray:
-    """Which of these rows without an outcome say all else that a row must. Others may be notes or totals."""
+    """Which of these rows without an outcome have every other role filled in. The rest may be notes or totals."""
     cases = roles.space.read(table, roles).labels.recode(roles.kept_without_outcome, unknown=-1, missing=-1) >= 0
     for column in roles.columns(table):
         if column not in (roles.action, *roles.outcome_columns, *roles.uncounted_columns):
@@ -93,10 +93,10 @@ class Census:
     roles: Roles
     offered: tuple[str, ...]  # Actions that are declared, or have a column of their own.
     cases: int  # The kept rows.
-    rows: int  # Those of them that have an outcome.
+    rows: int  # The kept rows that have an outcome.
     dropped: dict[str, int]
     missing: dict[str, int]
-    kept_missing: dict[str, int]  # Those of them that stay as cases.
+    kept_missing: dict[str, int]  # The rows in `missing` that are kept.
     spellings: dict[str, int]  # The rows of each action, as written.
     weights: dict[str, float]  # The sampling weight of each action, by its key.
     outcome_labels: dict[str, int]  # If one of them counts as a success.
@@ -180,7 +180,7 @@ class Census:
 
     @property
     def observed_rows(self) -> np.ndarray:
-        """(k,) those that have an outcome."""
+        """(k,) each action's rows that have an outcome."""
         without = [self.kept_missing.get(key_of(label), 0) for label in self.actions]
         return (self.action_rows - without).astype(int)
 
@@ -194,7 +194,7 @@ class Census:
 
     @property
     def logged_rows(self) -> dict[str, int]:
-        """Those that have an outcome."""
+        """For each action's name, its rows that have an outcome."""
         return {name: int(rows) for name, rows in self.by_name(self.roles.space.logged_totals(self)[0]).items()}
 
     @property
@@ -298,7 +298,7 @@ class Census:
 
 
 def counted_cases(count: Callable[[Roles], Census], roles: Roles) -> Census:
-    """Rows without an outcome are cases if their action has an outcome somewhere, which a first count shows."""
+    """A row without an outcome is kept if its action has an outcome in some row. That may take a second count."""
     census = count(roles)
     if roles.missing_outcomes == "drop" or census.missing.keys().isdisjoint(census.weights):
         return census

@@ -62,7 +62,7 @@ class Encoder:
         return replace(self, features=tuple(map(narrowed, self.features)))
 
     def rare_levels(self, x: np.ndarray, unit: np.ndarray) -> frozenset[Level]:
-        """Those that too few of the encoded rows have for a model or a result to name them."""
+        """The levels that too few rows have for a model or a result to name them without disclosing a case."""
 
         def is_rare(has_level: np.ndarray) -> bool:
             return not shared_by_many(np.zeros(np.count_nonzero(has_level), int), unit[has_level], 1)[0]

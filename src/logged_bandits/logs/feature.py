@@ -55,7 +55,7 @@ class Feature:
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None = None) -> "Feature":
-        """`unit` is each row's, where several rows may be of one case."""
+        """`unit` has each row's unit ID, where several rows may belong to one case."""
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
             return cls(
@@ -85,7 +85,7 @@ class Feature:
         return cls(name, kind, levels, unmarked, gaps, codes=codes, reads_formats=True)
 
     def without_levels(self, rare: Collection[str]) -> Self:
-        """It then neither marks them nor holds their names."""
+        """Without the indicators or the names of these levels."""
         levels, unmarked = (tuple(one for one in some if one not in rare) for some in (self.levels, self.unmarked))
         codes = tuple(code for level, code in zip(self.known, self.codes, strict=False) if level not in rare)
         return replace(self, levels=levels, unmarked=unmarked, codes=codes)
@@ -163,7 +163,7 @@ class Feature:
         return values, notices + converted
 
     def _read_days(self, table: Table, column: str) -> Numbers:
-        # Older models do not tell how long the log's years were, and the first release's not even their order.
+        # Older models do not record whether the log had two-digit years; the first release's lack the order too.
         may_be_as_logged = self.last_year is None and (self.unit is None or self.day_first is not None)
         if (short := table.style_shown(column).short_years) and not (self.short_years or may_be_as_logged):
             short.check_order(column)
@@ -233,7 +233,7 @@ class Feature:
 
 
 def _quantiles(values: np.ndarray, unit: np.ndarray) -> tuple[float, ...]:
-    """None of a column that only a few cases filled."""
+    """Empty for a column that only a few cases filled in, whose values they would disclose."""
     seen = np.flatnonzero(~np.isnan(values))
     if not len(seen) or len(seen) < min(FEWEST_CASES, len(values)):
         return ()

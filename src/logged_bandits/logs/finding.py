@@ -43,7 +43,7 @@ class Doubt:
 class Finding:
     kind: FindingKind
     message: str
-    column: str | None = None  # If that is later given another role, the finding lapses.
+    column: str | None = None  # If the column later gets another role, the finding is dropped.
     no_verdict_reason: str | None = None
     doubt: Doubt | None = None
 

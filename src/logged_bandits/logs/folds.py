@@ -12,7 +12,7 @@ def is_sampled(position: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 
 def _turns(sample: Sample, seed: int, purpose: str) -> np.ndarray:
-    """Number the groups action by action, in hashed order, so that dealing them out in turn stratifies."""
+    """Number the groups action by action, in hashed order, so that assigning them in rotation stratifies."""
     groups, first_row, group_of_row = np.unique(sample.group, return_index=True, return_inverse=True)
     # Actions go by first appearance, so that renaming them moves no row.
     _, first_seen, action_of_row = np.unique(sample.action, return_index=True, return_inverse=True)

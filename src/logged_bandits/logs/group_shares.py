@@ -1,7 +1,7 @@
-"""What adjusts for a group that sways the action: its shares of each action, and its means of the features.
+"""Adjusting for confounding by group, through each group's shares of the actions and its means of the features.
 
 They are taken over all of its rows, the row's own included (Arkhangelsky and Imbens 2024). Given the counts, a
-group's rows are exchangeable, so whatever else sets the group apart no longer goes with a row's action.
+group's rows are exchangeable, so a row's action is independent of the group's unmeasured traits.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class RowShares(NamedTuple):
 
     @property
     def columns(self) -> np.ndarray:
-        """For models to read. Smoothed log ratios are nearer to linear in what sets a group apart than shares are."""
+        """For models to read. Smoothed log ratios are closer to linear in a group's traits than shares are."""
         logs = np.log(self.counts + 0.5)
         ratios = logs - logs.mean(axis=1, keepdims=True)
         return np.hstack([ratios[:, 1:] if ratios.shape[1] == 2 else ratios, self.means])
@@ -70,9 +70,9 @@ class GroupShares:
         return read_groups(table, self.column)
 
     def clusters(self, table: Table, rows: RowShares, position: np.ndarray) -> np.ndarray:
-        """For the variance, if no cluster was declared. A group's rows share its errors.
+        """Cluster IDs for the variance, if none were declared. The errors of a group's rows are correlated.
 
-        One that is a sizeable part of the log is well known to the models, so its rows are dealt into many clusters.
+        The models estimate a very large group well, so its rows are spread over many clusters.
         """
         sizeable = rows.counts.sum(axis=1) > self.counts.sum() / FEWEST_CLUSTERS
         dealt = scramble(position % _CLUSTERS_OF_LARGE_GROUPS).view(np.int64)

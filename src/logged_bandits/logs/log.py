@@ -51,10 +51,10 @@ class Log:
     recorded_propensities: np.ndarray | None = None  # (n, k), if every action's has a column.
     own_actions: Any = None  # What the action space keeps of each row. It has `take`.
     withheld: frozenset[str] = frozenset()  # Features that adjust, but that a policy may not read.
-    rare_levels: frozenset[Level] = frozenset()  # They adjust too, but nothing that is saved marks or names them.
-    baseline_columns: frozenset[str] = frozenset()  # Those of them that are there only as a baseline's choices.
-    groups: tuple[GroupShares, ...] = ()  # Those that sway the action, the strongest first.
-    response_shares: GroupShares | None = None  # Of each cluster and action, if clusters differ in their losses.
+    rare_levels: frozenset[Level] = frozenset()  # Adjusted for, but left out of all that is saved.
+    baseline_columns: frozenset[str] = frozenset()  # Withheld features that hold a baseline's choices.
+    groups: tuple[GroupShares, ...] = ()  # Groupings that influence the action, the strongest first.
+    response_shares: GroupShares | None = None  # By cluster and action, if clusters differ in missingness.
     unit_key: UnitKey | None = None  # Set if rows belong together, though no cluster was declared.
     findings: tuple[Finding, ...] = ()
     repeats: Repeats | None = None
@@ -143,7 +143,7 @@ class Log:
 
     @property
     def dates(self) -> dict[str, np.ndarray]:
-        """Those among the features."""
+        """The values of the features that are dates."""
         columns = zip(self.encoder.columns, self.sample.x.T, strict=True)
         return {feature.name: values for (feature, _), values in columns if feature.kind == "date"}
 
@@ -219,7 +219,7 @@ class Log:
 
     @property
     def adjusting(self) -> Sample:
-        """`with_time`, then the columns that adjust for groups. An action that a row's group never got is not open."""
+        """`with_time`, then the columns that adjust for groups. Actions that a group never got are unavailable."""
         sample = self.with_time
         if not self.groups:
             return sample
@@ -227,9 +227,9 @@ class Log:
         return replace(sample, x=x, available=sample.available & self.given_in_group)
 
     def for_propensities(self, without: Collection[str] = ()) -> Sample:
-        """`adjusting`, where the first group's shares are the chances to start from.
+        """`adjusting`, with the first grouping's log shares as an offset for the propensity model.
 
-        A group's indicators are left out: beside its counts, they would tell a held-out action from the others'.
+        Group indicators are left out: with the group's counts, they would let a model deduce a held-out row's action.
         """
         sample = self.adjusting
         left_out = {*without, *(group.column for group in self.groups)}
@@ -262,7 +262,7 @@ class Log:
 
     @property
     def dependent(self) -> Sample | None:
-        """The rows, grouped as their errors are; None if they are independent."""
+        """The rows, grouped into clusters with correlated errors; None if they are independent."""
         if self.clustered or not self.groups:
             return self.sample if self.clustered else None
         return replace(self.sample, group=self.groups[0].clusters(self.table, self.group_shares[0], self.position))
@@ -296,7 +296,7 @@ class Log:
         return ~np.isin(self.encoder.owners, list(self.withheld)) & ~self.marks_rare_level
 
     def extremes_of(self, values: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        """For a result. Those of a sample are not the column's own, and so are just two cases' values."""
+        """The minimum and maximum, for a result. A sample's are rounded, since they only disclose two cases."""
         extremes = np.array([values.min(), values.max()])
         return extremes if self.scope == "whole" else blurred(extremes, values, unit)
 
@@ -338,7 +338,7 @@ class Log:
         return replace(self, findings=(*self.findings, *findings))
 
     def saying_nothing_of(self, columns: Collection[str]) -> Self:
-        """Without the findings and warnings about these columns, once they are no longer features."""
+        """Drop the findings and warnings about these columns, since they are no longer features."""
         return replace(
             self,
             notices=tuple(one for one in self.notices if one.column not in columns),

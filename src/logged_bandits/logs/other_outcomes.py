@@ -12,7 +12,7 @@ from logged_bandits.tables.table import Table
 
 @dataclass(frozen=True)
 class OtherOutcome:
-    """Its facts in some rows. Those of batches add up."""
+    """A summary of one such outcome over some rows. The summaries of batches add up."""
 
     column: str
     missing: int

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     values: np.ndarray  # NaN where missing.
     labels: dict[str, int]  # The rows of each, if one of them counts as a success.
     history: OutcomeHistory | None = None
-    own: Any = None  # What else its kind counts of all the rows, the dropped ones too.
+    own: Any = None  # Further counts that the kind of outcome makes over all rows, dropped ones included.
 
     def take(self, rows: np.ndarray) -> Self:
         return self._replace(values=self.values[rows], history=self.history and self.history.take(rows))
@@ -85,7 +85,7 @@ def read_amounts(table: Table, name: str, numbers: Numbers) -> np.ndarray:
 def _without_odd_values(
     table: Table, name: str, numbers: Numbers, limits: tuple[float, float] | None = None, advice: str = ""
 ) -> np.ndarray:
-    """Refuse a cell that may be an amount, and may be missing. Declared `limits` tell which a labelled code is."""
+    """Refuse a cell that could be either an amount or missing. With `limits`, a code outside them is missing."""
     values = numbers.values
     may_be_zero = "may mean 0, or that it is not known. Write 0, or leave the cell empty if it is missing."
     if table.is_text(name) and np.isnan(values).any():

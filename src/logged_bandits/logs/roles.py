@@ -67,7 +67,7 @@ class Roles:
 
     @property
     def uncounted_columns(self) -> set[str]:
-        """Those of the action space that the count of the rows has no need of."""
+        """The action space's columns that need not be read to count the rows."""
         return set(self.space.columns.values()) - {self.space.context}
 
     @property
@@ -95,7 +95,7 @@ class Roles:
         return list(dict.fromkeys([*self.single_columns.values(), *prefixed, *chosen, *self.allowed_columns(table)]))
 
     def chosen_column(self, table: Table) -> str | None:
-        """The choices of `predict`, if the propensities are theirs."""
+        """The column of actions that `predict` chose, if the propensities are those that it wrote."""
         return table.find(CHOSEN_ACTION) if key_of(self.propensity) == CHOSEN_PROBABILITY else None
 
     def with_chosen_probability(self, table: Table) -> Self:

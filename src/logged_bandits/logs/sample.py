@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ActionStructure(Protocol):
-    """Of some rows whose k actions are related, so that the models share evidence between them."""
+    """How the k actions of some rows are related, so that the models can share evidence between actions."""
 
     def take(self, rows: np.ndarray) -> Self: ...
 
@@ -30,7 +30,7 @@ class ActionStructure(Protocol):
 
 
 class OutcomeHistory(Protocol):
-    """Of some rows whose outcome takes time, and may have been seen only in part."""
+    """What was observed over time, for some rows whose outcome may be censored."""
 
     @property
     def time(self) -> np.ndarray:
@@ -68,11 +68,11 @@ class Sample:
     available: np.ndarray  # (n, k) bool: may this row get that action?
     binary: bool  # Whether the outcome is 0 or 1 throughout the log.
     offset: np.ndarray | None = None  # (n, k) logits of the actions that a propensity model starts from.
-    allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? Unlike `available`, the log may break it.
+    allowed: np.ndarray | None = None  # (n, k) bool: may a policy give it? The logged action need not be allowed.
     action_x: np.ndarray | None = None  # (n, m) numbers that say more of the logged action than its label does.
     structure: ActionStructure | None = None  # None for unrelated actions.
     history: OutcomeHistory | None = None  # None for an outcome that is seen in full or not at all.
-    is_for_evidence: bool = False  # Whether the model that is fitted to these rows is sure never to be saved.
+    is_for_evidence: bool = False  # Whether models of these rows are never saved, and need no disclosure control.
 
     def __len__(self) -> int:
         return len(self.action)
@@ -105,7 +105,7 @@ class Sample:
 
     @property
     def recorded(self) -> np.ndarray:
-        """(n,) the outcome as the log has it, whatever the horizon."""
+        """(n,) the outcome column as it was logged."""
         return self.outcome if self.history is None else self.history.time
 
     @property
@@ -115,7 +115,7 @@ class Sample:
 
     @property
     def common_actions(self) -> np.ndarray:
-        """(k,) bool: those with rows enough for a stored model of their own."""
+        """(k,) bool: the actions with enough rows to store a model of their own without disclosing a case."""
         return np.bincount(self.action, minlength=self.n_actions) >= FEWEST_CASES
 
     def without_rare_actions(self) -> Self:

@@ -17,7 +17,7 @@ class UnitKey:
     column: str | None = None
     features: Encoder | None = None
     with_time: bool = False
-    shared: tuple[int, ...] = ()  # Keys that name no one unit, as a guest's ID or an empty cell does.
+    shared: tuple[int, ...] = ()  # Keys that many unrelated rows share, such as a guest ID or an empty cell.
 
     @property
     def names(self) -> list[str]:

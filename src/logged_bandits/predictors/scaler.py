@@ -20,7 +20,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, x: np.ndarray, *, exact: bool = False) -> Self:
-        """It may be `exact` if it is never saved, or its rows are no cases."""
+        """`exact` skips the rounding that protects cases: for a scaler that is never saved, or not fitted to cases."""
         moments = np.reshape([_centre_and_scale(column, exact) for column in x.T], (-1, 2))
         return cls(moments[:, 0].copy(), moments[:, 1].copy(), np.flatnonzero(np.isnan(x).any(axis=0)))
 
@@ -39,7 +39,7 @@ class Scaler:
 def _centre_and_scale(column: np.ndarray, exact: bool) -> tuple[float, float]:
     """The mean and standard deviation. A constant column gets an infinite scale, which maps it to 0.
 
-    So does one that is missing but in a few rows, since its mean would be their own values.
+    So does a column that is filled in only a few rows, since its mean would disclose their values.
     """
     values = column[~np.isnan(column)].astype(float)
     if len(values) < min(FEWEST_CASES, len(column)) or not len(values):

@@ -1,4 +1,4 @@
-"""Outcomes for cases among which an action is scarce, where a pooled and a separate model are equally plausible."""
+"""Outcomes where overlap is poor, so that a pooled and a separate model of an action are equally plausible."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Unpooled:
         return self.between(*self.extremes(x))
 
     def extremes(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The outcomes if the effects carry over to those cases, and if the outcomes themselves do."""
+        """Two extrapolations to those cases: of the treatment effects (pooled), and of the outcomes (separate)."""
         pooled = self.pooled.predict(x)
         moved = self.has_separate * scarcity(softmax(self.logits.predict(x)), self.shares)
         return pooled, pooled + moved * (self.separate.predict(x) - pooled)
@@ -45,7 +45,7 @@ class Unpooled:
 @stored("worse extreme")
 @dataclass(frozen=True, eq=False)
 class WorseExtreme:
-    """What a policy goes by, so that it never gives a scarce action on the strength of one model alone."""
+    """The worse of the two extrapolations, so that a policy gives a scarce action only if both models favour it."""
 
     unpooled: Unpooled
     sign: int  # -1 if lower outcomes are better.

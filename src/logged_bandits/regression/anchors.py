@@ -45,7 +45,7 @@ def _cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
 
 
 def _nearest_of_each_unit(near: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(centres, units) rows and their closeness, from that of all rows. Under ten units are each cut into parts."""
+    """(centres, units) rows and their closeness, from that of all rows. With under ten units, each is split up."""
     distinct, unit = np.unique(unit, return_inverse=True)
     if len(distinct) == len(unit):
         return np.broadcast_to(np.arange(len(unit)), near.shape), near

@@ -11,7 +11,7 @@ from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.regression.members import Fitting
 
 MOST_CHECK_ROWS = 20_000
-MANY_ROWS = 50_000  # From here on, a model's coarseness costs more than its noise.
+MANY_ROWS = 50_000  # From here on, a model's bias matters more than its variance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def boost(
         elif done - best_round >= patience:
             break
     gain = booster.feature_importance("gain", best_round)[: fitting.sample.x.shape[1]]
-    # The root and the floor leave a say to features that the trees found weak.
+    # The square root and the floor keep some weight on features that the trees found weak.
     strength = np.sqrt(np.r_[gain, gain[fitting.scaler.gappy]])
     relevance = (strength / (strength.sum() or 1) + 0.1 / len(strength)) * fitting.varying
     text = booster.model_to_string(best_round)

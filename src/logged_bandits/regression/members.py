@@ -33,7 +33,7 @@ class Fitting:
     folds: list[np.ndarray]  # The rows that each fold holds out. None is empty.
     scaler: Scaler
     subsample: np.ndarray  # Some scaled rows in random order, from which to choose knots and anchors.
-    subsample_units: np.ndarray  # The case of each, of which an anchor or a knot must summarise ten.
+    subsample_units: np.ndarray  # The unit ID of each. An anchor or a knot must summarise ten units.
     varying: np.ndarray  # A mask of the scaled columns that are not constant.
     seed: int
 
@@ -43,7 +43,7 @@ class Fitting:
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
         rows = _subsample_rows(len(sample), seed)
         scaler, subsample = _scaled(sample, rows)
-        # Anchors that blend ten units cannot tell a few sites apart, so only those of a saved model do.
+        # Anchors that average ten units cannot tell a few sites apart, so only a saved model's anchors must do so.
         units = rows if sample.is_for_evidence else sample.group[rows]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
         held_out = [np.flatnonzero(fold == f) for f in np.unique(fold)]

@@ -59,8 +59,8 @@ _BUDGETS = {
 def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> OutcomeFit:
     """Estimate E[outcome | x, action] for every action.
 
-    A held-out row does have a say in the stacking weights, in when boosting stops, in two penalties, and
-    faintly in the residuals that later members are fitted to.
+    A held-out row does influence the stacking weights, when boosting stops, two penalties and,
+    slightly, the residuals that later members are fitted to.
     """
     budget, varies = _BUDGETS[effort], np.ptp(sample.outcome) > 0
     centre = np.average(sample.outcome, weights=sample.weight) if varies else sample.outcome[0]
@@ -98,9 +98,9 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
         local_kernel_member(fitting, anchors=min(budget.local_anchors, most_fixed, n // 4)),
         graph_member(fitting, anchors=min(budget.graph_anchors, most_fixed)),
     ]
-    if link := link_for(fitting.sample):  # Straight lines only: under a link, curves chase the few events.
+    if link := link_for(fitting.sample):  # Straight lines only: under a link, curves overfit the few events.
         members.append(straight(link=link))
-    # A kernel that adds to the curves, rather than rivals them, leaves less confounding behind.
+    # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.
     beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
     members.append(
         adaptive_kernel_member(

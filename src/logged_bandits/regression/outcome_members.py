@@ -46,7 +46,7 @@ def local_kernel_member(fitting: Fitting, *, anchors: int) -> Member:
 
 
 def graph_member(fitting: Fitting, *, anchors: int) -> Member:
-    """A kernel that follows the clusters' shapes. All rows show those, so it helps most where an action has few."""
+    """A kernel that follows the clusters' shapes. It learns them from all rows, which helps rare actions most."""
     design = KernelDesign.on_graph(fitting, _even_metric(fitting), anchors=anchors, width=anchors * 2 // 5)
     return _fixed_kernel_member(fitting, design)
 

@@ -1,8 +1,8 @@
-"""Combine outcome regressions, weighing what each says about all actions apart from how it tells them apart.
+"""Combine outcome regressions, with separate weights for each one's mean level and its contrasts between actions.
 
     mu(x, a) = b_a + sum_j alpha_j level_j(x) + sum_j beta_j (f_j(x, a) - level_j(x)),   alpha, beta >= 0
 
-where level_j is the mean of member f_j over actions. The best judge of prognosis is seldom the best judge of effects.
+where level_j is the mean of member f_j over actions. The best model of prognosis is seldom the best model of effects.
 """
 
 from dataclasses import dataclass
@@ -75,8 +75,8 @@ def _intercepts(sample: Sample, predicted: np.ndarray, totals: np.ndarray) -> np
     noise = np.average((residuals - intercepts[sample.action]) ** 2, weights=sample.weight)
     effects = sample.weight @ predicted / totals.sum() + intercepts
     effects -= np.average(effects, weights=totals)
-    # A generous bound on the variance of true effects, from their chi-squared statistic: this calms rare
-    # actions, and many alike, but hardly touches a few well-observed ones.
+    # A generous bound on the variance of true effects, from their chi-squared statistic: this shrinks rare
+    # actions, and many similar ones, but hardly touches a few well-observed ones.
     k = np.count_nonzero(totals)
     spread = max(totals @ effects**2 + noise * (20 + 2 * np.sqrt(2 * k) - k), 0) / totals.sum()
     trust = totals * spread / (totals * spread + noise + 1e-12)

@@ -25,7 +25,7 @@ class TimeCut:
     """Parts units into earlier and later ones. Units that start at the time of the cut are assigned at random."""
 
     time: float
-    tied_share: float  # Of the units that start at that very time, those that count as later.
+    tied_share: float  # The share of the units starting exactly at `time` that count as later.
     seed: int
 
     @classmethod
@@ -176,7 +176,7 @@ def _slack(share: float) -> float:
 
 
 def _overrun_notices(log: Log, masks: HoldoutMasks) -> list[Notice]:
-    """A panel whose clusters all start together has no order to break."""
+    """Warn if some training rows are later than the first test row, unless all clusters start together."""
     if log.time is None or not masks.held_out.any() or _starts(log, np.ones(log.cases, bool)) is None:
         return []
     overrun = int(np.sum(log.time[masks.training] > log.time[masks.held_out].min()))

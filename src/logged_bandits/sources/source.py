@@ -79,7 +79,7 @@ class LogSource:
         return replace(self, log=self.log.only_adjusting_for(names))
 
     def with_other_outcomes(self, names: Mapping[str, str]) -> Self:
-        """`names` has the option that gave each."""
+        """`names` maps each column to the option that named it."""
         if not names:
             return self
         table = self.log.table
@@ -165,7 +165,7 @@ class LogSource:
             return summarise(batch, score(batch)), by_kind(batch.notices)
 
         summary, notices = self.large.summed(of_batch, self.log.encoder, columns)
-        # A gap that the sample lacked is still part of this log.
+        # Missing values that the sample happened to lack belong to the same log, so they need no warning.
         return Summed(summary, [notice for notice in notices.values() if notice.code != "unexpected_missing"])
 
     def each_batch(

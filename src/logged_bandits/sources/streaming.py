@@ -223,7 +223,7 @@ def some_rows_of(log: AnyLog) -> Table:
 
 
 def most_rows(log: AnyLog, sample_rows: int | None) -> int:
-    """To hold in memory. It does not depend on the machine, so that neither does an answer."""
+    """The most rows to hold in memory. The limit is the same on every machine, so that the answers are too."""
     if sample_rows is None:
         if isinstance(log, Log):
             return _rows_of_width(log.sample.x.shape[1], log)

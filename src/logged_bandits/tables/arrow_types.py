@@ -18,7 +18,7 @@ def is_bytes(kind: pa.DataType) -> bool:
 
 
 def may_be_long(kind: pa.DataType) -> bool:
-    """Whether its values have no fixed size."""
+    """Whether values of this type vary in size, as text and lists do."""
     kind = plain_type(kind)
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_nested(kind))
 

@@ -103,8 +103,8 @@ def _replaced(kind: Any, narrow: Any) -> Any:
 class NotedUnit(str):
     """A unit in a frame's `attrs`, with the values that were read in it.
 
-    pandas keeps `attrs` when a column is converted, so the unit holds only while the values are those. As text, it
-    can be saved with the frame, and then counts for nothing.
+    pandas keeps `attrs` when a column is converted, so the unit applies only while the column has those values.
+    It is a `str` so that the frame can be saved; a saved copy is ignored.
     """
 
     values: np.ndarray
@@ -168,7 +168,7 @@ def units_of_frame(frame: Any) -> dict[str, str]:
 
 
 def label_codes_of_frame(frame: Any) -> dict[str, dict[str, str]]:
-    """Of the columns that still hold nothing but those labels."""
+    """The codes behind value labels, for the columns that still hold only those labels."""
     noted = frame.attrs.get(FRAME_CODES, {})
     columns = ((name, column.dropna()) for name, column in frame.items() if name in noted)
     return {name: noted[name] for name, column in columns if len(column) and column.isin(list(noted[name])).all()}

@@ -55,7 +55,7 @@ def read_days(
     day_first: bool | None = None,
     as_first_release: bool = False,
 ) -> Numbers:
-    """Read a text, date or timestamp column. `day_first` is what other cells showed.
+    """Read a text, date or timestamp column. `day_first` is the order that other rows showed, if any.
 
     Years of two digits need a `century`. Older models expect what `as_first_release` gives: GMT+2 as -02:00.
     """

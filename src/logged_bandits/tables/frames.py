@@ -51,7 +51,7 @@ def user_frame(table: Table, hidden: Iterable[str] = ()) -> Any:
 def file_frame(table: Table, notices: list[Notice]) -> Any:
     """A typed pandas frame that is read as the file is. `notices` gains one for each column with untyped cells.
 
-    Any column may turn out to hold items' IDs, so `aB` stays apart from `Ab`, and `101 104 109` is no number.
+    Any column may turn out to hold IDs, so `aB` stays apart from `Ab`, and `101 104 109` is no number.
     """
     return _typed_frame(table, table.cells, notices, for_rule=False)
 
@@ -112,7 +112,7 @@ def _may_list_ids(column: pa.ChunkedArray) -> bool:
 
 
 def _may_mean_otherwise(table: Table, name: str, typed: pa.ChunkedArray) -> bool:
-    """A model has its own century for a year of two digits. `12A` may be an ID, and `101,104` a list of them."""
+    """Whether typing may lose a meaning: a two-digit year's century, `12A` as an ID, or `101,104` as a list."""
     column = table.column(name)
     if table.kind(name) == "date":
         return table.style_shown(name).short_years is not None

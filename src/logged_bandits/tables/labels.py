@@ -49,7 +49,7 @@ def natural_order(label: str) -> tuple[int, float, list[str]]:
 
 
 def commonest_spellings(uses: Mapping[str, int]) -> dict[str, str]:
-    """For each spelling, the commonest one of its label."""
+    """Map each spelling to the commonest spelling of the same label."""
     keys = {spelling: key_of(spelling) for spelling in uses}
     commonest: dict[str, str] = {}
     for spelling in sorted(uses, key=lambda spelling: -uses[spelling]):

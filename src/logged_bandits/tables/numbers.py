@@ -35,7 +35,7 @@ class Numbers:
     unreadable: np.ndarray  # (n,) bool: something is written there, but no finite number.
     unit: str = ""  # What stood beside the numbers.
     ambiguous: str | None = None  # A value such as 1,234, if nothing shows which of its two meanings it has.
-    mark: DecimalMark | None = None  # The one that they were read by, if any was known.
+    mark: DecimalMark | None = None  # The decimal mark that was used, if one was known.
 
 
 def _tidy(text: str) -> str:
@@ -47,11 +47,11 @@ def _tidy(text: str) -> str:
 class Form(NamedTuple):
     """How one number is written."""
 
-    marks: tuple[DecimalMark, ...]  # Those with which it can be read.
+    marks: tuple[DecimalMark, ...]  # The decimal marks with which it can be read.
     unit: str | None  # None for zero, which needs none.
 
 
-Forms = dict[Form, int]  # The cells of each.
+Forms = dict[Form, int]  # The number of cells in each form.
 PLAIN = Form((".", ","), "")
 
 

@@ -28,9 +28,9 @@ def codes_of_no_answer(labels: Mapping[float, str]) -> dict[float, str]:
 
 
 def codes_off_scale(labels: Mapping[float, str], values: np.ndarray) -> dict[float, str]:
-    """Of a column's labelled values, those that name no point on the scale of its other `values`, as its ends do.
+    """The labelled codes that are not points on the scale of the column's other `values`. Labelled end points are.
 
-    A label that states another number than its code, as `4 mg` for 3, names none.
+    A code whose label states a different number, as `4 mg` for 3, is off the scale too.
     """
     scale = np.setdiff1d(values, list(labels))
     step = np.diff(scale).max(initial=0) or 1
@@ -40,7 +40,7 @@ def codes_off_scale(labels: Mapping[float, str], values: np.ndarray) -> dict[flo
 
 
 def written_as_none(column: pa.ChunkedArray) -> np.ndarray:
-    """(n,) bool. In a feature the word is a gap, but of a dose or an amount spent it may mean 0."""
+    """(n,) bool. In a feature the word means missing, but in a column of amounts it may mean 0."""
     if not is_text(column):
         return np.zeros(len(column), bool)
     return pc.match_substring_regex(column, r"^\s*none\s*$", ignore_case=True).fill_null(False).to_numpy()

@@ -39,9 +39,9 @@ class ShortYears(NamedTuple):
             )
 
     def century(self, column: str) -> Century:
-        """The years are one run, which a clear break parts from the same run a century later.
+        """Choose the century in which the years span under 90, so that ten or more unused years mark where they start.
 
-        So births from 28 to 05 start in 1928, and expiries from 24 to 30 end in 2030. If no reading has such a break,
+        So births from 28 to 05 start in 1928, and expiries from 24 to 30 end in 2030. If no reading has such a gap,
         or two have different ones, or the run could as well lie some decades ahead, it is refused.
         """
         self.check_order(column)

@@ -36,7 +36,7 @@ class Style(NamedTuple):
     day_first: bool | None = None
     codes: bool = False  # Numbers such as 007, which a user's rule gets as text.
     short_years: ShortYears | None = None
-    long_text: bool = False  # Documents, too many to hold, which describe no case as a label does.
+    long_text: bool = False  # Free text that is too large to hold in memory, and of no use as a category.
 
 
 class CellCounts(NamedTuple):

@@ -59,7 +59,7 @@ class Table:
     # What the source wrote for values that may be no amounts, such as "Refused" for 99. NaN stands for its gaps.
     odd_values: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     originals: Mapping[str, Originals] = field(default_factory=dict)  # Of columns that were given their type.
-    asides: Mapping[str, str] = field(default_factory=dict)  # No features unless they are asked for, and why not.
+    asides: Mapping[str, str] = field(default_factory=dict)  # Columns that are features only on request, with why.
 
     def __post_init__(self) -> None:
         check_distinct(self.names)
@@ -155,7 +155,7 @@ class Table:
         return self._with_cells(name, cells)
 
     def as_times_of_day(self, name: str) -> Self:
-        """With a duration of such a file less its whole days, as older models were taught it."""
+        """With the whole days removed from a Stata, SPSS or SAS duration, as older models read it."""
         cells = self.cells[name]
         if name not in self.originals or not pa.types.is_duration(cells.type):
             return self
@@ -311,14 +311,14 @@ class Table:
         )
 
     def style(self, name: str) -> Style | None:
-        """What was settled for the whole of a streamed table."""
+        """The column's style in the whole streamed table, if a pass has found it."""
         return self.styles.get(name) if self.styles else None
 
     def with_style(self, name: str, style: Style) -> Self:
         return replace(self, default_mark=self.decimal_mark, styles={**(self.styles or {}), name: style})
 
     def style_shown(self, name: str) -> Style:
-        """What was settled, or else what these rows show."""
+        """The column's style in the whole streamed table if that is known, or else in these rows."""
         if name in self.label_codes:
             return Style("category")
         if style := self.style(name):

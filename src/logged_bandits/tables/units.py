@@ -18,7 +18,7 @@ def in_unit_of_log(
 ) -> tuple[np.ndarray, list[Notice]]:
     """`log_size` is about the largest size of a value in the log.
 
-    The factor never depends on the values, so a case gets the same alone as among others. They can only refute it.
+    The factor never depends on the values, so a case gets the same alone as among others. The values only check it.
     """
     units = f"Column {column!r} is {_in_words(numbers.unit)}, but in the log it was {_in_words(log_unit)}"
     if (factor := _factor(numbers.unit, log_unit, log_size)) is None:
@@ -46,7 +46,7 @@ def is_converted(log_unit: str | None) -> bool:
 
 
 def refuse_if_all_fractions(notice: Notice, rows: int) -> None:
-    """Given any notice about a table of so many rows."""
+    """Refuse if `notice` says that all `rows` values look like fractions, where the log had percentages."""
     if notice.code == "maybe_fractions" and notice.rows >= rows >= _FEWEST_TELLING_VALUES:
         raise InputError(
             f"Column {notice.column!r} held percentages in the log, and these seem to be off by a factor of 100. "
