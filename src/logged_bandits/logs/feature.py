@@ -18,10 +18,10 @@ from logged_bandits.tables.dates import Century
 from logged_bandits.tables.labels import Labels, key_of
 from logged_bandits.tables.levels import holds_codes, places_of_levels
 from logged_bandits.tables.numbers import Numbers
+from logged_bandits.tables.odd_values import amounts_behind
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import in_unit_of_log
-from logged_bandits.tables.value_labels import amounts_behind
 
 MOST_LEVELS = 100
 FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
@@ -55,7 +55,7 @@ class Feature:
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: Kind, unit: np.ndarray | None = None) -> "Feature":
-        """`unit` is each row's, where several rows may be of one case."""
+        """`unit` has each row's unit ID, where several rows may belong to one case."""
         if kind != "category":
             numbers = table.days(name) if kind == "date" else table.numbers(name)
             return cls(
@@ -85,7 +85,7 @@ class Feature:
         return cls(name, kind, levels, unmarked, gaps, codes=codes, reads_formats=True)
 
     def without_levels(self, rare: Collection[str]) -> Self:
-        """It then neither marks them nor holds their names."""
+        """Without the indicators or the names of these levels."""
         levels, unmarked = (tuple(one for one in some if one not in rare) for some in (self.levels, self.unmarked))
         codes = tuple(code for level, code in zip(self.known, self.codes, strict=False) if level not in rare)
         return replace(self, levels=levels, unmarked=unmarked, codes=codes)
@@ -118,6 +118,25 @@ class Feature:
         """For the key of each way to write a level, the level's position in `known`."""
         return places_of_levels(self.known, self.codes)
 
+    def encode(self, table: Table, column: str, *, out: np.ndarray) -> list[Notice]:
+        """Write the feature's encoded columns into `out`, which is (n, width) and starts as zeros."""
+        values, notices = self.read(table, column)
+        gaps = np.sum(values == MISSING if self.kind == "category" else np.isnan(values))
+        if gaps and not self.marks_missing and all(one.code != "unreadable_cells" for one in notices):
+            message = (
+                f"Column {self.name!r} has empty cells, as it never had in the rows that were learned from. "
+                f"{'' if self.typical is None else 'They are read as its median there. '}"
+                "Those decisions are less sure; fill it in if you can."
+            )
+            notices.append(Notice.counting("unexpected_missing", message, self.name, gaps))
+        if self.kind == "category":
+            marked = [*range(len(self.levels)), MISSING] if self.marks_missing else range(len(self.levels))
+            out[:] = values[:, None] == np.array(marked)
+        else:
+            filled = gaps and self.typical is not None
+            out[:, 0] = np.where(np.isnan(values), self.typical or 0.0, values) if filled else values
+        return notices
+
     def read(self, table: Table, column: str) -> tuple[np.ndarray, list[Notice]]:
         """One number per row: the value, or a level's position; and what was assumed, or could not be read."""
         if self.kind == "category":
@@ -144,7 +163,7 @@ class Feature:
         return values, notices + converted
 
     def _read_days(self, table: Table, column: str) -> Numbers:
-        # Older models do not tell how long the log's years were, and the first release's not even their order.
+        # Older models do not record whether the log had two-digit years; the first release's lack the order too.
         may_be_as_logged = self.last_year is None and (self.unit is None or self.day_first is not None)
         if (short := table.style_shown(column).short_years) and not (self.short_years or may_be_as_logged):
             short.check_order(column)
@@ -214,7 +233,7 @@ class Feature:
 
 
 def _quantiles(values: np.ndarray, unit: np.ndarray) -> tuple[float, ...]:
-    """None of a column that only a few cases filled."""
+    """Empty for a column that only a few cases filled in, whose values they would disclose."""
     seen = np.flatnonzero(~np.isnan(values))
     if not len(seen) or len(seen) < min(FEWEST_CASES, len(values)):
         return ()

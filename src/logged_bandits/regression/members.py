@@ -33,7 +33,7 @@ class Fitting:
     folds: list[np.ndarray]  # The rows that each fold holds out. None is empty.
     scaler: Scaler
     subsample: np.ndarray  # Some scaled rows in random order, from which to choose knots and anchors.
-    subsample_units: np.ndarray  # The case of each, of which an anchor or a knot must summarise ten.
+    subsample_units: np.ndarray  # The unit ID of each. An anchor or a knot must summarise ten units.
     varying: np.ndarray  # A mask of the scaled columns that are not constant.
     seed: int
 
@@ -43,7 +43,7 @@ class Fitting:
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
         rows = _subsample_rows(len(sample), seed)
         scaler, subsample = _scaled(sample, rows)
-        # Anchors that blend ten units cannot tell a few sites apart, so only those of a saved model do.
+        # Anchors that average ten units cannot tell a few sites apart, so only a saved model's anchors must do so.
         units = rows if sample.is_for_evidence else sample.group[rows]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
         held_out = [np.flatnonzero(fold == f) for f in np.unique(fold)]
@@ -76,11 +76,8 @@ class Fitting:
         if len(columns) <= most:
             return columns
         rows = self.training_rows(fold, 10_000)
-        z, action, weight = (
-            self.scaler.transform(self.sample.x[rows]),
-            self.sample.action[rows],
-            self.sample.weight[rows],
-        )
+        z = self.scaler.transform(self.sample.x[rows])
+        action, weight = self.sample.action[rows], self.sample.weight[rows]
         strength = np.zeros(z.shape[1])
         for a in np.unique(action):
             own = action == a
@@ -94,7 +91,7 @@ class Fitting:
         def fill(fold: int) -> None:
             predicted[self.folds[fold]] = fits[fold].predict(self.sample.x[self.folds[fold]])
 
-        parallel_map(fill, range(len(self.folds)))
+        self.each_fold(fill)
         return predicted
 
     def each_fold(self, fit: Callable[[int], Fit]) -> list[Fit]:
