@@ -1,23 +1,63 @@
-"""The one form that any policy takes on some rows. An action space may have a subclass."""
+"""What a policy does on some rows of a log."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.wording import quoted
-from logged_bandits.evaluation.assignment import Assignment
-from logged_bandits.evaluation.evidence import Evidence, Target
+from logged_bandits.evaluation.evidence import Evidence, Target, as_probabilities
 from logged_bandits.inference.terms import PolicyTerms
 from logged_bandits.logs.log import Log
+from logged_bandits.nuisance.support import LARGEST_WEIGHT
 from logged_bandits.policies.sketch import Matches
 from logged_bandits.policies.training_rows import TrainingRows
 from logged_bandits.tables.labels import count_each
 
 Refuse = Callable[[int], None]  # It is given the first row for which a policy names no action.
+
+
+class Assignment(NamedTuple):
+    """A policy in the form that comparisons take. Any probability left over goes to actions that the log lacks."""
+
+    probabilities: np.ndarray  # (n, k)
+    deferred: np.ndarray  # (n,) the probability of leaving the row to current practice.
+    of_logged: np.ndarray | None = None  # (n,) that of a logged action that lies between the columns.
+    supported: np.ndarray | None = None  # (n, k) for a policy that shifts the logged action: its own support.
+
+    @classmethod
+    def of_rule(cls, probabilities: np.ndarray) -> Self:
+        """A learned rule's all-zero rows are left to current practice."""
+        return cls(probabilities, np.where(probabilities.any(axis=1), 0.0, 1.0))
+
+    @property
+    def elsewhere(self) -> np.ndarray | None:
+        rest = 1 - self.deferred - self.probabilities.sum(axis=1)
+        return rest if rest.max(initial=0) > 1e-9 else None
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)._make(None if values is None else values[rows] for values in self)
+
+    def terms(self, evidence: Evidence) -> PolicyTerms:
+        if self.supported is None:
+            return evidence.terms(self.probabilities, self.elsewhere, self.deferred, self.of_logged)
+        evidence = self.judged_on(evidence)
+        inputs, uncovered = replace(evidence, carrying=None).terms(
+            self.probabilities, self.elsewhere, self.deferred, self.of_logged
+        )
+        if evidence.carrying:
+            # A shift depends on the row's own action, so the moves that groups show stand for the others as a whole.
+            unseen = np.sum(self.probabilities * (evidence.supported & ~evidence.judged), axis=1)
+            seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
+            inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)
+        # A shift of 0 has weights of 1, whatever the density is taken to be.
+        return PolicyTerms(inputs, uncovered._replace(certain_weight=np.ones(len(self.deferred))))
+
+    def judged_on(self, evidence: Evidence) -> Evidence:
+        return evidence if self.supported is None else replace(evidence, supported=self.supported)
 
 
 class Training(NamedTuple):
@@ -40,7 +80,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AppliedPolicy:
-    """What its `actions` leave of a row is deferred, or goes to `never_logged`."""
+    """Probability not in `actions` is deferred, or goes to `never_logged`. An action space may have a subclass."""
 
     shows_label_shares: ClassVar[bool] = True  # Whether `shares` is known.
     reads_logged_action: ClassVar[bool] = False  # If so, its weights rest on estimated propensities in any log.
@@ -59,9 +99,7 @@ class AppliedPolicy:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """(n, k)"""
-        if np.ndim(self.actions) == 2:
-            return np.asarray(self.actions)
-        return np.eye(len(self.log.actions))[np.broadcast_to(self.actions, self.log.cases)]
+        return as_probabilities(self.actions, (self.log.cases, len(self.log.actions)))
 
     @property
     def assignment(self) -> Assignment:
@@ -125,3 +163,33 @@ class SpacePolicy(Protocol):
     """A kind of policy that only some action space has."""
 
     def applied(self, log: Log) -> AppliedPolicy: ...
+
+
+class PolicyCounts(NamedTuple):
+    """Those of several batches merge."""
+
+    weight: np.ndarray  # (k,) the sampling weight that goes to each action.
+    never_logged: dict[str, None]
+    matches: dict[str, Matches]
+    notices: dict[object, Notice]
+    barred_weight: float  # That goes to actions which are not allowed.
+    own_sums: dict[str, float]
+
+    @classmethod
+    def of(cls, target: AppliedPolicy, log: Log) -> Self:
+        allowed, training = log.sample.allowed, target.origin.training
+        barred = 0.0 if allowed is None else float(log.sample.weight @ np.sum(target.probabilities * ~allowed, axis=1))
+        matches = training.matches if training else {}
+        notices = by_kind(target.origin.notices)
+        return cls(target.totals(), dict.fromkeys(target.never_logged), matches, notices, barred, target.own_sums())
+
+    def own_means(self, log: Log) -> dict[str, float]:
+        """Of the whole log, once these are its counts; as are the `shares`."""
+        return {name: total / log.census.cases for name, total in self.own_sums.items()}
+
+    def shares(self, log: Log) -> dict[str, float]:
+        return log.census.by_name(self.weight / log.census.cases)
+
+
+def saw_these_rows(target: AppliedPolicy, counts: PolicyCounts) -> bool:
+    return target.origin.training is not None and target.origin.training.rows.recognises(counts.matches)

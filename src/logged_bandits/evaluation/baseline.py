@@ -5,15 +5,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice, no_verdict_reason
+from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.wording import counted
-from logged_bandits.evaluation.applied_policy import AppliedPolicy
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, Assignment, PolicyCounts, saw_these_rows
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.notices import evidence_notices
-from logged_bandits.evaluation.policy_counts import PolicyCounts, policy_notices, saw_these_rows
+from logged_bandits.evaluation.notices import evidence_notices, policy_notices
 from logged_bandits.evaluation.targets import applied
 from logged_bandits.inference.intervals import Intervals
 from logged_bandits.logs.log import Log
@@ -25,6 +23,7 @@ _TRAINED_ON_THESE_ROWS = "the baseline was learned from rows of this log, so its
 
 
 class BaselineRows(NamedTuple):
+    baseline: "Baseline"
     applied: AppliedPolicy
     new: np.ndarray | None  # (n,) bool: the rows that it was not trained on, if the others are left out.
 
@@ -59,7 +58,7 @@ class Baseline:
     def on(self, log: Log) -> BaselineRows:
         """The policy must be `prepared`."""
         rows = applied(self.name, self.policy, log)
-        return BaselineRows(rows, rows.new_rows if self.leaves_out_training_rows else None)
+        return BaselineRows(self, rows, rows.new_rows if self.leaves_out_training_rows else None)
 
     def on_new_rows(self, rows: AppliedPolicy, scored: np.ndarray) -> Self:
         """To leave out the rows that it was trained on, if it can tell them and enough of the `scored` remain."""
@@ -83,27 +82,12 @@ class BaselineEvidence:
     new_rows: int
 
 
-class AssessedBaseline(NamedTuple):
-    evidence: BaselineEvidence
-    notices: list[Notice]
-
-    @property
-    def obstacle(self) -> str | None:
-        return no_verdict_reason(self.notices)
-
-
 def assess_baseline(
-    baseline: Baseline,
-    rows: BaselineRows,
-    counts: BaselineCounts,
-    modelled: ModelledLog,
-    *,
-    intervals: Intervals,
-    position: int,
-) -> AssessedBaseline:
+    rows: BaselineRows, counts: BaselineCounts, modelled: ModelledLog, intervals: Intervals, position: int
+) -> tuple[BaselineEvidence, list[Notice]]:
     """`rows` are those in memory, and `position` is the baseline's own in the tally of the `intervals`."""
     log = modelled.log
-    subject = f"The baseline, {baseline.name!r},"
+    subject = f"The baseline, {rows.baseline.name!r},"
     notices = policy_notices(subject, rows.applied, counts.choices, modelled)
     new_rows = log.census.rows - counts.left_out_rows
     if counts.left_out_rows:
@@ -119,7 +103,7 @@ def assess_baseline(
         )
         notices.append(Notice("training_overlap", message, no_verdict_reason=_TRAINED_ON_THESE_ROWS))
     evidence = BaselineEvidence(
-        kind=baseline.kind,
+        kind=rows.baseline.kind,
         value=intervals.value(position),
         action_shares=counts.choices.shares(log),
         mean_dose=counts.choices.own_means(log).get("mean_dose"),
@@ -127,4 +111,4 @@ def assess_baseline(
         left_out_rows=counts.left_out_rows,
         new_rows=new_rows,
     )
-    return AssessedBaseline(evidence, [*notices, *evidence_notices(subject, intervals, position, log)])
+    return evidence, [*notices, *evidence_notices(subject, intervals, position, log)]

@@ -179,9 +179,8 @@ class Evidence:
         evidence = self.weighted_by_response()
         if (correction := evidence.outcome_type.correction) is None:
             return evidence
-        return replace(
-            evidence.weighted_by(correction.weight), outcome_type=replace(evidence.outcome_type, correction=None)
-        )
+        uncorrected = replace(evidence.outcome_type, correction=None)
+        return replace(evidence.weighted_by(correction.weight), outcome_type=uncorrected)
 
     def terms(
         self,
@@ -207,7 +206,7 @@ class Evidence:
             logged = of_logged * _picked(self.supported, self.sample.action)
         weight = logged / self.propensity
         if carrying := self.carrying:
-            seen = self._as_probabilities(target) * self.supported
+            seen = as_probabilities(target, self.sample.available.shape) * self.supported
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
             uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
             if self.sample.binary:
@@ -218,7 +217,8 @@ class Evidence:
         if deferred is not None:
             uncovered = uncovered._replace(deferred=deferred, deferred_outcome=deferred * outcome)
         if self.thin is not None and not is_broadcast(self.thin):
-            uncovered = uncovered._replace(thin=_dot(self._as_probabilities(target), self.thin & self.supported))
+            thin = self.thin & self.supported
+            uncovered = uncovered._replace(thin=_dot(as_probabilities(target, thin.shape), thin))
         covered = 1.0 - sum(values for values in (uncovered.mass, uncovered.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
         residual = outcome if self.predicted is None else self.residual
@@ -231,11 +231,6 @@ class Evidence:
     def of_logged(self, target: np.ndarray) -> np.ndarray:
         """(n,) a policy's probability of whatever `propensity` is the probability of."""
         return _picked(target, self.sample.action)
-
-    def _as_probabilities(self, target: Target) -> np.ndarray:
-        if np.ndim(target) == 2:
-            return np.asarray(target)
-        return np.eye(self.sample.n_actions)[np.broadcast_to(target, len(self.sample))]
 
     @cached_property
     def _by_odds(self) -> np.ndarray:
@@ -264,6 +259,11 @@ class Evidence:
             guess = unseen.sum(axis=1) * self.outcome_type.mean if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
         return self.of_logged(target), 0.0 if predicted is None else _dot(target, predicted), uncovered
+
+
+def as_probabilities(target: Target, shape: tuple[int, int]) -> np.ndarray:
+    """Any form of a policy as an array of that (n, k) shape."""
+    return np.asarray(target) if np.ndim(target) == 2 else np.eye(shape[1])[np.broadcast_to(target, shape[0])]
 
 
 def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:

@@ -1,13 +1,18 @@
-"""One policy's gain: over current practice or, paired row by row, over another policy."""
+"""A policy's gain in each outcome: over current practice or, paired row by row, over another policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.estimate import Estimate
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.sensitivity import HiddenBias, of_gain
 from logged_bandits.inference.tally import Parameters, Tally
 from logged_bandits.inference.terms import PolicyTerms
+from logged_bandits.logs.log import Log
 
 
 def gain_tally(
@@ -25,14 +30,6 @@ def gain_tally_of(rows: np.ndarray, evidence: Evidence, policy: Assignment, base
     return gain_tally(evidence.take(rows), policy.take(rows), None if baseline is None else baseline.take(rows))
 
 
-def hidden_bias_of_gain(evidence: Evidence, policy: Assignment, baseline: Assignment | None) -> HiddenBias:
-    if baseline is None:
-        return of_gain(evidence, policy.probabilities, policy.deferred)
-    # Against current practice, which the 1 cancels.
-    deferred = 1 + policy.deferred - baseline.deferred
-    return of_gain(evidence, policy.probabilities - baseline.probabilities, deferred)
-
-
 def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyTerms:
     """Of the actions that the one gives, and the other does not."""
     cancels = 1.0 * (one.supported is None and other.supported is None)  # What is judged in two ways does not.
@@ -46,6 +43,11 @@ def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyT
     return PolicyTerms(inputs, uncovered._replace(shared=shared))
 
 
+def gain_of_part(tally: Tally, scored_rows: int, evidence: Evidence) -> Estimate:
+    """For a tally of some of the `scored_rows`, which may be too few for an interval."""
+    return evidence.intervals(tally, scored_rows).gain() if tally.moments.units > 1 else UNKNOWN
+
+
 def practice_tally(evidence: Evidence) -> Tally:
     """For current practice alone."""
     return Tally.of(evidence.scored, [evidence.terms(0)])
@@ -53,3 +55,48 @@ def practice_tally(evidence: Evidence) -> Tally:
 
 def current_practice(evidence: Evidence) -> Estimate:
     return evidence.intervals(practice_tally(evidence)).current_practice()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherOutcomeEvidence:
+    value: Estimate
+    change: Estimate  # The value less the baseline's, whichever way is better.
+    limit_shown: bool | None = None
+
+    def without_limits(self) -> Self:
+        return replace(self, value=self.value.without_limits(), change=self.change.without_limits())
+
+
+class OtherTotals(NamedTuple):
+    """Those of several batches merge."""
+
+    over_practice: Tally
+    over_baseline: Tally | None
+
+
+def other_totals(
+    evidence: Evidence, policy: Assignment, baseline: Assignment | None, parameters: Parameters | None = None
+) -> dict[str, OtherTotals]:
+    def totals(own: Evidence) -> OtherTotals:
+        over_baseline = None if baseline is None else gain_tally(own, policy, baseline, parameters)
+        return OtherTotals(gain_tally(own, policy, None, parameters), over_baseline)
+
+    return {name: totals(evidence.of_other(name)) for name in evidence.others}
+
+
+def other_outcomes(
+    totals: Mapping[str, OtherTotals], evidence: Evidence, estimator: str = "dr"
+) -> dict[str, OtherOutcomeEvidence]:
+    found = {}
+    for name, (over_practice, over_baseline) in totals.items():
+        own = evidence.of_other(name)
+        one = OtherOutcomeEvidence(
+            value=own.intervals(over_practice, estimator=estimator).value(0),
+            change=own.intervals(over_baseline or over_practice, estimator=estimator).gain(),
+        )
+        found[name] = one if evidence.others[name].has_limits else one.without_limits()
+    return found
+
+
+def side_effects(subject: str, others: Mapping[str, OtherOutcomeEvidence], gain: Estimate, log: Log) -> list[Notice]:
+    return log.roles.outcome_kind.side_effects(subject, {name: one.change for name, one in others.items()}, gain)

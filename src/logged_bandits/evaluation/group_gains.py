@@ -9,7 +9,7 @@ import numpy as np
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import UNKNOWN, Estimate
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_differences import GroupEstimate, after_action_notices, difference_p_value
@@ -33,12 +33,11 @@ class GroupTotals(NamedTuple):
         parameters: Parameters | None = None,
     ) -> Self:
         """`parts` come from `Subgroups.parts`."""
-        totals = cls({}, {})
-        for group, rows, evidence in parts:
-            against = None if baseline is None else baseline.take(rows)
-            totals.tallies[group] = gain_tally(evidence, policy.take(rows), against, parameters)
-            totals.rows[group] = evidence.scored_rows
-        return totals
+        tallies = {
+            group: gain_tally(evidence, policy.take(rows), baseline and baseline.take(rows), parameters)
+            for group, rows, evidence in parts
+        }
+        return cls(tallies, {group: evidence.scored_rows for group, _, evidence in parts})
 
 
 class GroupChoices(NamedTuple):
@@ -95,9 +94,5 @@ def group_gains(
             gains[name] = UNKNOWN
         elif notices or one.tally.moments.units < 2:
             gains[name] = gains[name].without_limits()
-    return GroupGains(
-        gains=gains,
-        rows=rows,
-        p_value=difference_p_value(GroupEstimate.of(gains[name], one, "gain") for name, one in intervals.items()),
-        notices=notices,
-    )
+    p_value = difference_p_value(GroupEstimate.of(gains[name], one, "gain") for name, one in intervals.items())
+    return GroupGains(gains=gains, rows=rows, p_value=p_value, notices=notices)

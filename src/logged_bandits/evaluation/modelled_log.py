@@ -100,7 +100,7 @@ class _NewBatch:
         return self.model.of_batch(self.log)
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
-        return _NewBatch(self.log.take(rows), self.model).evidence
+        return self.model.of_batch(self.log.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,17 +159,15 @@ class ModelledLog:
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[Summary]:
         """The scorer's summary of the whole log. `scores_in_memory` is `scorer.score(self)`."""
-        model = self._model  # The task must not refer to `self`, or each worker would be sent the sample.
         return self.source.total(
-            lambda batch: scorer.score(_NewBatch(batch, model)),
-            scorer.summarise,
-            scores_in_memory=scores_in_memory,
-            columns=scorer.columns,
+            self.on_batches(scorer.score), scorer.summarise, scores_in_memory=scores_in_memory, columns=scorer.columns
         )
 
     def each_batch(self, score: Callable[[Batch], Scores], columns: Sequence[str]) -> Iterator[Scores]:
         """`score` of every batch in turn, for what is too large to be summed."""
+        return self.source.each_batch(self.on_batches(score), in_memory=lambda: score(self), columns=columns)
+
+    def on_batches(self, score: Callable[[Batch], Scores]) -> Callable[[Log], Scores]:
+        """`score` as a task for workers. It must not refer to `self`, or each worker would be sent the sample."""
         model = self._model
-        return self.source.each_batch(
-            lambda batch: score(_NewBatch(batch, model)), in_memory=lambda: score(self), columns=columns
-        )
+        return lambda batch: score(_NewBatch(batch, model))

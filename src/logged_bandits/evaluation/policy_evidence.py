@@ -1,27 +1,30 @@
 """From the totals of the policies that a user gave to each one's value, gain and verdict."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from logged_bandits.base.errors import Notice, no_verdict_reason
-from logged_bandits.base.estimate import Estimate
-from logged_bandits.evaluation.applied_policy import BlackBox
+from logged_bandits.base.estimate import ALPHA, Estimate
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, BlackBox, saw_these_rows
 from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
-from logged_bandits.evaluation.finite_sample import finite_sample_bounds
-from logged_bandits.evaluation.gains import hidden_bias_of_gain
+from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.gains import OtherOutcomeEvidence, other_outcomes, side_effects
 from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence, other_outcomes, side_effects
-from logged_bandits.evaluation.policy_counts import policy_notices, saw_these_rows
+from logged_bandits.evaluation.notices import evidence_notices, policy_notices, precision_notices
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
-from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.evaluation.sensitivity import Sensitivity, hidden_bias_of_gain
+from logged_bandits.inference.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.intervals import Bounds, Intervals, Verdict, verdict_of
 from logged_bandits.inference.terms import Term
+from logged_bandits.logs.log import Log
 
 _TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its score here is too kind"
+_MOST_ROWS_FOR_LIKELIHOOD = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,47 +75,29 @@ def compare_policies(
 
     `obstacle` says why no interval on this log holds, if that is known.
     """
-    totals = scored.totals
-    intervals = modelled.evidence.intervals(totals.tally, estimator=estimator)
+    rows, totals = scored.rows, scored.totals
+    count = len(totals.policies)
+    by_estimator = {
+        name: modelled.evidence.intervals(totals.tallies[ESTIMATORS[name].marginal], estimator=name)
+        for name in scored.scorer.parameters
+    }
+    intervals = by_estimator[estimator]
     notices = precision_notices(intervals)
     baseline = None
-    if scored.scorer.baseline and scored.rows.baseline and totals.baseline:
-        assessed = assess_baseline(
-            scored.scorer.baseline,
-            scored.rows.baseline,
-            totals.baseline,
-            modelled,
-            intervals=intervals,
-            position=len(totals.policies),
-        )
-        baseline = assessed.evidence
-        obstacle = obstacle or assessed.obstacle
-        notices += assessed.notices
+    if rows.baseline and totals.baseline:
+        baseline, found = assess_baseline(rows.baseline, totals.baseline, modelled, intervals, position=count)
+        obstacle = obstacle or no_verdict_reason(found)
+        notices += found
+    # The intervals of the gains hold for all the policies at once.
+    critical = intervals.critical_value_of_gains(count, over_next=rows.baseline is not None, seed=seed)
     policies = []
-    for position, gain in enumerate(_gains(scored, intervals, seed)):
+    for position in range(count):
         policy, found = _evidence_for(
-            position, modelled, scored, intervals, gain=gain, gammas=gammas, obstacle=obstacle
+            position, modelled, scored, intervals, by_estimator, critical=critical, gammas=gammas, obstacle=obstacle
         )
         policies.append(policy)
         notices += found
     return Comparison(intervals.current_practice(), policies, baseline, notices)
-
-
-class _Gain(NamedTuple):
-    estimate: Estimate
-    unsupported_share: float
-    missing_outcome_bounds: Bounds | None
-
-
-def _gains(scored: ScoredPolicies, intervals: Intervals, seed: int) -> Iterator[_Gain]:
-    """Their intervals hold for all the policies at once."""
-    policies = scored.totals.policies
-    critical = intervals.critical_value_of_gains(len(policies), over_next=scored.rows.baseline is not None, seed=seed)
-    for position, totals in enumerate(policies):
-        own, at = intervals, position
-        if totals.over_baseline:
-            own, at = scored.rows.evidence.intervals(totals.over_baseline, estimator=intervals.estimator), 0
-        yield _Gain(own.gain(critical, at), own.gain_without_support(at), own.missing_outcome_bounds(at, "gain"))
 
 
 def _evidence_for(
@@ -120,17 +105,22 @@ def _evidence_for(
     modelled: ModelledLog,
     scored: ScoredPolicies,
     intervals: Intervals,
+    by_estimator: Mapping[str, Intervals],
     *,
-    gain: _Gain,
+    critical: float,
     gammas: Sequence[float],
     obstacle: str | None,
 ) -> tuple[PolicyEvidence, list[Notice]]:
     log = modelled.log
-    targets, baseline, evidence, _ = scored.rows
+    targets, baseline, evidence = scored.rows.targets, scored.rows.baseline, scored.rows.evidence
     name, target = list(targets.items())[position]
     totals = scored.totals.policies[position]
     weights = intervals.tally.weights[position]
     groups = scored.scorer.groups
+    gains, at = intervals, position
+    if totals.over_baseline:
+        gains, at = evidence.intervals(totals.over_baseline, estimator=intervals.estimator), 0
+    gain = gains.gain(critical, at)
 
     subject = f"Policy {name!r}"
     notices = policy_notices(subject, target, totals.counts, modelled)
@@ -142,17 +132,17 @@ def _evidence_for(
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
     others = other_outcomes(totals.others, evidence, intervals.estimator)
-    notices += side_effects(subject, others, gain.estimate, log)
+    notices += side_effects(subject, others, gain, log)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
     bounds = None
     weights_recorded = log.roles.records_propensities and not target.reads_logged_action
     if not reason:
         reason = ESTIMATORS[intervals.estimator].why_no_verdict(recorded_propensities=weights_recorded)
-        bounds = None if evidence.is_marginal else finite_sample_bounds(log, target, evidence, len(targets))
+        bounds = None if evidence.is_marginal else _finite_sample_bounds(log, target, evidence, len(targets))
     sensitivity = None
     if gammas and not reason and not target.reads_logged_action:
         hidden_bias = hidden_bias_of_gain(evidence, target.assignment, baseline.assignment if baseline else None)
-        sensitivity = hidden_bias.around(gain.estimate, gammas)
+        sensitivity = hidden_bias.around(gain, gammas)
     parameters = {estimator: each[position] for estimator, each in scored.scorer.parameters.items()}
     by_group = group_gains(
         totals.groups, groups, log, evidence, scored_rows=log.census.cases, estimator=intervals.estimator
@@ -162,11 +152,11 @@ def _evidence_for(
     shares_by = totals.group_choices.shares(groups, log) if totals.group_choices and groups else {}
     policy = PolicyEvidence(
         name=name,
-        verdict=None if reason else verdict_of(gain.estimate, gain.unsupported_share),
+        verdict=None if reason else verdict_of(gain, gains.gain_without_support(at)),
         no_verdict_reason=reason,
         value=intervals.value(position),
-        gain=gain.estimate,
-        estimators={estimator: _by(estimator, scored, intervals).value(position) for estimator in parameters},
+        gain=gain,
+        estimators={estimator: one.value(position) for estimator, one in by_estimator.items()},
         estimator_parameters={estimator: value for estimator, value in parameters.items() if value is not None},
         finite_sample_bounds=bounds,
         effective_rows=weights.effective_rows,
@@ -177,7 +167,7 @@ def _evidence_for(
         **target.figures(totals.counts.own_means(log)),
         breakdown_gamma=sensitivity.breakdown_gamma if sensitivity else None,
         sensitivity=sensitivity,
-        missing_outcome_bounds=None if reason else gain.missing_outcome_bounds,
+        missing_outcome_bounds=None if reason else gains.missing_outcome_bounds(at, "gain"),
         gains_by=by_group.gains,
         rows_by=by_group.rows,
         action_shares_by={group: {} for group in shares_by} if is_black_box else shares_by,
@@ -187,7 +177,34 @@ def _evidence_for(
     return policy, [*notices, *by_group.notices]
 
 
-def _by(estimator: str, scored: ScoredPolicies, intervals: Intervals) -> Intervals:
-    other = scored.totals.other_tally
-    on_other = other is not None and scored.rows.evidence_for(estimator) is not scored.rows.evidence
-    return replace(intervals, estimator=estimator, tally=other if other and on_other else intervals.tally)
+def _finite_sample_bounds(
+    log: Log, target: AppliedPolicy, evidence: Evidence, n_policies: int
+) -> dict[str, float | None] | None:
+    """The worst that the value can be, for all the policies at once. None where the bounds' conditions fail."""
+    rows = log.cases
+    defers = target.deferred is not None and target.deferred.any()
+    if log.scope != "whole":  # The bounds do not come from sums that merge.
+        return None
+    plain_rows = not (log.clustered or log.roles.weight or log.census.keeps_missing_outcomes)
+    plain_rows &= evidence.outcome_type.correction is None
+    if log.propensity is None or log.known_range is None or not plain_rows or defers or rows < 2:
+        return None
+    inputs = target.terms(evidence).inputs
+    span = inputs.best - inputs.worst
+    error = ALPHA / n_policies
+    cap = np.sqrt(rows)
+    weight = inputs.weight
+    reward = (inputs.outcome - inputs.worst) / span
+    largest = np.inf
+    if log.all_propensities is not None and np.min(inputs.mass) > 1 - 1e-9:
+        largest = (target.probabilities / log.all_propensities.clip(min=1e-300)).max()
+    bounds = {
+        "log_smoothing": log_smoothing_bound(weight, reward, 1 / cap, error),
+        "bernstein": bernstein_bound(np.minimum(weight, cap) * reward, cap, error),
+        "empirical_likelihood": (
+            likelihood_bound(weight, reward, (0, max(largest, 1)), error) if rows <= _MOST_ROWS_FOR_LIKELIHOOD else None
+        ),
+    }
+    return {
+        name: None if bound is None else inputs.worst + span * np.clip(bound, 0, 1) for name, bound in bounds.items()
+    }

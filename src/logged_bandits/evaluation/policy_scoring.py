@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from logged_bandits.base.errors import InputError, Notice
-from logged_bandits.evaluation.applied_policy import AppliedPolicy
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, PolicyCounts
 from logged_bandits.evaluation.baseline import Baseline, BaselineCounts, BaselineRows
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_tally
+from logged_bandits.evaluation.gains import OtherTotals, gain_tally, other_totals
 from logged_bandits.evaluation.group_gains import GroupChoices, GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch, ModelledLog
-from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
-from logged_bandits.evaluation.policy_counts import PolicyCounts
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.evaluation.targets import applied
 from logged_bandits.inference.estimators import ESTIMATORS
@@ -23,12 +23,12 @@ from logged_bandits.logs.log import Log
 class PolicyScores(NamedTuple):
     targets: dict[str, AppliedPolicy]
     baseline: BaselineRows | None
-    evidence: Evidence  # For the first estimator,
-    other_evidence: Evidence | None  # and for any whose weights are of the other kind: marginal, or not.
+    evidences: dict[bool, Evidence]  # By `Estimator.marginal`, for the kinds of weight that the estimators need.
 
-    def evidence_for(self, estimator: str) -> Evidence:
-        is_other = ESTIMATORS[estimator].marginal != self.evidence.is_marginal
-        return self.other_evidence if is_other and self.other_evidence else self.evidence
+    @property
+    def evidence(self) -> Evidence:
+        """For the first estimator, which gives the gains."""
+        return next(iter(self.evidences.values()))
 
     @property
     def applied(self) -> list[AppliedPolicy]:
@@ -49,8 +49,7 @@ class OnePolicyTotals(NamedTuple):
 class PolicyTotals(NamedTuple):
     """Those of several batches merge."""
 
-    tally: Tally  # Of the policies, and then any baseline.
-    other_tally: Tally | None  # The same, on the other evidence.
+    tallies: dict[bool, Tally]  # Of the policies and then any baseline, on each of the `evidences`.
     policies: tuple[OnePolicyTotals, ...]
     baseline: BaselineCounts | None
 
@@ -69,34 +68,26 @@ class PolicyScorer:
     def summarise(self, log: Log, scores: PolicyScores) -> PolicyTotals:
         evidence = scores.evidence
         baseline = scores.baseline.assignment if scores.baseline else None
-        weight = log.sample.weight
-        group_of_row = None
-        parts = []
-        if self.groups:
-            group_of_row = self.groups.of_rows(log.table)
-            parts = list(self.groups.parts(log, group_of_row, evidence))
+        groups = self.groups
+        group_of_row = groups.of_rows(log.table) if groups else np.zeros(0, int)
+        parts = list(groups.parts(log, group_of_row, evidence)) if groups else []
+        estimator, tuned = next(iter(self.parameters.items()))  # The first estimator gives the gains.
 
         def of_policy(position: int, target: AppliedPolicy) -> OnePolicyTotals:
-            # The first estimator gives the gains.
-            estimator, each = next(iter(self.parameters.items()))
-            parameters = {estimator: [each[position], each[-1]]}
-            others = other_totals(evidence, target.assignment, baseline, parameters) if evidence.others else {}
-            totals = OnePolicyTotals(PolicyCounts.of(target, log), None, None, None, others)
-            if baseline is not None:
-                totals = totals._replace(over_baseline=gain_tally(evidence, target.assignment, baseline, parameters))
-            if group_of_row is not None:
-                totals = totals._replace(
-                    groups=GroupTotals.of(parts, target.assignment, baseline, parameters),
-                    group_choices=GroupChoices.of(group_of_row, target.totals, weight),
-                )
-            return totals
+            parameters = {estimator: [tuned[position], tuned[-1]]}
+            return OnePolicyTotals(
+                counts=PolicyCounts.of(target, log),
+                over_baseline=gain_tally(evidence, target.assignment, baseline, parameters) if baseline else None,
+                groups=GroupTotals.of(parts, target.assignment, baseline, parameters) if groups else None,
+                group_choices=GroupChoices.of(group_of_row, target.totals, log.sample.weight) if groups else None,
+                others=other_totals(evidence, target.assignment, baseline, parameters) if evidence.others else {},
+            )
 
         def tally(rows: Evidence) -> Tally:
             return Tally.of(rows.scored, [target.terms(rows) for target in scores.applied], self.parameters)
 
         return PolicyTotals(
-            tally=tally(evidence),
-            other_tally=tally(scores.other_evidence) if scores.other_evidence else None,
+            tallies={marginal: tally(rows) for marginal, rows in scores.evidences.items()},
             policies=tuple(of_policy(position, target) for position, target in enumerate(scores.targets.values())),
             baseline=BaselineCounts.of(scores.baseline, log) if scores.baseline else None,
         )
@@ -121,12 +112,10 @@ def policy_scores(
     evidence = rows.of(batch.evidence) if rows else batch.evidence
     policies, evidence = batch.log.space.on_evidence([*targets.values(), *([rows.applied] if rows else [])], evidence)
     kinds = dict.fromkeys(ESTIMATORS[name].marginal for name in estimators)
-    first, *other = (evidence.marginal() if marginal else evidence for marginal in kinds)
     return PolicyScores(
         targets=dict(zip(targets, policies, strict=False)),
         baseline=rows._replace(applied=policies[-1]) if rows else None,
-        evidence=first,
-        other_evidence=other[0] if other else None,
+        evidences={marginal: evidence.marginal() if marginal else evidence for marginal in kinds},
     )
 
 
@@ -146,18 +135,16 @@ def score_policies(
             "Evaluate both policies against current practice."
         )
     rows = policy_scores(modelled, targets, baseline, estimators)
-    parameters = {
-        name: [_tuned(name, target, rows.evidence_for(name), modelled.log) for target in rows.applied]
-        for name in estimators
-    }
+    parameters = {name: [_tuned(name, target, rows, modelled.log) for target in rows.applied] for name in estimators}
     columns = [name for target in rows.applied for name in target.origin.reads] + ([groups.column] if groups else [])
     scorer = PolicyScorer(policies=policies, baseline=baseline, groups=groups, parameters=parameters, columns=columns)
     totals, unread = modelled.total(scorer, rows)
     return ScoredPolicies(scorer, rows, totals, unread)
 
 
-def _tuned(estimator: str, target: AppliedPolicy, evidence: Evidence, log: Log) -> float | None:
-    tune = ESTIMATORS[estimator].parameter
-    if tune is None:
+def _tuned(name: str, target: AppliedPolicy, rows: PolicyScores, log: Log) -> float | None:
+    estimator = ESTIMATORS[name]
+    if estimator.parameter is None:
         return None
-    return tune(target.terms(evidence).inputs, log.sample.weight, log.census.cases)
+    inputs = target.terms(rows.evidences[estimator.marginal]).inputs
+    return estimator.parameter(inputs, log.sample.weight, log.census.cases)

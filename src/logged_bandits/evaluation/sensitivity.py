@@ -18,6 +18,7 @@ import scipy
 
 from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.moments import weighted_mean
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 
 LARGEST_GAMMA = 20.0
@@ -121,9 +122,8 @@ class HiddenBias:
                 shift, error = self.bound(gamma, direction, less=plain_terms)
                 return centre + shift, ends[direction] + shift + direction * CRITICAL_Z * error
             value, error = self.bound(gamma, direction)
-            return centre + value - plain, ends[direction] + value - plain + direction * CRITICAL_Z * (
-                error - plain_error
-            )
+            widening = direction * CRITICAL_Z * (error - plain_error)
+            return centre + value - plain, ends[direction] + value - plain + widening
 
         bounds = []
         for gamma in sorted(set(gammas)):
@@ -136,9 +136,11 @@ class HiddenBias:
         return Sensitivity(of_estimate, of_limit, bounds)
 
 
-def of_gain(evidence: Evidence, target: np.ndarray, deferred: np.ndarray | float = 0.0) -> HiddenBias:
-    """For a policy's gain over current practice."""
-    return _of_contrast(evidence, evidence.sign * target, evidence.sign * (deferred - 1))
+def hidden_bias_of_gain(evidence: Evidence, policy: Assignment, baseline: Assignment | None) -> HiddenBias:
+    """Over the baseline, or else over current practice, which is the policy that always defers."""
+    target = policy.probabilities - baseline.probabilities if baseline else policy.probabilities
+    deferred = policy.deferred - (baseline.deferred if baseline else 1)
+    return _of_contrast(evidence, evidence.sign * target, evidence.sign * deferred)
 
 
 def of_effect(evidence: Evidence, action: int, reference: int) -> HiddenBias:

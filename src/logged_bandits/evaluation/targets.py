@@ -43,9 +43,8 @@ def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
 def unwrapped(policy: Any) -> Any:
     """The policy in a result, in a fitted learner, or behind its own `predict`."""
     policy = without_wide_integers(policy)
-    if getattr(policy, "__name__", None) == "predict" and isinstance(
-        owner := unwrapped(getattr(policy, "__self__", None)), Policy
-    ):
+    is_predict = getattr(policy, "__name__", None) == "predict"
+    if is_predict and isinstance(owner := unwrapped(getattr(policy, "__self__", None)), Policy):
         return owner
     held = (getattr(policy, holder, None) for holder in ("policy", "model", "policy_", "model_"))
     return next((one for one in held if isinstance(one, Policy)), policy)
@@ -69,7 +68,8 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
             f"Policy {name!r} is a {type(policy).__name__}. Give Always(label), PolicyColumn(column), "
             "PolicyPrefix(prefix), a learned policy, a function of the table, or an array."
         )
-    return _given(name, policy, log)
+    # An array holds labels, or probabilities in the order of the log's actions unless their columns are named.
+    return UserArray.of(policy, log, f"Policy {name!r}", "one label per row, or probabilities", dimensions=(1, 2, 3))
 
 
 def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
@@ -96,10 +96,8 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
         "own: a median or a rank of the table differs between batches."
     )
     found = applied(name, prepared(name, policy, alone), alone)
-    return replace(
-        found,
-        origin=found.origin._replace(reads=tuple(log.table.names), notices=[Notice("rule_run_in_batches", message)]),
-    )
+    origin = found.origin._replace(reads=tuple(log.table.names), notices=[Notice("rule_run_in_batches", message)])
+    return replace(found, origin=origin)
 
 
 def _from_column(given: str, log: Log) -> AppliedPolicy:
@@ -195,11 +193,6 @@ def _call(name: str, rule: Callable[[Any], Any], log: Log) -> Any:
                 f"Policy {name!r} reads {error.args[0]!r}, which is not known before the action."
             ) from error
         raise
-
-
-def _given(name: str, values: Any, log: Log) -> UserArray:
-    """Labels, or probabilities in the order of the log's actions unless their columns are named."""
-    return UserArray.of(values, log, f"Policy {name!r}", "one label per row, or probabilities", dimensions=(1, 2, 3))
 
 
 def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:

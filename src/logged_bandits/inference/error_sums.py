@@ -1,13 +1,11 @@
-"""Sums of the residuals r, and of their coefficients c in an estimate, from which `margins` are made."""
+"""Sums of the residuals r, and of their coefficients c in an estimate, from which margins of error are made."""
 
-from dataclasses import dataclass
 from math import comb
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
-from logged_bandits.base.merging import merged
 from logged_bandits.base.moments import ClusterSums
 from logged_bandits.inference.terms import ScoredRows
 
@@ -70,9 +68,8 @@ class Coefficients(NamedTuple):
         return float(np.clip(self.event_weight[2] / self.observed_weight[2], 0, 1))
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorSums:
-    """What the margins need of a tally's rows. Policies go by their position."""
+class ErrorSums(NamedTuple):
+    """What the margins need of a tally's rows. Policies go by their position. Those of several batches merge."""
 
     residuals: Residuals
     coefficients: tuple[Coefficients, ...]
@@ -95,9 +92,6 @@ class ErrorSums:
             tuple(_coefficient_sums(one, weight, observed, events) for one in coefficients),
             clusters,
         )
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*merged(tuple(vars(self).values()), tuple(vars(other).values())))
 
     def variance_shares(self, policy: int | None, *, of_gain: bool) -> tuple[float, float]:
         """The sum and the sum of squares of the units' variances, were a row's residual of variance 1."""

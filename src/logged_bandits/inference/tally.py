@@ -113,8 +113,8 @@ class Tally:
         return cls.of(rows, [difference, *parts, *wholes], parameters, of_difference=True, is_paired=True)
 
     def __add__(self, other: Self) -> Self:
-        weights = merged(self.weights, other.weights)
-        return replace(self, sums=self.sums + other.sums, weights=weights, errors=self.errors + other.errors)
+        weights, errors = merged((self.weights, self.errors), (other.weights, other.errors))
+        return replace(self, sums=self.sums + other.sums, weights=weights, errors=errors)
 
     @property
     def rows(self) -> Moments:

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.merging import total
-from logged_bandits.evaluation.baseline import AssessedBaseline, BaselineEvidence, assess_baseline
-from logged_bandits.evaluation.gains import hidden_bias_of_gain
+from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
+from logged_bandits.evaluation.gains import OtherOutcomeEvidence, gain_of_part, other_outcomes, side_effects
 from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.notices import evidence_notices, precision_notices
-from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence, other_outcomes, side_effects
-from logged_bandits.evaluation.sensitivity import Sensitivity
+from logged_bandits.evaluation.sensitivity import Sensitivity, hidden_bias_of_gain
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE, Bounds, Intervals, Verdict, verdict_of
-from logged_bandits.learners.blocks import BlockEvidence, block_evidence
 from logged_bandits.learners.budget_curve import BudgetPoint, budget_curve
 from logged_bandits.learners.constraints import Spending
 from logged_bandits.learners.held_out import ScoredHoldout
@@ -26,6 +24,14 @@ from logged_bandits.learners.over_time import (
     latest_rows,
 )
 from logged_bandits.learners.procedure import PolicyFit
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockEvidence:
+    method: str
+    training_rows: int
+    rows: int
+    gain: Estimate
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -77,11 +83,13 @@ def assess_policy(
     values = evidence.intervals(totals.values)
     gains = evidence.intervals(total(totals.gains.values()))
     gain = gains.gain()
-    baseline = _assessed_baseline(scored, modelled, values)
     by_group = group_gains(totals.groups, scorer.groups, log, evidence, scored_rows=totals.values.rows.units)
 
     notices = [*precision_notices(values), *evidence_notices("The learned policy", values, 0, log), *by_group.notices]
-    notices += baseline.notices if baseline else []
+    baseline = None
+    if scored.baseline_rows and scored.baseline_counts:
+        baseline, found = assess_baseline(scored.baseline_rows, scored.baseline_counts, modelled, values, position=1)
+        notices += found
     notices += _untested_notices(gain, refit_agreement)
     latest = latest_rows(log, rows)
     late_groups = late_group_notices(log, rows, scorer.groups)
@@ -110,11 +118,19 @@ def assess_policy(
         net_gain=net_gain,
         gain_over_best_action=evidence.intervals(totals.over_untailored).gain(),
         against=scorer.baseline.name if scorer.baseline else None,
-        baseline=baseline.evidence if baseline else None,
+        baseline=baseline,
         effective_rows=totals.values.weights[0].effective_rows,
         unsupported_share=values.tally.unsupported_share(0),
         holdout_rows=sum(totals.block_rows.values()),
-        blocks=block_evidence(fit, totals, evidence),
+        blocks=[
+            BlockEvidence(
+                method=block.fitted.method,
+                training_rows=len(block.task.sample),
+                rows=totals.block_rows[position],
+                gain=gain_of_part(totals.gains[position], totals.values.rows.units, evidence),
+            )
+            for position, block in enumerate(fit.blocks)
+        ],
         by=scorer.groups.column if scorer.groups else None,
         gains_by=by_group.gains,
         rows_by=by_group.rows,
@@ -141,15 +157,6 @@ def _untested_notices(gain: Estimate, refit_agreement: float | None) -> list[Not
     )
     reason = "the tested policies were the baseline itself, so the comparison could only give 0"
     return [Notice("same_as_baseline", message, no_verdict_reason=reason)]
-
-
-def _assessed_baseline(scored: ScoredHoldout, modelled: ModelledLog, values: Intervals) -> AssessedBaseline | None:
-    baseline = scored.scorer.baseline
-    if baseline is None or scored.baseline_rows is None or scored.baseline_counts is None:
-        return None
-    return assess_baseline(
-        baseline, scored.baseline_rows, scored.baseline_counts, modelled, intervals=values, position=1
-    )
 
 
 def _verdict(gain: Estimate, intervals: Intervals) -> Verdict:

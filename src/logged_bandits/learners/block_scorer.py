@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.baseline import BaselineRows
 from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.gains import gain_tally_of
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
-from logged_bandits.learners.leaves import leaf_tallies
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Block, SplitFit
@@ -20,6 +20,7 @@ from logged_bandits.nuisance.carrying import SharedContrasts, TypicalGroup
 from logged_bandits.nuisance.cross_fitting import probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error
 from logged_bandits.policies.rule import Caution, Rule
+from logged_bandits.predictors.decision_tree import DecisionTree, follows, leaves
 from logged_bandits.predictors.protocol import Predictor
 
 
@@ -95,7 +96,13 @@ class BlockScorer(HeldOutScorer):
         return Assignment.of_rule(probabilities)
 
     def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
-        return leaf_tallies(self.blocks[-1].rule, rows.evidence, rows.x, rows.policy, rows.baseline)
+        tree = self.blocks[-1].rule.scorer
+        masks = [follows(path, rows.x) for path, _ in leaves(tree.root)] if isinstance(tree, DecisionTree) else []
+        return {
+            leaf: gain_tally_of(mask, rows.evidence, rows.policy, rows.baseline)
+            for leaf, mask in enumerate(masks)
+            if mask.any()
+        }
 
 
 def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:

@@ -74,12 +74,8 @@ class _Pricing:
 
     def useful_budgets(self) -> tuple[float, float]:
         """What the cheapest policy spends, and what the best one does."""
-        cheapest = replace(
-            self,
-            rule=replace(self.rule, sign=1),
-            limits=Limits(None, self.limits.capacities),
-            scores=-self.cases.costs,
-        )
+        limits = Limits(None, self.limits.capacities)
+        cheapest = replace(self, rule=replace(self.rule, sign=1), limits=limits, scores=-self.cases.costs)
         return cheapest._spending_without_budget(), self._spending_without_budget()
 
     def _spending_without_budget(self) -> float:

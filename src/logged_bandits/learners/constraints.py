@@ -8,7 +8,7 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.options import LearningOptions, by_action, cost_sources, read_capacities
 from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
@@ -120,19 +120,17 @@ class Constraints:
             return None
         sample = evidence.sample
         labels = self.actions
+        capacities = zip(labels, self.limits.capacities, strict=False)
+        chances = zip(labels, policy.probabilities.T, strict=False)
         return Spending(
             costs=dict(zip(labels, self.sources, strict=False)),
             budget=self.limits.budget,
-            capacities={
-                label: share for label, share in zip(labels, self.limits.capacities, strict=False) if share < 1
-            },
+            capacities={label: share for label, share in capacities if share < 1},
             outcome_worth=self.outcome_worth,
             per_case=_mean(spent(sample, policy, costs), sample),
             current_practice=_mean(sample.at_logged(costs), sample),
             baseline=None if baseline is None else _mean(spent(sample, baseline, costs), sample),
-            shares={
-                label: _mean(column, sample) for label, column in zip(labels, policy.probabilities.T, strict=False)
-            },
+            shares={label: _mean(column, sample) for label, column in chances},
         )
 
     def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:

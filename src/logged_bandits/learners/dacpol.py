@@ -1,6 +1,7 @@
 """DACPOL: domain-adversarial counterfactual policy learning (Atan, Zame and van der Schaar)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.methods.tuning import Strengths, strength_grid
+from logged_bandits.methods.method import Strengths, strength_grid
 
 ADVERSARY_STRENGTHS = {"quick": (0, 0.3), "normal": (0, 0.3, 1), "thorough": (0, 0.1, 0.3, 1, 3)}
 
@@ -32,25 +33,22 @@ class DACPOL(NeuralLearner):
 
     def learn(self, task: PolicyTask) -> Learned:
         from logged_bandits.nets import dacpol
-        from logged_bandits.nets.blocks import dense_layers
 
         neural = NeuralTask(task, self.objective, tie=self._tested_tie)
-        seed = task.models.seed
         k = task.sample.n_actions
         strengths = strength_grid(self.strength, ADVERSARY_STRENGTHS[task.effort])
-        rng = np.random.default_rng(seed)
-        shape = (len(neural.validating), len(strengths))
+        layers = partial(neural.random_layers, len(strengths))
         start = {
-            "representation": dense_layers(rng, shape, (neural.rows["x"].shape[1], WIDTH, WIDTH)),
-            "policy": dense_layers(rng, shape, (WIDTH, k), 0.1),
-            "domain": dense_layers(rng, shape, (WIDTH, WIDTH // 2, k), 0.1),
+            "representation": layers((neural.rows["x"].shape[1], WIDTH, WIDTH)),
+            "policy": layers((WIDTH, k), 0.1),
+            "domain": layers((WIDTH, WIDTH // 2, k), 0.1),
         }
-        rows = neural.rows
+        scores = neural.rows["scores"]
         if neural.paper:
             reward = neural.unit_reward
             scores = np.zeros(task.scores.shape)
             scores[task.sample.logged] = (reward - reward.mean()) / (2 * reward.std() or 1.0) if self.centre else reward
-            rows = {**rows, "scores": k * scores}
+            scores *= k
         settings = {
             "rate": 2e-3 if neural.paper else 1e-2,
             "decay": 1e-4 if neural.paper else 3e-4,
@@ -62,8 +60,7 @@ class DACPOL(NeuralLearner):
             start,
             Grid(self.name, "lambda", strengths),
             lambda params: neural.network([*params["representation"], *params["policy"]], ("elu", "elu", "none")),
-            rows=rows,
-            settings=settings,
-            schedule=neural.schedule(),
+            settings,
+            scores=scores,
         )
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)

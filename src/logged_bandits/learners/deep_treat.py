@@ -1,6 +1,7 @@
 """Deep-Treat (Atan, Jordon and van der Schaar)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import WIDTH, NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.methods.tuning import Strengths, strength_grid
+from logged_bandits.methods.method import Strengths, strength_grid
 
 _STRENGTHS = {"quick": (0, 1), "normal": (0, 0.1, 1), "thorough": (0, 0.1, 1, 10)}
 _WIDEST_CODE = 32
@@ -29,7 +30,6 @@ class DeepTreat(NeuralLearner):
     strength: Strengths = None
 
     def learn(self, task: PolicyTask) -> Learned:
-        from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.deep_treat import AUTOENCODER, POLICY_ON_CODE
         from logged_bandits.nets.training import train
 
@@ -37,15 +37,14 @@ class DeepTreat(NeuralLearner):
         seed = task.models.seed
         sample = task.sample
         strengths = strength_grid(self.strength, _STRENGTHS["thorough" if neural.paper else task.effort])
-        rng = np.random.default_rng(seed)
-        shape = (len(neural.validating), len(strengths))
+        layers = partial(neural.random_layers, len(strengths))
         x = neural.rows["x"]
         schedule = neural.schedule()
         code = min(max(x.shape[1], 1), _WIDEST_CODE)
         start = {
-            "encoder": dense_layers(rng, shape, (x.shape[1], WIDTH, code)),
-            "decoder": dense_layers(rng, shape, (code, WIDTH, x.shape[1])),
-            "logger": dense_layers(rng, shape, (code, sample.n_actions), 0.0),
+            "encoder": layers((x.shape[1], WIDTH, code)),
+            "decoder": layers((code, WIDTH, x.shape[1])),
+            "logger": layers((code, sample.n_actions), 0.0),
         }
         frequencies = np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum()
         rows = {
@@ -60,7 +59,7 @@ class DeepTreat(NeuralLearner):
 
         encoder = _standardised(coding.params["encoder"], x)
         encoder[0][0][coding.diverged] = np.nan  # So that the second stage reports these runs too.
-        policy = dense_layers(rng, shape, (code, WIDTH, sample.n_actions), 0.1)
+        policy = layers((code, WIDTH, sample.n_actions), 0.1)
         start = {"encoder": encoder, "logger": coding.params["logger"], "policy": policy}
         network, best, record, notices = train_policy(
             neural,
@@ -68,9 +67,7 @@ class DeepTreat(NeuralLearner):
             start,
             Grid(self.name, "lambda", strengths),
             lambda params: neural.network([*params["encoder"], *params["policy"]], ("elu", "none", "elu", "none")),
-            rows=neural.rows,
-            settings={"rate": 1e-2, "decay": 3e-4, "paper": float(neural.paper)},
-            schedule=schedule,
+            {"rate": 1e-2, "decay": 3e-4, "paper": float(neural.paper)},
         )
         record["curves"]["autoencoder_loss"] = coding.losses[~coding.diverged[:, best], best].mean(axis=0)
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)

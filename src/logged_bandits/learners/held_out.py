@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.baseline import Baseline, BaselineCounts, BaselineRows
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_tally, gain_tally_of
+from logged_bandits.evaluation.gains import OtherTotals, gain_tally, gain_tally_of, other_totals
 from logged_bandits.evaluation.group_gains import GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch
-from logged_bandits.evaluation.other_outcomes import OtherTotals, other_totals
 from logged_bandits.evaluation.row_scores import OwnColumns
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.inference.tally import Tally
@@ -77,16 +76,11 @@ class HeldOutScorer(ABC):
 
     def score(self, batch: Batch) -> HeldOutScores:
         baseline = self.baseline.on(batch.log) if self.baseline else None
-        return HeldOutScores(self._rows(batch, baseline), baseline)
-
-    def _rows(self, batch: Batch, baseline: BaselineRows | None) -> HeldOutRows | None:
-        log = batch.log
-        masks = np.array([holdout.masks(log).held_out for holdout in self.holdouts])
+        masks = np.array([holdout.masks(batch.log).held_out for holdout in self.holdouts])
         held_out = np.logical_or.reduce(masks)
         if not held_out.any():
-            return None
-        block = masks.argmax(axis=0)[held_out]
-        return self.scored(batch, held_out, block, baseline)
+            return HeldOutScores(None, baseline)
+        return HeldOutScores(self.scored(batch, held_out, masks.argmax(axis=0)[held_out], baseline), baseline)
 
     @abstractmethod
     def scored(
@@ -134,8 +128,7 @@ class HeldOutScorer(ABC):
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ScoredHoldout:
+class ScoredHoldout(NamedTuple):
     scorer: HeldOutScorer
     rows: HeldOutRows  # Those in memory.
     baseline_rows: BaselineRows | None  # All the rows in memory.
@@ -188,12 +181,4 @@ def score_holdout(split: SplitLog, scorer: HeldOutScorer) -> ScoredHoldout:
     # `hold_out` has refused a log without held-out rows in memory.
     assert scores.rows is not None
     assert totals is not None
-    return ScoredHoldout(
-        scorer=scorer,
-        rows=scores.rows,
-        baseline_rows=scores.baseline,
-        totals=totals,
-        baseline_counts=baseline_counts,
-        batch_hashes=batch_hashes,
-        unread=unread,
-    )
+    return ScoredHoldout(scorer, scores.rows, scores.baseline, totals, baseline_counts, batch_hashes, unread)

@@ -10,7 +10,7 @@ from scipy.special import expit
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import scramble
 from logged_bandits.learners.poem import natural_strength, paper_cap
-from logged_bandits.methods.tuning import DivergedError, Strengths, strength_grid
+from logged_bandits.methods.method import DivergedError, Strengths, strength_grid
 from logged_bandits.options.values import check_numbers, check_seed
 
 _MULTIPLES = (1e-3, 1e-1)  # Of the natural strength. Smaller ones give the same fit as the first.
@@ -63,9 +63,8 @@ class MultiLabelPOEM:
             "log_propensity": np.log(propensity),
             "weight": np.ones(len(x)),
         }
-        start = [
-            (np.zeros((1, len(strengths), x.shape[1], labels.shape[1])), np.zeros((1, len(strengths), labels.shape[1])))
-        ]
+        runs_shape = 1, len(strengths)
+        start = [(np.zeros((*runs_shape, x.shape[1], labels.shape[1])), np.zeros((*runs_shape, labels.shape[1])))]
         settings = {
             "rate": 0.15,
             "decay": decays,
@@ -74,15 +73,8 @@ class MultiLabelPOEM:
             "rows": np.sum(~validating),
         }
         objective = LABELS["norm-poem" if self.normalize else "poem"]
-        runs = train(
-            objective,
-            start,
-            rows,
-            validating[None],
-            settings,
-            Schedule(1024, rounds=16, steps=20, warm_up=0.5),
-            self.seed,
-        )
+        schedule = Schedule(1024, rounds=16, steps=20, warm_up=0.5)
+        runs = train(objective, start, rows, validating[None], settings, schedule, self.seed)
         if runs.diverged.all():
             raise DivergedError("Every run diverged. Try a lower strength.")
         best = int(runs.score[0].argmax())
@@ -102,10 +94,8 @@ class MultiLabelPOEM:
 
 
 def _check(x: np.ndarray, labels: np.ndarray, outcome: np.ndarray, propensity: np.ndarray) -> None:
-    if (
-        not (x.ndim == labels.ndim == 2 and outcome.shape == propensity.shape == (len(x),) == labels.shape[:1])
-        or len(x) < 8
-    ):
+    shapes_fit = x.ndim == labels.ndim == 2 and outcome.shape == propensity.shape == (len(x),) == labels.shape[:1]
+    if not shapes_fit or len(x) < 8:
         raise InputError("Give x as (n, p), labels as (n, q), and outcome and propensity as (n,), with n at least 8.")
     if not (np.isfinite(x).all() and np.isfinite(outcome).all() and np.isin(labels, (0, 1)).all()):
         raise InputError("x and outcome must be finite numbers, and labels 0 or 1.")

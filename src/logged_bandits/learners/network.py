@@ -1,6 +1,7 @@
 """A neural policy on doubly robust scores."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,21 +20,12 @@ class NetworkPolicy(NeuralLearner):
     name = "network"
 
     def learn(self, task: PolicyTask) -> Learned:
-        from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.policy_losses import NETWORK
 
         neural = NeuralTask(task, tie=self._tested_tie)
-        seed = task.models.seed
         sizes = neural.rows["x"].shape[1], WIDTH, WIDTH, task.sample.n_actions
-        start = dense_layers(np.random.default_rng(seed), (len(neural.validating), len(_DECAYS)), sizes, 0.1)
-        trained = train_policy(
-            neural,
-            NETWORK,
-            start,
-            Grid(self.name, "decay", _DECAYS),
-            lambda layers: neural.network(layers, ("elu", "elu", "none")),
-            rows=neural.rows,
-            settings={"rate": 1e-2, "decay": _DECAYS},
-            schedule=neural.schedule(),
-        )
+        start = neural.random_layers(len(_DECAYS), sizes, 0.1)
+        grid = Grid(self.name, "decay", _DECAYS)
+        network_of = partial(neural.network, activations=("elu", "elu", "none"))
+        trained = train_policy(neural, NETWORK, start, grid, network_of, {"rate": 1e-2, "decay": _DECAYS})
         return Learned(task.rule(trained.scorer), trained.record, trained.notices)

@@ -78,8 +78,7 @@ class NeuralTask:
     @cached_property
     def unit(self) -> float:
         """The spread of the scores within a row. Dividing by it lets one set of settings serve any outcome."""
-        scores = self.task.scores
-        return float(np.sqrt(scores.var(axis=1).mean())) or 1.0
+        return float(np.sqrt(self.task.scores.var(axis=1).mean())) or 1.0
 
     @property
     def unit_reward(self) -> np.ndarray:
@@ -111,6 +110,16 @@ class NeuralTask:
             "test_scores": test_scores,
             "teacher": softmax(advantage / temperature, task.allowed),
         }
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.task.models.seed)
+
+    def random_layers(self, settings: int, sizes: Sequence[int], last_scale: float = 1.0) -> Any:
+        """A start for every member and each of so many settings. Each call draws anew."""
+        from logged_bandits.nets.blocks import dense_layers
+
+        return dense_layers(self._rng, (len(self.validating), settings), sizes, last_scale)
 
     def schedule(self, batch: int = 128) -> "Schedule":
         from logged_bandits.nets.policy_losses import IMITATION_SHARE

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.learners.constant import errors_ahead
 from logged_bandits.learners.neural import NeuralTask
-from logged_bandits.methods.tuning import divergence_notices
+from logged_bandits.learners.task import errors_ahead
+from logged_bandits.methods.method import divergence_notices
 from logged_bandits.predictors.protocol import Predictor
 
 if TYPE_CHECKING:
@@ -39,16 +39,20 @@ def train_policy(
     start: "Params",
     grid: Grid,
     scorer_of: Callable[["Params"], Scorer],
-    *,
-    rows: Mapping[str, np.ndarray],
     settings: Mapping[str, Any],
-    schedule: "Schedule",
+    schedule: "Schedule | None" = None,
+    **own_rows: np.ndarray,
 ) -> Trained[Scorer]:
-    """The best setting trains on with looser ties, of which one is kept if it clearly outgrows the teacher."""
+    """Train at each setting, then train the best on with looser ties, and keep one if it clearly beats the teacher.
+
+    `own_rows` add to the task's `rows`, or replace some.
+    """
     from logged_bandits.nets.policy_losses import IMITATION_SHARE
     from logged_bandits.nets.training import train
 
     seed = neural.task.models.seed
+    rows = neural.rows | own_rows
+    schedule = schedule or neural.schedule()
     tie = 0.0 if neural.paper else 1.0
     runs = train(objective, start, rows, neural.validating, {**settings, "anchor": tie}, schedule, seed)
     best, record, notices = select_run(runs, grid, objective=neural.objective, unit=neural.unit)
@@ -74,9 +78,8 @@ def train_policy(
         return tied
     further = _curves(looser, best_tie, neural.unit)
     curves = {name: np.r_[values, further[name]] for name, values in record["curves"].items()}
-    return Trained(
-        scorer_of(looser.chosen(best_tie)), best, record | {"tie": ties[best_tie], "curves": curves}, notices
-    )
+    record |= {"tie": ties[best_tie], "curves": curves}
+    return Trained(scorer_of(looser.chosen(best_tie)), best, record, notices)
 
 
 def _validation_choices(

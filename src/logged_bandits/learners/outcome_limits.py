@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.evaluation.other_outcomes import OtherOutcomeEvidence
+from logged_bandits.evaluation.gains import OtherOutcomeEvidence
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.limits import Limits, Load, exceeds, number_or_percentage
@@ -54,10 +55,9 @@ def read_outcome_limits(log: Log, at_most: Mapping[str, Any], at_least: Mapping[
                     "Give a limit on their mean."
                 )
             limits.append(limit)
-    for upper in limits:
-        for lower in limits:
-            if upper.column == lower.column and upper.sign > lower.sign and upper.bound < lower.bound:
-                raise InputError(f"No policy can meet both {upper.option} and {lower.option}. Loosen one.")
+    for upper, lower in combinations(limits, 2):  # The upper limits come first.
+        if upper.column == lower.column and upper.sign > lower.sign and upper.bound < lower.bound:
+            raise InputError(f"No policy can meet both {upper.option} and {lower.option}. Loosen one.")
     return tuple(limits)
 
 
@@ -109,7 +109,7 @@ def within_limits(
         predicted = [one.out_of_fold for one in models]
         rewards = rule.rewards(expected, sample.permitted)
         solved = limits.solve(rewards, task.costs, sample.weight, seed, loads(predicted))
-        charged = _charged(expected, predicted, _slopes(rule, outcome_limits, solved.load_prices))
+        charged = expected + np.tensordot(_slopes(rule, outcome_limits, solved.load_prices), np.array(predicted), 1)
         policy = replace(rule, prices=solved.prices).distribution(sample.x, sample.permitted, task.costs, charged)
         terms = [np.sum(policy * (one.scores - one.out_of_fold), axis=1) for one in models]
         errors = [float(np.average(one, weights=sample.weight)) for one in terms]
@@ -158,10 +158,6 @@ def _calmed(rule: Rule, task: PolicyTask) -> tuple[Rule, np.ndarray]:
 def _slopes(rule: Rule, limits: Sequence[OutcomeLimit], prices: np.ndarray) -> np.ndarray:
     """What a unit of each outcome adds to the rule's score."""
     return -rule.sign * np.array([limit.sign for limit in limits]) * prices
-
-
-def _charged(expected: np.ndarray, others: Sequence[np.ndarray], slopes: np.ndarray) -> np.ndarray:
-    return expected + np.tensordot(slopes, np.array(others), 1)
 
 
 def _unreachable(limit: OutcomeLimit, reached: Estimate, *, alone: bool) -> list[Notice]:

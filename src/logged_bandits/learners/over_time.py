@@ -5,9 +5,8 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_tally_of
+from logged_bandits.evaluation.gains import gain_of_part, gain_tally_of
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.learners.blocks import gain_of_part
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutRows
 from logged_bandits.logs.log import Log

@@ -10,7 +10,7 @@ from logged_bandits.learners.base import Learned
 from logged_bandits.learners.neural import NeuralLearner, NeuralTask, ObjectiveName
 from logged_bandits.learners.neural_runs import Grid, train_policy
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.methods.tuning import Strengths, strength_grid
+from logged_bandits.methods.method import Strengths, strength_grid
 from logged_bandits.predictors.linear import Linear
 
 PAPER_MULTIPLES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -42,12 +42,10 @@ class POEM(NeuralLearner):
     strength: Strengths = None
 
     def learn(self, task: PolicyTask) -> Learned:
-        from logged_bandits.nets.blocks import dense_layers
         from logged_bandits.nets.poem import SOFTMAX
 
         neural = NeuralTask(task, self.objective, alone=self.objective == "paper", tie=self._tested_tie)
         sample = task.sample
-        seed = task.models.seed
         rows = int(np.sum(~neural.validating[0]))
         if neural.paper:
             loss = -neural.unit_reward
@@ -62,9 +60,8 @@ class POEM(NeuralLearner):
         strengths = strength_grid(self.strength, usual.tolist())
         # The papers' cap is below k for a uniform logger, which would clip every confident policy.
         cap = max(paper_cap(task.propensity), np.sqrt(rows), sample.n_actions)
-        arrays = {**neural.rows, "loss": loss, "expected": expected, "log_propensity": np.log(task.propensity)}
-        shape = len(neural.validating), len(strengths)
-        start = dense_layers(np.random.default_rng(seed), shape, (arrays["x"].shape[1], sample.n_actions), 0.0)
+        arrays = {"loss": loss, "expected": expected, "log_propensity": np.log(task.propensity)}
+        start = neural.random_layers(len(strengths), (neural.rows["x"].shape[1], sample.n_actions), 0.0)
         settings = {
             "rate": 0.03,
             "decay": 0.0 if neural.paper else 1e-4,
@@ -80,9 +77,7 @@ class POEM(NeuralLearner):
             return Linear(neural.scaler, slopes.mean(axis=0, dtype=float), intercepts.mean(axis=0, dtype=float))
 
         grid = Grid(self.name, "lambda", strengths)
-        trained = train_policy(
-            neural, SOFTMAX[self.name], start, grid, linear, rows=arrays, settings=settings, schedule=schedule
-        )
+        trained = train_policy(neural, SOFTMAX[self.name], start, grid, linear, settings, schedule, **arrays)
         return Learned(task.rule(trained.scorer), trained.record | {"weight_cap": cap}, trained.notices)
 
 

@@ -6,28 +6,34 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.behaviour import Behaviour, probabilities_on
 from logged_bandits.learners.block_scorer import BlockModels, BlockScorer, outcome_error_of_blocks
-from logged_bandits.learners.caution import guarded, with_caution
-from logged_bandits.learners.constant import CONSTANT, best_single_action
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutScorer
-from logged_bandits.learners.new_rows import NEW_ROWS_ALONE, on_new_rows_if_better
 from logged_bandits.learners.options import LearningOptions
-from logged_bandits.learners.selection import Candidate, Choice, choose, choose_again
-from logged_bandits.learners.task import PolicyTask
+from logged_bandits.learners.selection import CONSTANT, Candidate, Choice, choose, choose_again
+from logged_bandits.learners.task import PolicyTask, errors_ahead
+from logged_bandits.logs.census import FEWEST_CLUSTERS
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Procedure, SplitFit, SplitLog
 from logged_bandits.nuisance.carrying import TypicalGroup
+from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
-from logged_bandits.policies.rule import Rule
+from logged_bandits.policies.rule import Caution, Rule
 from logged_bandits.policies.training_rows import LogHashes
+
+_NEW_ROWS_ALONE = Notice(
+    "behaviour_changed",
+    "What works has changed since the rows that the baseline was learned from, so the policy was learned from "
+    "the newer rows alone.",
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,22 +97,30 @@ class PolicyProcedure(LearningProcedure):
         return cls(learner=options.learner, chooses=options.chooses, constraints=constraints, cautious=options.cautious)
 
     def task(self, split: SplitLog, is_new: np.ndarray | None) -> PolicyTask:
-        modelled = split.modelled
-        task = PolicyTask.of(
-            modelled.log,
-            modelled.nuisances,
-            self.learner.models,
-            costs=self.constraints.priced_costs(modelled.log),
-            price_of_cost=self.constraints.limits.per_cost,
-        )
-        limited = [limit.column for limit in self.constraints.outcome_limits]
-        task = task.with_other_outcomes(modelled.log, modelled.nuisances, limited)
+        log, nuisances, constraints = split.log, split.modelled.nuisances, self.constraints
+        task = PolicyTask.of(log, nuisances, self.learner.models)
+        task = replace(task, costs=constraints.priced_costs(log), price_of_cost=constraints.limits.per_cost)
+        task = task.with_other_outcomes(log, nuisances, [limit.column for limit in constraints.outcome_limits])
         # Prices from the first fifth alone would let a block overspend, and so gain more than the saved policy can.
-        priced_on_all = split.rows.test == "forward" and (self.constraints.sources or self.constraints.bind)
+        priced_on_all = split.rows.test == "forward" and (constraints.sources or constraints.bind)
         return replace(task, priced_cases=task.cases if priced_on_all else None, is_new=is_new)
 
     def narrowed(self, task: PolicyTask) -> PolicyTask:
-        return on_new_rows_if_better(task)
+        """If behaviour has changed since the baseline was learned, its old rows would only teach that policy again.
+
+        So the new rows are kept alone, if on them their own model clearly decides better than a model of all the rows.
+        """
+        is_new = task.is_new
+        if is_new is None or is_new.all() or len(np.unique(task.sample.group[is_new])) < FEWEST_CLUSTERS:
+            return task
+        new = replace(task.take(is_new), leaves_out_old_rows=True)
+        if len(np.unique(new.sample.action)) < len(np.unique(task.sample.action)):
+            return task
+        own, pooled = (
+            np.where(new.allowed, new.as_rewards(outcomes), -np.inf).argmax(axis=1)
+            for outcomes in (new.outcome.out_of_fold, task.visible_outcome.out_of_fold[is_new])
+        )
+        return (new if errors_ahead(new.sample, new.scores, own, pooled) > CRITICAL_Z else task).varied()
 
     def learn(self, task: PolicyTask) -> FittedPolicy:
         if self._compares_methods:
@@ -159,6 +173,7 @@ class PolicyProcedure(LearningProcedure):
             for name in dict.fromkeys(costs)
             if isinstance(name, str)
         )
+        budget = None if limits.budget is None else float(limits.budget)
         return self.policy_of(
             log,
             rule,
@@ -167,16 +182,14 @@ class PolicyProcedure(LearningProcedure):
             batch_hashes=batch_hashes,
             costs=costs,
             cost_columns=columns,
-            limits=Limits(None if limits.budget is None else float(limits.budget), limits.capacities)
-            if limits.bind
-            else None,
+            limits=Limits(budget, limits.capacities) if limits.bind else None,
         )
 
     def policy_of(self, log: Log, rule: Rule, **parts: Any) -> Policy:
         return Policy.of(log, rule, **parts)
 
     def untailored(self, task: PolicyTask) -> tuple[int, Rule]:
-        return best_single_action(task)
+        return task.best_single_action
 
     @property
     def _compares_methods(self) -> bool:
@@ -187,7 +200,7 @@ class PolicyProcedure(LearningProcedure):
         best_action, untailored = self.untailored(task)
         learned = self._fit(choice.learner, task)
         if task.leaves_out_old_rows:
-            learned = learned._replace(notices=[*learned.notices, NEW_ROWS_ALONE])
+            learned = learned._replace(notices=[*learned.notices, _NEW_ROWS_ALONE])
         if self.constraints.bind:
             untailored, _ = self.constraints.priced(untailored, task, tailored=False)
         return FittedPolicy(choice=choice, learned=learned, best_action=best_action, untailored=untailored)
@@ -195,9 +208,32 @@ class PolicyProcedure(LearningProcedure):
     def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:
         if self.cautious:
             task = with_caution(task)
-        learned = learner.learn(task) if learner else Learned(best_single_action(task)[1], {})
+        learned = learner.learn(task) if learner else Learned(task.best_single_action[1], {})
         rule = learned.rule
         if rule.scores == "expected" and self.constraints.set_prices:
             rule, notices = self.constraints.priced(rule, task)
             learned = learned._replace(notices=[*learned.notices, *notices])
-        return learned._replace(rule=guarded(rule, task) if self.cautious else rule)
+        return learned._replace(rule=_guarded(rule, task) if self.cautious else rule)
+
+
+def with_caution(task: PolicyTask) -> PolicyTask:
+    """The task with a margin: one standard error of an action's mean outcome, were the rows shared evenly."""
+    sample = task.adjusting
+    noise = np.std(sample.outcome - task.outcome.out_of_fold[sample.logged])
+    return task.varied(caution=float(noise * np.sqrt(sample.n_actions / len(np.unique(sample.group)))))
+
+
+def _guarded(rule: Rule, task: PolicyTask) -> Rule:
+    if rule.guard is not None:
+        return rule  # A tree has leaves that defer.
+    assert task.caution is not None
+    sample = task.sample
+    caution = Caution(
+        outcomes=task.visible_outcome.predictor,
+        logits=task.models.fit_propensity(sample.without_rare_actions()),
+        least_propensity=2 * propensity_floor(sample.n_actions),
+        gaps=tuple(task.gaps),
+        margin=task.caution,
+        sign=task.sign,
+    )
+    return replace(rule, guard=caution)

@@ -13,21 +13,15 @@ from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
 from logged_bandits.inference.sampling_error import simultaneous_critical_value
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.constant import (
-    CONSTANT,
-    best_single_action,
-    errors_ahead,
-    evidence_for_tailoring,
-    share_lost,
-)
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.learners.task import PolicyTask
+from logged_bandits.learners.task import PolicyTask, errors_ahead
 from logged_bandits.logs.folds import set_aside
-from logged_bandits.methods.tuning import DivergedError
+from logged_bandits.methods.method import DivergedError
 from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.parallel.cluster import distributed_map
-from logged_bandits.policies.rule import Rule
+
+CONSTANT = "constant"  # The name of the method that gives one action to all.
 
 _VALIDATION_SHARE = 0.25
 _TAILORING_NEEDS = 1.0  # Standard errors. Lower keeps useless rules; higher throws away weak but real ones.
@@ -67,30 +61,25 @@ def choose(task: PolicyTask) -> Choice:
     """
     if not task.reports:
         return Choice(OutcomePolicy(), [])
-    _, constant = best_single_action(task)
     if task.models.effort == "quick":
-        return _best(task, constant, _out_of_fold(task, constant))
+        return _best(task, _out_of_fold(task))
     notes = {name: _why_not_tried(kind, task) for name, kind in LEARNERS.items() if kind.tried_by_auto}
     names = [name for name, note in notes.items() if note is None]
-    validation = _on_validation_rows(task, names) if len(names) > 1 else _out_of_fold(task, constant)
-    return _best(task, constant, validation._replace(notes={**notes, **validation.notes}))
+    validation = _on_validation_rows(task, names) if len(names) > 1 else _out_of_fold(task)
+    return _best(task, validation._replace(notes={**notes, **validation.notes}))
 
 
 def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
     """On more rows. A challenger that won stays. Whether tailoring pays is asked afresh, which needs no further fit."""
     if earlier.learner is not None and earlier.learner.name != OutcomePolicy.name:
         return earlier
-    _, constant = best_single_action(task)
-    return _best(task, constant, _out_of_fold(task, constant))
+    return _best(task, _out_of_fold(task))
 
 
-def _best(task: PolicyTask, constant: Rule, validation: _Validation) -> Choice:
+def _best(task: PolicyTask, validation: _Validation) -> Choice:
     candidates, winner = _compare(validation)
     if winner == OutcomePolicy.name:
-        # The model has shrunk what the log does not show, so what it still expects of tailoring is mostly real.
-        tailors = (
-            share_lost(task, constant) > _MOST_SHARE_LOST or evidence_for_tailoring(task, constant) >= _TAILORING_NEEDS
-        )
+        tailors = _tailoring_pays(task)
     else:
         sample, choices = validation.task.sample, validation.choices
         tailors = errors_ahead(sample, validation.scores, choices[winner], choices[CONSTANT]) >= _TAILORING_NEEDS
@@ -98,6 +87,23 @@ def _best(task: PolicyTask, constant: Rule, validation: _Validation) -> Choice:
     notes = validation.notes
     left_out = [Candidate(method=name, validation_value=None, note=notes[name]) for name in notes if notes[name]]
     return Choice(learner, [*candidates, *left_out], validation.notices)
+
+
+def _tailoring_pays(task: PolicyTask) -> bool:
+    """Do the outcome model's out-of-fold choices beat one action for all?"""
+    sample = task.sample
+    rows = np.arange(len(sample))
+    _, constant = task.best_single_action
+    expected = task.as_rewards(task.visible_outcome.out_of_fold)
+    tailored, common = constant.best(expected, sample.permitted), constant.choose(sample.x, sample.permitted)
+    # The model has shrunk what the log does not show, so what it still expects of tailoring is mostly real.
+    best, plain, practice = (sample.weight @ expected[rows, chosen] for chosen in (tailored, common, sample.action))
+    if best > practice and (best - plain) / (best - practice) > _MOST_SHARE_LOST:
+        return True
+    # Each row counts in proportion to the advantage that the model predicts for it. That is the most powerful
+    # weighting when the model is calibrated, and it ignores the many rows where the choice hardly matters.
+    advantage = expected[rows, tailored] - expected[rows, common]
+    return errors_ahead(sample, task.scores, tailored, common, advantage) >= _TAILORING_NEEDS
 
 
 def _why_not_tried(kind: type[Learner], task: PolicyTask) -> str | None:
@@ -108,9 +114,10 @@ def _why_not_tried(kind: type[Learner], task: PolicyTask) -> str | None:
     return "not tried on so few rows" if len(task.sample) < kind.fewest_rows_in_auto else None
 
 
-def _out_of_fold(task: PolicyTask, constant: Rule) -> _Validation:
+def _out_of_fold(task: PolicyTask) -> _Validation:
     """The outcome method alone, which needs no further fit."""
     sample = task.sample
+    _, constant = task.best_single_action
     choices = {
         OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, sample.permitted),
         CONSTANT: constant.choose(sample.x, sample.permitted),
@@ -141,7 +148,7 @@ def _on_validation_rows(task: PolicyTask, names: list[str]) -> _Validation:
         else:
             rules[name] = learned.rule
             notices += learned.notices
-    _, rules[CONSTANT] = best_single_action(fitting)
+    _, rules[CONSTANT] = fitting.best_single_action
     choices = {name: rule.choose(sample.x, sample.permitted) for name, rule in rules.items()}
     return _Validation(validation, scores, choices, notes, notices)
 

@@ -9,14 +9,17 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.moments import Moments
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
+from logged_bandits.logs.sample import Sample
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.policies.regions import Gap
 from logged_bandits.policies.rule import Rule, allowed_actions
+from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 
 
@@ -38,7 +41,7 @@ class PolicyTask(Task):
     supported: np.ndarray  # (n, k) bool
     gaps: Sequence[Gap]  # Where new cases lack support.
     costs: np.ndarray  # (n, k)
-    price_of_cost: float  # In the outcome's units. Above 0, the policy is to maximise the net.
+    price_of_cost: float = 0.0  # In the outcome's units. Above 0, the policy is to maximise the net.
     avoided: np.ndarray  # (k,) bool: actions too rare to take, or whose outcome is too seldom observable.
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
@@ -51,15 +54,8 @@ class PolicyTask(Task):
     leaves_out_old_rows: bool = False
 
     @classmethod
-    def of(
-        cls,
-        log: Log,
-        nuisances: Nuisances,
-        models: NuisanceModels,
-        *,
-        costs: np.ndarray | None = None,
-        price_of_cost: float = 0.0,
-    ) -> Self:
+    def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels) -> Self:
+        """Without costs."""
         logging = nuisances.for_evidence
         return cls(
             **cls.rows_of(log, nuisances),
@@ -68,8 +64,7 @@ class PolicyTask(Task):
             propensity=logging.propensity,
             supported=logging.supported,
             gaps=nuisances.logging.gaps_for_new_cases(log),
-            costs=np.broadcast_to(0.0, logging.supported.shape) if costs is None else costs,
-            price_of_cost=price_of_cost,
+            costs=np.broadcast_to(0.0, logging.supported.shape),
             avoided=_avoided(log, nuisances),
             sign=log.sign,
         )
@@ -97,14 +92,8 @@ class PolicyTask(Task):
         """By column, the task of modelling that outcome, and a mask of the rows that have it."""
         assert self.other_values is not None
         assert self.other_responses is not None
-        plain = replace(
-            self,
-            models=self.models.for_other_outcomes(),
-            fitted_outcome=None,
-            outcome_range=None,
-            sign=1,
-            price_of_cost=0.0,
-        )
+        models = self.models.for_other_outcomes()
+        plain = replace(self, models=models, fitted_outcome=None, outcome_range=None, sign=1, price_of_cost=0.0)
         tasks = {}
         for other, values, response in zip(
             self.other_outcomes, self.other_values.T, self.other_responses.T, strict=True
@@ -151,9 +140,31 @@ class PolicyTask(Task):
         """The rule that takes the allowed action with the highest score."""
         return Rule(scorer, self.avoided)
 
+    @cached_property
+    def best_single_action(self) -> tuple[int, Rule]:
+        """The action with the best doubly robust value, and a rule that takes the next best where it is unavailable."""
+        advantage = self.scores - self.reward[:, None]
+        weight = self.sample.weight[:, None] * self.sample.permitted
+        # Against the logged outcome, so that an action open only to easy cases does not look better for that.
+        values = (weight * advantage).sum(axis=0) / weight.sum(axis=0).clip(min=1e-12)
+        rule = self.rule(Constant(values))
+        return int(rule.best(values[None], weight.sum(axis=0, keepdims=True) > 0)[0]), rule
+
 
 def _avoided(log: Log, nuisances: Nuisances) -> np.ndarray:
     if nuisances.correction is None:
         return log.rare_actions
     avoided = log.rare_actions | (nuisances.correction.observable.mean(axis=0) < 0.5)
     return log.rare_actions if avoided.all() else avoided
+
+
+def errors_ahead(
+    sample: Sample, scores: np.ndarray, chosen: np.ndarray, other: np.ndarray, emphasis: np.ndarray | float = 1.0
+) -> float:
+    """The lead of one set of choices over another, in standard errors."""
+    rows = np.arange(len(sample))
+    leads = sample.weight * emphasis * (scores[rows, chosen] - scores[rows, other])
+    moments = Moments.of({"lead": leads}, sample.group)
+    lead = moments.mean("lead")
+    error = moments.std_error(lead)
+    return lead.value / error if error > 0 else np.inf if lead.value > 0 else 0.0

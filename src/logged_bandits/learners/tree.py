@@ -9,7 +9,6 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.learners.base import Learned, Learner
-from logged_bandits.learners.constant import best_single_action
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
 from logged_bandits.trees.shape import USUAL_TIME_LIMIT, check_shape
@@ -60,7 +59,7 @@ class TreePolicy(Learner):
         problem = self._problem(task)
         sample = task.sample
         best = search_tree(problem.x, problem.scores, self.depth, problem.min_leaf, None, self.time_limit)
-        constant = best_single_action(task)[1]
+        _, constant = task.best_single_action
         order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
         tree = DecisionTree(problem.on_encoded_columns(best.root), sample.n_actions - 1 - np.argsort(order))
         settings = {
@@ -94,7 +93,7 @@ class TreePolicy(Learner):
         sample = task.sample
         rows = np.arange(len(task.sample))
         # Where a leaf's action is not allowed, the row gets the best single action that is.
-        instead = best_single_action(task)[1].choose(sample.x, sample.permitted)[:, None]
+        instead = task.best_single_action[1].choose(sample.x, sample.permitted)[:, None]
         taken = np.where(task.allowed, np.arange(sample.n_actions), instead)
         scores = task.scores[rows[:, None], taken]
         # An action that no row may take must not win a tie with the one that stands in for it.
@@ -127,7 +126,6 @@ def _subsets(owners: tuple[str, ...]) -> list[tuple[int, ...]]:
         columns = [column for column, owner in enumerate(owners) if owner == name]
         largest = len(columns) // 2 if len(columns) <= _MOST_LEVELS_FOR_SUBSETS else 1
         for size in range(1, max(largest, 1) + 1):
-            subsets += [
-                some for some in combinations(columns, size) if 2 * size != len(columns) or columns[0] not in some
-            ]
+            # Of a half and the other half, one is enough.
+            subsets += combinations(columns[1:] if 2 * size == len(columns) else columns, size)
     return subsets

@@ -1,10 +1,13 @@
-"""The constructor that policy learners and effect learners share, in the style of scikit-learn."""
+"""The settings that policy learners and effect learners share, in the style of scikit-learn, and how they can fail."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from logged_bandits.base.effort import Effort
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
@@ -13,6 +16,8 @@ from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import check_numbers, check_seed
 from logged_bandits.sources.source import LogSource, in_memory
 from logged_bandits.sources.streaming import AnyLog
+
+Strengths = float | Sequence[float] | None
 
 
 @dataclass(kw_only=True)
@@ -56,3 +61,21 @@ class Method:
             raise InputError(f"{type(self).__name__} has no {quoted(unknown)}. It has {quoted(self.get_params(), 20)}.")
         vars(self).update(params)
         return self
+
+
+class DivergedError(InputError):
+    """No run of a method stayed finite."""
+
+
+def strength_grid(given: Strengths, default: Sequence[float]) -> np.ndarray:
+    grid = np.atleast_1d(np.asarray(default if given is None else given, float))
+    if not grid.size or not np.all((grid >= 0) & np.isfinite(grid)):
+        raise InputError(f"--strength {given} cannot be used. Give a number that is 0 or more.")
+    return grid
+
+
+def divergence_notices(diverged: np.ndarray, method: str) -> list[Notice]:
+    if diverged.all():
+        raise DivergedError(f"Every run of {method} diverged. Try a lower --strength, or another --method.")
+    message = f"{diverged.sum()} of {diverged.size} runs of {method} diverged, and were left out."
+    return [Notice("run_diverged", message)] if diverged.any() else []

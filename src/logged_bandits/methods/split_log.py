@@ -4,7 +4,6 @@ A forward test does so block by block. A single split is a test of one block.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -14,7 +13,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.merging import Summary
 from logged_bandits.base.wording import quoted
-from logged_bandits.evaluation.modelled_log import Batch, ModelledLog, Scorer
+from logged_bandits.evaluation.modelled_log import ModelledLog, Scorer
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import FEW_RARE_ROWS, AnyTask, Task, with_outcome_models
 from logged_bandits.nuisance.models import NuisanceModels
@@ -125,26 +124,15 @@ class SplitLog:
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[tuple[Summary, LogHashes]]:
         """`ModelledLog.total`, with the hashes by which the saved model will recognise this log."""
-        hashing = _HashingScorer(scorer, self.holdout, int(np.sum(self.masks.training & self.log.sample.observed)))
-        return self.modelled.total(hashing, scores_in_memory)
+        holdout = self.holdout  # The task must not refer to `self`, or each worker would be sent the sample.
+        training_rows = int(np.sum(self.masks.training & self.log.sample.observed))
 
+        def summarise(log: Log, scores: Scores) -> tuple[Summary, LogHashes]:
+            hashes = TrainingRows.batch_hashes(log, holdout.masks(log).training, training_rows)
+            return scorer.summarise(log, scores), hashes
 
-@dataclass(frozen=True, eq=False)
-class _HashingScorer(Generic[Scores, Summary]):
-    scorer: Scorer[Scores, Summary]
-    holdout: Holdout
-    training_rows: int
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return self.scorer.columns
-
-    def score(self, batch: Batch) -> Scores:
-        return self.scorer.score(batch)
-
-    def summarise(self, log: Log, scores: Scores) -> tuple[Summary, LogHashes]:
-        hashes = TrainingRows.batch_hashes(log, self.holdout.masks(log).training, self.training_rows)
-        return self.scorer.summarise(log, scores), hashes
+        score = self.modelled.on_batches(scorer.score)
+        return self.modelled.source.total(score, summarise, scores_in_memory=scores_in_memory, columns=scorer.columns)
 
 
 def _rare_level_notices(log: Log) -> list[Notice]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,17 +10,30 @@ from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import sharing_contrasts
-from logged_bandits.nuisance.cross_fitting import CrossFit, FitModel, cross_fit, predict_out_of_fold, probe_rows
+from logged_bandits.nuisance.cross_fitting import (
+    CrossFit,
+    FitModel,
+    FoldPlan,
+    cross_fit,
+    fold_plan,
+    predict_out_of_fold,
+    probe_rows,
+)
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
-from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.nuisance.other_outcomes import OtherEstimates
-from logged_bandits.nuisance.outcome_types import Correction, FurtherOutcome
+from logged_bandits.nuisance.outcome_types import Correction, Doubt, FurtherOutcome
 from logged_bandits.nuisance.response import response_chances, response_view
 from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.policies.regions import Gap
 from logged_bandits.predictors.protocol import Predictor
+
+
+class OtherEstimates(NamedTuple):
+    predicted: np.ndarray  # (n, k)
+    response: np.ndarray | None  # (n,) if some of its cells are missing.
+    outcome_error: np.ndarray | None
+    doubt: Doubt | None
 
 
 @dataclass(frozen=True, eq=False)

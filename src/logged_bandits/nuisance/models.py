@@ -7,8 +7,7 @@ import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
-from logged_bandits.nuisance.fold_plans import StratifiedFolds
+from logged_bandits.nuisance.cross_fitting import FitModel, StratifiedFolds, cross_fit
 from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes, is_classifier
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.linear import Constant
@@ -41,9 +40,8 @@ class NuisanceModels:
         """`fit_outcome` for any model, by cross-fitting."""
         predictor = fit(sample)
         folds = StratifiedFolds(self.effort, self.seed).folds_of_sample(sample)
-        return OutcomeFit(
-            predictor, cross_fit({"outcome": fit}, {"outcome": sample}, folds)["outcome"].out_of_fold, len(folds)
-        )
+        fits = cross_fit({"outcome": fit}, {"outcome": sample}, folds)
+        return OutcomeFit(predictor, fits["outcome"].out_of_fold, len(folds))
 
     def outcome_predictor(self, sample: Sample) -> Predictor:
         if self.outcome_model is None:
@@ -51,9 +49,8 @@ class NuisanceModels:
         return UserOutcomes.fit(self.outcome_model, sample, self.seed)
 
     def _our_outcome(self, sample: Sample) -> OutcomeFit:
-        return (sample.structure.fit_outcome if sample.structure else fit_outcome)(
-            sample, effort=self.effort, seed=self.seed
-        )
+        fit = sample.structure.fit_outcome if sample.structure else fit_outcome
+        return fit(sample, effort=self.effort, seed=self.seed)
 
     def outcome_predictor_of_observed(self, sample: Sample) -> Predictor:
         observed = sample.observed

@@ -1,16 +1,8 @@
 """The cross-fitted models that correct the main outcome, and those of the outcomes beside it."""
 
-from typing import TYPE_CHECKING, Protocol
-
-from logged_bandits.nuisance.outcome_types import FurtherOutcome, ObservedOutcome
-
-if TYPE_CHECKING:
-    from logged_bandits.nuisance.estimates import Nuisances
-
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -18,30 +10,21 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import sharing_contrasts
-from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit, predict_out_of_fold, probe_rows
+from logged_bandits.nuisance.cross_fitting import FitModel, Fold, FoldPlan, cross_fit, predict_out_of_fold, probe_rows
 from logged_bandits.nuisance.disagreement import outcome_error, refit_variances
-from logged_bandits.nuisance.fold_plans import Fold, FoldPlan
+from logged_bandits.nuisance.estimates import Nuisances, OtherEstimates
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.outcome_types import Doubt, FurtherOutcome, ObservedOutcome
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, response_chances, response_sample, unseen_share
 from logged_bandits.predictors.protocol import Predictor
-
-# Why it gets no interval: some kinds of case practically never have it, or it is seen only while a case is followed.
-Doubt = Literal["never seen", "cut short"]
-
-
-class OtherEstimates(NamedTuple):
-    predicted: np.ndarray  # (n, k)
-    response: np.ndarray | None  # (n,) if some of its cells are missing.
-    outcome_error: np.ndarray | None
-    doubt: Doubt | None
 
 
 @dataclass(frozen=True, eq=False)
 class OtherFit:
     outcome: OtherOutcome
     predictors: Mapping[str, list[Predictor]]  # By model, each fold's.
-    outcome_error: np.ndarray | None = None
-    doubt: Doubt | None = None
+    outcome_error: np.ndarray | None
+    doubt: Doubt | None
 
     @classmethod
     def of(
@@ -53,27 +36,25 @@ class OtherFit:
         wanted: dict[str, FitModel] = {"outcome": sharing_contrasts(own.outcome_predictor_of_observed, log)}
         wanted |= {"response": own.fit_response} if outcome.missing else {}
         fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows)
-        predictions = {name: one.out_of_fold for name, one in fits.items()}
-        fit = cls(outcome, {name: one.predictors for name, one in fits.items()})
-        if judged is not None and views["outcome"].observed.any():
+        view, predicted = views["outcome"], fits["outcome"].out_of_fold
+        response = response_chances(fits["response"].out_of_fold, views["response"]) if outcome.missing else None
+        error = None
+        if judged is not None and view.observed.any():
             variances = refit_variances(np.array(fits["outcome"].probed), judged[probe_rows(log.cases)])
-            fit = replace(fit, outcome_error=outcome_error(variances, views["outcome"], predictions["outcome"]))
-        response = fit._from(views, predictions).response
-        if response is not None and unseen_share(views["outcome"], response) > MOST_UNSEEN_SHARE:
-            fit = replace(fit, doubt="never seen")
-        elif log.sample.history and log.sample.history.cuts_short(views["outcome"], predictions["outcome"]):
-            fit = replace(fit, doubt="cut short")
-        return fit._from(views, predictions), fit
+            error = outcome_error(variances, view, predicted)
+        doubt: Doubt | None = None
+        if response is not None and unseen_share(view, response) > MOST_UNSEEN_SHARE:
+            doubt = "never seen"
+        elif log.sample.history and log.sample.history.cuts_short(view, predicted):
+            doubt = "cut short"
+        predictors = {name: one.predictors for name, one in fits.items()}
+        return OtherEstimates(predicted, response, error, doubt), cls(outcome, predictors, error, doubt)
 
     def estimates(self, batch: Log, folds: Sequence[Fold]) -> OtherEstimates:
         views = _views(batch, self.outcome)
-        return self._from(
-            views, {name: predict_out_of_fold(each, views[name], folds) for name, each in self.predictors.items()}
-        )
-
-    def _from(self, views: Mapping[str, Sample], predictions: Mapping[str, np.ndarray]) -> OtherEstimates:
-        response = response_chances(predictions["response"], views["response"]) if self.outcome.missing else None
-        return OtherEstimates(predictions["outcome"], response, self.outcome_error, self.doubt)
+        predicted = {name: predict_out_of_fold(each, views[name], folds) for name, each in self.predictors.items()}
+        response = response_chances(predicted["response"], views["response"]) if self.outcome.missing else None
+        return OtherEstimates(predicted["outcome"], response, self.outcome_error, self.doubt)
 
 
 def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
@@ -84,7 +65,7 @@ def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
 class Corrector(Protocol):
     """The cross-fitted models by which a kind of outcome is corrected. It holds no rows."""
 
-    def added_to(self, nuisances: "Nuisances", batch: Log, folds: Sequence[Fold]) -> "Nuisances":
+    def added_to(self, nuisances: Nuisances, batch: Log, folds: Sequence[Fold]) -> Nuisances:
         """With the `correction`, and any `derived` outcomes."""
 
 
@@ -98,8 +79,8 @@ class FurtherFit:
 
     @classmethod
     def of(
-        cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: "Nuisances", *, may_be_biased: bool
-    ) -> tuple["Nuisances", Self]:
+        cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: Nuisances, *, may_be_biased: bool
+    ) -> tuple[Nuisances, Self]:
         """With the estimates for the log's own rows."""
         folds = plan.folds(log)
         corrector = log.roles.outcome_kind.fit_corrector(log, folds, models.seed)
@@ -109,14 +90,14 @@ class FurtherFit:
         fit = cls(plan, corrector, {column: one for column, (_, one) in others.items()})
         return corrector.added_to(nuisances, log, folds) if corrector else nuisances, fit
 
-    def added_to(self, nuisances: "Nuisances", batch: Log) -> "Nuisances":
+    def added_to(self, nuisances: Nuisances, batch: Log) -> Nuisances:
         folds = self.plan.folds(batch)
         others = {column: one.estimates(batch, folds) for column, one in self.others.items()}
         nuisances = replace(nuisances, others=others)
         return self.corrector.added_to(nuisances, batch, folds) if self.corrector else nuisances
 
 
-def further_outcomes(log: Log, nuisances: "Nuisances") -> dict[str, FurtherOutcome]:
+def further_outcomes(log: Log, nuisances: Nuisances) -> dict[str, FurtherOutcome]:
     found = dict(nuisances.derived)
     for other in log.other_outcomes:
         estimates = nuisances.others[other.column]

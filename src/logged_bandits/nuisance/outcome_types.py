@@ -1,9 +1,12 @@
 """What is known of the outcome. Each type supplies the corrected outcome that the estimators use."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+
+# Why another outcome gets no interval: some kinds of case practically never have it, or its recording ended early.
+Doubt = Literal["never seen", "cut short"]
 
 
 class Correction(NamedTuple):

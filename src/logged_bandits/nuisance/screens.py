@@ -12,8 +12,7 @@ from logged_bandits.logs.agreement import plain_residuals
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.cross_fitting import FitModel, cross_fit
-from logged_bandits.nuisance.fold_plans import Fold, StratifiedFolds
+from logged_bandits.nuisance.cross_fitting import FitModel, Fold, StratifiedFolds, cross_fit
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.response import with_losses_by_cluster
 from logged_bandits.nuisance.scores import doubly_robust_scores

@@ -1,6 +1,7 @@
 """A policy's gain, and the cost of its exploring, on rows whose outcomes did not shape it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,10 +13,18 @@ from logged_bandits.evaluation.gains import gain_tally_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.targets import applied, prepared
 from logged_bandits.inference.intervals import Intervals
+from logged_bandits.learners.base import Learner
+from logged_bandits.learners.options import LearningOptions
+from logged_bandits.learners.outcome import OutcomePolicy
+from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.learners.selection import CONSTANT
+from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.next_logger import Contenders
-from logged_bandits.planning.stand_ins import stand_ins
+from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import Recommender
+from logged_bandits.predictors.decision_tree import leaves
+from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 
 GainSource = Literal["all rows", "new rows", "relearned"]
 
@@ -50,7 +59,7 @@ class FairRows(NamedTuple):
             return cls(None, [])
         evidence = modelled.evidence.weighted_by(weight > 0)
         blocks = []
-        for rows, stand_in in stand_ins(given.policy, modelled, models):
+        for rows, stand_in in _stand_ins(given.policy, modelled, models):
             ready = prepared("", stand_in, log)
             blocks.append((rows, Contenders.of(ready, applied("", ready, log), baseline, evidence, share)))
         return cls("relearned", blocks)
@@ -71,3 +80,28 @@ class FairRows(NamedTuple):
         scored = np.logical_or.reduce([rows for rows, _ in self.blocks])
         evidence = self.blocks[-1][1].evidence.take(scored)
         return evidence.intervals(tally, evidence.scored_rows)
+
+
+def _stand_ins(model: Policy, modelled: ModelledLog, models: NuisanceModels) -> Iterator[tuple[np.ndarray, Policy]]:
+    """Each block of a forward test, with what the model's method learns from the rows before it.
+
+    These policies stand in for the model on its training rows, where its own score would flatter it.
+    """
+    read = [name for name in map(modelled.log.table.find, model.features) if name in modelled.log.features]
+    source = modelled.source.deciding_on(read)
+    options = LearningOptions(_learner(model, models), chooses=model.method == CONSTANT)
+    procedure = source.log.space.procedure(source.log, options)
+    split = SplitLog(replace(modelled, source=source), hold_out(source, USUAL_HOLDOUT, models.seed, forward=True))
+    fit = split.fit(procedure, procedure.task(split, None), refit=False)
+    for block in fit.blocks:
+        masks = block.holdout.masks(split.log)
+        of_block = replace(fit, saved=block.fitted, saved_rows=np.flatnonzero(masks.training))
+        yield masks.held_out, procedure.saved_policy(of_block, split.log, None)
+
+
+def _learner(model: Policy, models: NuisanceModels) -> Learner:
+    """A model of effects takes the best predicted action, as the outcome method does."""
+    options = vars(models).copy()
+    if tree := model.tree:
+        options["depth"] = max(1, *(len(path) for path, _ in leaves(tree.root)))
+    return LEARNERS.get(model.method, OutcomePolicy)(**options)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.evaluation.applied_policy import AppliedPolicy
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.recommender import NO_ACTION, ActionChances, Recommender

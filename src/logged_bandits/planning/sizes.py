@@ -6,9 +6,9 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.applied_policy import saw_these_rows
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.policy_counts import saw_these_rows
 from logged_bandits.evaluation.policy_evidence import Comparison
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.targets import applied

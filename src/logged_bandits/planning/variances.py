@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from logged_bandits.base.estimate import CRITICAL_Z
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.policies.exploration import drawn
 

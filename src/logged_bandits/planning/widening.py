@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from logged_bandits.base.estimate import CRITICAL_Z, Estimate
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.logs.sample import Sample
@@ -34,7 +34,8 @@ class Widening(NamedTuple):
         policy, baseline, logger = map(outcomes.matrix, (contenders.policy, contenders.baseline, contenders.logger))
         today = outcomes.evidence
         weight = today.sample.weight
-        predicted = outcomes.predicted.clip(0, 1) if today.sample.binary else outcomes.predicted
+        binary = today.sample.binary
+        predicted = outcomes.predicted.clip(0, 1) if binary else outcomes.predicted
         kept = np.flatnonzero(weight > 0)
         unit_of_kept = np.unique(kept if today.cluster is None else today.cluster[kept], return_inverse=True)[1]
         by_unit = kept[np.argsort(unit_of_kept, kind="stable")]
@@ -42,9 +43,8 @@ class Widening(NamedTuple):
         chances = np.bincount(unit_of_kept, weight[kept]) / sizes
         rows = min(rows, max(_MOST_CELLS // logger.shape[1], _ROWS_IN_ANY_CASE))
         units = max(ceil(rows / sizes.mean()), _FEWEST_UNITS)
-        two_actions = (
-            today.has_every_action and today.sample.n_actions == 2
-        )  # One's probability then gives the other's.
+        # With two actions, the logged one's probability gives the other's.
+        two_actions = today.has_every_action and today.sample.n_actions == 2
         rng = np.random.default_rng(0)
 
         def gain_in(chosen: np.ndarray) -> Estimate:
@@ -54,14 +54,10 @@ class Widening(NamedTuple):
             cases = by_unit[(np.cumsum(sizes) - sizes)[chosen][unit] + place]
             action = drawn(logger[cases], rng.random(units)[unit])
             means = predicted[cases, action]
-            outcome = (
-                1.0 * (rng.random(len(cases)) < means) if today.sample.binary else means + outcomes.residual[cases]
-            )
+            outcome = 1.0 * (rng.random(len(cases)) < means) if binary else means + outcomes.residual[cases]
             available = np.ones((len(cases), logger.shape[1]), bool)
             evidence = Evidence(
-                sample=Sample(
-                    available[:, :0], action, outcome, np.ones(len(cases)), unit, available, today.sample.binary
-                ),
+                sample=Sample(available[:, :0], action, outcome, np.ones(len(cases)), unit, available, binary),
                 propensity=logger[cases, action],
                 predicted=predicted[cases],
                 supported=available,

@@ -101,7 +101,7 @@ class Chooser(Recommender):
         found = Choices(
             labels=self.labels,
             ranked=action[:, None],
-            details=self._details(x, scores, intervals=intervals),
+            details=self.policy.details(self.rule, x, scores, intervals=intervals),
             notices=notices,
             x=x,
             probabilities=probabilities,
@@ -180,11 +180,8 @@ class Chooser(Recommender):
             scores = self.rule.scorer.predict(x)
             ensure(scores.shape == (rows, k), "the scores")
             probabilities = self.rule.distribution(x, np.ones((rows, k), bool), np.zeros((rows, k)), scores)
-            numbers = [scores, probabilities, *self._details(x, scores, intervals=True).values()]
+            numbers = [scores, probabilities, *policy.details(self.rule, x, scores, intervals=True).values()]
         ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
-
-    def _details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
-        return self.policy.details(self.rule, x, scores, intervals=intervals)
 
     def _open_to(self, x: np.ndarray, table: Table, notices: list[Notice]) -> tuple[np.ndarray, np.ndarray]:
         """With the costs."""

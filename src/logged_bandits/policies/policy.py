@@ -18,13 +18,7 @@ from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies import single_case
-from logged_bandits.policies.exploration import (
-    Decision,
-    Exploration,
-    Exploring,
-    check_seed_applies,
-    checked_share,
-)
+from logged_bandits.policies.exploration import Decision, Exploration, Exploring, check_seed_applies, checked_share
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.recommender import NO_ACTION, ActionRule, Recommendations, Recommender, Serving
 from logged_bandits.policies.rule import Rule

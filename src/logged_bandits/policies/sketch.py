@@ -38,9 +38,8 @@ class Sketch:
 
     def extended(self, streamed: "BatchHashes") -> Self:
         """With the hashes of the streamed log that the sketched rows were a sample of."""
-        return replace(
-            self, runs=np.unique(np.array(streamed.runs, np.uint64)), whole=np.r_[self.whole, streamed.whole]
-        )
+        runs = np.unique(np.array(streamed.runs, np.uint64))
+        return replace(self, runs=runs, whole=np.r_[self.whole, streamed.whole])
 
     def matches_in(self, hashes: np.ndarray) -> "Matches":
         runs = int(np.isin(_runs(hashes), self.runs).sum())

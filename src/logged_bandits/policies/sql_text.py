@@ -83,9 +83,8 @@ def number(feature: Feature) -> str:
         seconds = f"EXTRACT(EPOCH FROM {interval}) * {double(round(1 / SECONDS[feature.unit]))}"
         return f"CASE WHEN TRANSLATE({text}, '-.0123456789', '') = '' THEN {_as_double(text)} ELSE {seconds} END"
     if feature.unit == FRACTION:
-        value = (
-            f"CASE WHEN {text} <> {_without(text, '%')} THEN {_as_double(_without(text, '%'))} / 100 ELSE {value} END"
-        )
+        bare = _without(text, "%")
+        value = f"CASE WHEN {text} <> {bare} THEN {_as_double(bare)} / 100 ELSE {value} END"
     elif feature.unit:
         value = _as_double(_without(text, feature.unit))
     if not feature.marks_missing:

@@ -25,9 +25,8 @@ class TrainingRows:
     outcome: str
     with_outcome: Sketch
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
-    # Sorted hashes of each row's features, if those tell the rows apart. The first release lacks these
-    # and the rest.
-    feature_hashes: np.ndarray | None = None
+    # Models of the first release lack the fields from here on.
+    feature_hashes: np.ndarray | None = None  # Sorted hashes of each row's features, if those tell the rows apart.
     time: str | None = None  # The log's --time column,
     last_time: float = 0.0  # and the latest of the rows' values, or a cut between that and the next in the log.
     minimize: bool | None = None
@@ -49,13 +48,12 @@ class TrainingRows:
         hashes, counts = np.unique(_shortened(one_way(hash_rows(log.deciding.x[rows]))), return_counts=True)
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
         last_time = 0.0 if log.time is None else float(rounded_cuts(log.time[rows].max(keepdims=True), log.time)[0])
-        feature_hashes = hashes if distinct else None
         roles = log.roles
         return cls(
             outcome=roles.outcome,
             with_outcome=with_outcome,
             without_outcome=without_outcome,
-            feature_hashes=feature_hashes,
+            feature_hashes=hashes if distinct else None,
             time=roles.time,
             last_time=last_time,
             minimize=roles.minimize,

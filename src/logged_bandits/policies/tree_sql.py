@@ -21,13 +21,9 @@ def policy_as_sql(policy: Policy) -> str | None:
         if not isinstance(node, Split):
             return _leaf(node, policy)
         test, (then, otherwise) = _test(node, policy.encoder)
-        lines = [
-            f"  WHEN {test}",
-            f"  THEN {write(then, indent + '    ')}",
-            f"  ELSE {write(otherwise, indent + '    ')}",
-            "END",
-        ]
-        return f"\n{indent}".join(["CASE", *lines])
+        deeper = indent + "    "
+        lines = ["CASE", f"  WHEN {test}", f"  THEN {write(then, deeper)}", f"  ELSE {write(otherwise, deeper)}", "END"]
+        return f"\n{indent}".join(lines)
 
     text = write(tree.root, "")
     return text if text.startswith("CASE") else f"CASE WHEN TRUE THEN {text} END"
