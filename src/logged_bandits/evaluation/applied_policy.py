@@ -17,7 +17,7 @@ from logged_bandits.policies.sketch import Matches
 from logged_bandits.policies.training_rows import TrainingRows
 from logged_bandits.tables.labels import count_each
 
-Refuse = Callable[[int], None]  # It is given the first row for which a policy names no action.
+Refuse = Callable[[int], None]  # It raises an error, given the first row for which a policy names no action.
 
 
 class Assignment(NamedTuple):
@@ -25,7 +25,7 @@ class Assignment(NamedTuple):
 
     probabilities: np.ndarray  # (n, k)
     deferred: np.ndarray  # (n,) the probability of leaving the row to current practice.
-    of_logged: np.ndarray | None = None  # (n,) that of a logged action that lies between the columns.
+    of_logged: np.ndarray | None = None  # (n,) the probability of a logged action that has no column of its own.
     supported: np.ndarray | None = None  # (n, k) for a policy that shifts the logged action: its own support.
 
     @classmethod
@@ -49,7 +49,7 @@ class Assignment(NamedTuple):
             self.probabilities, self.elsewhere, self.deferred, self.of_logged
         )
         if evidence.carrying:
-            # A shift depends on the row's own action, so the moves that groups show stand for the others as a whole.
+            # A shift depends on the logged action, so the moves seen within groups are scaled up to cover the rest.
             unseen = np.sum(self.probabilities * (evidence.supported & ~evidence.judged), axis=1)
             seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
             inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)
@@ -61,7 +61,7 @@ class Assignment(NamedTuple):
 
 
 class Training(NamedTuple):
-    """What some rows share with those that a policy was learned from."""
+    """The overlap between some rows and a learned policy's training rows."""
 
     rows: TrainingRows
     matches: dict[str, Matches]
@@ -73,7 +73,7 @@ class Origin(NamedTuple):
     """Where a policy's choices came from."""
 
     held_in: tuple[str, ...] = ()  # The columns of the log that hold them.
-    reads: tuple[str, ...] = ()  # Those, and any others that it needs.
+    reads: tuple[str, ...] = ()  # Those columns, and any others that the policy needs.
     notices: Sequence[Notice] = ()
     training: Training | None = None
 
@@ -107,18 +107,18 @@ class AppliedPolicy:
 
     @property
     def new_rows(self) -> np.ndarray | None:
-        """(n,) bool: those that a learned policy was surely not trained on, if they can be told."""
+        """(n,) bool: the rows that a learned policy was surely not trained on. None if they cannot be identified."""
         training = self.origin.training
         seen = training.rows.among(training.x, training.logged, self.log) if training else None
         return None if seen is None else ~seen
 
     @property
     def why_never_logged(self) -> str:
-        """A clause."""
+        """A clause that gives the reason, for a message."""
         return f"but the log has only {quoted(self.log.actions)}"
 
     def totals(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """For each of the log's actions, what it gets of the sampling weight of the masked rows, or of all."""
+        """The sampling weight that the policy gives each of the log's actions, over the masked rows or else all."""
         log, chosen = self.log, self.actions
         weight, k = log.sample.weight, len(log.actions)
         if rows is not None:
@@ -135,11 +135,11 @@ class AppliedPolicy:
         return evidence.terms(self.actions, elsewhere, self.deferred)
 
     def own_sums(self) -> dict[str, float]:
-        """Over its rows, under the sampling weights. The next two methods get their means over the whole log."""
+        """A subclass's weighted sums over these rows. `figures` and `own_notices` get the whole log's means."""
         return {}
 
     def figures(self, means: Mapping[str, float]) -> dict[str, float]:
-        """Its own keys of a result."""
+        """The further keys of a result that this kind of policy has."""
         return dict(means)
 
     def own_notices(self, subject: str, means: Mapping[str, float]) -> list[Notice]:
@@ -148,7 +148,7 @@ class AppliedPolicy:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlackBox(AppliedPolicy):
-    """Its `actions` are filled in once the rows' evidence is known."""
+    """A policy known only by its probability of the logged action. `actions` is filled in once support is known."""
 
     shows_label_shares = False
 
@@ -172,7 +172,7 @@ class PolicyCounts(NamedTuple):
     never_logged: dict[str, None]
     matches: dict[str, Matches]
     notices: dict[object, Notice]
-    barred_weight: float  # That goes to actions which are not allowed.
+    barred_weight: float  # The sampling weight that goes to actions which are not allowed.
     own_sums: dict[str, float]
 
     @classmethod
@@ -184,7 +184,7 @@ class PolicyCounts(NamedTuple):
         return cls(target.totals(), dict.fromkeys(target.never_logged), matches, notices, barred, target.own_sums())
 
     def own_means(self, log: Log) -> dict[str, float]:
-        """Of the whole log, once these are its counts; as are the `shares`."""
+        """Like `shares`, these means need the counts of the whole log."""
         return {name: total / log.census.cases for name, total in self.own_sums.items()}
 
     def shares(self, log: Log) -> dict[str, float]:

@@ -25,7 +25,7 @@ _TRAINED_ON_THESE_ROWS = "the baseline was learned from rows of this log, so its
 class BaselineRows(NamedTuple):
     baseline: "Baseline"
     applied: AppliedPolicy
-    new: np.ndarray | None  # (n,) bool: the rows that it was not trained on, if the others are left out.
+    new: np.ndarray | None  # (n,) bool: the rows that the baseline was not trained on, if only those are used.
 
     def of(self, evidence: Evidence, rows: np.ndarray | slice = slice(None)) -> Evidence:
         """The evidence of these rows, with no weight on those that are left out."""
@@ -61,7 +61,7 @@ class Baseline:
         return BaselineRows(self, rows, rows.new_rows if self.leaves_out_training_rows else None)
 
     def on_new_rows(self, rows: AppliedPolicy, scored: np.ndarray) -> Self:
-        """To leave out the rows that it was trained on, if it can tell them and enough of the `scored` remain."""
+        """The baseline, set to leave out its training rows if it can identify them and enough `scored` rows remain."""
         training = rows.origin.training
         if training is None or not training.rows.recognises(training.matches):
             return self

@@ -37,9 +37,9 @@ class Evidence:
     clustered: bool = False
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
-    every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
-    carrying: Carrying | None = None  # If groups adjust.
-    thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
+    every_propensity_rows: float = np.inf  # and how many rows that matrix was estimated from.
+    carrying: Carrying | None = None  # If the models adjust for groups, some of which never got some action.
+    thin: np.ndarray | None = None  # (n, k) bool, the tiny propensities, if every action's is known.
     outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
     propensity_error: np.ndarray | None = None  # if the propensities were estimated.
     scope: Scope = "whole"  # Of the log that these rows came from.
@@ -55,7 +55,7 @@ class Evidence:
 
     @property
     def judged(self) -> np.ndarray:
-        """(n, k) bool: supported and, if groups adjust, given in the row's own."""
+        """(n, k) bool: the action is supported and, if the models adjust for groups, the row's own group got it."""
         carrying = self.carrying
         return self.supported & carrying.given[:, carrying.columns] if carrying else self.supported
 
@@ -87,7 +87,7 @@ class Evidence:
 
     @property
     def scored_rows(self) -> int:
-        """Those that have an outcome, and any weight."""
+        """The number of rows that have an outcome and a positive weight."""
         return int(np.count_nonzero(self.sample.observed & (self.sample.weight > 0)))
 
     def excess(self, scored_rows: int) -> float:
@@ -111,7 +111,7 @@ class Evidence:
         )
 
     def intervals(self, tally: Tally, scored_rows: int | None = None, estimator: str = "dr") -> Intervals:
-        """These are some or all of the tallied rows. If those are a group among the `scored_rows`, give that."""
+        """This evidence has some or all of the tally's rows. For a subgroup's tally, give all groups' `scored_rows`."""
         return Intervals(
             tally=tally,
             estimator=estimator,
@@ -152,7 +152,7 @@ class Evidence:
         )
 
     def on_its_own(self) -> Self:
-        """With contrasts that are carried from none but these rows."""
+        """For a subgroup: contrasts are carried to groups that lack an action from these rows alone."""
         if self.carrying is None:
             return self
         carrying = self.carrying.calibrated(self.sample.weight)
@@ -162,7 +162,7 @@ class Evidence:
         return replace(self, sample=replace(self.sample, weight=self.sample.weight * factors))
 
     def weighted_by_response(self) -> Self:
-        """With the rows that have an outcome standing for the others, which get no weight."""
+        """Rows with an outcome are weighted by 1 / their chance of having one, and the other rows get no weight."""
         kind = self.outcome_type
         if not isinstance(kind, MissingAtRandom):
             return self
@@ -242,7 +242,7 @@ class Evidence:
         return bool((self.supported[:1] if is_broadcast(self.supported) else self.supported).all())
 
     def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
-        """The probability of the logged action where it is supported, the model's value of such actions, the rest."""
+        """The logged action's probability if supported, the predicted value of supported actions, and the rest."""
         followed = self.sample.action == chosen
         expected = None if self.predicted is None else _picked(self.predicted, chosen)
         if self._all_supported:

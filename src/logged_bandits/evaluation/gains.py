@@ -26,13 +26,13 @@ def gain_tally(
 
 
 def gain_tally_of(rows: np.ndarray, evidence: Evidence, policy: Assignment, baseline: Assignment | None) -> Tally:
-    """Of the masked rows alone."""
+    """`gain_tally` of the masked rows alone."""
     return gain_tally(evidence.take(rows), policy.take(rows), None if baseline is None else baseline.take(rows))
 
 
 def _own_part(evidence: Evidence, one: Assignment, other: Assignment) -> PolicyTerms:
-    """Of the actions that the one gives, and the other does not."""
-    cancels = 1.0 * (one.supported is None and other.supported is None)  # What is judged in two ways does not.
+    """The terms of the probability that `one` gives to each action beyond what `other` gives it."""
+    cancels = 1.0 * (one.supported is None and other.supported is None)  # Only if both have the same support.
     own = (one.probabilities - cancels * other.probabilities).clip(min=0)
     of_logged = None
     if one.of_logged is not None and other.of_logged is not None:

@@ -21,8 +21,8 @@ _ROUNDING = 0.02
 
 class GroupEstimate(NamedTuple):
     estimate: Estimate
-    clusters: np.ndarray  # Their IDs. It is empty if the rows are independent.
-    influence: np.ndarray  # Each cluster's pull on the estimate, up to a factor.
+    clusters: np.ndarray  # The clusters' IDs. It is empty if the rows are independent.
+    influence: np.ndarray  # Each cluster's influence on the estimate, up to a factor.
 
     @classmethod
     def of(cls, estimate: Estimate, intervals: Intervals, kind: Quantity) -> Self:
@@ -70,8 +70,8 @@ def least_p_value(p_values: Iterable[float | None]) -> float | None:
 def after_action_notices(column: str, log: Log, weighted: Iterable[tuple[Intervals, Sequence[int]]]) -> list[Notice]:
     """`weighted` has each group's intervals, with the positions of the whole policies in them.
 
-    Within the levels of a column that was known beforehand, weights average to 1. Nothing makes them do so for one
-    that came afterwards, or that swayed the action and is not adjusted for.
+    Within the levels of a column that was known beforehand, weights average to 1. They need not do so for a
+    column that came after the action, or for a confounder that is not adjusted for.
     """
     if may_hold_own_outcomes(column, log.table.names, log.roles.action):
         message = (
@@ -108,7 +108,7 @@ def _correlation(groups: Sequence[GroupEstimate], clusters: np.ndarray) -> np.nd
 
 
 def _least_distance(values: np.ndarray, below: np.ndarray, above: np.ndarray, precision: np.ndarray) -> float:
-    """Over the common value. Between two neighbouring estimates, the distance is a quadratic in it."""
+    """The least over the common value. Between two neighbouring estimates, the distance is quadratic in that value."""
     distances = []
     for start, end in pairwise([-np.inf, *np.unique(values), np.inf]):
         errors = np.where(values >= end, below, above)

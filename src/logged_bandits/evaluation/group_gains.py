@@ -22,7 +22,7 @@ class GroupTotals(NamedTuple):
     """By group. Those of several batches merge."""
 
     tallies: dict[int, Tally]
-    rows: dict[int, int]  # That have an outcome.
+    rows: dict[int, int]  # The number that have an outcome.
 
     @classmethod
     def of(

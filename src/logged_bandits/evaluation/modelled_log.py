@@ -30,7 +30,7 @@ class Batch(Protocol):
     def evidence(self) -> Evidence: ...
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
-        """Of the masked rows alone, which spares the models the others."""
+        """The evidence of the masked rows alone, so that the models need not predict for the other rows."""
 
 
 class Scorer(Protocol[Scores, BatchSummary]):
@@ -38,7 +38,7 @@ class Scorer(Protocol[Scores, BatchSummary]):
 
     @property
     def columns(self) -> Sequence[str]:
-        """Those that it reads, beside the roles and the features."""
+        """The log's columns that it reads, beside the roles and the features."""
 
     def score(self, batch: Batch) -> Scores:
         """What it finds for each row."""
@@ -56,7 +56,7 @@ class _EvidenceModel:
     predictions: UserArray | None  # The user's own, in place of an outcome model.
     propensity_rows: float
     every_propensity_rows: float
-    carrying: CarryingFit | None  # If groups adjust.
+    carrying: CarryingFit | None  # If the models adjust for groups.
 
     def of_batch(self, log: Log) -> Evidence:
         nuisances = self.nuisance_fit.estimates(log)
@@ -130,7 +130,7 @@ class ModelledLog:
         if fit.plan and (log.sample.history or log.other_outcomes):
             may_be_biased = fit.propensity_error is not None
             nuisances, further_fit = FurtherFit.of(log, models, fit.plan, nuisances, may_be_biased=may_be_biased)
-        # The propensities of a trial are simple, so their error does not level off.
+        # A trial's propensities are simple to estimate, so their error keeps shrinking with more rows.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
             nuisance_fit=fit,

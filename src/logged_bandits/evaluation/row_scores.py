@@ -15,7 +15,7 @@ from logged_bandits.nuisance.scores import doubly_robust_scores
 
 
 class OwnColumns(NamedTuple):
-    """What a question knows of a batch, beyond the log's nuisance models."""
+    """What a question, such as `learn`, adds to a batch's scores, beyond the log's nuisance models."""
 
     evidence: Evidence
     scored: np.ndarray  # (n,) bool: the rows that have expected outcomes.

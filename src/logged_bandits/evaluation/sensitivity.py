@@ -39,7 +39,7 @@ class GammaBounds:
 @dataclass(frozen=True)
 class Sensitivity:
     breakdown_gamma: float  # Where the estimate reaches 0. 20 means 20 or more.
-    breakdown_gamma_of_limit: float  # Where its confidence limit does.
+    breakdown_gamma_of_limit: float  # Where the estimate's confidence limit reaches 0.
     bounds: list[GammaBounds]
 
 
@@ -60,7 +60,7 @@ class HiddenBias:
 
     @cached_property
     def _residuals(self) -> list[np.ndarray]:
-        """Each action's, or else all, sorted. A quantile from them is rough, which widens valid bounds."""
+        """Each action's sorted residuals, or all if it has none. A rough quantile only widens the bounds."""
         sample = self.evidence.sample
         predicted = self.evidence.predicted
         assert predicted is not None

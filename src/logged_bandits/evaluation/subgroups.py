@@ -65,12 +65,12 @@ class Subgroups:
         self, log: Log, group_of_row: np.ndarray, evidence: Evidence
     ) -> Iterator[tuple[int, np.ndarray, Evidence]]:
         """Each group that has weight among the evidence's rows, with its mask and its own evidence."""
-        # One level of an adjusted group has no other levels to take its variance from.
+        # If `--by` names the adjusted group's column, each subgroup is one cluster, so its rows give the variance.
         own_levels = not log.clustered and any(one.column == self.column for one in log.groups[:1])
         for group in np.unique(group_of_row[evidence.sample.weight > 0]).tolist():
             rows = group_of_row == group
             own = replace(evidence.take(rows), clustered=evidence.clustered and not own_levels)
-            # A batch has too few of a group's rows to say what they stand for.
+            # A batch has too few of a subgroup's rows to calibrate the carried contrasts on.
             yield group, rows, own.on_its_own() if log.scope == "whole" or own_levels else own
 
     def of_rows(self, table: Table) -> np.ndarray:

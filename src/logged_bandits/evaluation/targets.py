@@ -26,7 +26,7 @@ _ABOUT_SERVING = ("mixed_alone", "too_few_candidates")  # These warnings do not 
 
 
 def columns_to_read(policies: Sequence[Any], table: Table) -> list[str]:
-    """Those that the policies may read, known before any of them is applied."""
+    """The columns that the policies may read, known before any policy is applied."""
     names = ["position"]  # An array may have a layer for each.
     for policy in map(unwrapped, policies):
         if isinstance(policy, PolicyColumn | PolicyProbability):
@@ -73,7 +73,7 @@ def prepared(name: str, policy: Any, log: Log) -> Any:
 
 
 def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
-    """Of a `prepared` policy."""
+    """What a `prepared` policy does on these rows."""
     if isinstance(policy, SpacePolicy):
         return policy.applied(log)
     if isinstance(policy, Always):

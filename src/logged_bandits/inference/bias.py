@@ -18,7 +18,7 @@ def allowance_for_bias(tally: Tally, policy: int, estimator: str) -> float:
 def _shrinkage_bias(tally: Tally, policy: int, estimator: str) -> float:
     """What weights that do not average to 1 add to the value, where both models shrink the same estimates.
 
-    For a policy that favours what the logger did, the weights and the residuals are then both too large. Refits shrink
+    For a policy that favours the logged actions, the weights and the residuals are then both too large. Refits shrink
     alike, so their disagreement does not show it.
     """
     weight = tally.mean(Term.WEIGHT, policy).value

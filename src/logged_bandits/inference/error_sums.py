@@ -15,7 +15,7 @@ _POWERS = 5
 class Residuals(NamedTuple):
     """Sums over all rows, with s the residual times the sampling weight v. Those of several batches merge."""
 
-    rows: float  # That have any weight.
+    rows: float  # The number with a positive weight.
     weight: float
     squared_weight: float
     spread: float  # Of v r^2.
@@ -62,7 +62,7 @@ class Coefficients(NamedTuple):
 
     @property
     def event_rate(self) -> float:
-        """Among the rows that carry the variance."""
+        """The rate of the outcome, with each row weighted by c^2, its part in the variance."""
         if self.observed_weight[2] <= 0:
             return 0.5
         return float(np.clip(self.event_weight[2] / self.observed_weight[2], 0, 1))

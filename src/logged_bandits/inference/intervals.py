@@ -18,7 +18,7 @@ from logged_bandits.inference.terms import Term
 from logged_bandits.inference.worst_cases import Ends, Quantity, WorstCases
 
 MOST_UNSUPPORTED_SHARE = 0.05
-_MUCH_WIDER = 1.25  # Than a normal interval, so that the result says why.
+_MUCH_WIDER = 1.25  # An interval this much wider than a normal one gets a warning that says why.
 
 Verdict = Literal["better", "worse", "not_shown", "unsupported"]
 
@@ -69,7 +69,7 @@ class Intervals:
         return self._within(0.0, self.unbounded(policy))
 
     def unbounded(self, policy: int, kind: Quantity = "value", critical: float = CRITICAL_Z) -> Estimate:
-        """With its whole margins, even where they pass the ends of a rate."""
+        """The estimate with limits that are not clipped to the range of a rate."""
         if self.tally.is_followed(policy):
             least = self.sampling.unseen_events(policy, critical)
             estimate = self._bracket(policy, kind, critical, least, self._missing_margins(policy, policy))
@@ -93,12 +93,12 @@ class Intervals:
         return max(map(self.tally.unsupported_share, (ONLY_POLICY, ONLY_BASELINE))) if self.tally.total_weight else 1.0
 
     def critical_value_of_gains(self, policies: int, *, over_next: bool, seed: int) -> float:
-        """At which the gains of the first policies hold all at once: over the next one, or else current practice."""
+        """For simultaneous intervals of the first `policies`' gains: over the next policy, or else current practice."""
         gains = [self.worst_cases.of(policy, "gain").centre for policy in range(policies + over_next)]
         return self.sampling.critical_value([gain - gains[-1] for gain in gains[:-1]] if over_next else gains, seed)
 
     def difference(self) -> Estimate:
-        """For a tally of a difference, and of the two policies that it is between, which never agree."""
+        """For a tally whose positions are a difference of two policies that never agree, and then those two."""
         return self._within(-1.0, self.unbounded_difference())
 
     def unbounded_difference(self) -> Estimate:
@@ -121,12 +121,12 @@ class Intervals:
         return Bounds(*(bounds.clip(-1, 1) if self.binary else bounds).tolist())
 
     def missing_weight(self, policy: int) -> float:
-        """The share of a policy that no logged row stands in for, beyond sampling error, though it has support."""
+        """How far the mean weight falls short of the policy's supported mass, beyond sampling error."""
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
         expected = self.tally.supported_mass(policy).value
         shortfall = -gap - CRITICAL_Z * error * np.sqrt(expected / max(expected + gap, expected / 4, 1e-300))
-        if self.knows_every_propensity:  # Only tiny ones can be missing, and a clear shortfall shows that all are.
+        if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.
             shortfall = min(2 * shortfall, self.tally.mean(Term.THIN, policy).value)
         return float(shortfall) if shortfall > 1e-9 else 0.0
 
@@ -157,7 +157,7 @@ class Intervals:
         return self._bracket(DIFFERENCE, "difference", critical, np.hypot(first, second[::-1]), missing)
 
     def _missing_margins(self, part: int, whole: int) -> np.ndarray:
-        """For what no logged row stands in for. A part of a policy that no row followed may have any outcome."""
+        """Margins for the `missing_weight`. A part of a policy that no row followed may have any outcome."""
         if part == whole or self.tally.weights[part].total:
             return self.worst_cases.margins_for_share(whole, self.missing_weight(part))
         share = self.tally.supported_mass(part).value
@@ -173,7 +173,7 @@ class Intervals:
         return Estimate(centre.value, self.sampling.std_error(centre, policy), *map(float, limits))
 
     def _errors(self, ends: Ends, policy: int) -> np.ndarray:
-        """Of the low and the high end, with the allowance for bias."""
+        """The standard errors of the low and the high end, with the allowance for bias."""
         errors = [self.sampling.std_error(end, policy) for end in (ends.low, ends.high)]
         return np.hypot(errors, allowance_for_bias(self.tally, policy, self.estimator))
 

@@ -13,7 +13,7 @@ from logged_bandits.inference.tally import BASELINE, POLICY, Tally
 from logged_bandits.inference.terms import Column, Term
 from logged_bandits.inference.worst_cases import Quantity
 
-_NARROWEST = 0.9  # Of a normal margin. With very few events, Wilson's inner limit is too bold.
+_NARROWEST = 0.9  # As a share of a normal margin. With very few events, Wilson's inner limit is too narrow.
 
 
 def simultaneous_critical_value(
@@ -66,7 +66,7 @@ class SamplingError:
         return simultaneous_critical_value(covariance, seed=seed)
 
     def t_quantile(self, critical: float) -> float:
-        """The one that leaves the same tail."""
+        """The quantile of Student's t with the same tail probability as that normal critical value."""
         return float(stdtrit(self.tally.moments.units - 1, ndtr(critical)))
 
     def margins(self, policy: int | None, kind: Quantity, errors: np.ndarray, critical: float) -> np.ndarray:
@@ -75,7 +75,7 @@ class SamplingError:
         return margins.around(errors, critical) * self.t_quantile(critical) / critical
 
     def unseen_events(self, policy: int | None, critical: float) -> np.ndarray:
-        """The least margins of a yes/no outcome. They stay when the telling rows all agree, as with no click at all."""
+        """The least margins of a yes/no outcome. They stay above 0 even if all weighted rows have the same outcome."""
         tally = self.tally
         own = tally.errors.of_estimate(policy, of_gain=False)
         if not self.binary or own.plain[1] <= 0 or (policy is not None and not tally.weights[policy].total):
@@ -88,7 +88,7 @@ class SamplingError:
         """How far the mean weight is above its expectation, and the standard error of that."""
         gap = self.tally.mean(Term.WEIGHT, policy) - self.tally.supported_mass(policy)
         rows = self.tally.errors.residuals
-        # The spread about no gap, since a row with a huge sampling weight draws the mean to itself.
+        # Measure the spread about a gap of 0, since a row with a huge sampling weight draws the mean to itself.
         about_zero = gap.value * np.sqrt(rows.squared_weight) / rows.weight
         return gap.value, float(np.hypot(self.std_error(gap, None), about_zero))
 
@@ -142,7 +142,7 @@ class _Margins:
         return bool(self._coefficients.plain[2] > 1e-9 * self.tally.errors.residuals.rows)
 
     def _for_few_units(self, own: np.ndarray, critical: float) -> np.ndarray:
-        """What Student's t would add at Satterthwaite's degrees of freedom, beyond what equal units call for."""
+        """The variance to add where a few units dominate, as Student's t with Satterthwaite's correction would."""
         errors = self.tally.errors
         total, squares = errors.variance_shares(self.policy, of_gain=self.kind == "gain")
         if total <= 1e-9 * errors.residuals.squared_weight:
@@ -163,7 +163,7 @@ class _Margins:
     def _pooled(self, own: np.ndarray, critical: float) -> np.ndarray:
         """The most variance that skew can hide.
 
-        Where no action matters, that of the pooled residuals is exact for a contrast. For a value, it is itself unsure.
+        If no action has an effect, the pooled residuals give a contrast's exact variance. For a value, they may err.
         """
         residuals = self.tally.errors.residuals
         if not residuals.squares:

@@ -60,7 +60,7 @@ class Tally:
         of_difference: bool = False,
         is_paired: bool = False,
     ) -> Self:
-        """By default, of the doubly robust estimator. `population` marks the rows that means are per, if not all.
+        """By default, of the doubly robust estimator. `population` marks the rows to average over, if not all.
 
         With `of_difference`, the first of the terms is a difference of two policies.
         """
@@ -105,7 +105,7 @@ class Tally:
     ) -> Self:
         """Of a policy and a baseline, in that order. `parts` has what each does where the other does not.
 
-        Where the two agree they cancel, so only those parts can be in doubt. They go through no estimator.
+        Where the two agree they cancel, so only the `parts` can be in doubt. No estimator is applied to the parts.
         """
         inputs, uncovered = parts[0].minus(parts[1])
         deferred = less(*(whole.uncovered.deferred for whole in wholes))
@@ -127,7 +127,7 @@ class Tally:
 
     @property
     def total_weight(self) -> float:
-        """Of the rows that means are per."""
+        """The sampling weight of the population that the means are taken over."""
         return self.rows.mean(Column(Term.ROWS)).value * self.rows.units
 
     def is_paired_difference(self, policy: int | None) -> bool:
@@ -158,7 +158,7 @@ class Tally:
         return plain + self.mean(Term.NORMALISED, policy, estimator) / weight * self.supported_mass(policy)
 
     def is_followed(self, policy: int) -> bool:
-        """By any logged row. Every row follows a policy that always defers."""
+        """Whether any logged row took the policy's action. Every row follows a policy that always defers."""
         return bool(self.weights[policy].total or self.mean(Term.DEFERRED, policy).value > 1 - 1e-12)
 
 

@@ -12,7 +12,7 @@ from logged_bandits.inference.estimators import EstimatorInputs
 class Events(NamedTuple):
     """Of a yes/no outcome, (n,) each, times the sampling weights."""
 
-    observed: np.ndarray | None  # What each row with a known outcome stands for. None is 1 throughout.
+    observed: np.ndarray | None  # The weight of each row whose outcome is known. None is 1 throughout.
     happened: np.ndarray
 
 
@@ -30,7 +30,7 @@ class ScoredRows:
     unobservable: np.ndarray | None  # A mask of the rows whose outcome could practically not have been seen.
     model_bias: np.ndarray | None  # The allowance for each unit of importance weight, if the models may be biased.
     models_shrink: bool = False  # Whether both models shrink the same estimates, which their refits do not show.
-    support_is_unsure: bool = False  # Whether some of what seems to have support evidently has none.
+    support_is_unsure: bool = False  # Whether the weights show that some seemingly supported actions are not.
 
 
 class Uncovered(NamedTuple):

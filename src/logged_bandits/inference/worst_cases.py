@@ -28,7 +28,7 @@ class WorstCases:
     outcome_range: tuple[float, float]
 
     def of_practice(self) -> Ends:
-        """They differ only where some outcomes were unobservable."""
+        """Current practice's ends differ only where some outcomes were unobservable."""
         mean = self.tally.mean(Term.OUTCOME)
         return Ends(mean + self.tally.mean(Term.PRACTICE_LOW), mean, mean + self.tally.mean(Term.PRACTICE_HIGH))
 
@@ -65,7 +65,7 @@ class WorstCases:
         return np.clip([value - lowest, highest - value], 0, share * (highest - lowest))
 
     def _of_supported(self, policy: int, supported: Statistic) -> Ends:
-        """Where support is unsure, no model may speak for the share that the weights fall short by."""
+        """Where support is unsure, the share by which the weights fall short gets the worst cases, not a prediction."""
         tally = self.tally
         if not tally.support_is_unsure:
             return Ends(supported, supported, supported)
@@ -87,7 +87,7 @@ class WorstCases:
         lowest, highest = self.outcome_range
         mass = self.tally.mean(Term.MASS, policy)
         negative = self.tally.mean(Term.NEGATIVE_MASS, policy)
-        by_odds = self.tally.mean(Term.BY_ODDS, policy).value  # No row shows on which scale a contrast carries.
+        by_odds = self.tally.mean(Term.BY_ODDS, policy).value  # A carried contrast may be a ratio or a difference.
         return Ends(
             low=supported.low + mass * lowest - negative * highest + min(by_odds, 0.0),
             centre=supported.centre + self.tally.mean(Term.GUESS, policy),

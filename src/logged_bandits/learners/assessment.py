@@ -74,7 +74,7 @@ def assess_policy(
     obstacle: str | None,
     refit_agreement: float | None,
 ) -> tuple[Assessment, Estimate, list[Notice]]:
-    """With current practice on the same rows. `obstacle` says why no interval on this log holds, if that is known."""
+    """Also return current practice's value on the same rows. `obstacle` is any known reason why no interval holds."""
     log = modelled.log
     scorer = scored.scorer
     totals = scored.totals
@@ -148,7 +148,7 @@ def assess_policy(
 
 
 def _untested_notices(gain: Estimate, refit_agreement: float | None) -> list[Notice]:
-    """A gain of exactly 0 speaks for the saved policy only if that, too, does what the baseline does."""
+    """A tested gain of exactly 0 describes the saved policy only if the saved policy also copies the baseline."""
     if refit_agreement is None or refit_agreement >= 1 - MOST_UNSUPPORTED_SHARE or not gain.low == gain.high == 0:
         return []
     message = (

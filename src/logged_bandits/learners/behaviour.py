@@ -22,8 +22,8 @@ class Behaviour:
 
     best_action: str
     action_shares: dict[str, float]
-    deferred_share: float | None = None  # Of a cautious policy.
-    refit_agreement: float | None  # With the tested policy, if that is another.
+    deferred_share: float | None = None  # The share that a cautious policy leaves to current practice.
+    refit_agreement: float | None  # How often the refitted policy agrees with the tested one.
     action_shares_by: dict[str, dict[str, float]]
     # These are some action spaces' own.
     new_item_share: float | None = None
@@ -40,7 +40,7 @@ class Behaviour:
 
 
 def probabilities_on(task: PolicyTask, fit: SplitFit[PolicyTask, Any]) -> tuple[np.ndarray, np.ndarray | None]:
-    """(n, k) of the saved rule, and of the tested one if that is another."""
+    """The (n, k) probabilities of the saved rule and, if that was refitted, of the tested rule."""
     sample = task.sample
 
     def of_rule(rule: Rule) -> np.ndarray:

@@ -71,7 +71,7 @@ class BlockScorer(HeldOutScorer):
             untailored[rows] = models.untailored.distribution(*cases)
             guard = models.rule.guard
             if isinstance(guard, Caution) and log.propensity is None and log.time is None and not log.groups:
-                # Two estimates of one floor would disagree at its edge; the policy's is the stricter.
+                # Two propensity models would disagree near the floor, so trust the policy's, whose floor is higher.
                 supported[rows] |= guard.supports(*cases[:2])
         if correction := evidence.outcome_type.correction:
             supported &= correction.observable
@@ -106,7 +106,7 @@ class BlockScorer(HeldOutScorer):
 
 
 def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:
-    """Biases add up, so it is the mean over the held-out rows of their own model's."""
+    """The mean of the blocks' outcome errors, weighted by their held-out rows, since biases add up."""
     errors = []
     for block in fit.blocks:
         task = block.task

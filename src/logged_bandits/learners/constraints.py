@@ -32,7 +32,7 @@ class Spending:
     shares: dict[str, Estimate]
 
     def broken_limit(self) -> str | None:
-        """A clause, if one is exceeded by more than chance explains."""
+        """A clause that names a limit which is exceeded by more than chance explains, if any is."""
         if self.budget is not None and exceeds(self.per_case, self.budget):
             return f"spent {self.per_case.value:.4g} a case, over the budget of {self.budget:g}"
         for label, limit in self.capacities.items():
@@ -86,7 +86,7 @@ class Constraints:
 
     @property
     def set_prices(self) -> bool:
-        """Whether they change what the policy does. Costs alone are only reported."""
+        """Whether the constraints change what the policy does. Costs alone are only reported."""
         return self.bind or self.outcome_worth is not None
 
     @property
@@ -98,7 +98,7 @@ class Constraints:
         return read_costs(log.table, self.sources, len(self.actions))
 
     def priced_costs(self, log: Log) -> np.ndarray:
-        """(n, k) that a rule weighs."""
+        """(n, k) the costs that a rule weighs against the outcome."""
         return self.costs(log)
 
     def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:

@@ -56,7 +56,7 @@ class HeldOutScores(NamedTuple):
 class HeldOutTotals(NamedTuple):
     """Those of several batches merge. Gains are over the baseline, or else current practice."""
 
-    block_rows: dict[int, int]  # That have an outcome.
+    block_rows: dict[int, int]  # The number that have an outcome.
     values: Tally  # Of the policy, and then any baseline.
     gains: dict[int, Tally]  # By block,
     net_gains: dict[int, Tally]  # as are these, if there is an outcome's worth.
@@ -86,7 +86,7 @@ class HeldOutScorer(ABC):
     def scored(
         self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
     ) -> HeldOutRows:
-        """Of the batch's masked rows, given each one's block."""
+        """Score the batch's `held_out` rows, each by the policy of its `block`."""
 
     def leaves(self, rows: HeldOutRows) -> dict[int, Tally]:
         return {}

@@ -37,7 +37,7 @@ class NeuralLearner(Learner):
     _tested_tie: float | None = field(default=None, init=False, repr=False, compare=False)
 
     def for_refit(self, settings: dict[str, Any]) -> Self:
-        """With the tie that was tested, and the strength, if the method has one."""
+        """A learner with the tested tie to the outcome model's policy, and the tested strength if it has one."""
         tested = {"strength": settings["lambda"]} if "lambda" in settings else {}
         learner = replace(self, **tested)
         learner._tested_tie = settings.get("tie")
@@ -51,7 +51,7 @@ class NeuralTask:
     task: PolicyTask
     objective: ObjectiveName = "doubly-robust"
     alone: bool = False  # One network in place of an ensemble.
-    tie: float | None = None  # To the teacher. By default, validation chooses it.
+    tie: float | None = None  # The pull towards the teacher, the outcome model's policy. By default, it is tuned.
 
     def __post_init__(self) -> None:
         check_objective(self.objective)

@@ -60,7 +60,7 @@ def train_policy(
     if neural.paper or neural.tie == tie or runs.diverged[:, best].any():
         return tied
 
-    # As many as the settings, so that the program that was compiled for those serves again.
+    # As many ties as there were settings, so that the compiled training program serves again.
     ties = np.r_[_LOOSENING ** np.arange(1, len(grid.values)), 0.0].round(3)
     if neural.tie is not None:
         ties[:] = neural.tie
@@ -85,7 +85,7 @@ def train_policy(
 def _validation_choices(
     neural: NeuralTask, runs: "Runs", setting: int, scorer_of: Callable[["Params"], Predictor]
 ) -> np.ndarray:
-    """Each member's for its own validation rows, in turn."""
+    """The actions that each member of the ensemble chooses for its own validation rows, joined in turn."""
     sample = neural.task.sample
     return np.concatenate(
         [

@@ -25,7 +25,7 @@ _REVEALS_ACTION = 0.8  # The share of the variation in the action that a cost co
 
 @dataclass(frozen=True)
 class LearningOptions:
-    """Those of `learn_policy` that shape the policy."""
+    """The options of `learn_policy` that shape the policy."""
 
     learner: Learner
     chooses: bool  # Whether other methods may replace the learner.
@@ -43,7 +43,7 @@ class LearningOptions:
         return self.learner.options | {name: value for name, value in vars(self).items() if value is not None}
 
     def price_of_cost(self, cost_form: str) -> float:
-        """In the outcome's units. `cost_form` says how the log's action space takes costs."""
+        """A unit of cost in the outcome's units. `cost_form` says how the log's action space takes costs."""
         worth = self.outcome_worth
         if not self.cost and (self.budget is not None or worth is not None):
             raise InputError(f"--budget and --outcome-worth need costs. Add --cost {cost_form}.")
@@ -100,7 +100,7 @@ def _cost_source(log: Log, given: float | str) -> float | str:
 
 
 def _came_after(log: Log, column: str, action: int) -> bool:
-    """As a bill does, which is 0 for those who never got the action."""
+    """Whether the cost column was filled in after the action, like a bill that is 0 for cases that never got it."""
     sample = log.sample
     values = log.table.numbers(column).values
     if log.propensity is not None and ImbalanceTest(sample, log.propensity).differs(values, ordered=True):

@@ -133,7 +133,7 @@ def within_limits(
 
 
 def _calmed(rule: Rule, task: PolicyTask) -> tuple[Rule, np.ndarray]:
-    """With its out-of-fold scores. Differences between cases are kept as far as they are shown beyond chance.
+    """The rule and its out-of-fold scores, with differences between cases shrunk unless they are beyond chance.
 
     Under a limit, cases are ranked by benefit over harm, so noise in the benefit takes places from safer cases.
     """
@@ -174,7 +174,7 @@ def _unreachable(limit: OutcomeLimit, reached: Estimate, *, alone: bool) -> list
 def judged(
     others: Mapping[str, OtherOutcomeEvidence], limits: Sequence[OutcomeLimit], *, intervals_hold: bool
 ) -> tuple[dict[str, OtherOutcomeEvidence], list[Notice]]:
-    """With whether each outcome's limits are shown to hold. One that is clearly broken voids the verdict."""
+    """Mark whether each outcome's limits are shown to hold. A clearly broken limit leaves the policy no verdict."""
     found = dict(others)
     notices = []
     for limit in limits:

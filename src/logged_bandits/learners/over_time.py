@@ -29,7 +29,7 @@ def latest_rows(log: Log, rows: HeldOutRows) -> np.ndarray | None:
 
 
 def falling_gain_notices(rows: HeldOutRows, evidence: Evidence, latest: np.ndarray, what: str) -> list[Notice]:
-    """The pooled gain speaks for the saved policy only if it has not been falling."""
+    """The pooled gain describes the saved policy only if the gain has not been falling over time."""
     before, after, pooled = (
         gain_of_part(gain_tally_of(mask, evidence, rows.policy, rows.baseline), len(latest), evidence)
         for mask in (~latest, latest, np.ones_like(latest))

@@ -60,7 +60,7 @@ PolicyFit = SplitFit[PolicyTask, FittedPolicy]
 
 
 class LearningProcedure(Procedure[Any, Any], Protocol):
-    """All that turns training rows into a policy of some action space. Nothing in it has seen an outcome.
+    """All that turns training rows into a policy of some action space. No field has seen an outcome.
 
     What it fits has a `method`, `candidates`, `notices`, and what was `learned`.
     """
@@ -79,7 +79,7 @@ class LearningProcedure(Procedure[Any, Any], Protocol):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PolicyProcedure(LearningProcedure):
-    """That of a `Rule`."""
+    """The procedure that learns a `Rule`."""
 
     learner: Learner
     chooses: bool  # Whether other methods may replace the learner.
@@ -128,7 +128,7 @@ class PolicyProcedure(LearningProcedure):
         return self._fitted(Choice(self.learner, [Candidate(method=self.learner.name, validation_value=None)]), task)
 
     def relearn(self, task: PolicyTask, tested: FittedPolicy) -> FittedPolicy:
-        """With the settings that were tested."""
+        """Fit on all the rows, with the settings that were tested."""
         task = replace(task, reports=False)
         choice = choose_again(task, tested.choice) if self._compares_methods else tested.choice
         if choice.learner is not None:

@@ -70,7 +70,7 @@ def choose(task: PolicyTask) -> Choice:
 
 
 def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
-    """On more rows. A challenger that won stays. Whether tailoring pays is asked afresh, which needs no further fit."""
+    """For the refit: keep a challenger that won, or else ask afresh whether tailoring pays, which needs no new fit."""
     if earlier.learner is not None and earlier.learner.name != OutcomePolicy.name:
         return earlier
     return _best(task, _out_of_fold(task))

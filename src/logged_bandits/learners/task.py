@@ -45,9 +45,9 @@ class PolicyTask(Task):
     avoided: np.ndarray  # (k,) bool: actions too rare to take, or whose outcome is too seldom observable.
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
-    priced_cases: Cases | None = None  # Those on which limits are to be met, if not the task's own.
+    priced_cases: Cases | None = None  # The cases on which limits are to be met, if not the task's own.
     is_candidate: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
-    other_outcomes: Sequence[OtherOutcome] = ()  # Those that are limited.
+    other_outcomes: Sequence[OtherOutcome] = ()  # Those that `--at-most` or `--at-least` limits.
     other_values: np.ndarray | None = None  # (n, other outcomes), as are
     other_responses: np.ndarray | None = None  # the chances of having them.
     is_new: np.ndarray | None = None  # (n,) bool, if a baseline was learned from the other rows.
@@ -112,7 +112,7 @@ class PolicyTask(Task):
 
     @property
     def cases(self) -> Cases:
-        """On which limits are to be met."""
+        """The cases on which limits are to be met."""
         return self.priced_cases or Cases(self.sample.x, self.sample.permitted, self.sample.weight, self.costs)
 
     @property

@@ -86,6 +86,6 @@ def _splits(root: Node) -> list[Split]:
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Its size, since it does not matter which side is called left."""
+    """The absolute correlation, since it does not matter which side of a split is called left."""
     spread = first.std() * second.std()
     return float(abs(np.mean(first & second) - first.mean() * second.mean()) / spread) if spread else 0.0

@@ -37,7 +37,7 @@ class Procedure(Protocol[GivenTask, Fitted]):
         """Fit again on more rows, or return `tested` if it is to be saved as it is."""
 
     def narrowed(self, task: Any) -> Any:
-        """It may leave out some of a block's training rows."""
+        """The task of a block, perhaps without some of its training rows."""
         return task
 
 
@@ -89,12 +89,12 @@ class SplitLog:
 
     @property
     def holdout(self) -> Holdout:
-        """The last block's."""
+        """The last block's holdout."""
         return self.rows.holdouts[-1]
 
     @cached_property
     def masks(self) -> HoldoutMasks:
-        """The last block's, of the rows in memory."""
+        """Which rows in memory are training rows, and which held out, in the last block."""
         return self.holdout.masks(self.log)
 
     @property

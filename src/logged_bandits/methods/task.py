@@ -34,7 +34,7 @@ class Task:
     response: np.ndarray | None = None  # The chance of having an outcome, until `complete_cases` has been taken.
     fitted_outcome: OutcomeFit | None = None  # The outcome model of these rows, if it is already at hand.
     reports: bool = True  # Whether the learner's comparisons and diagnostics will be shown, and so are worth making.
-    outcome_range: tuple[float, float] | None = None  # Of the means, if the outcomes were corrected, and so leave it.
+    outcome_range: tuple[float, float] | None = None  # Of the true outcome, if corrected outcomes can fall outside it.
 
     @staticmethod
     def rows_of(log: Log, nuisances: Nuisances) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Task:
 
     @property
     def is_corrected(self) -> bool:
-        """For censoring."""
+        """Whether the outcomes were corrected, because some were seen only in part."""
         return self.outcome_range is not None
 
     @property
@@ -94,7 +94,7 @@ class Task:
         return OutcomeFit(predictor, predictor.predict(self.sample.x))
 
     def complete_cases(self) -> Self:
-        """What can be learned from: the rows that have an outcome, which is corrected for any censoring."""
+        """What can be learned from: the rows that have an outcome, corrected where it was seen only in part."""
         task = self._observed()
         history = task.sample.history
         if history is None or not task.sample.needs_correction:
@@ -103,7 +103,7 @@ class Task:
         return replace(task, sample=replace(corrected, x=task.sample.x), outcome_range=history.range)
 
     def _observed(self) -> Self:
-        """Weighted to stand for the others too."""
+        """The rows that have an outcome, weighted by 1 / their chance of having one."""
         if self.response is None:
             return self
         weight = self.sample.weight / self.response
@@ -115,7 +115,7 @@ class Task:
         return replace(self, sample=self.sample.take(rows), fitted_outcome=None, **taken)
 
     def varied(self, **changes: Any) -> Self:
-        """The same rows on other terms, without fitting the outcome model again."""
+        """The task with these fields changed, without fitting the outcome model again."""
         return replace(self, fitted_outcome=self.outcome, **changes)
 
 

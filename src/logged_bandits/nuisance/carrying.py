@@ -45,7 +45,7 @@ class TypicalGroup:
         return cls(columns, np.ma.filled(mixing.mean(axis=0), 0.0) if len(mixing) else np.zeros(len(columns)))
 
     def placing(self, x: np.ndarray) -> np.ndarray:
-        """These cases, as if each were in such a group."""
+        """The features of these cases, as if each were in a typical group that mixes actions."""
         x = x.copy()
         x[:, self.columns] = self.values
         return x
@@ -55,7 +55,7 @@ class TypicalGroup:
 class SharedContrasts:
     """Expected outcomes whose level is the row's own group's, and whose contrasts are a typical group's.
 
-    No row shows what an action does at the shares of a group that never got it, so there a model's own is arbitrary.
+    No row shows what an action does in a group that never got it, so a model's contrast for that group is arbitrary.
     """
 
     outcomes: Predictor
@@ -78,7 +78,7 @@ class Carrying:
     action: np.ndarray  # (n,)
     propensity: np.ndarray  # (n,) of that action, within the row's group.
     given: np.ndarray  # (n, k) bool: did the row's group get this action?
-    lacking: np.ndarray  # (n, k) bool: it did not, though such a case could have.
+    lacking: np.ndarray  # (n, k) bool: the group never got it, though such a case could have.
     odds: np.ndarray  # (n, k)
     scales: np.ndarray  # (k, k) by a and b. NaN where too few rows compare the two.
     columns: np.ndarray  # The label of each column of a policy.
@@ -88,7 +88,7 @@ class Carrying:
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def calibrated(self, weight: np.ndarray) -> Self:
-        """With the scales at which, among these rows, those that compare two actions weigh what they stand for."""
+        """With scales that give the rows which compare two actions the total weight of the rows that they stand for."""
         taken = 1.0 * self._taken
         stood_for = (self.lacking.T * weight) @ taken
         comparing = (self.given.T * weight) @ (self.given * self.odds)
@@ -162,9 +162,9 @@ class Carrying:
 
 @dataclass(frozen=True, eq=False)
 class CarryingFit:
-    """It reads no outcome, and holds no rows."""
+    """The fitted model of rho. It reads no outcome, and holds no rows."""
 
-    logits: Predictor  # Of lying in a group that mixes actions; then, of having got each in one that lacks another.
+    logits: Predictor  # Class 0: the row's group mixes actions. Class 1 + a: it got a, and its group lacks an action.
     scales: np.ndarray
 
     @classmethod

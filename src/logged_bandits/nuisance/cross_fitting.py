@@ -78,7 +78,7 @@ FoldPlan = StratifiedFolds | HashedFolds
 
 
 def fold_plan(log: Log, effort: Effort, seed: int) -> FoldPlan:
-    """The models of a sample must score the rest of its log too."""
+    """Models fitted on a sample must score the rest of the log too, so its folds go by a hash."""
     return StratifiedFolds(effort, seed) if log.scope == "whole" else HashedFolds.of(log, seed)
 
 
@@ -93,7 +93,7 @@ class CrossFit(NamedTuple):
 
 
 def probe_rows(count: int) -> np.ndarray:
-    """Those on which the folds' models are compared."""
+    """The rows on which the folds' models are compared."""
     return some_rows(count, _PROBE_ROWS)
 
 

@@ -15,7 +15,7 @@ _UNDERSTATEMENT = 2.0
 
 
 def outcome_error(variances: np.ndarray, sample: Sample, out_of_fold: np.ndarray) -> np.ndarray:
-    """(k,) the model's spread, times that over the residuals' spread: the part that is missed structure."""
+    """(k,) the refits' standard deviation, times its ratio to the residuals', as the share that is not mere noise."""
     seen = sample.observed
     squares = (sample.outcome - sample.at_logged(out_of_fold))[seen] ** 2
     spread = np.sqrt(variances)

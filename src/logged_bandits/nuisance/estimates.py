@@ -44,14 +44,14 @@ class Nuisances:
     outcomes: np.ndarray | None  # (n, k) expected, if they were asked for.
     every_propensity: np.ndarray | None  # (n, k), if they were estimated or asked for.
     response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
-    of_columns: LoggingPolicy | None = None  # If the columns are finer than the labels, which `logging` is of.
+    of_columns: LoggingPolicy | None = None  # By column, if the columns are finer than the labels of `logging`.
     correction: Correction | None = None
     derived: Mapping[str, FurtherOutcome] = field(default_factory=dict)  # By the kind of outcome.
     others: Mapping[str, OtherEstimates] = field(default_factory=dict)  # By the column of each other outcome.
 
     @property
     def for_evidence(self) -> LoggingPolicy:
-        """With the columns of `outcomes`."""
+        """The logging policy that has the same columns as `outcomes`."""
         return self.of_columns or self.logging
 
 
@@ -87,8 +87,8 @@ class NuisanceFit:
     def of(
         cls, log: Log, models: NuisanceModels, *, outcomes: bool = False, every_propensity: bool = False
     ) -> tuple[Nuisances, Self]:
-        """Cross-fit what is asked for and the log does not record. With the estimates for its rows."""
-        if log.scope == "part":  # It stands for no other rows, so nothing may be learned from it.
+        """Cross-fit what is asked for and the log does not record. Return the estimates for its rows, and the fit."""
+        if log.scope == "part":  # These rows are no random sample, so no model may be fitted on them.
             fit = cls(gaps=[], every_propensity=every_propensity)
             return fit.estimates(log), fit
         wanted: dict[str, FitModel] = {}

@@ -14,7 +14,7 @@ from logged_bandits.policies.regions import Gap
 class LoggingPolicy:
     propensity: np.ndarray  # (n,) of the logged action: as recorded, or estimated and floored.
     estimated: np.ndarray | None  # (n, k) before the floor, if they were not recorded.
-    supported: np.ndarray  # (n, k) bool: does the log speak of this action for such a case?
+    supported: np.ndarray  # (n, k) bool: positivity, that is, do such cases get this action in the log?
     gaps: list[Gap]
     floored_rows: int
     comparable: np.ndarray | None = None  # See `Log.comparable`.
@@ -46,7 +46,7 @@ class LoggingPolicy:
 
     @property
     def judged(self) -> np.ndarray:
-        """(n, k) bool: is the row among those on which this action is judged?"""
+        """(n, k) bool: the action is supported, and can be compared within the row's group."""
         return self.supported if self.comparable is None else self.supported & self.comparable
 
     def gaps_for_new_cases(self, log: Log) -> list[Gap]:
@@ -65,7 +65,7 @@ class LoggingPolicy:
 
 
 def shows_every_propensity(log: Log) -> bool:
-    """Whether they are recorded, follow from those that are, or are evidently uniform."""
+    """Whether all actions' propensities are recorded, follow from the recorded ones, or are evidently uniform."""
     if log.propensity is None or log.all_propensities is not None:
         return log.propensity is not None
     return np.allclose(log.propensity * log.sample.available.sum(axis=1), 1, atol=0.02)

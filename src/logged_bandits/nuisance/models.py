@@ -73,7 +73,7 @@ class NuisanceModels:
         return UserLogits.fit(self.propensity_model, sample, self.seed)
 
     def propensity_rows(self, sample: Sample) -> int:
-        """The most rows whose precision an estimate may claim, if it rests on the propensity model."""
+        """An estimate that rests on the propensity model is at most as precise as this many rows would make it."""
         if self.propensity_model is not None:
             return len(sample)
         return min(len(sample), most_rows_used(sample.n_actions, self.effort), _MOST_ROWS_OF_PRECISION)

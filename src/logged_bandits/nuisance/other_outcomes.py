@@ -30,7 +30,7 @@ class OtherFit:
     def of(
         cls, log: Log, outcome: OtherOutcome, models: NuisanceModels, plan: FoldPlan, judged: np.ndarray | None
     ) -> tuple[OtherEstimates, Self]:
-        """With the estimates for the log's own rows. `judged` is given if the propensities may be biased."""
+        """The estimates for the log's rows, and the fit. `judged` is given if the propensities may be biased."""
         views = _views(log, outcome)
         own = models.for_other_outcomes()
         wanted: dict[str, FitModel] = {"outcome": sharing_contrasts(own.outcome_predictor_of_observed, log)}
@@ -81,7 +81,7 @@ class FurtherFit:
     def of(
         cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: Nuisances, *, may_be_biased: bool
     ) -> tuple[Nuisances, Self]:
-        """With the estimates for the log's own rows."""
+        """Return `nuisances` with the further estimates for the log's own rows, and the fit."""
         folds = plan.folds(log)
         corrector = log.roles.outcome_kind.fit_corrector(log, folds, models.seed)
         judged = nuisances.for_evidence.judged if may_be_biased else None

@@ -13,7 +13,7 @@ class Correction(NamedTuple):
     """Of an outcome that some rows show only in part."""
 
     shift: np.ndarray  # (n,) from the logged outcome to y*, whose mean is the true outcome's.
-    weight: np.ndarray  # (n,) with which the rows that show it in full stand for all.
+    weight: np.ndarray  # (n,) weights that make the rows with a fully seen outcome represent all rows.
     observable: np.ndarray  # (n, k) bool: could such a case's outcome be seen in full under that action?
 
 

@@ -13,7 +13,7 @@ from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.sources.source import LogSource
 
 LEAST_RESPONSE = 0.02  # Under this, such cases practically never have an outcome.
-MOST_UNSEEN_SHARE = 0.01  # Of such cases, for a verdict.
+MOST_UNSEEN_SHARE = 0.01  # With a larger share of such cases, there is no verdict.
 _CLUSTERS_DIFFER = 2.0  # Standard errors.
 
 
@@ -42,7 +42,7 @@ def response_chances(logits: np.ndarray, view: Sample) -> np.ndarray:
 
 
 def unseen_share(sample: Sample, response: np.ndarray) -> float:
-    """Of the rows, those of a kind that practically never has the sample's outcome."""
+    """The share of the rows that are of a kind whose outcome is practically never recorded."""
     unseen = response <= LEAST_RESPONSE
     responses = response_sample(sample)
     for gap in find_gaps(responses, None):
@@ -52,7 +52,7 @@ def unseen_share(sample: Sample, response: np.ndarray) -> float:
 
 
 def with_losses_by_cluster(source: LogSource) -> LogSource:
-    """No model knows a scored cluster, so its own share of outcomes under each action is the chance to start from.
+    """Start the response model from each cluster's own response rate by action, which cross-fitting would hide.
 
     That needs clusters large enough to have outcomes under each action that they got.
     """

@@ -1,4 +1,4 @@
-"""The screens that need models: for two readings, for groups that sway the action, and for units that repeat."""
+"""The screens that need models: for columns with two readings, for groups that confound, and for repeated units."""
 
 from dataclasses import replace
 from functools import partial
@@ -27,7 +27,7 @@ _MOST_MEANS = 10
 
 
 def screened_with_models(source: LogSource, seed: int) -> LogSource:
-    """With its groups adjusted for, and all that speaks against a verdict among its findings."""
+    """The source with its groups adjusted for, and with every finding that speaks against a verdict."""
     if source.log.scope == "part":
         cluster = source.log.roles.cluster
         return source.changed(repeats=Repeats(cluster, is_cluster=True, order=None)) if cluster else source
@@ -58,7 +58,7 @@ def _rows_to_average(columns: np.ndarray, log: Log) -> tuple[Sample, np.ndarray 
 
 
 def _columns_to_average(log: Log, group: str) -> np.ndarray:
-    """Of `Log.with_time`, those that go most with the action."""
+    """The columns of `Log.with_time` that are most associated with the action."""
     sample = log.with_time
     residuals = plain_residuals(log.sample)
     strengths = {}

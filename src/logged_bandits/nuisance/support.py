@@ -15,7 +15,7 @@ from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _MOST_CELLS = 500_000  # Rows times features that one search sorts.
 _DEPTH = 3
-LARGEST_WEIGHT = 100.0  # Of a row that has support, as for a label whose propensity is at the floor.
+LARGEST_WEIGHT = 100.0  # The largest importance weight that counts as supported: 1 / the usual floor.
 # The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
 # only if its log probability under the overall rate is below minus this, for each feature that the region names.
 SURPRISE = 20.0
@@ -108,7 +108,7 @@ def _paths(
     node: int = 0,
     path: tuple[Condition, ...] = (),
 ) -> Iterator[tuple[Condition, ...]]:
-    """To the leaves whose share of true rows is wanted."""
+    """The conditions that lead to each leaf whose share of marked rows is `wanted`."""
     if tree.children_left[node] < 0:
         if path and wanted(tree.value[node, 0, -1]):
             yield path

@@ -54,7 +54,7 @@ class FairRows(NamedTuple):
         if new is not None and weight @ new >= _LEAST_NEW_SHARE * weight.sum():
             return cls("new rows", [(new, contenders)])
         training = policy.origin.training
-        # Another aim would give another policy.
+        # Another outcome, or another direction of it, would give another policy.
         if not (training and given.can_be_relearned_on(log) and training.rows.has_same_aim(log, training.matches)):
             return cls(None, [])
         evidence = modelled.evidence.weighted_by(weight > 0)
@@ -65,7 +65,7 @@ class FairRows(NamedTuple):
         return cls("relearned", blocks)
 
     def gain(self) -> tuple[Estimate, float]:
-        """With its share without support."""
+        """The gain, and the share of the cases that lack support."""
         intervals = self._intervals("baseline")
         return (UNKNOWN, 0.0) if intervals is None else (intervals.gain(), intervals.gain_without_support())
 

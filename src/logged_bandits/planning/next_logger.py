@@ -12,7 +12,7 @@ from logged_bandits.policies.recommender import NO_ACTION, ActionChances, Recomm
 
 
 class Contenders(NamedTuple):
-    """On the columns of one evidence."""
+    """The policies that a plan compares, each as probabilities of the columns of `evidence`."""
 
     evidence: Evidence
     policy: Assignment
@@ -32,7 +32,7 @@ class Contenders(NamedTuple):
 
 
 def why_not_explore(given: Any, log: Log) -> str | None:
-    """A clause."""
+    """A clause that gives the reason, for a message."""
     if len(log.space.context_levels(log.census)) > 1:
         return "it could put one item in two slots of a list"
     return given.why_not_explore if isinstance(given, Recommender) else None
@@ -49,7 +49,7 @@ def chances_of_model(
 
 
 def exploring_evenly(own: ActionChances, offered: np.ndarray, share: float) -> ActionChances:
-    """A rule predicts no gaps, so the other actions on offer get equal parts of the share.
+    """A user's rule predicts no outcomes, so the other actions on offer get equal parts of the share.
 
     There is a last column for what the rule takes beyond these actions.
     """

@@ -60,7 +60,7 @@ def planned_sizes(
     explore: float,
     detect: float | None,
 ) -> tuple[Sizes, list[Notice]]:
-    """Of the one policy that was scored. `obstacle` says why no interval on this log holds, if that is known."""
+    """The plan for the one policy that was scored. `obstacle` is any known reason why no interval holds."""
     log = modelled.log
     ((name, given),) = scored.scorer.policies.items()
     policy = applied(name, given, log)

@@ -19,7 +19,7 @@ _SIMULATED_CELLS = 20_000_000
 
 
 def rows_for(variance: float, gain: float) -> int:
-    """For that power in a two-sided test at 5%."""
+    """The rows that detect `gain` with probability `POWER`, in a two-sided test at 5%."""
     return ceil((CRITICAL_Z + ndtri(POWER)) ** 2 * variance / gain**2)
 
 
@@ -74,7 +74,7 @@ class Outcomes:
         return float(2 * variances @ design_effects / self.observed_share)
 
     def exploring(self, policy: Assignment, baseline: Assignment | None, logger: Assignment) -> float:
-        """Of the paired doubly robust gain, in a log that `logger` collects. Infinite if that lacks an action for it.
+        """The paired doubly robust gain's variance in a log from `logger`. Infinite if it never takes a needed action.
 
         E[sum_a (pi - pi')^2 Var(y | x, a) / q(a | x)] + Var(sum_a (pi - pi') mu)
         """
@@ -108,7 +108,7 @@ class Outcomes:
         return self._mean(np.sum(matrix * modelled, axis=1)) * ratio
 
     def _ratio(self, seen: np.ndarray, modelled: np.ndarray, emphasis: np.ndarray) -> float:
-        """Of two totals over the actions that a policy takes, which `emphasis` marks among the logged ones."""
+        """Total `seen` over total `modelled`, on logged actions weighted by `emphasis`, shrunk to the overall ratio."""
         weight = self.evidence.sample.weight
         if not weight @ modelled:
             return 1.0
@@ -120,7 +120,7 @@ class Outcomes:
         return (rows * (weight @ seen) / (weight @ modelled) + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
 
     def _design_effect(self, terms: np.ndarray) -> float:
-        """Of (n,) or (repeats, n) terms with mean 0."""
+        """The factor by which clustering raises the variance of (n,) or (repeats, n) terms with mean 0."""
         cluster = self.evidence.cluster
         terms = np.atleast_2d(terms * (self.evidence.sample.weight > 0))
         if cluster is None or not terms.any():

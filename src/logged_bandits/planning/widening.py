@@ -17,14 +17,14 @@ from logged_bandits.planning.variances import POWER, Outcomes
 from logged_bandits.policies.exploration import drawn
 
 _LOGS = 200
-_MOST_LOST = 0.1  # The share of logs that is made up for.
+_MOST_LOST = 0.1  # The largest share of logs with a worst-case margin that the plan makes up for.
 _MOST_CELLS = 80_000  # Rows times actions, in one simulated log,
 _ROWS_IN_ANY_CASE = 2000  # unless that is fewer rows than these.
 _FEWEST_UNITS = 30
 
 
 class Widening(NamedTuple):
-    excess: float  # Of the gain that is shown four times in five, over that of a normal interval,
+    excess: float  # How much larger, relatively, the detectable gain is than with a normal interval,
     rows: int  # in logs of this size.
 
     @classmethod
@@ -82,7 +82,7 @@ class Widening(NamedTuple):
         return cls(max(excess, 0.0), round(units * sizes.mean()))
 
     def widened(self, rows: int) -> int:
-        """The excess falls with the root of the rows."""
+        """The rows that are needed in place of a normal interval's `rows`. The excess falls with their square root."""
         needed = float(rows)
         for _ in range(20):
             needed = np.sqrt(needed * rows) * (1 + self.excess * np.sqrt(self.rows / needed))
@@ -90,5 +90,5 @@ class Widening(NamedTuple):
 
 
 def _spread(values: np.ndarray) -> float:
-    """Of the middle, since a few logs fall back on the worst case."""
+    """The winsorised standard deviation, since a few logs fall back on the worst case."""
     return float(np.std(values.clip(*np.quantile(values, [0.1, 0.9])))) or 1.0

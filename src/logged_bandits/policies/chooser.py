@@ -41,7 +41,7 @@ _MIXED_ALONE = Notice(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Choices(Recommendations):
-    """Their last label is that for leaving a case to current practice."""
+    """The last of the `labels` means leaving the case to current practice."""
 
     probabilities: np.ndarray  # (n, k) before any exploring.
     rewards: Rewards
@@ -164,7 +164,7 @@ class Chooser(Recommender):
         return self.policy.actions, [ActionChances(np.arange(len(table)), actions, chances)]
 
     def can_be_relearned_on(self, log: Log) -> bool:
-        """A model keeps only what its limits or its caution came to."""
+        """A model with limits or caution cannot be, since it keeps only the prices or the guard that resulted."""
         return log.space.compares_labels and not (self.rule.prices or self.rule.guard)
 
     def check(self) -> None:
@@ -184,7 +184,7 @@ class Chooser(Recommender):
         ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
 
     def _open_to(self, x: np.ndarray, table: Table, notices: list[Notice]) -> tuple[np.ndarray, np.ndarray]:
-        """With the costs."""
+        """(n, k) each: the actions that are open to these cases, and their costs."""
         policy = self.policy
         costs = read_costs(table, policy.costs, len(policy.actions), policy.cost_columns, notices)
         wanted_by = "the actions that each case may get"

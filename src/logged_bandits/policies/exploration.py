@@ -136,7 +136,7 @@ class Exploring:
 
 
 def check_seed_applies(seed: int) -> None:
-    """Where no unit was given."""
+    """Refuse a seed where no unit was given."""
     if seed:
         raise InputError(
             "--seed would have no effect: it changes only the draws by --unit. Give that, or leave it out."

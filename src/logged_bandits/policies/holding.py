@@ -24,7 +24,7 @@ class PricedCases(NamedTuple):
 
 
 def sampled_cases(batches: Iterable[tuple[int, Table]], priced: Callable[[Table], PricedCases], k: int) -> PricedCases:
-    """As many as prices are set on, picked by their row numbers. Each batch comes with that of its first row."""
+    """As many cases as prices are set on, picked by row number. Each batch comes with its first row's number."""
     most = most_priced_rows(k)
     keys = np.zeros(0, np.uint64)
     kept = PricedCases(*np.zeros((3, 0, k)))
@@ -41,7 +41,7 @@ def sampled_cases(batches: Iterable[tuple[int, Table]], priced: Callable[[Table]
 def raised_prices(
     prices: Prices, limits: Limits, cases: PricedCases, actions: tuple[str, ...]
 ) -> tuple[Prices, Notice] | None:
-    """Those at which the cases keep to the limits, if at the policy's own they clearly would not."""
+    """Prices at which the cases keep to the limits, if at the policy's own prices they clearly would not."""
     rewards, costs, probabilities = cases
     rows = len(rewards)
     if rows < _FEWEST_CASES:

@@ -20,7 +20,7 @@ _COOLING = 10.0 ** -np.arange(9)
 _RESTARTS = 6
 _MOST_CELLS = 200_000
 _SLACK = 2e-3
-_HIGHEST_PRICE = 1000.0  # Of a load, in spreads of the reward. One that cannot be met is then all that counts.
+_HIGHEST_PRICE = 1000.0  # Of a load, in spreads of the reward. At it, a limit out of reach outweighs the reward.
 _CLEAR_EXCESS = 4.0  # Standard errors of the held-out rows. The prices have an error of their own.
 _LEAST_EXCESS = 0.02  # Of a limit.
 
@@ -132,7 +132,7 @@ class _Programme:
         return np.concatenate([np.einsum("ki,mki->m", weighted, self.amounts), weighted.sum(axis=1)])
 
     def duals(self, highest: np.ndarray) -> tuple[np.ndarray, float]:
-        """With the last temperature. `highest` is in units of the regrets' spread."""
+        """The duals, and the last temperature. `highest` is in units of the regrets' spread."""
         spread = float(np.abs(self.regrets[np.isfinite(self.regrets)]).max()) or 1.0
         highest = highest * spread
         duals = np.zeros(len(self.limits))

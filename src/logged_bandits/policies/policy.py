@@ -89,7 +89,7 @@ class Policy(FieldsOnly):
 
     @cached_property
     def recommender(self) -> Recommender:
-        """Without any options."""
+        """The recommender for serving without any options."""
         return self.rule.recommender(self, Serving())
 
     def serving(self, options: Serving) -> Recommender:

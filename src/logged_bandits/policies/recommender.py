@@ -99,20 +99,20 @@ class Recommender(FieldsOnly, ABC):
 
     @property
     def columns(self) -> list[str]:
-        """Those that it reads beside the features."""
+        """The columns that it reads beside the features."""
         return []
 
     @property
     def why_not_explore(self) -> str | None:
-        """A clause."""
+        """A clause that gives the reason, for a message."""
         return None
 
     def holding_limits(self, batches: Iterable[tuple[int, Table]]) -> tuple[Self, list[Notice]]:
-        """For one table of new cases, whose batches come with their first rows."""
+        """A recommender that keeps to the limits on one table. Each batch comes with its first row's number."""
         return self, []
 
     def closing_notices(self, counts: Mapping[str, int]) -> list[Notice]:
-        """From the counts of all the batches."""
+        """The warnings that follow from the counts of all the batches."""
         return []
 
     def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Recommender(FieldsOnly, ABC):
         return {"action_shares": leading_shares(self.policy.actions, shares)}
 
     def log_options(self, items: str | None) -> list[str]:
-        """Those of its space, for reading the served file as a log."""
+        """The command-line options of its action space, for reading the served file as a log."""
         return []
 
     # The rest serve the questions that are asked of a policy on a log.
@@ -133,7 +133,7 @@ class Recommender(FieldsOnly, ABC):
         return found.named(found.ranked[:, 0])
 
     def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
-        """Of some cases of its own log, with their weights. They set how it explores."""
+        """The rewards and weights of some cases of the policy's own log. They set how the policy explores."""
         return iter(())
 
     def places_of_logged(self, log: Log) -> np.ndarray:
@@ -141,7 +141,7 @@ class Recommender(FieldsOnly, ABC):
         return log.table.labels(log.roles.action).recode(self.policy.actions, unknown=-1, missing=-1)
 
     def exploring_chances(self, table: Table, share: float) -> tuple[Sequence[str], Iterable[ActionChances]]:
-        """With the names that their positions refer to. It is asked only where `why_not_explore` is None."""
+        """The actions' names, and each row's chances of them. It is asked only where `why_not_explore` is None."""
         return (), ()
 
     def can_be_relearned_on(self, log: Log) -> bool:
@@ -149,7 +149,7 @@ class Recommender(FieldsOnly, ABC):
 
 
 def leading_shares(known: Sequence[str], shares: Mapping[str, float]) -> dict[str, float]:
-    """Of the known actions, if they are few, and then of the others by their shares."""
+    """The shares of the known actions, if those are few, and then of any other actions, the largest first."""
     actions = list(known) if len(known) <= MOST_ACTIONS else []
     actions += sorted(shares.keys() - set(actions), key=lambda label: (-shares[label], label))
     return {label: shares.get(label, 0.0) for label in actions[:MOST_ACTIONS]}

@@ -74,10 +74,10 @@ class TrainingRows:
         return same_outcome and self.minimize is not None and self.minimize != log.roles.minimize
 
     def among(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
-        """(n,) bool: the rows that may be these, or None if none shows. The arguments are those of `matches_in`.
+        """(n,) bool: the log's rows that may be training rows, or None if none may. The arguments are `matches_in`'s.
 
-        A row is picked by its features, time or place in the log. To go by its own action or outcome would bias the
-        others. So would the features, where these rows were sampled from the log, perhaps by their outcomes.
+        A row is picked by its features, time or place in the log. Picking by action or outcome would bias the
+        remaining rows. So would picking by features, if the training rows were sampled, perhaps by outcome.
         """
         alike = None
         if self.feature_hashes is not None and not (self.weighted and log.roles.weight is None):
@@ -98,7 +98,7 @@ class TrainingRows:
         return log.time <= self.last_time
 
     def _own_log_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
-        """Where a log in memory begins or ends with the whole of the earlier one, and the rest does not repeat it."""
+        """A mask of the training log, if the log in memory begins or ends with it and does not repeat it."""
         if log.scope != "whole":
             return None
         observed = np.flatnonzero(log.sample.observed)
@@ -152,7 +152,7 @@ class TrainingRows:
 
     def recognises(self, matches: dict[str, Matches]) -> bool:
         def holds(kind: str, found: Matches) -> bool:
-            if kind == "revised":  # In outcome or time. Returning users would not all get their old action.
+            if kind == "revised":  # Same cases, new outcomes or times. Returning users would not all repeat an action.
                 return bool(found.matched.sum() > _SHARE_OF_REVISED * len(found.matched))
             return (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(found)
 
@@ -160,7 +160,7 @@ class TrainingRows:
 
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
-    """Of the rows that have an outcome: with it, and without."""
+    """The hashes of the rows that have an outcome: with the outcome, and without."""
     log = log.complete_cases()
     sample = log.deciding
     cases = hash_rows(sample.x, log.logged)

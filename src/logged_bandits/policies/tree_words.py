@@ -58,6 +58,6 @@ def fallback_order(policy: Policy) -> list[str] | None:
 
 
 def order_of_actions(policy: Policy, first: int | None = None) -> list[int]:
-    """Those that a tree's leaf tries in turn, beginning with its own unless that is avoided."""
+    """The actions that a tree's leaf tries in turn, beginning with its own unless that is avoided."""
     avoided, fallback = cast(Rule, policy.rule).avoided, cast(DecisionTree, policy.tree).fallback
     return sorted(range(len(policy.actions)), key=lambda one: (avoided[one], one != first, -fallback[one]))
