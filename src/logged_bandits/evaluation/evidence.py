@@ -37,9 +37,9 @@ class Evidence:
     clustered: bool = False
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
-    every_propensity_rows: float = np.inf  # and how many rows those were estimated from.
-    carrying: Carrying | None = None  # If groups adjust.
-    thin: np.ndarray | None = None  # (n, k) bool, if every action's propensity is known: is it tiny?
+    every_propensity_rows: float = np.inf  # and how many rows that matrix was estimated from.
+    carrying: Carrying | None = None  # If the models adjust for groups, some of which never got some action.
+    thin: np.ndarray | None = None  # (n, k) bool, the tiny propensities, if every action's is known.
     outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
     propensity_error: np.ndarray | None = None  # if the propensities were estimated.
     scope: Scope = "whole"  # Of the log that these rows came from.
@@ -55,7 +55,7 @@ class Evidence:
 
     @property
     def judged(self) -> np.ndarray:
-        """(n, k) bool: supported and, if groups adjust, given in the row's own."""
+        """(n, k) bool: the action is supported and, if the models adjust for groups, the row's own group got it."""
         carrying = self.carrying
         return self.supported & carrying.given[:, carrying.columns] if carrying else self.supported
 
@@ -87,7 +87,7 @@ class Evidence:
 
     @property
     def scored_rows(self) -> int:
-        """Those that have an outcome, and any weight."""
+        """The number of rows that have an outcome and a positive weight."""
         return int(np.count_nonzero(self.sample.observed & (self.sample.weight > 0)))
 
     def excess(self, scored_rows: int) -> float:
@@ -111,7 +111,7 @@ class Evidence:
         )
 
     def intervals(self, tally: Tally, scored_rows: int | None = None, estimator: str = "dr") -> Intervals:
-        """These are some or all of the tallied rows. If those are a group among the `scored_rows`, give that."""
+        """This evidence has some or all of the tally's rows. For a subgroup's tally, give all groups' `scored_rows`."""
         return Intervals(
             tally=tally,
             estimator=estimator,
@@ -152,7 +152,7 @@ class Evidence:
         )
 
     def on_its_own(self) -> Self:
-        """With contrasts that are carried from none but these rows."""
+        """For a subgroup: contrasts are carried to groups that lack an action from these rows alone."""
         if self.carrying is None:
             return self
         carrying = self.carrying.calibrated(self.sample.weight)
@@ -162,7 +162,7 @@ class Evidence:
         return replace(self, sample=replace(self.sample, weight=self.sample.weight * factors))
 
     def weighted_by_response(self) -> Self:
-        """With the rows that have an outcome standing for the others, which get no weight."""
+        """Rows with an outcome are weighted by 1 / their chance of having one, and the other rows get no weight."""
         kind = self.outcome_type
         if not isinstance(kind, MissingAtRandom):
             return self
@@ -179,9 +179,8 @@ class Evidence:
         evidence = self.weighted_by_response()
         if (correction := evidence.outcome_type.correction) is None:
             return evidence
-        return replace(
-            evidence.weighted_by(correction.weight), outcome_type=replace(evidence.outcome_type, correction=None)
-        )
+        uncorrected = replace(evidence.outcome_type, correction=None)
+        return replace(evidence.weighted_by(correction.weight), outcome_type=uncorrected)
 
     def terms(
         self,
@@ -207,7 +206,7 @@ class Evidence:
             logged = of_logged * _picked(self.supported, self.sample.action)
         weight = logged / self.propensity
         if carrying := self.carrying:
-            seen = self._as_probabilities(target) * self.supported
+            seen = as_probabilities(target, self.sample.available.shape) * self.supported
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
             uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
             if self.sample.binary:
@@ -218,7 +217,8 @@ class Evidence:
         if deferred is not None:
             uncovered = uncovered._replace(deferred=deferred, deferred_outcome=deferred * outcome)
         if self.thin is not None and not is_broadcast(self.thin):
-            uncovered = uncovered._replace(thin=_dot(self._as_probabilities(target), self.thin & self.supported))
+            thin = self.thin & self.supported
+            uncovered = uncovered._replace(thin=_dot(as_probabilities(target, thin.shape), thin))
         covered = 1.0 - sum(values for values in (uncovered.mass, uncovered.deferred) if values is not None)
         worst, best = self.outcome_range[:: self.sign]
         residual = outcome if self.predicted is None else self.residual
@@ -232,11 +232,6 @@ class Evidence:
         """(n,) a policy's probability of whatever `propensity` is the probability of."""
         return _picked(target, self.sample.action)
 
-    def _as_probabilities(self, target: Target) -> np.ndarray:
-        if np.ndim(target) == 2:
-            return np.asarray(target)
-        return np.eye(self.sample.n_actions)[np.broadcast_to(target, len(self.sample))]
-
     @cached_property
     def _by_odds(self) -> np.ndarray:
         assert self.carrying is not None
@@ -247,7 +242,7 @@ class Evidence:
         return bool((self.supported[:1] if is_broadcast(self.supported) else self.supported).all())
 
     def _of_choices(self, chosen: Target) -> tuple[np.ndarray, np.ndarray | float, Uncovered]:
-        """The probability of the logged action where it is supported, the model's value of such actions, the rest."""
+        """The logged action's probability if supported, the predicted value of supported actions, and the rest."""
         followed = self.sample.action == chosen
         expected = None if self.predicted is None else _picked(self.predicted, chosen)
         if self._all_supported:
@@ -264,6 +259,11 @@ class Evidence:
             guess = unseen.sum(axis=1) * self.outcome_type.mean if predicted is None else _dot(unseen, predicted)
             uncovered = Uncovered(unseen.clip(min=0).sum(axis=1), -unseen.clip(max=0).sum(axis=1), guess)
         return self.of_logged(target), 0.0 if predicted is None else _dot(target, predicted), uncovered
+
+
+def as_probabilities(target: Target, shape: tuple[int, int]) -> np.ndarray:
+    """Any form of a policy as an array of that (n, k) shape."""
+    return np.asarray(target) if np.ndim(target) == 2 else np.eye(shape[1])[np.broadcast_to(target, shape[0])]
 
 
 def _picked(matrix: np.ndarray, actions: Target) -> np.ndarray:

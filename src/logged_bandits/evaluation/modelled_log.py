@@ -30,7 +30,7 @@ class Batch(Protocol):
     def evidence(self) -> Evidence: ...
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
-        """Of the masked rows alone, which spares the models the others."""
+        """The evidence of the masked rows alone, so that the models need not predict for the other rows."""
 
 
 class Scorer(Protocol[Scores, BatchSummary]):
@@ -38,7 +38,7 @@ class Scorer(Protocol[Scores, BatchSummary]):
 
     @property
     def columns(self) -> Sequence[str]:
-        """Those that it reads, beside the roles and the features."""
+        """The log's columns that it reads, beside the roles and the features."""
 
     def score(self, batch: Batch) -> Scores:
         """What it finds for each row."""
@@ -56,7 +56,7 @@ class _EvidenceModel:
     predictions: UserArray | None  # The user's own, in place of an outcome model.
     propensity_rows: float
     every_propensity_rows: float
-    carrying: CarryingFit | None  # If groups adjust.
+    carrying: CarryingFit | None  # If the models adjust for groups.
 
     def of_batch(self, log: Log) -> Evidence:
         nuisances = self.nuisance_fit.estimates(log)
@@ -100,7 +100,7 @@ class _NewBatch:
         return self.model.of_batch(self.log)
 
     def evidence_of(self, rows: np.ndarray) -> Evidence:
-        return _NewBatch(self.log.take(rows), self.model).evidence
+        return self.model.of_batch(self.log.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class ModelledLog:
         if fit.plan and (log.sample.history or log.other_outcomes):
             may_be_biased = fit.propensity_error is not None
             nuisances, further_fit = FurtherFit.of(log, models, fit.plan, nuisances, may_be_biased=may_be_biased)
-        # The propensities of a trial are simple, so their error does not level off.
+        # A trial's propensities are simple to estimate, so their error keeps shrinking with more rows.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
             nuisance_fit=fit,
@@ -159,17 +159,15 @@ class ModelledLog:
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[Summary]:
         """The scorer's summary of the whole log. `scores_in_memory` is `scorer.score(self)`."""
-        model = self._model  # The task must not refer to `self`, or each worker would be sent the sample.
         return self.source.total(
-            lambda batch: scorer.score(_NewBatch(batch, model)),
-            scorer.summarise,
-            scores_in_memory=scores_in_memory,
-            columns=scorer.columns,
+            self.on_batches(scorer.score), scorer.summarise, scores_in_memory=scores_in_memory, columns=scorer.columns
         )
 
     def each_batch(self, score: Callable[[Batch], Scores], columns: Sequence[str]) -> Iterator[Scores]:
         """`score` of every batch in turn, for what is too large to be summed."""
+        return self.source.each_batch(self.on_batches(score), in_memory=lambda: score(self), columns=columns)
+
+    def on_batches(self, score: Callable[[Batch], Scores]) -> Callable[[Log], Scores]:
+        """`score` as a task for workers. It must not refer to `self`, or each worker would be sent the sample."""
         model = self._model
-        return self.source.each_batch(
-            lambda batch: score(_NewBatch(batch, model)), in_memory=lambda: score(self), columns=columns
-        )
+        return lambda batch: score(_NewBatch(batch, model))

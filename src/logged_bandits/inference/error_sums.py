@@ -1,13 +1,11 @@
-"""Sums of the residuals r, and of their coefficients c in an estimate, from which `margins` are made."""
+"""Sums of the residuals r, and of their coefficients c in an estimate, from which margins of error are made."""
 
-from dataclasses import dataclass
 from math import comb
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from logged_bandits.base.chunks import is_broadcast
-from logged_bandits.base.merging import merged
 from logged_bandits.base.moments import ClusterSums
 from logged_bandits.inference.terms import ScoredRows
 
@@ -17,7 +15,7 @@ _POWERS = 5
 class Residuals(NamedTuple):
     """Sums over all rows, with s the residual times the sampling weight v. Those of several batches merge."""
 
-    rows: float  # That have any weight.
+    rows: float  # The number with a positive weight.
     weight: float
     squared_weight: float
     spread: float  # Of v r^2.
@@ -64,15 +62,14 @@ class Coefficients(NamedTuple):
 
     @property
     def event_rate(self) -> float:
-        """Among the rows that carry the variance."""
+        """The rate of the outcome, with each row weighted by c^2, its part in the variance."""
         if self.observed_weight[2] <= 0:
             return 0.5
         return float(np.clip(self.event_weight[2] / self.observed_weight[2], 0, 1))
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorSums:
-    """What the margins need of a tally's rows. Policies go by their position."""
+class ErrorSums(NamedTuple):
+    """What the margins need of a tally's rows. Policies go by their position. Those of several batches merge."""
 
     residuals: Residuals
     coefficients: tuple[Coefficients, ...]
@@ -95,9 +92,6 @@ class ErrorSums:
             tuple(_coefficient_sums(one, weight, observed, events) for one in coefficients),
             clusters,
         )
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*merged(tuple(vars(self).values()), tuple(vars(other).values())))
 
     def variance_shares(self, policy: int | None, *, of_gain: bool) -> tuple[float, float]:
         """The sum and the sum of squares of the units' variances, were a row's residual of variance 1."""

@@ -8,7 +8,7 @@ import numpy as np
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.learners.options import LearningOptions, by_action, cost_sources, read_capacities
 from logged_bandits.learners.outcome_limits import OutcomeLimit, read_outcome_limits, within_limits
@@ -32,7 +32,7 @@ class Spending:
     shares: dict[str, Estimate]
 
     def broken_limit(self) -> str | None:
-        """A clause, if one is exceeded by more than chance explains."""
+        """A clause that names a limit which is exceeded by more than chance explains, if any is."""
         if self.budget is not None and exceeds(self.per_case, self.budget):
             return f"spent {self.per_case.value:.4g} a case, over the budget of {self.budget:g}"
         for label, limit in self.capacities.items():
@@ -86,7 +86,7 @@ class Constraints:
 
     @property
     def set_prices(self) -> bool:
-        """Whether they change what the policy does. Costs alone are only reported."""
+        """Whether the constraints change what the policy does. Costs alone are only reported."""
         return self.bind or self.outcome_worth is not None
 
     @property
@@ -98,7 +98,7 @@ class Constraints:
         return read_costs(log.table, self.sources, len(self.actions))
 
     def priced_costs(self, log: Log) -> np.ndarray:
-        """(n, k) that a rule weighs."""
+        """(n, k) the costs that a rule weighs against the outcome."""
         return self.costs(log)
 
     def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:
@@ -120,19 +120,17 @@ class Constraints:
             return None
         sample = evidence.sample
         labels = self.actions
+        capacities = zip(labels, self.limits.capacities, strict=False)
+        chances = zip(labels, policy.probabilities.T, strict=False)
         return Spending(
             costs=dict(zip(labels, self.sources, strict=False)),
             budget=self.limits.budget,
-            capacities={
-                label: share for label, share in zip(labels, self.limits.capacities, strict=False) if share < 1
-            },
+            capacities={label: share for label, share in capacities if share < 1},
             outcome_worth=self.outcome_worth,
             per_case=_mean(spent(sample, policy, costs), sample),
             current_practice=_mean(sample.at_logged(costs), sample),
             baseline=None if baseline is None else _mean(spent(sample, baseline, costs), sample),
-            shares={
-                label: _mean(column, sample) for label, column in zip(labels, policy.probabilities.T, strict=False)
-            },
+            shares={label: _mean(column, sample) for label, column in chances},
         )
 
     def net(self, evidence: Evidence, costs: np.ndarray) -> Evidence:

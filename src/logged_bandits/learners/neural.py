@@ -37,7 +37,7 @@ class NeuralLearner(Learner):
     _tested_tie: float | None = field(default=None, init=False, repr=False, compare=False)
 
     def for_refit(self, settings: dict[str, Any]) -> Self:
-        """With the tie that was tested, and the strength, if the method has one."""
+        """A learner with the tested tie to the outcome model's policy, and the tested strength if it has one."""
         tested = {"strength": settings["lambda"]} if "lambda" in settings else {}
         learner = replace(self, **tested)
         learner._tested_tie = settings.get("tie")
@@ -51,7 +51,7 @@ class NeuralTask:
     task: PolicyTask
     objective: ObjectiveName = "doubly-robust"
     alone: bool = False  # One network in place of an ensemble.
-    tie: float | None = None  # To the teacher. By default, validation chooses it.
+    tie: float | None = None  # The pull towards the teacher, the outcome model's policy. By default, it is tuned.
 
     def __post_init__(self) -> None:
         check_objective(self.objective)
@@ -78,8 +78,7 @@ class NeuralTask:
     @cached_property
     def unit(self) -> float:
         """The spread of the scores within a row. Dividing by it lets one set of settings serve any outcome."""
-        scores = self.task.scores
-        return float(np.sqrt(scores.var(axis=1).mean())) or 1.0
+        return float(np.sqrt(self.task.scores.var(axis=1).mean())) or 1.0
 
     @property
     def unit_reward(self) -> np.ndarray:
@@ -111,6 +110,16 @@ class NeuralTask:
             "test_scores": test_scores,
             "teacher": softmax(advantage / temperature, task.allowed),
         }
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.task.models.seed)
+
+    def random_layers(self, settings: int, sizes: Sequence[int], last_scale: float = 1.0) -> Any:
+        """A start for every member and each of so many settings. Each call draws anew."""
+        from logged_bandits.nets.blocks import dense_layers
+
+        return dense_layers(self._rng, (len(self.validating), settings), sizes, last_scale)
 
     def schedule(self, batch: int = 128) -> "Schedule":
         from logged_bandits.nets.policy_losses import IMITATION_SHARE

@@ -5,9 +5,8 @@ import numpy as np
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.evaluation.gains import gain_tally_of
+from logged_bandits.evaluation.gains import gain_of_part, gain_tally_of
 from logged_bandits.evaluation.subgroups import Subgroups
-from logged_bandits.learners.blocks import gain_of_part
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutRows
 from logged_bandits.logs.log import Log
@@ -30,7 +29,7 @@ def latest_rows(log: Log, rows: HeldOutRows) -> np.ndarray | None:
 
 
 def falling_gain_notices(rows: HeldOutRows, evidence: Evidence, latest: np.ndarray, what: str) -> list[Notice]:
-    """The pooled gain speaks for the saved policy only if it has not been falling."""
+    """The pooled gain describes the saved policy only if the gain has not been falling over time."""
     before, after, pooled = (
         gain_of_part(gain_tally_of(mask, evidence, rows.policy, rows.baseline), len(latest), evidence)
         for mask in (~latest, latest, np.ones_like(latest))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,17 +10,30 @@ from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import sharing_contrasts
-from logged_bandits.nuisance.cross_fitting import CrossFit, FitModel, cross_fit, predict_out_of_fold, probe_rows
+from logged_bandits.nuisance.cross_fitting import (
+    CrossFit,
+    FitModel,
+    FoldPlan,
+    cross_fit,
+    fold_plan,
+    predict_out_of_fold,
+    probe_rows,
+)
 from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
-from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.nuisance.other_outcomes import OtherEstimates
-from logged_bandits.nuisance.outcome_types import Correction, FurtherOutcome
+from logged_bandits.nuisance.outcome_types import Correction, Doubt, FurtherOutcome
 from logged_bandits.nuisance.response import response_chances, response_view
 from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.policies.regions import Gap
 from logged_bandits.predictors.protocol import Predictor
+
+
+class OtherEstimates(NamedTuple):
+    predicted: np.ndarray  # (n, k)
+    response: np.ndarray | None  # (n,) if some of its cells are missing.
+    outcome_error: np.ndarray | None
+    doubt: Doubt | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +44,14 @@ class Nuisances:
     outcomes: np.ndarray | None  # (n, k) expected, if they were asked for.
     every_propensity: np.ndarray | None  # (n, k), if they were estimated or asked for.
     response: np.ndarray | None  # (n,) the chance of having an outcome, if missing ones are adjusted for.
-    of_columns: LoggingPolicy | None = None  # If the columns are finer than the labels, which `logging` is of.
+    of_columns: LoggingPolicy | None = None  # By column, if the columns are finer than the labels of `logging`.
     correction: Correction | None = None
     derived: Mapping[str, FurtherOutcome] = field(default_factory=dict)  # By the kind of outcome.
     others: Mapping[str, OtherEstimates] = field(default_factory=dict)  # By the column of each other outcome.
 
     @property
     def for_evidence(self) -> LoggingPolicy:
-        """With the columns of `outcomes`."""
+        """The logging policy that has the same columns as `outcomes`."""
         return self.of_columns or self.logging
 
 
@@ -74,8 +87,8 @@ class NuisanceFit:
     def of(
         cls, log: Log, models: NuisanceModels, *, outcomes: bool = False, every_propensity: bool = False
     ) -> tuple[Nuisances, Self]:
-        """Cross-fit what is asked for and the log does not record. With the estimates for its rows."""
-        if log.scope == "part":  # It stands for no other rows, so nothing may be learned from it.
+        """Cross-fit what is asked for and the log does not record. Return the estimates for its rows, and the fit."""
+        if log.scope == "part":  # These rows are no random sample, so no model may be fitted on them.
             fit = cls(gaps=[], every_propensity=every_propensity)
             return fit.estimates(log), fit
         wanted: dict[str, FitModel] = {}

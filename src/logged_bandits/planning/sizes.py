@@ -6,9 +6,9 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.evaluation.applied_policy import saw_these_rows
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.policy_counts import saw_these_rows
 from logged_bandits.evaluation.policy_evidence import Comparison
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.targets import applied
@@ -60,7 +60,7 @@ def planned_sizes(
     explore: float,
     detect: float | None,
 ) -> tuple[Sizes, list[Notice]]:
-    """Of the one policy that was scored. `obstacle` says why no interval on this log holds, if that is known."""
+    """The plan for the one policy that was scored. `obstacle` is any known reason why no interval holds."""
     log = modelled.log
     ((name, given),) = scored.scorer.policies.items()
     policy = applied(name, given, log)

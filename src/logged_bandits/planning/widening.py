@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from logged_bandits.base.estimate import CRITICAL_Z, Estimate
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.logs.sample import Sample
@@ -17,14 +17,14 @@ from logged_bandits.planning.variances import POWER, Outcomes
 from logged_bandits.policies.exploration import drawn
 
 _LOGS = 200
-_MOST_LOST = 0.1  # The share of logs that is made up for.
+_MOST_LOST = 0.1  # The largest share of logs with a worst-case margin that the plan makes up for.
 _MOST_CELLS = 80_000  # Rows times actions, in one simulated log,
 _ROWS_IN_ANY_CASE = 2000  # unless that is fewer rows than these.
 _FEWEST_UNITS = 30
 
 
 class Widening(NamedTuple):
-    excess: float  # Of the gain that is shown four times in five, over that of a normal interval,
+    excess: float  # How much larger, relatively, the detectable gain is than with a normal interval,
     rows: int  # in logs of this size.
 
     @classmethod
@@ -34,7 +34,8 @@ class Widening(NamedTuple):
         policy, baseline, logger = map(outcomes.matrix, (contenders.policy, contenders.baseline, contenders.logger))
         today = outcomes.evidence
         weight = today.sample.weight
-        predicted = outcomes.predicted.clip(0, 1) if today.sample.binary else outcomes.predicted
+        binary = today.sample.binary
+        predicted = outcomes.predicted.clip(0, 1) if binary else outcomes.predicted
         kept = np.flatnonzero(weight > 0)
         unit_of_kept = np.unique(kept if today.cluster is None else today.cluster[kept], return_inverse=True)[1]
         by_unit = kept[np.argsort(unit_of_kept, kind="stable")]
@@ -42,9 +43,8 @@ class Widening(NamedTuple):
         chances = np.bincount(unit_of_kept, weight[kept]) / sizes
         rows = min(rows, max(_MOST_CELLS // logger.shape[1], _ROWS_IN_ANY_CASE))
         units = max(ceil(rows / sizes.mean()), _FEWEST_UNITS)
-        two_actions = (
-            today.has_every_action and today.sample.n_actions == 2
-        )  # One's probability then gives the other's.
+        # With two actions, the logged one's probability gives the other's.
+        two_actions = today.has_every_action and today.sample.n_actions == 2
         rng = np.random.default_rng(0)
 
         def gain_in(chosen: np.ndarray) -> Estimate:
@@ -54,14 +54,10 @@ class Widening(NamedTuple):
             cases = by_unit[(np.cumsum(sizes) - sizes)[chosen][unit] + place]
             action = drawn(logger[cases], rng.random(units)[unit])
             means = predicted[cases, action]
-            outcome = (
-                1.0 * (rng.random(len(cases)) < means) if today.sample.binary else means + outcomes.residual[cases]
-            )
+            outcome = 1.0 * (rng.random(len(cases)) < means) if binary else means + outcomes.residual[cases]
             available = np.ones((len(cases), logger.shape[1]), bool)
             evidence = Evidence(
-                sample=Sample(
-                    available[:, :0], action, outcome, np.ones(len(cases)), unit, available, today.sample.binary
-                ),
+                sample=Sample(available[:, :0], action, outcome, np.ones(len(cases)), unit, available, binary),
                 propensity=logger[cases, action],
                 predicted=predicted[cases],
                 supported=available,
@@ -86,7 +82,7 @@ class Widening(NamedTuple):
         return cls(max(excess, 0.0), round(units * sizes.mean()))
 
     def widened(self, rows: int) -> int:
-        """The excess falls with the root of the rows."""
+        """The rows that are needed in place of a normal interval's `rows`. The excess falls with their square root."""
         needed = float(rows)
         for _ in range(20):
             needed = np.sqrt(needed * rows) * (1 + self.excess * np.sqrt(self.rows / needed))
@@ -94,5 +90,5 @@ class Widening(NamedTuple):
 
 
 def _spread(values: np.ndarray) -> float:
-    """Of the middle, since a few logs fall back on the worst case."""
+    """The winsorised standard deviation, since a few logs fall back on the worst case."""
     return float(np.std(values.clip(*np.quantile(values, [0.1, 0.9])))) or 1.0

@@ -41,7 +41,7 @@ _MIXED_ALONE = Notice(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Choices(Recommendations):
-    """Their last label is that for leaving a case to current practice."""
+    """The last of the `labels` means leaving the case to current practice."""
 
     probabilities: np.ndarray  # (n, k) before any exploring.
     rewards: Rewards
@@ -101,7 +101,7 @@ class Chooser(Recommender):
         found = Choices(
             labels=self.labels,
             ranked=action[:, None],
-            details=self._details(x, scores, intervals=intervals),
+            details=self.policy.details(self.rule, x, scores, intervals=intervals),
             notices=notices,
             x=x,
             probabilities=probabilities,
@@ -164,7 +164,7 @@ class Chooser(Recommender):
         return self.policy.actions, [ActionChances(np.arange(len(table)), actions, chances)]
 
     def can_be_relearned_on(self, log: Log) -> bool:
-        """A model keeps only what its limits or its caution came to."""
+        """A model with limits or caution cannot be, since it keeps only the prices or the guard that resulted."""
         return log.space.compares_labels and not (self.rule.prices or self.rule.guard)
 
     def check(self) -> None:
@@ -180,14 +180,11 @@ class Chooser(Recommender):
             scores = self.rule.scorer.predict(x)
             ensure(scores.shape == (rows, k), "the scores")
             probabilities = self.rule.distribution(x, np.ones((rows, k), bool), np.zeros((rows, k)), scores)
-            numbers = [scores, probabilities, *self._details(x, scores, intervals=True).values()]
+            numbers = [scores, probabilities, *policy.details(self.rule, x, scores, intervals=True).values()]
         ensure(all(np.isfinite(values).all() for values in numbers), "the scores")
 
-    def _details(self, x: np.ndarray, scores: np.ndarray, *, intervals: bool) -> dict[str, np.ndarray]:
-        return self.policy.details(self.rule, x, scores, intervals=intervals)
-
     def _open_to(self, x: np.ndarray, table: Table, notices: list[Notice]) -> tuple[np.ndarray, np.ndarray]:
-        """With the costs."""
+        """(n, k) each: the actions that are open to these cases, and their costs."""
         policy = self.policy
         costs = read_costs(table, policy.costs, len(policy.actions), policy.cost_columns, notices)
         wanted_by = "the actions that each case may get"

@@ -25,9 +25,8 @@ class TrainingRows:
     outcome: str
     with_outcome: Sketch
     without_outcome: Sketch  # For a log of the same cases that is scored on another outcome.
-    # Sorted hashes of each row's features, if those tell the rows apart. The first release lacks these
-    # and the rest.
-    feature_hashes: np.ndarray | None = None
+    # Models of the first release lack the fields from here on.
+    feature_hashes: np.ndarray | None = None  # Sorted hashes of each row's features, if those tell the rows apart.
     time: str | None = None  # The log's --time column,
     last_time: float = 0.0  # and the latest of the rows' values, or a cut between that and the next in the log.
     minimize: bool | None = None
@@ -49,13 +48,12 @@ class TrainingRows:
         hashes, counts = np.unique(_shortened(one_way(hash_rows(log.deciding.x[rows]))), return_counts=True)
         distinct = np.sum(counts == 1) >= _LEAST_DISTINCT_SHARE * len(rows)
         last_time = 0.0 if log.time is None else float(rounded_cuts(log.time[rows].max(keepdims=True), log.time)[0])
-        feature_hashes = hashes if distinct else None
         roles = log.roles
         return cls(
             outcome=roles.outcome,
             with_outcome=with_outcome,
             without_outcome=without_outcome,
-            feature_hashes=feature_hashes,
+            feature_hashes=hashes if distinct else None,
             time=roles.time,
             last_time=last_time,
             minimize=roles.minimize,
@@ -76,10 +74,10 @@ class TrainingRows:
         return same_outcome and self.minimize is not None and self.minimize != log.roles.minimize
 
     def among(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
-        """(n,) bool: the rows that may be these, or None if none shows. The arguments are those of `matches_in`.
+        """(n,) bool: the log's rows that may be training rows, or None if none may. The arguments are `matches_in`'s.
 
-        A row is picked by its features, time or place in the log. To go by its own action or outcome would bias the
-        others. So would the features, where these rows were sampled from the log, perhaps by their outcomes.
+        A row is picked by its features, time or place in the log. Picking by action or outcome would bias the
+        remaining rows. So would picking by features, if the training rows were sampled, perhaps by outcome.
         """
         alike = None
         if self.feature_hashes is not None and not (self.weighted and log.roles.weight is None):
@@ -100,7 +98,7 @@ class TrainingRows:
         return log.time <= self.last_time
 
     def _own_log_in(self, x: np.ndarray, action: np.ndarray, log: Log) -> np.ndarray | None:
-        """Where a log in memory begins or ends with the whole of the earlier one, and the rest does not repeat it."""
+        """A mask of the training log, if the log in memory begins or ends with it and does not repeat it."""
         if log.scope != "whole":
             return None
         observed = np.flatnonzero(log.sample.observed)
@@ -154,7 +152,7 @@ class TrainingRows:
 
     def recognises(self, matches: dict[str, Matches]) -> bool:
         def holds(kind: str, found: Matches) -> bool:
-            if kind == "revised":  # In outcome or time. Returning users would not all get their old action.
+            if kind == "revised":  # Same cases, new outcomes or times. Returning users would not all repeat an action.
                 return bool(found.matched.sum() > _SHARE_OF_REVISED * len(found.matched))
             return (self.without_outcome if kind == "no outcome" else self.with_outcome).recognises(found)
 
@@ -162,7 +160,7 @@ class TrainingRows:
 
 
 def _hashes(log: Log) -> tuple[np.ndarray, np.ndarray]:
-    """Of the rows that have an outcome: with it, and without."""
+    """The hashes of the rows that have an outcome: with the outcome, and without."""
     log = log.complete_cases()
     sample = log.deciding
     cases = hash_rows(sample.x, log.logged)
