@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import logged_bandits as lb
-from logged_bandits.nuisance.cross_fitting import cross_fit, predict_out_of_fold
-from logged_bandits.nuisance.fold_plans import HashedFolds, StratifiedFolds
+from logged_bandits.nuisance.cross_fitting import HashedFolds, StratifiedFolds, cross_fit, predict_out_of_fold
 from tests.tables import visits
 
 PLANS = {"stratified": lambda log: StratifiedFolds("normal", seed=0), "hashed": lambda log: HashedFolds.of(log, seed=0)}

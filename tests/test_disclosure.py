@@ -8,6 +8,7 @@ from scipy.special import expit
 import logged_bandits as lb
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
+from logged_bandits.options.refusals import refusal
 from tests.recovery import (
     SavedModel,
     printed_values,
@@ -161,7 +162,9 @@ def test_a_censored_log_saves_no_case(question, tmp_path):
     assert_holds_nobody(question(log_of(table, event="died", horizon=400), effort="quick"), table, tmp_path)
 
 
-@pytest.mark.parametrize("method", [slow_if_neural(name) for name, kind in LEARNERS.items() if kind.takes_catalogues])
+@pytest.mark.parametrize(
+    "method", [slow_if_neural(name) for name in LEARNERS if not refusal("learn", {"items": True, "method": name})]
+)
 def test_a_catalogue_saves_no_case(method, tmp_path):
     rng = np.random.default_rng(5)
     table = patients(2001)

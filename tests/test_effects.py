@@ -8,7 +8,7 @@ import logged_bandits as lb
 from benchmarks.simulations import World
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.effects.auto import simplex_least_squares
-from logged_bandits.effects.heterogeneity import HeldOutEffects, calibration_slope, quantile_groups, targeting
+from logged_bandits.effects.calibration import HeldOutEffects, calibration_slope, quantile_groups, targeting
 from logged_bandits.effects.loss import EffectLoss
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.task import EffectTask

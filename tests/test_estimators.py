@@ -12,7 +12,7 @@ from pytest import approx  # noqa: PT013
 from logged_bandits.base.merging import total
 from logged_bandits.base.moments import Moments
 from logged_bandits.datasets.kidney import kidney_stones
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.inference.estimators import ESTIMATORS

@@ -13,11 +13,10 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.predictors.bases import anchor_shares
 from logged_bandits.predictors.scaler import Scaler
-from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
+from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric, gradient_products
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.regression.links import Link, link_for
 from logged_bandits.regression.members import Fitting, design_effect
-from logged_bandits.regression.metric_learning import gradient_products
 from logged_bandits.regression.outcome import fit_outcome
 from logged_bandits.regression.propensity import fit_propensity
 

@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import logged_bandits as lb
 from logged_bandits.base.merging import total
-from logged_bandits.effects.heterogeneity import HeldOutEffects, SlopeSums, calibration_slope
+from logged_bandits.effects.calibration import HeldOutEffects, SlopeSums, calibration_slope
 from logged_bandits.io import partitions
 from logged_bandits.parallel.threads import parallel_map, using_threads
 from logged_bandits.sources.source import LogSource

@@ -17,7 +17,7 @@ from logged_bandits.learners.neural import WIDTH, ObjectiveName, check_objective
 from logged_bandits.learners.neural_runs import Grid, select_run
 from logged_bandits.learners.poem import PAPER_MULTIPLES, POEM, STANDARD_ERRORS, natural_strength
 from logged_bandits.logs.folds import set_aside
-from logged_bandits.methods.tuning import strength_grid
+from logged_bandits.methods.method import strength_grid
 from logged_bandits.predictors.network import Activation, Layer
 
 if TYPE_CHECKING:

@@ -16,10 +16,9 @@ from logged_bandits.catalogues.pair_models import fit_pair_choice, fit_pair_outc
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_at
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.cross_fitting import probe_rows
+from logged_bandits.nuisance.cross_fitting import FoldPlan, fold_plan, probe_rows
 from logged_bandits.nuisance.disagreement import refit_variances
 from logged_bandits.nuisance.estimates import Nuisances
-from logged_bandits.nuisance.fold_plans import FoldPlan, fold_plan
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.response import LEAST_RESPONSE

@@ -15,7 +15,7 @@ from logged_bandits.catalogues.networks import learn_dacpol, learn_poem
 from logged_bandits.catalogues.pair_scorer import OneRanking, PairModel, scores_at
 from logged_bandits.catalogues.targets import AppliedItems
 from logged_bandits.catalogues.task import ItemSet, ItemTask, LearnedItems
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.baseline import Baseline, BaselineRows
 from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.evaluation.subgroups import Subgroups

@@ -22,7 +22,7 @@ from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.screening.chance import CLEAR, FEW_VALUES, critical_z
 from logged_bandits.screening.features import choose_item_features
-from logged_bandits.sources.survey import settle_styles
+from logged_bandits.sources.passes import settle_styles
 from logged_bandits.tables.labels import MISSING_LABELS, commonest_spellings, key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table

@@ -45,9 +45,9 @@ from logged_bandits.planning.next_logger import chances_of_model
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import Recommender
 from logged_bandits.predictors.scaler import Scaler
-from logged_bandits.screening.action_scores import ActionScores
 from logged_bandits.screening.dependence import Order
 from logged_bandits.screening.groups import ActionResiduals
+from logged_bandits.screening.repeats import ActionScores
 from logged_bandits.screening.suspicion import Suspicion
 from logged_bandits.tables.labels import MOST_ACTIONS, Labels, commonest_spellings, natural_order
 from logged_bandits.tables.table import Table

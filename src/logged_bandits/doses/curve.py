@@ -20,7 +20,7 @@ from logged_bandits.doses.grid import DoseGrid
 from logged_bandits.doses.logged import doses_of, logged_doses
 from logged_bandits.doses.targets import around
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally
 from logged_bandits.evaluation.group_differences import least_p_value

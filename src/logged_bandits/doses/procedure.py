@@ -13,7 +13,7 @@ from logged_bandits.doses.nuisances import floors
 from logged_bandits.doses.rule import DoseLimit, DoseRule, UsualAmounts
 from logged_bandits.doses.targets import around
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.behaviour import Behaviour, probabilities_on

@@ -18,8 +18,8 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.sources.passes import settle_styles
 from logged_bandits.sources.source import LogSource
-from logged_bandits.sources.survey import settle_styles
 from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.table import Table
 

@@ -17,7 +17,7 @@ from logged_bandits.doses.logged import LoggedDoses, doses_of, logged_doses
 from logged_bandits.doses.nuisances import density_at
 from logged_bandits.doses.targets import AppliedDoses, amounts_of, bands_of
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.support import LARGEST_WEIGHT

@@ -10,8 +10,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.doses.grid import tidy, written_amount
 from logged_bandits.doses.logged import LoggedDoses, logged_doses, read_doses
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.applied_policy import AppliedPolicy, Refuse
-from logged_bandits.evaluation.assignment import Assignment
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, Assignment, Refuse
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.inference.terms import PolicyTerms
 from logged_bandits.logs.log import Log

@@ -16,7 +16,7 @@ from logged_bandits.effects.meta import SLearner
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.sparse import SparseEffects
 from logged_bandits.effects.task import EffectTask
-from logged_bandits.methods.tuning import DivergedError
+from logged_bandits.methods.method import DivergedError
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.linear import Constant

@@ -10,7 +10,7 @@ from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.loss import EffectLoss
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.folds import assign_folds
-from logged_bandits.methods.tuning import Strengths, divergence_notices, strength_grid
+from logged_bandits.methods.method import Strengths, divergence_notices, strength_grid
 from logged_bandits.predictors.network import Layer, Network
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.members import Member

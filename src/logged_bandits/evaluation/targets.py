@@ -17,10 +17,10 @@ from logged_bandits.logs.role_columns import read_distributions, read_probabilit
 from logged_bandits.policies.chooser import Choices, Chooser
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import Recommender
+from logged_bandits.tables.columns import without_wide_integers
 from logged_bandits.tables.frames import user_frame
 from logged_bandits.tables.served_columns import may_hold_own_outcomes
 from logged_bandits.tables.table import Table
-from logged_bandits.tables.wide_integers import without_wide_integers
 
 _ABOUT_SERVING = ("mixed_alone", "too_few_candidates")  # These warnings do not concern evidence.
 

@@ -28,8 +28,8 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.next_logger import chances_of_model, exploring_evenly
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import NO_ACTION, ActionChances, Recommender
-from logged_bandits.screening.action_scores import ActionScores, label_scores
 from logged_bandits.screening.groups import ActionResiduals
+from logged_bandits.screening.repeats import ActionScores, label_scores
 from logged_bandits.tables.labels import Labels, key_of, position_of
 from logged_bandits.tables.table import Table
 

@@ -11,7 +11,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
-from logged_bandits.trees.shape import USUAL_TIME_LIMIT, check_shape
+from logged_bandits.trees.best import USUAL_TIME_LIMIT, check_shape
 
 if TYPE_CHECKING:
     from logged_bandits.trees.best import BestTree

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from logged_bandits.nuisance.estimates import FittedNuisances, Nuisances
     from logged_bandits.nuisance.models import NuisanceModels
     from logged_bandits.policies.policy import Policy
-    from logged_bandits.screening.action_scores import ActionScores
     from logged_bandits.screening.groups import ActionResiduals
+    from logged_bandits.screening.repeats import ActionScores
     from logged_bandits.screening.suspicion import Suspicion
 
 

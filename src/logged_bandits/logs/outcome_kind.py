@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from logged_bandits.logs.census import Census, UsableRows
     from logged_bandits.logs.log import Log
     from logged_bandits.logs.roles import Roles
-    from logged_bandits.nuisance.fold_plans import Fold
+    from logged_bandits.nuisance.cross_fitting import Fold
     from logged_bandits.nuisance.other_outcomes import Corrector
     from logged_bandits.screening.suspicion import Suspicion
 

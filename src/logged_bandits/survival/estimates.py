@@ -9,8 +9,8 @@ import numpy as np
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import TypicalGroup
+from logged_bandits.nuisance.cross_fitting import Fold
 from logged_bandits.nuisance.estimates import Nuisances
-from logged_bandits.nuisance.fold_plans import Fold
 from logged_bandits.nuisance.outcome_types import Correction, FurtherOutcome, ObservedOutcome
 from logged_bandits.nuisance.response import response_sample
 from logged_bandits.nuisance.support import find_gaps

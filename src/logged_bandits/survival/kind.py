@@ -17,7 +17,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.outcome_kind import OutcomeKind
 from logged_bandits.logs.role_columns import Outcome
 from logged_bandits.logs.roles import Roles
-from logged_bandits.nuisance.fold_plans import Fold
+from logged_bandits.nuisance.cross_fitting import Fold
 from logged_bandits.nuisance.support import describe
 from logged_bandits.screening.suspicion import Suspicion
 from logged_bandits.survival.censoring import CensoredOutcomes

@@ -10,15 +10,14 @@ from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
 from logged_bandits.effects.drivers import drivers
 from logged_bandits.effects.extrapolation import extrapolation_notices
-from logged_bandits.effects.reference import reference_action
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
-from logged_bandits.effects.task import EffectTask
+from logged_bandits.effects.task import EffectTask, reference_action
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
+from logged_bandits.methods.method import Strengths
 from logged_bandits.methods.split_log import SplitLog
-from logged_bandits.methods.tuning import Strengths
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out

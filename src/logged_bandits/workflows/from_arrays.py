@@ -13,10 +13,9 @@ from logged_bandits.logs.log import Log
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import check_numbers, given_options
 from logged_bandits.sources.building import build_log
-from logged_bandits.tables.columns import as_array, field_names, to_column
+from logged_bandits.tables.columns import as_array, field_names, to_column, without_wide_integers
 from logged_bandits.tables.labels import Labels, natural_order
 from logged_bandits.tables.table import Table
-from logged_bandits.tables.wide_integers import without_wide_integers
 from logged_bandits.workflows.kinds import roles_of
 
 _ARRAYS = ("action", "outcome", "cluster", "weight", "time", "count", "event")

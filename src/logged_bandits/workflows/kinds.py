@@ -5,8 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from logged_bandits.catalogues.event_space import by_item
-from logged_bandits.doses.bandwidth import with_bandwidth
-from logged_bandits.doses.signs import looks_like_dose
+from logged_bandits.doses.checks import looks_like_dose
+from logged_bandits.doses.reading import with_bandwidth
 from logged_bandits.doses.space import DoseSpace
 from logged_bandits.labels.space import LabelSpace
 from logged_bandits.learners.options import LearningOptions

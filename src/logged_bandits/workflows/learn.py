@@ -10,15 +10,14 @@ from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.learners.assessment import assess_policy
 from logged_bandits.learners.base import Learner
 from logged_bandits.learners.held_out import HeldOutColumns, score_holdout
-from logged_bandits.learners.leaves import leaf_gains
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.options import Costs, LearningOptions
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import LearningProcedure
 from logged_bandits.learners.registry import LEARNERS
-from logged_bandits.learners.tree_stability import tree_stability
+from logged_bandits.learners.tree_findings import leaf_gains, tree_stability
+from logged_bandits.methods.method import Strengths
 from logged_bandits.methods.split_log import SplitLog
-from logged_bandits.methods.tuning import Strengths
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.policies.tree_words import fallback_order

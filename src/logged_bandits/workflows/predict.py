@@ -15,12 +15,12 @@ from logged_bandits.base.merging import merged
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.catalogues.event_ranker import EventRule
-from logged_bandits.catalogues.ranking import ItemRecommender
+from logged_bandits.catalogues.item_rule import ItemRecommender
 from logged_bandits.catalogues.words import shortlisting
-from logged_bandits.doses.curve_words import mean_amount
+from logged_bandits.doses.words import mean_amount
 from logged_bandits.io.atomic import write_files
 from logged_bandits.io.events import ABOUT_POSITIONS, had_block_events
-from logged_bandits.io.file_options import check_file_options
+from logged_bandits.io.files import check_file_options
 from logged_bandits.io.partitions import SLICE_ROWS, LargeTable, batch_rows
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.reading import Format, open_source
@@ -34,7 +34,7 @@ from logged_bandits.policies.recommender import Recommender, Serving
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.report.words import fine_percent, percent, shares
-from logged_bandits.sources.survey import settle_styles
+from logged_bandits.sources.passes import settle_styles
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
 from logged_bandits.tables.table import Table

@@ -9,7 +9,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.catalogues.reading import with_catalogue
 from logged_bandits.doses.reading import with_dose_grid
 from logged_bandits.io.events import event_roles
-from logged_bandits.io.file_options import check_file_options
+from logged_bandits.io.files import check_file_options
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
 from logged_bandits.io.partitions import LargeTable
 from logged_bandits.io.places import places_read
@@ -21,8 +21,8 @@ from logged_bandits.options.refusals import COLUMN_OPTIONS, check_combination
 from logged_bandits.options.values import given_options
 from logged_bandits.screening.columns import feature_columns
 from logged_bandits.sources.building import build_log
+from logged_bandits.sources.passes import settle_styles
 from logged_bandits.sources.streaming import AnyLog, LargeLog
-from logged_bandits.sources.survey import settle_styles
 from logged_bandits.survival.follow_up import Measure
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.kinds import roles_of

@@ -16,9 +16,8 @@ from logged_bandits.evaluation.policy_evidence import PolicyEvidence
 from logged_bandits.io.atomic import Writer
 from logged_bandits.learners.assessment import Assessment
 from logged_bandits.learners.behaviour import Behaviour
-from logged_bandits.learners.leaves import Leaf
 from logged_bandits.learners.selection import Candidate
-from logged_bandits.learners.tree_stability import TreeStability
+from logged_bandits.learners.tree_findings import Leaf, TreeStability
 from logged_bandits.logs.finding import Repeats
 from logged_bandits.planning.sizes import Sizes
 from logged_bandits.policies.effect_model import EffectModel
