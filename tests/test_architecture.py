@@ -53,7 +53,8 @@ def test_the_files_that_the_architecture_page_names_exist():
 
 
 def test_no_question_asks_whether_its_log_streams():
-    questions = "".join(path.read_text() for path in SOURCE.glob("workflows/*.py"))
+    # `read_log` is what decides that.
+    questions = "".join(path.read_text() for path in SOURCE.glob("workflows/*.py") if path.name != "reading.py")
     assert [sign for sign in ("LargeLog", ".large", ".scope", "sampled_share") if sign in questions] == []
 
 

@@ -49,6 +49,15 @@ def test_every_form_of_one_policy_gives_one_answer(saved):
     assert result.policies[0].gain.low == approx(alone.gain.low)
 
 
+@pytest.mark.parametrize("label", ["applied", "policy", "model", "amount"])
+def test_a_frame_of_probabilities_is_one_whatever_its_columns_are_named(label):
+    table = table_t().replace({"action": {"B": label}})
+    frame = pd.DataFrame({"A": 1 - table.x, label: table.x})
+    policies = {"frame": frame, "labels": np.where(table.x, label, "A")}
+    first, second = lb.evaluate(log_of(table), policies, effort="quick").policies
+    assert first.value.value == approx(second.value.value)
+
+
 def test_gains_of_different_policies_are_simultaneous():
     log, rng = log_of(noisy_t()), np.random.default_rng(0)
     policies = {str(index): rng.choice(["A", "B"], 400) for index in range(10)}

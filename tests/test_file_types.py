@@ -156,7 +156,7 @@ def labelled(written, labels, codes=CODES):
 
 
 def doses_of(source):
-    return lb.read_log(source, action="v", outcome="y", dose=True, features="z").sample.doses.given.tolist()
+    return lb.read_log(source, action="v", outcome="y", dose=True, features="z").own_actions.given.tolist()
 
 
 def test_labels_that_state_amounts_are_the_amounts(written):

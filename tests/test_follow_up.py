@@ -11,6 +11,7 @@ from pytest import approx  # noqa: PT013
 import logged_bandits as lb
 from benchmarks.censored_designs import CENSORED_DESIGNS
 from benchmarks.survival import REFERENCES, real_log
+from logged_bandits.tables.table import Table
 from tests.tables import always, codes, flat, message, streaming
 
 pytestmark = pytest.mark.usefixtures("shared_fits")
@@ -104,7 +105,7 @@ def test_no_held_out_time_shapes_the_policy_and_its_own_rows_are_known_at_any_ho
     held_out = (result.scores().block > 0).to_numpy()
     changed = table.assign(time=table.time.mask(held_out, table.time[::-1].to_numpy()))
     again = lb.learn_policy(read(changed, propensity=1 / 3), **options)
-    expected = [one.policy.decide_and_warn(table).details["expected:B"] for one in (result, again)]
+    expected = [one.policy.recommender.recommend(Table.of(table)).details["expected:B"] for one in (result, again)]
     assert np.array_equal(*expected)
     assert 0 <= expected[0].min() < expected[0].max() <= 1
     log = read(table, propensity=1 / 3, horizon=1, measure="time")
@@ -224,7 +225,7 @@ def test_spellings_of_a_follow_up_read_alike(spelt):
         ({}, {"horizon": 1e-9}, "Give a later time"),
         ({}, {"horizon": 0}, "above 0"),
         ({}, {"horizon": None}, "--event needs --horizon"),
-        ({}, {"event": None}, "need --event"),
+        ({}, {"event": None}, "--horizon needs --event"),
         ({"status": 0}, {}, "No row has an event"),
         ({"status": lambda table: table.status + 1}, {}, "If one of them means censored, write it as 0"),
         ({"CNSR": lambda table: 1 - table.status}, {"event": "CNSR"}, "Add --success 0 if 1 means censored"),

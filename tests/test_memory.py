@@ -80,6 +80,6 @@ def test_too_many_items_are_refused_before_they_are_read(name, items, saved, mon
 def test_items_within_the_limit_are_not_refused_for_what_does_not_count(name, items, saved):
     world = shop(100, 20)
     for options in ({"ignore": "v3"}, {"features": "x*,v0,v1"}):
-        assert len(world.log(items=stored(items, name, saved), **options).catalogue) == 3000
+        assert len(world.log(items=stored(items, name, saved), **options).space.catalogue) == 3000
     at_limit = items[:2500].assign(same=1, note='two\n"lines"')
-    assert len(world.log(items=stored(at_limit, name, saved)).catalogue) == 2500
+    assert len(world.log(items=stored(at_limit, name, saved)).space.catalogue) == 2500

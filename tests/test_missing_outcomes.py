@@ -76,14 +76,16 @@ def test_the_bounds_are_the_extremes_over_all_fillings(minimize):
     assert bounds.low < bounds.lower < policy.gain.value < bounds.upper < bounds.high
 
 
-def test_an_array_may_have_a_row_for_each_case_or_for_each_outcome(table):
+def test_an_array_needs_an_entry_for_each_case_with_or_without_an_outcome(table):
     log = read(table)
     choices = np.where(table.x0 > 0, "B", "A")
     whole = gain(log, choices)
     assert whole == gain(log, lambda rows: np.where(rows.x0 > 0, "B", "A"))
-    assert gain(log, choices[table.outcome.notna()]).value == approx(whole.value, abs=whole.std_error)
-    with pytest.raises(lb.InputError, match="or 8,000 with those that lack an outcome"):
-        gain(log, choices[:100])
+    seen = table.outcome.notna()
+    with pytest.raises(lb.InputError, match=f"has 8,000 rows, counting the {np.sum(~seen):,} without an outcome"):
+        gain(log, choices[seen])
+    dropped = read(table, missing_outcomes="drop")
+    assert gain(dropped, choices[seen]) == gain(dropped, lambda rows: np.where(rows.x0 > 0, "B", "A"))
 
 
 def test_cases_that_never_have_an_outcome_get_no_verdict(table):

@@ -284,7 +284,7 @@ def test_diverged_runs_are_reported_and_left_out(monkeypatch):
     with pytest.raises(lb.InputError, match="diverged"):
         lb.learn_policy(log, method="poem", strength=1e38, effort="quick")
     monkeypatch.setattr("logged_bandits.learners.neural.NeuralLearner.fewest_rows_in_auto", 0)
-    monkeypatch.setitem(lb.POEM.learn.__globals__["_STANDARD_ERRORS"], "quick", (1e38,))
+    monkeypatch.setitem(lb.POEM.learn.__globals__["STANDARD_ERRORS"], "quick", (1e38,))
     for name in ("network", "norm-poem", "deep-treat", "dacpol"):
         monkeypatch.delitem(LEARNERS.homes, name)
     notes = {

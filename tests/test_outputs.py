@@ -133,7 +133,10 @@ def test_failed_scores_leave_everything_as_it_was(out, learn, cli, monkeypatch):
 
     monkeypatch.setattr(RowScores, "tables", tables)
     before = everything()
-    assert cli(*learn, "--out", out).refusal == 'error: [Errno 2] No such file: "the task\'s own"\n'
+    assert (
+        cli(*(out if word == "out" else word for word in learn)).refusal
+        == 'error: [Errno 2] No such file: "the task\'s own"\n'
+    )
     assert everything() == before
 
 

@@ -102,12 +102,21 @@ def test_a_pair_is_refused_by_name_before_any_fitting(refusal, other, table, mon
         ({"horizon": 1}, "--horizon needs --event"),
         ({"measure": "time"}, "--measure needs --event"),
         ({"censored": "0"}, "--censored needs --event"),
+        ({"censored": False}, "--censored needs --event"),
         ({"event": "ended"}, "--event needs --horizon"),
     ],
 )
 def test_an_option_is_refused_without_the_one_that_it_needs(options, message, table):
     with pytest.raises(lb.InputError, match=message):
         lb.read_log(table, action="a", outcome="y", **options)
+
+
+def test_false_is_a_label_like_any_other_unless_it_switches_an_option_off(table):
+    roles = {"action": "a", "outcome": "y", "features": "x", "propensity": "half", "propensity_of": False}
+    table = table.assign(a=table.a == 1)
+    with pytest.raises(lb.InputError, match="--propensity-of does not combine with a catalogue"):
+        lb.read_log(table, **roles, items=True)
+    assert len(lb.read_log(table, **roles, items=False, dose=False).actions) == 2
 
 
 def test_a_learner_s_own_settings_and_a_policy_s_kind_count_as_options(table):

@@ -111,7 +111,7 @@ def test_our_scorer_of_trees_is_lightgbms(actions, classes):
 def test_every_saved_model_decides_a_case_as_it_does_a_table(path):
     policy, cases = lb.load(path), lb.read_table(path.parent / "cases.csv")[:25]
     if policy.recommender.rule.mixes_actions or not policy.recommender.why_not_explore:
-        first_slot = cases.drop(columns=getattr(policy, "slot", None) or [])
+        first_slot = cases.drop(columns=getattr(policy.rule, "slot", None) or [])
         assert_decides_as_predict(policy, first_slot, 0 if policy.recommender.why_not_explore else 0.4)
     if not policy.recommender.rule.mixes_actions:
         assert [policy.decide(case) for case in cases.to_dict("records")] == [(one, 1) for one in policy.predict(cases)]
@@ -269,7 +269,7 @@ def test_identical_cases_are_chosen_as_often_as_written(kind, with_units, model,
 
 
 def test_a_budget_holds_when_cases_come_singly(budgeted):
-    assert budgeted.mixes_actions
+    assert budgeted.rule.mixes_actions
     for with_units in (False, True):
         served = [budgeted.decide({"x": unit % 2}, unit=unit if with_units else None) for unit in range(3000)]
         assert np.mean([one.action == "b" for one in served]) == approx(0.3, abs=0.05)

@@ -197,7 +197,10 @@ def test_a_rate_of_the_outcome_is_used_only_if_it_is_named(name, scale):
     items = items.assign(**{name: items.pop("popularity") * scale})
     log = read(table, items=items, propensity=0.001)
     assert (log.space.catalogue.encoder.names, codes(log)) == (["size"], ["item_feature_leak"])
-    assert read(table, items=items, propensity=0.001, features=["*", name]).catalogue.encoder.names == [name, "size"]
+    assert read(table, items=items, propensity=0.001, features=["*", name]).space.catalogue.encoder.names == [
+        name,
+        "size",
+    ]
 
 
 def test_identical_items_show_no_gain():

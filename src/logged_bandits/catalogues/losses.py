@@ -7,7 +7,7 @@ Each row has a few columns of candidates, with the logged item first. Beside the
 import jax
 import jax.numpy as jnp
 
-from logged_bandits.nets.blocks import BARRED, apply, elu, mean, reverse_gradient, squared_weights
+from logged_bandits.nets.blocks import BARRED, apply, mean, represent, reverse_gradient, squared_weights
 from logged_bandits.nets.dacpol import adversary_schedule
 from logged_bandits.nets.poem import poem_risk, softmax_risk
 from logged_bandits.nets.policy_losses import policy_loss, policy_value
@@ -17,13 +17,9 @@ from logged_bandits.nets.training import Objective, Params, Rows, Settings
 def _logits(params: Params, rows: Rows) -> jax.Array:
     cases = rows["x"] @ params["linear"]
     if "policy" in params:
-        cases += apply(params["policy"], _represent(params, rows))
+        cases += apply(params["policy"], represent(params, rows))
     items = jnp.concatenate([rows["item_x"][rows["items"]], params["own"][rows["items"]]], axis=-1)
     return jnp.sum(cases[:, None] * items, axis=-1)
-
-
-def _represent(params: Params, rows: Rows) -> jax.Array:
-    return elu(apply(params["representation"], rows["x"]))
 
 
 def _penalty(params: Params, settings: Settings) -> jax.Array:
@@ -37,7 +33,7 @@ def _poem_loss(params: Params, rows: Rows, settings: Settings, progress: jax.Arr
 
 def _dacpol_loss(params: Params, rows: Rows, settings: Settings, progress: jax.Array) -> jax.Array:
     """The critic tells the logged item from a uniform draw of the row's candidates."""
-    z = reverse_gradient(_represent(params, rows), settings["strength"] * adversary_schedule(progress))
+    z = reverse_gradient(represent(params, rows), settings["strength"] * adversary_schedule(progress))
     critic = jnp.sum(apply(params["domain"], z)[:, None] * rows["item_x"][rows["items"]], axis=-1)
     target = jnp.sum(rows["uniform"] * jax.nn.softplus(-critic), axis=-1)
     domain = mean(jax.nn.softplus(critic[:, 0]) + target, rows) / 2

@@ -17,14 +17,14 @@ from logged_bandits.doses.logged import LoggedDoses, doses_of, logged_doses
 from logged_bandits.doses.nuisances import density_at
 from logged_bandits.doses.targets import AppliedDoses, amounts_of, bands_of
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.applied_policy import Assignment
+from logged_bandits.evaluation.applied_policy import Assignment, SpacePolicy
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.support import LARGEST_WEIGHT
 
 
 @dataclass(frozen=True)
-class Shift:
+class Shift(SpacePolicy):
     """The policy that gives every case this much more than the log did, unless that leaves the range of doses."""
 
     amount: float

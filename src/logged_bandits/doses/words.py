@@ -9,7 +9,7 @@ from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.kind_words import Cite, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
-from logged_bandits.report.tables import Cell, Table
+from logged_bandits.report.tables import Cell, Table, value_cell
 from logged_bandits.report.words import Statement, listed, number, outcome, percent, with_interval
 
 _ROWS_IN_SUMMARY = 9
@@ -43,7 +43,7 @@ def curve_table(result: Content, curve: Sequence[Content], heading: str = "Adjus
     decimals = _decimals(curve)
     rows: list[list[str | Cell]] = [[result["action"], f"{heading} ({LEVEL} interval)", "Plain average", "Unsupported"]]
     for point in curve:
-        value = Cell(with_interval(point["value"], decimals), point["value"])
+        value = value_cell(point["value"], decimals)
         rows.append(
             [amount(point["dose"]), value, number(point["naive"], decimals), percent(point["unsupported_share"])]
         )

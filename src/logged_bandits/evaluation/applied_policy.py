@@ -1,9 +1,10 @@
 """What a policy does on some rows of a log."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -158,10 +159,10 @@ class BlackBox(AppliedPolicy):
         return np.zeros(len(self.log.actions))
 
 
-@runtime_checkable
-class SpacePolicy(Protocol):
+class SpacePolicy(ABC):
     """A kind of policy that only some action space has."""
 
+    @abstractmethod
     def applied(self, log: Log) -> AppliedPolicy: ...
 
 

@@ -40,7 +40,8 @@ class LearningOptions:
     @property
     def given(self) -> dict[str, Any]:
         """By keyword, for the table of refusals."""
-        return self.learner.options | {name: value for name, value in vars(self).items() if value is not None}
+        own = {name: value for name, value in vars(self).items() if value is not None and value is not False}
+        return self.learner.options | own
 
     def price_of_cost(self, cost_form: str) -> float:
         """A unit of cost in the outcome's units. `cost_form` says how the log's action space takes costs."""

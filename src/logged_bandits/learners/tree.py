@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
-from logged_bandits.trees.best import USUAL_TIME_LIMIT, check_shape
-
-if TYPE_CHECKING:
-    from logged_bandits.trees.best import BestTree
+from logged_bandits.trees.best import USUAL_TIME_LIMIT, BestTree, check_shape, search_tree
 
 _MOST_LEVELS_FOR_SUBSETS = 6
 _MOST_RESAMPLED_ROWS = 20_000
@@ -54,8 +51,6 @@ class TreePolicy(Learner):
         check_shape(self.depth, self.min_leaf, self.time_limit)
 
     def learn(self, task: PolicyTask) -> Learned:
-        from logged_bandits.trees.best import search_tree
-
         problem = self._problem(task)
         sample = task.sample
         best = search_tree(problem.x, problem.scores, self.depth, problem.min_leaf, None, self.time_limit)
@@ -73,8 +68,6 @@ class TreePolicy(Learner):
 
     def resampled(self, task: PolicyTask, count: int) -> Iterator[Node]:
         """The trees of bootstrap samples of the rows or clusters, on the same scores."""
-        from logged_bandits.trees.best import search_tree
-
         problem = self._problem(task)
         unit = np.unique(task.sample.group, return_inverse=True)[1]
         units = unit.max() + 1
@@ -108,7 +101,7 @@ class TreePolicy(Learner):
         return TreeProblem(x, scores * sample.weight[:, None], min_leaf, subsets)
 
 
-def _notices(best: "BestTree") -> list[Notice]:
+def _notices(best: BestTree) -> list[Notice]:
     if best.exact:
         return []
     causes = []

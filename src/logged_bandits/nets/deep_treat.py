@@ -30,7 +30,7 @@ def _autoencoder_loss(params: Params, rows: Rows, settings: Settings, _: jax.Arr
 
 
 def _reconstruction(params: Params, rows: Rows) -> jax.Array:
-    return -_squared_error(params, _code(params, rows), rows)
+    return -_squared_error(params, apply(params["encoder"], rows["x"]), rows)
 
 
 def _code(params: Params, rows: Rows) -> jax.Array:

@@ -5,8 +5,8 @@ from typing import ClassVar
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.kind_words import Cite, OutcomeWords
-from logged_bandits.report.tables import Cell, Table
-from logged_bandits.report.words import Statement, listed, percent, the_outcome, with_interval
+from logged_bandits.report.tables import Cell, Table, value_cell
+from logged_bandits.report.words import Statement, listed, percent, the_outcome
 from logged_bandits.survival.endings import COMPETING_EVENTS, RISK
 
 _MOST_NAMED = 6
@@ -116,7 +116,7 @@ class FollowUpWords(OutcomeWords):
         for label, curve in facts["curves"].items():
             rows[0] += [label, f"{label}, at risk"]
             for row, free, at_risk in zip(rows[1:], curve["free"], curve["at_risk"], strict=True):
-                row += [Cell(with_interval(free, 3), free), str(at_risk)]
+                row += [value_cell(free, 3), str(at_risk)]
         return rows
 
     def ticks(self, times: list[float]) -> range:

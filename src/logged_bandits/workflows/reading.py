@@ -106,13 +106,13 @@ def read_log(
         dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
         dose_range: The lowest and highest amount possible. By default, those in the log.
     """
+    items = None if items is False else items
     options = given_options(read_log, dict(locals()))
     check_combination("read_log", options)
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     cases, own_roles = _opened(source, options)
     table = cases if isinstance(cases, Table) else cases.head
     roles = roles_of(options | own_roles, table)
-    items = None if items is False else items
     if any(one is not None for one in (items, candidates, slot)):
         roles = with_catalogue(
             roles, cases, True if items is None else items, encoding, candidates=candidates, slot=slot
