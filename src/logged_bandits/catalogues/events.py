@@ -70,5 +70,5 @@ def offers_of(at: np.ndarray, catalogue_size: int) -> Offers:
 
 
 def positions_of(chosen: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Of (n, j) items, each one's first position in its event, from 0."""
+    """The first position, from 0, of each of (n, j) items in its row's event."""
     return np.where(chosen == NO_ITEM, NO_ITEM, (chosen[:, :, None] == at[:, None, :]).argmax(axis=2))

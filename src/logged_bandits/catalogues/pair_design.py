@@ -129,7 +129,7 @@ class PairDesign:
 
     @cached_property
     def squared(self) -> "PairDesign":
-        """With every entry of the map squared."""
+        """The design with every entry squared."""
         squares = (self.cases**2, self.items**2, self.matches**2)
         return PairDesign(self.space, *squares, self.chosen, self.used, self.own_width)
 

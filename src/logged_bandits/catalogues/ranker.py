@@ -168,7 +168,7 @@ class Ranker(ItemRecommender):
         return options + (["--candidates", self.candidates] if self.candidates else [])
 
     def on_log(self, log: Log) -> Self:
-        """With the log's items and candidates, where it has them. A policy that knows no slots fills them by rank."""
+        """A ranker of the log's own items and candidates. A policy that knows no slots fills them by rank."""
         if log.space.compares_labels:
             return super().on_log(log)
         space = cast("CatalogueSpace", log.space)

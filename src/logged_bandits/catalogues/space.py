@@ -190,7 +190,7 @@ class CatalogueSpace(ActionSpace):
         return check_catalogue(inputs)
 
     def evidence(self, nuisances: Nuisances, own_predictions: np.ndarray | None, **fields: Any) -> Evidence:
-        """Of the logged items alone."""
+        """The evidence has one column at first, for each row's logged item."""
         items = replace(estimates_of(nuisances), own_predictions=own_predictions)
         logged = items.items.logged[:, None]
         predicted = nuisances.outcomes if own_predictions is None else items.expected(logged)
@@ -226,7 +226,7 @@ class CatalogueSpace(ActionSpace):
         return AppliedItems(log, 0, choices=on_few_items(blocks, needed))
 
     def score_columns(self, log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:
-        """Of the logged item alone."""
+        """The scores of the logged item alone."""
         found = scores_by_label(log, evidence, scored)
         return {name: found[name][:, 0] for name in ("propensity", "expected", "supported") if found[name] is not None}
 

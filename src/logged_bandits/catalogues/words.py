@@ -14,7 +14,7 @@ _MOST_LISTED = 12
 
 
 class ItemWords(SpaceWords):
-    """Of a policy that was learned on Vowpal Wabbit's events, whose actions are still positions."""
+    """The words for a policy that was learned on Vowpal Wabbit's events, whose actions are still positions."""
 
     templates: ClassVar = {"choices": "catalogues/choices.html"}
     choice_model = "a penalised conditional logit over the candidates"

@@ -81,7 +81,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Once(argparse.Action):
-    """Of two different values, either may be the one that was meant."""
+    """Refuses an option that is given two different values, since either may be the one that was meant."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         value = self.const if self.nargs == 0 else values

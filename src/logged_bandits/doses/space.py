@@ -112,7 +112,7 @@ class DoseSpace(LabelSpace):
         return [one.placed(evidence) if isinstance(one, AppliedShift) else one for one in policies], evidence
 
     def score_columns(self, log: Log, evidence: Evidence, scored: np.ndarray) -> dict[str, Any]:
-        """Of the logged dose alone. Its propensity is a density, unless it is a level or a spike."""
+        """The scores of the logged dose alone. Its propensity is a density, unless it is a level or a spike."""
         density = evidence.propensity / self.grid.widths[evidence.sample.action]
         return {
             "action": logged_doses(log).given,

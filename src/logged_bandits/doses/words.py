@@ -51,7 +51,7 @@ def curve_table(result: Content, curve: Sequence[Content], heading: str = "Adjus
 
 
 def summary_tables(result: Content) -> list[Table]:
-    """Of a few of the amounts. The page and result.json have all."""
+    """The curves at a few of the amounts. The page and result.json have all."""
     count = len(result["dose_curve"])
     shown = sorted({round(step * (count - 1) / (_ROWS_IN_SUMMARY - 1)) for step in range(_ROWS_IN_SUMMARY)})
     tables = [curve_table(result, [result["dose_curve"][at] for at in shown])]

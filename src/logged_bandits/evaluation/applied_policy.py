@@ -167,7 +167,7 @@ class SpacePolicy(ABC):
 
 
 class PolicyCounts(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     weight: np.ndarray  # (k,) the sampling weight that goes to each action.
     never_logged: dict[str, None]

@@ -37,7 +37,7 @@ class BaselineRows(NamedTuple):
 
 
 class BaselineCounts(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     choices: PolicyCounts
     left_out_rows: int

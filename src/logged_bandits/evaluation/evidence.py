@@ -225,7 +225,7 @@ class Evidence:
         return PolicyTerms(EstimatorInputs(weight, outcome, direct, residual, covered, worst, best), uncovered)
 
     def marginal(self) -> "Evidence":
-        """With the weights of groups of like actions, where the action space has such groups."""
+        """The evidence with marginal weights, of groups of similar actions, if the action space has such groups."""
         return self
 
     def of_logged(self, target: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class OtherOutcomeEvidence:
 
 
 class OtherTotals(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     over_practice: Tally
     over_baseline: Tally | None

@@ -44,7 +44,7 @@ class Scorer(Protocol[Scores, BatchSummary]):
         """What it finds for each row."""
 
     def summarise(self, log: Log, scores: Scores) -> BatchSummary:
-        """Those of several batches merge."""
+        """The totals of several batches can be merged."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

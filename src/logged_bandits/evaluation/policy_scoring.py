@@ -37,7 +37,7 @@ class PolicyScores(NamedTuple):
 
 
 class OnePolicyTotals(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     counts: PolicyCounts
     over_baseline: Tally | None
@@ -47,7 +47,7 @@ class OnePolicyTotals(NamedTuple):
 
 
 class PolicyTotals(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     tallies: dict[bool, Tally]  # Of the policies and then any baseline, on each of the `evidences`.
     policies: tuple[OnePolicyTotals, ...]

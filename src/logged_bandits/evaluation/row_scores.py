@@ -47,7 +47,7 @@ class RowScores:
     question: QuestionColumns | None = None
 
     def tables(self) -> Iterator[pa.Table]:
-        """Of each batch, in the log's order. A streamed log is read again."""
+        """The scores of each batch, in the log's order. A streamed log is read again."""
         question = self.question  # The task must not refer to `self`, or each worker would be sent the sample.
         return self.modelled.each_batch(lambda batch: _table(batch, question), question.reads if question else ())
 

@@ -27,7 +27,7 @@ class Residuals(NamedTuple):
 
     @property
     def variance(self) -> float:
-        """Of one row's residual."""
+        """The variance of one row's residual."""
         freedom = self.weight - self.squared_weight / self.weight if self.weight else 0.0
         return self.spread / freedom if freedom > 0 else 0.0
 
@@ -56,7 +56,7 @@ class Coefficients(NamedTuple):
     event_weight: np.ndarray
 
     def less_one(self) -> Self:
-        """Those of c - 1."""
+        """The same sums for c - 1, the coefficients of a gain over current practice."""
         binomial = np.array([[comb(p, j) * (-1.0) ** (p - j) for j in range(_POWERS)] for p in range(_POWERS)])
         return type(self)(*(binomial @ sums for sums in self))
 

@@ -103,7 +103,7 @@ class Tally:
         wholes: Sequence[PolicyTerms],
         parameters: Parameters | None,
     ) -> Self:
-        """Of a policy and a baseline, in that order. `parts` has what each does where the other does not.
+        """The tally of a policy and a baseline, in that order. `parts` has what each does where the other does not.
 
         Where the two agree they cancel, so only the `parts` can be in doubt. No estimator is applied to the parts.
         """

@@ -10,7 +10,7 @@ from logged_bandits.inference.estimators import EstimatorInputs
 
 
 class Events(NamedTuple):
-    """Of a yes/no outcome, (n,) each, times the sampling weights."""
+    """For a yes/no outcome: (n,) indicators of being observed and of the event, times the sampling weights."""
 
     observed: np.ndarray | None  # The weight of each row whose outcome is known. None is 1 throughout.
     happened: np.ndarray

@@ -89,7 +89,7 @@ class BlockScorer(HeldOutScorer):
         )
 
     def permitting(self, evidence: Evidence, x: np.ndarray) -> Evidence:
-        """With any further bounds on what a rule may give these cases."""
+        """The evidence, with any further limits on the actions that a rule may give these cases."""
         return evidence
 
     def as_tested(self, probabilities: np.ndarray, evidence: Evidence) -> Assignment:

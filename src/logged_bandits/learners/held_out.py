@@ -54,7 +54,7 @@ class HeldOutScores(NamedTuple):
 
 
 class HeldOutTotals(NamedTuple):
-    """Those of several batches merge. Gains are over the baseline, or else current practice."""
+    """The totals of several batches can be merged. Gains are over the baseline, or else current practice."""
 
     block_rows: dict[int, int]  # The number that have an outcome.
     values: Tally  # Of the policy, and then any baseline.

@@ -66,7 +66,7 @@ class LearningProcedure(Procedure[Any, Any], Protocol):
     """
 
     def task(self, split: SplitLog, is_new: np.ndarray | None) -> Any:
-        """Of all the rows in memory. `is_new` marks those that a baseline was not learned from."""
+        """The task of all the rows in memory. `is_new` marks those that a baseline was not learned from."""
 
     def scorer(
         self, split: SplitLog, fit: Any, *, baseline: Baseline | None, groups: Subgroups | None

@@ -35,11 +35,11 @@ if TYPE_CHECKING:
 
 class ReadActions(NamedTuple):
     labels: Labels
-    own: Any = None  # What else the space read of each row.
+    own: Any = None  # Anything else that the space read from each row. `completed` gets it back.
 
 
 class ActionSpace(Protocol):
-    # Whether the labels tell the actions apart. If not, nothing that compares labels is run, and lists are features.
+    # Whether each label is a distinct action. If not, the core runs no check that compares labels.
     compares_labels: ClassVar[bool] = True
     reads_amounts: ClassVar[bool] = False  # Whether the action's column holds amounts.
 
@@ -47,45 +47,45 @@ class ActionSpace(Protocol):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords of `read_log` that chose it."""
+        """The keywords of `read_log` that select this space."""
         return {}
 
     @property
     def columns(self) -> dict[str, str]:
-        """Its further columns of the log, by its own fields that name them. They are no features."""
+        """The other columns that the space reads, by the name of the field that holds each. None is a feature."""
         return {}
 
     @property
     def context(self) -> str | None:
-        """The one of its `columns`, if any, that every policy reads, and by which gains are broken down."""
+        """A column of `columns` that every policy reads, such as a slot. Gains are also reported by its levels."""
         return None
 
     @property
     def notices(self) -> Sequence[Notice]:
-        """About how it was set up."""
+        """Warnings that arose while the space was set up."""
         return ()
 
     def read(self, table: Table, roles: "Roles") -> ReadActions:
         return ReadActions(table.labels(roles.action))
 
     def count(self, rows: "UsableRows") -> Any:
-        """For `Census.of_actions`. Those of several batches merge."""
+        """The space's own counts of a batch. The batches' counts are merged into `Census.of_actions`."""
         return None
 
     def context_levels(self, census: "Census") -> tuple[str, ...]:
         return ()
 
     def labels(self, census: "Census") -> tuple[str, ...]:
-        """In the order of `Sample.action`."""
+        """The labels, in the order in which `Sample.action` numbers them."""
         spellings = (*census.offered[::-1], *commonest_spellings(census.spellings).values())
         return tuple(sorted({key_of(name): name for name in spellings}.values(), key=natural_order))
 
     def names(self, census: "Census") -> tuple[str, ...]:
-        """Of the actions, as `Log.actions` and a result have them."""
+        """The names of the actions, for `Log.actions` and for results."""
         return census.actions
 
     def by_name(self, census: "Census", amounts: np.ndarray) -> dict[str, float]:
-        """For a result, from an amount for each of `names`."""
+        """An amount for each of `names`, as the dict that a result shows."""
         return dict(zip(self.names(census), amounts.tolist(), strict=True))
 
     def logged_totals(self, census: "Census") -> tuple[np.ndarray, np.ndarray]:
@@ -100,31 +100,31 @@ class ActionSpace(Protocol):
         return []
 
     def width(self, census: "Census", head: Table) -> int:
-        """About how many numbers a row needs for the actions, judged by some rows."""
+        """Roughly how many numbers each row needs for its actions, which sets the size of a batch."""
         return len(census.actions)
 
     @abstractmethod
     def completed(self, log: "Log", read: ReadActions) -> "Log":
-        """Some rows, with their recorded propensities and their `own_actions`."""
+        """The log, with its recorded propensities and its `own_actions` filled in."""
 
     def logged(self, log: "Log") -> np.ndarray:
         """(n,) each row's position among `names`."""
         return log.sample.action
 
     def suspect(self, log: "Log", rows: np.ndarray, values: np.ndarray) -> "Suspicion | None":
-        """Of a column that describes the action in a way that its label hides, as judged on these rows."""
+        """Test on these rows whether a feature leaks a part of the action that the label does not show."""
         return None
 
     @abstractmethod
     def action_scores(
         self, log: "Log", column: str | None, unit: np.ndarray, residuals_of: "ActionResiduals"
     ) -> "ActionScores":
-        """Each row's action as a few numbers, for the tests of the units that `column` names."""
+        """Each row's action as a few numbers, for the tests of carry-over and feedback within repeated units."""
 
     # Which models does it need?
 
     def for_models(self, log: "Log", sample: Sample) -> Sample:
-        """A view of all the log's rows, with the columns as its actions, and any `structure` between those."""
+        """The sample as the models see it: its actions are the columns, which its `structure` may relate."""
         return sample
 
     def label_of_column(self, log: "Log") -> np.ndarray:
@@ -134,9 +134,9 @@ class ActionSpace(Protocol):
     def fit_nuisances(
         self, log: "Log", models: "NuisanceModels", **wanted: bool
     ) -> "tuple[Nuisances, FittedNuisances]":
-        """Cross-fit the logged action's propensity, with the estimates for these rows.
+        """Cross-fit the nuisance models. Return their estimates for these rows, and the models for other rows.
 
-        `outcomes` and `every_propensity` may be wanted too.
+        The logged action's propensity is always estimated. `outcomes` and `every_propensity` ask for more.
         """
 
     @abstractmethod
@@ -147,7 +147,7 @@ class ActionSpace(Protocol):
 
     @abstractmethod
     def evidence(self, nuisances: "Nuisances", own_predictions: np.ndarray | None, **fields: Any) -> "Evidence":
-        """With those fields, and the outcomes that the user's (n, names) predictions or else the models expect."""
+        """Build the evidence. Expected outcomes are the user's (n, names) predictions, or else the models'."""
 
     @abstractmethod
     def from_mixture(self, log: "Log", names: Sequence[str], chances: np.ndarray) -> "AppliedPolicy":
@@ -161,18 +161,18 @@ class ActionSpace(Protocol):
     def on_evidence(
         self, policies: "Sequence[AppliedPolicy]", evidence: "Evidence"
     ) -> "tuple[list[AppliedPolicy], Evidence]":
-        """With each policy as probabilities of the evidence's columns, which may depend on the policies."""
+        """Express each policy as probabilities of the evidence's columns. The space may add columns for them."""
 
     @abstractmethod
     def exploring(self, given: Any, compared: "Sequence[AppliedPolicy]", share: float) -> "AppliedPolicy":
-        """The first of the compared policies, whose `prepared` form is `given`, as it would collect the next log."""
+        """For `plan`: the first compared policy as it would explore. `given` is that policy, `prepared`."""
 
     @abstractmethod
     def score_columns(self, log: "Log", evidence: "Evidence", scored: np.ndarray) -> dict[str, Any]:
-        """Those of `--scores` that are about the action. `scored` marks the rows that have expected outcomes."""
+        """The columns of `--scores` that depend on the space. `scored` marks the rows with expected outcomes."""
 
     def facts(self, log: "Log") -> dict[str, Any]:
-        """Its keys of a result."""
+        """The keys that the space adds to a result."""
         return {}
 
     # How is a rule learned?
@@ -182,4 +182,4 @@ class ActionSpace(Protocol):
 
     @abstractmethod
     def fit_policy(self, log: "Log", learner: "Learner") -> "Policy":
-        """On all the rows, for a learner's own `fit`."""
+        """Learn a policy from all the rows, without testing it, as a learner's own `fit` does."""

@@ -350,7 +350,7 @@ class Log:
         return replace(self.without_features(columns).saying_nothing_of(columns), other_outcomes=others)
 
     def with_space(self, space: ActionSpace) -> Self:
-        """With other settings of its space, or another that reads the actions in the same way."""
+        """The log with another action space, which must read the actions in the same way."""
         return replace(self, census=replace(self.census, roles=replace(self.roles, space=space)))
 
     def for_models(self, sample: Sample) -> Sample:

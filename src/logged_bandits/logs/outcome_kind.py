@@ -27,26 +27,26 @@ if TYPE_CHECKING:
 
 
 class OutcomeKind(Protocol):
-    """It holds no rows, and must pickle."""
+    """A kind of outcome holds no rows, and must pickle."""
 
-    derived_names: ClassVar[tuple[str, ...]] = ()  # Of the outcomes that it may add to the other outcomes.
+    derived_names: ClassVar[tuple[str, ...]] = ()  # The names of further outcomes that it derives from the main one.
     or_unobservable: ClassVar[str] = ""  # Ends the sentence that says why an action lacks support.
 
     # How is it read, and what is its range?
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords of `read_log` that chose it."""
+        """The keywords of `read_log` that select this kind."""
         return {}
 
     @property
     def columns(self) -> dict[str, str]:
-        """Its further columns of the log, by its own fields that name them. They come after the action."""
+        """The other columns that the kind reads, by the name of the field that holds each. None is a feature."""
         return {}
 
     @property
     def range(self) -> tuple[float, float] | None:
-        """If it sets one."""
+        """The range of the outcome, if the kind fixes it."""
         return None
 
     @property
@@ -57,7 +57,7 @@ class OutcomeKind(Protocol):
         return read_outcome(table, roles.outcome, roles.success, roles.outcome_range)
 
     def count(self, rows: "UsableRows") -> Any:
-        """For `Census.of_outcomes`. Those of several batches merge."""
+        """The kind's own counts of a batch. The batches' counts are merged into `Census.of_outcomes`."""
         return None
 
     def check_census(self, census: "Census", head: Table) -> None:
@@ -69,16 +69,16 @@ class OutcomeKind(Protocol):
             )
 
     def screened_columns(self, head: Table) -> list[str]:
-        """Those that its `findings` read, beside the features."""
+        """The columns that `findings` reads, beside the features."""
         return []
 
     def suspect(self, log: "Log", name: str, dates: np.ndarray) -> "Suspicion | None":
-        """Of a column of dates that may record the outcome."""
+        """Test whether a column of dates leaks the outcome."""
         return None
 
     @abstractmethod
     def findings(self, log: "Log") -> list[Finding]:
-        """What its own screens hold against the log."""
+        """The problems that the kind's own screens find in the log."""
 
     # Which models correct it?
 
@@ -90,11 +90,11 @@ class OutcomeKind(Protocol):
         return None
 
     def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:
-        """What the changes in the other outcomes mean for a policy's gain or, without one, for an action's effect."""
+        """Warn of changes in other outcomes that qualify a policy's `gain` or, if it is None, an action's effect."""
         return []
 
     def facts(self, modelled: "ModelledLog", *, has_limits: bool) -> dict[str, Any]:
-        """Its keys of a result."""
+        """The keys that the kind adds to a result."""
         return {}
 
 

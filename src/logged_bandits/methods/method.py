@@ -36,7 +36,7 @@ class Method:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those that may not combine with others, by the keywords of `learn_policy`."""
+        """The settings that the table of refusals may name, by the keywords of `learn_policy`."""
         given = {"outcome_model": self.outcome_model, "propensity_model": self.propensity_model}
         given |= {"method": None if self.name == "auto" else self.name, "reference": getattr(self, "reference", None)}
         return {name: value for name, value in given.items() if value is not None}

@@ -66,7 +66,7 @@ class Corrector(Protocol):
     """The cross-fitted models by which a kind of outcome is corrected. It holds no rows."""
 
     def added_to(self, nuisances: Nuisances, batch: Log, folds: Sequence[Fold]) -> Nuisances:
-        """With the `correction`, and any `derived` outcomes."""
+        """The nuisances, with the outcome's `correction` and any `derived` outcomes added."""
 
 
 @dataclass(frozen=True, eq=False)

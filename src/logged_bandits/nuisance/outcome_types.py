@@ -10,7 +10,7 @@ Doubt = Literal["never seen", "cut short"]
 
 
 class Correction(NamedTuple):
-    """Of an outcome that some rows show only in part."""
+    """The correction of an outcome that some rows show only in part."""
 
     shift: np.ndarray  # (n,) from the logged outcome to y*, whose mean is the true outcome's.
     weight: np.ndarray  # (n,) weights that make the rows with a fully seen outcome represent all rows.

@@ -17,7 +17,7 @@ _TAKES = {option.keyword: option.takes for option in OPTIONS.values()} | {"bins"
 
 
 def given_options(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a call's keywords that differ from the function's defaults, with their numbers checked."""
+    """The keywords of a call that differ from the function's defaults. Their numbers are checked."""
     check_numbers(options)
     parameters = inspect.signature(function).parameters
     return {
@@ -28,7 +28,7 @@ def given_options(function: Callable[..., Any], options: Mapping[str, Any]) -> d
 
 
 def check_numbers(options: Mapping[str, Any]) -> None:
-    """By the options' names, which are the same in every function. Other names are passed over."""
+    """Check that each numeric option is a usable number. Keywords that name no such option are ignored."""
     for name, given in options.items():
         if given is None:
             continue

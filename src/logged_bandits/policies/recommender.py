@@ -48,7 +48,7 @@ class Recommendations:
 
 
 class ActionChances(NamedTuple):
-    """Of a block of rows."""
+    """The chance of each action, in a block of rows."""
 
     rows: np.ndarray
     actions: np.ndarray  # (len(rows), w) positions, or NO_ACTION.
@@ -116,7 +116,7 @@ class Recommender(FieldsOnly, ABC):
         return []
 
     def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
-        """Its keys of the result of `predict`. `shares` are those of the first recommendations."""
+        """The keys that it adds to the result of `predict`. `shares` count first recommendations."""
         return {"action_shares": leading_shares(self.policy.actions, shares)}
 
     def log_options(self, items: str | None) -> list[str]:

@@ -137,7 +137,7 @@ class LogSource:
         return replace(completed(found.encoded_by(log.encoder)), findings=log.findings).numbered()
 
     def changed(self, **changes: Any) -> Self:
-        """With these fields of the log in memory, which its batches then get too."""
+        """The source with these fields changed, in the log in memory and in every batch."""
         return replace(self, log=replace(self.log, **changes))
 
     def _sum(self, summarise: Callable[[Log], Summary], columns: Iterable[str]) -> Summary:

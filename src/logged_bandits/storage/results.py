@@ -41,7 +41,7 @@ def read_result(path: str | os.PathLike[str]) -> tuple[Path, Content]:
 
 
 def completed(content: Content) -> Content:
-    """With every key that the report reads, and the `caveats` that an earlier release's figures need."""
+    """The content with every key that the report reads, and the `caveats` that earlier releases' figures need."""
     result = _ABSENT | {"adjusted_for": content["features"]} | dict(content)
     result.setdefault("dropped_reasons", [{"reason": "no action or outcome", "rows": content["dropped_rows"]}])
     result.setdefault("net_verdict", "better" if ((result["net_gain"] or {}).get("low") or 0) > 0 else "not_shown")

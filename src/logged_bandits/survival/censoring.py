@@ -110,7 +110,7 @@ class Chances:
         return _products_before(self.passing)
 
     def risks(self, ending: int) -> np.ndarray:
-        """Of that kind of event, by the end of each step."""
+        """The cumulative incidence of that kind of event, by the end of each step."""
         return (self.entering * (self.event if ending == EVENT else self.competing)).cumsum(axis=0)
 
     def lacks_follow_up(self) -> np.ndarray:
@@ -175,7 +175,7 @@ class CensoredOutcomes(FollowUp):
     """The `OutcomeHistory` of a time to an event."""
 
     def corrected(self, sample: Sample, seed: int) -> Sample:
-        """With y* for an outcome."""
+        """The sample with the corrected outcome y* in place of the observed one."""
         model = FollowUpModel.fit(sample, seed)
         outcome = np.empty(len(sample))
         for start in range(0, len(sample), CHUNK_ROWS):

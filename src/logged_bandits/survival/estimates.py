@@ -33,7 +33,7 @@ _FEWEST_LOST = 30  # Cases that would still have been free of the event.
 
 
 class Risks(NamedTuple):
-    """Of one kind of event. The last axis runs over some times."""
+    """The estimates for one kind of event. The last axis runs over some times."""
 
     corrected: np.ndarray  # (n, times) y*
     expected: np.ndarray  # (n, actions, times)
@@ -54,7 +54,7 @@ class FollowUpEstimates:
         return Correction(np.nan_to_num(shift), self.weight, self.followable[:, :, at])
 
     def risk(self, log: Log, response: np.ndarray | None, ending: int, at: int) -> FurtherOutcome:
-        """That kind of event by that time, as an outcome."""
+        """Whether that kind of event happened by that time, as an outcome."""
         risks = self.risks[ending]
         values = np.where(log.sample.observed, follow_up_of(log.sample).ended_in(ending, self.times[at]), np.nan)
         correction = self.correction(log, risks.corrected[:, at] - values, at)

@@ -102,7 +102,7 @@ class _Spells:
         return cls(row, own, weight[row], bounds[own], end, happened[row] & (end < bounds[own + 1]), len(period))
 
     def last_share(self, baseline: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        """Of its last step, the part that a spell is expected to have lasted. With it, the likelihood is Poisson's."""
+        """The expected part of its last step that a spell lasted. With that exposure, the likelihood is Poisson's."""
         rate = (baseline[self.end.clip(max=self.steps - 1)] * factor).clip(1e-4, 50)
         return self.happened * (1 / rate - 1 / np.expm1(rate))
 

@@ -60,7 +60,7 @@ def running(threads: int | None, scheduler: Any, quiet: bool) -> Iterator[None]:
 def other_outcome_names(
     log: AnyLog, also: Names, at_most: Mapping[str, Any] | None = None, at_least: Mapping[str, Any] | None = None
 ) -> dict[str, str]:
-    """With the option that gave each."""
+    """The names of the other outcomes, each with the option that named it."""
     names = dict.fromkeys(some_rows_of(log).split_names(also or ()), "--also")
     names |= dict.fromkeys(at_most or (), "--at-most") | dict.fromkeys(at_least or (), "--at-least")
     if taken := names.keys() & log.roles.outcome_kind.derived_names:

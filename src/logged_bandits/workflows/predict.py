@@ -49,7 +49,7 @@ _RENAMED = Notice(
 
 
 class _Done(NamedTuple):
-    """Those of several batches merge."""
+    """The totals of several batches can be merged."""
 
     rows: int
     first_choices: dict[Any, int]  # The rows of each label or amount.
@@ -130,7 +130,7 @@ def predict_file(
 
 
 def _log_options(policy: Policy, unit: str) -> list[str]:
-    """Those that read the served file as a log."""
+    """The options with which `learn` reads the served file as a log."""
     learned = policy.training_rows
     options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, "--cluster", unit]
     options += ["--minimize"] * bool(learned.minimize or (isinstance(policy.rule, Rule) and policy.rule.sign < 0))

@@ -44,7 +44,7 @@ def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Ar
 
 
 def _as_options(given: dict[str, Any]) -> dict[str, Any]:
-    """With those that a learner or a policy stands for."""
+    """The given options, and those that a learner object or a kind of policy implies."""
     if isinstance(learner := given.pop("method", None), Method):
         given = learner.options | given
     elif learner is not None:

@@ -132,7 +132,7 @@ def read_log(
 
 
 def _opened(source: Any, options: Mapping[str, Any]) -> tuple[Table | LargeTable, dict[str, Any]]:
-    """With the roles that the source gives its own columns."""
+    """The source's table, and the roles that the source itself gives its columns."""
     if is_bandit_feedback(source) and options.keys().isdisjoint(_COLUMN_OPTIONS):
         return feedback_table(source)
     if "format" not in options and not options.keys() >= {"action", "outcome"}:
