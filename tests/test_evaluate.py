@@ -56,6 +56,8 @@ def test_a_frame_of_probabilities_is_one_whatever_its_columns_are_named(label):
     policies = {"frame": frame, "labels": np.where(table.x, label, "A")}
     first, second = lb.evaluate(log_of(table), policies, effort="quick").policies
     assert first.value.value == approx(second.value.value)
+    with pytest.raises(lb.InputError, match="Give labels as a Series"):
+        lb.evaluate(log_of(table), {"labels": pd.DataFrame({label: policies["labels"]})})
 
 
 def test_gains_of_different_policies_are_simultaneous():

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import logged_bandits as lb
 from logged_bandits.cli.parser import build_parser
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.options.declared import OPTIONS
-from logged_bandits.options.refusals import NEEDED_BY, REFUSALS
+from logged_bandits.options.refusals import NEEDED_BY, REFUSALS, refusal
 
 REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text()
 PAIRS = [(one, other) for one in REFUSALS for other in one.others.split()]
@@ -83,16 +84,16 @@ def ask(table, entries, only_in):
         lb.plan(log, lb.Always(1)) if command == "plan" else lb.OutcomePolicy().fit(log)
 
 
-@pytest.mark.parametrize(("refusal", "other"), PAIRS, ids=[f"{one.option} {other}" for one, other in PAIRS])
-def test_a_pair_is_refused_by_name_before_any_fitting(refusal, other, table, monkeypatch):
+@pytest.mark.parametrize(("row", "other"), PAIRS, ids=[f"{one.option} {other}" for one, other in PAIRS])
+def test_a_pair_is_refused_by_name_before_any_fitting(row, other, table, monkeypatch):
     monkeypatch.delattr(ModelledLog, "of")
     with pytest.raises(lb.InputError) as error:
-        ask(table, (refusal.option, other), refusal.only_in)
+        ask(table, (row.option, other), row.only_in)
     message = re.sub(r"^--method \w+", "--method", str(error.value))
     # --propensity-of comes with --propensity, and an earlier row may refuse the same pair.
     named = {other, "--propensity"} if other == "--propensity-of" else {other}
-    rows = [one for one in REFUSALS if {one.option, *one.others.split()} >= {refusal.option, other}]
-    assert message in {f"{one.fault} {one.cure}".format(name) for one in rows for name in {*named, refusal.option}}
+    rows = [one for one in REFUSALS if {one.option, *one.others.split()} >= {row.option, other}]
+    assert message in {f"{one.fault} {one.cure}".format(name) for one in rows for name in {*named, row.option}}
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,31 @@ def test_false_is_a_label_like_any_other_unless_it_switches_an_option_off(table)
     assert len(lb.read_log(table, **roles, items=False, dose=False).actions) == 2
 
 
+@pytest.mark.parametrize("nothing", [[], (), ""])
+def test_an_empty_value_counts_as_given_where_it_means_something(nothing, table):
+    roles = {"action": "a", "outcome": "y", "features": "x"}
+    with pytest.raises(lb.InputError, match="--cautious with --decide-on"):
+        lb.learn_policy(lb.read_log(table, **roles), cautious=True, decide_on=nothing)
+    with pytest.raises(lb.InputError, match="--censored needs --event"):
+        lb.read_log(table, **roles, censored=nothing)
+    assert refusal("learn", {"items": True, "also": nothing, "capacity": MappingProxyType({})}) is None
+
+
+@pytest.mark.parametrize("off", [np.False_, 0])
+def test_any_false_value_switches_refitting_off(off, table):
+    roles = {"action": "a", "outcome": "y", "features": "x"}
+    with pytest.raises(lb.InputError, match="--no-refit would have no effect"):
+        lb.estimate_effects(lb.read_log(table, **roles, dose=True), refit=off)
+    assert lb.learn_policy(lb.read_log(table, **roles), refit=off, effort="quick").refit is False
+
+
+def test_a_learner_s_fit_names_a_cure_that_applies_to_it(table):
+    with pytest.raises(lb.InputError, match="effects cannot take a catalogue"):
+        lb.TLearner().fit(lb.read_log(table, action="a", outcome="y", features="x", items=True))
+    with pytest.raises(lb.InputError, match="Expected a Log, not a DataFrame"):
+        lb.OutcomePolicy().fit(table)
+
+
 def test_a_learner_s_own_settings_and_a_policy_s_kind_count_as_options(table):
     roles = {"action": "a", "outcome": "y", "features": "x"}
     with pytest.raises(lb.InputError, match="outcome_model does not combine with --dose"):
@@ -126,7 +152,7 @@ def test_a_learner_s_own_settings_and_a_policy_s_kind_count_as_options(table):
             lb.read_log(table, **roles, dose=True), method=lb.OutcomePolicy(outcome_model=LinearRegression())
         )
     with pytest.raises(lb.InputError, match="--shift needs --dose"):
-        lb.evaluate(lb.read_log(table, **roles), {"more": lb.Shift(1)})
+        lb.evaluate(lb.read_log(table, **roles), {"more": type("Subclass", (lb.Shift,), {})(1)})
 
 
 def test_every_declared_option_is_taken_by_some_command_and_is_in_the_manual():

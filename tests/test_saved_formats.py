@@ -83,6 +83,25 @@ def test_a_file_that_is_no_result_is_refused(content, message, saved):
         lb.load_result(saved(content, "result.json"))
 
 
+@pytest.mark.parametrize("key", ["rows", "seed", "action", "leaves"])
+def test_a_result_that_lacks_a_key_of_its_summary_or_its_page_is_refused_at_once(key, saved):
+    then = json.loads((FORMATS / "1/tree.json").read_text())
+    del then[key]
+    with pytest.raises(lb.InputError, match="is damaged"):
+        lb.load_result(saved(json.dumps(then), "result.json"))
+
+
+def test_a_loaded_result_is_not_saved_beside_a_model_that_it_would_seem_to_describe(tmp_path):
+    shutil.copy(FORMATS / "1/linear.zip", tmp_path / "model.zip")
+    result = lb.load_result(FORMATS / "1/tree.json")
+    with pytest.raises(lb.InputError, match="may be of another run"):
+        result.save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]
+    with pytest.raises(AttributeError, match="with `load`"):
+        _ = result.policy
+    lb.load_result(FORMATS / "1/diagnose.json").save(tmp_path)
+
+
 def test_a_loaded_result_never_replaces_its_own_file(tmp_path):
     shutil.copy(FORMATS / "1/tree.json", tmp_path / "result.json")
     with pytest.raises(lb.InputError, match="replace"):

@@ -74,6 +74,7 @@ class EffectLearner(Method):
     `fit` uses every row and gives no evidence; for that, pass the learner to `estimate_effects` as `method`.
     """
 
+    command = "effects"
     auto_efforts: ClassVar[tuple[Effort, ...]] = ("normal", "thorough")  # Those at which `auto` fits it.
     most_cells_in_auto: ClassVar[float] = np.inf  # Rows times actions. With more, only `thorough` fits it.
 

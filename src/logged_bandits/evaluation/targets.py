@@ -201,7 +201,12 @@ def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:
         return _from_actions(name, values, log)
     if log.space.reads_amounts:
         raise InputError(f"Policy {name!r} has {values.shape[1]} columns. Give one amount for each row.")
-    matrix = np.asarray(values, dtype=float)
+    try:
+        matrix = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Policy {name!r} is a table, so it must hold probabilities. Give labels as a Series or a list."
+        ) from error
     totals = matrix @ np.ones(matrix.shape[1])
     if not (matrix.min() >= 0 and (off := np.abs(totals - 1).max()) < 1e-3):
         raise InputError(f"Policy {name!r} gives no probabilities: each row must be non-negative and sum to 1.")

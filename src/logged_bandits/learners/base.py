@@ -29,6 +29,7 @@ class Learner(Method):
     `fit` uses every row and gives no evidence; for that, pass the learner to `learn_policy` as `method`.
     """
 
+    command = "learn"
     tried_by_auto: ClassVar[bool] = True
     # Whether `auto` tries it at normal effort against our outcome model, as it does against a user's own.
     rivals_our_model: ClassVar[bool] = True

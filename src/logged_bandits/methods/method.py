@@ -15,7 +15,7 @@ from logged_bandits.nuisance.screens import with_groups_adjusted
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import check_numbers, check_seed
 from logged_bandits.sources.source import LogSource, in_memory
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sources.streaming import AnyLog, checked_log
 
 Strengths = float | Sequence[float] | None
 
@@ -23,6 +23,7 @@ Strengths = float | Sequence[float] | None
 @dataclass(kw_only=True)
 class Method:
     name: ClassVar[str]
+    command: ClassVar[str]  # The one that takes it as its --method.
 
     effort: Effort = "normal"
     seed: int = 0
@@ -49,7 +50,7 @@ class Method:
     def _prepared(self, log: AnyLog) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
         self.check()
-        check_combination("fit", log.roles.options | self.options)
+        check_combination(f"fit {self.command}", checked_log(log).roles.options | self.options)
         held = in_memory(log, self.seed)
         return with_groups_adjusted(LogSource(held, held), self.seed).log
 

@@ -103,7 +103,7 @@ class SplitLog:
 
     def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
         """`whole` has all the rows in memory. A sample is not refitted on, since nearly all of it is training rows."""
-        refit = refit and self.log.scope == "whole"
+        refit = bool(refit) and self.log.scope == "whole"
         tasks = [whole.take(holdout.masks(self.log).training) for holdout in self.rows.holdouts] + [whole] * refit
         tasks = parallel_map(lambda task: task.complete_cases(), tasks)
         if self.rows.test == "forward":

@@ -172,5 +172,5 @@ OPTIONS = {option.flag: option for option in _DECLARED}
 def option_name(keyword: str, value: object = None) -> str:
     """An option's flag, or its keyword if only Python takes it, as it does models and predictions."""
     name = keyword.replace("_", "-")
-    flag = f"--no-{name}" if value is False and f"--no-{name}" in OPTIONS else f"--{name}"
+    flag = f"--no-{name}" if f"--no-{name}" in OPTIONS and value is not None and not value else f"--{name}"
     return keyword if keyword.endswith(("_model", "_predictions")) else flag

@@ -4,7 +4,7 @@ An entry is a flag, a Python keyword, a command, `fit` for a learner's own, or `
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from logged_bandits.base.errors import InputError
@@ -27,6 +27,8 @@ _AS_BANDS = "Leave it out, or group the doses into a few bands and read those as
 _OF_EACH_ACTION = "--propensity-prefix --available-prefix --propensity-of"
 _OWN_MODELS = "outcome_model propensity_model"
 _LIMITS = "--budget --capacity --at-most --at-least"
+# Left empty, these ask for nothing. An empty --decide-on, though, is the tightest limit.
+_OFF_IF_EMPTY = {"also", "cost", "capacity", "at_most", "at_least"}
 COLUMN_OPTIONS = f"--action --outcome --propensity {_OF_EACH_ACTION} --success --weight --event --allowed-prefix"
 
 REFUSALS = (
@@ -84,7 +86,8 @@ REFUSALS = (
         "Use auto, outcome, poem or dacpol.",
         unless_method="auto outcome poem dacpol",
     ),
-    Refusal("--dose", f"--event {_OF_EACH_ACTION} --allowed-prefix --format", _WITH_AMOUNTS, _AS_BANDS),
+    Refusal("--dose", f"--event {_OF_EACH_ACTION} --allowed-prefix", _WITH_AMOUNTS, _AS_BANDS),
+    Refusal("--dose", "--format", _WITH_AMOUNTS, "Leave one out."),
     Refusal(
         "--dose",
         f"--capacity --at-most --at-least --cautious {_OWN_MODELS} outcome_predictions",
@@ -138,13 +141,17 @@ def check_combination(command: str, options: Mapping[str, Any]) -> None:
 
 
 def refusal(command: str, options: Mapping[str, Any]) -> str | None:
-    """`options` has, by keyword, those that were given a value other than their default."""
-    empty = {keyword for keyword, value in options.items() if isinstance(value, dict | list | tuple) and not value}
-    given = {option_name(keyword, options[keyword]) for keyword in options.keys() - empty} | {command}
+    """`options` has, by keyword, those that were given a value other than their default.
+
+    For a learner's own `fit`, `command` is that word and the command that the learner serves.
+    """
+    empty = {keyword for keyword, value in options.items() if isinstance(value, Mapping | Sequence) and not value}
+    given = {option_name(keyword, options[keyword]) for keyword in options.keys() - (empty & _OFF_IF_EMPTY)}
+    given |= set(command.split())
     given |= {"--items"} if given & {"--candidates", "--slot"} else set()
     method = options.get("method", "auto")
     for one in REFUSALS:
-        applies = one.only_in in ("", command) and method not in one.unless_method.split()
+        applies = (not one.only_in or one.only_in in given) and method not in one.unless_method.split()
         if applies and one.option in given and (other := _first(one.others, given)):
             return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault} {one.cure}".format(other))
     for needed, (others, role) in NEEDED_BY.items():

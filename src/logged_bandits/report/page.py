@@ -19,12 +19,21 @@ _MODULES = (adjustments, charts, downloads, log_tables, other_outcomes, question
 
 def page(result: Content, recipe: str) -> str:
     """The page of a result that has been through `described`. `recipe` is the command that made it."""
-    return _environment().get_template("page.html").render(r=result, recipe=recipe)
+    return _rendered("page.html", r=result, recipe=recipe)
 
 
 def notebook_view(result: Content) -> str:
     """A fragment whose styles reach nothing outside it."""
-    return _environment().get_template("notebook.html").render(r=result)
+    return _rendered("notebook.html", r=result)
+
+
+def _rendered(template: str, **values: object) -> str:
+    import jinja2
+
+    try:
+        return _environment().get_template(template).render(values)
+    except jinja2.UndefinedError as error:
+        raise KeyError(error.message) from error  # As a missing key is in the summary.
 
 
 def _template(name: str) -> str:

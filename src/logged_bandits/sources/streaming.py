@@ -217,6 +217,12 @@ class LargeLog:
 AnyLog = Log | LargeLog
 
 
+def checked_log(given: object) -> AnyLog:
+    if not isinstance(given, AnyLog):
+        raise InputError(f"Expected a Log, not a {type(given).__name__}. Make one with read_log or Log.from_arrays.")
+    return given
+
+
 def some_rows_of(log: AnyLog) -> Table:
     """With all the log's columns, and without a pass over its files."""
     return log.table.head if isinstance(log, LargeLog) else log.table

@@ -9,13 +9,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
-from logged_bandits.base.errors import InputError
 from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.methods.method import Method
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import given_options
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sources.streaming import AnyLog, checked_log
 from logged_bandits.storage.model_file import model_places
 
 Arguments = ParamSpec("Arguments")
@@ -28,10 +27,7 @@ def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Ar
         @functools.wraps(answer)
         def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
             call = inspect.signature(answer).bind(*arguments, **options).arguments
-            log = call["log"]
-            if not isinstance(log, AnyLog):
-                kind = type(log).__name__
-                raise InputError(f"Expected a Log, not a {kind}. Make one with read_log or Log.from_arrays.")
+            log = checked_log(call["log"])
             check_combination(command, log.roles.options | _as_options(given_options(answer, call)))
             result: Any = answer(*arguments, **options)
             written = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in options.items())]
@@ -50,8 +46,8 @@ def _as_options(given: dict[str, Any]) -> dict[str, Any]:
     elif learner is not None:
         given["method"] = learner
     policies = given.get("policies", given.get("policy"))
-    kinds = {type(one) for one in (policies.values() if isinstance(policies, Mapping) else [policies])}
-    return given | {keyword: True for kind, keyword in _POLICY_OPTIONS.items() if kind in kinds}
+    policies = policies.values() if isinstance(policies, Mapping) else [policies]
+    return given | {name: True for kind, name in _POLICY_OPTIONS.items() for one in policies if isinstance(one, kind)}
 
 
 def _written(value: Any) -> str:

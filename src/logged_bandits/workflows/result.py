@@ -23,6 +23,7 @@ from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.questions import described
 from logged_bandits.report.text import summary
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
+from logged_bandits.storage.model_file import model_places
 from logged_bandits.storage.plain import as_json
 from logged_bandits.storage.results import completed, read_result
 from logged_bandits.survival.words import FollowUpWords
@@ -98,9 +99,17 @@ class SavedResult(Result):
     def to_dict(self) -> dict[str, Any]:
         return dict(json.loads(self.content))
 
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Write result.json and report.html. They are not put beside a model, which they would seem to describe."""
+        if "training_rows" in self.to_dict() and (models := model_places(expanded(directory) / "model.zip")):
+            raise InputError(f"{models[0]} may be of another run than this loaded result. Save it in another folder.")
+        super().save(directory)
+
     def __getattr__(self, name: str) -> Any:
         if name == "content":  # Pickling asks for attributes before there is any.
             raise AttributeError(name)
+        if name in ("policy", "model") and name not in self.to_dict():
+            raise AttributeError(f"result.json holds no {name}. Open the model.zip beside it with `load`.")
         return getattr(json.loads(self.content, object_hook=_as_record), name)
 
     def __eq__(self, other: object) -> bool:
@@ -112,11 +121,11 @@ def _as_record(item: dict[str, Any]) -> Estimate | Record:
 
 
 def load_result(path: str | os.PathLike[str]) -> SavedResult:
-    """Open a `result.json` of any release, or the one in a results folder. It prints and saves as a new result does."""
+    """Open a `result.json` of any release, or the one in a results folder. It prints as a new result does."""
     file, content = read_result(path)
     with refusing_unreadable(file, "result.json"):
         result = SavedResult(content=json.dumps(content, allow_nan=False), recipe="", inputs=(followed(file),))
-        str(result)  # So that a file that lacks a key fails now.
+        str(result), result._files()  # So that a file that lacks a key fails now.
     return result
 
 
