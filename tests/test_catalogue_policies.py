@@ -90,6 +90,7 @@ def test_wide_embeddings_need_few_rows_where_their_product_matters():
     assert truth[np.arange(2000), policy.predict(table)].mean() > 0.85 * truth.max(axis=1).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "objective", "least"), [("poem", None, 0.85), ("dacpol", None, 0.85), ("dacpol", "paper", 0.5)]
 )

@@ -138,6 +138,7 @@ def test_intervals_cover_the_value_and_the_gain_and_are_no_wider_than_they_need_
         check_intervals(estimates, truth, design.caution)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 def test_a_gain_that_is_not_there_is_claimed_one_time_in_forty(design):
     _, gains, verdicts = simulated(design.without_effect())

@@ -50,6 +50,7 @@ def tasks_run(client):
     return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -131,6 +132,7 @@ def test_a_connection_that_is_lost_in_mid_run_is_reported_as_such():
             list(results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listening", [False, True])
 def test_an_address_where_no_scheduler_answers(listening, saved, cli, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)

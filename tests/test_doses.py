@@ -333,6 +333,7 @@ def test_other_refusals(table, log, cli, saved):
         lb.OutcomePolicy().fit(log)
 
 
+@pytest.mark.slow
 def test_the_demo_finds_what_the_plain_averages_hide(cli):
     result = cli("demo", "dose", "--json").json
     demo = result["demo"]

@@ -299,6 +299,7 @@ def test_each_cases_effect_starts_from_the_sparse_model():
     assert max(result.settings["candidates"], key=lambda one: one["weight"])["method"] == "sparse"
 
 
+@pytest.mark.slow
 def test_the_demo_of_a_trial_shows_what_dropout_hides(cli, tmp_path):
     found = cli("demo", "trial", "--json", "--out", tmp_path).json
     intensive = found["demo"]["treatments"][0]

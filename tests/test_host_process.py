@@ -63,12 +63,14 @@ lb.load("out").predict(lb.read_table("log.csv"))
     assert not (tmp_path / "caches").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 def test_the_command_tunes_its_allocator(tmp_path):
     code = "from logged_bandits.cli.main import console; sys.argv[1:] = ['demo', 'kidney']; console()"
     assert "mallopt" in changed_settings(code, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_compiled_programs(saved, tmp_path):
     command = ["learn", saved(noisy_t()), *ROLES, "--method", "poem", "--effort", "quick", "--no-refit"]
     python("-m", "logged_bandits", *command, folder=tmp_path)

@@ -215,6 +215,7 @@ def test_the_loop_keeps_each_runs_best_round_stops_early_and_reports_divergence(
     assert runs.losses.shape[-1] < 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["poem", "norm-poem", "deep-treat", "dacpol"])
 def test_the_papers_objectives_learn_the_planted_rule(method, cli, saved):
     options = ["--propensity", "p", "--method", method, "--objective", "paper", "--effort", "quick", "--no-refit"]
@@ -242,6 +243,7 @@ def test_the_representation_climbs_the_domain_loss_that_the_critic_descends():
         np.testing.assert_allclose(gradient[block][0][0], factor * jax.grad(plain)(params)[block][0][0], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [lb.DACPOL, lb.DeepTreat])
 def test_results_carry_lambda_and_the_divergences(learner):
     rng = np.random.default_rng(0)

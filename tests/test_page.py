@@ -115,6 +115,7 @@ def test_a_saved_table_has_the_results_numbers_and_no_formula():
     assert all(one.strip().startswith(".lb") for selector in selectors for one in selector.split(","))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [360, 1100])
 @pytest.mark.parametrize("name", ["effects", "eighty"])
 def test_a_page_fits_in_chromium(name, width, pages, tmp_path):

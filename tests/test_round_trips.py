@@ -103,6 +103,7 @@ def content_of(log):
     return pd.DataFrame(columns).sort_values(list(columns), ignore_index=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", WRITERS)
 def test_a_table_reads_back_the_same_held_or_streamed(form, tmp_path_factory):
     write, runs = WRITERS[form]
