@@ -12,8 +12,8 @@ from logged_bandits.catalogues.offers import NO_ITEM
 from logged_bandits.catalogues.pair_scorer import OwnEffects, Towers, scores_at
 from logged_bandits.catalogues.pair_sides import MOST_CASE_COMPONENTS, Side
 from logged_bandits.catalogues.task import ItemTask, LearnedItems
-from logged_bandits.learners.dacpol import ADVERSARY_STRENGTHS, DACPOL
-from logged_bandits.learners.neural import WIDTH, ObjectiveName, check_objective
+from logged_bandits.learners.dacpol import ADVERSARY_STRENGTHS, DACPOL, paper_rewards
+from logged_bandits.learners.neural import WIDTH, ObjectiveName, check_objective, on_unit_scale
 from logged_bandits.learners.neural_runs import Grid, select_run
 from logged_bandits.learners.poem import PAPER_MULTIPLES, POEM, STANDARD_ERRORS, natural_strength
 from logged_bandits.logs.folds import set_aside
@@ -71,8 +71,7 @@ class ItemNetworks:
 
     @property
     def unit_reward(self) -> np.ndarray:
-        reward = self.task.sign * self.task.sample.outcome
-        return (reward - reward.min()) / (np.ptp(reward) or 1.0)
+        return on_unit_scale(self.task.sign * self.task.sample.outcome)
 
     @cached_property
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
@@ -192,7 +191,7 @@ class ItemNetworks:
         if self.paper:
             reward = self.unit_reward
             plain = np.zeros_like(scores)
-            plain[:, 0] = (reward - reward.mean()) / (2 * reward.std() or 1.0) if self.centre else reward
+            plain[:, 0] = paper_rewards(reward, centre=self.centre)
             rows |= {"scores": plain / uniform[:, :1], "expected": np.zeros_like(scores), "loss": -reward}
         return rows, unit
 

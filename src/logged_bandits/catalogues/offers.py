@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-NO_ITEM = -1
+from logged_bandits.policies.recommender import NO_ACTION
+
+NO_ITEM = NO_ACTION  # Rankings of items go to the core as they are.
 _BLOCK_PAIRS = 2**17
 _BLOCK_ROWS_OF_ALL = 64  # Fewer rows against a whole catalogue would only wait for memory.
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
+from logged_bandits.base.estimate import ALPHA, CRITICAL_Z, UNKNOWN, Estimate
 from logged_bandits.base.moments import Moments, Statistic, TermSums
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
@@ -56,7 +56,7 @@ class HeldOutEffects(NamedTuple):
 
 
 def _critical_t(units: int) -> float:
-    return float(stdtrit(units - 1, 0.975))
+    return float(stdtrit(units - 1, 1 - ALPHA / 2))
 
 
 def calibration_slope(actions: Sequence[HeldOutEffects]) -> Estimate:

@@ -14,6 +14,12 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Unlike Path's, it raises nothing for an unknown user.
 
 
+def file_named_by(given: str | os.PathLike[str], name: str) -> Path:
+    """The path itself or, if it is a folder, the file of that name in it."""
+    path = expanded(given)
+    return path / name if os.path.isdir(path) else path  # noqa: PTH112  It raises nothing.
+
+
 def followed(path: Path) -> Path:
     """Where a path leads, through links, and through `..` after folders that do not exist yet."""
     return Path(os.path.realpath(path))

@@ -45,9 +45,8 @@ class DACPOL(NeuralLearner):
         }
         scores = neural.rows["scores"]
         if neural.paper:
-            reward = neural.unit_reward
             scores = np.zeros(task.scores.shape)
-            scores[task.sample.logged] = (reward - reward.mean()) / (2 * reward.std() or 1.0) if self.centre else reward
+            scores[task.sample.logged] = paper_rewards(neural.unit_reward, centre=self.centre)
             scores *= k
         settings = {
             "rate": 2e-3 if neural.paper else 1e-2,
@@ -64,3 +63,8 @@ class DACPOL(NeuralLearner):
             scores=scores,
         )
         return Learned(task.rule(network), record | neural.balance(network, 2, record), notices)
+
+
+def paper_rewards(unit_reward: np.ndarray, *, centre: bool) -> np.ndarray:
+    """The y of the paper's policy loss. `DACPOL` says why it is standardised."""
+    return (unit_reward - unit_reward.mean()) / (2 * unit_reward.std() or 1.0) if centre else unit_reward

@@ -82,9 +82,7 @@ class NeuralTask:
 
     @property
     def unit_reward(self) -> np.ndarray:
-        """The logged outcome scaled from the worst (0) to the best (1), as the papers have it."""
-        reward = self.task.reward
-        return (reward - reward.min()) / (np.ptp(reward) or 1.0)
+        return on_unit_scale(self.task.reward)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -146,6 +144,11 @@ class NeuralTask:
             h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed) for x in (sample.x, z)
         )
         return {"adversary_switched_off": switched_off, "divergence_before": before, "divergence_after": after}
+
+
+def on_unit_scale(reward: np.ndarray) -> np.ndarray:
+    """The logged rewards scaled from the worst (0) to the best (1), as the papers have them."""
+    return (reward - reward.min()) / (np.ptp(reward) or 1.0)
 
 
 def check_objective(objective: str) -> None:

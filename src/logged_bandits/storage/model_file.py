@@ -21,7 +21,7 @@ import logged_bandits.predictors.linear
 import logged_bandits.predictors.network  # noqa: F401  Each stored type must be known before a file names it.
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.stored import STORED_TYPES, ensure, restored
-from logged_bandits.io.places import expanded, followed
+from logged_bandits.io.places import file_named_by, followed
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.storage.formats import MODEL_FORMAT, refusing_unreadable
@@ -72,20 +72,15 @@ def write_model(model: Policy, file: BinaryIO) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def model_path(given: str | os.PathLike[str]) -> Path:
-    path = expanded(given)
-    return path / "model.zip" if os.path.isdir(path) else path  # noqa: PTH112  It raises nothing.
-
-
 def model_places(*given: object) -> tuple[Path, ...]:
     """The files of those that may name a saved model."""
-    paths = (model_path(one) for one in given if isinstance(one, str | os.PathLike))
+    paths = (file_named_by(one, "model.zip") for one in given if isinstance(one, str | os.PathLike))
     return tuple(map(followed, filter(os.path.isfile, paths)))
 
 
 def read_model(path: str | os.PathLike[str]) -> Policy:
     """The stored types that it holds must have been imported."""
-    path = model_path(path)
+    path = file_named_by(path, "model.zip")
     if not os.path.exists(path):  # noqa: PTH110  It raises nothing.
         raise InputError(f"There is no file {path}. Name the model.zip that `learn --out` wrote.")
     with refusing_unreadable(path, "model.zip"), zipfile.ZipFile(path) as archive:

@@ -7,7 +7,7 @@ from typing import Any
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.stored import Content
-from logged_bandits.io.places import expanded
+from logged_bandits.io.places import file_named_by
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
 
 # What the report takes for a key that a command, or an earlier release, does not write.
@@ -32,8 +32,7 @@ _CAVEATS = {
 
 def read_result(path: str | os.PathLike[str]) -> tuple[Path, Content]:
     """The file, which may be named by its folder, and its content in the current format."""
-    file = expanded(path)
-    file = file / "result.json" if os.path.isdir(file) else file  # noqa: PTH112  It raises nothing.
+    file = file_named_by(path, "result.json")
     if not os.path.exists(file):  # noqa: PTH110
         raise InputError(f"There is no file {file}. Name the result.json that `--out` or `save` wrote.")
     with refusing_unreadable(file, "result.json"):
