@@ -49,6 +49,22 @@ class AdditiveBasis:
         return terms.T
 
 
+@stored("long_lines")
+@dataclass(frozen=True, eq=False)
+class LongLines:
+    """Some scaled features z_j, each with a clip of its own, so that a line can follow a long tail."""
+
+    scaler: Scaler
+    straight: np.ndarray  # The scaled columns.
+    clips: np.ndarray  # (d,) in standard deviations.
+
+    def check(self) -> None:
+        ensure(self.clips.shape == self.scaler.centre.shape, "the clips of a basis")
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        return self.scaler.transform(x, self.clips)[:, self.straight]
+
+
 @stored("kernel_basis")
 @dataclass(frozen=True, eq=False)
 class KernelBasis:

@@ -8,6 +8,8 @@ import numpy as np
 from logged_bandits.base.disclosure import FEWEST_CASES, rounded_to_noise
 from logged_bandits.base.stored import ensure, stored
 
+CLIP = 5.0  # In standard deviations. One wild value must not steer a fit or a decision.
+
 
 @stored("scaler")
 @dataclass(frozen=True, eq=False)
@@ -27,11 +29,10 @@ class Scaler:
     def check(self) -> None:
         ensure(self.centre.ndim == 1 and self.centre.shape == self.scale.shape and np.all(self.scale > 0), "a scaler")
 
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        # Clipped, so that one wild value cannot steer a fit or a decision.
+    def transform(self, x: np.ndarray, clip: np.ndarray | float = CLIP) -> np.ndarray:
         standard = x - self.centre
         standard /= self.scale
-        standard.clip(-5, 5, out=standard)
+        standard.clip(-clip, clip, out=standard)
         standard[np.isnan(standard)] = 0
         return np.hstack([standard, np.isnan(x[:, self.gappy])]) if len(self.gappy) else standard
 

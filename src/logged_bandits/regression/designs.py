@@ -1,6 +1,6 @@
 """Choose the knots and anchors of a basis from the features, and a kernel's metric from an earlier fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -8,8 +8,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from logged_bandits.base.disclosure import blurred
-from logged_bandits.predictors.bases import AdditiveBasis, KernelBasis, anchor_shares, closeness, gaussian_kernel
+from logged_bandits.predictors.bases import (
+    AdditiveBasis,
+    KernelBasis,
+    LongLines,
+    anchor_shares,
+    closeness,
+    gaussian_kernel,
+)
+from logged_bandits.predictors.combined import Blend
 from logged_bandits.predictors.linear import Expansion
+from logged_bandits.predictors.scaler import CLIP
 from logged_bandits.regression.anchors import summary_points
 from logged_bandits.regression.members import Fitting
 
@@ -68,6 +77,38 @@ class AdditiveDesign:
 
     def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
         return Expansion(self.basis, slopes, intercepts)
+
+
+@dataclass(frozen=True, eq=False)
+class TailDesign:
+    """Straight lines that go on where the scaler clips."""
+
+    basis: LongLines
+    shares: np.ndarray  # (k,) of the actions.
+
+    @staticmethod
+    def clips(fitting: Fitting) -> np.ndarray:
+        """(d,) for an amount with rows beyond the scaler's clip, about ten times its farthest, since new rows pass it.
+
+        A power of two discloses no value.
+        """
+        clips = np.full(fitting.sample.x.shape[1], CLIP)
+        for j, column in enumerate(fitting.sample.x.T):
+            z = np.abs(column[~np.isnan(column)] - fitting.scaler.centre[j]) / fitting.scaler.scale[j]
+            if z.max(initial=0) > CLIP and len(np.unique(z)) > 2:
+                clips[j] = 2 ** np.ceil(np.log2(8 * z.max()))
+        return clips
+
+    @property
+    def width(self) -> int:
+        return len(self.basis.straight)
+
+    def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Blend:
+        """Only the mean over the actions follows the tails, so that a wild value still steers no decision."""
+        clipped = replace(self.basis, clips=np.minimum(self.basis.clips, CLIP))
+        shared = np.outer(slopes @ self.shares, np.ones(len(intercepts)))
+        lines = Expansion(self.basis, shared, intercepts), Expansion(clipped, slopes - shared, 0 * intercepts)
+        return Blend(lines, np.ones(2), 0 * intercepts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ from scipy.linalg import block_diag, lapack
 
 from logged_bandits.base.chunks import row_chunks
 from logged_bandits.logs.sample import Sample
-from logged_bandits.regression.designs import Design, KernelDesign
+from logged_bandits.regression.designs import Design, KernelDesign, TailDesign
 
 PRIOR_ROWS = 3  # Rows' worth of belief that an action's intercept is like the others'.
 POOLING = 0.1  # Degrees of freedom's worth of belief that a block's penalty is like the others'.
 
 
-def product_sums(design: Design, sample: Sample) -> np.ndarray:
+def product_sums(design: Design | TailDesign, sample: Sample) -> np.ndarray:
     """(k, m + 2, m + 2): for each action, the weighted sum of u u' over its rows, where u = (phi(x), y, 1)."""
     size = len(design.whitener) if isinstance(design, KernelDesign) else design.width
     sums = np.zeros((sample.n_actions, size + 2, size + 2))

@@ -53,6 +53,11 @@ class Fitting:
     def learnable(self) -> bool:
         return bool(self.varying.any()) and len(self.folds) > 1 and len(self.sample) >= FEWEST_ROWS
 
+    @property
+    def shares(self) -> np.ndarray:
+        """(k,) of the actions."""
+        return np.bincount(self.sample.action, self.sample.weight, self.sample.n_actions) / self.sample.weight.sum()
+
     def with_outcome(self, outcome: np.ndarray) -> Self:
         return replace(self, sample=replace(self.sample, outcome=outcome))
 

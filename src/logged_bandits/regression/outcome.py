@@ -9,7 +9,9 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.predictors.scaler import CLIP
 from logged_bandits.regression.boosting import MANY_ROWS
+from logged_bandits.regression.designs import TailDesign
 from logged_bandits.regression.links import link_for
 from logged_bandits.regression.members import Fitting, Member, fold_count
 from logged_bandits.regression.outcome_members import (
@@ -18,6 +20,7 @@ from logged_bandits.regression.outcome_members import (
     boost_outcome,
     graph_member,
     local_kernel_member,
+    tail_member,
     tree_member,
 )
 from logged_bandits.regression.propensity_members import rough_propensity
@@ -98,6 +101,8 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
         local_kernel_member(fitting, anchors=min(budget.local_anchors, most_fixed, n // 4)),
         graph_member(fitting, anchors=min(budget.graph_anchors, most_fixed)),
     ]
+    if np.any((clips := TailDesign.clips(fitting)) > CLIP):
+        members.append(tail_member(fitting, clips, most_terms=min(widest, 200)))
     if link := link_for(fitting.sample):  # Straight lines only: under a link, curves overfit the few events.
         members.append(straight(link=link))
     # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.

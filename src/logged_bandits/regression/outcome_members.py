@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.logs.sample import Sample
+from logged_bandits.predictors.bases import LongLines
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import MOST_LEAVES
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.boosting import Boosted, action_codes, boost
-from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric, learn_metric
+from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric, TailDesign, learn_metric
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.regression.links import Link
 from logged_bandits.regression.members import Fitting, Member
@@ -31,13 +32,32 @@ def additive_member(
         affordable = min(curves, most_terms // len(columns) - 1)
         design = AdditiveDesign.of(fitting, columns, curves=affordable, paired=trees[fold].leading_columns(paired))
         training = fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))
-        start = Penalties(np.full(design.width, 100.0), np.full(design.width, 300.0))
         if link:
-            return link.fit(design, training, start)
-        problem = JointRidge.of(product_sums(design, training))
-        return design.predictor(*problem.solve(problem.tune(start, design.blocks, rounds=5)))
+            return link.fit(design, training, _first_penalties(design.width))
+        return _fit_ridge(design, training, design.blocks)
 
     return fitting.bag(fitting.each_fold(fit))
+
+
+def tail_member(fitting: Fitting, clips: np.ndarray, *, most_terms: int) -> Member:
+    """A line in each feature, as in least squares, for an outcome that follows a skewed one all the way (Lin 2013)."""
+
+    def fit(fold: int) -> Predictor:
+        columns = fitting.strongest_columns(fold, fitting.sample.outcome, most_terms)
+        design = TailDesign(LongLines(fitting.scaler, columns, clips), fitting.shares)
+        training = fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))
+        return _fit_ridge(design, training, np.arange(design.width))
+
+    return fitting.bag(fitting.each_fold(fit))
+
+
+def _fit_ridge(design: AdditiveDesign | TailDesign, sample: Sample, blocks: np.ndarray) -> Predictor:
+    problem = JointRidge.of(product_sums(design, sample))
+    return design.predictor(*problem.solve(problem.tune(_first_penalties(design.width), blocks, rounds=5)))
+
+
+def _first_penalties(width: int) -> Penalties:
+    return Penalties(np.full(width, 100.0), np.full(width, 300.0))
 
 
 def local_kernel_member(fitting: Fitting, *, anchors: int) -> Member:
@@ -80,10 +100,7 @@ def adaptive_kernel_member(
 
     With `contrasts` it follows only the differences between actions, which often rest on few features.
     """
-    shares = (
-        np.bincount(fitting.sample.action, fitting.sample.weight, fitting.sample.n_actions)
-        / fitting.sample.weight.sum()
-    )
+    shares = fitting.shares
 
     def fit(fold: int) -> Predictor:
         metric = Metric.weighted(trees[fold].relevance)
