@@ -30,6 +30,7 @@ class ItemModels:
     item_rows: np.ndarray  # (m,) in the whole log.
     unlogged_by_chance: bool  # Whether the items that were never shown still had a fair chance of it.
     hides_unsupported: bool  # Whether some items that seem to have support evidently could not be shown.
+    bias: float | None = None  # The allowance for each unit of weight, if the propensities are estimated.
 
     def scores(self, models: list[PairModel], x: np.ndarray, fold: np.ndarray, items: np.ndarray) -> np.ndarray:
         """(n, j), each row's from the model of its fold."""

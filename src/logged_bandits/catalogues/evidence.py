@@ -62,7 +62,7 @@ class ItemEvidence(Evidence):
     @cached_property
     def scored(self) -> ScoredRows:
         is_unsure = self.items.models.hides_unsupported and not self.is_marginal
-        return replace(super().scored, models_shrink=True, support_is_unsure=is_unsure)
+        return replace(super().scored, model_bias=self.items.models.bias, support_is_unsure=is_unsure)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(super().take(rows), items=self.items.take(rows), columns=self.columns[rows])

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
 from logged_bandits.base.estimate import CRITICAL_Z
+from logged_bandits.base.hashing import some_rows
 from logged_bandits.catalogues.catalogue import candidates_of, catalogue_of
 from logged_bandits.catalogues.estimates import ItemEstimates, ItemModels, ItemNuisances, estimates_of, item_floor
 from logged_bandits.catalogues.item_groups import group_chances, item_groups
@@ -16,8 +16,7 @@ from logged_bandits.catalogues.pair_models import fit_pair_choice, fit_pair_outc
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_at
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.cross_fitting import FoldPlan, fold_plan, probe_rows
-from logged_bandits.nuisance.disagreement import refit_variances
+from logged_bandits.nuisance.cross_fitting import FoldPlan, fold_plan
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.models import NuisanceModels
@@ -25,6 +24,8 @@ from logged_bandits.nuisance.response import LEAST_RESPONSE
 from logged_bandits.parallel.cluster import distributed_map
 
 _USUAL_CASES = 64
+_PROBE_ROWS = 500
+_UNDERSTATEMENT = 2.0  # Refits share most of their error, so they understate it.
 _CLEAR_SHORTFALL = 3.0  # Standard errors.
 _LEAST_SHORTFALL = 0.05
 _LEAST_ACCOUNTED_FOR = 0.5  # The weights must cover this share of the unlogged pairs, whatever the sampling error.
@@ -41,10 +42,8 @@ class ItemNuisanceFit:
 
     models: ItemModels
     plan: FoldPlan
-    outcome_error: np.ndarray | None = None
-    propensity_error: np.ndarray | None = None
 
-    def estimates(self, batch: Log) -> Nuisances:
+    def estimates(self, batch: Log) -> ItemNuisances:
         models, x, items = self.models, batch.adjusting.x, batch.own_actions
         fold = np.argmax([one.scored for one in self.plan.folds(batch)], axis=0)
         estimates = ItemEstimates(models=models, x=x, fold=fold, items=items, recorded=batch.propensity)
@@ -66,36 +65,19 @@ class ItemNuisanceFit:
         logging = LoggingPolicy(propensity, None, estimates.supported(logged), [], floored_rows)
         return ItemNuisances(logging, estimates.expected(logged), None, response, items=estimates)
 
-    def with_errors(self, log: Log, nuisances: Nuisances) -> Self:
-        """Estimate the models' errors, for the bias allowance, by comparing the folds' models on random candidates."""
-        rows = probe_rows(log.cases)
-        probed = estimates_of(nuisances).take(rows)
-        items = probed.items.offers.drawn(1, np.random.default_rng(0))
-        judged = probed.supported(items)
-        item_x = self.models.item_x
-        logits = [scores_at(one, probed.x, item_x, np.hstack([items, np.roll(items, 1)])) for one in self.models.choice]
-        # A logit has no level of its own, so compare two items' difference, which has twice the variance.
-        fit = replace(self, propensity_error=np.sqrt(refit_variances(np.diff(logits, axis=2), judged) / 2))
-        if nuisances.outcomes is None:
-            return fit
-        expected = np.array([one.expected(scores_at(one, probed.x, item_x, items)) for one in self.models.outcome])
-        # All of the spread counts, since both models err on the same items: those with few rows.
-        return replace(fit, outcome_error=np.sqrt(refit_variances(expected, judged)))
-
 
 def fit_item_nuisances(
     log: Log, models: NuisanceModels, *, outcomes: bool = False, every_propensity: bool = False
 ) -> tuple[Nuisances, ItemNuisanceFit]:
-    may_be_biased = log.propensity is None and not log.roles.randomised
     wanted = {
-        "outcome": outcomes or may_be_biased,
+        "outcome": outcomes or log.may_be_confounded,
         "choice": every_propensity or log.propensity is None,
         "response": log.census.keeps_missing_outcomes,
     }
     plan = fold_plan(log, models.effort, models.seed)
     fitted: dict[str, list[PairModel]] = {name: [] for name in wanted}
     group = None
-    usual_cases = log.adjusting.x[probe_rows(log.cases)[:_USUAL_CASES]]
+    usual_cases = log.adjusting.x[some_rows(log.cases, _USUAL_CASES)]
     if any(wanted.values()):
         space = pair_space(log)
         fit_one = partial(_fit, log.adjusting, log.own_actions, space, models)
@@ -108,7 +90,9 @@ def fit_item_nuisances(
     unlogged_by_chance = _unlogged_by_chance(log)
     item_models = ItemModels(
         item_x=catalogue_of(log).x,
-        **fitted,
+        outcome=fitted["outcome"],
+        choice=fitted["choice"],
+        response=fitted["response"],
         group=group,
         usual_cases=usual_cases,
         item_rows=log.census.of_actions.rows,
@@ -117,7 +101,27 @@ def fit_item_nuisances(
     )
     fit = ItemNuisanceFit(models=item_models, plan=plan)
     nuisances = fit.estimates(log)
-    return nuisances, fit.with_errors(log, nuisances) if may_be_biased else fit
+    if not log.may_be_confounded:
+        return nuisances, fit
+    estimates = estimates_of(nuisances)
+    item_models = replace(item_models, bias=_allowance_for_bias(estimates.take(some_rows(log.cases, _PROBE_ROWS))))
+    return replace(nuisances, items=replace(estimates, models=item_models)), replace(fit, models=item_models)
+
+
+def _allowance_for_bias(probed: ItemEstimates) -> float:
+    """From how far the folds' models disagree on random candidates. Both err on the same items: those with few rows."""
+    models = probed.models
+    items = probed.items.offers.drawn(1, np.random.default_rng(0))
+    judged = probed.supported(items)
+
+    def error(refits: np.ndarray) -> float:
+        """As the jackknife has it."""
+        return float(np.sqrt(np.sum((refits - refits.mean(axis=0)) ** 2 * judged) / max(judged.sum(), 1)))
+
+    expected = [one.expected(scores_at(one, probed.x, models.item_x, items)) for one in models.outcome]
+    logits = [scores_at(one, probed.x, models.item_x, np.hstack([items, np.roll(items, 1)])) for one in models.choice]
+    # A logit has no level of its own, so compare two items' difference, which has twice the variance.
+    return _UNDERSTATEMENT * error(np.array(expected)) * error(np.diff(logits, axis=2) / np.sqrt(2))
 
 
 def _fit(

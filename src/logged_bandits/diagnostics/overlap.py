@@ -84,8 +84,8 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     if logging.floored_rows:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
-            f"floor of {propensity_floor(len(log.actions)):g}. It is raised to that for learning, and gives no support "
-            "as evidence. Recorded probabilities (--propensity) need no floor."
+            f"floor of {propensity_floor(len(log.actions), log.census.cases):.2g}. It is raised to that for learning, "
+            "and gives no support as evidence. Recorded probabilities (--propensity) need no floor."
         )
         notices.append(Notice("propensities_floored", message))
     return CheckResult(overlap.facts, notices)

@@ -9,7 +9,7 @@ from logged_bandits.doses.windows import Windows
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
-from logged_bandits.nuisance.support import LARGEST_WEIGHT, propensity_floor
+from logged_bandits.nuisance.support import LARGEST_WEIGHT, loosening, propensity_floor
 
 _RECORDED_FLOOR = 0.1  # Times the usual floor, for levels with recorded probabilities: exploring gives each seldom.
 
@@ -39,7 +39,7 @@ def floors(log: Log) -> np.ndarray:
     doses = logged_doses(log)
     grid = doses.grid
     own = Windows(grid, doses.bandwidth).of_logged(grid.amounts, LoggedDoses(grid, grid.amounts))
-    found = np.minimum(own / LARGEST_WEIGHT, propensity_floor(len(grid)))
+    found = np.minimum(own / LARGEST_WEIGHT, propensity_floor(len(grid))) / loosening(log.census.cases)
     if log.roles.randomised:  # A rare amount is still open to everyone.
         found = np.minimum(found, grid.rows.clip(min=1) / grid.rows.sum() / 10)
     return found * _RECORDED_FLOOR if grid.has_levels and doses.recorded is not None else found

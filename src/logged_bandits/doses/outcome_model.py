@@ -55,8 +55,8 @@ def fit_dose_outcome(sample: Sample, *, effort: Effort, seed: int) -> OutcomeFit
     predictor = Blend((fitted.predictor,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
-        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1), len(fitting.folds))
-    return OutcomeFit(predictor, out_of_fold, len(fitting.folds))
+        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1))
+    return OutcomeFit(predictor, out_of_fold)
 
 
 def _fit_stack(fitting: Fitting, basis: np.ndarray, budget: _Budget) -> Member:

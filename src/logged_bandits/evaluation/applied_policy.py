@@ -55,7 +55,7 @@ class Assignment(NamedTuple):
             seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
             inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)
         # A shift of 0 has weights of 1, whatever the density is taken to be.
-        return PolicyTerms(inputs, uncovered._replace(certain_weight=np.ones(len(self.deferred))))
+        return PolicyTerms(inputs, uncovered)
 
     def judged_on(self, evidence: Evidence) -> Evidence:
         return evidence if self.supported is None else replace(evidence, supported=self.supported)

@@ -15,7 +15,7 @@ from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Unco
 from logged_bandits.logs.log import Scope
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import Carrying
-from logged_bandits.nuisance.disagreement import bias_allowance
+from logged_bandits.nuisance.cluster_levels import cluster_levels
 from logged_bandits.nuisance.outcome_types import FurtherOutcome, MissingAtRandom, ObservedOutcome
 
 # (n, k) probabilities or, far faster, each row's action (n,) or the one action for all.
@@ -40,8 +40,7 @@ class Evidence:
     every_propensity_rows: float = np.inf  # and how many rows that matrix was estimated from.
     carrying: Carrying | None = None  # If the models adjust for groups, some of which never got some action.
     thin: np.ndarray | None = None  # (n, k) bool, the tiny propensities, if every action's is known.
-    outcome_error: np.ndarray | None = None  # (k,), for the allowance for bias,
-    propensity_error: np.ndarray | None = None  # if the propensities were estimated.
+    nearby: np.ndarray | None = None  # (n,) the mean residual of like rows, if the models may be biased.
     scope: Scope = "whole"  # Of the log that these rows came from.
     others: Mapping[str, FurtherOutcome] = field(default_factory=dict)
 
@@ -97,7 +96,6 @@ class Evidence:
     @cached_property
     def scored(self) -> ScoredRows:
         """What inference needs of these rows."""
-        allowance = bias_allowance(self.outcome_error, self.propensity_error)
         return ScoredRows(
             outcome=self.outcome,
             residual=self.residual,
@@ -107,7 +105,7 @@ class Evidence:
             events=self._events() if self.sample.binary else None,
             with_gaps=self.sample.outcome if isinstance(self.outcome_type, MissingAtRandom) else None,
             unobservable=self.unobservable,
-            model_bias=None if allowance is None else allowance[self.sample.action],
+            nearby=self.nearby,
         )
 
     def intervals(self, tally: Tally, scored_rows: int | None = None, estimator: str = "dr") -> Intervals:
@@ -119,6 +117,7 @@ class Evidence:
             sign=self.sign,
             binary=self.sample.binary,
             knows_every_propensity=self.thin is not None,
+            estimates_propensities=bool(np.isfinite(self.propensity_rows)),
             excess=self.excess(scored_rows or tally.rows.units),
         )
 
@@ -130,8 +129,19 @@ class Evidence:
         observed = sample.weight * sample.observed * (correction.weight if correction else 1.0)
         return Events(observed, observed * np.nan_to_num(sample.outcome))
 
+    def with_cluster_levels(self) -> Self:
+        """For rows that hold their clusters whole."""
+        sample = self.sample
+        if self.predicted is None or not self.clustered or sample.structure or not self.has_every_action:
+            return self
+        surprise = -1.0 * self.judged
+        surprise[sample.logged] += self.judged[sample.logged] / self.propensity
+        residual = ObservedOutcome.corrected(self.outcome_type, sample.outcome, self.expected) - self.expected
+        predicted = self.predicted + cluster_levels(sample, residual, surprise)[:, None]
+        return replace(self, predicted=predicted.clip(*self.outcome_range))
+
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "nearby")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
         taken["carrying"] = self.carrying and self.carrying.take(rows)
         taken["others"] = {name: one.take(rows) for name, one in self.others.items()}
@@ -147,7 +157,7 @@ class Evidence:
             sample=replace(self.sample, outcome=other.values, binary=other.binary),
             predicted=other.predicted,
             outcome_type=other.outcome_type,
-            outcome_error=other.outcome_error,
+            nearby=other.nearby,
             others={},
         )
 
@@ -208,7 +218,6 @@ class Evidence:
         if carrying := self.carrying:
             seen = as_probabilities(target, self.sample.available.shape) * self.supported
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)
-            uncovered = uncovered._replace(certain_weight=carrying.uncorrected(seen))
             if self.sample.binary:
                 uncovered = uncovered._replace(by_odds=_dot(seen, self._by_odds))
         if elsewhere is not None:

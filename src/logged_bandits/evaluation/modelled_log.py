@@ -1,13 +1,14 @@
 """A log with its nuisance models: the evidence of the rows in memory, and of every batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from logged_bandits.base.merging import Summary
 from logged_bandits.evaluation.evidence import Evidence
+from logged_bandits.evaluation.neighbourhoods import Neighbourhoods
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.carrying import CarryingFit
@@ -57,10 +58,12 @@ class _EvidenceModel:
     propensity_rows: float
     every_propensity_rows: float
     carrying: CarryingFit | None  # If the models adjust for groups.
+    neighbourhoods: Neighbourhoods | None = None
 
     def of_batch(self, log: Log) -> Evidence:
         nuisances = self.nuisance_fit.estimates(log)
-        return self.evidence(log, self.further_fit.added_to(nuisances, log) if self.further_fit else nuisances)
+        evidence = self.evidence(log, self.further_fit.added_to(nuisances, log) if self.further_fit else nuisances)
+        return self.neighbourhoods.added_to(evidence, log.unit) if self.neighbourhoods else evidence
 
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
@@ -83,8 +86,6 @@ class _EvidenceModel:
             every_propensity_rows=self.every_propensity_rows,
             carrying=carrying,
             thin=thin_propensities(log),
-            outcome_error=self.nuisance_fit.outcome_error,
-            propensity_error=self.nuisance_fit.propensity_error,
             scope=log.scope,
             others=further_outcomes(log, nuisances),
         )
@@ -128,8 +129,7 @@ class ModelledLog:
         nuisances, fit = log.space.fit_nuisances(log, models, outcomes=outcomes, every_propensity=every_propensity)
         further_fit = None
         if fit.plan and (log.sample.history or log.other_outcomes):
-            may_be_biased = fit.propensity_error is not None
-            nuisances, further_fit = FurtherFit.of(log, models, fit.plan, nuisances, may_be_biased=may_be_biased)
+            nuisances, further_fit = FurtherFit.of(log, models, fit.plan, nuisances)
         # A trial's propensities are simple to estimate, so their error keeps shrinking with more rows.
         fitted_rows = np.inf if log.roles.randomised else models.propensity_rows(log.sample)
         model = _EvidenceModel(
@@ -140,7 +140,13 @@ class ModelledLog:
             every_propensity_rows=fitted_rows if every_propensity and not shows_every_propensity(log) else np.inf,
             carrying=CarryingFit.of(log, nuisances.logging, models.seed) if log.groups else None,
         )
-        return cls(source, nuisances, model.evidence(log, nuisances), model)
+        evidence = model.evidence(log, nuisances)
+        if predictions is None and log.scope == "whole":
+            evidence = evidence.with_cluster_levels()
+        if log.may_be_confounded and (neighbourhoods := Neighbourhoods.of(evidence, log.unit, models.seed)):
+            evidence = neighbourhoods.added_to(evidence, log.unit)
+            model = replace(model, neighbourhoods=neighbourhoods)
+        return cls(source, nuisances, evidence, model)
 
     @property
     def log(self) -> Log:

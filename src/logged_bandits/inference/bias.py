@@ -1,13 +1,29 @@
-"""The allowance for the bias that is left where both models are wrong. It is a standard deviation."""
+"""The allowances for the bias that is left where both models are wrong."""
 
 import numpy as np
 
+from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.tally import ONLY_BASELINE, ONLY_POLICY, Tally
 from logged_bandits.inference.terms import Term
 
+_SHARE_SEEN = 0.2  # Neighbours blur the outcome model's error. In simulations, they show a fifth to a half of the bias.
+
+
+def measured_bias(tally: Tally, policy: int) -> np.ndarray:
+    """What to add to the margins below and above. It grows from 0 as the bias stands out from its own noise."""
+    if not tally.has(Term.SEEN_BIAS, policy):
+        return np.zeros(2)
+    seen = tally.mean(Term.SEEN_BIAS, policy)
+    noise = CRITICAL_Z * tally.moments.std_error(seen)
+    if not abs(seen.value) > noise:
+        return np.zeros(2)
+    bias = (seen.value - noise**2 / seen.value) / _SHARE_SEEN
+    return np.maximum([bias, -bias], 0)
+
 
 def allowance_for_bias(tally: Tally, policy: int, estimator: str) -> float:
+    """A standard deviation, for models that shrink many actions' estimates."""
     if tally.is_paired_difference(policy):
         shrinkage = _shrinkage_bias(tally, ONLY_POLICY, estimator) - _shrinkage_bias(tally, ONLY_BASELINE, estimator)
     else:

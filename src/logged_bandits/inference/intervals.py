@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
-from logged_bandits.inference.bias import allowance_for_bias
+from logged_bandits.inference.bias import allowance_for_bias, measured_bias
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.sampling_error import SamplingError
 from logged_bandits.inference.tally import BASELINE, DIFFERENCE, ONLY_BASELINE, ONLY_POLICY, POLICY, Tally
@@ -18,6 +18,9 @@ from logged_bandits.inference.terms import Term
 from logged_bandits.inference.worst_cases import Ends, Quantity, WorstCases
 
 MOST_UNSUPPORTED_SHARE = 0.05
+_CLEAR_SHORTFALL = (
+    3.0  # Standard errors. Estimated propensities are shrunk, so their weights often fall a little short.
+)
 _MUCH_WIDER = 1.25  # An interval this much wider than a normal one gets a warning that says why.
 
 Verdict = Literal["better", "worse", "not_shown", "unsupported"]
@@ -49,6 +52,7 @@ class Intervals:
     sign: int
     binary: bool
     knows_every_propensity: bool
+    estimates_propensities: bool
     excess: float  # See `SamplingError`.
 
     @property
@@ -125,7 +129,9 @@ class Intervals:
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
         expected = self.tally.supported_mass(policy).value
-        shortfall = -gap - CRITICAL_Z * error * np.sqrt(expected / max(expected + gap, expected / 4, 1e-300))
+        shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error * np.sqrt(
+            expected / max(expected + gap, expected / 4, 1e-300)
+        )
         if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.
             shortfall = min(2 * shortfall, self.tally.mean(Term.THIN, policy).value)
         return float(shortfall) if shortfall > 1e-9 else 0.0
@@ -142,7 +148,8 @@ class Intervals:
         """Whether the allowance for bias made the gain's interval much wider."""
         error = self.sampling.std_error(self.worst_cases.of(policy, "gain").centre, policy)
         bias = allowance_for_bias(self.tally, policy, self.estimator)
-        return bool(np.hypot(error, bias) > _MUCH_WIDER * error + 1e-12)
+        measured = measured_bias(self.tally, policy).mean() / CRITICAL_Z
+        return bool(np.hypot(error, bias) + measured > _MUCH_WIDER * error + 1e-12)
 
     def _paired_difference(self, critical: float) -> Estimate:
         estimate = self._between_parts(critical, POLICY, BASELINE)
@@ -168,7 +175,7 @@ class Intervals:
     ) -> Estimate:
         low, centre, high = ends = self.worst_cases.of(policy, kind)
         margins = self.sampling.margins(policy, kind, self._errors(ends, policy), critical)
-        below, above = np.maximum(margins, least) + missing
+        below, above = np.maximum(margins, least) + missing + measured_bias(self.tally, policy)
         limits = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
         return Estimate(centre.value, self.sampling.std_error(centre, policy), *map(float, limits))
 

@@ -76,7 +76,7 @@ class Tally:
         coefficients = []
         for policy, (inputs, uncovered) in enumerate(policy_terms):
             coefficients.append(inputs.weight if uncovered.deferred is None else inputs.weight + uncovered.deferred)
-            own = _by_term(uncovered) | _weighted_terms(rows, inputs, uncovered)
+            own = _by_term(uncovered) | _weighted_terms(rows, inputs)
             if rows.with_gaps is not None and not (of_difference and policy):
                 own |= _worst_fillings(rows, coefficients[-1] - (0 if of_difference else 1))
             columns |= {Column(term, policy): values for term, values in own.items()}
@@ -84,6 +84,10 @@ class Tally:
                 parameter = chosen[policy - first_estimated]
                 estimated = ESTIMATORS[name].terms(inputs, np.nan if parameter is None else parameter)
                 columns |= {Column(term, policy, name): values for term, values in _by_term(estimated).items()}
+        if rows.nearby is not None:
+            errors = [inputs.weight - inputs.mass for inputs, _ in policy_terms]
+            errors[0] = errors[-2] - errors[-1] if of_difference else errors[0]
+            columns |= {Column(Term.SEEN_BIAS, policy): one * rows.nearby for policy, one in enumerate(errors)}
         unweighted = is_broadcast(rows.weight)
         kept = {name: one if unweighted else one * rows.weight for name, one in columns.items() if one is not None}
         return cls(
@@ -166,13 +170,11 @@ def _by_term(fields: Uncovered | Terms) -> dict[Term, np.ndarray | None]:
     return {Term[name.upper()]: values for name, values in fields._asdict().items()}
 
 
-def _weighted_terms(rows: ScoredRows, inputs: EstimatorInputs, uncovered: Uncovered) -> dict[Term, np.ndarray]:
+def _weighted_terms(rows: ScoredRows, inputs: EstimatorInputs) -> dict[Term, np.ndarray]:
     terms = {Term.WEIGHT: inputs.weight}
     if rows.model_bias is not None:
-        certain = 0.0 if uncovered.certain_weight is None else uncovered.certain_weight
-        terms[Term.BIAS] = np.abs(inputs.weight - certain) * rows.model_bias
-        if rows.models_shrink:
-            terms[Term.WEIGHTED_RESIDUAL] = inputs.weight * inputs.residual
+        terms[Term.BIAS] = np.abs(inputs.weight) * rows.model_bias
+        terms[Term.WEIGHTED_RESIDUAL] = inputs.weight * inputs.residual
     if rows.support_is_unsure or Term.WEIGHTED_RESIDUAL in terms:
         terms[Term.WEIGHTED_OUTCOME] = inputs.weight * inputs.outcome
     return terms

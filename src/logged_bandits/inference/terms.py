@@ -28,8 +28,10 @@ class ScoredRows:
     events: Events | None
     with_gaps: np.ndarray | None  # The outcome with NaN where it is missing, if any is.
     unobservable: np.ndarray | None  # A mask of the rows whose outcome could practically not have been seen.
-    model_bias: np.ndarray | None  # The allowance for each unit of importance weight, if the models may be biased.
-    models_shrink: bool = False  # Whether both models shrink the same estimates, which their refits do not show.
+    nearby: np.ndarray | None  # The mean residual of like rows, if the models may be biased.
+    model_bias: float | None = (
+        None  # Where both models shrink many actions' estimates, an allowance per unit of weight.
+    )
     support_is_unsure: bool = False  # Whether the weights show that some seemingly supported actions are not.
 
 
@@ -43,7 +45,6 @@ class Uncovered(NamedTuple):
     deferred_outcome: np.ndarray | None = None  # and that times the logged outcome, which it then earns.
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
     shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
-    certain_weight: np.ndarray | None = None  # The part of its weight that rests on no propensity model.
     by_odds: np.ndarray | None = None  # What it would gain, if groups shared odds ratios and not risk differences.
 
 
@@ -80,12 +81,12 @@ class Term(Enum):
     DEFERRED_OUTCOME = auto()
     THIN = auto()
     SHARED = auto()
-    CERTAIN_WEIGHT = auto()
     BY_ODDS = auto()
     WEIGHT = auto()
     WEIGHTED_OUTCOME = auto()
     WEIGHTED_RESIDUAL = auto()
     BIAS = auto()
+    SEEN_BIAS = auto()
     FILLED_LOW = auto()  # What a contrast loses, and gains, if missing outcomes are extreme.
     FILLED_HIGH = auto()
     PLAIN = auto()  # These two are an estimator's `Terms`.

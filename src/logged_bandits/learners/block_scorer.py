@@ -14,14 +14,10 @@ from logged_bandits.evaluation.modelled_log import Batch
 from logged_bandits.inference.tally import Tally
 from logged_bandits.learners.held_out import HeldOutRows, HeldOutScorer
 from logged_bandits.learners.task import PolicyTask
-from logged_bandits.logs.log import Log
-from logged_bandits.methods.split_log import Block, SplitFit
-from logged_bandits.nuisance.carrying import SharedContrasts, TypicalGroup
-from logged_bandits.nuisance.cross_fitting import probe_rows
-from logged_bandits.nuisance.disagreement import outcome_error
+from logged_bandits.methods.split_log import Block
+from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes, EvidencePredictor
 from logged_bandits.policies.rule import Caution, Rule
 from logged_bandits.predictors.decision_tree import DecisionTree, follows, leaves
-from logged_bandits.predictors.protocol import Predictor
 
 
 class RuleChoices(NamedTuple):
@@ -36,20 +32,19 @@ class BlockModels(NamedTuple):
 
     rule: Rule
     untailored: Rule
-    outcomes: Predictor
+    outcomes: EvidencePredictor
     outcomes_adjust: bool  # Whether they read more columns than the rule does.
 
     @classmethod
-    def of(cls, block: Block[PolicyTask, Any], typical: TypicalGroup | None) -> Self:
-        outcomes = block.task.outcome.predictor
-        outcomes = SharedContrasts(outcomes, typical) if typical else outcomes
-        return cls(block.fitted.learned.rule, block.fitted.untailored, outcomes, block.task.adjusting_x is not None)
+    def of(cls, block: Block[PolicyTask, Any], for_evidence: EvidenceOutcomes) -> Self:
+        task = block.task
+        outcomes = for_evidence.from_fit(task.outcome, task.adjusting)
+        return cls(block.fitted.learned.rule, block.fitted.untailored, outcomes, task.adjusting_x is not None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlockScorer(HeldOutScorer):
     blocks: Sequence[BlockModels]
-    outcome_error: np.ndarray | None
 
     def scored(
         self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
@@ -57,7 +52,7 @@ class BlockScorer(HeldOutScorer):
         log = batch.log
         x = log.deciding.x[held_out]
         evidence = self.permitting(batch.evidence_of(held_out), x)
-        adjusting_x = log.adjusting.x[held_out]
+        adjusting = log.for_models(log.adjusting).take(held_out)
         costs = self.constraints.priced_costs(log)[held_out]
         predicted, policy, untailored = np.empty((3, *costs.shape))
         supported = evidence.supported.copy()
@@ -65,8 +60,15 @@ class BlockScorer(HeldOutScorer):
             models = self.blocks[position]
             rows = block == position
             cases = x[rows], evidence.sample.permitted[rows], costs[rows]
-            predicted[rows] = models.outcomes.predict((adjusting_x if models.outcomes_adjust else x)[rows])
-            scores = predicted[rows] if models.rule.scorer is models.outcomes else None
+            seen = adjusting if models.outcomes_adjust else replace(adjusting, x=x)
+            scores = None
+            if log.scope == "whole":
+                untrained = block >= position
+                predicted[rows] = models.outcomes.predict_together(seen.take(untrained), rows[untrained])
+            else:  # On a long stream, it pays to predict only once.
+                of_inner = models.outcomes.inner.predict(seen.x[rows])
+                predicted[rows] = models.outcomes.finished(of_inner, seen.x[rows])
+                scores = of_inner if models.rule.scorer is models.outcomes.inner else None
             policy[rows] = models.rule.distribution(*cases, scores)
             untailored[rows] = models.untailored.distribution(*cases)
             guard = models.rule.guard
@@ -75,7 +77,8 @@ class BlockScorer(HeldOutScorer):
                 supported[rows] |= guard.supports(*cases[:2])
         if correction := evidence.outcome_type.correction:
             supported &= correction.observable
-        evidence = replace(evidence, predicted=predicted, supported=supported, outcome_error=self.outcome_error)
+        evidence = replace(evidence, predicted=predicted, supported=supported)
+        evidence = evidence.with_cluster_levels() if log.scope == "whole" else evidence
         return HeldOutRows(
             mask=held_out,
             block=block,
@@ -103,13 +106,3 @@ class BlockScorer(HeldOutScorer):
             for leaf, mask in enumerate(masks)
             if mask.any()
         }
-
-
-def outcome_error_of_blocks(fit: SplitFit[PolicyTask, Any], log: Log) -> np.ndarray:
-    """The mean of the blocks' outcome errors, weighted by their held-out rows, since biases add up."""
-    errors = []
-    for block in fit.blocks:
-        task = block.task
-        variances = task.outcome.refit_variances(task.adjusting.x, probe_rows(len(task.sample)), task.supported)
-        errors.append(outcome_error(variances, task.sample, task.outcome.out_of_fold))
-    return np.average(errors, axis=0, weights=[block.holdout.masks(log).held_out.sum() for block in fit.blocks])

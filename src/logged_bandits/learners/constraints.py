@@ -144,7 +144,7 @@ class Constraints:
             evidence,
             sample=replace(sample, outcome=worth * sample.outcome - sample.at_logged(costs), binary=False),
             predicted=worth * evidence.predicted - costs,
-            outcome_error=None if evidence.outcome_error is None else self.outcome_worth * evidence.outcome_error,
+            nearby=None if evidence.nearby is None else worth * evidence.nearby,
             outcome_type=evidence.outcome_type.scaled(worth, (ends.min() - costs.max(), ends.max() - costs.min())),
         )
 

@@ -16,6 +16,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import OtherTotals, gain_tally, gain_tally_of, other_totals
 from logged_bandits.evaluation.group_gains import GroupTotals
 from logged_bandits.evaluation.modelled_log import Batch
+from logged_bandits.evaluation.neighbourhoods import Neighbourhoods
 from logged_bandits.evaluation.row_scores import OwnColumns
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.inference.tally import Tally
@@ -73,6 +74,7 @@ class HeldOutScorer(ABC):
     baseline: Baseline | None
     groups: Subgroups | None
     columns: Sequence[str] = ()
+    neighbourhoods: Neighbourhoods | None = None
 
     def score(self, batch: Batch) -> HeldOutScores:
         baseline = self.baseline.on(batch.log) if self.baseline else None
@@ -80,7 +82,13 @@ class HeldOutScorer(ABC):
         held_out = np.logical_or.reduce(masks)
         if not held_out.any():
             return HeldOutScores(None, baseline)
-        return HeldOutScores(self.scored(batch, held_out, masks.argmax(axis=0)[held_out], baseline), baseline)
+        rows = self.scored(batch, held_out, masks.argmax(axis=0)[held_out], baseline)
+        return HeldOutScores(self.with_nearby(rows, batch.log), baseline)
+
+    def with_nearby(self, rows: HeldOutRows, log: Log) -> HeldOutRows:
+        if self.neighbourhoods is None:
+            return rows
+        return rows._replace(evidence=self.neighbourhoods.added_to(rows.evidence, log.unit[rows.mask]))
 
     @abstractmethod
     def scored(
@@ -172,13 +180,17 @@ def _probabilities_of(action: int, rows: HeldOutRows) -> np.ndarray:
     return rows.policy.probabilities[:, action]
 
 
-def score_holdout(split: SplitLog, scorer: HeldOutScorer) -> ScoredHoldout:
-    groups = scorer.groups
-    scores = scorer.score(split.modelled)
-    columns = [*scorer.constraints.columns, *(scores.baseline.applied.origin.reads if scores.baseline else ())]
-    scorer = replace(scorer, columns=[*columns, groups.column] if groups else columns)
-    ((totals, baseline_counts), batch_hashes), unread = split.total(scorer, scores)
-    # `hold_out` has refused a log without held-out rows in memory.
-    assert scores.rows is not None
+def score_holdout(split: SplitLog, scorer: HeldOutScorer, seed: int) -> ScoredHoldout:
+    log, groups = split.log, scorer.groups
+    rows, baseline = scorer.score(split.modelled)
+    assert rows is not None  # `hold_out` has refused a log without held-out rows in memory.
+    columns = [*scorer.constraints.columns, *(baseline.applied.origin.reads if baseline else ())]
+    scorer = replace(
+        scorer,
+        columns=[*columns, groups.column] if groups else columns,
+        neighbourhoods=Neighbourhoods.of(rows.evidence, log.unit[rows.mask], seed) if log.may_be_confounded else None,
+    )
+    rows = scorer.with_nearby(rows, log)
+    ((totals, baseline_counts), batch_hashes), unread = split.total(scorer, HeldOutScores(rows, baseline))
     assert totals is not None
-    return ScoredHoldout(scorer, scores.rows, scores.baseline, totals, baseline_counts, batch_hashes, unread)
+    return ScoredHoldout(scorer, rows, baseline, totals, baseline_counts, batch_hashes, unread)

@@ -12,7 +12,7 @@ from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.subgroups import Subgroups
 from logged_bandits.learners.base import Learned, Learner
 from logged_bandits.learners.behaviour import Behaviour, probabilities_on
-from logged_bandits.learners.block_scorer import BlockModels, BlockScorer, outcome_error_of_blocks
+from logged_bandits.learners.block_scorer import BlockModels, BlockScorer
 from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.held_out import HeldOutScorer
 from logged_bandits.learners.options import LearningOptions
@@ -22,7 +22,7 @@ from logged_bandits.logs.census import FEWEST_CLUSTERS
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Procedure, SplitFit, SplitLog
-from logged_bandits.nuisance.carrying import TypicalGroup
+from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.support import propensity_floor
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
@@ -140,12 +140,10 @@ class PolicyProcedure(LearningProcedure):
     def scorer(
         self, split: SplitLog, fit: PolicyFit, *, baseline: Baseline | None, groups: Subgroups | None
     ) -> BlockScorer:
-        may_be_biased = split.modelled.evidence.propensity_error is not None
-        typical = TypicalGroup.of(split.log)
+        outcomes = EvidenceOutcomes.of(split.log, self.learner.models)
         return BlockScorer(
             holdouts=[block.holdout for block in fit.blocks],
-            blocks=[BlockModels.of(block, typical) for block in fit.blocks],
-            outcome_error=outcome_error_of_blocks(fit, split.log) if may_be_biased else None,
+            blocks=[BlockModels.of(block, outcomes) for block in fit.blocks],
             constraints=self.constraints,
             baseline=baseline,
             groups=groups,

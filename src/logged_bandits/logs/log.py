@@ -175,6 +175,11 @@ class Log:
         return self.roles.records_propensities and not (self.census.missing and self.roles.missing_outcomes == "drop")
 
     @property
+    def may_be_confounded(self) -> bool:
+        """Whether only models can remove the bias of the logged choices."""
+        return not (self.roles.records_propensities or self.roles.randomised)
+
+    @property
     def features(self) -> list[str]:
         used = set(self.encoder.names)
         return [name for name in self.table.names if name in used]

@@ -19,7 +19,6 @@ from scipy.special import expit, logit
 
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.cross_fitting import FitModel
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
 from logged_bandits.nuisance.support import LARGEST_WEIGHT
 from logged_bandits.predictors.linear import Constant
@@ -64,11 +63,6 @@ class SharedContrasts:
     def predict(self, x: np.ndarray) -> np.ndarray:
         shared = self.outcomes.predict(self.typical.placing(x))
         return shared + np.mean(self.outcomes.predict(x) - shared, axis=1, keepdims=True)
-
-
-def sharing_contrasts(fit: FitModel, log: Log) -> FitModel:
-    typical = TypicalGroup.of(log)
-    return fit if typical is None else lambda sample: SharedContrasts(fit(sample), typical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +114,6 @@ class Carrying:
     def from_own(self) -> np.ndarray:
         """(n, k) rho from the row's own action to each other one of its group."""
         return self._compared(self._ratios_from_own)
-
-    def uncorrected(self, target: np.ndarray) -> np.ndarray:
-        """(n,) a policy's probability on rows whose own outcome stands, with no propensity in its weight."""
-        return np.sum(target * (self.lacking | (self.given.sum(axis=1, keepdims=True) == 1))[:, self.columns], axis=1)
 
     def by_odds(self, outcome: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """By a policy's columns: what a carried risk would gain, if groups shared odds ratios and not differences."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.hashing import draws, some_rows
+from logged_bandits.base.hashing import draws
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
@@ -17,10 +17,15 @@ from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.protocol import Predictor
 
 _BLOCK_ROWS = 32_768
-_PROBE_ROWS = 500
 
 FitModel = Callable[[Sample], Predictor]
 _ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
+
+
+@runtime_checkable
+class HelpedByOtherRows(Protocol):
+    def predict_together(self, new: Sample, wanted: np.ndarray | slice) -> np.ndarray:
+        """For the `wanted` among rows that it was not fitted on. It may read the outcomes of their other groups."""
 
 
 class Fold(NamedTuple):
@@ -89,12 +94,6 @@ def _hashes(log: Log, seed: int) -> np.ndarray:
 class CrossFit(NamedTuple):
     out_of_fold: np.ndarray  # (n, k)
     predictors: list[Predictor]  # Each fold's, if they were kept.
-    probed: list[np.ndarray]  # Each fold's predictions for the `probe_rows`.
-
-
-def probe_rows(count: int) -> np.ndarray:
-    """The rows on which the folds' models are compared."""
-    return some_rows(count, _PROBE_ROWS)
 
 
 def cross_fit(
@@ -105,22 +104,23 @@ def cross_fit(
     keep_predictors: bool = False,
 ) -> dict[str, CrossFit]:
     """Fit each named model in each fold, all in parallel, on its own view of the same rows."""
-    probes = {name: probe_rows(len(samples[name])) for name in models}
 
     def fit(job: tuple[str, Fold]) -> CrossFit:
         name, fold = job
         sample = samples[name]
         predictor = models[name](replace(sample.take(fold.training), is_for_evidence=True))
-        probed = predictor.predict(sample.x[probes[name]])
-        return CrossFit(_predict(predictor, sample.x, fold.scored), [predictor] if keep_predictors else [], [probed])
+        if keep_predictors:  # It must give a batch the same estimates, so no row may help another.
+            return CrossFit(in_blocks(predictor, sample.x[fold.scored]), [predictor])
+        if isinstance(predictor, HelpedByOtherRows):
+            return CrossFit(predictor.predict_together(sample.take(fold.scored), slice(None)), [])
+        return CrossFit(in_blocks(predictor, sample.x[fold.scored]), [])
 
     jobs = [(name, fold) for name in models for fold in folds]
-    fits = {name: CrossFit(np.empty(samples[name].available.shape), [], []) for name in models}
+    fits = {name: CrossFit(np.empty(samples[name].available.shape), []) for name in models}
     results = distributed_map(fit, jobs, label="Cross-fitting the models")
-    for (name, fold), (predicted, kept, probed) in zip(jobs, results, strict=True):
+    for (name, fold), (predicted, kept) in zip(jobs, results, strict=True):
         fits[name].out_of_fold[fold.scored] = predicted
         fits[name].predictors.extend(kept)
-        fits[name].probed.extend(probed)
     return fits
 
 
@@ -129,11 +129,10 @@ def predict_out_of_fold(predictors: Sequence[Predictor], sample: Sample, folds: 
     predicted = np.empty(sample.available.shape)
     for predictor, fold in zip(predictors, folds, strict=True):
         if fold.scored.any():
-            predicted[fold.scored] = _predict(predictor, sample.x, fold.scored)
+            predicted[fold.scored] = in_blocks(predictor, sample.x[fold.scored])
     return predicted
 
 
-def _predict(predictor: Predictor, x: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(mask)
-    blocks = [rows[start : start + _BLOCK_ROWS] for start in range(0, len(rows), _BLOCK_ROWS)]
-    return np.concatenate(parallel_map(lambda block: predictor.predict(x[block]), blocks))
+def in_blocks(predictor: Predictor, x: np.ndarray) -> np.ndarray:
+    """Its predictions, on all threads."""
+    return np.concatenate(parallel_map(predictor.predict, np.split(x, range(_BLOCK_ROWS, len(x), _BLOCK_ROWS))))

@@ -9,20 +9,17 @@ import numpy as np
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.carrying import sharing_contrasts
 from logged_bandits.nuisance.cross_fitting import (
-    CrossFit,
     FitModel,
     FoldPlan,
     cross_fit,
     fold_plan,
     predict_out_of_fold,
-    probe_rows,
 )
-from logged_bandits.nuisance.disagreement import outcome_error, propensity_error, refit_variances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy, evident_propensities, shows_every_propensity
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.outcome_types import Correction, Doubt, FurtherOutcome
+from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.response import response_chances, response_view
 from logged_bandits.nuisance.support import find_gaps
 from logged_bandits.policies.regions import Gap
@@ -32,7 +29,6 @@ from logged_bandits.predictors.protocol import Predictor
 class OtherEstimates(NamedTuple):
     predicted: np.ndarray  # (n, k)
     response: np.ndarray | None  # (n,) if some of its cells are missing.
-    outcome_error: np.ndarray | None
     doubt: Doubt | None
 
 
@@ -61,13 +57,6 @@ class FittedNuisances(Protocol):
     @property
     def plan(self) -> FoldPlan | None: ...
 
-    @property
-    def outcome_error(self) -> np.ndarray | None:
-        """See `disagreement`."""
-
-    @property
-    def propensity_error(self) -> np.ndarray | None: ...
-
     def estimates(self, batch: Log) -> Nuisances: ...
 
 
@@ -80,8 +69,6 @@ class NuisanceFit:
     adds_offset: bool = True  # A user's propensity model cannot start from one.
     plan: FoldPlan | None = None
     predictors: dict[str, list[Predictor]] = field(default_factory=dict)  # By model, each fold's.
-    outcome_error: np.ndarray | None = None
-    propensity_error: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -97,7 +84,7 @@ class NuisanceFit:
         if cls.models_labels(log):
             wanted["labels"] = models.fit_propensity
         if outcomes:
-            wanted["outcome"] = sharing_contrasts(models.outcome_predictor_of_observed, log)
+            wanted["outcome"] = EvidenceOutcomes.of(log, models).fit
         if log.census.keeps_missing_outcomes:
             wanted["response"] = models.fit_response
         views = _views(log, wanted)
@@ -110,9 +97,7 @@ class NuisanceFit:
             plan=plan,
             predictors={name: one.predictors for name, one in fits.items()},
         )
-        nuisances = fit._from(log, views, {name: one.out_of_fold for name, one in fits.items()})
-        may_be_biased = not (log.roles.records_propensities or log.roles.randomised)
-        return nuisances, fit._with_errors(views, fits, nuisances.for_evidence.judged) if may_be_biased else fit
+        return fit._from(log, views, {name: one.out_of_fold for name, one in fits.items()}), fit
 
     @staticmethod
     def models_labels(log: Log) -> bool:
@@ -143,15 +128,6 @@ class NuisanceFit:
 
     def _propensities(self, logits: np.ndarray, view: Sample) -> np.ndarray:
         return softmax(logits + (view.offset if self.adds_offset and view.offset is not None else 0), view.available)
-
-    def _with_errors(self, views: Mapping[str, Sample], fits: Mapping[str, CrossFit], judged: np.ndarray) -> Self:
-        rows = probe_rows(len(judged))
-        chances = [self._propensities(logits, views["propensity"].take(rows)) for logits in fits["propensity"].probed]
-        fit = replace(self, propensity_error=propensity_error(np.array(chances), judged[rows]))
-        if "outcome" not in fits:
-            return fit
-        variances = refit_variances(np.array(fits["outcome"].probed), judged[rows])
-        return replace(fit, outcome_error=outcome_error(variances, views["outcome"], fits["outcome"].out_of_fold))
 
 
 def _views(log: Log, names: Collection[str]) -> dict[str, Sample]:

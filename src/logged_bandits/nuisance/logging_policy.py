@@ -35,7 +35,7 @@ class LoggingPolicy:
         estimated = estimated * supported
         estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
         logged = estimated[sample.logged]
-        floors = np.full(sample.n_actions, propensity_floor(sample.n_actions))
+        floors = np.full(sample.n_actions, propensity_floor(sample.n_actions, log.census.cases))
         if log.roles.randomised:  # A small arm is still open to everyone.
             floors = np.minimum(floors, log.census.action_rows.clip(min=1) / log.census.cases / 10)
         comparable = log.comparable

@@ -3,20 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
 from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, StratifiedFolds, cross_fit
 from logged_bandits.nuisance.user_models import UserLogits, UserOutcomes, is_classifier
-from logged_bandits.predictors.combined import Clipped
-from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit, fit_outcome
 from logged_bandits.regression.propensity import fit_propensity, most_rows_used
 
-# Our models have a fixed size, so their bias levels off. In simulations it nears a standard error of this many rows.
-_MOST_ROWS_OF_PRECISION = 100_000
+# Further rows do not shrink the models' errors. In simulations, those add a third of the standard error that the rows
+# which they were fitted on would give.
+_ROWS_FOR_EACH_FITTED = 10
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class NuisanceModels:
         predictor = fit(sample)
         folds = StratifiedFolds(self.effort, self.seed).folds_of_sample(sample)
         fits = cross_fit({"outcome": fit}, {"outcome": sample}, folds)
-        return OutcomeFit(predictor, fits["outcome"].out_of_fold, len(folds))
+        return OutcomeFit(predictor, fits["outcome"].out_of_fold)
 
     def outcome_predictor(self, sample: Sample) -> Predictor:
         if self.outcome_model is None:
@@ -51,15 +48,6 @@ class NuisanceModels:
     def _our_outcome(self, sample: Sample) -> OutcomeFit:
         fit = sample.structure.fit_outcome if sample.structure else fit_outcome
         return fit(sample, effort=self.effort, seed=self.seed)
-
-    def outcome_predictor_of_observed(self, sample: Sample) -> Predictor:
-        observed = sample.observed
-        if not observed.any():
-            return Constant(np.zeros(sample.n_actions))
-        sample = sample if observed.all() else sample.take(observed)
-        if sample.history and sample.needs_correction:
-            return Clipped(self.outcome_predictor(sample.history.corrected(sample, self.seed)), *sample.history.range)
-        return self.outcome_predictor(sample)
 
     def fit_response(self, sample: Sample) -> Predictor:
         """The logits of a `response_sample`."""
@@ -74,6 +62,5 @@ class NuisanceModels:
 
     def propensity_rows(self, sample: Sample) -> int:
         """An estimate that rests on the propensity model is at most as precise as this many rows would make it."""
-        if self.propensity_model is not None:
-            return len(sample)
-        return min(len(sample), most_rows_used(sample.n_actions, self.effort), _MOST_ROWS_OF_PRECISION)
+        most = len(sample) if self.propensity_model is not None else most_rows_used(sample.n_actions, self.effort)
+        return _ROWS_FOR_EACH_FITTED * min(len(sample), most)

@@ -4,17 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
-import numpy as np
-
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
-from logged_bandits.nuisance.carrying import sharing_contrasts
-from logged_bandits.nuisance.cross_fitting import FitModel, Fold, FoldPlan, cross_fit, predict_out_of_fold, probe_rows
-from logged_bandits.nuisance.disagreement import outcome_error, refit_variances
+from logged_bandits.nuisance.cross_fitting import FitModel, Fold, FoldPlan, cross_fit, predict_out_of_fold
 from logged_bandits.nuisance.estimates import Nuisances, OtherEstimates
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.outcome_types import Doubt, FurtherOutcome, ObservedOutcome
+from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, response_chances, response_sample, unseen_share
 from logged_bandits.predictors.protocol import Predictor
 
@@ -23,38 +20,31 @@ from logged_bandits.predictors.protocol import Predictor
 class OtherFit:
     outcome: OtherOutcome
     predictors: Mapping[str, list[Predictor]]  # By model, each fold's.
-    outcome_error: np.ndarray | None
     doubt: Doubt | None
 
     @classmethod
-    def of(
-        cls, log: Log, outcome: OtherOutcome, models: NuisanceModels, plan: FoldPlan, judged: np.ndarray | None
-    ) -> tuple[OtherEstimates, Self]:
-        """The estimates for the log's rows, and the fit. `judged` is given if the propensities may be biased."""
+    def of(cls, log: Log, outcome: OtherOutcome, models: NuisanceModels, plan: FoldPlan) -> tuple[OtherEstimates, Self]:
+        """The estimates for the log's rows, and the fit."""
         views = _views(log, outcome)
         own = models.for_other_outcomes()
-        wanted: dict[str, FitModel] = {"outcome": sharing_contrasts(own.outcome_predictor_of_observed, log)}
+        wanted: dict[str, FitModel] = {"outcome": EvidenceOutcomes.of(log, own, outcome).fit}
         wanted |= {"response": own.fit_response} if outcome.missing else {}
         fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows)
         view, predicted = views["outcome"], fits["outcome"].out_of_fold
         response = response_chances(fits["response"].out_of_fold, views["response"]) if outcome.missing else None
-        error = None
-        if judged is not None and view.observed.any():
-            variances = refit_variances(np.array(fits["outcome"].probed), judged[probe_rows(log.cases)])
-            error = outcome_error(variances, view, predicted)
         doubt: Doubt | None = None
         if response is not None and unseen_share(view, response) > MOST_UNSEEN_SHARE:
             doubt = "never seen"
         elif log.sample.history and log.sample.history.cuts_short(view, predicted):
             doubt = "cut short"
         predictors = {name: one.predictors for name, one in fits.items()}
-        return OtherEstimates(predicted, response, error, doubt), cls(outcome, predictors, error, doubt)
+        return OtherEstimates(predicted, response, doubt), cls(outcome, predictors, doubt)
 
     def estimates(self, batch: Log, folds: Sequence[Fold]) -> OtherEstimates:
         views = _views(batch, self.outcome)
         predicted = {name: predict_out_of_fold(each, views[name], folds) for name, each in self.predictors.items()}
         response = response_chances(predicted["response"], views["response"]) if self.outcome.missing else None
-        return OtherEstimates(predicted["outcome"], response, self.outcome_error, self.doubt)
+        return OtherEstimates(predicted["outcome"], response, self.doubt)
 
 
 def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
@@ -78,14 +68,11 @@ class FurtherFit:
     others: Mapping[str, OtherFit]
 
     @classmethod
-    def of(
-        cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: Nuisances, *, may_be_biased: bool
-    ) -> tuple[Nuisances, Self]:
+    def of(cls, log: Log, models: NuisanceModels, plan: FoldPlan, nuisances: Nuisances) -> tuple[Nuisances, Self]:
         """Return `nuisances` with the further estimates for the log's own rows, and the fit."""
         folds = plan.folds(log)
         corrector = log.roles.outcome_kind.fit_corrector(log, folds, models.seed)
-        judged = nuisances.for_evidence.judged if may_be_biased else None
-        others = {one.column: OtherFit.of(log, one, models, plan, judged) for one in log.other_outcomes}
+        others = {one.column: OtherFit.of(log, one, models, plan) for one in log.other_outcomes}
         nuisances = replace(nuisances, others={column: estimates for column, (estimates, _) in others.items()})
         fit = cls(plan, corrector, {column: one for column, (_, one) in others.items()})
         return corrector.added_to(nuisances, log, folds) if corrector else nuisances, fit
@@ -107,7 +94,6 @@ def further_outcomes(log: Log, nuisances: Nuisances) -> dict[str, FurtherOutcome
             binary=other.binary,
             predicted=estimates.predicted,
             outcome_type=observed.with_response(estimates.response),
-            outcome_error=estimates.outcome_error,
             has_limits=estimates.doubt is None,
         )
     return found

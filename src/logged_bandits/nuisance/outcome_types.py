@@ -64,10 +64,11 @@ class FurtherOutcome:
     binary: bool
     predicted: np.ndarray  # (n, k)
     outcome_type: ObservedOutcome
-    outcome_error: np.ndarray | None = None
+    nearby: np.ndarray | None = None  # As in `Evidence`.
     has_limits: bool = True  # False if the log is known to misstate it.
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(
-            self, values=self.values[rows], predicted=self.predicted[rows], outcome_type=self.outcome_type.take(rows)
-        )
+        arrays = {
+            name: one[rows] for name in ("values", "predicted", "nearby") if (one := getattr(self, name)) is not None
+        }
+        return replace(self, outcome_type=self.outcome_type.take(rows), **arrays)

@@ -15,15 +15,24 @@ from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
 _MOST_CELLS = 500_000  # Rows times features that one search sorts.
 _DEPTH = 3
-LARGEST_WEIGHT = 100.0  # The largest importance weight that counts as supported: 1 / the usual floor.
+LARGEST_WEIGHT = 100.0  # The largest importance weight that counts as supported in a small log.
+_ROWS_OF_USUAL_FLOOR = 1000
 # The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
 # only if its log probability under the overall rate is below minus this, for each feature that the region names.
 SURPRISE = 20.0
 
 
-def propensity_floor(n_actions: int) -> float:
-    """An estimated propensity below this means that the action is practically never given to such a case."""
-    return min(0.01, 0.1 / n_actions)
+def loosening(cases: float) -> float:
+    """The factor on the largest supported weight in a log of this size.
+
+    A weight that grows as the root of the rows lets one row move an estimate by the same number of standard errors.
+    """
+    return max(cases / _ROWS_OF_USUAL_FLOOR, 1.0) ** 0.5
+
+
+def propensity_floor(n_actions: int, cases: float = 0) -> float:
+    """An estimated propensity below this means that a log of this size cannot speak of the action for such a case."""
+    return min(1 / LARGEST_WEIGHT, 0.1 / n_actions) / loosening(cases)
 
 
 def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: np.ndarray | None = None) -> list[Gap]:

@@ -26,6 +26,10 @@ class Member:
     predictor: Predictor
     out_of_fold: np.ndarray  # (n, k), each row's from a fit that did not see its fold.
 
+    def __add__(self, other: "Member") -> "Member":
+        both = Blend((self.predictor, other.predictor), np.ones(2), np.zeros(self.out_of_fold.shape[1]))
+        return Member(both, self.out_of_fold + other.out_of_fold)
+
 
 @dataclass(frozen=True, eq=False)
 class Fitting:

@@ -10,7 +10,6 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.scaler import CLIP
-from logged_bandits.regression.boosting import MANY_ROWS
 from logged_bandits.regression.designs import TailDesign
 from logged_bandits.regression.links import link_for
 from logged_bandits.regression.members import Fitting, Member, fold_count
@@ -31,12 +30,6 @@ from logged_bandits.regression.stacking import Stack, stack
 class OutcomeFit:
     predictor: Predictor  # The expected outcome of every action, in the outcome's units.
     out_of_fold: np.ndarray  # (n, k) for the training rows, from members that did not train on the row's group.
-    folds: int = 1
-
-    def refit_variances(self, x: np.ndarray, rows: np.ndarray, judged: np.ndarray) -> np.ndarray:
-        """(k,) as the jackknife has them, from how these rows' predictions move when their fold is left out."""
-        squares = (self.predictor.predict(x[rows]) - self.out_of_fold[rows]) ** 2
-        return self.folds * np.sum(squares * judged[rows], axis=0) / judged[rows].sum(axis=0).clip(min=1)
 
 
 @dataclass(frozen=True)
@@ -78,8 +71,8 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
     predictor = Blend((fitted.blend,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
-        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1), len(fitting.folds))
-    return OutcomeFit(predictor, out_of_fold, len(fitting.folds))
+        return OutcomeFit(Clipped(predictor, 0.0, 1.0), out_of_fold.clip(0, 1))
+    return OutcomeFit(predictor, out_of_fold)
 
 
 def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
@@ -105,8 +98,11 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
         members.append(tail_member(fitting, clips, most_terms=min(widest, 200)))
     if link := link_for(fitting.sample):  # Straight lines only: under a link, curves overfit the few events.
         members.append(straight(link=link))
-    # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.
     beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
+    # Curves smooth over a step, and trees make stairs of a slope. No blend of the two mends both, but their sum does.
+    steps = boost_outcome(beyond_curves, rate=budget.learning_rate, rounds=budget.rounds, size=0.2)
+    members.append(curved + tree_member(beyond_curves, steps))
+    # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.
     members.append(
         adaptive_kernel_member(
             beyond_curves, trees, anchors=anchors, reach=1, steps=budget.metric_steps - 1, contrasts=False
@@ -117,11 +113,6 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
             adaptive_kernel_member(fitting, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
         )
     propensity = rough_propensity(fitting)
-    if n >= MANY_ROWS:
-        # A blend smooths over steps, and that error does not shrink with the rows. Trees on its residuals mend it.
-        blended = stack(fitting.sample, members, propensity).out_of_fold[fitting.sample.logged]
-        left = fitting.with_outcome(fitting.sample.outcome - blended)
-        members.append(tree_member(left, boost_outcome(left, rate=budget.learning_rate, rounds=budget.rounds)))
     rest = fitting.with_outcome(fitting.sample.outcome - stack(fitting.sample, members, propensity).level)
     members += [
         adaptive_kernel_member(

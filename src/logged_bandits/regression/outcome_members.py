@@ -117,13 +117,13 @@ def adaptive_kernel_member(
     return fitting.bag(fitting.each_fold(fit))
 
 
-def boost_outcome(fitting: Fitting, *, rate: float, rounds: int) -> list[Boosted]:
-    """For each fold, one model of the outcome given the features and the action."""
+def boost_outcome(fitting: Fitting, *, rate: float, rounds: int, size: float = 1.0) -> list[Boosted]:
+    """For each fold, one model of the outcome given the features and the action. `size` scales its trees."""
     sample, codes = fitting.sample, action_codes(fitting.sample)
     settings = {
         "objective": "l2",
         "learning_rate": rate,
-        "num_leaves": int(np.clip(np.sqrt(len(sample)) / 5, 6, MOST_LEAVES)),
+        "num_leaves": int(np.clip(size * np.sqrt(len(sample)) / 5, 6, MOST_LEAVES)),
         "min_data_in_leaf": 10,
         "max_cat_to_onehot": 16,
     }

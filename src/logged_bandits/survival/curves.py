@@ -74,7 +74,8 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         found[:, shown] = of_shown
         return found
 
-    outcome_error = evidence.outcome_error if follow_up.measure == "survival" else None
+    # The curves are of the risk. Its bias is measured at the horizon alone, where it is largest.
+    nearby = -evidence.nearby if follow_up.measure == "survival" and evidence.nearby is not None else None
     points: dict[int, list[Estimate]] = {action: [] for action in shown}
     for at in range(len(estimates.times)):
         risk = estimates.risk(log, modelled.nuisances.response, EVENT, at)
@@ -86,7 +87,7 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
             kind = replace(kind, correction=kind.correction._replace(observable=followable))
             supported = supported & followable
         predicted = np.where(np.isin(np.arange(len(rows)), shown), of_every_action(risk.predicted), 0)
-        risk = replace(risk, predicted=predicted, outcome_type=kind, outcome_error=outcome_error)
+        risk = replace(risk, predicted=predicted, outcome_type=kind, nearby=nearby)
         own = replace(evidence, supported=supported).about(risk)
         for action in shown:
             free = (-own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)).moved(1)  # 1 - the risk.

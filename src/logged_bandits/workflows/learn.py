@@ -149,7 +149,7 @@ def _learn_and_test(
     task = procedure.task(split, given.new_rows)
     fit = split.fit(procedure, task, refit=refit)
     baseline = given.baseline_for(split.rows.scored(log))
-    scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups))
+    scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups), models.seed)
     behaviour = procedure.behaviour(fit, task, log, given.groups)
     policy = procedure.saved_policy(fit, log, scored.batch_hashes)
 
