@@ -21,6 +21,11 @@ class Estimate:
     def around(cls, value: float, std_error: float, critical: float = CRITICAL_Z) -> "Estimate":
         return cls(value, std_error, value - critical * std_error, value + critical * std_error)
 
+    @property
+    def sign_shown(self) -> int:
+        """1 if the interval is above 0, -1 if it is below, and otherwise 0."""
+        return int(self.low is not None and self.low > 0) - int(self.high is not None and self.high < 0)
+
     def without_limits(self) -> "Estimate":
         return Estimate(self.value, self.std_error, None, None)
 

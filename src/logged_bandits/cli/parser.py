@@ -44,6 +44,7 @@ _COMMANDS = {  # Each one's purpose, and its options by the title of their group
             **_EVERYDAY,
             "policies, each repeatable": f"{_POLICIES} shift",
             "black boxes and estimators, each repeatable": "policy-probability estimator",
+            "a log that grows": "monitor adaptive",
             "comparing": "against by",
             **_JUDGED_LOG,
         },

@@ -1,4 +1,4 @@
-"""Everyone's dose moved by one amount (Diaz and van der Laan 2012). A dose that would leave the range stays as it is.
+"""Everyone's dose moved by one amount, or scaled by one factor (Diaz and van der Laan 2012).
 
 The weight of a logged dose is the density of the doses that arrive there, over its own. From a level or a spike, many
 cases would arrive at one amount that nobody got. So they are spread about it, with that amount as their mean: over the
@@ -6,7 +6,7 @@ two levels beside it, or over a window that is no wider than the shift.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -17,10 +17,12 @@ from logged_bandits.doses.logged import LoggedDoses, doses_of, logged_doses
 from logged_bandits.doses.nuisances import density_at
 from logged_bandits.doses.targets import AppliedDoses, amounts_of, bands_of
 from logged_bandits.doses.windows import Windows
-from logged_bandits.evaluation.applied_policy import Assignment, SpacePolicy
+from logged_bandits.evaluation.applied_policy import AppliedPolicy, Assignment, Origin, SpacePolicy
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.support import LARGEST_WEIGHT
+
+_ROUNDING = 0.25  # Of the bandwidth. Amounts that were rounded by less are still a move of the logged doses.
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,49 @@ class Shift(SpacePolicy):
     amount: float
 
     def applied(self, log: Log) -> "AppliedShift":
-        doses = logged_doses(log)
         (amount,) = amounts_of([self.amount], "--shift", log)
-        moved = shifted(doses.given, doses.grid, amount)
-        return AppliedShift(log, 0, means=moved, bands=bands_of(moved, doses), amount=float(amount))
+        return Move(1.0, float(amount), keeps_to_range=True).applied(log)
+
+
+@dataclass(frozen=True)
+class Move(SpacePolicy):
+    """From each logged dose to `factor` times it, plus `amount`."""
+
+    factor: float
+    amount: float
+    keeps_to_range: bool  # Whether a dose that would leave the range stays as it is, or else lacks support.
+    origin: Origin = field(default_factory=Origin)
+
+    @classmethod
+    def of(cls, policy: AppliedPolicy) -> Self | None:
+        """If a user's amounts are only the logged doses moved. Taken for a rule, each would miss its own row's dose."""
+        if not isinstance(policy, AppliedDoses) or policy.reads_logged_action or policy.origin.training:
+            return None
+        doses = logged_doses(policy.log)
+        if not np.ptp(doses.given) or not np.ptp(policy.means):
+            return None
+        factor, amount = np.polyfit(doses.given, policy.means, 1)
+        tolerance = _ROUNDING * doses.bandwidth + 1e-6 * np.ptp(doses.given)
+        misses = np.abs(factor * doses.given + amount - policy.means)
+        if factor <= 0 or misses.max() > min(tolerance, _ROUNDING * policy.means.std()):
+            return None
+        return cls(round(float(factor), 6), round(float(amount), 6) + 0.0, False, policy.origin)
+
+    def applied(self, log: Log) -> "AppliedShift":
+        doses = logged_doses(log)
+        moved = self.moved(doses.given, doses.grid)
+        return AppliedShift(log, 0, origin=self.origin, means=moved, bands=bands_of(moved, doses), move=self)
+
+    @property
+    def is_still(self) -> bool:
+        return (self.factor, self.amount) == (1, 0)
+
+    def moved(self, doses: np.ndarray, grid: DoseGrid) -> np.ndarray:
+        return np.where(self.stays(doses, grid), doses, tidy(self.factor * doses + self.amount))
+
+    def stays(self, doses: np.ndarray, grid: DoseGrid) -> np.ndarray:
+        moved = tidy(self.factor * doses + self.amount)
+        return self.is_still | (self.keeps_to_range & ((moved < grid.low) | (moved > grid.high)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,23 +83,31 @@ class AppliedShift(AppliedDoses):
 
     reads_logged_action = True
 
-    amount: float
+    move: Move
 
     def placed(self, evidence: Evidence) -> Self:
-        found = shift_assignment(self.amount, evidence)
+        found = shift_assignment(self.move, evidence)
         return replace(self, actions=found.probabilities, of_logged=found.of_logged, supported=found.supported)
 
     def own_sums(self) -> dict[str, float]:
-        unshifted = (self.means == logged_doses(self.log).given) & bool(self.amount)
-        return super().own_sums() | {"unshifted": float(self.log.sample.weight @ unshifted)}
+        doses, weight = logged_doses(self.log), self.log.sample.weight
+        unshifted = self.move.stays(doses.given, doses.grid) & (not self.move.is_still)
+        asked = (self.move.factor - 1) * doses.given
+        return super().own_sums() | {"unshifted": float(weight @ unshifted), "scaled": float(weight @ asked)}
 
     def figures(self, means: Mapping[str, float]) -> dict[str, float]:
-        return {"mean_dose": means["mean_dose"], "shift": self.amount}
+        return {"mean_dose": means["mean_dose"], "shift": self.move.amount + means["scaled"]}
 
     def own_notices(self, subject: str, means: Mapping[str, float]) -> list[Notice]:
         log = self.log
         grid = logged_doses(log).grid
         notices = []
+        if not self.move.keeps_to_range:
+            message = (
+                f"{subject} gives each case {self.move.factor:.3g} times its logged dose, plus {self.move.amount:.3g}, "
+                "so it is evaluated as that change to current practice."
+            )
+            notices.append(Notice("policy_moves_dose", message))
         if means["unshifted"]:
             declare = (
                 "" if "dose_range" in log.space.options else " If others are possible, declare them with --dose-range."
@@ -77,19 +126,15 @@ class AppliedShift(AppliedDoses):
         return notices
 
 
-def shifted(doses: np.ndarray, grid: DoseGrid, shift: float) -> np.ndarray:
-    moved = tidy(doses + shift)
-    return np.where((grid.low <= moved) & (moved <= grid.high), moved, doses)
-
-
-def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
+def shift_assignment(move: Move, evidence: Evidence) -> Assignment:
     doses = doses_of(evidence.sample)
     estimated = evidence.every_propensity
     assert estimated is not None
     grid = doses.grid
-    windows = Windows(grid, min(doses.bandwidth, abs(shift)))
+    largest_step = np.abs((move.factor - 1) * grid.amounts + move.amount).max()
+    windows = Windows(grid, min(doses.bandwidth, largest_step))
     sources = np.flatnonzero(grid.exact)
-    targets = shifted(grid.amounts[sources], grid, shift)
+    targets = move.moved(grid.amounts[sources], grid)
     lands_exactly = grid.exact_place(targets) >= 0
 
     of_exact = np.where(lands_exactly[:, None], grid.amounts == targets[:, None], _spread_about(targets, windows))
@@ -101,10 +146,10 @@ def shift_assignment(shift: float, evidence: Evidence) -> Assignment:
             return np.sum(cells * onto, axis=1)
         onto = np.where(lands_exactly, onto, windows.of_logged(targets[None], at))
         from_spikes = np.sum(cells[:, sources] * onto, axis=1) / grid.widths[at.place]
-        return from_spikes + _from_continuum(at, cells, shift)
+        return from_spikes + _from_continuum(at, cells, move)
 
     rows = len(doses.given)
-    moved = LoggedDoses(grid, shifted(doses.given, grid, shift))
+    moved = LoggedDoses(grid, move.moved(doses.given, grid))
     probabilities = np.zeros(estimated.shape)
     is_exact = grid.exact[doses.place]
     if not grid.has_levels:
@@ -133,7 +178,7 @@ def _spread_about(targets: np.ndarray, windows: Windows) -> np.ndarray:
     return np.column_stack([np.interp(targets, grid.amounts, one, left=0, right=0) for one in np.eye(len(grid))])
 
 
-def _from_continuum(at: LoggedDoses, estimated: np.ndarray, shift: float) -> np.ndarray:
+def _from_continuum(at: LoggedDoses, estimated: np.ndarray, move: Move) -> np.ndarray:
     grid = at.grid
     density = estimated / grid.widths
     rows = np.arange(len(estimated))
@@ -142,6 +187,6 @@ def _from_continuum(at: LoggedDoses, estimated: np.ndarray, shift: float) -> np.
         lower, upper, share = grid.between(doses)
         return grid.covers(doses) * ((1 - share) * density[rows, lower] + share * density[rows, upper])
 
-    stays = shifted(at.given, grid, shift) == at.given
-    arrives = continuum_at(at.given - shift) if shift else 0.0
+    stays = move.stays(at.given, grid)
+    arrives = 0.0 if move.is_still else continuum_at((at.given - move.amount) / move.factor) / move.factor
     return ~grid.exact[at.place] * (arrives + stays * continuum_at(at.given))

@@ -200,7 +200,9 @@ class DoseWords(SpaceWords):
                 f"{cite('dose policy')}; this bandwidth was fixed without the outcomes."
             )
         if any(shifts):
-            sentences.append(f"A shift left unchanged the doses that it would take out of the range{cite('shift')}.")
+            sentences.append(
+                f"A shift by a stated amount left unchanged the doses that it would take out of the range{cite('shift')}."
+            )
         return sentences
 
 

@@ -126,15 +126,24 @@ def quantile_groups(rows: HeldOutEffects) -> tuple[list[QuantileGroup], Estimate
     }
     moments = Moments.of(columns, rows.group)
     means = [moments.mean((one, "sum")) / moments.mean((one, "rows")) for one in range(len(weights))]
+    critical = _critical_t(moments.units)
+    observed = rows.observed - np.average(rows.observed, weights=rows.weight)
+    one_row = np.sqrt(np.mean((rows.weight * observed) ** 2))
+
+    def with_pseudo_rows(statistic: Statistic, *groups: np.ndarray) -> Estimate:
+        """A small group's rows may all agree by luck, so a few rows with the spread of all are added to its error."""
+        errors = [moments.std_error(statistic), *(CRITICAL_Z * one_row / weight.sum() for weight in groups)]
+        return Estimate.around(statistic.value, float(np.linalg.norm(errors)), critical)
+
     groups = [
         QuantileGroup(
             share=weight.sum() / rows.weight.sum(),
             predicted=float(np.average(rows.predicted, weights=weight)),
-            effect=moments.estimate(mean, _critical_t(moments.units)),
+            effect=with_pseudo_rows(mean, weight),
         )
         for weight, mean in zip(weights, means, strict=True)
     ]
-    return groups, moments.estimate(means[-1] - means[0], _critical_t(moments.units))
+    return groups, with_pseudo_rows(means[-1] - means[0], weights[0], weights[-1])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.inference.estimators import EstimatorInputs
 from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.looks import Fixed, IntervalKind
 from logged_bandits.inference.tally import Tally
 from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Uncovered
 from logged_bandits.logs.log import Scope
@@ -35,6 +36,7 @@ class Evidence:
     supported: np.ndarray  # (n, k) bool
     outcome_type: ObservedOutcome
     clustered: bool = False
+    copies: float = 1.0  # How many rows may repeat one draw of an action, though they are no cluster.
     propensity_rows: float = np.inf  # How many rows the propensities were estimated from.
     every_propensity: np.ndarray | None = None  # (n, k), for the questions that need them,
     every_propensity_rows: float = np.inf  # and how many rows that matrix was estimated from.
@@ -43,6 +45,7 @@ class Evidence:
     nearby: np.ndarray | None = None  # (n,) the mean residual of like rows, if the models may be biased.
     scope: Scope = "whole"  # Of the log that these rows came from.
     others: Mapping[str, FurtherOutcome] = field(default_factory=dict)
+    interval: IntervalKind = field(default_factory=Fixed)
 
     @property
     def outcome_range(self) -> tuple[float, float]:
@@ -117,7 +120,8 @@ class Evidence:
             sign=self.sign,
             binary=self.sample.binary,
             knows_every_propensity=self.thin is not None,
-            estimates_propensities=bool(np.isfinite(self.propensity_rows)),
+            copies=self.copies,
+            kind=self.interval,
             excess=self.excess(scored_rows or tally.rows.units),
         )
 
@@ -170,6 +174,10 @@ class Evidence:
 
     def weighted_by(self, factors: np.ndarray) -> Self:
         return replace(self, sample=replace(self.sample, weight=self.sample.weight * factors))
+
+    def for_interval(self, interval: IntervalKind, time: np.ndarray | None) -> Self:
+        weights = interval.row_weights(time)
+        return replace(self if weights is None else self.weighted_by(weights), interval=interval)
 
     def weighted_by_response(self) -> Self:
         """Rows with an outcome are weighted by 1 / their chance of having one, and the other rows get no weight."""

@@ -1,7 +1,7 @@
 """A log with its nuisance models: the evidence of the rows in memory, and of every batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from logged_bandits.base.merging import Summary
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.neighbourhoods import Neighbourhoods
 from logged_bandits.evaluation.user_arrays import UserArray
+from logged_bandits.inference.looks import Fixed, IntervalKind
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.carrying import CarryingFit
 from logged_bandits.nuisance.estimates import FittedNuisances, Nuisances
@@ -19,6 +20,9 @@ from logged_bandits.nuisance.other_outcomes import FurtherFit, further_outcomes
 from logged_bandits.nuisance.outcome_types import ObservedOutcome
 from logged_bandits.nuisance.screens import screened_with_models
 from logged_bandits.sources.source import LogSource, Scores, Summed
+
+# A small --count may repeat one decision, so that the actions' shares stray further than those of separate cases.
+_MOST_COPIES = 3.0
 
 BatchSummary = TypeVar("BatchSummary", covariant=True)
 
@@ -59,11 +63,13 @@ class _EvidenceModel:
     every_propensity_rows: float
     carrying: CarryingFit | None  # If the models adjust for groups.
     neighbourhoods: Neighbourhoods | None = None
+    interval: IntervalKind = field(default_factory=Fixed)
 
     def of_batch(self, log: Log) -> Evidence:
         nuisances = self.nuisance_fit.estimates(log)
         evidence = self.evidence(log, self.further_fit.added_to(nuisances, log) if self.further_fit else nuisances)
-        return self.neighbourhoods.added_to(evidence, log.unit) if self.neighbourhoods else evidence
+        evidence = self.neighbourhoods.added_to(evidence, log.unit) if self.neighbourhoods else evidence
+        return evidence.for_interval(self.interval, log.time)
 
     def evidence(self, log: Log, nuisances: Nuisances) -> Evidence:
         dependent = log.dependent
@@ -81,6 +87,7 @@ class _EvidenceModel:
             supported=supported if correction is None else supported & correction.observable,
             outcome_type=outcome_type.with_response(nuisances.response),
             clustered=dependent is not None,
+            copies=_MOST_COPIES if log.roles.count and dependent is None else 1.0,
             propensity_rows=self.propensity_rows,
             every_propensity=nuisances.every_propensity,
             every_propensity_rows=self.every_propensity_rows,
@@ -122,6 +129,7 @@ class ModelledLog:
         outcomes: bool = False,
         every_propensity: bool = False,
         predictions: UserArray | None = None,
+        cluster_levels: bool = True,
     ) -> Self:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
         source = screened_with_models(source, models.seed)
@@ -141,12 +149,16 @@ class ModelledLog:
             carrying=CarryingFit.of(log, nuisances.logging, models.seed) if log.groups else None,
         )
         evidence = model.evidence(log, nuisances)
-        if predictions is None and log.scope == "whole":
+        if cluster_levels and predictions is None and log.scope == "whole":
             evidence = evidence.with_cluster_levels()
         if log.may_be_confounded and (neighbourhoods := Neighbourhoods.of(evidence, log.unit, models.seed)):
             evidence = neighbourhoods.added_to(evidence, log.unit)
             model = replace(model, neighbourhoods=neighbourhoods)
         return cls(source, nuisances, evidence, model)
+
+    def with_interval(self, interval: IntervalKind) -> Self:
+        evidence = self.evidence.for_interval(interval, self.log.time)
+        return replace(self, evidence=evidence, _model=replace(self._model, interval=interval))
 
     @property
     def log(self) -> Log:

@@ -14,12 +14,14 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import OtherOutcomeEvidence, other_outcomes, side_effects
 from logged_bandits.evaluation.group_gains import group_gains
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.monitoring import changing_gain_notices
 from logged_bandits.evaluation.notices import evidence_notices, policy_notices, precision_notices
 from logged_bandits.evaluation.policy_scoring import ScoredPolicies
 from logged_bandits.evaluation.sensitivity import Sensitivity, hidden_bias_of_gain
 from logged_bandits.inference.bounds import bernstein_bound, likelihood_bound, log_smoothing_bound
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.intervals import Bounds, Intervals, Verdict, verdict_of
+from logged_bandits.inference.looks import Fixed
 from logged_bandits.inference.terms import Term
 from logged_bandits.logs.log import Log
 
@@ -131,6 +133,7 @@ def _evidence_for(
         )
         notices.append(Notice("training_overlap", message))
     notices += evidence_notices(subject, intervals, position, log)
+    notices += changing_gain_notices(subject, modelled, evidence, target.assignment, baseline and baseline.assignment)
     others = other_outcomes(totals.others, evidence, intervals.estimator)
     notices += side_effects(subject, others, gain, log)
     reason = _TRAINED_ON_THESE_ROWS if trained_here else obstacle or no_verdict_reason(notices)
@@ -184,6 +187,8 @@ def _finite_sample_bounds(
     rows = log.cases
     defers = target.deferred is not None and target.deferred.any()
     if log.scope != "whole":  # The bounds do not come from sums that merge.
+        return None
+    if not isinstance(evidence.interval, Fixed):  # They are for one look at independent rows.
         return None
     plain_rows = not (log.clustered or log.roles.weight or log.census.keeps_missing_outcomes)
     plain_rows &= evidence.outcome_type.correction is None

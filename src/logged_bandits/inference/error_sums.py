@@ -49,16 +49,19 @@ class Residuals(NamedTuple):
 class Coefficients(NamedTuple):
     """Each field has the sums of c^0 to c^4 times something. Those of several batches merge."""
 
-    plain: np.ndarray
-    squared_weight: np.ndarray
-    fourth_weight: np.ndarray
+    by_weight: np.ndarray  # (5, 5): a row for each of the powers v^0 to v^4 of the sampling weight.
     observed_weight: np.ndarray  # These two are kept for a yes/no outcome, up to c^2.
     event_weight: np.ndarray
 
     def less_one(self) -> Self:
         """The same sums for c - 1, the coefficients of a gain over current practice."""
         binomial = np.array([[comb(p, j) * (-1.0) ** (p - j) for j in range(_POWERS)] for p in range(_POWERS)])
-        return type(self)(*(binomial @ sums for sums in self))
+        return type(self)(*(sums @ binomial.T for sums in self))
+
+    def power(self, p: int) -> float:
+        """The sum of c^p over the rows, each counted as far as its sampling weight lets it count in that moment."""
+        sums = self.by_weight
+        return float(sums[p, p] / sums[p, 0] * sums[0, 0]) if sums[p, 0] else 0.0
 
     @property
     def event_rate(self) -> float:
@@ -97,7 +100,7 @@ class ErrorSums(NamedTuple):
         """The sum and the sum of squares of the units' variances, were a row's residual of variance 1."""
         if self.clusters is None:
             sums = self.of_estimate(policy, of_gain=of_gain)
-            return sums.squared_weight[2], sums.fourth_weight[4]
+            return sums.by_weight[2, 2], sums.by_weight[4, 4]
         column = self.clusters.column
         name = "weight" if policy is None else str(policy)
         total = column(name)
@@ -114,7 +117,7 @@ class ErrorSums(NamedTuple):
     def of_estimate(self, policy: int | None, *, of_gain: bool) -> Coefficients:
         """None is current practice, whose coefficients are 1."""
         if policy is None:
-            return Coefficients(*(np.full(_POWERS, sums[0]) for sums in self.coefficients[0]))
+            return Coefficients(*(sums[..., :1].repeat(_POWERS, axis=-1) for sums in self.coefficients[0]))
         return self.coefficients[policy].less_one() if of_gain else self.coefficients[policy]
 
 
@@ -160,9 +163,9 @@ def _coefficient_sums(
 
     if weight is None:
         plain = np.array([len(values), values.sum(), values.dot(values), squares.dot(values), squares.dot(squares)])
-        weighted = (plain, plain)
+        by_weight = np.tile(plain, (_POWERS, 1))
     else:
         plain = times(1.0 * (weight > 0))
-        weighted = (times(weight**2), times(weight**4))
+        by_weight = np.array([plain, *(times(weight**p) for p in range(1, _POWERS))])
     of_events = np.zeros(_POWERS) if events is None else up_to_squares(events)
-    return Coefficients(plain, *weighted, plain if observed is None else up_to_squares(observed), of_events)
+    return Coefficients(by_weight, plain if observed is None else up_to_squares(observed), of_events)

@@ -12,6 +12,7 @@ import numpy as np
 from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
 from logged_bandits.inference.bias import allowance_for_bias, measured_bias
 from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.inference.looks import IntervalKind
 from logged_bandits.inference.sampling_error import SamplingError
 from logged_bandits.inference.tally import BASELINE, DIFFERENCE, ONLY_BASELINE, ONLY_POLICY, POLICY, Tally
 from logged_bandits.inference.terms import Term
@@ -19,7 +20,7 @@ from logged_bandits.inference.worst_cases import Ends, Quantity, WorstCases
 
 MOST_UNSUPPORTED_SHARE = 0.05
 _CLEAR_SHORTFALL = (
-    3.0  # Standard errors. Estimated propensities are shrunk, so their weights often fall a little short.
+    3.0  # Standard errors. Where no propensity is known to be tiny, a lesser shortfall is put down to chance.
 )
 _MUCH_WIDER = 1.25  # An interval this much wider than a normal one gets a warning that says why.
 
@@ -27,10 +28,8 @@ Verdict = Literal["better", "worse", "not_shown", "unsupported"]
 
 
 def verdict_of(gain: Estimate, unsupported_share: float) -> Verdict:
-    if gain.low is not None and gain.low > 0:
-        return "better"
-    if gain.high is not None and gain.high < 0:
-        return "worse"
+    if gain.sign_shown:
+        return "better" if gain.sign_shown > 0 else "worse"
     return "unsupported" if unsupported_share > MOST_UNSUPPORTED_SHARE else "not_shown"
 
 
@@ -52,8 +51,9 @@ class Intervals:
     sign: int
     binary: bool
     knows_every_propensity: bool
-    estimates_propensities: bool
-    excess: float  # See `SamplingError`.
+    copies: float  # See `SamplingError`, as for `excess`.
+    excess: float
+    kind: IntervalKind
 
     @property
     def worst_cases(self) -> WorstCases:
@@ -61,7 +61,7 @@ class Intervals:
 
     @property
     def sampling(self) -> SamplingError:
-        return SamplingError(self.tally, self.estimator, self.binary, self.excess)
+        return SamplingError(self.tally, self.estimator, self.binary, self.excess, self.copies, self.kind)
 
     def current_practice(self) -> Estimate:
         low, mean, high = ends = self.worst_cases.of_practice()
@@ -129,7 +129,7 @@ class Intervals:
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
         expected = self.tally.supported_mass(policy).value
-        shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error * np.sqrt(
+        shortfall = -gap - (CRITICAL_Z if self.knows_every_propensity else _CLEAR_SHORTFALL) * error * np.sqrt(
             expected / max(expected + gap, expected / 4, 1e-300)
         )
         if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.

@@ -9,10 +9,12 @@ from scipy.special import ndtr, ndtri, stdtrit
 from logged_bandits.base.estimate import ALPHA
 from logged_bandits.base.moments import Statistic
 from logged_bandits.inference.error_sums import Coefficients
+from logged_bandits.inference.looks import IntervalKind
 from logged_bandits.inference.tally import BASELINE, POLICY, Tally
 from logged_bandits.inference.terms import Column, Term
 from logged_bandits.inference.worst_cases import Quantity
 
+_LEAST_TAIL = 1e-30  # Far enough that no verdict depends on it, and within what the inverse of t can compute.
 _NARROWEST = 0.9  # As a share of a normal margin. With very few events, Wilson's inner limit is too narrow.
 
 
@@ -41,6 +43,8 @@ class SamplingError:
     estimator: str
     binary: bool
     excess: float  # The rows that are scored for each one that the propensities were estimated from; at least 1.
+    copies: float  # How many rows may repeat one draw of an action, though they are no cluster.
+    kind: IntervalKind  # Every critical value that is given here is that of one look.
 
     def std_error(self, statistic: Statistic, policy: int | None) -> float:
         # A self-normalised estimator's clusters have the leverage of either policy's weights.
@@ -67,21 +71,24 @@ class SamplingError:
 
     def t_quantile(self, critical: float) -> float:
         """The quantile of Student's t with the same tail probability as that normal critical value."""
-        return float(stdtrit(self.tally.moments.units - 1, ndtr(critical)))
+        tail = max(ndtr(-self.kind.critical(critical)), _LEAST_TAIL)
+        return max(-float(stdtrit(self.tally.moments.units - 1, tail)), self.kind.critical(critical))
 
     def margins(self, policy: int | None, kind: Quantity, errors: np.ndarray, critical: float) -> np.ndarray:
         """Below and above, from the errors of the two ends."""
         margins = _Margins(self.tally, policy, kind, self.binary)
-        return margins.around(errors, critical) * self.t_quantile(critical) / critical
+        normal = self.kind.critical(critical)
+        return margins.around(errors, normal) * self.t_quantile(critical) / normal
 
     def unseen_events(self, policy: int | None, critical: float) -> np.ndarray:
         """The least margins of a yes/no outcome. They stay above 0 even if all weighted rows have the same outcome."""
         tally = self.tally
         own = tally.errors.of_estimate(policy, of_gain=False)
-        if not self.binary or own.plain[1] <= 0 or (policy is not None and not tally.weights[policy].total):
+        if not self.binary or own.power(1) <= 0 or (policy is not None and not tally.weights[policy].total):
             return np.zeros(2)
+        critical = self.kind.critical(critical)
         chances = np.array([own.event_rate, 1 - own.event_rate])
-        one_row = own.plain[2] / own.plain[1] / tally.total_weight * tally.errors.residuals.outcome_sizes
+        one_row = own.power(2) / own.power(1) / tally.total_weight * tally.errors.residuals.outcome_sizes
         return chances * critical**2 * one_row / (1 + critical**2 * one_row)
 
     def weight_gap(self, policy: int) -> tuple[float, float]:
@@ -90,15 +97,21 @@ class SamplingError:
         rows = self.tally.errors.residuals
         # Measure the spread about a gap of 0, since a row with a huge sampling weight draws the mean to itself.
         about_zero = gap.value * np.sqrt(rows.squared_weight) / rows.weight
-        return gap.value, float(np.hypot(self.std_error(gap, None), about_zero))
+        # Where groups adjust, each one's weights sum to nearly its size, and the models' slightest error would show.
+        error = max(self.std_error(gap, None), np.sqrt(self.copies * np.abs(self._as_of_rows([gap])[0, 0])))
+        return gap.value, float(np.hypot(error, about_zero))
 
     def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:
         """The error of estimated propensities does not shrink with rows that they were not fitted on.
 
         This brings the covariance up to that of a random sample of as many rows as they were fitted on.
         """
+        return (self.excess - 1) * self._as_of_rows(statistics)
+
+    def _as_of_rows(self, statistics: list[Statistic]) -> np.ndarray:
+        """The covariance, were the rows independent."""
         rows_per_unit = self.tally.rows.units / max(self.tally.moments.units, 1)
-        return (self.excess - 1) * self.tally.rows.covariance(statistics) * rows_per_unit**2
+        return self.tally.rows.covariance(statistics) * rows_per_unit**2
 
 
 @dataclass(frozen=True)
@@ -128,9 +141,9 @@ class _Margins:
             shift /= 1 + 2 * np.abs(shift) / total_weight
             return np.maximum(shift + np.hypot(shift, normal), _NARROWEST * normal) / total_weight
         widest = critical * np.sqrt(np.maximum(variance, self._pooled(own, critical)))
-        # Yates's correction: with a few purchases in all, a contrast moves in steps.
+        # With a few purchases in all, a contrast moves in steps. So add pseudo-events, after Agresti and Coull.
         step = abs(self.tally.errors.residuals.jump) if self.kind != "value" and self._varies else 0.0
-        return (np.clip(shift + np.hypot(shift, normal), normal, widest) + step) / total_weight
+        return np.hypot(np.clip(shift + np.hypot(shift, normal), normal, widest), critical * step) / total_weight
 
     @cached_property
     def _coefficients(self) -> Coefficients:
@@ -139,7 +152,7 @@ class _Margins:
     @property
     def _varies(self) -> bool:
         """The gain of a policy that leaves every row alone is exactly 0."""
-        return bool(self._coefficients.plain[2] > 1e-9 * self.tally.errors.residuals.rows)
+        return bool(self._coefficients.power(2) > 1e-9 * self.tally.errors.residuals.rows)
 
     def _for_few_units(self, own: np.ndarray, critical: float) -> np.ndarray:
         """The variance to add where a few units dominate, as Student's t with Satterthwaite's correction would."""
@@ -158,7 +171,7 @@ class _Margins:
             return 0.0
         residuals, rate = self.tally.errors.residuals, self._coefficients.event_rate
         jump = (1 - 2 * rate) * residuals.outcome_sizes[int(rate < 0.5)] if self.binary else residuals.jump
-        return self._coefficients.plain[3] / self._coefficients.plain[2] * jump
+        return self._coefficients.power(3) / self._coefficients.power(2) * jump
 
     def _pooled(self, own: np.ndarray, critical: float) -> np.ndarray:
         """The most variance that skew can hide.
@@ -168,6 +181,6 @@ class _Margins:
         residuals = self.tally.errors.residuals
         if not residuals.squares:
             return own
-        pooled = np.maximum(own, self._coefficients.plain[2] * residuals.squares / residuals.rows)
+        pooled = np.maximum(own, self._coefficients.power(2) * residuals.squares / residuals.rows)
         doubt = 1 + critical * np.sqrt(residuals.fourth_powers) / residuals.squares
         return pooled * (doubt if self.kind == "value" else 1)

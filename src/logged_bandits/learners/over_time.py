@@ -3,7 +3,6 @@
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.estimate import Estimate
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_of_part, gain_tally_of
 from logged_bandits.evaluation.subgroups import Subgroups
@@ -42,7 +41,7 @@ def falling_gain_notices(rows: HeldOutRows, evidence: Evidence, latest: np.ndarr
         f"The {what} fell from {before.value:+.3g} on the earlier rows to {after.value:+.3g} on the latest, so its "
         "mean overstates what is to come. Learn from recent rows alone."
     )
-    misleads = _is_shown(pooled) and not _is_shown(after)
+    misleads = pooled.sign_shown > 0 >= after.sign_shown
     reason = f"the {what} fell over time, and the latest rows show none"
     return [Notice("gain_fell", message, no_verdict_reason=reason if misleads else None)]
 
@@ -75,7 +74,3 @@ def late_group_notices(log: Log, rows: HeldOutRows, groups: Subgroups | None) ->
         "learned from fewer rows. Their gains are not compared. To test one policy in all of them, leave out --time."
     )
     return [Notice("groups_follow_time", message)]
-
-
-def _is_shown(gain: Estimate) -> bool:
-    return gain.low is not None and gain.low > 0

@@ -4,6 +4,7 @@ A forward test does so block by block. A single split is a test of one block.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -55,6 +56,7 @@ class SplitFit(Generic[AnyTask, Fitted]):
     blocks: list[Block[AnyTask, Fitted]]  # One, unless the test is forward.
     saved: Fitted
     saved_rows: np.ndarray  # The positions of the rows in memory whose outcomes shaped `saved`.
+    whole: AnyTask | None = None  # All the rows, ready to be learned from, if `saved` was to be refitted on them.
 
     @property
     def task(self) -> AnyTask:
@@ -101,6 +103,11 @@ class SplitLog:
     def notices(self) -> list[Notice]:
         return [*self.rows.notices, *_date_notices(self.log), *_rare_level_notices(self.log)]
 
+    def in_other_orders(self) -> Iterator[Self]:
+        for order in self.rows.other_orders:
+            if holdouts := order():
+                yield replace(self, rows=self.rows._replace(holdouts=holdouts))
+
     def fit(self, procedure: Procedure[AnyTask, Fitted], whole: AnyTask, *, refit: bool) -> SplitFit[AnyTask, Fitted]:
         """`whole` has all the rows in memory. A sample is not refitted on, since nearly all of it is training rows."""
         refit = bool(refit) and self.log.scope == "whole"
@@ -115,12 +122,16 @@ class SplitLog:
                 task = replace(task, reports=holdout is self.holdout)
                 blocks.append(Block(holdout, task, procedure.learn(task)))
                 advance()
-        saved = tested = blocks[-1].fitted
-        if refit:
-            with stage("Refitting on all rows"):
-                saved = procedure.relearn(tasks[-1], tested)
-        used = self.masks.training | (saved is not tested)
-        return SplitFit(blocks=blocks, saved=saved, saved_rows=np.flatnonzero(used))
+        fit = SplitFit(blocks=blocks, saved=blocks[-1].fitted, saved_rows=np.flatnonzero(self.masks.training))
+        return self.refitted(procedure, fit, tasks[-1]) if refit else fit
+
+    def refitted(
+        self, procedure: Procedure[AnyTask, Fitted], fit: SplitFit[AnyTask, Fitted], whole: AnyTask
+    ) -> SplitFit[AnyTask, Fitted]:
+        with stage("Refitting on all rows"):
+            saved = procedure.relearn(whole, fit.tested)
+        used = self.masks.training | (saved is not fit.tested)
+        return replace(fit, saved=saved, saved_rows=np.flatnonzero(used), whole=whole)
 
     def total(self, scorer: Scorer[Scores, Summary], scores_in_memory: Scores) -> Summed[tuple[Summary, LogHashes]]:
         """`ModelledLog.total`, with the hashes by which the saved model will recognise this log."""

@@ -1,6 +1,6 @@
 """The outcome model as the evidence uses it. Unlike a policy's, it is meant to leave no bias, not to predict best."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -53,21 +53,21 @@ class EvidenceOutcomes:
         typical = TypicalGroup.of(log)
         if models.outcome_model is not None:
             return cls(models, typical, (-np.inf, np.inf), unshrinks=False)
-        has_missing = bool(other.missing) if other else log.census.keeps_missing_outcomes
-        return cls(models, typical, other.range if other else log.outcome_range, log.may_be_confounded or has_missing)
+        if other:
+            return cls(models, typical, other.range, log.may_be_confounded or bool(other.missing))
+        ends = log.outcome_range if log.sample.needs_correction else log.census.extremes
+        return cls(models, typical, ends, log.may_be_confounded or log.census.keeps_missing_outcomes)
 
     def fit(self, sample: Sample) -> Predictor:
         observed = sample.observed
         if not observed.any():
             return Constant(np.zeros(sample.n_actions))
         sample = sample if observed.all() else sample.take(observed)
-        own = self
         if sample.history and sample.needs_correction:
-            own = replace(self, range=sample.history.range)
             sample = sample.history.corrected(sample, self.models.seed)
         if self.unshrinks:
-            return own.from_fit(self.models.fit_outcome(sample), sample)
-        return EvidencePredictor(self._sharing(self.models.outcome_predictor(sample)), own.range)
+            return self.from_fit(self.models.fit_outcome(sample), sample)
+        return EvidencePredictor(self._sharing(self.models.outcome_predictor(sample)), self.range)
 
     def from_fit(self, fit: OutcomeFit, training: Sample) -> EvidencePredictor:
         unshrinking = Unshrinking.of(training, fit.out_of_fold.clip(*self.range)) if self.unshrinks else None

@@ -100,6 +100,8 @@ _DECLARED = (
     Option("--scores", PATH, "FILE", "write each row's propensities and scores, as .csv or .parquet"),
     Option("--also", TEXTS, "COL", "report this outcome too, such as a harm; repeatable"),
     Option("--gamma", NUMBERS, "X", "also bound this hidden bias"),
+    Option("--monitor", COUNT, "N", "the planned rows; the verdict then holds however often you look"),
+    Option("--adaptive", NOTHING, "", "the logger was still learning; needs --time and --propensity"),
     Option("--format", TEXT, ("vw", "dsjson"), "a Vowpal Wabbit log, which needs no column options"),
     Option("--sheet", TEXT, "NAME", "of a workbook with several"),
     Option("--encoding", TEXT, "NAME", "of a text file (default: utf-8)"),

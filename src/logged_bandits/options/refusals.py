@@ -131,6 +131,7 @@ REFUSALS = (
 NEEDED_BY = {
     "--dose": ("--dose-range --bandwidth --shift", "which says that the action is an amount"),
     "--event": ("--horizon --measure --censored", "the column that says how each case's observation ended"),
+    "--time": ("--adaptive", "the column that puts the rows in order"),
     "--horizon": ("--event", "the time at which to judge, in the units of --outcome"),
 }
 

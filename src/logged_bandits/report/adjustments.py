@@ -20,7 +20,20 @@ def assumption(result: Content) -> str:
         sentences.append("Given the features and the action, missing outcomes were like the observed ones.")
     elif any(result["missing_outcomes"].values()):
         sentences.append("Outcomes went missing for no reason that is related to them.")
-    return " ".join([*sentences, *result["outcome_words"].assumptions()])
+    return " ".join([*sentences, *result["outcome_words"].assumptions(), *_about_looks(result)])
+
+
+def _about_looks(result: Content) -> list[str]:
+    if result["command"] in ("diagnose", "plan"):
+        return []
+    sentences = ["The intervals hold for one look at the log; `evaluate --monitor` allows for more."]
+    if planned := result["monitor"]:
+        sentences = [f"The intervals hold at every look, as long as the planned size stays at {planned:,} rows."]
+    if result["adaptive"]:
+        sentences.append(
+            "The rows are weighted for a logger that was learning, so each figure is a weighted mean over time."
+        )
+    return sentences
 
 
 def _about_repeats(result: Content) -> list[str]:

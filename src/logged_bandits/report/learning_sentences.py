@@ -185,11 +185,12 @@ def _evidence(result: Content) -> str:
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
         order += ", in whole clusters" * is_clustered(result)
         blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"
+        typical = f" It was a close call, so {result['orders']} orders were tried, and this is a typical one."
         return (
             f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "
             f"scored a policy learned from the rows before it. The figures are those policies' mean, with {LEVEL} "
             "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
-            f"{agreement}."
+            f"{agreement}.{typical * (result['orders'] > 1)}"
         )
     text = (
         f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "

@@ -17,6 +17,10 @@ _REFERENCES = {
     "and structural parameters. Econom J 2018;21(1):C1-C68.",
     "forward": "Luedtke AR, van der Laan MJ. Statistical inference for the mean outcome under a possibly non-unique "
     "optimal treatment strategy. Ann Stat 2016;44(2):713-742.",
+    "anytime": "Waudby-Smith I, Arbour D, Sinha R, Kennedy EH, Ramdas A. Time-uniform central limit theory and "
+    "asymptotic confidence sequences. Ann Stat 2024;52(6):2613-2640.",
+    "adaptive": "Hadad V, Hirshberg DA, Zhan R, Wager S, Athey S. Confidence intervals for policy evaluation in "
+    "adaptive experiments. Proc Natl Acad Sci USA 2021;118(15):e2014602118.",
     "overlap": "Li F, Morgan KL, Zaslavsky AM. Balancing covariates via propensity score weighting. J Am Stat Assoc "
     "2018;113(521):390-400.",
     "partialling": "Robinson PM. Root-N-consistent semiparametric regression. Econometrica 1988;56(4):931-954.",
@@ -131,6 +135,11 @@ def of_learning(result: Content, cite: Cite) -> list[str]:
             f"the earlier {units} alone. The estimate is the mean over those rules; the final rule was learned from "
             "all records."
         )
+        if result["orders"] > 1:
+            sentences.append(
+                f"The conclusion is that of the mean limits over {result['orders']} random orders, and the figures "
+                "are those of the order nearest to that mean."
+            )
     else:
         refit = " The final rule was then refitted on all records." * result["refit"]
         sentences.append(
@@ -211,6 +220,10 @@ def _inference(result: Content, cite: Cite) -> list[str]:
         "events.",
         "Records that violate positivity were given the worst and the best outcome in the limits, not extrapolated to.",
     ]
+    if planned := result["monitor"]:
+        sentences.append(f"They form a confidence sequence, tuned for {planned:,} records{cite('anytime')}.")
+    if result["adaptive"]:
+        sentences.append(f"Records were given variance-stabilising weights for adaptive assignment{cite('adaptive')}.")
     if result["by_p_value"] is not None:
         sentences.append(f"Effect modification by {result['by']} was tested by Cochran's Q{cite('interaction')}.")
     return sentences

@@ -1,6 +1,8 @@
 """Setting rows aside for the test: once, or block by block."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -87,6 +89,7 @@ class SetAside(NamedTuple):
     test: Test
     holdouts: list[Holdout]  # One for each block.
     notices: list[Notice]
+    other_orders: Sequence[Callable[[], list[Holdout]]] = ()  # Of a forward test whose order is left to chance.
 
     def scored(self, log: Log) -> np.ndarray:
         """A mask of the rows that any block holds out."""
@@ -103,8 +106,10 @@ def hold_out(
     """
     log = source.log
     new = np.ones(log.cases, bool) if new is None else new
-    if forward and log.scope == "whole" and (blocks := _forward_blocks(log, new, seed)):
-        return SetAside("forward", [ListedHoldout(masks) for masks in blocks], _overrun_notices(log, blocks[-1]))
+    if forward and log.scope == "whole" and (blocks := _forward_blocks(log, new, seed, 0)):
+        orders = _parts(log) if _starts(log, new) is None else 1
+        others = [partial(_forward_blocks, log, new, seed, order) for order in range(1, orders)]
+        return SetAside("forward", blocks, _overrun_notices(log, blocks[-1].masks(log)), others)
     holdout: Holdout
     if log.scope == "whole":
         holdout, notices = _listed(log, new, share, seed)
@@ -121,22 +126,29 @@ def hold_out(
     return SetAside("split", [holdout], notices)
 
 
-def _forward_blocks(log: Log, new: np.ndarray, seed: int) -> list[HoldoutMasks]:
+def _forward_blocks(log: Log, new: np.ndarray, seed: int, order: int) -> list[Holdout]:
     """In random order or by time, each with all the earlier rows to train on. The first fifth is only learned from.
 
-    A log that is too small has none.
+    A log that is too small has none. In any five random orders in a row, each fifth of the rows comes first once.
     """
-    parts = 10 if log.cases <= _MOST_ROWS_FOR_TENTHS else 5
+    parts = _parts(log)
     scored_parts = parts * 4 // 5
     if (start := _starts(log, new)) is None:
-        part = assign_folds(log.sample, parts, seed=seed, purpose="forward").clip(min=parts - scored_parts - 1)
+        draw, turn = divmod(order, 5)
+        part = assign_folds(log.sample, parts, seed=seed, purpose="forward" + " again" * draw)
+        part = ((part + 3 * turn * parts // 5) % parts).clip(min=parts - scored_parts - 1)
     else:
         part = np.sum(
             [_later(log, start, later / parts, 0.5 / parts, seed) for later in range(1, scored_parts + 1)], axis=0
         )
     masks = [HoldoutMasks(part < block, part == block) for block in np.unique(part)]
     masks = [one for one in masks if _units(log, one.training) >= _FEWEST_TRAINING_UNITS]
-    return masks if masks and _units(log, ~masks[0].training) >= _FEWEST_TEST_UNITS else []
+    is_enough = masks and _units(log, ~masks[0].training) >= _FEWEST_TEST_UNITS
+    return [ListedHoldout(one) for one in masks if is_enough]
+
+
+def _parts(log: Log) -> int:
+    return 10 if log.cases <= _MOST_ROWS_FOR_TENTHS else 5
 
 
 def _units(log: Log, rows: np.ndarray) -> int:

@@ -14,7 +14,8 @@ from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
 _ABSENT: dict[str, Any] = {
     **dict.fromkeys(("against", "allowed_prefix", "baseline", "binary", "by", "by_p_value", "catalogue", "doses")),
     **dict.fromkeys(("fallback_order", "follow_up", "item_choices", "net_gain", "no_verdict_reason", "own_models")),
-    **dict.fromkeys(("repeats", "stability", "test", "time", "adjusts_missing_outcomes")),
+    **dict.fromkeys(("repeats", "stability", "test", "time", "adjusts_missing_outcomes", "monitor", "adaptive")),
+    "orders": 1,
     **{key: {} for key in ("action_values", "at_least", "at_most", "leading_estimands", "logged_rows")},
     **{key: {} for key in ("missing_outcomes", "numbers_needed_to_treat", "other_effects", "other_outcomes")},
     "adjusted_groups": [],

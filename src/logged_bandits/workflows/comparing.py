@@ -10,7 +10,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
-from logged_bandits.doses.shift import Shift
+from logged_bandits.doses.shift import Move, Shift
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, BlackBox
 from logged_bandits.evaluation.baseline import Baseline
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
@@ -23,6 +23,8 @@ from logged_bandits.sources.streaming import AnyLog, some_rows_of
 from logged_bandits.tables.labels import key_of, position_of
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.opening import load
+
+_NO_SHIFT = "A shift cannot be a baseline. Evaluate both policies against current practice."
 
 
 class Prepared(NamedTuple):
@@ -81,7 +83,11 @@ class Compared:
         baseline = self.baseline
         against = baseline and prepared(baseline.name, baseline.policy, source.loaded)
         targets = apply_policies(policies, source.log)
+        moves = {name: move for name, target in targets.items() if (move := Move.of(target))}
+        policies, targets = policies | moves, targets | apply_policies(moves, source.log)
         baseline_rows = applied(baseline.name, against, source.log) if baseline else None
+        if baseline_rows and Move.of(baseline_rows):
+            raise InputError(f"The baseline only moves the logged doses. {_NO_SHIFT}")
         source = source.without_features([name for target in targets.values() for name in target.origin.held_in])
         # A black box's column rightly goes with the logged action, so drop the warnings about it as a feature.
         void = [name for target in targets.values() if isinstance(target, BlackBox) for name in target.origin.held_in]
@@ -110,7 +116,7 @@ def _baseline_of(given: Any, log: AnyLog) -> Baseline:
     if isinstance(policy, PolicyProbability):
         raise InputError("A black-box policy cannot be a baseline. Evaluate both policies against current practice.")
     if isinstance(policy, Shift):
-        raise InputError("A shift cannot be a baseline. Evaluate both policies against current practice.")
+        raise InputError(_NO_SHIFT)
     if isinstance(policy, PolicyPrefix):
         return Baseline(f"{policy.prefix}*", "column", policy)
     if isinstance(policy, Policy):

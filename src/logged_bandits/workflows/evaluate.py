@@ -11,9 +11,10 @@ from logged_bandits.catalogues.space import CatalogueSpace
 from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.monitoring import check_looks, interval_kind
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_kinds import PolicyProbability
-from logged_bandits.evaluation.policy_scoring import score_policies
+from logged_bandits.evaluation.policy_scoring import policy_scores, score_policies
 from logged_bandits.evaluation.row_scores import ComparedRows, RowScores
 from logged_bandits.evaluation.user_arrays import UserArray
 from logged_bandits.inference.estimators import ESTIMATORS
@@ -52,6 +53,8 @@ def evaluate(
     outcome_predictions: Any = None,
     bandwidth: float | None = None,
     gamma: Gammas = None,
+    monitor: int | None = None,
+    adaptive: bool = False,
     effort: Effort = "normal",
     sample_rows: int | None = None,
     seed: int = 0,
@@ -72,6 +75,8 @@ def evaluate(
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
         bandwidth: For a dose: an amount is judged give or take this. By default it follows from the doses' spread.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
+        monitor: The rows that you plan to log, fixed before the first look. The intervals then hold at every look.
+        adaptive: The logger was still learning, so weight the rows over time. It needs `time` and propensities.
         outcome_model: A scikit-learn regressor or classifier to use in place of ours.
         propensity_model: A scikit-learn classifier to use in place of ours.
         sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log.
@@ -82,6 +87,7 @@ def evaluate(
     gammas = gammas_for(log, gamma)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
+    check_looks(log.roles, monitor, adaptive=adaptive)
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
     # A log with missing or censored outcomes needs the model of them, whatever the estimator.
@@ -101,6 +107,7 @@ def evaluate(
         fits_outcomes
         or has_gaps
         or gamma is not None
+        or adaptive
         or not log.roles.records_propensities
         or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
     )
@@ -127,6 +134,8 @@ def evaluate(
             every_propensity=any(ESTIMATORS[name].marginal for name in estimators),
             predictions=predictions,
         )
+        unweighted = policy_scores(modelled, given.targets, baseline, estimators) if adaptive else None
+        modelled = modelled.with_interval(interval_kind(modelled.log, unweighted, monitor))
         scored = score_policies(
             modelled, given.policies, given.targets, estimators, baseline=baseline, groups=given.groups
         )
@@ -152,6 +161,9 @@ def evaluate(
     return Evaluation(
         **vars(common),
         estimator=estimators[0],
+        interval=modelled.evidence.interval.name,
+        monitor=None if monitor is None else int(monitor),
+        adaptive=bool(adaptive),
         policies=comparison.policies,
         against=baseline.name if baseline else None,
         baseline=comparison.baseline,

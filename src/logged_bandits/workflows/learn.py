@@ -1,6 +1,7 @@
 """What should we do for each case, and is that really better than what we do now?"""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from logged_bandits.base.effort import Effort
@@ -12,6 +13,7 @@ from logged_bandits.learners.base import Learner
 from logged_bandits.learners.held_out import HeldOutColumns, score_holdout
 from logged_bandits.learners.neural import ObjectiveName
 from logged_bandits.learners.options import Costs, LearningOptions
+from logged_bandits.learners.orders import Tested, typical_test
 from logged_bandits.learners.outcome import OutcomePolicy
 from logged_bandits.learners.procedure import LearningProcedure
 from logged_bandits.learners.registry import LEARNERS
@@ -147,9 +149,17 @@ def _learn_and_test(
 ) -> Learning:
     modelled, log = split.modelled, split.log
     task = procedure.task(split, given.new_rows)
-    fit = split.fit(procedure, task, refit=refit)
-    baseline = given.baseline_for(split.rows.scored(log))
-    scored = score_holdout(split, procedure.scorer(split, fit, baseline=baseline, groups=given.groups), models.seed)
+
+    def tested(split: SplitLog, *, refit: bool = False) -> Tested:
+        fit = split.fit(procedure, task, refit=refit)
+        baseline = given.baseline_for(split.rows.scored(log))
+        scorer = procedure.scorer(split, fit, baseline=baseline, groups=given.groups)
+        return Tested(split, fit, score_holdout(split, scorer, models.seed))
+
+    first = tested(split, refit=refit)
+    (split, fit, scored), orders = typical_test(first, (partial(tested, one) for one in split.in_other_orders()))
+    if fit is not first.fit:
+        fit = split.refitted(procedure, fit, first.fit.whole)
     behaviour = procedure.behaviour(fit, task, log, given.groups)
     policy = procedure.saved_policy(fit, log, scored.batch_hashes)
 
@@ -174,6 +184,7 @@ def _learn_and_test(
         settings=fit.tested.learned.settings,
         effort=models.effort,
         test=split.rows.test,
+        orders=orders,
         training_rows=len(fit.task.sample),
         refit=fit.refitted,
         candidates=fit.tested.candidates,

@@ -82,6 +82,9 @@ class Evaluation(Result, Findings):
     """What `evaluate` found. The keys of result.json are its attributes."""
 
     estimator: str
+    interval: str
+    monitor: int | None
+    adaptive: bool
     policies: list[PolicyEvidence]
     against: str | None
     baseline: BaselineEvidence | None
@@ -97,6 +100,7 @@ class Learning(Result, Behaviour, Assessment, Findings):
     settings: dict[str, Any]
     effort: str
     test: Test
+    orders: int
     training_rows: int
     refit: bool
     candidates: list[Candidate]
