@@ -7,6 +7,7 @@ import pandas as pd
 
 import logged_bandits as lb
 from benchmarks.running import in_processes, print_table
+from logged_bandits.base.estimate import CRITICAL_Z
 
 LOOKS = 14
 DAILY_ROWS = 500
@@ -19,7 +20,7 @@ def thompson(seed: int, means: tuple[float, ...], rows: int, *, batch: int = 10,
     rng = np.random.default_rng([seed, 22])
     arms = len(means)
     counts, totals, parts = np.zeros(arms), np.zeros(arms), []
-    spread = np.sqrt(np.mean(means) * (1 - np.mean(means))) if clicks else 1.0
+    spread = np.sqrt(np.mean(means) * (1 - np.mean(means))) if clicks else 3**-0.5
     for start in range(0, rows, batch):
         drawn = rng.normal(totals / (counts + 1e-9), spread / np.sqrt(counts + 1e-9), (200, arms))
         best = np.bincount(drawn.argmax(axis=1), minlength=arms) / len(drawn)
@@ -54,23 +55,21 @@ def read(table: pd.DataFrame) -> lb.Log:
 
 
 def watched(name: str, seed: int, estimator: str) -> list[float]:
-    """Whether any look gave a verdict, with and without `monitor`, and the value's median width over the peer's."""
+    """Whether any look was two errors from 0, or gave a verdict; and the value's width over the peer's."""
     from estimators.bandits.cs import Interval
 
     table, peer = GROWING[name](seed), Interval()
     verdicts, ratios = [], []
     for end in range(DAILY_ROWS, len(table) + 1, DAILY_ROWS):
         log = read(table[:end])
-        once, always = (
-            lb.evaluate(log, {"B": lb.Always(1)}, against=0, estimator=estimator, monitor=planned, **_OPTIONS).policies[
-                0
-            ]
-            for planned in (None, len(table))
-        )
+        options = {"against": 0, "estimator": estimator, "monitor": len(table), **_OPTIONS}
+        policy = lb.evaluate(log, {"B": lb.Always(1)}, **options).policies[0]
         for row in table[end - DAILY_ROWS : end].itertuples():
             peer.add_example(row.p, row.outcome, row.action == 1)
-        verdicts.append([one.verdict in ("better", "worse") for one in (once, always)])
-        ratios.append((always.value.high - always.value.low) / np.ptp(peer.get()))
+        verdicts.append(
+            [abs(policy.gain.value) > CRITICAL_Z * policy.gain.std_error, policy.verdict in ("better", "worse")]
+        )
+        ratios.append((policy.value.high - policy.value.low) / np.ptp(peer.get()))
     return [*np.any(verdicts, axis=0), np.median(ratios), ratios[-1]]
 
 
@@ -102,7 +101,13 @@ def main() -> None:
         return [", ".join(map(str, means)), *np.mean(found, axis=0)]
 
     if "monitor" in options.parts:
-        header = ["Log", "False verdict", "With `--monitor`", "Width over the peer's", "At the last look"]
+        header = [
+            "Log",
+            "Two errors from 0 at some look",
+            "A verdict with `--monitor`",
+            "Width over the peer's",
+            "At the last look",
+        ]
         print_table(header, map(looks, GROWING))
     if "adaptive" in options.parts:
         header = ["Arms' means", "`better`, `--adaptive`", "Covers", "`better`, without", "Covers"]

@@ -62,14 +62,15 @@ class ItemEvidence(Evidence):
     @cached_property
     def scored(self) -> ScoredRows:
         is_unsure = self.items.models.hides_unsupported and not self.is_marginal
-        return replace(super().scored, model_bias=self.items.models.bias, support_is_unsure=is_unsure)
+        return replace(super().scored, support_is_unsure=is_unsure)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(super().take(rows), items=self.items.take(rows), columns=self.columns[rows])
 
     def with_columns(self, columns: np.ndarray, predicted: np.ndarray | None = None) -> Self:
         """By default, with the outcomes that its own models expect."""
-        predicted = self.items.expected(columns) if predicted is None else predicted
+        if predicted is None and (predicted := self.items.expected(columns)) is not None:
+            predicted = predicted + self.items.levels(columns)
         supported = self.items.supported(columns)
         if np.any(columns == UNLISTED):  # Where a black box's other items count as supported, so must the logged.
             supported[:, 0] = True
@@ -81,7 +82,10 @@ class ItemEvidence(Evidence):
     def marginal(self) -> Evidence:
         _, propensity, supported = self.items.by_group(self.columns)
         marginal = _MarginalEvidence(**{one.name: getattr(self, one.name) for one in fields(self)})
-        return replace(marginal, propensity=propensity, supported=supported)
+        # It rests on the model within each group, where the items' own few rows would only add noise.
+        levels = self.items.levels(self.columns) * (self.columns >= 0)
+        predicted = None if self.predicted is None else self.predicted - levels
+        return replace(marginal, predicted=predicted, propensity=propensity, supported=supported)
 
 
 class _MarginalEvidence(ItemEvidence):

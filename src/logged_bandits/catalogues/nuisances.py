@@ -8,12 +8,13 @@ import numpy as np
 from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.catalogues.catalogue import candidates_of, catalogue_of
-from logged_bandits.catalogues.estimates import ItemEstimates, ItemModels, ItemNuisances, estimates_of, item_floor
+from logged_bandits.catalogues.estimates import ItemEstimates, ItemModels, ItemNuisances
 from logged_bandits.catalogues.item_groups import group_chances, item_groups
+from logged_bandits.catalogues.item_levels import ItemLevels
 from logged_bandits.catalogues.offers import LoggedItems
 from logged_bandits.catalogues.pair_design import Matches, PairSpace, families_of
 from logged_bandits.catalogues.pair_models import fit_pair_choice, fit_pair_outcome
-from logged_bandits.catalogues.pair_scorer import PairModel, scores_at
+from logged_bandits.catalogues.pair_scorer import PairModel
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FoldPlan, fold_plan
@@ -24,8 +25,6 @@ from logged_bandits.nuisance.response import LEAST_RESPONSE
 from logged_bandits.parallel.cluster import distributed_map
 
 _USUAL_CASES = 64
-_PROBE_ROWS = 500
-_UNDERSTATEMENT = 2.0  # Refits share most of their error, so they understate it.
 _CLEAR_SHORTFALL = 3.0  # Standard errors.
 _LEAST_SHORTFALL = 0.05
 _LEAST_ACCOUNTED_FOR = 0.5  # The weights must cover this share of the unlogged pairs, whatever the sampling error.
@@ -46,7 +45,9 @@ class ItemNuisanceFit:
     def estimates(self, batch: Log) -> ItemNuisances:
         models, x, items = self.models, batch.adjusting.x, batch.own_actions
         fold = np.argmax([one.scored for one in self.plan.folds(batch)], axis=0)
-        estimates = ItemEstimates(models=models, x=x, fold=fold, items=items, recorded=batch.propensity)
+        estimates = ItemEstimates(
+            models=models, x=x, fold=fold, unit=batch.unit, items=items, recorded=batch.propensity
+        )
         if models.group is not None:
             log_total = np.empty(len(x))
             chances = np.empty((len(x), models.group.max() + 1), np.float32)
@@ -57,7 +58,7 @@ class ItemNuisanceFit:
         logged = items.logged[:, None]
         propensity, floored_rows = batch.propensity, 0
         if propensity is None:
-            estimated, floor = estimates.estimated(logged)[:, 0], item_floor(items.offers.sizes)
+            estimated, floor = estimates.estimated(logged)[:, 0], models.floor(items.offers.sizes)
             propensity, floored_rows = np.maximum(estimated, floor), int(np.sum(estimated < floor))
         response = None
         if models.response:
@@ -70,7 +71,7 @@ def fit_item_nuisances(
     log: Log, models: NuisanceModels, *, outcomes: bool = False, every_propensity: bool = False
 ) -> tuple[Nuisances, ItemNuisanceFit]:
     wanted = {
-        "outcome": outcomes or log.may_be_confounded,
+        "outcome": outcomes,
         "choice": every_propensity or log.propensity is None,
         "response": log.census.keeps_missing_outcomes,
     }
@@ -101,27 +102,10 @@ def fit_item_nuisances(
     )
     fit = ItemNuisanceFit(models=item_models, plan=plan)
     nuisances = fit.estimates(log)
-    if not log.may_be_confounded:
+    if not log.may_be_confounded or nuisances.outcomes is None:
         return nuisances, fit
-    estimates = estimates_of(nuisances)
-    item_models = replace(item_models, bias=_allowance_for_bias(estimates.take(some_rows(log.cases, _PROBE_ROWS))))
-    return replace(nuisances, items=replace(estimates, models=item_models)), replace(fit, models=item_models)
-
-
-def _allowance_for_bias(probed: ItemEstimates) -> float:
-    """From how far the folds' models disagree on random candidates. Both err on the same items: those with few rows."""
-    models = probed.models
-    items = probed.items.offers.drawn(1, np.random.default_rng(0))
-    judged = probed.supported(items)
-
-    def error(refits: np.ndarray) -> float:
-        """As the jackknife has it."""
-        return float(np.sqrt(np.sum((refits - refits.mean(axis=0)) ** 2 * judged) / max(judged.sum(), 1)))
-
-    expected = [one.expected(scores_at(one, probed.x, models.item_x, items)) for one in models.outcome]
-    logits = [scores_at(one, probed.x, models.item_x, np.hstack([items, np.roll(items, 1)])) for one in models.choice]
-    # A logit has no level of its own, so compare two items' difference, which has twice the variance.
-    return _UNDERSTATEMENT * error(np.array(expected)) * error(np.diff(logits, axis=2) / np.sqrt(2))
+    item_models = replace(item_models, levels=ItemLevels.of(log, nuisances.outcomes[:, 0], models.seed))
+    return replace(nuisances, items=replace(nuisances.items, models=item_models)), replace(fit, models=item_models)
 
 
 def _fit(

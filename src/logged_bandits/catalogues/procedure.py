@@ -10,6 +10,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.catalogues.behaviour import item_behaviour
 from logged_bandits.catalogues.evidence import ItemChoices, ItemEvidence
+from logged_bandits.catalogues.item_levels import ItemLevels
 from logged_bandits.catalogues.item_rule import ItemRule
 from logged_bandits.catalogues.networks import learn_dacpol, learn_poem
 from logged_bandits.catalogues.pair_scorer import OneRanking, PairModel, scores_at
@@ -92,6 +93,7 @@ class ItemProcedure(LearningProcedure):
             holdouts=[block.holdout for block in fit.blocks],
             blocks=[block.fitted for block in fit.blocks],
             space=fit.task.space,
+            levels=_levels_of_blocks(fit, split.log, self.learner.models.seed),
             constraints=Constraints.none(),
             baseline=baseline,
             groups=groups,
@@ -109,6 +111,7 @@ class ItemProcedure(LearningProcedure):
 class _ItemScorer(HeldOutScorer):
     blocks: Sequence[FittedItemPolicy]
     space: ItemSet
+    levels: Sequence[ItemLevels]  # Each block's, if the propensities are estimated.
 
     def scored(
         self, batch: Batch, held_out: np.ndarray, block: np.ndarray, baseline: BaselineRows | None
@@ -130,6 +133,8 @@ class _ItemScorer(HeldOutScorer):
             model = self.blocks[position].outcomes
             items = columns.items[rows].clip(min=0)
             predicted[rows] = model.expected(scores_at(model, log.adjusting.x[rows], self.space.pairs.item_x, items))
+            if self.levels:
+                predicted[rows] += self.levels[position].at(log.unit[rows], items)
         evidence = batch.evidence_of(held_out)
         if isinstance(evidence, ItemEvidence):
             evidence = evidence.with_columns(columns.items, predicted)
@@ -166,3 +171,15 @@ class _ItemScorer(HeldOutScorer):
             "policy_supported": (pa.bool_(), lambda rows: rows.evidence.supported[:, 1]),
             "policy_score": (pa.float64(), HeldOutRows.policy_scores),
         }
+
+
+def _levels_of_blocks(fit: ItemFit, log: Log, seed: int) -> list[ItemLevels]:
+    """From the rows that a block's model was not fitted on. The others chose its items, partly by their luck."""
+    if not log.may_be_confounded or log.space.compares_labels:
+        return []
+    levels = []
+    for block in fit.blocks:
+        rows, model = log.take(~block.holdout.masks(log).training), block.fitted.outcomes
+        scores = scores_at(model, rows.adjusting.x, fit.task.space.pairs.item_x, rows.logged[:, None])
+        levels.append(ItemLevels.of(rows, model.expected(scores)[:, 0], seed))
+    return levels

@@ -201,7 +201,7 @@ class DoseWords(SpaceWords):
             )
         if any(shifts):
             sentences.append(
-                f"A shift by a stated amount left unchanged the doses that it would take out of the range{cite('shift')}."
+                f"A stated shift left unchanged the doses that it would take out of the range{cite('shift')}."
             )
         return sentences
 

@@ -1,5 +1,7 @@
 """`--monitor` and `--adaptive`: choosing the kind of interval, and checking what adaptive weights assume."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
@@ -8,12 +10,13 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally_of
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.policy_scoring import PolicyScores
-from logged_bandits.inference.looks import Adaptive, Anytime, Fixed, IntervalKind
+from logged_bandits.inference.looks import Adaptive, Anytime, Fixed, IntervalKind, Periods
 from logged_bandits.logs.census import FEWEST_CLUSTERS
-from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
 
 _CLEAR_CHANGE = 3.0  # Standard errors.
+_LEAST_BETWEEN = 0.1  # Of the rows.
+_NEARLY_ALL = 0.998  # Two batches may have one chance by luck.
 
 
 def check_looks(roles: Roles, monitor: float | None, *, adaptive: bool) -> None:
@@ -28,14 +31,55 @@ def check_looks(roles: Roles, monitor: float | None, *, adaptive: bool) -> None:
         )
 
 
-def interval_kind(log: Log, adaptive: PolicyScores | None, monitor: float | None) -> IntervalKind:
+def with_looks(modelled: ModelledLog, adaptive: PolicyScores | None, monitor: float | None) -> ModelledLog:
     """`adaptive` has the policies whose terms the weights are to even out. One set serves all, so the figures agree."""
+    log = modelled.log
     kind: IntervalKind = Fixed()
     if adaptive:
         assert log.time is not None
+        periods = Periods.of(log.time)
         inputs = [policy.terms(adaptive.evidence).inputs for policy in adaptive.applied]
-        kind = Adaptive.of(log.time, [one.weight for one in inputs], [np.asarray(one.mass) for one in inputs])
-    return kind if monitor is None else Anytime(log.census.cases / monitor, kind)
+        kind = weights = Adaptive.of(
+            periods, np.sum([periods.mean_square(one.weight, one.mass) for one in inputs], axis=0)
+        )
+        if log.scope == "whole" and _depends_on_time_alone(modelled.evidence, periods):
+            propensity = _steadied(modelled.evidence, periods, log.time, weights.row_weights(log.time))
+            modelled = replace(modelled, evidence=replace(modelled.evidence, propensity=propensity))
+    return modelled.with_interval(kind if monitor is None else Anytime(log.census.cases / monitor, kind))
+
+
+def _depends_on_time_alone(evidence: Evidence, periods: Periods) -> bool:
+    """Whether the logger gave the same chances to all the cases of a batch.
+
+    Then a row that lies between two with one action and one chance has that chance too, or one that leaves room for it.
+    """
+    sample = evidence.sample
+    if not evidence.has_every_action or sample.structure or not evidence.supported.all():
+        return False
+    action, chance = sample.action[periods.order], evidence.propensity[periods.order]
+    is_between = (action[:-2] == action[2:]) & (chance[:-2] == chance[2:])
+    agrees = np.where(action[1:-1] == action[2:], chance[1:-1] == chance[2:], chance[1:-1] + chance[2:] < 1.001)
+    # Rows of one time may have been sorted by their cases, so there each action must have a single chance.
+    cell = np.searchsorted(periods.earlier, np.arange(len(action)), side="right") * sample.n_actions + action
+    _, first, cell = np.unique(cell, return_index=True, return_inverse=True)
+    if np.any(chance != chance[first][cell]):
+        return False
+    return bool(is_between.mean() > _LEAST_BETWEEN and agrees[is_between].mean() > _NEARLY_ALL)
+
+
+def _steadied(evidence: Evidence, periods: Periods, time: np.ndarray, of_rows: np.ndarray) -> np.ndarray:
+    """(n,) propensities that make each row count by the root of its own chance, which earlier rows only foretell.
+
+    That chance was known before the row. If it depended on the case too, this would change which cases count.
+    """
+    sample = evidence.sample
+    weight, period = sample.weight * of_rows, np.searchsorted(periods.starts, time)
+    propensity = evidence.propensity.copy()
+    for action in np.unique(sample.action):
+        taken = sample.action == action
+        own = np.sqrt(propensity[taken] / periods.mean_square(taken / evidence.propensity, 1.0)[period[taken]])
+        propensity[taken] = own * np.sum(weight[taken] / own) / weight.sum()
+    return propensity
 
 
 def changing_gain_notices(

@@ -51,8 +51,8 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) 
         notices.append(Notice("sparse_evidence", message))
     if intervals.rests_on_unsure_models(policy):
         message = (
-            f"{subject} rests on models that the log leaves unsure, so some confounding may be left, and the interval "
-            "allows for that. Recorded propensities, more rows, or features in simpler forms would narrow it."
+            f"{subject} rests on models that both miss some of the confounding, so the interval is wider, to allow "
+            "for that bias. Recorded propensities, more rows, or features in simpler forms would narrow it."
         )
         notices.append(Notice("models_disagree", message))
     notices += _weight_notices(subject, intervals, policy, log)
@@ -95,7 +95,7 @@ def precision_notices(intervals: Intervals) -> list[Notice]:
     rows = round(intervals.tally.rows.units / intervals.excess)
     message = (
         "The error of estimated propensities does not shrink with every further row, so the intervals are as wide as "
-        f"{rows:,} rows would give. Recorded propensities (--propensity) lift this limit."
+        f"{rows:,} rows would give. Raise --sample-rows, or give recorded propensities."
     )
     return [Notice("precision_limited", message)]
 

@@ -109,7 +109,6 @@ class Estimator:
     biased: bool = False
     parameter: Tuner | None = None
     marginal: bool = False  # Whether its weights are those of groups of like actions.
-    weighs_whole_outcome: bool = False  # Rather than its distance from a model, or from the estimate itself.
 
     @property
     def tunes_on_rows(self) -> bool:
@@ -130,11 +129,10 @@ class Estimator:
 ESTIMATORS = {
     "dr": Estimator(doubly_robust, uses_model=True),
     "dm": Estimator(direct_method, uses_model=True, uses_weights=False),
-    "ips": Estimator(importance_sampling, uses_model=False, weighs_whole_outcome=True),
+    "ips": Estimator(importance_sampling, uses_model=False),
     "clipped-ips": Estimator(
         clipped_importance_sampling,
         uses_model=False,
-        weighs_whole_outcome=True,
         biased=True,
         parameter=lambda inputs, weight, rows: rows**0.5,
     ),
@@ -145,7 +143,6 @@ ESTIMATORS = {
     "log-smoothing": Estimator(
         log_smoothing,
         uses_model=False,
-        weighs_whole_outcome=True,
         biased=True,
         parameter=lambda inputs, weight, rows: rows**-0.5,
     ),

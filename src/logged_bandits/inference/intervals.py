@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
-from logged_bandits.inference.bias import allowance_for_bias, measured_bias
+from logged_bandits.inference.bias import measured_bias
 from logged_bandits.inference.estimators import ESTIMATORS
 from logged_bandits.inference.looks import IntervalKind
 from logged_bandits.inference.sampling_error import SamplingError
@@ -147,9 +147,7 @@ class Intervals:
     def rests_on_unsure_models(self, policy: int) -> bool:
         """Whether the allowance for bias made the gain's interval much wider."""
         error = self.sampling.std_error(self.worst_cases.of(policy, "gain").centre, policy)
-        bias = allowance_for_bias(self.tally, policy, self.estimator)
-        measured = measured_bias(self.tally, policy).mean() / CRITICAL_Z
-        return bool(np.hypot(error, bias) + measured > _MUCH_WIDER * error + 1e-12)
+        return bool(measured_bias(self.tally, policy).mean() > (_MUCH_WIDER - 1) * CRITICAL_Z * error + 1e-12)
 
     def _paired_difference(self, critical: float) -> Estimate:
         estimate = self._between_parts(critical, POLICY, BASELINE)
@@ -180,9 +178,8 @@ class Intervals:
         return Estimate(centre.value, self.sampling.std_error(centre, policy), *map(float, limits))
 
     def _errors(self, ends: Ends, policy: int) -> np.ndarray:
-        """The standard errors of the low and the high end, with the allowance for bias."""
-        errors = [self.sampling.std_error(end, policy) for end in (ends.low, ends.high)]
-        return np.hypot(errors, allowance_for_bias(self.tally, policy, self.estimator))
+        """The standard errors of the low and the high end."""
+        return np.array([self.sampling.std_error(end, policy) for end in (ends.low, ends.high)])
 
     def _value_margins(self, policy: int | None, errors: np.ndarray) -> np.ndarray:
         margins = self.sampling.margins(policy, "value", errors, CRITICAL_Z)

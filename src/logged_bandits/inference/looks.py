@@ -1,14 +1,13 @@
 """The kinds of interval: for one look, for every look at a growing log, and for a logger that was still learning."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.special import ndtr
 
 _TIGHTEST_AT_PLAN = 8.212  # Rho times the planned rows, for an error of 5%.
-_MOST_STEPS = 10_000
+_DECAY = 1 / 3  # Best where a poor action's chance falls as t^(-2/3). With steady chances, it costs 15% in width.
 _FEWEST_EARLIER_ROWS = 30
 
 
@@ -55,11 +54,38 @@ class Anytime:
         return self.rows.row_weights(time)
 
 
+class Periods(NamedTuple):
+    """The rows by their time. Rows of one period know nothing of each other."""
+
+    order: np.ndarray  # (n,)
+    starts: np.ndarray  # The first time of each period,
+    earlier: np.ndarray  # and the number of rows before it.
+
+    @classmethod
+    def of(cls, time: np.ndarray) -> Self:
+        order = np.argsort(time, kind="stable")
+        return cls(order, *np.unique(time[order], return_index=True))
+
+    def mean_square(self, weight: np.ndarray, expected: np.ndarray | float) -> np.ndarray:
+        """By period: of these (n,) importance weights, as the later half of the earlier rows shows it."""
+
+        def recent(values: np.ndarray | float) -> np.ndarray:
+            sums = np.r_[0, np.cumsum(np.broadcast_to(values, self.order.shape)[self.order])]
+            return sums[self.earlier] - sums[self.earlier // 2]
+
+        # Weight that no recent row has shown belongs to an action so rare that one row of it would carry it all.
+        squares = recent(weight**2) + (recent(expected) - recent(weight)).clip(min=0) ** 2
+        found = (squares / (self.earlier - self.earlier // 2).clip(min=1)).clip(min=1)
+        is_first = self.earlier < _FEWEST_EARLIER_ROWS  # So few show nothing, and count as the next rows do.
+        return np.where(is_first, 1.0 if is_first.all() else found[is_first.argmin()], found)
+
+
 @dataclass(frozen=True, eq=False)
 class Adaptive:
     """A row counts for one over its term's standard deviation, as the earlier rows show it (Hadad et al. 2021).
 
-    A logger that learns starves the poorer actions, so without this a few late rows carry most of the variance.
+    A logger that learns starves the poorer actions, so without this a few late rows carry most of the variance. Those
+    actions will go on getting rarer, so the weights also fall with the rows, by a schedule that no outcome changes.
     """
 
     name: ClassVar[str] = "adaptive"
@@ -68,29 +94,10 @@ class Adaptive:
     weights: np.ndarray  # these hold.
 
     @classmethod
-    def of(cls, time: np.ndarray, importance: Sequence[np.ndarray], mass: Sequence[np.ndarray]) -> Self:
-        """From each policy's (n,) importance weights, and what they should average to. No outcome is read."""
-        order = np.argsort(time, kind="stable")
-        starts, earlier = np.unique(time[order], return_index=True)
-        kept = np.unique(np.searchsorted(earlier, np.arange(0, len(time), len(time) // _MOST_STEPS + 1)))
-        starts, earlier = (values[kept[kept < len(starts)]] for values in (starts, earlier))
-
-        def recent(values: np.ndarray) -> np.ndarray:
-            """The sum over the later half of the earlier rows."""
-            sums = np.r_[0, np.cumsum(np.broadcast_to(values, len(time))[order])]
-            return sums[earlier] - sums[earlier // 2]
-
-        rows = earlier - earlier // 2
-        squares = np.zeros(len(starts))
-        for weight, expected in zip(importance, mass, strict=True):
-            # Weight that no recent row has shown belongs to an action so rare that one row of it would carry it all.
-            squares += recent(weight**2) + (recent(expected) - recent(weight)).clip(min=0) ** 2
-        variance = (squares / rows.clip(min=1)).clip(min=len(importance))
-        # Nothing precedes the first rows, which a logger spreads evenly. They count as much as the next ones.
-        early = earlier < _FEWEST_EARLIER_ROWS
-        variance[early] = variance[~early][0] if not early.all() else 1.0
-        weights = variance**-0.5
-        return cls(starts, weights / np.average(weights, weights=np.diff(earlier, append=len(time))))
+    def of(cls, periods: Periods, variance: np.ndarray) -> Self:
+        sizes = np.diff(periods.earlier, append=len(periods.order))
+        weights = (_FEWEST_EARLIER_ROWS + periods.earlier + sizes / 2) ** -_DECAY / np.sqrt(variance)
+        return cls(periods.starts, weights / np.average(weights, weights=sizes))
 
     def critical(self, for_one_look: float) -> float:
         return for_one_look

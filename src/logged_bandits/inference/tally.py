@@ -84,10 +84,7 @@ class Tally:
                 parameter = chosen[policy - first_estimated]
                 estimated = ESTIMATORS[name].terms(inputs, np.nan if parameter is None else parameter)
                 columns |= {Column(term, policy, name): values for term, values in _by_term(estimated).items()}
-        if rows.nearby is not None:
-            errors = [inputs.weight - inputs.mass for inputs, _ in policy_terms]
-            errors[0] = errors[-2] - errors[-1] if of_difference else errors[0]
-            columns |= {Column(Term.SEEN_BIAS, policy): one * rows.nearby for policy, one in enumerate(errors)}
+        columns |= _bias_terms(rows, policy_terms, of_difference=of_difference)
         unweighted = is_broadcast(rows.weight)
         kept = {name: one if unweighted else one * rows.weight for name, one in columns.items() if one is not None}
         return cls(
@@ -172,12 +169,25 @@ def _by_term(fields: Uncovered | Terms) -> dict[Term, np.ndarray | None]:
 
 def _weighted_terms(rows: ScoredRows, inputs: EstimatorInputs) -> dict[Term, np.ndarray]:
     terms = {Term.WEIGHT: inputs.weight}
-    if rows.model_bias is not None:
-        terms[Term.BIAS] = np.abs(inputs.weight) * rows.model_bias
-        terms[Term.WEIGHTED_RESIDUAL] = inputs.weight * inputs.residual
-    if rows.support_is_unsure or Term.WEIGHTED_RESIDUAL in terms:
+    if rows.support_is_unsure:
         terms[Term.WEIGHTED_OUTCOME] = inputs.weight * inputs.outcome
     return terms
+
+
+def _bias_terms(
+    rows: ScoredRows, policy_terms: Sequence[PolicyTerms], *, of_difference: bool
+) -> dict[Column, np.ndarray]:
+    """A difference is that of the last two policies."""
+    if rows.nearby is None:
+        return {}
+    errors = [inputs.weight - inputs.mass for inputs, _ in policy_terms]
+    if of_difference:
+        errors[0] = errors[-2] - errors[-1]
+    return {
+        Column(Term.NEARBY_PRODUCT): rows.nearby * rows.residual,
+        Column(Term.NEARBY_SQUARE): rows.nearby**2,
+        **{Column(Term.SEEN_BIAS, policy): error * rows.nearby for policy, error in enumerate(errors)},
+    }
 
 
 def _worst_fillings(rows: ScoredRows, contrast: np.ndarray) -> dict[Term, np.ndarray]:

@@ -29,9 +29,6 @@ class ScoredRows:
     with_gaps: np.ndarray | None  # The outcome with NaN where it is missing, if any is.
     unobservable: np.ndarray | None  # A mask of the rows whose outcome could practically not have been seen.
     nearby: np.ndarray | None  # The mean residual of like rows, if the models may be biased.
-    model_bias: float | None = (
-        None  # Where both models shrink many actions' estimates, an allowance per unit of weight.
-    )
     support_is_unsure: bool = False  # Whether the weights show that some seemingly supported actions are not.
 
 
@@ -73,6 +70,8 @@ class Term(Enum):
     OUTCOME = auto()
     PRACTICE_LOW = auto()  # What current practice loses, and gains, if unobservable outcomes are extreme.
     PRACTICE_HIGH = auto()
+    NEARBY_PRODUCT = auto()  # The mean residual of like rows, times the row's own and times itself.
+    NEARBY_SQUARE = auto()
     # The rest belong to one policy. These are the fields of `Uncovered`:
     MASS = auto()
     NEGATIVE_MASS = auto()
@@ -84,8 +83,6 @@ class Term(Enum):
     BY_ODDS = auto()
     WEIGHT = auto()
     WEIGHTED_OUTCOME = auto()
-    WEIGHTED_RESIDUAL = auto()
-    BIAS = auto()
     SEEN_BIAS = auto()
     FILLED_LOW = auto()  # What a contrast loses, and gains, if missing outcomes are extreme.
     FILLED_HIGH = auto()

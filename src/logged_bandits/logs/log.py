@@ -58,6 +58,7 @@ class Log:
     unit_key: UnitKey | None = None  # Set if rows belong together, though no cluster was declared.
     findings: tuple[Finding, ...] = ()
     repeats: Repeats | None = None
+    logger_learned: bool = False  # Whether the rows are weighted over time, for a logger that starved some actions.
     allowed_columns: tuple[str | None, ...] = ()  # One per action, or none.
     other_outcomes: tuple[OtherOutcome, ...] = ()  # With the facts of the whole log.
     inputs: tuple[Path, ...] = ()  # The files and folders that it was read from, which no output may replace.

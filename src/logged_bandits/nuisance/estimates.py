@@ -91,7 +91,7 @@ class NuisanceFit:
         plan = fold_plan(log, models.effort, models.seed)
         fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows) if wanted else {}
         fit = cls(
-            gaps=find_gaps(log.with_time, log.all_propensities, log.propensity),
+            gaps=find_gaps(log.sample if log.logger_learned else log.with_time, log.all_propensities, log.propensity),
             every_propensity=every_propensity,
             adds_offset=models.propensity_model is None,
             plan=plan,

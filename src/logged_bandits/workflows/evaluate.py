@@ -11,7 +11,7 @@ from logged_bandits.catalogues.space import CatalogueSpace
 from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.group_differences import least_p_value
 from logged_bandits.evaluation.modelled_log import ModelledLog
-from logged_bandits.evaluation.monitoring import check_looks, interval_kind
+from logged_bandits.evaluation.monitoring import check_looks, with_looks
 from logged_bandits.evaluation.policy_evidence import compare_policies
 from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.evaluation.policy_scoring import policy_scores, score_policies
@@ -128,14 +128,14 @@ def evaluate(
         given = compared.prepared(source)
         baseline = given.baseline_for(np.ones(source.log.cases, bool))
         modelled = ModelledLog.of(
-            given.source,
+            given.source.changed(logger_learned=True) if adaptive else given.source,
             models,
             outcomes=fits_outcomes,
             every_propensity=any(ESTIMATORS[name].marginal for name in estimators),
             predictions=predictions,
         )
         unweighted = policy_scores(modelled, given.targets, baseline, estimators) if adaptive else None
-        modelled = modelled.with_interval(interval_kind(modelled.log, unweighted, monitor))
+        modelled = with_looks(modelled, unweighted, monitor)
         scored = score_policies(
             modelled, given.policies, given.targets, estimators, baseline=baseline, groups=given.groups
         )
