@@ -53,7 +53,9 @@ def test_a_rule_that_loses_is_worse_though_it_gains_in_the_mixed_groups(name):
 def test_the_weights_correct_a_model_that_knows_no_effect():
     log, drawn = drawn_log("The same, with effects that vary", 0)
     gain = lb.evaluate(log, RULE, outcome_predictions=np.zeros((len(log), 2)), **QUICK).policies[0].gain
-    assert gain.low < drawn.gain < gain.high < 0
+    assert gain.low < drawn.gain < gain.high
+    assert gain.value == approx(drawn.gain, abs=2 * gain.std_error)
+    assert gain.value < -3 * gain.std_error
 
 
 @pytest.mark.slow

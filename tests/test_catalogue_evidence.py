@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pytest import approx  # noqa: PT013
 from scipy.special import expit, softmax
 
 import logged_bandits as lb
@@ -56,9 +57,8 @@ def test_estimated_propensities_are_near_the_true_ones():
     assert scores.weight.mean() == pytest.approx(5, rel=0.1)
 
 
-@pytest.mark.parametrize("estimator", ["dr", "ips"])
-def test_estimated_propensities_allow_for_a_logger_that_knew_the_items(estimator):
-    """With three rows an item, both models shrink its quality, and the estimate is several standard errors too high."""
+def test_a_logger_that_knew_the_items_leaves_little_bias():
+    """With three rows an item, both models shrink its quality, which would leave several standard errors of it."""
     rng = np.random.default_rng(0)
     quality = rng.normal(size=1000)
     offered = rng.random((3000, 1000)).argsort(axis=1)[:, :5]
@@ -68,11 +68,10 @@ def test_estimated_propensities_allow_for_a_logger_that_knew_the_items(estimator
     table = pd.DataFrame({"item": shown, "offered": list(offered), "y": rng.normal(quality[shown] + 2, 0.5)})
     log = lb.read_log(table, **{**ROLES, "propensity": None}, items=True)
     truth = quality[best].mean() + 2
-    found = lb.evaluate(log, {"best": best}, estimator=estimator, **QUICK)
-    value = found.policies[0].value
-    assert value.value > truth + 3 * value.std_error
+    value = lb.evaluate(log, {"best": best}, **QUICK).policies[0].value
+    assert value.value == approx(truth, abs=2 * value.std_error)
     assert covers(value, truth)
-    assert "models_disagree" in codes(found)
+    assert lb.evaluate(log, {"best": best}, estimator="ips", **QUICK).policies[0].verdict is None
 
 
 def test_a_large_catalogues_logit_is_summed_over_a_part_of_it_with_little_error():

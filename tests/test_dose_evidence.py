@@ -12,7 +12,7 @@ from logged_bandits.doses.curve import _CurveSums
 from logged_bandits.doses.grid import DoseCounts, DoseGrid, tidy
 from logged_bandits.doses.logged import LoggedDoses
 from logged_bandits.doses.nuisances import density_at
-from logged_bandits.doses.shift import shift_assignment
+from logged_bandits.doses.shift import Move, shift_assignment
 from logged_bandits.doses.targets import from_mixture
 from logged_bandits.doses.windows import Windows
 from logged_bandits.evaluation.evidence import Evidence
@@ -77,14 +77,16 @@ def test_a_shift_is_right_if_either_model_is(shift, table, log):
 
 def test_the_weight_of_a_shift_jumps_where_doses_first_arrive_and_where_they_stay(table, log):
     evidence = evidence_of(log)
-    weight = shift_assignment(0.2, evidence).of_logged / evidence.propensity
+    weight = shift_assignment(Move(1.0, 0.2, keeps_to_range=True), evidence).of_logged / evidence.propensity
     ratio = density(table.x, table.dose - 0.2) / density(table.x, table.dose)
     assert weight == approx((table.dose >= 0.2) * ratio + (table.dose > 0.8), abs=1e-4)
 
 
 def test_a_shift_of_nothing_gains_exactly_nothing(log):
     evidence = evidence_of(log, right_outcomes=False, right_density=False)
-    gain = evidence.intervals(gain_tally(evidence, shift_assignment(0.0, evidence))).gain()
+    gain = evidence.intervals(
+        gain_tally(evidence, shift_assignment(Move(1.0, 0.0, keeps_to_range=True), evidence))
+    ).gain()
     assert (gain.value, gain.low, gain.high) == approx((0, 0, 0), abs=1e-6)
 
 
@@ -126,7 +128,7 @@ def test_the_intervals_of_the_three_estimators_cover():
         amounts = log.space.grid.amounts
         certain = np.tile(np.eye(len(amounts))[10], (log.cases, 1))
         checks = [
-            (shift_assignment(0.2, evidence), shifted.mean()),
+            (shift_assignment(Move(1.0, 0.2, keeps_to_range=True), evidence), shifted.mean()),
             (window(0.9, log), around(both, 0.9, BANDWIDTH).mean()),
             (window(amounts[10], log)._replace(probabilities=certain), mean_outcome(both, amounts[10]).mean()),
         ]

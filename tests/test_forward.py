@@ -140,3 +140,28 @@ def test_a_true_split_recurs_and_one_of_noise_does_not():
     assert "A like split recurs: x > " in said(real)
     noise = lb.learn_policy(log_of(table.assign(y=rng.normal(size=1500)), features="x,noise*"), **options)
     assert noise.stability.splits[0].share < 0.7
+
+
+def trial_with_effect(effect, seed):
+    rng = np.random.default_rng(seed)
+    action = rng.integers(2, size=600)
+    return lb.Log.from_arrays(rng.normal(size=(600, 1)), action, rng.normal(effect * action), 0.5)
+
+
+def test_only_a_close_call_is_tested_in_several_orders():
+    assert lb.learn_policy(trial_with_effect(1.0, 0), **QUICK).orders == 1
+    results = [lb.learn_policy(trial_with_effect(0.22, seed), **QUICK) for seed in range(4)]
+    result = max(results, key=lambda one: one.orders)
+    assert 1 < result.orders <= 10
+    assert f"{result.orders} orders were tried" in said(result)
+    rows = result.scores().query("block > 0")
+    value = sum(rows[f"policy:{label}"] * rows[f"score:{label}"] for label in "01")
+    assert (result.refit, result.gain.value) == (True, approx((value - rows.outcome).mean()))
+
+
+def test_each_fifth_of_the_rows_is_left_unscored_in_one_of_five_orders():
+    source = LogSource.of(log_of_visits(), None, 0)
+    aside = hold_out(source, 0.3, 0, forward=True)
+    orders = [aside.holdouts, *(order() for order in aside.other_orders[:4])]
+    assert (np.sum([one[0].masks(source.log).training for one in orders], axis=0) == 1).all()
+    assert not hold_out(LogSource.of(log_of_visits(time="day"), None, 0), 0.3, 0, forward=True).other_orders

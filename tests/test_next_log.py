@@ -197,6 +197,16 @@ def test_logs_of_the_planned_size_show_the_gain_four_times_in_five(visits):
     assert np.mean([shows(needed.exploring, 0.2, True) for _ in range(1500)]) == approx(0.8, abs=0.05)
 
 
+def test_a_plan_allows_for_an_effect_that_differs_between_clusters():
+    """A user's ten rows explore together, and share an effect with variance 1. So their sum varies by 10 + 100 / 4."""
+    rng = np.random.default_rng(0)
+    user, b = np.arange(20_000) // 10, rng.random(20_000) < 0.5
+    table = pd.DataFrame({"user": user, "action": 1 * b, "y": rng.normal(rng.normal(size=2000)[user] * (b - 0.5))})
+    log = lb.read_log(table, action="action", outcome="y", propensity=0.5, cluster="user")
+    needed = lb.plan(log, lb.Always(1), against=0, explore=0.2, detect=0.1, **LINEAR).rows_needed
+    assert needed.exploring == approx(2.8**2 * 3.5 * (1 / 0.2 + 1 / 0.8) / 0.1**2, rel=0.15)
+
+
 @pytest.mark.slow
 def test_a_plan_never_takes_a_gain_from_the_rows_that_taught_the_policy():
     rng = np.random.default_rng(0)

@@ -261,9 +261,10 @@ def test_a_large_log_resolves_a_step_beside_a_curve():
     assert np.sqrt(np.mean((predicted - truth[60_000:, None]) ** 2)) < 0.04
 
 
-def test_our_propensity_model_claims_the_precision_of_a_bounded_number_of_rows():
+def test_the_precision_that_models_may_claim_grows_with_the_rows_that_they_were_fitted_on():
     sample = lb.Log.from_arrays(None, np.arange(150_000) % 2, np.arange(150_000) % 3).sample
-    assert NuisanceModels().propensity_rows(sample) == 100_000
+    assert NuisanceModels().propensity_rows(sample) == 1_500_000
+    assert NuisanceModels().propensity_rows(sample.take(np.arange(2000))) == 20_000
 
 
 def test_the_smoothest_function_on_the_graph_tells_two_winding_clusters_apart():

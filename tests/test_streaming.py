@@ -390,8 +390,10 @@ def test_a_sample_too_thin_for_a_confounder_or_an_action():
 
 def test_the_effect_on_the_treated_is_limited_by_the_propensities_that_were_estimated():
     rng = np.random.default_rng(0)
-    action = rng.choice(3, 8000, p=[0.5, 0.3, 0.2])
-    log = lb.Log.from_arrays(rng.normal(size=8000), action, rng.normal(size=8000), np.array([0.5, 0.3, 0.2])[action])
+    action = rng.choice(3, 80_000, p=[0.5, 0.3, 0.2])
+    log = lb.Log.from_arrays(
+        rng.normal(size=80_000), action, rng.normal(size=80_000), np.array([0.5, 0.3, 0.2])[action]
+    )
     result = lb.estimate_effects(log, method="s", effort="quick", sample_rows=500)
     assert result.effects_on_treated["1"].std_error == approx(4 * result.average_effects["1"].std_error, rel=0.2)
 

@@ -120,6 +120,7 @@ class Evidence:
             sign=self.sign,
             binary=self.sample.binary,
             knows_every_propensity=self.thin is not None,
+            estimates_propensities=bool(np.isfinite(self.propensity_rows)),
             copies=self.copies,
             kind=self.interval,
             excess=self.excess(scored_rows or tally.rows.units),

@@ -23,8 +23,10 @@ _ROUNDING = 0.02  # A mean weight may be off by this much because the propensiti
 _MENDED_BY_MODEL = 0.1  # And by this much, where an outcome model corrects for it.
 
 
-def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) -> list[Notice]:
-    """`subject` names the policy at the start of a sentence."""
+def evidence_notices(
+    subject: str, intervals: Intervals, policy: int, log: Log, *, with_gain: bool = False
+) -> list[Notice]:
+    """`subject` names the policy at the start of a sentence. `with_gain` if that over current practice is given."""
     notices = []
     share = intervals.tally.unsupported_share(policy)
     effective = intervals.tally.weights[policy].effective_rows
@@ -43,7 +45,7 @@ def evidence_notices(subject: str, intervals: Intervals, policy: int, log: Log) 
             f"{subject} rests on an effective sample size of only {effective:.0f} rows. Log more cases that follow it."
         )
         notices.append(Notice("few_effective_rows", message))
-    if intervals.is_sparse(policy):
+    if intervals.is_sparse(policy, with_gain=with_gain):
         message = (
             f"{subject} has too few effective rows, events or clusters, or too skewed an outcome, for a normal "
             "interval, so a wider one is given."
@@ -95,7 +97,7 @@ def precision_notices(intervals: Intervals) -> list[Notice]:
     rows = round(intervals.tally.rows.units / intervals.excess)
     message = (
         "The error of estimated propensities does not shrink with every further row, so the intervals are as wide as "
-        f"{rows:,} rows would give. Raise --sample-rows, or give recorded propensities."
+        f"{rows:,} rows would give. Recorded propensities (--propensity) lift this limit."
     )
     return [Notice("precision_limited", message)]
 

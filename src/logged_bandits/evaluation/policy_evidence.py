@@ -132,7 +132,7 @@ def _evidence_for(
             "cases only came back, give one --time when learning and when evaluating."
         )
         notices.append(Notice("training_overlap", message))
-    notices += evidence_notices(subject, intervals, position, log)
+    notices += evidence_notices(subject, intervals, position, log, with_gain=baseline is None)
     notices += changing_gain_notices(subject, modelled, evidence, target.assignment, baseline and baseline.assignment)
     others = other_outcomes(totals.others, evidence, intervals.estimator)
     notices += side_effects(subject, others, gain, log)

@@ -20,12 +20,15 @@ def measured_bias(tally: Tally, policy: int) -> np.ndarray:
     seen = tally.mean(Term.SEEN_BIAS, policy)
     error = np.nan_to_num(tally.moments.std_error(seen))
     stands_out = 1 - (CRITICAL_Z * error / seen.value) ** 2 if abs(seen.value) > CRITICAL_Z * error else 0.0
-    expected = _reliability(tally) ** 2
+    expected = _slope(tally, Term.NEARBY_SQUARE) ** 2  # 0 if the neighbours' residuals are noise, and 1 if misfit.
     bias = max(stands_out, expected) * seen.value
-    return (np.array([bias, -bias]) + expected * error).clip(min=0) / _SHARE_SEEN
+    # Neighbours that foretell much of a row's residual must show at least that much of the model's error.
+    return (np.array([bias, -bias]) + expected * error).clip(min=0) / max(
+        _SHARE_SEEN, _slope(tally, Term.RESIDUAL_SQUARE)
+    )
 
 
-def _reliability(tally: Tally) -> float:
-    """The slope of the residuals on their neighbours': 0 if they are noise, and 1 if they are the model's misfit."""
-    product, square = (tally.mean(term).value for term in (Term.NEARBY_PRODUCT, Term.NEARBY_SQUARE))
+def _slope(tally: Tally, of: Term) -> float:
+    """Between the residuals and their neighbours', on the one whose square is given."""
+    product, square = (tally.mean(term).value for term in (Term.NEARBY_PRODUCT, of))
     return float(np.clip(product / square, 0, 1)) if square > 0 else 0.0

@@ -20,7 +20,7 @@ from logged_bandits.inference.worst_cases import Ends, Quantity, WorstCases
 
 MOST_UNSUPPORTED_SHARE = 0.05
 _CLEAR_SHORTFALL = (
-    3.0  # Standard errors. Where no propensity is known to be tiny, a lesser shortfall is put down to chance.
+    3.0  # Standard errors. Estimated propensities are shrunk, so their weights often fall a little short.
 )
 _MUCH_WIDER = 1.25  # An interval this much wider than a normal one gets a warning that says why.
 
@@ -51,6 +51,7 @@ class Intervals:
     sign: int
     binary: bool
     knows_every_propensity: bool
+    estimates_propensities: bool
     copies: float  # See `SamplingError`, as for `excess`.
     excess: float
     kind: IntervalKind
@@ -129,20 +130,26 @@ class Intervals:
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
         expected = self.tally.supported_mass(policy).value
-        shortfall = -gap - (CRITICAL_Z if self.knows_every_propensity else _CLEAR_SHORTFALL) * error * np.sqrt(
+        shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error * np.sqrt(
             expected / max(expected + gap, expected / 4, 1e-300)
         )
         if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.
             shortfall = min(2 * shortfall, self.tally.mean(Term.THIN, policy).value)
         return float(shortfall) if shortfall > 1e-9 else 0.0
 
-    def is_sparse(self, policy: int) -> bool:
-        """Whether few rows, few events or skew made a margin of the value much wider than a normal one."""
+    def is_sparse(self, policy: int, *, with_gain: bool) -> bool:
+        """Whether few rows, few events or skew made a margin of the value, or of that gain, much wider than normal."""
         if not self.tally.weights[policy].total:
             return False
         errors = self._errors(self.worst_cases.of(policy, "value"), policy)
-        normal = self.sampling.t_quantile(CRITICAL_Z) * errors
-        return bool(np.any(self._value_margins(policy, errors) > _MUCH_WIDER * normal + 1e-12))
+        margins = self._value_margins(policy, errors)
+        if with_gain:
+            of_gain = self._errors(self.worst_cases.of(policy, "gain"), policy)
+            errors, margins = (
+                np.r_[errors, of_gain],
+                np.r_[margins, self.sampling.margins(policy, "gain", of_gain, CRITICAL_Z)],
+            )
+        return bool(np.any(margins > _MUCH_WIDER * self.sampling.t_quantile(CRITICAL_Z) * errors + 1e-12))
 
     def rests_on_unsure_models(self, policy: int) -> bool:
         """Whether the allowance for bias made the gain's interval much wider."""

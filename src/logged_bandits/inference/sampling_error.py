@@ -141,9 +141,9 @@ class _Margins:
             shift /= 1 + 2 * np.abs(shift) / total_weight
             return np.maximum(shift + np.hypot(shift, normal), _NARROWEST * normal) / total_weight
         widest = critical * np.sqrt(np.maximum(variance, self._pooled(own, critical)))
-        # With a few purchases in all, a contrast moves in steps. So add pseudo-events, after Agresti and Coull.
+        # With a few purchases in all, a contrast moves in steps. Some pseudo-events make it as strict as a sign test.
         step = abs(self.tally.errors.residuals.jump) if self.kind != "value" and self._varies else 0.0
-        return np.hypot(np.clip(shift + np.hypot(shift, normal), normal, widest), critical * step) / total_weight
+        return np.hypot(np.clip(shift + np.hypot(shift, normal), normal, widest), (critical + 1) * step) / total_weight
 
     @cached_property
     def _coefficients(self) -> Coefficients:

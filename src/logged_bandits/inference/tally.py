@@ -186,6 +186,7 @@ def _bias_terms(
     return {
         Column(Term.NEARBY_PRODUCT): rows.nearby * rows.residual,
         Column(Term.NEARBY_SQUARE): rows.nearby**2,
+        Column(Term.RESIDUAL_SQUARE): rows.residual**2,
         **{Column(Term.SEEN_BIAS, policy): error * rows.nearby for policy, error in enumerate(errors)},
     }
 

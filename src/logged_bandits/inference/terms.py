@@ -72,6 +72,7 @@ class Term(Enum):
     PRACTICE_HIGH = auto()
     NEARBY_PRODUCT = auto()  # The mean residual of like rows, times the row's own and times itself.
     NEARBY_SQUARE = auto()
+    RESIDUAL_SQUARE = auto()
     # The rest belong to one policy. These are the fields of `Uncovered`:
     MASS = auto()
     NEGATIVE_MASS = auto()

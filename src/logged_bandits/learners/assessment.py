@@ -85,7 +85,11 @@ def assess_policy(
     gain = gains.gain()
     by_group = group_gains(totals.groups, scorer.groups, log, evidence, scored_rows=totals.values.rows.units)
 
-    notices = [*precision_notices(values), *evidence_notices("The learned policy", values, 0, log), *by_group.notices]
+    notices = [
+        *precision_notices(values),
+        *evidence_notices("The learned policy", values, 0, log, with_gain=scorer.baseline is None),
+        *by_group.notices,
+    ]
     baseline = None
     if scored.baseline_rows and scored.baseline_counts:
         baseline, found = assess_baseline(scored.baseline_rows, scored.baseline_counts, modelled, values, position=1)

@@ -120,24 +120,37 @@ class Outcomes:
         return (rows * (weight @ seen) / (weight @ modelled) + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
 
     def _design_effect(self, terms: np.ndarray) -> float:
-        """The factor by which clustering raises the variance of (n,) or (repeats, n) terms with mean 0."""
+        """The factor by which clustering raises the variance of (n,) terms with mean 0."""
         cluster = self.evidence.cluster
-        terms = np.atleast_2d(terms * (self.evidence.sample.weight > 0))
+        terms = terms * (self.evidence.sample.weight > 0)
         if cluster is None or not terms.any():
             return 1.0
         cluster = np.unique(cluster, return_inverse=True)[1]
-        return float(sum(np.sum(np.bincount(cluster, one) ** 2) for one in terms) / np.sum(terms**2))
+        return float(np.sum(np.bincount(cluster, terms) ** 2) / np.sum(terms**2))
 
     def _design_effect_of_shared_draws(self, weights: np.ndarray, chances: np.ndarray) -> float:
-        """A cluster's rows explore together. Each draw is tried on today's residuals."""
+        """A cluster's rows explore together, so they often share an action, and its effect in their cluster."""
         if self.evidence.cluster is None:
             return 1.0
         cluster = np.unique(self.evidence.cluster, return_inverse=True)[1]
-        rows = np.arange(len(cluster))
+        rows, counted = np.arange(len(cluster)), self.evidence.sample.weight > 0
+
+        def products(values: np.ndarray, action: np.ndarray) -> np.ndarray:
+            """Summed over each row with itself, over a cluster's other pairs with one action, and over the rest."""
+            cell = np.unique(cluster * chances.shape[1] + action, return_inverse=True)[1]
+            own, same, every = (np.sum(np.bincount(by, values * counted) ** 2) for by in (rows, cell, cluster))
+            return np.array([own, same - own, every - same])
+
+        logged = self.evidence.sample.action
+        sums, pairs = products(self.residual, logged), products(np.ones(len(rows)), logged)
+        # Where today's log has no pairs of one kind, those of the other stand for them.
+        covariances = np.where(pairs > 0, sums / pairs.clip(min=1), sums[1:].sum() / max(pairs[1:].sum(), 1))
         repeats = int(np.clip(_SIMULATED_CELLS // chances.size, 1, 200))
         offset = np.random.default_rng(0).random(cluster.max() + 1)[cluster]
         actions = (drawn(chances, (offset + repeat / repeats) % 1) for repeat in range(repeats))
-        return self._design_effect(np.array([weights[rows, action] * self.residual for action in actions]))
+        exposure = np.sum([products(weights[rows, action], action) for action in actions], axis=0)
+        alone = covariances[0] * exposure[0]
+        return max(float(covariances @ exposure / alone), 0.0) if alone else 1.0
 
     @cached_property
     def _noise(self) -> np.ndarray:
