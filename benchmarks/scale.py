@@ -128,11 +128,11 @@ def learning(folder: Path, threads: int) -> None:
 def covers(seed: int, sample_rows: int) -> list[float]:
     """The share of one-action values that their intervals cover, and that intervals for 100 times the rows would."""
     world = World(SCENARIOS[seed % len(SCENARIOS)])
-    log = lb.read_log(world.draw(100 * sample_rows, seed)[0], action="action", outcome="outcome", randomised=True)
+    log = lb.read_log(world.draw(100 * sample_rows, seed)[0], action="action", outcome="outcome")
     policies = {label: lb.Always(label) for label in log.actions}
     found = lb.evaluate(log, policies, sample_rows=sample_rows, seed=seed, threads=1, quiet=True).policies
     pairs = list(zip((policy.value for policy in found), constant_values(world), strict=True))
-    naive = [abs(value.value - truth) < 1.96 * value.std_error / 10 for value, truth in pairs]
+    naive = [abs(value.value - truth) < 1.96 * value.std_error / 10**0.5 for value, truth in pairs]
     return [np.mean([value.low <= truth <= value.high for value, truth in pairs]), np.mean(naive)]
 
 

@@ -72,7 +72,9 @@ def test_a_shift_is_right_if_either_model_is(shift, table, log):
     truth = mean_outcome(table.x, moved.where(moved.between(0, 1), table.dose)).mean()
     for outcomes, weights in [*MODELS, (False, False)]:
         evidence = evidence_of(log, right_outcomes=outcomes, right_density=weights)
-        assert is_near(value_of(shift_assignment(shift, evidence), evidence), truth) == (outcomes or weights)
+        assert is_near(
+            value_of(shift_assignment(Move(1.0, shift, keeps_to_range=True), evidence), evidence), truth
+        ) == (outcomes or weights)
 
 
 def test_the_weight_of_a_shift_jumps_where_doses_first_arrive_and_where_they_stay(table, log):

@@ -123,6 +123,21 @@ def test_a_logger_that_read_an_unlogged_context_keeps_every_kind_of_case(by_day)
     assert value.value == approx(1.0, abs=0.15)
 
 
+@pytest.mark.parametrize("estimator", ["snips", "dr"])
+def test_a_trend_that_all_actions_share_is_no_gain(estimator):
+    rng = np.random.default_rng(0)
+    day = np.arange(40_000) // 2000
+    high = day % 2 == 0
+    chance = np.where(high, 0.9, 0.2)
+    b = rng.random(len(day)) < chance
+    columns = {"action": 1 * b, "p": np.where(b, chance, 1 - chance), "outcome": rng.normal(1.0 * high)}
+    log = read(pd.DataFrame({"time": day, **columns}))
+    gain = (
+        lb.evaluate(log, {"B": lb.Always(1)}, against=0, adaptive=True, estimator=estimator, **QUICK).policies[0].gain
+    )
+    assert abs(gain.value) < 3 * gain.std_error
+
+
 def test_a_gain_that_changes_its_sign_over_time_gets_no_verdict():
     table = ab_test(0)
     turned = table.assign(outcome=table.x + table.action * np.where(table.time < 5, 1.0, -0.3) + np.sin(table.index))

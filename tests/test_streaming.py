@@ -127,13 +127,13 @@ def test_intervals_cover_on_a_log_a_hundred_times_the_sample(monkeypatch):
         result = lb.evaluate(log, {"all": lb.Always(True)}, **options, sample_rows=300)
         value = result.policies[0].value
         covered.append(value.low <= 2 <= value.high)
-        would_cover.append(abs(value.value - 2) < 1.96 * value.std_error / 10)
+        would_cover.append(abs(value.value - 2) < 1.96 * value.std_error / 10**0.5)
         short_log = lb.Log.from_arrays(x[:300], action[:300], log.sample.outcome[:300])
         short = lb.evaluate(short_log, {"all": lb.Always(True)}, **options, effort="quick").policies[0].value
         widths.append((value.high - value.low) / (short.high - short.low))
     assert "precision_limited" in codes(result)
     assert (np.mean(covered) >= 0.95, np.mean(would_cover) < 0.8) == (True, True)
-    assert np.median(widths) == approx(1, abs=0.15)  # As wide as a log of the sample's size gets, and no wider.
+    assert np.median(widths) == approx(1 / 3, abs=0.06)  # About as wide as a log of ten times the sample gets.
 
 
 def test_a_region_without_an_action_widens_the_interval_though_no_feature_is_read():

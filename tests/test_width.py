@@ -11,7 +11,7 @@ from benchmarks import catalogue_honesty, designs
 from benchmarks.audit import judged
 from benchmarks.plain_tools import compared
 from benchmarks.random_worlds import world
-from logged_bandits.nuisance.support import propensity_floor
+from logged_bandits.nuisance.support import shown_floors
 from tests.tables import codes
 
 QUICK = {"effort": "quick", "quiet": True}
@@ -65,8 +65,17 @@ def test_a_large_log_is_as_sharp_as_the_oracle(name):
     assert compared(name, 0, "quick")["width"] < 1.25
 
 
-def test_the_floor_falls_as_the_log_grows():
-    assert [propensity_floor(2, rows) for rows in (100, 1000, 100_000)] == approx([0.01, 0.01, 0.001])
+def test_the_floor_falls_as_the_log_grows_but_stays_above_cases_that_never_got_the_action():
+    rng = np.random.default_rng(0)
+    chance = expit(1.5 * rng.normal(size=100_000) - 1.5)
+    taken = rng.random(len(chance)) < chance
+    estimated = np.column_stack([1 - chance, chance])
+
+    def floor(taken, cases):
+        return shown_floors(lb.Log.from_arrays(None, 1 * taken, chance).sample, estimated, cases)[1]
+
+    assert [floor(taken, cases) for cases in (1000, 100_000)] == approx([0.01, 0.001])
+    assert [floor(taken & (chance > least), 100_000) for least in (0.008, 0.05)] == approx([0.008, 0.05], rel=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"sample_rows": 15_000}], ids=["whole", "streamed"])
@@ -103,12 +112,33 @@ def test_what_a_clusters_rows_share_is_no_noise_in_a_gain():
     assert abs(gain.value) < 3 * gain.std_error
 
 
-def test_it_stays_noise_where_whole_clusters_got_one_action():
+def test_a_clusters_level_makes_no_gain_look_safer_from_hidden_confounding():
+    rng = np.random.default_rng(0)
+    table = clustered_trial(rng, rng.random(3000) < 0.5)
+    spans = []
+    for options in ({"cluster": "site"}, {"ignore": "site"}):
+        bounds = b_for_all(table, propensity=0.5, **options).policies[0].sensitivity.bounds[-1]
+        spans.append(bounds.upper - bounds.lower)
+    assert spans[0] == approx(spans[1], rel=0.1)
+
+
+def test_a_clusters_level_stays_noise_where_whole_clusters_got_one_action():
     rng = np.random.default_rng(0)
     table = clustered_trial(rng, (rng.random(300) < 0.5).repeat(10))
     assert b_for_all(table, propensity=0.5, cluster="site").policies[0].gain.std_error == approx(
         3 / np.sqrt(300), rel=0.15
     )
+
+
+def test_a_clusters_level_biases_nothing_where_only_some_clusters_got_one_action():
+    """B helps by 1.3 in those, and harms by 0.7 in the others, so it gains nothing."""
+    rng = np.random.default_rng(0)
+    is_whole = (np.arange(1000) % 20 < 7).repeat(10)
+    treated = np.where(is_whole, (rng.random(1000) < 0.5).repeat(10), rng.random(10_000) < 0.5)
+    table = clustered_trial(rng, treated)
+    table["y"] += treated * np.where(is_whole, 1.3, -0.7)
+    gain = b_for_all(table, propensity=0.5, cluster="site").policies[0].gain
+    assert abs(gain.value) < 3 * gain.std_error
 
 
 @pytest.mark.slow
@@ -163,6 +193,15 @@ def test_a_column_that_scales_the_logged_dose_is_a_shift(digits):
     assert "policy_moves_dose" in codes(result)
     with pytest.raises(lb.InputError, match="shift cannot be a baseline"):
         lb.evaluate(log, {"ten": lb.Always(10)}, against="less", **QUICK)
+
+
+def test_a_small_change_to_some_cases_doses_is_no_shift():
+    rng = np.random.default_rng(0)
+    x, dose = rng.normal(size=3000), rng.normal(10, 2, 3000)
+    table = pd.DataFrame({"x": x, "dose": dose, "y": rng.normal(dose * np.where(x > 0.5, -1, 1))})
+    log = lb.read_log(table, action="dose", outcome="y", dose=True)
+    policy = lb.evaluate(log, {"some": dose + 0.15 * (x > 0.5)}, **QUICK).policies[0]
+    assert (policy.shift, policy.verdict == "better") == (None, False)
 
 
 def test_a_random_world_is_the_same_for_one_seed_and_its_oracle_is_right():

@@ -9,9 +9,13 @@ from logged_bandits.catalogues.item_levels import ItemLevels
 from logged_bandits.catalogues.offers import LoggedItems
 from logged_bandits.catalogues.pair_scorer import PairModel, scores_at
 from logged_bandits.nuisance.estimates import Nuisances
-from logged_bandits.nuisance.support import LARGEST_WEIGHT, loosening
 
 UNLISTED = -3  # Stands for the other items that a black-box policy takes, whichever they are.
+
+
+def item_floor(offered: np.ndarray) -> np.ndarray:
+    """`propensity_floor`, for each row's number of candidates. An item has too few rows to show that less would do."""
+    return np.minimum(0.01, 0.1 / offered)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,10 +32,6 @@ class ItemModels:
     unlogged_by_chance: bool  # Whether the items that were never shown still had a fair chance of it.
     hides_unsupported: bool  # Whether some items that seem to have support evidently could not be shown.
     levels: ItemLevels | None = None  # If the propensities are estimated.
-
-    def floor(self, offered: np.ndarray) -> np.ndarray:
-        """`propensity_floor`, for each row's number of candidates."""
-        return np.minimum(1 / LARGEST_WEIGHT, 0.1 / offered) / loosening(self.item_rows.sum())
 
     def scores(self, models: list[PairModel], x: np.ndarray, fold: np.ndarray, items: np.ndarray) -> np.ndarray:
         """(n, j), each row's from the model of its fold."""
@@ -87,7 +87,7 @@ class ItemEstimates:
         if not self.models.unlogged_by_chance:
             supported &= self.models.item_rows[items.clip(min=0)] > is_logged
         if self.recorded is None:
-            supported &= self.estimated(items) >= self.models.floor(self.items.offers.sizes)[:, None]
+            supported &= self.estimated(items) >= item_floor(self.items.offers.sizes)[:, None]
         return supported | ((items == UNLISTED) & ~self._certain)
 
     def by_group(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,7 +96,7 @@ class ItemEstimates:
         assert self.group_chances is not None
         group = self.models.group[items.clip(min=0)]
         logged = self.models.group[self.items.logged][:, None]
-        floor = self.models.floor(np.minimum(self.items.offers.sizes, self.group_chances.shape[1]))[:, None]
+        floor = item_floor(np.minimum(self.items.offers.sizes, self.group_chances.shape[1]))[:, None]
         chances = np.take_along_axis(self.group_chances, np.hstack([logged, group]), axis=1)
         supported = self._possible(items) & (chances[:, 1:] >= floor)
         return group == logged, np.maximum(chances[:, :1], floor)[:, 0], supported

@@ -8,7 +8,7 @@ import numpy as np
 from logged_bandits.base.estimate import CRITICAL_Z
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.catalogues.catalogue import candidates_of, catalogue_of
-from logged_bandits.catalogues.estimates import ItemEstimates, ItemModels, ItemNuisances
+from logged_bandits.catalogues.estimates import ItemEstimates, ItemModels, ItemNuisances, item_floor
 from logged_bandits.catalogues.item_groups import group_chances, item_groups
 from logged_bandits.catalogues.item_levels import ItemLevels
 from logged_bandits.catalogues.offers import LoggedItems
@@ -58,7 +58,7 @@ class ItemNuisanceFit:
         logged = items.logged[:, None]
         propensity, floored_rows = batch.propensity, 0
         if propensity is None:
-            estimated, floor = estimates.estimated(logged)[:, 0], models.floor(items.offers.sizes)
+            estimated, floor = estimates.estimated(logged)[:, 0], item_floor(items.offers.sizes)
             propensity, floored_rows = np.maximum(estimated, floor), int(np.sum(estimated < floor))
         response = None
         if models.response:

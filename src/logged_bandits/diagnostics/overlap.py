@@ -10,7 +10,7 @@ from logged_bandits.diagnostics.check import MOST_ACTIONS_SHOWN, CheckInputs, Ch
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.logging_policy import evident_propensities, shows_every_propensity
-from logged_bandits.nuisance.support import describe, propensity_floor
+from logged_bandits.nuisance.support import describe
 from logged_bandits.policies.regions import Condition
 from logged_bandits.predictors.decision_tree import ANY_NUMBER
 
@@ -84,8 +84,8 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     if logging.floored_rows:
         message = (
             f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
-            f"floor of {propensity_floor(len(log.actions), log.census.cases):.2g}. It is raised to that for learning, "
-            "and gives no support as evidence. Recorded probabilities (--propensity) need no floor."
+            "floor. It is raised to that for learning, and gives no support as evidence. Recorded probabilities "
+            "(--propensity) need no floor."
         )
         notices.append(Notice("propensities_floored", message))
     return CheckResult(overlap.facts, notices)

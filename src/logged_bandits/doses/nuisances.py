@@ -9,7 +9,7 @@ from logged_bandits.doses.windows import Windows
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.estimates import NuisanceFit, Nuisances
 from logged_bandits.nuisance.logging_policy import LoggingPolicy
-from logged_bandits.nuisance.support import LARGEST_WEIGHT, loosening, propensity_floor
+from logged_bandits.nuisance.support import LARGEST_WEIGHT, propensity_floor
 
 _RECORDED_FLOOR = 0.1  # Times the usual floor, for levels with recorded probabilities: exploring gives each seldom.
 
@@ -29,7 +29,7 @@ class DoseNuisanceFit(NuisanceFit):
         if "labels" in estimated:
             of_cells = of_cells / of_bands.clip(min=1e-300)[:, grid.band] * estimated["labels"][:, grid.band]
             of_bands = estimated["labels"]
-        by_band = LoggingPolicy.of(log, self.gaps, of_bands)
+        by_band = LoggingPolicy.of(log, self.gaps, of_bands, self.floors)
         by_amount = _by_amount(log, by_band, of_cells)
         return Nuisances(by_band, None, by_amount.estimated, None, of_columns=by_amount)
 
@@ -39,7 +39,7 @@ def floors(log: Log) -> np.ndarray:
     doses = logged_doses(log)
     grid = doses.grid
     own = Windows(grid, doses.bandwidth).of_logged(grid.amounts, LoggedDoses(grid, grid.amounts))
-    found = np.minimum(own / LARGEST_WEIGHT, propensity_floor(len(grid))) / loosening(log.census.cases)
+    found = np.minimum(own / LARGEST_WEIGHT, propensity_floor(len(grid)))
     if log.roles.randomised:  # A rare amount is still open to everyone.
         found = np.minimum(found, grid.rows.clip(min=1) / grid.rows.sum() / 10)
     return found * _RECORDED_FLOOR if grid.has_levels and doses.recorded is not None else found

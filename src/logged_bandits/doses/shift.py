@@ -22,7 +22,7 @@ from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.support import LARGEST_WEIGHT
 
-_ROUNDING = 0.25  # Of the bandwidth. Amounts that were rounded by less are still a move of the logged doses.
+_ROUNDING = 0.25  # Of the bandwidth, and of the move. Amounts that were rounded by less are still that move.
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,12 @@ class Move(SpacePolicy):
         if not np.ptp(doses.given) or not np.ptp(policy.means):
             return None
         factor, amount = np.polyfit(doses.given, policy.means, 1)
-        tolerance = _ROUNDING * doses.bandwidth + 1e-6 * np.ptp(doses.given)
-        misses = np.abs(factor * doses.given + amount - policy.means)
-        if factor <= 0 or misses.max() > min(tolerance, _ROUNDING * policy.means.std()):
+        fitted = factor * doses.given + amount
+        size = np.sqrt(np.mean((fitted - doses.given) ** 2))
+        tolerance = _ROUNDING * min(doses.bandwidth, size) + 1e-6 * np.ptp(doses.given)
+        # Rounding keeps the doses' order, which a change that reads the features does not.
+        in_order = np.all(np.diff(policy.means[np.lexsort((-policy.means, doses.given))]) >= 0)
+        if factor <= 0 or not in_order or np.abs(fitted - policy.means).max() > tolerance:
             return None
         return cls(round(float(factor), 6), round(float(amount), 6) + 0.0, False, policy.origin)
 

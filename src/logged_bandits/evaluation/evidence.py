@@ -13,7 +13,7 @@ from logged_bandits.inference.intervals import Intervals
 from logged_bandits.inference.looks import Fixed, IntervalKind
 from logged_bandits.inference.tally import Tally
 from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Uncovered
-from logged_bandits.logs.log import Scope
+from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import Carrying
 from logged_bandits.nuisance.cluster_levels import cluster_levels
@@ -45,6 +45,7 @@ class Evidence:
     nearby: np.ndarray | None = None  # (n,) the mean residual of like rows, if the models may be biased.
     scope: Scope = "whole"  # Of the log that these rows came from.
     others: Mapping[str, FurtherOutcome] = field(default_factory=dict)
+    unlevelled: np.ndarray | None = None  # `predicted` from the features alone, if it holds the clusters' levels.
     interval: IntervalKind = field(default_factory=Fixed)
 
     @property
@@ -134,19 +135,25 @@ class Evidence:
         observed = sample.weight * sample.observed * (correction.weight if correction else 1.0)
         return Events(observed, observed * np.nan_to_num(sample.outcome))
 
-    def with_cluster_levels(self) -> Self:
-        """For rows that hold their clusters whole."""
+    def with_cluster_levels(self, log: Log) -> Self:
+        """For rows of that log, in whole clusters. A batch of a stream does not hold its clusters whole."""
         sample = self.sample
-        if self.predicted is None or not self.clustered or sample.structure or not self.has_every_action:
+        has_labels = self.has_every_action and not sample.structure
+        if self.predicted is None or not (has_labels and log.clustered and log.scope == "whole"):
             return self
+        is_adjusted = [group.column for group in log.groups[:1]] == [log.unit_column]
         surprise = -1.0 * self.judged
         surprise[sample.logged] += self.judged[sample.logged] / self.propensity
         residual = ObservedOutcome.corrected(self.outcome_type, sample.outcome, self.expected) - self.expected
-        predicted = self.predicted + cluster_levels(sample, residual, surprise)[:, None]
-        return replace(self, predicted=predicted.clip(*self.outcome_range))
+        predicted = self.predicted + cluster_levels(sample, residual, surprise, is_adjusted=is_adjusted)[:, None]
+        return replace(self, predicted=predicted.clip(*self.outcome_range), unlevelled=self.predicted)
+
+    def without_cluster_levels(self) -> Self:
+        """For what is about cases with like features. A cluster's level would hide what else sways their outcomes."""
+        return self if self.unlevelled is None else replace(self, predicted=self.unlevelled, unlevelled=None)
 
     def take(self, rows: np.ndarray) -> Self:
-        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "nearby")
+        arrays = ("propensity", "predicted", "supported", "every_propensity", "thin", "nearby", "unlevelled")
         taken = {name: values[rows] for name in arrays if (values := getattr(self, name)) is not None}
         taken["carrying"] = self.carrying and self.carrying.take(rows)
         taken["others"] = {name: one.take(rows) for name, one in self.others.items()}
@@ -163,6 +170,7 @@ class Evidence:
             predicted=other.predicted,
             outcome_type=other.outcome_type,
             nearby=other.nearby,
+            unlevelled=None,
             others={},
         )
 

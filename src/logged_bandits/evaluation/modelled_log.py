@@ -129,7 +129,6 @@ class ModelledLog:
         outcomes: bool = False,
         every_propensity: bool = False,
         predictions: UserArray | None = None,
-        cluster_levels: bool = True,
     ) -> Self:
         """`outcomes` and `every_propensity` say what to estimate, beside the logged action's propensity."""
         source = screened_with_models(source, models.seed)
@@ -149,8 +148,8 @@ class ModelledLog:
             carrying=CarryingFit.of(log, nuisances.logging, models.seed) if log.groups else None,
         )
         evidence = model.evidence(log, nuisances)
-        if cluster_levels and predictions is None and log.scope == "whole":
-            evidence = evidence.with_cluster_levels()
+        if predictions is None:
+            evidence = evidence.with_cluster_levels(log)
         if log.may_be_confounded and (neighbourhoods := Neighbourhoods.of(evidence, log.unit, models.seed)):
             evidence = neighbourhoods.added_to(evidence, log.unit)
             model = replace(model, neighbourhoods=neighbourhoods)

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.estimate import ALPHA
 from logged_bandits.evaluation.applied_policy import Assignment
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import gain_tally_of
@@ -13,8 +15,10 @@ from logged_bandits.evaluation.policy_scoring import PolicyScores
 from logged_bandits.inference.looks import Adaptive, Anytime, Fixed, IntervalKind, Periods
 from logged_bandits.logs.census import FEWEST_CLUSTERS
 from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.sample import Sample
 
 _CLEAR_CHANGE = 3.0  # Standard errors.
+_PARTS_OF_TIME = (4, 16, 64)
 _LEAST_BETWEEN = 0.1  # Of the rows.
 _NEARLY_ALL = 0.998  # Two batches may have one chance by luck.
 
@@ -42,9 +46,10 @@ def with_looks(modelled: ModelledLog, adaptive: PolicyScores | None, monitor: fl
         kind = weights = Adaptive.of(
             periods, np.sum([periods.mean_square(one.weight, one.mass) for one in inputs], axis=0)
         )
-        if log.scope == "whole" and _depends_on_time_alone(modelled.evidence, periods):
-            propensity = _steadied(modelled.evidence, periods, log.time, weights.row_weights(log.time))
-            modelled = replace(modelled, evidence=replace(modelled.evidence, propensity=propensity))
+        evidence = modelled.evidence
+        if log.scope == "whole" and _depends_on_time_alone(evidence, periods) and not _drifts(evidence.sample, periods):
+            propensity = _steadied(evidence, periods, log.time, weights.row_weights(log.time))
+            modelled = replace(modelled, evidence=replace(evidence, propensity=propensity))
     return modelled.with_interval(kind if monitor is None else Anytime(log.census.cases / monitor, kind))
 
 
@@ -65,6 +70,22 @@ def _depends_on_time_alone(evidence: Evidence, periods: Periods) -> bool:
     if np.any(chance != chance[first][cell]):
         return False
     return bool(is_between.mean() > _LEAST_BETWEEN and agrees[is_between].mean() > _NEARLY_ALL)
+
+
+def _drifts(sample: Sample, periods: Periods) -> bool:
+    """Whether the outcomes change over time, within the actions. `_steadied` would take that for an effect.
+
+    The rows are cut at several scales, and more finely where they count most: at the start.
+    """
+    rows = periods.order[sample.observed[periods.order]]
+    action, outcome = sample.action[rows], sample.outcome[rows]
+    residual = outcome - (np.bincount(action, outcome) / np.bincount(action).clip(min=1))[action]
+    for parts in _PARTS_OF_TIME:
+        part = (parts * np.sqrt(np.arange(len(rows)) / len(rows))).astype(int)
+        spread = np.sum(np.bincount(part, residual) ** 2 / np.bincount(part).clip(min=1))
+        if spread > chdtri(parts - 1, ALPHA / len(_PARTS_OF_TIME)) * residual.var():
+            return True
+    return False
 
 
 def _steadied(evidence: Evidence, periods: Periods, time: np.ndarray, of_rows: np.ndarray) -> np.ndarray:

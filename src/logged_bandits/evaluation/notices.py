@@ -142,7 +142,7 @@ def _predicts_outcome(target: AppliedPolicy, modelled: ModelledLog) -> bool:
     sample = log.adjusting
     seen = sample.observed
     predicted = modelled.evidence.predicted
-    expected = [] if predicted is None else [modelled.evidence.expected]
+    expected = [] if predicted is None else [modelled.evidence.without_cluster_levels().expected]
     known = np.column_stack([standard_features(sample)[1], plain_residuals(sample), *expected])
     z = Regression(known[seen]).z(target.shares[seen], sample.outcome[seen, None], sample.group[seen])
     return bool(is_clear(z).any())

@@ -115,14 +115,15 @@ class HiddenBias:
         ends = {-1: estimate.low, 1: estimate.high}
         plain, plain_error = self.bound(1.0, 1)
         plain_terms = self._terms(1.0, 1)
+        critical = self.evidence.interval.critical(CRITICAL_Z)
 
         @cache
         def moved(gamma: float, direction: int) -> tuple[float, float]:
             if self.evidence.scope == "sample":
                 shift, error = self.bound(gamma, direction, less=plain_terms)
-                return centre + shift, ends[direction] + shift + direction * CRITICAL_Z * error
+                return centre + shift, ends[direction] + shift + direction * critical * error
             value, error = self.bound(gamma, direction)
-            widening = direction * CRITICAL_Z * (error - plain_error)
+            widening = direction * critical * (error - plain_error)
             return centre + value - plain, ends[direction] + value - plain + widening
 
         bounds = []
@@ -150,7 +151,7 @@ def of_effect(evidence: Evidence, action: int, reference: int) -> HiddenBias:
 
 def _of_contrast(evidence: Evidence, target: np.ndarray, of_outcome: np.ndarray | float) -> HiddenBias:
     """For the mean of the target's scores, plus a multiple of the logged outcome."""
-    evidence = evidence.complete_cases()
+    evidence = evidence.without_cluster_levels().complete_cases()
     if evidence.carrying:
         of_outcome = of_outcome + np.sum(target * (evidence.supported & ~evidence.judged), axis=1)
         target = evidence.carrying.as_compared(target * evidence.supported)

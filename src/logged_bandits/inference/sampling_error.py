@@ -15,7 +15,9 @@ from logged_bandits.inference.terms import Column, Term
 from logged_bandits.inference.worst_cases import Quantity
 
 _LEAST_TAIL = 1e-30  # Far enough that no verdict depends on it, and within what the inverse of t can compute.
-_NARROWEST = 0.9  # As a share of a normal margin. With very few events, Wilson's inner limit is too narrow.
+_NARROWEST = (
+    0.9  # As a share of a normal margin. With very few events or much skew, Wilson's inner limit is too narrow.
+)
 
 
 def simultaneous_critical_value(
@@ -143,7 +145,10 @@ class _Margins:
         widest = critical * np.sqrt(np.maximum(variance, self._pooled(own, critical)))
         # With a few purchases in all, a contrast moves in steps. Some pseudo-events make it as strict as a sign test.
         step = abs(self.tally.errors.residuals.jump) if self.kind != "value" and self._varies else 0.0
-        return np.hypot(np.clip(shift + np.hypot(shift, normal), normal, widest), (critical + 1) * step) / total_weight
+        return (
+            np.hypot(np.clip(shift + np.hypot(shift, normal), _NARROWEST * normal, widest), (critical + 1) * step)
+            / total_weight
+        )
 
     @cached_property
     def _coefficients(self) -> Coefficients:

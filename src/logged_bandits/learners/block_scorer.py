@@ -78,7 +78,7 @@ class BlockScorer(HeldOutScorer):
         if correction := evidence.outcome_type.correction:
             supported &= correction.observable
         evidence = replace(evidence, predicted=predicted, supported=supported)
-        evidence = evidence.with_cluster_levels() if log.scope == "whole" else evidence
+        evidence = evidence.with_cluster_levels(log)
         return HeldOutRows(
             mask=held_out,
             block=block,

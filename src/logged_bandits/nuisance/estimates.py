@@ -67,6 +67,7 @@ class NuisanceFit:
     gaps: list[Gap]
     every_propensity: bool
     adds_offset: bool = True  # A user's propensity model cannot start from one.
+    floors: np.ndarray | None = None
     plan: FoldPlan | None = None
     predictors: dict[str, list[Predictor]] = field(default_factory=dict)  # By model, each fold's.
 
@@ -97,7 +98,8 @@ class NuisanceFit:
             plan=plan,
             predictors={name: one.predictors for name, one in fits.items()},
         )
-        return fit._from(log, views, {name: one.out_of_fold for name, one in fits.items()}), fit
+        nuisances = fit._from(log, views, {name: one.out_of_fold for name, one in fits.items()})
+        return nuisances, replace(fit, floors=nuisances.logging.floors)
 
     @staticmethod
     def models_labels(log: Log) -> bool:
@@ -114,7 +116,7 @@ class NuisanceFit:
 
     def of_logging(self, log: Log, estimated: Mapping[str, np.ndarray]) -> Nuisances:
         """The estimates that are about the logging policy, from each propensity model's probabilities."""
-        logging = LoggingPolicy.of(log, self.gaps, estimated.get("propensity"))
+        logging = LoggingPolicy.of(log, self.gaps, estimated.get("propensity"), self.floors)
         every = logging.estimated
         if every is None and self.every_propensity:
             every = estimated["propensity"] if estimated else evident_propensities(log)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from logged_bandits.logs.log import Log
-from logged_bandits.nuisance.support import propensity_floor
+from logged_bandits.nuisance.support import propensity_floor, shown_floors
 from logged_bandits.policies.regions import Gap
 
 
@@ -18,10 +18,14 @@ class LoggingPolicy:
     gaps: list[Gap]
     floored_rows: int
     comparable: np.ndarray | None = None  # See `Log.comparable`.
+    floors: np.ndarray | None = None  # (k,) of the estimated propensities.
 
     @classmethod
-    def of(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None) -> Self:
-        """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities."""
+    def of(cls, log: Log, gaps: list[Gap], estimated: np.ndarray | None, floors: np.ndarray | None) -> Self:
+        """For any rows of a log, from its gaps and, if none are recorded, these rows' estimated propensities.
+
+        A batch is given the `floors` that the rows in memory showed.
+        """
         sample = log.sample
         supported = _possible(log)
         x = log.with_time.x if gaps else sample.x
@@ -35,14 +39,17 @@ class LoggingPolicy:
         estimated = estimated * supported
         estimated /= estimated.sum(axis=1, keepdims=True).clip(min=1e-300)
         logged = estimated[sample.logged]
-        floors = np.full(sample.n_actions, propensity_floor(sample.n_actions, log.census.cases))
+        if floors is None:
+            floors = shown_floors(sample, estimated, log.census.cases)
         if log.roles.randomised:  # A small arm is still open to everyone.
             floors = np.minimum(floors, log.census.action_rows.clip(min=1) / log.census.cases / 10)
         comparable = log.comparable
         # That a small group never got an action is chance. Other groups' contrasts are carried to it.
         supported = (estimated >= floors) | (False if comparable is None else supported & ~comparable)
         floor = floors[sample.action]
-        return cls(np.maximum(logged, floor), estimated, supported, gaps, int(np.sum(logged < floor)), comparable)
+        return cls(
+            np.maximum(logged, floor), estimated, supported, gaps, int(np.sum(logged < floor)), comparable, floors
+        )
 
     @property
     def judged(self) -> np.ndarray:

@@ -20,19 +20,33 @@ _ROWS_OF_USUAL_FLOOR = 1000
 # The search tries many regions, and an action that is merely uncommon leaves small ones empty. So an absence counts
 # only if its log probability under the overall rate is below minus this, for each feature that the region names.
 SURPRISE = 20.0
+_SLIGHT_SURPRISE = 3.0
+_STRAY_SHARE = 0.1  # Of the expected rows. A model ranks some cases on the wrong side of a rule.
 
 
-def loosening(cases: float) -> float:
-    """The factor on the largest supported weight in a log of this size.
+def propensity_floor(n_actions: int) -> float:
+    """In a small log, an estimated propensity below this means that the action is practically never given."""
+    return min(1 / LARGEST_WEIGHT, 0.1 / n_actions)
 
-    A weight that grows as the root of the rows lets one row move an estimate by the same number of standard errors.
+
+def shown_floors(sample: Sample, estimated: np.ndarray, cases: int) -> np.ndarray:
+    """(k,) the least of these (n, k) held-out propensities that count as support, in a log of so many cases.
+
+    The floor falls with the root of the cases, so that one row can move an estimate by as many standard errors in any
+    log. But a model blurs a rule that bars an action. So the floor stays above the cases that got the action far less
+    often than the model expects: on slight evidence up to a small log's floor, and on strong evidence beyond.
     """
-    return max(cases / _ROWS_OF_USUAL_FLOOR, 1.0) ** 0.5
-
-
-def propensity_floor(n_actions: int, cases: float = 0) -> float:
-    """An estimated propensity below this means that a log of this size cannot speak of the action for such a case."""
-    return min(1 / LARGEST_WEIGHT, 0.1 / n_actions) / loosening(cases)
+    usual = propensity_floor(sample.n_actions)
+    floors = np.full(sample.n_actions, usual / max(cases / _ROWS_OF_USUAL_FLOOR, 1) ** 0.5)
+    choices = 1 / rows_per_choice(sample)
+    for action, chances in enumerate(estimated.T):
+        order = np.argsort(chances, kind="stable")
+        chances, taken = chances[order], sample.action[order] == action
+        expected, found = np.cumsum(chances * choices[order]), np.cumsum(taken * choices[order])
+        is_lacking = (found <= _STRAY_SHARE * expected) & ~taken
+        is_lacking &= expected >= np.where(chances <= usual, _SLIGHT_SURPRISE, SURPRISE)
+        floors[action] = max(floors[action], np.nextafter(chances[is_lacking].max(initial=0), 1))
+    return floors
 
 
 def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: np.ndarray | None = None) -> list[Gap]:

@@ -34,6 +34,8 @@ class Outcomes:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
+        # In the next log a cluster's rows explore together, so its level stays in the noise.
+        evidence = evidence.without_cluster_levels()
         assert evidence.predicted is not None
         sample = evidence.sample
         every = evidence.every_propensity

@@ -25,6 +25,8 @@ from logged_bandits.regression.outcome_members import (
 from logged_bandits.regression.propensity_members import rough_propensity
 from logged_bandits.regression.stacking import Stack, stack
 
+_ROWS_FOR_STEPS = 5000  # With fewer, trees find nothing in what the curves leave.
+
 
 @dataclass(frozen=True, eq=False)
 class OutcomeFit:
@@ -99,9 +101,10 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
     if link := link_for(fitting.sample):  # Straight lines only: under a link, curves overfit the few events.
         members.append(straight(link=link))
     beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
-    # Curves smooth over a step, and trees make stairs of a slope. No blend of the two mends both, but their sum does.
-    steps = boost_outcome(beyond_curves, rate=budget.learning_rate, rounds=budget.rounds, size=0.2)
-    members.append(curved + tree_member(beyond_curves, steps))
+    if n >= _ROWS_FOR_STEPS:
+        # Curves smooth over a step, and trees make stairs of a slope. No blend of them mends both, but their sum does.
+        steps = boost_outcome(beyond_curves, rate=budget.learning_rate, rounds=budget.rounds, size=0.2)
+        members.append(curved + tree_member(beyond_curves, steps))
     # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.
     members.append(
         adaptive_kernel_member(

@@ -65,7 +65,6 @@ def plan(
             models,
             outcomes=True,
             every_propensity=log.roles.space.compares_labels,
-            cluster_levels=False,  # In the next log a cluster's rows explore together, so its level stays in the noise.
         )
         scored = score_policies(modelled, given.policies, given.targets, ["dr"], baseline=baseline, groups=None)
         checks = check_log(modelled)
