@@ -50,6 +50,7 @@ class Design:
     binary: bool = False
     believed_treated: tuple | None = None  # A wrong propensity model.
     believed_spread: float = 0.5  # Of the true differences between the means. At 1, the outcome model is right.
+    believes_reverse: bool = False  # The outcome model has the kinds in the wrong order.
     sampling_weight: tuple = (1, 1, 1)  # A kind with a weight of 4 is sampled a quarter as often.
     cluster_sizes: tuple | None = None  # A cluster shares its kind, its action and half of its noise's variance.
     estimator: str = "dr"
@@ -81,6 +82,7 @@ class Design:
         mean = self.means[kind, 1 * treated]
         believed = np.take(self.believed_treated or self.treated, kind)
         model = self.means.mean() + self.believed_spread * (self.means - self.means.mean())
+        model = self.means[::-1] if self.believes_reverse else model
         return {
             "treated": treated,
             "outcome": 1.0 * (rng.random(self.rows) < mean) if self.binary else mean + noise,
@@ -146,6 +148,13 @@ def test_a_gain_that_is_not_there_is_claimed_one_time_in_forty(design):
     # From 1.3% to 3.7%, so a true rate of 5% passes once in 500 times. Cautious intervals may claim fewer.
     fewest = 0 if design.caution else 0.025 - four_sd(0.025)
     assert fewest < verdicts.count("better") / RUNS < 0.025 + four_sd(0.025)
+
+
+@pytest.mark.slow
+def test_a_wrong_model_of_a_few_heavy_rows_seldom_makes_a_gain():
+    """Four rows are expected to carry a fifth of the weight. Their own spread alone would claim 6%."""
+    _, _, verdicts = simulated(replace(DESIGNS["heavy weights"].without_effect(), believes_reverse=True))
+    assert verdicts.count("better") / RUNS < 0.05
 
 
 # The tests below fit every model afresh at normal effort, on confounded logs without propensities. They do not use

@@ -123,6 +123,22 @@ def test_a_logger_that_read_an_unlogged_context_keeps_every_kind_of_case(by_day)
     assert value.value == approx(1.0, abs=0.15)
 
 
+@pytest.mark.parametrize(
+    ("roles", "effect"),
+    [({"cluster": "visit", "ignore": "x"}, 0.05), ({"ignore": "visit"}, 0.05), ({"ignore": "visit,x"}, 0.3)],
+)
+def test_the_rows_of_a_visit_are_not_taken_for_a_loggers_batch(roles, effect):
+    rng = np.random.default_rng(0)
+    visit = np.arange(6000) // 2
+    x = rng.integers(2, size=3000)[visit]
+    b = rng.random(6000) < 0.1 + 0.8 * x
+    columns = {"action": 1 * b, "p": np.where(b == x, 0.9, 0.1), "y": rng.normal(b * effect * (2 * x - 1))}
+    table = pd.DataFrame({"time": np.arange(6000), "visit": visit, "x": x, **columns})
+    log = lb.read_log(table, action="action", outcome="y", propensity="p", time="time", **roles)
+    result = lb.evaluate(log, {"B": lb.Always(1)}, against=0, adaptive=True, estimator="snips", **QUICK)
+    assert result.scores().weight.to_numpy() == approx(1 / table.p.to_numpy())
+
+
 @pytest.mark.parametrize("estimator", ["snips", "dr"])
 def test_a_trend_that_all_actions_share_is_no_gain(estimator):
     rng = np.random.default_rng(0)

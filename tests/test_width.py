@@ -78,6 +78,11 @@ def test_the_floor_falls_as_the_log_grows_but_stays_above_cases_that_never_got_t
     assert [floor(taken & (chance > least), 100_000) for least in (0.008, 0.05)] == approx([0.008, 0.05], rel=0.1)
 
 
+def test_a_file_that_is_sorted_by_its_action_lacks_no_support():
+    sample = lb.Log.from_arrays(None, np.arange(1000) // 500, np.zeros(1000)).sample
+    assert shown_floors(sample, np.full((1000, 2), 0.5), 1000) == approx(0.01)
+
+
 @pytest.mark.parametrize("options", [{}, {"sample_rows": 15_000}], ids=["whole", "streamed"])
 def test_confounding_that_neither_model_can_learn_widens_the_interval_on_its_side(options):
     rng = np.random.default_rng(0)
@@ -139,6 +144,24 @@ def test_a_clusters_level_biases_nothing_where_only_some_clusters_got_one_action
     table["y"] += treated * np.where(is_whole, 1.3, -0.7)
     gain = b_for_all(table, propensity=0.5, cluster="site").policies[0].gain
     assert abs(gain.value) < 3 * gain.std_error
+
+
+@pytest.mark.parametrize("reacting", ["the logger", "the user"])
+def test_no_level_is_taken_from_rows_that_a_rows_action_swayed(reacting):
+    """The logger repeats an action after a good outcome, or a user with a poor one leaves after B."""
+    rng = np.random.default_rng(0)
+    level, effect = rng.normal(size=(2, 1000))
+    chance, stays, visits = np.full(1000, 0.5), np.ones(1000, bool), []
+    for _ in range(4):
+        b = rng.random(1000) < chance
+        y = rng.normal(level + b * effect, 0.5)
+        visits.append(table_of(rng.normal(size=1000), b, y, site=range(1000), p=np.where(b, chance, 1 - chance))[stays])
+        if reacting == "the logger":
+            chance = np.where(b == (y > 0), 0.8, 0.2)
+        else:
+            stays = stays & ~(b & (y < 0))
+    rows = b_for_all(pd.concat(visits), propensity="p", cluster="site").scores()
+    assert rows["expected:B"].std() < 0.3
 
 
 @pytest.mark.slow

@@ -56,9 +56,10 @@ class Move(SpacePolicy):
         factor, amount = np.polyfit(doses.given, policy.means, 1)
         fitted = factor * doses.given + amount
         size = np.sqrt(np.mean((fitted - doses.given) ** 2))
-        tolerance = _ROUNDING * min(doses.bandwidth, size) + 1e-6 * np.ptp(doses.given)
+        last_digits = 3e-6 * np.abs(fitted).max()  # Which `tidy` drops.
+        tolerance = _ROUNDING * min(doses.bandwidth, size) + last_digits
         # Rounding keeps the doses' order, which a change that reads the features does not.
-        in_order = np.all(np.diff(policy.means[np.lexsort((-policy.means, doses.given))]) >= 0)
+        in_order = np.all(np.diff(policy.means[np.lexsort((-policy.means, doses.given))]) >= -last_digits)
         if factor <= 0 or not in_order or np.abs(fitted - policy.means).max() > tolerance:
             return None
         return cls(round(float(factor), 6), round(float(amount), 6) + 0.0, False, policy.origin)

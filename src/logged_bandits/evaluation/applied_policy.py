@@ -54,7 +54,6 @@ class Assignment(NamedTuple):
             unseen = np.sum(self.probabilities * (evidence.supported & ~evidence.judged), axis=1)
             seen_share = max(1 - unseen.mean(), 1 / LARGEST_WEIGHT)
             inputs = inputs._replace(weight=inputs.mass + (inputs.weight + unseen - inputs.mass) / seen_share)
-        # A shift of 0 has weights of 1, whatever the density is taken to be.
         return PolicyTerms(inputs, uncovered)
 
     def judged_on(self, evidence: Evidence) -> Evidence:

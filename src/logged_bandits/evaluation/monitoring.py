@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import ALPHA
@@ -18,7 +18,8 @@ from logged_bandits.logs.roles import Roles
 from logged_bandits.logs.sample import Sample
 
 _CLEAR_CHANGE = 3.0  # Standard errors.
-_PARTS_OF_TIME = (4, 16, 64)
+_PARTS = (4, 16, 64)
+_CHECKS = 2 * len(_PARTS) + 1  # That `_may_be_steadied` makes, which share one error rate.
 _LEAST_BETWEEN = 0.1  # Of the rows.
 _NEARLY_ALL = 0.998  # Two batches may have one chance by luck.
 
@@ -43,14 +44,32 @@ def with_looks(modelled: ModelledLog, adaptive: PolicyScores | None, monitor: fl
         assert log.time is not None
         periods = Periods.of(log.time)
         inputs = [policy.terms(adaptive.evidence).inputs for policy in adaptive.applied]
-        kind = weights = Adaptive.of(
-            periods, np.sum([periods.mean_square(one.weight, one.mass) for one in inputs], axis=0)
-        )
+        variance = np.sum([periods.mean_square(one.weight, one.mass) for one in inputs], axis=0)
+        kind = weights = Adaptive.of(periods, variance)
         evidence = modelled.evidence
-        if log.scope == "whole" and _depends_on_time_alone(evidence, periods) and not _drifts(evidence.sample, periods):
+        if log.scope == "whole" and not log.clustered and _may_be_steadied(evidence, periods):
             propensity = _steadied(evidence, periods, log.time, weights.row_weights(log.time))
             modelled = replace(modelled, evidence=replace(evidence, propensity=propensity))
     return modelled.with_interval(kind if monitor is None else Anytime(log.census.cases / monitor, kind))
+
+
+def _may_be_steadied(evidence: Evidence, periods: Periods) -> bool:
+    """Whether an action's rows are alike, whatever its chance was."""
+    sample, by_chance = evidence.sample, np.argsort(evidence.propensity, kind="stable")
+    return (
+        _depends_on_time_alone(evidence, periods)
+        and not _cases_come_in_runs(sample.x[periods.order])
+        and not any(_outcomes_change(sample, order) for order in (periods.order, by_chance))
+    )
+
+
+def _cases_come_in_runs(x: np.ndarray) -> bool:
+    """Whether neighbouring rows have like features. A logger that read those would seem to work in batches."""
+    above = np.nan_to_num(x) > np.nan_to_num(x).mean(axis=0)
+    above = above[:, above.any(axis=0) & ~above.all(axis=0)]
+    share = above.mean(axis=0)
+    correlation = (np.mean(above[1:] & above[:-1], axis=0) - share**2) / (share * (1 - share))
+    return bool(np.any(correlation * np.sqrt(len(x)) > ndtri(1 - ALPHA / max(len(share), 1) / _CHECKS)))
 
 
 def _depends_on_time_alone(evidence: Evidence, periods: Periods) -> bool:
@@ -72,18 +91,19 @@ def _depends_on_time_alone(evidence: Evidence, periods: Periods) -> bool:
     return bool(is_between.mean() > _LEAST_BETWEEN and agrees[is_between].mean() > _NEARLY_ALL)
 
 
-def _drifts(sample: Sample, periods: Periods) -> bool:
-    """Whether the outcomes change over time, within the actions. `_steadied` would take that for an effect.
+def _outcomes_change(sample: Sample, order: np.ndarray) -> bool:
+    """Whether an action's outcomes change along that order of the rows. `_steadied` would take that for an effect.
 
     The rows are cut at several scales, and more finely where they count most: at the start.
     """
-    rows = periods.order[sample.observed[periods.order]]
-    action, outcome = sample.action[rows], sample.outcome[rows]
-    residual = outcome - (np.bincount(action, outcome) / np.bincount(action).clip(min=1))[action]
-    for parts in _PARTS_OF_TIME:
+    rows = order[sample.observed[order]]
+    actions, action = np.unique(sample.action[rows], return_inverse=True)
+    residual = sample.outcome[rows] - (np.bincount(action, sample.outcome[rows]) / np.bincount(action))[action]
+    for parts in _PARTS:
         part = (parts * np.sqrt(np.arange(len(rows)) / len(rows))).astype(int)
-        spread = np.sum(np.bincount(part, residual) ** 2 / np.bincount(part).clip(min=1))
-        if spread > chdtri(parts - 1, ALPHA / len(_PARTS_OF_TIME)) * residual.var():
+        cells, cell = np.unique(part * len(actions) + action, return_inverse=True)
+        spread = np.sum(np.bincount(cell, residual) ** 2 / np.bincount(cell))
+        if spread > chdtri(max(len(cells) - len(actions), 1), ALPHA / _CHECKS) * residual.var():
             return True
     return False
 

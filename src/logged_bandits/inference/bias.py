@@ -23,9 +23,8 @@ def measured_bias(tally: Tally, policy: int) -> np.ndarray:
     expected = _slope(tally, Term.NEARBY_SQUARE) ** 2  # 0 if the neighbours' residuals are noise, and 1 if misfit.
     bias = max(stands_out, expected) * seen.value
     # Neighbours that foretell much of a row's residual must show at least that much of the model's error.
-    return (np.array([bias, -bias]) + expected * error).clip(min=0) / max(
-        _SHARE_SEEN, _slope(tally, Term.RESIDUAL_SQUARE)
-    )
+    share_seen = max(_SHARE_SEEN, _slope(tally, Term.RESIDUAL_SQUARE))
+    return (np.array([bias, -bias]) + expected * error).clip(min=0) / share_seen
 
 
 def _slope(tally: Tally, of: Term) -> float:

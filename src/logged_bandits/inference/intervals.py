@@ -19,9 +19,7 @@ from logged_bandits.inference.terms import Term
 from logged_bandits.inference.worst_cases import Ends, Quantity, WorstCases
 
 MOST_UNSUPPORTED_SHARE = 0.05
-_CLEAR_SHORTFALL = (
-    3.0  # Standard errors. Estimated propensities are shrunk, so their weights often fall a little short.
-)
+_CLEAR_SHORTFALL = 3.0  # Standard errors. Estimated propensities are shrunk, so their weights often fall short.
 _MUCH_WIDER = 1.25  # An interval this much wider than a normal one gets a warning that says why.
 
 Verdict = Literal["better", "worse", "not_shown", "unsupported"]
@@ -130,9 +128,8 @@ class Intervals:
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
         expected = self.tally.supported_mass(policy).value
-        shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error * np.sqrt(
-            expected / max(expected + gap, expected / 4, 1e-300)
-        )
+        error *= np.sqrt(expected / max(expected + gap, expected / 4, 1e-300))
+        shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error
         if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.
             shortfall = min(2 * shortfall, self.tally.mean(Term.THIN, policy).value)
         return float(shortfall) if shortfall > 1e-9 else 0.0
@@ -145,10 +142,8 @@ class Intervals:
         margins = self._value_margins(policy, errors)
         if with_gain:
             of_gain = self._errors(self.worst_cases.of(policy, "gain"), policy)
-            errors, margins = (
-                np.r_[errors, of_gain],
-                np.r_[margins, self.sampling.margins(policy, "gain", of_gain, CRITICAL_Z)],
-            )
+            errors = np.r_[errors, of_gain]
+            margins = np.r_[margins, self.sampling.margins(policy, "gain", of_gain, CRITICAL_Z)]
         return bool(np.any(margins > _MUCH_WIDER * self.sampling.t_quantile(CRITICAL_Z) * errors + 1e-12))
 
     def rests_on_unsure_models(self, policy: int) -> bool:
@@ -179,7 +174,9 @@ class Intervals:
         self, policy: int, kind: Quantity, critical: float, least: np.ndarray, missing: np.ndarray
     ) -> Estimate:
         low, centre, high = ends = self.worst_cases.of(policy, kind)
-        margins = self.sampling.margins(policy, kind, self._errors(ends, policy), critical)
+        parts = (ONLY_POLICY, ONLY_BASELINE) if kind == "difference" else (policy,)
+        unseen = sum(self.sampling.unseen_variance(centre, part) for part in parts)
+        margins = self.sampling.margins(policy, kind, np.sqrt(self._errors(ends, policy) ** 2 + unseen), critical)
         below, above = np.maximum(margins, least) + missing + measured_bias(self.tally, policy)
         limits = np.minimum(low.value - below, centre.value), np.maximum(high.value + above, centre.value)
         return Estimate(centre.value, self.sampling.std_error(centre, policy), *map(float, limits))

@@ -15,9 +15,8 @@ from logged_bandits.inference.terms import Column, Term
 from logged_bandits.inference.worst_cases import Quantity
 
 _LEAST_TAIL = 1e-30  # Far enough that no verdict depends on it, and within what the inverse of t can compute.
-_NARROWEST = (
-    0.9  # As a share of a normal margin. With very few events or much skew, Wilson's inner limit is too narrow.
-)
+_NARROWEST = 0.9  # Of a normal margin. With very few events or much skew, Wilson's inner limit is too narrow.
+_DILUTION = 3.0  # Light rows hide the size and the residual of the heavy ones, by about this much in simulations.
 
 
 def simultaneous_critical_value(
@@ -103,6 +102,20 @@ class SamplingError:
         error = max(self.std_error(gap, None), np.sqrt(self.copies * np.abs(self._as_of_rows([gap])[0, 0])))
         return gap.value, float(np.hypot(error, about_zero))
 
+    def unseen_variance(self, statistic: Statistic, policy: int) -> float:
+        """What the heavy rows that are lacking by chance would have added to the variance.
+
+        Where their residuals do not average 0, the estimate errs just when they are few, and their spread is small.
+        """
+        tally = self.tally
+        gap = tally.mean(Term.WEIGHT, policy) - tally.supported_mass(policy)
+        weights = tally.errors.of_estimate(policy, of_gain=True)
+        if not gap.value < 0 or min(weights.power(2), weights.power(3)) <= 0:
+            return 0.0
+        (_, shared), (_, of_gap) = tally.moments.covariance([statistic, gap])
+        lacking_rows = -gap.value * tally.total_weight * weights.power(3) / weights.power(2) ** 2  # For each one seen.
+        return float(_DILUTION * lacking_rows * shared**2 / of_gap) if of_gap > 0 else 0.0
+
     def _unshrinking_covariance(self, statistics: list[Statistic]) -> np.ndarray:
         """The error of estimated propensities does not shrink with rows that they were not fitted on.
 
@@ -145,10 +158,8 @@ class _Margins:
         widest = critical * np.sqrt(np.maximum(variance, self._pooled(own, critical)))
         # With a few purchases in all, a contrast moves in steps. Some pseudo-events make it as strict as a sign test.
         step = abs(self.tally.errors.residuals.jump) if self.kind != "value" and self._varies else 0.0
-        return (
-            np.hypot(np.clip(shift + np.hypot(shift, normal), _NARROWEST * normal, widest), (critical + 1) * step)
-            / total_weight
-        )
+        skewed = np.clip(shift + np.hypot(shift, normal), _NARROWEST * normal, widest)
+        return np.hypot(skewed, (critical + 1) * step) / total_weight
 
     @cached_property
     def _coefficients(self) -> Coefficients:

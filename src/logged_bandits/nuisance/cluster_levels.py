@@ -7,8 +7,10 @@ action's expected outcome, as a random intercept.
 import numpy as np
 
 from logged_bandits.base.estimate import CRITICAL_Z
-from logged_bandits.logs.agreement import Agreement
+from logged_bandits.logs.agreement import Agreement, group_sums
 from logged_bandits.logs.sample import Sample
+
+_CLEAR_REACTION = 3.0  # Standard errors.
 
 
 def cluster_levels(sample: Sample, residual: np.ndarray, surprise: np.ndarray, *, is_adjusted: bool) -> np.ndarray:
@@ -24,9 +26,23 @@ def cluster_levels(sample: Sample, residual: np.ndarray, surprise: np.ndarray, *
     counts, totals = np.bincount(cluster, seen), np.bincount(cluster, residual)
     squares = residual @ residual
     between = (totals @ totals - squares) / max(counts @ (counts - 1), 1)
-    if not between > 0 or (not is_adjusted and abs(Agreement.of(surprise, cluster).z) > CRITICAL_Z):
+    if not between > 0 or not (is_adjusted or _were_drawn_apart(sample, residual, surprise, cluster)):
         return np.zeros(len(sample))
     within = max(squares / seen.sum() - between, 0.0)
     left_out = 0.0 if is_adjusted else 1.0
     rows = counts[cluster] - left_out * seen
     return (totals[cluster] - left_out * residual) / (rows + within / between).clip(min=1)
+
+
+def _were_drawn_apart(sample: Sample, residual: np.ndarray, surprise: np.ndarray, cluster: np.ndarray) -> bool:
+    """Whether a row's draw, and its outcome, seem to say nothing of the other rows' actions, or of their number."""
+    if abs(Agreement.of(surprise, cluster).z) > CRITICAL_Z:
+        return False
+    # A logger that reacts to a user's earlier rows records the right chances, so its surprises do not agree.
+    taken = np.zeros(surprise.shape)
+    taken[sample.logged] = 1
+    of_others = group_sums(taken, cluster)[cluster] - taken
+    of_others -= of_others.mean(axis=0)
+    causes = (surprise, surprise * residual[:, None])
+    products = np.hstack([group_sums((cause - cause.mean(axis=0)) * of_others, cluster) for cause in causes])
+    return bool(np.all(np.abs(products.sum(axis=0)) <= _CLEAR_REACTION * np.linalg.norm(products, axis=0) + 1e-9))

@@ -43,7 +43,8 @@ def shown_floors(sample: Sample, estimated: np.ndarray, cases: int) -> np.ndarra
         order = np.argsort(chances, kind="stable")
         chances, taken = chances[order], sample.action[order] == action
         expected, found = np.cumsum(chances * choices[order]), np.cumsum(taken * choices[order])
-        is_lacking = (found <= _STRAY_SHARE * expected) & ~taken
+        ends_ties = np.diff(chances, append=np.inf) > 0  # Among equal chances, the order is only the file's.
+        is_lacking = (found <= _STRAY_SHARE * expected) & ~taken & ends_ties
         is_lacking &= expected >= np.where(chances <= usual, _SLIGHT_SURPRISE, SURPRISE)
         floors[action] = max(floors[action], np.nextafter(chances[is_lacking].max(initial=0), 1))
     return floors
