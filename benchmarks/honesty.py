@@ -36,20 +36,22 @@ LEARN_COLUMNS = {
 }
 TABLES = ("evaluate", "learn", "structure", "forward", "estimands", "censoring", "doses")
 _POPULATION_ROWS = 2_000_000
+_POPULATION_LOGS = 50  # The truth must be far more precise than one log's estimate.
 
 
 @cache
 def truths(name: str) -> dict[str, float]:
     """The value and the gain of B for all, and its average effect."""
     design = DESIGNS[name]
-    tables = [design.table(10**6, design.effect)]
-    while sum(map(len, tables)) < _POPULATION_ROWS:
-        tables.append(design.table(10**6 + len(tables), design.effect))
-    table = pd.concat(tables)
-    weight = table.get("weight", pd.Series(1.0, table.index)).to_numpy()
-    gain = np.average(table.true_effect * (table.action == "A"), weights=weight)
-    practice = np.average(table.outcome.fillna(0) / table.get("true_response", 1), weights=weight)
-    return {"value": practice + gain, "gain": gain, "effect": np.average(table.true_effect, weights=weight)}
+    sums, rows, tables = np.zeros(4), 0, 0
+    while rows < _POPULATION_ROWS or tables < _POPULATION_LOGS:
+        table = design.table(10**6 + tables, design.effect)
+        outcome = table.outcome.fillna(0) / table.get("true_response", 1)
+        terms = np.ones(len(table)), outcome, table.true_effect * (table.action == "A"), table.true_effect
+        sums += np.array(terms) @ table.get("weight", pd.Series(1.0, table.index)).to_numpy()
+        rows, tables = rows + len(table), tables + 1
+    practice, gain, effect = sums[1:] / sums[0]
+    return {"value": practice + gain, "gain": gain, "effect": effect}
 
 
 def _log(design: Design, table: pd.DataFrame) -> lb.Log:

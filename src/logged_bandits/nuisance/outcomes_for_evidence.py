@@ -16,6 +16,9 @@ from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit
 from logged_bandits.regression.unshrinking import Unshrinking
 
+# Held-out residuals overstate the model's shrinkage, and its own understate it. They are mixed as in Efron's bootstrap.
+_HELD_OUT = 0.632
+
 
 @dataclass(frozen=True, eq=False)
 class EvidencePredictor:
@@ -70,7 +73,10 @@ class EvidenceOutcomes:
         return EvidencePredictor(self._sharing(self.models.outcome_predictor(sample)), self.range)
 
     def from_fit(self, fit: OutcomeFit, training: Sample) -> EvidencePredictor:
-        unshrinking = Unshrinking.of(training, fit.out_of_fold.clip(*self.range)) if self.unshrinks else None
+        unshrinking = None
+        if self.unshrinks:
+            predicted = _HELD_OUT * fit.out_of_fold + (1 - _HELD_OUT) * in_blocks(fit.predictor, training.x)
+            unshrinking = Unshrinking.of(training, predicted.clip(*self.range))
         return EvidencePredictor(self._sharing(fit.predictor), self.range, unshrinking)
 
     def _sharing(self, outcomes: Predictor) -> Predictor:

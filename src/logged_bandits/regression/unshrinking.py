@@ -60,19 +60,19 @@ def beyond_lines(values: np.ndarray, sample: Sample) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Unshrinking:
-    """A regression of an outcome model's held-out residuals on the lines and the action. It holds no rows."""
+    """A regression of an outcome model's residuals on the lines and the action. It holds no rows."""
 
     lines: AdditiveBasis
     of_actions: np.ndarray  # (k, q) the terms of each action.
     sums: np.ndarray  # Of the products of the terms and the residual.
 
     @classmethod
-    def of(cls, training: Sample, out_of_fold: np.ndarray) -> Self:
+    def of(cls, training: Sample, predicted: np.ndarray) -> Self:
         k = training.n_actions
         # Related actions, such as amounts, are too many for an intercept each.
         of_actions = np.vander(np.linspace(-1, 1, k), min(k, 3)) if training.structure else np.eye(k)
         lines = lines_of(training)
-        return cls(lines, of_actions, _sums(lines, of_actions, training, out_of_fold))
+        return cls(lines, of_actions, _sums(lines, of_actions, training, predicted))
 
     def corrections(self, x: np.ndarray) -> np.ndarray:
         """(n, k) to add to the model's predictions."""
