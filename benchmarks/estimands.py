@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import SplineTransformer, scale
 
@@ -122,7 +122,7 @@ def print_tables(runs: int, effort: str, workers: int | None, data: Path | None,
     names = [name for name in SETTINGS if re.search(only, name)]
     print_table(["Design", *INTERVALS, *(f"False difference, `{one}`" for one in commands)], map(row, names))
     if data:
-        header = ["Models", "Average effect", "On the overlap", "Log loss, action", "Log loss, outcome"]
+        header = ["Models", "Average effect", "On the overlap", "Log loss, action", "Brier score, outcome"]
         print_table(header, _rhc_rows(lb.read_table(data / "rhc/rhc.csv.gz")))
 
 
@@ -143,7 +143,7 @@ def _rhc_rows(table: pd.DataFrame) -> list[list[object]]:
     scores = result.scores()
     expected = np.where(treated, scores["expected:RHC"], scores["expected:No RHC"])
     effects = result.average_effects["RHC"].value, result.effects_on_overlap["RHC"].value
-    return [*rows, ["Ours", *effects, log_loss(treated, scores["propensity:RHC"]), log_loss(died, expected)]]
+    return [*rows, ["Ours", *effects, log_loss(treated, scores["propensity:RHC"]), brier_score_loss(died, expected)]]
 
 
 def _logistic_effects(x: np.ndarray, treated: np.ndarray, died: np.ndarray) -> list[float]:
@@ -161,5 +161,5 @@ def _logistic_effects(x: np.ndarray, treated: np.ndarray, died: np.ndarray) -> l
     held_out = np.empty((3, len(x)))
     for fitted, scored in KFold(5, shuffle=True, random_state=0).split(x):
         held_out[:, scored] = predictions(fitted, scored)
-    losses = log_loss(treated, held_out[0]), log_loss(died, np.where(treated, held_out[2], held_out[1]))
+    losses = log_loss(treated, held_out[0]), brier_score_loss(died, np.where(treated, held_out[2], held_out[1]))
     return [aipw.mean(), overlap, *losses]

@@ -1,4 +1,4 @@
-"""Forward testing beside the single split, on trials where the split has a power of 30% to 40%."""
+"""Forward testing beside the single split, on trials where the split has a power of about a third."""
 
 from collections.abc import Callable
 from pathlib import Path

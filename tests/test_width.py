@@ -56,6 +56,7 @@ def test_many_weak_confounders_leave_little_bias(effort):
     """Without the regression on the residuals, the estimates lie five standard errors above those of least squares."""
     found = pd.DataFrame([compared("200 weak confounders", seed, effort) for seed in range(3)])
     assert found.distance.abs().max() < 1.5
+    assert abs(found.distance.mean()) < 0.5  # Nor may the correction overshoot.
     assert found.width.max() < 1.5
 
 
