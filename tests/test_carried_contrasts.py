@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy.special import expit
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import logged_bandits as lb
@@ -206,3 +207,16 @@ def test_a_small_groups_level_of_doses_is_adjusted_for():
     columns = {"x": rng.normal(size=9000), "action": rng.normal(50 + 10 * hidden, 5), "outcome": rng.normal(hidden)}
     gain, _ = gain_of(pd.DataFrame({"user": np.arange(9000) // 3, **columns}), lb.Shift(3), dose=True)
     assert gain["value"] == approx(0, abs=0.035)
+
+
+def test_a_pairs_level_leaves_the_weights_to_correct_a_model_that_misses_how_effects_vary():
+    """With a row's full share in its pair's level, the gain is a third too low."""
+    rng = np.random.default_rng(0)
+    user = np.arange(12_000) // 2
+    hidden, x = rng.normal(size=6000)[user], rng.normal(size=len(user))
+    treated = rng.random(len(user)) < 1 / (1 + np.exp(-1.5 * hidden))
+    outcome = rng.normal(2 * hidden + np.sign(x) * treated, 0.3)
+    table = pd.DataFrame({"user": user, "x": x, "action": 1 * treated, "outcome": outcome, "rule": 1 * (x > 0)})
+    log = read(table, cluster="user", ignore="rule")
+    gain = lb.evaluate(log, RULE, **LINEAR | {"outcome_model": DummyRegressor()}).policies[0].gain
+    assert gain.low < np.mean((table.rule - treated) * np.sign(x)) < gain.high

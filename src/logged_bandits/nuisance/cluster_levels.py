@@ -11,6 +11,8 @@ from logged_bandits.logs.agreement import Agreement, group_sums
 from logged_bandits.logs.sample import Sample
 
 _CLEAR_REACTION = 3.0  # Standard errors.
+# A row's share of its own level is also the share of the model's error, about how effects vary, that stays uncorrected.
+_MOST_OWN_SHARE = 0.1
 
 
 def cluster_levels(sample: Sample, residual: np.ndarray, surprise: np.ndarray, *, is_adjusted: bool) -> np.ndarray:
@@ -29,9 +31,9 @@ def cluster_levels(sample: Sample, residual: np.ndarray, surprise: np.ndarray, *
     if not between > 0 or not (is_adjusted or _were_drawn_apart(sample, residual, surprise, cluster)):
         return np.zeros(len(sample))
     within = max(squares / seen.sum() - between, 0.0)
-    left_out = 0.0 if is_adjusted else 1.0
-    rows = counts[cluster] - left_out * seen
-    return (totals[cluster] - left_out * residual) / (rows + within / between).clip(min=1)
+    if is_adjusted:
+        return (totals / (counts + within / between).clip(min=1 / _MOST_OWN_SHARE))[cluster]
+    return (totals[cluster] - residual) / (counts[cluster] - seen + within / between).clip(min=1)
 
 
 def _were_drawn_apart(sample: Sample, residual: np.ndarray, surprise: np.ndarray, cluster: np.ndarray) -> bool:
