@@ -214,7 +214,7 @@ def test_a_pairs_level_leaves_the_weights_to_correct_a_model_that_misses_how_eff
     rng = np.random.default_rng(0)
     user = np.arange(12_000) // 2
     hidden, x = rng.normal(size=6000)[user], rng.normal(size=len(user))
-    treated = rng.random(len(user)) < 1 / (1 + np.exp(-1.5 * hidden))
+    treated = rng.random(len(user)) < expit(1.5 * hidden)
     outcome = rng.normal(2 * hidden + np.sign(x) * treated, 0.3)
     table = pd.DataFrame({"user": user, "x": x, "action": 1 * treated, "outcome": outcome, "rule": 1 * (x > 0)})
     log = read(table, cluster="user", ignore="rule")

@@ -129,7 +129,8 @@ def test_groups_that_share_clusters_are_told_apart_in_about_one_run_of_twenty():
         log = log_of(table, propensity=0.5, cluster="site", features="g")
         return lb.evaluate(log, {"1": lb.Always(1)}, by="g", estimator="snips", quiet=True).by_p_value
 
-    p_values = np.array([p_value(seed) for seed in range(150)])
+    p_values = np.array([p for p in map(p_value, range(150)) if p is not None])
+    assert len(p_values) >= 147  # The test of carry-over withholds one in 200 by chance.
     assert np.mean(p_values < 0.05) <= 0.08
     assert np.mean(p_values < 0.5) > 0.3  # Or the shared clusters would have blunted it.
 

@@ -154,6 +154,19 @@ def test_a_trend_that_all_actions_share_is_no_gain(estimator):
     assert abs(gain.value) < 3 * gain.std_error
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_chances_that_follow_the_week_keep_their_own_weights(seed):
+    """The weekend's outcomes are a little higher, which counting rows by their chances would take for B's effect."""
+    rng = np.random.default_rng(seed)
+    day = np.arange(5600) // 200
+    chance = np.where(day % 7 >= 5, 0.95, 0.05)
+    b = rng.random(len(day)) < chance
+    columns = {"action": 1 * b, "p": np.where(b, chance, 1 - chance), "outcome": rng.normal(0.1 * (day % 7 >= 5))}
+    table = pd.DataFrame({"time": day, **columns})
+    result = lb.evaluate(read(table), {"B": lb.Always(1)}, against=0, adaptive=True, estimator="snips", **QUICK)
+    assert result.scores().weight.to_numpy() == approx(1 / table.p.to_numpy())
+
+
 def test_a_gain_that_changes_its_sign_over_time_gets_no_verdict():
     table = ab_test(0)
     turned = table.assign(outcome=table.x + table.action * np.where(table.time < 5, 1.0, -0.3) + np.sin(table.index))

@@ -292,3 +292,17 @@ def test_the_printed_command_reads_the_served_file_as_its_log_was_read(cli, save
     assert (set(found["actions"]), found["features"]) == ({"-10% off", "+1 month"}, ["x0", "+x1"])
     assert (found["minimize"], found["success"], found["clusters"]) == (True, "lost", 600)
     assert done["log_options"][-2:] == ["--available-prefix", "can"]
+
+
+@pytest.mark.parametrize("effect", [np.positive, np.square, np.abs])
+def test_a_draw_that_a_units_rows_share_is_not_taken_for_carry_over(effect):
+    """The other rows' actions then say which action this one got, and its effect varies with the user's feature."""
+    rng = np.random.default_rng(0)
+    user = np.arange(16_000) // 4
+    x = rng.normal(size=4000)[user] + rng.normal(0, 0.5, len(user))
+    explores = (rng.random(4000) < 0.2)[user]
+    action = 1 * ((x > 0.7) != explores)
+    table = pd.DataFrame({"user": user, "x": x, "action": action, "p": np.where(explores, 0.2, 0.8)})
+    table["y"] = rng.normal(effect(x) * action, 0.5)
+    log = lb.read_log(table, action="action", outcome="y", propensity="p", cluster="user")
+    assert "action_carries_over" not in codes(lb.evaluate(log, {"B": lb.Always(1)}, **LINEAR))

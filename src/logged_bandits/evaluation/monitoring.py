@@ -20,6 +20,8 @@ from logged_bandits.logs.sample import Sample
 _CLEAR_CHANGE = 3.0  # Standard errors.
 _PARTS = (4, 16, 64)
 _CHECKS = 2 * len(_PARTS) + 1  # That `_may_be_steadied` makes, which share one error rate.
+# A learner's chance that an action is best is a martingale, so its squared steps sum to at most 1/4 on average.
+_MOST_SWING = 0.5
 _LEAST_BETWEEN = 0.1  # Of the rows.
 _NEARLY_ALL = 0.998  # Two batches may have one chance by luck.
 
@@ -58,9 +60,24 @@ def _may_be_steadied(evidence: Evidence, periods: Periods) -> bool:
     sample, by_chance = evidence.sample, np.argsort(evidence.propensity, kind="stable")
     return (
         _depends_on_time_alone(evidence, periods)
+        and not _chances_swing(sample.action[periods.order], evidence.propensity[periods.order])
         and not _cases_come_in_runs(sample.x[periods.order])
         and not any(_outcomes_change(sample, order) for order in (periods.order, by_chance))
     )
+
+
+def _chances_swing(action: np.ndarray, chance: np.ndarray) -> bool:
+    """Whether the chances, in order of time, move more than learning explains, as when they follow the week.
+
+    Outcomes may follow the same calendar, by too little to be seen and by enough to pass for an effect.
+    """
+    block = np.arange(len(action)) // FEWEST_CLUSTERS
+    for one in np.unique(action):
+        place = np.unique(block[action == one], return_inverse=True)[1]
+        means = np.bincount(place, chance[action == one]) / np.bincount(place)
+        if np.sum(np.diff(means) ** 2) > _MOST_SWING:
+            return True
+    return False
 
 
 def _cases_come_in_runs(x: np.ndarray) -> bool:

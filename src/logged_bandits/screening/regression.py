@@ -20,6 +20,21 @@ def standard_features(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return columns, x[:, columns]
 
 
+def with_hinges(x: np.ndarray) -> np.ndarray:
+    """Standardised features, and the terms that let a line in each bend at its mean and one deviation either side."""
+    return np.hstack([x, *((x - knot).clip(min=0) for knot in (-1, 0, 1))])
+
+
+def strongest_products(taken: np.ndarray, x: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """Of the products of an action's column and a feature, those that go most with what neither explains alone."""
+    left = Regression(np.hstack([x, taken])).residuals(outcome[:, None])
+    strengths = np.abs(((taken - taken.mean(axis=0)) * left).T @ x)
+    actions, features = np.unravel_index(
+        np.argsort(-strengths, axis=None, kind="stable")[:MOST_COLUMNS], strengths.shape
+    )
+    return taken[:, actions] * x[:, features]
+
+
 def within_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:
     """(n, m) values, less the means of their group. The groups are numbered from 0."""
     return values - (group_sums(values, group) / np.bincount(group)[:, None])[group]

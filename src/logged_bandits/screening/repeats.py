@@ -28,7 +28,7 @@ from logged_bandits.screening.chance import (
 from logged_bandits.screening.groups import ActionResiduals
 from logged_bandits.screening.identifiers import is_whole
 from logged_bandits.screening.panel import Panel, has_one_row_at_a_time, likely_times, order_of
-from logged_bandits.screening.regression import Regression, standard_features
+from logged_bandits.screening.regression import Regression, standard_features, strongest_products, with_hinges
 from logged_bandits.screening.sequence_tests import SequenceTests
 from logged_bandits.screening.units import repeated_ids, unit_named
 
@@ -242,9 +242,11 @@ class _Units:
         taken, surprise, is_exact = self._scores
         sizes = np.bincount(self.unit)[self.unit][:, None]
         others = (group_sums(surprise, self.unit)[self.unit] - surprise) / np.sqrt((sizes - 1).clip(min=1))
-        x = standard_features(sample)[1]
+        x = with_hinges(standard_features(sample)[1])
         seen = sample.observed
-        regression = Regression(np.hstack([x, taken, surprise])[seen])
+        # Where a unit's rows share a draw, the others' actions would stand in for an effect that varies with x.
+        tailored = strongest_products(taken[seen], x[seen], sample.outcome[seen])
+        regression = Regression(np.hstack([x[seen], taken[seen], surprise[seen], tailored]))
         if is_clear(regression.z(others[seen], sample.outcome[seen, None], self.unit[seen])).any():
             cause = f"Within {self._subject}, a row's outcome goes with the other rows' actions"
             return [self._carry_over(cause, "If the rows have an order, --time tells carry-over from feedback. ")]
