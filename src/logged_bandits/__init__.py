@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from logged_bandits.policies.effect_model import EffectModel as EffectModel
     from logged_bandits.policies.exploration import Decision as Decision
     from logged_bandits.policies.policy import Policy as Policy
+    from logged_bandits.sequences.fixed import Sequence as Sequence
     from logged_bandits.trees.best import best_tree as best_tree
     from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
@@ -75,6 +76,7 @@ _NAMES = {
     "policies.effect_model": ["EffectModel"],
     "policies.exploration": ["Decision"],
     "policies.policy": ["Policy"],
+    "sequences.fixed": ["Sequence"],
     "trees.best": ["best_tree"],
     "workflows.diagnose": ["diagnose"],
     "workflows.effects": ["estimate_effects"],

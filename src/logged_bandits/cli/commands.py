@@ -16,8 +16,11 @@ from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyP
 from logged_bandits.io.atomic import Outputs, write_files
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.writing import check_table_path, table_writer
+from logged_bandits.options.refusals import check_combination
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph
+from logged_bandits.sequences.fixed import Sequence as FixedSequence
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.storage.plain import as_json
@@ -42,7 +45,7 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         content = _answer(options, arguments)
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
-    has_model = content["command"] in ("learn", "effects") and "dose_curve" not in content
+    has_model = "training_rows" in content
     if not has_model and options.command != "predict" and options.out and (options.out / "model.zip").exists():
         print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)
     if options.json:
@@ -96,10 +99,13 @@ def _write(answer: Demo | Result, options: Namespace) -> list[Notice]:
 def _check_outputs(options: Namespace) -> None:
     """Before any work."""
     given = vars(options)
-    saves_model = options.command == "learn" or (options.command == "effects" and not options.dose)
+    saves_model = options.command == "learn" or (options.command == "effects" and not (options.dose or options.step))
     names = (*REPORT_FILES, *(MODEL_FILES if saves_model else ()))
     outputs = {options.out / name: "--out" for name in names} if options.out else {}
     if scores := given.get("scores"):
+        check_combination(
+            options.command, {"scores": scores} | {name: True for name in ("unit", "step") if given.get("step")}
+        )
         check_table_path(scores, "--scores")
         outputs[scores] = "--scores"
     models = model_places(given.get("against"), *given.get("policy") or ())
@@ -113,13 +119,14 @@ def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def _log(options: Namespace) -> AnyLog:
+def _log(options: Namespace) -> AnyLog | SequenceLog:
     return read_log(options.log, **_keywords(read_log, options))
 
 
 def _policies(options: Namespace) -> dict[str, Any]:
     kinds: dict[str, tuple[str, Callable[[Any], Any]]] = {
         "always": ("always {}", Always),
+        "sequence": ("{}", FixedSequence),
         "shift": ("shift {}", Shift),
         "policy_column": ("{}", PolicyColumn),
         "policy_prefix": ("{}*", PolicyPrefix),
@@ -132,7 +139,7 @@ def _policies(options: Namespace) -> dict[str, Any]:
         for value in getattr(options, keyword, None) or ()
     ]
     if not given:
-        black_box = ", --policy-probability, --shift" * (options.command == "evaluate")
+        black_box = ", --policy-probability, --sequence, --shift" * (options.command == "evaluate")
         raise InputError(f"Name a policy, with --always, --policy-column, --policy-prefix{black_box} or --policy.")
     policies: dict[str, Any] = {}
     for position, (name, policy) in enumerate(given, 1):

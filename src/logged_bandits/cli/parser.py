@@ -25,7 +25,12 @@ _LOG = {
     "more evidence": "scores",
     **_FILE,
 }
-_JUDGED_LOG = _LOG | {"a dose or another amount": "dose dose-range bandwidth", "more evidence": "scores also gamma"}
+_SEQUENCES = "unit step max-steps finished discount"
+_JUDGED_LOG = _LOG | {
+    "a dose or another amount": "dose dose-range bandwidth",
+    "more evidence": "scores also gamma",
+    "sequences of decisions": f"{_SEQUENCES} follow",
+}
 _COMMANDS = {  # Each one's purpose, and its options by the title of their group.
     "demo": ("see it work on a log whose truth is known", {"results": "out"}),
     "learn": (
@@ -42,7 +47,7 @@ _COMMANDS = {  # Each one's purpose, and its options by the title of their group
         "estimate what given policies would have achieved",
         {
             **_EVERYDAY,
-            "policies, each repeatable": f"{_POLICIES} shift",
+            "policies, each repeatable": f"{_POLICIES} sequence shift",
             "black boxes and estimators, each repeatable": "policy-probability estimator",
             "a log that grows": "monitor adaptive",
             "comparing": "against by",
@@ -53,7 +58,10 @@ _COMMANDS = {  # Each one's purpose, and its options by the title of their group
         "estimate what each action changes, on average and for each case",
         _EVERYDAY | {"effects": "method reference by criterion distance strength holdout no-refit"} | _JUDGED_LOG,
     ),
-    "diagnose": ("check whether a log can answer such questions at all", _EVERYDAY | _LOG),
+    "diagnose": (
+        "check whether a log can answer such questions at all",
+        _EVERYDAY | _LOG | {"sequences of decisions": _SEQUENCES},
+    ),
     "plan": (
         "work out how many rows would show a policy's gain, and what exploring costs",
         _EVERYDAY | {"the policy: give one": _POLICIES, "planning": "against explore detect"} | _LOG,
@@ -134,7 +142,7 @@ def _add_positional_arguments(parser: argparse.ArgumentParser, command: str) -> 
             "name",
             nargs="?",
             default="clinic",
-            choices=("clinic", "dose", "kidney", "shop", "trial"),
+            choices=("clinic", "dose", "kidney", "shop", "trial", "visits"),
             help="default: clinic",
         )
     elif command == "predict":

@@ -75,7 +75,24 @@ _DECLARED = (
     Option("--censored", TEXT, "A,B", "the labels of --event that mean censored, or none"),
     Option("--horizon", NUMBER, "T", "the time at which to judge, in the units of --outcome"),
     Option(
-        "--measure", TEXT, ("survival", "time"), "the share free of the event at T (default), or the mean time free"
+        "--measure",
+        TEXT,
+        ("survival", "time", "total", "final"),
+        "the share free of the event at T (default), or the mean time free; "
+        "with --step alone, the sum of a unit's outcomes, or its last",
+    ),
+    Option("--step", TEXT, "COL", "numbers or dates that put each unit's rows in order"),
+    Option("--max-steps", COUNT, "N", "keep only each unit's first N rows"),
+    Option(
+        "--finished", TEXT, "X", "all, none or a column: which units that end early had finished; the rest were lost"
+    ),
+    Option("--discount", NUMBER, "G", "what an outcome is worth for each step that it comes later (default: 1)"),
+    Option(
+        "--follow",
+        NUMBER,
+        "SHARE",
+        "the regime decides this share of the steps, and current practice the rest (default: 1)",
+        {"learn": "test the regime at this share of the steps (default: as many as the log can test)"},
     ),
     Option("--dose", NOTHING, "", "the action is an amount; --propensity is then its density"),
     Option("--dose-range", RANGE, "LOW,HIGH", "the possible amounts (default: those observed)"),
@@ -150,6 +167,7 @@ _DECLARED = (
     Option("--policy-column", TEXTS, "COL", "a column with an action per row"),
     Option("--policy-prefix", TEXTS, "P", "columns P<label> hold probabilities"),
     Option("--policy", TEXTS, "MODEL", "a model.zip"),
+    Option("--sequence", TEXTS, "A,B,A", "with --step: these actions, one at each step"),
     Option("--shift", TEXTS, "X", "with --dose: this much more than each case got"),
     Option("--policy-probability", TEXTS, "COL", "a black box's probability of the logged action (estimator: snips)"),
     Option("--estimator", TEXTS, "E", "{choices} (default: dr); the first is the headline"),
@@ -161,7 +179,13 @@ _DECLARED = (
         {"plan": "of the next log's cases (default: 0.1)"},
     ),
     Option("--detect", NUMBER, "GAIN", "the gain to plan for (default: the one that this log suggests)"),
-    Option("--unit", TEXT, "COL", "the user or patient of each case, whose ID fixes the draw"),
+    Option(
+        "--unit",
+        TEXT,
+        "COL",
+        "the user or patient that each row belongs to",
+        {"predict": "the user or patient of each case, whose ID fixes the draw"},
+    ),
     Option("--json", NOTHING, "", "print one JSON object in place of the summary"),
     Option("--seed", WHOLE, "N", "default: 0"),
     Option("--threads", WHOLE, "N", "default: one per core; the answer does not depend on it"),

@@ -23,6 +23,7 @@ class Refusal(NamedTuple):
 _WITH_ITEMS = "{} does not combine with a catalogue."
 _WITH_AMOUNTS = "{} does not combine with --dose."
 _TAKES_NO_AMOUNTS = "{} cannot take --dose."
+_WITH_STEPS = "{} does not combine with --step."
 _AS_BANDS = "Leave it out, or group the doses into a few bands and read those as the actions."
 _OF_EACH_ACTION = "--propensity-prefix --available-prefix --propensity-of"
 _OWN_MODELS = "outcome_model propensity_model"
@@ -38,6 +39,40 @@ REFUSALS = (
         "--propensity --propensity-prefix",
         "With {}, propensity_model would not be used.",
         "Leave one out.",
+    ),
+    Refusal("--step", "--dose --items --format", _WITH_STEPS, "Give the actions as a few labels in a table."),
+    Refusal("--step", "--cluster --time", _WITH_STEPS, "Leave it out: --unit and --step take its place."),
+    Refusal("--step", "--weight --count", _WITH_STEPS, "Leave it out, and give each unit its own rows."),
+    Refusal("--step", "--allowed-prefix", _WITH_STEPS, "If the log keeps to those columns, give --available-prefix."),
+    Refusal("--step", "--also --by", _WITH_STEPS, "Give each outcome, or each group, a run of its own."),
+    Refusal(
+        "--step",
+        f"--missing-outcomes --cost {_LIMITS} --outcome-worth --cautious --decide-on --gamma --estimator "
+        "--monitor --adaptive --policy-probability --scores outcome_predictions",
+        _WITH_STEPS,
+        "Leave it out.",
+    ),
+    Refusal("--step", "plan fit", "{} cannot take --step.", "Use learn, evaluate, effects or diagnose."),
+    Refusal(
+        "--step",
+        "--method",
+        "{} cannot take --step.",
+        "Use auto, outcome, linear or tree.",
+        "learn",
+        unless_method="auto outcome tree linear",
+    ),
+    Refusal(
+        "--step",
+        "--method --holdout --no-refit",
+        "{} would have no effect: with --step, effects tests and saves no model of each case.",
+        "Leave it out.",
+        "effects",
+    ),
+    Refusal(
+        "--event",
+        "--max-steps --finished --discount",
+        "With --event, the horizon says when a unit has finished.",
+        "Leave out {}.",
     ),
     Refusal("--gamma", "--randomised", "--gamma does not apply to a trial.", "Leave out it or --randomised."),
     Refusal(
@@ -131,6 +166,11 @@ REFUSALS = (
 NEEDED_BY = {
     "--dose": ("--dose-range --bandwidth --shift", "which says that the action is an amount"),
     "--event": ("--horizon --measure --censored", "the column that says how each case's observation ended"),
+    "--unit": ("--step", "the column of the patient or user that each row belongs to"),
+    "--step": (
+        "--unit --max-steps --finished --discount --follow --sequence",
+        "the column that puts each unit's rows in order",
+    ),
     "--time": ("--adaptive", "the column that puts the rows in order"),
     "--horizon": ("--event", "the time at which to judge, in the units of --outcome"),
 }
@@ -150,6 +190,8 @@ def refusal(command: str, options: Mapping[str, Any]) -> str | None:
     given = {option_name(keyword, options[keyword]) for keyword in options.keys() - (empty & _OFF_IF_EMPTY)}
     given |= set(command.split())
     given |= {"--items"} if given & {"--candidates", "--slot"} else set()
+    if "--step" in given and "--event" not in given:  # The design then checks the measure itself.
+        given.discard("--measure")
     method = options.get("method", "auto")
     for one in REFUSALS:
         applies = (not one.only_in or one.only_in in given) and method not in one.unless_method.split()
@@ -157,7 +199,8 @@ def refusal(command: str, options: Mapping[str, Any]) -> str | None:
             return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault} {one.cure}".format(other))
     for needed, (others, role) in NEEDED_BY.items():
         if needed not in given and (other := _first(others, given)):
-            return f"{other} needs {needed}, {role}."
+            of_steps = other == "--measure" and options["measure"] in ("total", "final")
+            return f"{other} needs {'--unit and --step' if of_steps else f'{needed}, {role}'}."
     return None
 
 

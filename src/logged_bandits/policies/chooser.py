@@ -88,11 +88,22 @@ class Chooser(Recommender):
         """The actions that are open to these cases, and their costs, from what the cases' own columns say."""
         return available, costs
 
+    def scorer_width(self) -> int:
+        return len(self.policy.encoder.columns)
+
+    def scorer_inputs(self, x: np.ndarray, table: Table, available: np.ndarray, notices: list[Notice]) -> np.ndarray:
+        """What the rule's scorer reads, from the encoded features."""
+        return x
+
+    def draws(self, table: Table, exploring: Exploring) -> np.ndarray:
+        return self.policy.explorer.draws(table, exploring.unit, exploring.seed)
+
     def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Choices:
         x, notices = self.policy.encoder.transform(table)
         k = len(self.policy.actions)
-        scores = self.rule.scorer.predict(x) if len(x) else np.empty((0, k))
         available, costs = self._open_to(x, table, notices)
+        inputs = self.scorer_inputs(x, table, available, notices)
+        scores = self.rule.scorer.predict(inputs) if len(x) else np.empty((0, k))
         probabilities = self.rule.distribution(x, available, costs, scores)
         if not np.isfinite(scores.sum() + probabilities.sum()):
             raise InputError(_OVERFLOW)
@@ -113,10 +124,16 @@ class Chooser(Recommender):
 
     def decision(self, case: Case, share: float, draw: float) -> Decision:
         policy = self.policy
-        encoder, rule, labels, gates = self._for_single_cases
+        encoder, rule, _, gates = self._for_single_cases
         x = encoder.features(case)
         available = single_case.availability(case, gates)
         available, costs = self.narrowed(x, available, single_case.costs(case, policy.costs, policy.cost_columns))
+        return self._decided(rule, x, available, costs, share, draw)
+
+    def _decided(
+        self, rule: "Rule", x: np.ndarray, available: np.ndarray, costs: np.ndarray, share: float, draw: float
+    ) -> Decision:
+        policy, labels = self.policy, self._for_single_cases[2]
         scores = rule.scorer.predict(x)
         if not np.isfinite(scores.sum()):
             raise InputError(_OVERFLOW)
@@ -175,7 +192,7 @@ class Chooser(Recommender):
         ensure(policy.limits is None or len(policy.limits.capacities) == k, "the limits")
         self.typed_labels()
         rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
-        x = np.zeros((rows, len(policy.encoder.columns)))
+        x = np.zeros((rows, self.scorer_width()))
         with np.errstate(all="ignore"):
             scores = self.rule.scorer.predict(x)
             ensure(scores.shape == (rows, k), "the scores")
@@ -211,7 +228,7 @@ class Chooser(Recommender):
             chances = explorer.probabilities(found.rewards, exploring.share)
             notices = notices + self._exploring_notices()
         with_deferral = np.column_stack([chances, found.deferred])
-        chosen = drawn(with_deferral, explorer.draws(table, exploring.unit, exploring.seed))
+        chosen = drawn(with_deferral, self.draws(table, exploring))
         of_chosen = {CHOSEN_PROBABILITY: with_deferral[np.arange(len(chosen)), chosen]}
         details = found.details | of_chosen | self.policy.by_action("probability", chances)
         ranked = chosen[:, None] if self.rule.mixes_actions else found.ranked

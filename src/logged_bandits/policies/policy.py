@@ -1,7 +1,7 @@
 """A learned policy: what `model.zip` holds and `predict` runs."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +17,6 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.parallel.threads import using_threads
-from logged_bandits.policies import single_case
 from logged_bandits.policies.exploration import Decision, Exploration, Exploring, check_seed_applies, checked_share
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.recommender import NO_ACTION, ActionRule, Recommendations, Recommender, Serving
@@ -92,6 +91,11 @@ class Policy(FieldsOnly):
         """The recommender for serving without any options."""
         return self.rule.recommender(self, Serving())
 
+    def exploring(self, explore: float | None, unit: str | None, seed: int) -> Exploring | None:
+        return Exploring.of(
+            explore, self.recommender.unit_column if unit is None and explore is not None else unit, seed
+        )
+
     def serving(self, options: Serving) -> Recommender:
         recommender = self.rule.recommender(self, options)
         self.check_explores(options.exploring.share if options.exploring else 0)
@@ -141,7 +145,7 @@ class Policy(FieldsOnly):
             explore: As in `decide`, as is `seed`. It needs a `unit`.
             unit: The column of each case's unit. The result is then a `Decision` of two (n,) arrays.
         """
-        exploring = Exploring.of(explore, unit, seed)
+        exploring = self.exploring(explore, unit, seed)
         recommender = self.serving(Serving(exploring=exploring, items=items, top=top, candidates=candidates))
         found = self.recommend_and_warn(recommender, table)
         places = found.chosen if found.chosen is not None else found.ranked if top is not None else found.ranked[:, 0]
@@ -150,7 +154,9 @@ class Policy(FieldsOnly):
             actions = np.where(places == NO_ACTION, np.array(None), actions)
         return actions if found.chosen is None else Decision(actions, found.details[CHOSEN_PROBABILITY])
 
-    def decide(self, case: Case, explore: float = 0, unit: object = None, *, seed: int = 0) -> Decision:
+    def decide(
+        self, case: Case, explore: float = 0, unit: object = None, *, seed: int = 0, history: Sequence[Case] = ()
+    ) -> Decision:
         """The action for one case, with its probability. Any number of threads may call it at once.
 
         Args:
@@ -159,6 +165,7 @@ class Policy(FieldsOnly):
             unit: The ID of the user or patient. It fixes the draw, which is then that of `predict`. Without it, each
                 call draws afresh.
             seed: Another seed gives every unit another draw.
+            history: For a regime: the unit's earlier cases, from its first, each with its action and outcome.
         """
         share = checked_share(explore)
         self.check_explores(share)
@@ -166,8 +173,9 @@ class Policy(FieldsOnly):
             raise InputError(f"A case is a dict of its features, not a {type(case).__name__}. For tables, use predict.")
         if unit is None:
             check_seed_applies(seed)
-        draw = single_case.fresh_draw() if unit is None else self.explorer.draw(unit, seed)
-        return self.recommender.decision(case, share, draw)
+        if not (isinstance(history, list | tuple) and all(isinstance(one, Mapping) for one in history)):
+            raise InputError("history is a list of the unit's earlier cases, each a dict. For tables, use predict.")
+        return self.recommender.decision_after(history, case, share, unit, seed)
 
     def probabilities(self, table: Any) -> np.ndarray:
         """The (n, k) probability that `predict` takes each of `actions`. A row left to current practice is all zero."""

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, 
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import FieldsOnly
 from logged_bandits.logs.case_reader import Case
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.exploration import Decision, Exploring, Rewards
+from logged_bandits.policies.single_case import fresh_draw
 from logged_bandits.tables.labels import MOST_ACTIONS
 from logged_bandits.tables.table import Table
 
@@ -67,6 +68,7 @@ class Recommender(FieldsOnly, ABC):
     """A policy, ready to serve with some options."""
 
     uses_threads: ClassVar[bool] = False
+    reads_whole_table: ClassVar[bool] = False  # Whether a row's action depends on other rows, in any order.
 
     policy: "Policy"
     exploring: Exploring | None = None
@@ -101,6 +103,21 @@ class Recommender(FieldsOnly, ABC):
     def columns(self) -> list[str]:
         """The columns that it reads beside the features."""
         return []
+
+    @property
+    def unit_column(self) -> str | None:
+        """The column of each case's unit, if the policy knows it without being told."""
+        return None
+
+    def decision_after(self, history: Sequence[Case], case: Case, share: float, unit: object, seed: int) -> Decision:
+        """For one case, given its unit's earlier ones."""
+        if history:
+            raise InputError("history would have no effect: this policy was learned without --step. Leave it out.")
+        return self.decision(case, share, fresh_draw() if unit is None else self.policy.explorer.draw(unit, seed))
+
+    def unit_options(self, unit: str) -> list[str]:
+        """The command-line options that say which of the served file's rows belong together."""
+        return ["--cluster", unit]
 
     @property
     def why_not_explore(self) -> str | None:

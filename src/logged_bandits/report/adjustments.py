@@ -26,6 +26,8 @@ def assumption(result: Content) -> str:
 def _about_looks(result: Content) -> list[str]:
     if result["command"] in ("diagnose", "plan"):
         return []
+    if not result["space_words"].can_be_monitored:
+        return ["The intervals hold for one look at the log."]
     sentences = ["The intervals hold for one look at the log; `evaluate --monitor` allows for more."]
     if planned := result["monitor"]:
         sentences = [f"The intervals hold at every look, as long as the planned size stays at {planned:,} rows."]
@@ -134,6 +136,8 @@ def _about_actions(result: Content) -> str:
         return "The actions were randomised, as declared, so nothing hidden swayed them."
     if result["propensities"] == "recorded":
         return "The recorded propensities are the true chances with which the actions were chosen."
+    if own := result["space_words"].unconfounded():
+        return own
     adjusting = result["adjusted_for"]
     if not adjusting:
         return "The actions were chosen at random: with no features, nothing was adjusted for."

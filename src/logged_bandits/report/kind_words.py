@@ -32,6 +32,7 @@ class SpaceWords:
     choice_model = outcome_model = "an ensemble of linear, kernel and gradient-boosted models"
     every_action = "action open to them"
     untailored_label = "the best single action"
+    can_be_monitored = True
     most_named: ClassVar[int] = MOST_ACTIONS_NAMED  # Actions in one cell of a table.
     most_listed: ClassVar[int | None] = None  # Actions as the rows of a table.
 
@@ -42,6 +43,10 @@ class SpaceWords:
 
     def treatments(self) -> str:
         return listed(self.result["actions"], 8)
+
+    def unconfounded(self) -> str | None:
+        """What estimated propensities assume, if that is not about the features alone."""
+        return None
 
     def assumptions(self) -> list[str]:
         return []

@@ -1,5 +1,6 @@
 """The same people again. Each row is judged as a decision of its own, so this looks for signs that it is not."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from logged_bandits.logs.feature import FEW_LEVELS, MOST_LEVELS, Feature
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_groups
+from logged_bandits.options.declared import option_name
 from logged_bandits.screening.chance import (
     BEYOND_DOUBT,
     FEWEST,
@@ -32,7 +34,8 @@ from logged_bandits.screening.regression import Regression, standard_features, s
 from logged_bandits.screening.sequence_tests import SequenceTests
 from logged_bandits.screening.units import repeated_ids, unit_named
 
-_FIRST_ROWS = "Keep each unit's first row alone, with the outcome over all its later ones."
+_KEPT_OPTIONS = ("action", "outcome", "success", "propensity", "propensity_of", "propensity_prefix", "available_prefix")
+_FIRST_ROWS = "Or keep each unit's first row alone, with the outcome over all its later ones."
 
 
 class ActionScores(NamedTuple):
@@ -123,7 +126,8 @@ class _Units:
         if self._outcome_is_the_units:
             message = (
                 f"All rows of {self._subject} have the same outcome, though their actions differ, so comparing rows "
-                "cannot show what an action does. Give one row for each, with one action that sums up its rows."
+                f"cannot show what an action does. {self._as_sequences}Or give one row for each, with one action that "
+                "sums up its rows."
             )
             reason = f"the outcome is one number for {self._subject}, repeated on rows that got different actions"
             return [Finding("outcome_of_unit", message, no_verdict_reason=reason)]
@@ -136,6 +140,18 @@ class _Units:
     @property
     def _subject(self) -> str:
         return unit_named(self.column)
+
+    @property
+    def _as_sequences(self) -> str:
+        """The command that judges whole sequences of actions, in a sentence."""
+        roles = self.log.roles
+        if not roles.space.compares_labels or roles.space.reads_amounts:
+            return "Group the actions into a few labels, and give --unit and --step. "
+        options = {name: roles.options[name] for name in _KEPT_OPTIONS if name in roles.options}
+        options |= {"unit": self.column or "ID", "step": self._order[0] if self._order else "COL"}
+        words = [word for name, value in options.items() for word in (option_name(name), str(value))]
+        words += ["--minimize"] * roles.minimize
+        return f"To judge whole sequences of actions, run: logged-bandits effects LOG {shlex.join(words)} (or learn). "
 
     @cached_property
     def _order(self) -> tuple[str, np.ndarray] | None:
@@ -210,7 +226,8 @@ class _Units:
                     return [self._carry_over(f"{within} earlier actions go with later outcomes")]
                 message = (
                     f"{within} earlier outcomes predict later actions. Comparing such rows is then biased, and so is "
-                    "ignoring the units. Give recorded propensities, or keep each unit's first row alone."
+                    f"ignoring the units. {self._as_sequences}Or give recorded propensities, or keep each unit's "
+                    "first row alone."
                 )
                 reason = f"earlier outcomes swayed later actions within {self._subject} (feedback)"
                 return [Finding("outcomes_sway_actions", message, no_verdict_reason=reason)]
@@ -255,15 +272,15 @@ class _Units:
         return []
 
     def _carry_over(self, cause: str, advice: str = "") -> Finding:
-        message = (
-            f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}{_FIRST_ROWS}"
-        )
+        message = f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}"
+        message += self._as_sequences + _FIRST_ROWS
         if self._scores.is_exact and Agreement.of(self._scores.surprise, self.unit).z > critical_z(BEYOND_DOUBT):
             message += " But first check the recorded propensities: these rows share their actions more than those say."
         reason = f"an action also changes other rows of {self._subject} (carry-over), which a row's gain leaves out"
         return Finding("action_carries_over", message, no_verdict_reason=reason)
 
     def _leaving(self, cause: str) -> Finding:
-        message = f"{cause}. A gain on each row then leaves out the rows that the action costs or adds. {_FIRST_ROWS}"
+        message = f"{cause}. A gain on each row then leaves out the rows that the action costs or adds. "
+        message += self._as_sequences + _FIRST_ROWS
         reason = f"the action changes whether {self._subject} stays in the log (leaving), which no row's outcome shows"
         return Finding("actions_sway_leaving", message, no_verdict_reason=reason)

@@ -26,6 +26,7 @@ from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.roles import Roles
+from logged_bandits.options.refusals import check_combination
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.parallel.threads import Result
 from logged_bandits.screening.columns import check_width, feature_columns, is_list_feature, is_long_text
@@ -218,6 +219,8 @@ AnyLog = Log | LargeLog
 
 
 def checked_log(given: object) -> AnyLog:
+    if "step" in (options := getattr(given, "options", {})):  # A log of sequences, which a learner's `fit` was given.
+        check_combination("fit", options)
     if not isinstance(given, AnyLog):
         raise InputError(f"Expected a Log, not a {type(given).__name__}. Make one with read_log or Log.from_arrays.")
     return given
@@ -236,6 +239,10 @@ def most_rows(log: AnyLog, sample_rows: int | None) -> int:
         head = log.table.head
         width = sum(_list_width(head, name, log.roles) or 1 for name in feature_columns(head, log.roles))
         return _rows_of_width(width, log)
+    return checked_sample_rows(sample_rows)
+
+
+def checked_sample_rows(sample_rows: int) -> int:
     if sample_rows < FEWEST_SAMPLE_ROWS:
         raise InputError(f"--sample-rows {sample_rows} is too few to fit models on. Give {FEWEST_SAMPLE_ROWS} or more.")
     return sample_rows

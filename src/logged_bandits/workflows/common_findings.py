@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.logs.log import Log
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.workflows.records import DroppedRows, Findings
 
@@ -34,52 +36,61 @@ def common_findings(
     `unread` counts the unreadable cells of all the rows, and replaces the counts of those in memory.
     """
     log = modelled.log
-    census = log.census
-    roles = log.roles
     comparable = log.comparable
     compared = 1.0 if comparable is None else np.average(comparable.any(axis=1), weights=log.sample.weight)
     about_log = by_kind(checks.notices) | by_kind(unread)
+    facts = log_facts(command, log, models)
+    if modelled.has_own_predictions:
+        facts["own_models"]["outcome_model"] = "array"
     return Findings(
-        command=command,
-        version=version("logged-bandits"),
-        seed=models.seed,
-        rows=census.rows,
-        dropped_rows=sum(census.dropped.values()),
-        dropped_reasons=[DroppedRows(reason, rows) for reason, rows in census.dropped.items()],
+        **facts,
         sample_rows=modelled.source.sample_rows,
-        clusters=None if census.clusters is None else len(census.clusters),
-        action=roles.action,
-        actions=list(census.logged_shares),
-        **log.space.facts(log),
-        outcome=roles.outcome,
-        success=roles.success,
-        minimize=roles.minimize,
-        binary=census.binary,
-        outcome_range=log.outcome_range,
-        features=[name for name in log.features if name not in log.baseline_columns],
-        adjusted_for=log.adjusted_for,
-        adjusted_groups=[group.column for group in log.groups],
-        repeats=log.repeats,
-        time=roles.time,
-        weight=roles.weight,
         compared_share=float(compared),
-        missing_outcomes=census.missing_outcomes,
-        adjusts_missing_outcomes=census.keeps_missing_outcomes,
-        **roles.outcome_kind.facts(modelled, has_limits=not checks.obstacle),
-        allowed_prefix=roles.allowed_prefix,
-        propensities="recorded" if roles.records_propensities else "estimated",
-        randomised=roles.randomised,
-        own_models={
-            "outcome_model": "array" if modelled.has_own_predictions else _class_name(models.outcome_model),
-            "propensity_model": _class_name(models.propensity_model),
-        },
+        **log.roles.outcome_kind.facts(modelled, has_limits=not checks.obstacle),
         yardstick=yardstick(log) if with_yardstick else [],
         diagnostics=checks.facts,
-        logged_rows=census.logged_rows,
-        logged_shares=census.logged_shares,
         current_practice=current_practice,
         warnings=list(dict.fromkeys([*about_log.values(), *notices])),
     )
+
+
+def log_facts(command: str, log: Log, models: NuisanceModels) -> dict[str, Any]:
+    """The fields of `Findings` that need no model."""
+    census, roles = log.census, log.roles
+    return {
+        "command": command,
+        "version": version("logged-bandits"),
+        "seed": models.seed,
+        "rows": census.rows,
+        "dropped_rows": sum(census.dropped.values()),
+        "dropped_reasons": [DroppedRows(reason, rows) for reason, rows in census.dropped.items()],
+        "clusters": None if census.clusters is None else len(census.clusters),
+        "action": roles.action,
+        "actions": list(census.logged_shares),
+        **log.space.facts(log),
+        "outcome": roles.outcome,
+        "success": roles.success,
+        "minimize": roles.minimize,
+        "binary": census.binary,
+        "outcome_range": log.outcome_range,
+        "features": [name for name in log.features if name not in log.baseline_columns],
+        "adjusted_for": log.adjusted_for,
+        "adjusted_groups": [group.column for group in log.groups],
+        "repeats": log.repeats,
+        "time": roles.time,
+        "weight": roles.weight,
+        "missing_outcomes": census.missing_outcomes,
+        "adjusts_missing_outcomes": census.keeps_missing_outcomes,
+        "allowed_prefix": roles.allowed_prefix,
+        "propensities": "recorded" if roles.records_propensities else "estimated",
+        "randomised": roles.randomised,
+        "own_models": {
+            "outcome_model": _class_name(models.outcome_model),
+            "propensity_model": _class_name(models.propensity_model),
+        },
+        "logged_rows": census.logged_rows,
+        "logged_shares": census.logged_shares,
+    }
 
 
 def _class_name(model: object) -> str | None:

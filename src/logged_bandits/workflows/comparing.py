@@ -65,7 +65,7 @@ class Compared:
     def of(
         cls, log: AnyLog, policies: Mapping[str, Any], *, against: Any, by: str | None, costs: Iterable[Any] = ()
     ) -> Self:
-        baseline = None if against is None else _baseline_of(against, log)
+        baseline = None if against is None else baseline_of(against, log)
         by = log.roles.space.context if by is None else by
         return cls({str(name): policy for name, policy in policies.items()}, baseline, by, costs)
 
@@ -107,7 +107,7 @@ class Compared:
         )
 
 
-def _baseline_of(given: Any, log: AnyLog) -> Baseline:
+def baseline_of(given: Any, log: AnyLog) -> Baseline:
     policy = unwrapped(given)
     if isinstance(policy, Always):
         return Baseline(str(policy.label), "action", policy)

@@ -15,11 +15,13 @@ from logged_bandits.datasets.dosing import RANGE, dosing
 from logged_bandits.datasets.kidney import kidney_stones, stratified_rate
 from logged_bandits.datasets.shop import shop
 from logged_bandits.datasets.trial import HORIZON, MOST_TOXICITY, trial
+from logged_bandits.datasets.visits import TREATMENTS, VISITS, Doctor, clinic_visits, mean_good_days
 from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.atomic import Outputs
 from logged_bandits.io.writing import table_writer
 from logged_bandits.logs.log import Log
 from logged_bandits.options.values import check_numbers
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.storage.plain import as_json
 from logged_bandits.workflows.effects import estimate_effects
@@ -27,7 +29,7 @@ from logged_bandits.workflows.evaluate import evaluate
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.options import check_choice
 from logged_bandits.workflows.reading import read_log
-from logged_bandits.workflows.records import DoseEffects, Evaluation
+from logged_bandits.workflows.records import DoseEffects
 from logged_bandits.workflows.result import Result, result_files
 
 
@@ -51,7 +53,7 @@ def run_demo(
 ) -> Demo:
     running: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     check_numbers(running)
-    others = {"dose": _dose, "shop": _shop, "trial": _trial}
+    others = {"dose": _dose, "shop": _shop, "trial": _trial, "visits": _visits}
     check_choice("demo", name, ["clinic", "kidney", *others])
     if name in others:
         return others[name](running)
@@ -71,7 +73,7 @@ def run_demo(
     return Demo({f"{name}.csv": table}, learned, comparison)
 
 
-def _treatments(log: AnyLog, adjusted: Evaluation, truth: Iterable[float]) -> list[dict[str, Any]]:
+def _treatments(log: AnyLog | SequenceLog, adjusted: Any, truth: Iterable[float]) -> list[dict[str, Any]]:
     """`adjusted` has a policy for each action."""
     sample = cast(Log, log).sample
     return [
@@ -144,3 +146,31 @@ def _shop(running: dict[str, Any]) -> Demo:
     }
     tables = {"shop": world.log, "items": world.items, "tomorrow": world.tomorrow, "requests": world.requests}
     return Demo({f"{name}.parquet": table for name, table in tables.items()}, learned, comparison)
+
+
+def _visits(running: dict[str, Any]) -> Demo:
+    seed = abs(running["seed"])
+    table = clinic_visits(seed=seed)
+    log = read_log(table, action="treatment", outcome="good_days", unit="patient", step="visit")
+    adjusted: Any = evaluate(log, {label: Always(label) for label in log.actions}, effort="quick", **running)
+    learned = learn_policy(log, **running)
+    treatment, days = (np.reshape(table[name], (-1, VISITS)) for name in ("treatment", "good_days"))
+
+    def always(label: str) -> Doctor:
+        return lambda rows: np.full(len(np.unique(rows["patient"])), label == TREATMENTS[0])
+
+    def by_regime(rows: dict[str, np.ndarray]) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore"):  # That the regime leads to pressures which were rare in the log.
+            return learned.policy.predict(rows)[rows["visit"] == rows["visit"].max()] == TREATMENTS[0]
+
+    treatments = [
+        {
+            "label": label,
+            "naive": days[np.all(treatment == label, axis=1)].sum(axis=1).mean(),
+            "adjusted": policy.value,
+            "truth": mean_good_days(always(label), seed + 1),
+        }
+        for label, policy in zip(log.actions, adjusted.policies, strict=True)
+    ]
+    comparison = {"name": "visits", "treatments": treatments, "true_policy_value": mean_good_days(by_regime, seed + 1)}
+    return Demo({"visits.csv": table}, learned, comparison)

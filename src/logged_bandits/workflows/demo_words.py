@@ -27,6 +27,11 @@ _STORIES = {
         "the intensive arm. What share would be free of relapse at 24 months in each arm? And who should get which, "
         "with severe toxicity in at most 18%, and no intensive treatment where that is contraindicated?"
     ),
+    "visits": (
+        "A simulated log of {rows:,} visits, three for each patient with high blood pressure. Doctors step up the "
+        "treatment when the pressure is high, which earlier treatment lowers. How many good days would a patient have "
+        "on one treatment throughout? And what should be done at each visit?"
+    ),
     "shop": (
         "A simulated shop: {rows:,} impressions, each of one item among 12 candidates from a catalogue of 2,000. Its "
         "recommender pushes best sellers. What should each visitor be shown?"
@@ -45,7 +50,7 @@ def demo_summary(result: Content) -> str:
         )
         return "\n\n".join([story, "What `learn` says:", f"{summary(in_words(result))}\n{paragraph('Truth', truth)}"])
     simulated = "true_policy_value" in demo
-    heading, decimals = ("Dose, mg", 1) if demo["name"] == "dose" else ("Treatment", 3)
+    heading, decimals = {"dose": ("Dose, mg", 1), "visits": ("Throughout", 1)}.get(demo["name"], ("Treatment", 3))
     rows = [
         [heading, "Naive average", f"Adjusted ({LEVEL} interval)", "Truth" if simulated else "By hand, per stone size"]
     ]
@@ -60,6 +65,8 @@ def demo_summary(result: Content) -> str:
     truth = f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.{decimals}f}"
     if demo["name"] == "trial":
         truth += f", with severe toxicity in {demo['true_policy_harm']:.1%}."
+    elif demo["name"] == "visits":
+        truth += "."
     else:
         truth += f"; the best possible is {demo['true_best_value']:.{decimals}f}."
     return "\n\n".join([*parts, "What `learn` says:", f"{summary(in_words(result))}\n{paragraph('Truth', truth)}"])

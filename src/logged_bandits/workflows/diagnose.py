@@ -7,17 +7,19 @@ from logged_bandits.evaluation.gains import current_practice
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Diagnosis
+from logged_bandits.workflows.records import Diagnosis, SequenceDiagnosis
+from logged_bandits.workflows.sequence_questions import diagnose_sequences
 
 
 @question("diagnose")
 def diagnose(
-    log: AnyLog,
+    log: AnyLog | SequenceLog,
     *,
     outcome_model: Any = None,
     propensity_model: Any = None,
@@ -27,10 +29,13 @@ def diagnose(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Diagnosis:
+) -> Diagnosis | SequenceDiagnosis:
     """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
+        if isinstance(log, SequenceLog):
+            with log.opened(sample_rows, seed) as units:
+                return diagnose_sequences(units, models)
         modelled = ModelledLog.of(loaded(log, sample_rows, seed), models, outcomes=True)
         checks = check_log(modelled)
         practice = current_practice(modelled.evidence)

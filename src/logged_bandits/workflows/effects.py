@@ -20,6 +20,7 @@ from logged_bandits.methods.method import Strengths
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
@@ -36,12 +37,13 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import DoseEffects, Effects
+from logged_bandits.workflows.records import DoseEffects, Effects, SequenceEffects
+from logged_bandits.workflows.sequence_questions import sequence_effects
 
 
 @question("effects")
 def estimate_effects(
-    log: AnyLog,
+    log: AnyLog | SequenceLog,
     *,
     method: str | EffectLearner = "auto",
     reference: object = None,
@@ -51,6 +53,7 @@ def estimate_effects(
     distance: str | None = None,
     strength: Strengths = None,
     bandwidth: float | None = None,
+    follow: float | None = None,
     gamma: Gammas = None,
     effort: Effort | None = None,
     holdout: float = USUAL_HOLDOUT,
@@ -63,10 +66,11 @@ def estimate_effects(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Effects | DoseEffects:
+) -> Effects | DoseEffects | SequenceEffects:
     """Estimate average effects on all rows, and a model of each case's effects that is tested on held-out ones.
 
-    For a log of doses, the result has the dose-response curve instead, and no model.
+    For a log of doses, the result has the dose-response curve instead, and no model. For a log of sequences, it has
+    the effects of taking one action throughout and those of a single step, and no model.
 
     Args:
         method: "auto", a method's name, or a learner such as `CausalGP(criterion="risk")`.
@@ -90,6 +94,9 @@ def estimate_effects(
     check_holdout(holdout)
 
     with running(learner.threads, scheduler, quiet):
+        if isinstance(log, SequenceLog):
+            with log.opened(sample_rows, models.seed) as units:
+                return sequence_effects(units, learner.reference, follow, models)
         others = other_outcome_names(log, also)
         source = loaded(
             log, sample_rows, models.seed, others=others, reads=lambda _: [by] if by else [], bandwidth=bandwidth

@@ -22,6 +22,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.outcome_kind import PlainOutcome
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.options.refusals import refuse_unused
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
@@ -36,12 +37,13 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Evaluation
+from logged_bandits.workflows.records import Evaluation, RegimeEvaluation
+from logged_bandits.workflows.sequence_questions import evaluate_regimes
 
 
 @question("evaluate")
 def evaluate(
-    log: AnyLog,
+    log: AnyLog | SequenceLog,
     policies: Mapping[str, Any],
     *,
     against: Any = None,
@@ -52,6 +54,7 @@ def evaluate(
     propensity_model: Any = None,
     outcome_predictions: Any = None,
     bandwidth: float | None = None,
+    follow: float | None = None,
     gamma: Gammas = None,
     monitor: int | None = None,
     adaptive: bool = False,
@@ -61,12 +64,13 @@ def evaluate(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Evaluation:
+) -> Evaluation | RegimeEvaluation:
     """Estimate each policy's value, and its gain over current practice or another baseline.
 
     Args:
         policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, `Shift`, a learned
             `Policy`, an array of labels or of (n, k) probabilities, or a function that returns one from the table.
+            For a log of sequences, `Sequence` too.
         against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
         by: A column for whose groups to give each gain, and the shares of the actions.
         also: The columns of other outcomes, such as harms, to report for the same policies. They are no features.
@@ -74,6 +78,7 @@ def evaluate(
             with a `PolicyProbability`, "snips".
         outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
         bandwidth: For a dose: an amount is judged give or take this. By default it follows from the doses' spread.
+        follow: For sequences: the share of the steps at which a regime decides. Current practice decides the rest.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         monitor: The rows that you plan to log, fixed before the first look. The intervals then hold at every look.
         adaptive: The logger was still learning, so weight the rows over time. It needs `time` and propensities.
@@ -87,6 +92,9 @@ def evaluate(
     gammas = gammas_for(log, gamma)
     if not isinstance(policies, Mapping) or not policies:
         raise InputError("Give one or more policies by name, such as {'all A': Always('A')}.")
+    if isinstance(log, SequenceLog):
+        with running(threads, scheduler, quiet), log.opened(sample_rows, seed) as units:
+            return evaluate_regimes(units, policies, against, follow, models)
     check_looks(log.roles, monitor, adaptive=adaptive)
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)

@@ -24,6 +24,7 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.policies.tree_sql import policy_as_sql
 from logged_bandits.policies.tree_words import fallback_order
 from logged_bandits.report.text import rules_text
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.storage.plain import as_json
@@ -41,12 +42,13 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Learning
+from logged_bandits.workflows.records import Learning, RegimeLearning
+from logged_bandits.workflows.sequence_questions import learn_regime
 
 
 @question("learn")
 def learn_policy(
-    log: AnyLog,
+    log: AnyLog | SequenceLog,
     *,
     method: str | Learner = "auto",
     against: Any = None,
@@ -66,6 +68,7 @@ def learn_policy(
     at_least: Mapping[str, float] | None = None,
     cautious: bool = False,
     bandwidth: float | None = None,
+    follow: float | None = None,
     gamma: Gammas = None,
     effort: Effort | None = None,
     holdout: float | None = None,
@@ -77,7 +80,7 @@ def learn_policy(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Learning:
+) -> Learning | RegimeLearning:
     """Learn a policy, and test the learning forward: each block of rows scores what the earlier blocks taught.
 
     With `holdout` or `refit=False`, for a tree, and for a streamed log, one policy is tested on a single split.
@@ -95,6 +98,7 @@ def learn_policy(
         outcome_worth: What a unit of outcome is worth in the costs' units. With it, the policy maximises the net.
         at_most: By the column of another outcome, the most that its mean may be. `at_least` is the least.
         cautious: Leave a case to current practice where the log is too thin or the gain too small.
+        follow: As in `evaluate`. By default it is 1 if the log can test that, and is otherwise chosen from the weights.
         gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
         effort: "quick", "normal" (the default) or "thorough".
         holdout: The share of rows, or of clusters, that a single split keeps for the test: by default 0.3.
@@ -115,6 +119,11 @@ def learn_policy(
     share = USUAL_HOLDOUT if holdout is None else holdout
     check_holdout(share)
     refit = learner.refits and (holdout is None if refit is None else refit)
+    if isinstance(log, SequenceLog):
+        with running(learner.threads, scheduler, quiet), log.opened(sample_rows, models.seed) as units:
+            split = None if refit and holdout is None else share
+            named = None if method == "auto" else learner
+            return learn_regime(units, named, against, models, follow=follow, holdout=split, refit=refit)
     options = LearningOptions(
         learner=learner,
         chooses=method == "auto",

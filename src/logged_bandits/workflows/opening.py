@@ -6,7 +6,8 @@ import os
 import logged_bandits.catalogues.event_ranker
 import logged_bandits.catalogues.ranker
 import logged_bandits.doses.predictors
-import logged_bandits.doses.rule  # noqa: F401
+import logged_bandits.doses.rule
+import logged_bandits.sequences.serving  # noqa: F401
 from logged_bandits.policies.policy import Policy
 from logged_bandits.storage.model_file import read_model
 

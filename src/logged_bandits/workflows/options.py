@@ -17,6 +17,7 @@ from logged_bandits.options.values import check_seed
 from logged_bandits.parallel.cluster import using_scheduler
 from logged_bandits.parallel.progress import showing_progress
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog, some_rows_of
 
 M = TypeVar("M", bound=Method)
@@ -75,7 +76,7 @@ def check_holdout(share: float) -> None:
         raise InputError(f"--holdout {share:g} is not a share. Give a number between 0 and 1, such as 0.3.")
 
 
-def gammas_for(log: AnyLog, given: Gammas) -> list[float]:
+def gammas_for(log: AnyLog | SequenceLog, given: Gammas) -> list[float]:
     """The strengths to give bounds at; none for a trial."""
     extra = [] if given is None else np.atleast_1d(given).astype(float).tolist()
     if not all(1 <= gamma <= _LARGEST_GAMMA for gamma in extra):

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,13 +29,12 @@ from logged_bandits.io.writing import check_table_path, table_writer
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.options.values import check_numbers
 from logged_bandits.parallel.cluster import distributed_map
-from logged_bandits.policies.exploration import Exploring
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import Recommender, Serving
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.report.words import fine_percent, percent, shares
-from logged_bandits.sources.passes import settle_styles
+from logged_bandits.sources.passes import joined, settle_styles
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
 from logged_bandits.tables.table import Table
@@ -82,14 +82,17 @@ def predict_file(
     check_table_path(out)
     check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
-    exploring = Exploring.of(explore, unit, seed)
     policy = load(model)
+    exploring = policy.exploring(explore, unit, seed)
     serving = Serving(exploring=exploring, items=items, top=top, candidates=candidates, encoding=encoding)
     recommender = policy.serving(serving)
     multiline = isinstance(policy.rule, EventRule) or had_block_events(policy.features, policy.available_columns)
     table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
     most_rows = batch_rows(len(policy.encoder.columns) + recommender.added_width)
-    if isinstance(table, Table) and len(table) > min(most_rows, SLICE_ROWS):
+    if recommender.reads_whole_table and isinstance(table, LargeTable):
+        settle_styles(table, table.head.names)
+        table = joined([(batch, np.zeros(0)) for batch in table.batches()])[0]
+    elif isinstance(table, Table) and not recommender.reads_whole_table and len(table) > min(most_rows, SLICE_ROWS):
         table = LargeTable.of(table)
     done = _Done(0, {}, {}, 0, by_kind(recommender.notices), UnlikeCases(0, {}, {}))
 
@@ -132,7 +135,7 @@ def predict_file(
 def _log_options(policy: Policy, unit: str) -> list[str]:
     """The options with which `learn` reads the served file as a log."""
     learned = policy.training_rows
-    options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, "--cluster", unit]
+    options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, *policy.recommender.unit_options(unit)]
     options += ["--minimize"] * bool(learned.minimize or (isinstance(policy.rule, Rule) and policy.rule.sign < 0))
     options += [] if learned.success is None else ["--success", learned.success]
     if learned.event is not None:

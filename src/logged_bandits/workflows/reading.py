@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
@@ -20,12 +20,14 @@ from logged_bandits.options.declared import OPTIONS
 from logged_bandits.options.refusals import COLUMN_OPTIONS, check_combination
 from logged_bandits.options.values import given_options
 from logged_bandits.screening.columns import feature_columns
+from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.passes import settle_styles
 from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.survival.follow_up import Measure
 from logged_bandits.tables.table import Table
 from logged_bandits.workflows.kinds import roles_of
+from logged_bandits.workflows.sequence_logs import sequence_log
 
 _COLUMN_OPTIONS = {OPTIONS[flag].keyword for flag in COLUMN_OPTIONS.split()} | {"candidates"}
 
@@ -60,11 +62,16 @@ def read_log(
     event: str | None = None,
     censored: object = None,
     horizon: float | None = None,
-    measure: Measure = "survival",
+    measure: Measure | Literal["total", "final"] = "survival",
     allowed_prefix: str | None = None,
     dose: bool = False,
     dose_range: tuple[float, float] | None = None,
-) -> AnyLog:
+    unit: str | None = None,
+    step: str | None = None,
+    max_steps: int | None = None,
+    finished: str | None = None,
+    discount: float = 1.0,
+) -> AnyLog | SequenceLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
     Large files are not loaded, but streamed by each question that is asked of the log.
@@ -102,9 +109,17 @@ def read_log(
         censored: The labels of `event` that mean censored, as a list or parted by commas; or "none".
         horizon: The time at which to judge such an outcome, in its units.
         measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
+            With `step` and no event: "total" for the sum of a unit's outcomes, or "final" for its last. By default
+            it is "final" where they never differ within a unit.
         allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
         dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
         dose_range: The lowest and highest amount possible. By default, those in the log.
+        unit: For sequences of decisions: the column of the patient or user that each row belongs to.
+        step: The column of numbers or dates that puts each unit's rows in order.
+        max_steps: Keep only so many of each unit's first rows.
+        finished: Which of the units that end early had really finished: "all", "none", or a column of yes and no.
+            The rest were lost, and are adjusted for.
+        discount: What an outcome is worth for each step that it comes later.
     """
     items = None if items is False else items
     options = given_options(read_log, dict(locals()))
@@ -112,6 +127,10 @@ def read_log(
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     cases, own_roles = _opened(source, options)
     table = cases if isinstance(cases, Table) else cases.head
+    if step is not None:
+        log = sequence_log(cases, options, places_read(source, None))
+        _check_categorical(log.roles, table)
+        return log
     roles = roles_of(options | own_roles, table)
     if any(one is not None for one in (items, candidates, slot)):
         roles = with_catalogue(

@@ -22,6 +22,11 @@ from logged_bandits.logs.finding import Repeats
 from logged_bandits.planning.sizes import Sizes
 from logged_bandits.policies.effect_model import EffectModel
 from logged_bandits.policies.policy import Policy
+from logged_bandits.sequences.checks import StepSupport
+from logged_bandits.sequences.comparing import NamedRegimeEvidence, RegimeBaseline
+from logged_bandits.sequences.effects import StepEffects
+from logged_bandits.sequences.evidence import RegimeEvidence
+from logged_bandits.sequences.facts import SequenceFacts
 from logged_bandits.sources.holdout import Test
 from logged_bandits.storage.model_file import write_model
 from logged_bandits.survival.curves import FollowUpFacts
@@ -49,6 +54,11 @@ class Findings:
     catalogue: CatalogueFacts | None = None
     doses: DoseFacts | None = None
     bandwidth: float | None = None
+    sequence: SequenceFacts | None = None
+    units: int | None = None
+    steps: int | None = None
+    follow: float | None = None
+    support_by_step: list[StepSupport] | None = None
     outcome: str
     success: str | None
     minimize: bool
@@ -126,6 +136,8 @@ class Effects(Result, AverageEffects, Findings):
     settings: dict[str, Any]
     effort: str
     reference: str
+    immediate_effects: dict[str, Estimate] | None = None
+    lasting_effects: dict[str, Estimate] | None = None
     calibration: Calibration
     drivers: dict[str, float]
     training_rows: int
@@ -154,3 +166,58 @@ class Diagnosis(Result, Findings):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Plan(Result, Sizes, Findings):
     """What `plan` found. The keys of result.json are its attributes."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RegimeEvaluation(Result, Findings):
+    """What `evaluate` found in a log of sequences. The keys of result.json are its attributes."""
+
+    estimator: str
+    policies: list[NamedRegimeEvidence]
+    against: str | None
+    baseline: RegimeBaseline | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RegimeLearning(Result, RegimeEvidence, Findings):
+    """What `learn_policy` found in a log of sequences. The keys of result.json are its attributes, beside `policy`."""
+
+    method: str
+    methods_by_step: list[str]
+    effort: str
+    test: str
+    training_units: int
+    training_rows: int
+    holdout_units: int
+    holdout_rows: int
+    refit: bool
+    action_shares: dict[str, float]
+    rules: str | None
+    against: str | None
+    baseline: RegimeBaseline | None
+    policy: Policy = field(compare=False)
+
+    def _files(self) -> dict[str, Writer]:
+        return {"model.zip": lambda file: write_model(self.policy, file), **super()._files()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SequenceEffects(Result, Findings):
+    """What `estimate_effects` found in a log of sequences. The keys of result.json are its attributes."""
+
+    effort: str
+    reference: str
+    no_verdict_reason: str | None
+    action_values: dict[str, Estimate]
+    average_effects: dict[str, Estimate]
+    immediate_effects: dict[str, Estimate]
+    lasting_effects: dict[str, Estimate]
+    effects_by_step: list[StepEffects]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SequenceDiagnosis(Result, Findings):
+    """What `diagnose` found in a log of sequences. The keys of result.json are its attributes."""
+
+    no_verdict_reason: str | None
+    testable_follow: dict[str, float]

@@ -22,6 +22,7 @@ from logged_bandits.report.kind_words import OutcomeWords, SpaceWords
 from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.questions import described
 from logged_bandits.report.text import summary
+from logged_bandits.sequences.words import ReturnWords, SequenceWords
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.storage.plain import as_json
@@ -35,9 +36,10 @@ MODEL_FILES = ("model.zip", "rules.sql")
 def in_words(content: Content) -> Content:
     """The content of a result.json, as the report takes it."""
     result = completed(content)
-    words = {"doses": DoseWords, "catalogue": CatalogueWords, "item_choices": ItemWords}
+    words = {"doses": DoseWords, "catalogue": CatalogueWords, "item_choices": ItemWords, "sequence": SequenceWords}
     space = next((kind for key, kind in words.items() if result[key]), SpaceWords)
-    return described(result, space, FollowUpWords if result["follow_up"] else OutcomeWords)
+    outcomes = {"follow_up": FollowUpWords, "sequence": ReturnWords}
+    return described(result, space, next((kind for key, kind in outcomes.items() if result[key]), OutcomeWords))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -52,6 +54,8 @@ class Result:
 
     def scores(self) -> Any:
         """A pandas frame with each row's propensities, expected outcomes, weight, doubly robust scores and support."""
+        if getattr(self, "sequence", None):
+            raise InputError("A result of sequences has no scores for single rows.")
         if self.row_scores is None:
             raise InputError("A pickled or loaded result holds no rows of its log. Call scores() on the original.")
         with using_threads(None):

@@ -1,0 +1,120 @@
+"""From the recursion's terms to the usual tallies and intervals."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logged_bandits.base.estimate import CRITICAL_Z, Estimate
+from logged_bandits.inference.estimators import EstimatorInputs
+from logged_bandits.inference.intervals import Intervals, Verdict, verdict_of
+from logged_bandits.inference.looks import Fixed
+from logged_bandits.inference.tally import POLICY, Tally
+from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Uncovered
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.sequences.log import UnitSource
+from logged_bandits.sequences.steps import Steps
+from logged_bandits.sequences.terms import GUESS, MASS, VALUE, WEIGHT, Recursion, Regime
+from logged_bandits.sequences.values import ValueModels
+from logged_bandits.sequences.weights import Weights
+
+
+class UnitTerms(NamedTuple):
+    terms: np.ndarray  # (4, units) from each unit's first step on.
+    residual: np.ndarray  # At its last step, which has the largest weights.
+
+    @classmethod
+    def of(cls, steps: Steps, weights: Weights, regime: Regime, models: ValueModels, reach: int) -> Self:
+        recursion = Recursion(steps, weights, regime, models.expected(steps)).completed(reach)
+        terms = recursion.from_row[:, steps.first]
+        has_models = bool(models.of_actions)
+        return cls(terms, recursion.residuals(steps.last) if has_models else terms[VALUE] - terms[VALUE].mean())
+
+    def take(self, units: np.ndarray) -> Self:
+        return type(self)(self.terms[:, units], self.residual[units])
+
+
+def unit_tally(steps: Steps, regime: UnitTerms, baseline: UnitTerms) -> Tally:
+    """A paired tally, with a term for each unit."""
+    events = None
+    if steps.binary:
+        payoffs = steps.payoffs
+        is_known = (steps.seen & ~payoffs.lost)[steps.last]
+        earned = np.add.reduceat(np.nan_to_num(payoffs.reward) + payoffs.final, steps.first)
+        events = Events(1.0 * is_known, 1.0 * (is_known & (earned > 0)))
+    return paired_tally(regime.terms, baseline.terms, regime.residual, steps.range, events=events)
+
+
+def paired_tally(
+    one: np.ndarray,
+    other: np.ndarray,
+    residual: np.ndarray,
+    ends: tuple[float, float],
+    *,
+    events: Events | None = None,
+    cluster: np.ndarray | None = None,
+) -> Tally:
+    """Of two (4, n) arrays of terms."""
+    zeros = np.zeros(len(residual))
+    rows = ScoredRows(
+        outcome=other[VALUE],
+        residual=residual,
+        weight=np.broadcast_to(1.0, len(residual)),
+        cluster=cluster,
+        outcome_range=ends,
+        events=events,
+        with_gaps=None,
+        unobservable=None,
+        nearby=None,
+    )
+    # The recursion has weighted the residuals already, so the weights serve only the margins.
+    wholes = [
+        PolicyTerms(
+            EstimatorInputs(terms[WEIGHT], rows.outcome, terms[VALUE] - terms[GUESS], zeros, 1 - terms[MASS], *ends),
+            Uncovered(mass=terms[MASS], guess=terms[GUESS]),
+        )
+        for terms in (one, other)
+    ]
+    return Tally.paired(rows, wholes, wholes, {"dr": [None, None]})
+
+
+def intervals_of(tally: Tally, source: UnitSource, models: NuisanceModels, **changes: Any) -> Intervals:
+    log, steps = source.held.log, source.held.steps
+    is_estimated = steps.propensity is None or steps.has_losses
+    excess = log.census.cases / models.propensity_rows(log.sample) if log.may_be_confounded else 1.0
+    intervals = Intervals(
+        tally=tally,
+        estimator="dr",
+        outcome_range=steps.range,
+        sign=log.sign,
+        binary=steps.binary,
+        knows_every_propensity=False,
+        estimates_propensities=is_estimated,
+        copies=1.0,
+        excess=max(excess, 1.0),
+        kind=Fixed(),
+    )
+    return replace(intervals, **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegimeEvidence:
+    verdict: Verdict | None
+    no_verdict_reason: str | None
+    value: Estimate
+    gain: Estimate
+    unsupported_share: float
+    effective_units: float
+
+    @classmethod
+    def of(cls, intervals: Intervals, obstacle: str | None, critical: float = CRITICAL_Z) -> Self:
+        gain = intervals.gain(critical)
+        lacking = 1.0 if gain.value is None else intervals.gain_without_support()
+        return cls(
+            verdict=None if obstacle else verdict_of(gain, lacking),
+            no_verdict_reason=obstacle,
+            value=intervals.value(POLICY),
+            gain=gain,
+            unsupported_share=intervals.tally.unsupported_share(POLICY) if intervals.tally.is_followed(POLICY) else 1.0,
+            effective_units=intervals.tally.weights[POLICY].effective_rows,
+        )

@@ -1,0 +1,127 @@
+"""A log of sequences with its weights, and regimes with their cross-fitted models."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
+from logged_bandits.base.wording import quoted
+from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.tally import Tally
+from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.user_models import is_classifier
+from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.sequences.checks import StepSupport, log_notices, reach_notices, support_by_step
+from logged_bandits.sequences.evidence import UnitTerms, intervals_of
+from logged_bandits.sequences.log import UnitSource
+from logged_bandits.sequences.reach import Reach, testable_follow
+from logged_bandits.sequences.reading import Batch
+from logged_bandits.sequences.regimes import PRACTICE, GivenRegime
+from logged_bandits.sequences.steps import Steps, UnitFolds
+from logged_bandits.sequences.terms import Regime
+from logged_bandits.sequences.values import ValueModels, fit_values
+from logged_bandits.sequences.weights import WeightModels, Weights
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegime:
+    """It holds no rows, and serves any batch."""
+
+    given: GivenRegime
+    folds: UnitFolds
+    models: list[ValueModels]  # By fold.
+    steps_tested: int
+
+    def unit_terms(self, steps: Steps, weights: Weights, regime: Regime) -> UnitTerms:
+        found = UnitTerms(np.empty((4, len(steps.first))), np.empty(len(steps.first)))
+        for rows, models in zip(self.folds.masks(steps), self.models, strict=True):
+            if rows.any():
+                part = UnitTerms.of(steps.take(rows), weights.take(rows), regime.take(rows), models, self.steps_tested)
+                found.terms[:, rows[steps.first]], found.residual[rows[steps.first]] = part
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class ModelledUnits:
+    source: UnitSource
+    models: NuisanceModels
+    weight_models: WeightModels
+    weights: Weights  # Of the units in memory.
+    notices: list[Notice]  # From the checks of the log.
+
+    @classmethod
+    def of(cls, source: UnitSource, models: NuisanceModels) -> Self:
+        if is_classifier(models.outcome_model):
+            raise InputError("With --step, outcome_model is fitted to expected outcomes. Give a regressor.")
+        return cls(source, models, *WeightModels.of(source, models), log_notices(source))
+
+    @property
+    def steps(self) -> Steps:
+        return self.source.held.steps
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no interval on this log holds, if that is known."""
+        return no_verdict_reason(self.notices)
+
+    def reach(self, regime: Regime) -> Reach:
+        return Reach.of(self.steps, self.weights, regime, self.source.history.steps)
+
+    def testable_follow(self, regime: Regime, units: int) -> float:
+        return testable_follow(self.steps, self.weights, regime, self.source.history.steps, units)
+
+    def reach_of(self, given: GivenRegime, units: int) -> tuple[Reach, list[Notice]]:
+        """In a test on so many units."""
+        regime, policy = given.on(self.source.held)
+        reach = self.reach(regime)
+        subject = "Current practice" if given is PRACTICE else f"Regime {given.name!r}"
+
+        def cure() -> float:
+            in_part = replace(given, follow=given.follow / 2).on(self.source.held).regime
+            return self.testable_follow(in_part, 0) if given.follow else 1.0
+
+        notices = [*policy.origin.notices, *reach_notices(subject, reach, units, cure)]
+        if policy.never_logged:
+            message = f"{subject} takes {quoted(policy.never_logged)}, which the log never did. Check the spelling."
+            notices.insert(0, Notice("action_never_logged", message))
+        return reach, notices
+
+    def fitted(self, given: GivenRegime, steps_tested: int) -> FittedRegime:
+        regime = given.on(self.source.held).regime
+        # Current practice needs a model only for the units that were lost.
+        needs_models = bool(given.follow or self.source.counts.lost)
+        return FittedRegime(
+            given,
+            self.weight_models.folds,
+            self.cross_fitted(self.steps, self.weights, regime)
+            if needs_models
+            else [ValueModels() for _ in self.weight_models.fits],
+            steps_tested,
+        )
+
+    def cross_fitted(self, steps: Steps, weights: Weights, regime: Regime) -> list[ValueModels]:
+        """The whole recursion is fitted without each fold, so no unit's outcome shapes the models that score it."""
+        stages, models = self.source.history.stages, self.models
+
+        def fit(scored: np.ndarray) -> ValueModels:
+            return fit_values(steps.take(~scored), weights.take(~scored), regime.take(~scored), stages, models)
+
+        return list(distributed_map(fit, self.weight_models.folds.masks(steps), label="Modelling the outcomes"))
+
+    def total(self, summarise: Callable[[Batch, Weights], Summary]) -> tuple[Summary, list[Notice]]:
+        """As `UnitSource.total`. `summarise` is sent to the workers, so it must not refer to the rows in memory."""
+        if self.source.buckets is None:
+            return summarise(self.source.held, self.weights), []
+        weight_models = self.weight_models
+        return self.source.total(lambda batch: summarise(batch, weight_models.weights(batch.steps)))
+
+    def intervals(self, tally: Tally, **changes: Any) -> Intervals:
+        return intervals_of(tally, self.source, self.models, **changes)
+
+    def support(self, reaches: Mapping[str, Reach], units: int, found_on: int | None = None) -> list[StepSupport]:
+        """`found_on` is the number of units that the reaches rest on, if not all those in memory."""
+        return support_by_step(self.source, self.weights, reaches, units, units / (found_on or len(self.steps.first)))

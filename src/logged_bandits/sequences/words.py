@@ -1,0 +1,257 @@
+"""What a result of sequences says."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from logged_bandits.base.estimate import LEVEL
+from logged_bandits.base.stored import Content
+from logged_bandits.base.wording import counted, printable
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
+from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
+from logged_bandits.report.methods import AIPW
+from logged_bandits.report.sentences import common_obstacle, evaluation_headline
+from logged_bandits.report.tables import Table
+from logged_bandits.report.words import (
+    Statement,
+    baseline,
+    decimals_for,
+    fine_percent,
+    listed,
+    number,
+    outcome,
+    shares,
+    sign_shown,
+    signed_interval,
+    the_outcome,
+    with_interval,
+)
+from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, regime_table, support_table
+
+_THROUGHOUT = "Treatment regimes were evaluated by the sequentially doubly robust estimator"
+
+
+def _where_followed(result: Content) -> str:
+    if result["follow"] == 1:
+        return ""
+    return (
+        f" What was tested is the regime deciding {fine_percent(result['follow'])} of the steps, at random, and current "
+        "practice the rest."
+    )
+
+
+def _learning_headline(result: Content) -> str:
+    against = baseline(result)
+    verdicts = {
+        "better": f"Better than {against}.",
+        "worse": f"No improvement shown: this regime did worse than {against}. Do not use it.",
+        "unsupported": "This log cannot tell: too few units followed the regime. Read the warnings.",
+        "not_shown": f"No improvement on {against} is shown.",
+    }
+    return verdicts[result["verdict"]] + _where_followed(result)
+
+
+def _learning_statements(result: Content) -> list[Statement]:
+    decimals = decimals_for(result["gain"])
+    methods = listed(dict.fromkeys(result["methods_by_step"]))
+    if result["test"] == "forward":
+        test = (
+            f"Tested forward on {result['holdout_units']:,} units, in random order: each block scored a "
+            "regime learned from the units before it. The figures are those regimes' mean. The saved regime was then "
+            "learned from all units."
+        )
+    else:
+        test = f"Learned on {result['training_units']:,} units and tested once on {result['holdout_units']:,} others. "
+        test += (
+            "The saved regime was then refitted on all units."
+            if result["refit"]
+            else "The saved regime is the tested one."
+        )
+    now = number(result["current_practice"]["value"], decimals)
+    return [
+        (
+            "Regime",
+            f"Choose at each step, from the unit's history (method: {methods}). On the logged histories: "
+            f"{shares(result['action_shares'])}. The log gave {shares(result['logged_shares'])}.",
+        ),
+        ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {now} now."),
+        ("Gain", f"{signed_interval(result['gain'])} over {baseline(result)}."),
+        ("Evidence", f"{test} Ranges are {LEVEL} intervals."),
+    ]
+
+
+def _evaluation_statements(result: Content) -> list[Statement]:
+    policies, said = result["policies"], common_obstacle(result)
+    together = " The gains' intervals hold for all the regimes at once." * (len(policies) > 1)
+    reasons = dict.fromkeys(one["no_verdict_reason"] for one in policies if one["no_verdict_reason"])
+    return [
+        ("Value", f"{outcome(result)}, by the sequentially doubly robust estimator.{together}"),
+        *(("No verdict", f"{printable(reason[0].upper() + reason[1:])}.") for reason in reasons if reason != said),
+    ]
+
+
+def _effects_headline(result: Content) -> str:
+    def shown(key: str) -> list[str]:
+        signs = {label: sign_shown(one) for label, one in result[key].items()}
+        return [f"{label} {'raises' if sign > 0 else 'lowers'} it" for label, sign in signs.items() if sign]
+
+    against = f"Against {printable(result['reference'])}, on {the_outcome(result)}"
+    taken = "taken throughout"
+    if result["follow"] < 1:
+        taken = f"taken at a random {fine_percent(result['follow'])} of the steps"
+    if found := shown("average_effects"):
+        return f"{against}: {taken}, {listed(found, 4)}."
+    can_tell = any(one["value"] is not None for one in result["average_effects"].values())
+    of_all = f"no effect is shown of an action {taken}" if can_tell else f"this log cannot judge an action {taken}"
+    of_one = (
+        f"At a single step, {listed(found, 4)}"
+        if (found := shown("lasting_effects"))
+        else "None is shown of a single step"
+    )
+    return f"{against}: {of_all}. {of_one}."
+
+
+def _effects_statements(result: Content) -> list[Statement]:
+    throughout = "the action at every step"
+    if result["follow"] < 1:
+        throughout = (
+            f"the action at a random {fine_percent(result['follow'])} of the steps, and current practice at the rest"
+        )
+    immediate = " The immediate effect is on that step's outcome alone." * has_immediate(result)
+    return [
+        (
+            "Value",
+            f"{outcome(result)}. Effects are against {printable(result['reference'])}; throughout means {throughout}.",
+        ),
+        (
+            "One step",
+            "The lasting effect is that of one step's action on all that is still to come, with the later steps as "
+            f"logged.{immediate} It is a mean over the rows at which both actions were available.",
+        ),
+    ]
+
+
+def _diagnosis_headline(result: Content) -> str:
+    if whole := [
+        label for label, share in result["testable_follow"].items() if share == 1 and _is_supported(result, label)
+    ]:
+        return f"This log can test taking one action throughout, for {listed(whole, 8)}."
+    return (
+        "This log can hardly test one action throughout. It can test regimes near current practice, or followed in "
+        "part with --follow, and the effects of single steps."
+    )
+
+
+def _is_supported(result: Content, label: str) -> bool:
+    last = result["support_by_step"][-1]["regimes"]
+    return any(one["name"] == f"always {label}" and one["unsupported_share"] <= MOST_UNSUPPORTED_SHARE for one in last)
+
+
+def _diagnosis_statements(result: Content) -> list[Statement]:
+    text = "Effective units are what those that followed a regime so far are worth after weighting."
+    if in_part := [f"{share:g} for {label}" for label, share in result["testable_follow"].items() if share < 1]:
+        text += f" A --follow that keeps the weights even: {listed(in_part, 8)}."
+    return [("Support", text)]
+
+
+def _of_values(result: Content, cite: Cite) -> list[str]:
+    sentences = [f"{_THROUGHOUT}{cite('sequential')}, with one term for each unit."]
+    if result["follow"] < 1:
+        sentences.append(
+            f"At each step the regime decided with probability {result['follow']:g}, and current practice otherwise."
+        )
+    return sentences
+
+
+def _of_learning(result: Content, cite: Cite) -> list[str]:
+    test = f"It was validated once, on {result['holdout_units']:,} other units."
+    if result["test"] == "forward":
+        test = f"Validation was sequential over units{cite('forward')}; the final regime was learned from all of them."
+    return ["We learned a dynamic treatment regime by backward induction.", test, *_of_values(result, cite)]
+
+
+def _of_effects(result: Content, cite: Cite) -> list[str]:
+    single = f"The effects of single steps were estimated by {AIPW}{cite('aipw')}, with errors clustered on the unit."
+    return [*_of_values(result, cite), single]
+
+
+_PAGE = "sequences/regimes.html"
+
+
+@dataclass(frozen=True)
+class SequenceWords(SpaceWords):
+    questions: ClassVar = {
+        "learn": Question(_learning_headline, _learning_statements, methods=_of_learning, template=_PAGE),
+        "evaluate": Question(
+            lambda result: evaluation_headline(result) + _where_followed(result),
+            _evaluation_statements,
+            lambda result: [regime_table(result)],
+            _of_values,
+            _PAGE,
+        ),
+        "effects": Question(
+            _effects_headline, _effects_statements, lambda result: [effect_table(result)], _of_effects, _PAGE, "Finding"
+        ),
+        "diagnose": Question(
+            _diagnosis_headline, _diagnosis_statements, lambda result: [support_table(result)], template=_PAGE
+        ),
+    }
+    references: ClassVar = {
+        "sequential": "Díaz I, Williams N, Hoffman KL, Schenck EJ. Nonparametric causal effects based on longitudinal "
+        "modified treatment policies. J Am Stat Assoc 2023;118(542):846-857."
+    }
+    can_be_monitored = False
+
+    def subject(self) -> str:
+        result = self.result
+        return f"{counted(result['units'], 'unit')} · {counted(result['steps'], 'step')} · {super().subject()}"
+
+    def unconfounded(self) -> str:
+        return (
+            "At each step, nothing outside the unit's features, actions and outcomes so far swayed both the choice of "
+            "action and the later outcomes. The log cannot confirm this."
+        )
+
+    def assumptions(self) -> list[str]:
+        lost = "Given their histories, the units that were lost would have fared like those still followed."
+        return [lost] * bool(self.result["sequence"]["lost_units"])
+
+    def statements(self) -> list[Statement]:
+        result, facts = self.result, self.result["sequence"]
+        text = (
+            f"{result['units']:,}, by {printable(facts['unit'])}, with up to {counted(result['steps'], 'step')} each."
+        )
+        if facts["lost_units"]:
+            text += f" {facts['lost_units']:,} were lost before the end, which is adjusted for."
+        return [("Units", text)]
+
+    def support_table(self) -> Table:
+        return support_table(self.result, in_full=True)
+
+    def effect_curves(self) -> list[tuple[str, tuple[list[float], ...]]]:
+        """Each chart's title, and its steps, values and limits."""
+        kinds = {"immediate_effects": "Immediate", "lasting_effects": "Lasting"}
+        curves = [
+            (f"{kind} effect of {label}", effect_curve(self.result, key, label))
+            for label in list(self.result["lasting_effects"])[: self.most_named]
+            for key, kind in kinds.items()
+        ]
+        return [(title, curve) for title, curve in curves if len(curve[0]) > 1]
+
+
+@dataclass(frozen=True)
+class ReturnWords(OutcomeWords):
+    """What a whole unit earns."""
+
+    def name(self) -> str:
+        result, facts = self.result, self.result["sequence"]
+        name, success = printable(result["outcome"]), result["success"]
+        if facts["event"]:
+            event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
+            horizon = f"{facts['horizon']:,.10g}"
+            if facts["measure"] == "time":
+                return f"Mean {name} free of {event} up to {horizon}"
+            return f"Share free of {event} at {name} = {horizon}"
+        name += "" if success is None else f" = {printable(success)}"
+        if facts["measure"] == "final":
+            return f"Mean final {name}" if success is None else f"Share with a final {name}"
+        return f"Total {name} per unit" + f", discounted by {facts['discount']:g} a step" * (facts["discount"] < 1)

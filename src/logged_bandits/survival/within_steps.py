@@ -1,0 +1,86 @@
+"""A time to an event in a log of sequences, where each row runs from the end of the unit's row before to its own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logged_bandits.logs.role_columns import refuse_rows
+from logged_bandits.logs.sample import Sample
+from logged_bandits.survival.censoring import LEAST_FOLLOWED
+from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT, EndingOptions
+from logged_bandits.survival.follow_up import read_follow_up
+from logged_bandits.survival.hazard import HazardModel, Histories, fit_hazard
+from logged_bandits.survival.kind import TimeToEvent
+from logged_bandits.tables.labels import position_of
+from logged_bandits.tables.table import Table
+
+_BINS = 20
+_FEWEST_AT_RISK = 3  # That the last row or two at risk were censored says nothing of what can be followed.
+
+
+@dataclass(frozen=True, eq=False)
+class RowCensoring:
+    """The hazard of censoring, by the time since the row began."""
+
+    middles: np.ndarray  # Of the censorings in each bin. A row that lasted longer has passed the bin.
+    entered: np.ndarray  # The rows that entered each.
+    hazard: HazardModel
+
+    def followed(self, sample: Sample, duration: np.ndarray) -> np.ndarray:
+        return self._followed(sample, self.middles[:, None] < duration)
+
+    def can_be_followed(self, sample: Sample, duration: np.ndarray) -> np.ndarray:
+        passes = (self.middles[:, None] < duration) & (self.entered >= _FEWEST_AT_RISK)[:, None]
+        return self._followed(sample, passes) >= LEAST_FOLLOWED
+
+    def _followed(self, sample: Sample, passes: np.ndarray) -> np.ndarray:
+        return np.exp(-np.sum(self.hazard.rates(sample.x, sample.action) * passes, axis=0))
+
+
+@dataclass(frozen=True)
+class EventsWithinSteps:
+    kind: TimeToEvent
+    time: str  # The outcome's column.
+    success: str | None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.kind.options | ({} if self.success is None else {"success": self.success})
+
+    @property
+    def _endings(self) -> EndingOptions:
+        return EndingOptions(self.success, self.kind.censored)
+
+    def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Any label but the event's may end a row that another follows."""
+        time, ending = read_follow_up(table, self.time, self.kind.event, self._endings)
+        refuse_rows(
+            table,
+            self.kind.event,
+            is_last & (ending == COMPETING),
+            "ends a unit, so it would compete with the event, which --step does not allow for. If it means that the "
+            "unit was lost, name it in --censored. If it is as bad as the event, write it as that.",
+        )
+        return time, ending == EVENT
+
+    def check(self, table: Table, is_last: np.ndarray) -> None:
+        column = self.kind.event
+        codes = table.label_codes.get(column, {})
+        labels = (table if self.success is None else table.take(np.flatnonzero(is_last))).labels(column).names
+        named = [one for one in self.kind.censored or () if position_of(one, table.labels(column).names) is not None]
+        labels = (*labels, *(one for one in named if position_of(one, labels) is None))
+        by_ending = [
+            [label for label in labels if self._endings.ending(label, codes) == ending]
+            for ending in (CENSORED, EVENT, COMPETING)
+        ]
+        self._endings.check(column, by_ending, codes)
+
+    def fit_censoring(self, sample: Sample, duration: np.ndarray, censored: np.ndarray, seed: int) -> RowCensoring:
+        times = duration[censored]
+        ends = np.unique(np.quantile(times, np.arange(1, _BINS + 1) / _BINS, method="inverted_cdf"))
+        own_bin = np.searchsorted(ends, duration)
+        middles = np.array([np.median(times[own_bin[censored] == one]) for one in range(len(ends))])
+        survived = np.where(censored, own_bin, np.searchsorted(middles, duration))
+        entered = np.sum((survived + censored)[:, None] > np.arange(len(ends)), axis=0)
+        return RowCensoring(middles, entered, fit_hazard(sample, Histories(survived, censored), len(ends), seed))
