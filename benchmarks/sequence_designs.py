@@ -48,7 +48,7 @@ class Run:
 
 
 def always(action: int) -> Chooser:
-    return lambda rows: np.full(np.sum(rows.step == rows.step.max()), action)
+    return lambda rows: np.full(len(_latest(rows)), action)
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,18 @@ DESIGNS = {
     "Dropout": Design(dropout),
     "Fatigue": Design(fatigue, RECORDED, follow=0.25),
 }
-BEST = {"Zhang": 1120.0, "Zhao": 20.0}
+
+
+def _latest(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows.step == rows.step.max()]
+
+
+BEST: dict[str, Chooser] = {
+    "Zhang": lambda rows: (
+        1 * (((now := _latest(rows)).x < now.step.map({1: 250, 2: 360})) | (now.can_0 == 0)).to_numpy()
+    ),
+    "Zhao": lambda rows: 1 * ((now := _latest(rows)).x > now.step.map({1: 30, 2: 40, 3: 40})).to_numpy(),
+}
 
 
 def random_design(seed: int) -> Design:
@@ -178,7 +189,7 @@ def random_design(seed: int) -> Design:
             x = 0.7 * x + size * np.outer(last, moves) + 0.6 * run.rng.normal(size=x.shape)
 
     def by_threshold(rows: pd.DataFrame) -> np.ndarray:
-        return (actions - 1) * (rows.x1[rows.step == rows.step.max()].to_numpy() > -0.5)
+        return (actions - 1) * (_latest(rows).x1.to_numpy() > -0.5)
 
     follow = 1.0 if actions**steps <= 16 else 0.4
     return Design(story, pick(RECORDED, {}), {"threshold": by_threshold}, follow, pick(1000, 2000, 4000))

@@ -34,8 +34,8 @@ def _where_followed(result: Content) -> str:
     if result["follow"] == 1:
         return ""
     return (
-        f" What was tested is the regime deciding {fine_percent(result['follow'])} of the steps, at random, and current "
-        "practice the rest."
+        f" What was tested is the regime deciding {fine_percent(result['follow'])} of the steps, at random, and "
+        "current practice the rest."
     )
 
 
