@@ -1,13 +1,15 @@
 """Columns of a long table that were worked out from the row's own action or outcome, or from later ones."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from logged_bandits.base.hashing import some_rows
-from logged_bandits.logs.feature import FEW_LEVELS
+from logged_bandits.base.hashing import row_keys, some_rows
+from logged_bandits.logs.feature import FEW_LEVELS, Feature
 from logged_bandits.logs.log import Log
-from logged_bandits.screening.chance import FEWEST, MOST_ROWS
+from logged_bandits.screening.chance import FEW_VALUES, FEWEST, MOST_ROWS, defies_chance, numbered
 from logged_bandits.screening.regression import Regression
-from logged_bandits.screening.suspicion import KEEP_IT, Suspicion
+from logged_bandits.screening.suspicion import KEEP_IT, Suspicion, say_which
 from logged_bandits.sequences.order import OrderedRows
 
 _EXACT = 0.999  # The share of variance that such a column explains. Leaving out a true confounder does harm.
@@ -48,6 +50,20 @@ def looks_ahead(log: Log, rows: OrderedRows, measured: np.ndarray) -> dict[str, 
                 "after_action", f"gives away {what}, which no decision could know", leaves_out=True, cure=_CURE
             )
     return found
+
+
+def marks_ending(log: Log, rows: OrderedRows) -> Iterator[tuple[Feature, Suspicion]]:
+    """The features with a value that practically always ends a unit early, as a flag of dropping out does."""
+    could_go_on = rows.position < rows.position.max()
+    ends = rows.is_last[could_go_on]
+    for feature in log.encoder.features if ends.any() else ():
+        x = log.sample.x[:, log.encoder.columns_of([feature.name])][could_go_on]
+        level = numbered(row_keys(x))
+        sizes, endings = np.bincount(level), np.bincount(level, ends)
+        if len(sizes) <= FEW_VALUES and any(map(defies_chance, sizes - endings, sizes * np.mean(~ends))):
+            cause = "has a value after which a unit practically never has another row"
+            question = "may record that a unit left, or be the reason why it did"
+            yield feature, Suspicion("after_action", cause, cure=say_which(feature.name), question=question)
 
 
 def _settles(values: np.ndarray, target: np.ndarray, *known: np.ndarray) -> bool:

@@ -182,10 +182,15 @@ class OutcomeReader:
         happened = happened & (time <= horizon)
         ends = happened | (time >= horizon)
         duration = np.minimum(time, horizon) - start
+        # Rounded, so that rows of one length tie. A row that another follows has outlasted a censoring at its end.
+        tick = horizon * 1e-9
+        lasted = tick * ((duration / tick).round() + 0.5 * ~(ends | rows.is_last))
         reward = 1.0 * (ends & ~happened) if self.measure == "survival" else duration
         reward = np.where(rows.is_last & ~ends, np.nan, reward)
         zeros = np.zeros(len(rows))
-        return Payoffs(reward, zeros, ends, zeros > 0, time, duration, horizon - start), start >= horizon
+        return Payoffs(
+            reward, zeros, ends, zeros > 0, time, lasted, tick * ((horizon - start) / tick).round()
+        ), start >= horizon
 
 
 def _of_unit(rows: OrderedRows, values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.base.disclosure import FEWEST_CASES
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import counted
 from logged_bandits.logs.building import featureless_log
 from logged_bandits.logs.census import Census, UsableRows
@@ -20,7 +20,7 @@ from logged_bandits.nuisance.logging_policy import evident_propensities, shows_e
 from logged_bandits.screening.columns import MOST_ENCODED_FEATURES, named_columns
 from logged_bandits.screening.features import choose_features
 from logged_bandits.sequences.design import SequenceDesign
-from logged_bandits.sequences.future import looks_ahead
+from logged_bandits.sequences.future import looks_ahead, marks_ending
 from logged_bandits.sequences.history import History, RowFacts
 from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.outcomes import KeptRows, OutcomeReader
@@ -194,9 +194,10 @@ def _check_counts(counts: UnitCounts, kept: KeptRows, outcomes: OutcomeReader) -
 def _with_features(log: Log, kept: KeptRows) -> Log:
     log = replace(log, sample=replace(log.sample, weight=np.ones(log.cases))).numbered()
     features, findings, notices = choose_features(log)
-    log = (
-        replace(log, notices=(*log.census.notices, *notices)).with_findings(*findings).encoded_by(Encoder.of(features))
-    )
+    of_census = replace(log.census, dropped={}).notices  # Its own words on dropped rows are about missing outcomes.
+    if reasons := [f"{counted(rows, 'row')} with {reason}" for reason, rows in log.census.dropped.items()]:
+        of_census.append(Notice("rows_dropped", f"Left out {' and '.join(reasons)}."))
+    log = replace(log, notices=(*of_census, *notices)).with_findings(*findings).encoded_by(Encoder.of(features))
     named = named_columns(log.table, log.roles)
     for name, suspicion in looks_ahead(log, kept.rows, kept.payoffs.measured).items():
         if name in named:
@@ -205,4 +206,7 @@ def _with_features(log: Log, kept: KeptRows) -> Log:
             log = log.with_findings(Finding(suspicion.kind, message, name, no_verdict_reason=reason))
         else:
             log = log.without_features([name]).with_findings(suspicion.finding(Feature(name, "number"), named=False))
+    for feature, suspicion in marks_ending(log, kept.rows):
+        if feature.name not in named:
+            log = log.with_findings(suspicion.finding(feature, named=False))
     return replace(log, rare_levels=log.encoder.rare_levels(log.sample.x, log.sample.group))

@@ -68,12 +68,13 @@ class Recursion:
         self.from_row, self.returns = np.zeros((2, 4, len(self.steps)))
 
     def completed(self, reach: int = MOST_STEPS) -> Self:
-        """With every position done. From `reach` on, the log shows nothing of the regime."""
+        """With every position done. From `reach` on, too few units follow the regime to show anything."""
         for position, rows in reversed(list(enumerate(self.steps.at))):
             self.find_returns(rows)
             self.find_values(rows)
             if position >= reach:
-                self.from_row[:, rows] = _unknown(self.decided(rows, self.regime.take(rows), corrects=False)[VALUE])
+                guess = self.decided(rows, self.regime.take(rows), corrects=False)[VALUE]
+                self.from_row[:WEIGHT, rows] = _unknown(guess)[:WEIGHT]
         return self
 
     def next_terms(self, rows: np.ndarray) -> np.ndarray:

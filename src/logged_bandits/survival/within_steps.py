@@ -16,7 +16,7 @@ from logged_bandits.tables.labels import position_of
 from logged_bandits.tables.table import Table
 
 _BINS = 20
-_FEWEST_AT_RISK = 3  # That the last row or two at risk were censored says nothing of what can be followed.
+_LEAST_LASTING = 0.01  # Of the rows. That the very longest were all censored leaves the others observable.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +24,14 @@ class RowCensoring:
     """The hazard of censoring, by the time since the row began."""
 
     middles: np.ndarray  # Of the censorings in each bin. A row that lasted longer has passed the bin.
-    entered: np.ndarray  # The rows that entered each.
+    lasting: np.ndarray  # The share of the rows that would reach each, were none censored.
     hazard: HazardModel
 
     def followed(self, sample: Sample, duration: np.ndarray) -> np.ndarray:
         return self._followed(sample, self.middles[:, None] < duration)
 
     def can_be_followed(self, sample: Sample, duration: np.ndarray) -> np.ndarray:
-        passes = (self.middles[:, None] < duration) & (self.entered >= _FEWEST_AT_RISK)[:, None]
+        passes = (self.middles[:, None] < duration) & (self.lasting >= _LEAST_LASTING)[:, None]
         return self._followed(sample, passes) >= LEAST_FOLLOWED
 
     def _followed(self, sample: Sample, passes: np.ndarray) -> np.ndarray:
@@ -83,4 +83,6 @@ class EventsWithinSteps:
         middles = np.array([np.median(times[own_bin[censored] == one]) for one in range(len(ends))])
         survived = np.where(censored, own_bin, np.searchsorted(middles, duration))
         entered = np.sum((survived + censored)[:, None] > np.arange(len(ends)), axis=0)
-        return RowCensoring(middles, entered, fit_hazard(sample, Histories(survived, censored), len(ends), seed))
+        followed = np.cumprod(1 - np.bincount(own_bin[censored]) / entered)
+        lasting = entered / len(sample) / np.r_[1, followed[:-1]]
+        return RowCensoring(middles, lasting, fit_hazard(sample, Histories(survived, censored), len(ends), seed))
