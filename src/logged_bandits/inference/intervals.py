@@ -127,7 +127,7 @@ class Intervals:
         """How far the mean weight falls short of the policy's supported mass, beyond sampling error."""
         gap, error = self.sampling.weight_gap(policy)
         # Weights that fall short by chance also understate their own spread, in the same proportion.
-        expected = self.tally.supported_mass(policy).value
+        expected = max(self.tally.supported_mass(policy).value, 0.0)
         error *= np.sqrt(expected / max(expected + gap, expected / 4, 1e-300))
         shortfall = -gap - (_CLEAR_SHORTFALL if self.estimates_propensities else CRITICAL_Z) * error
         if self.knows_every_propensity:  # Only actions with tiny propensities can lack rows, so cap it at those.

@@ -62,8 +62,8 @@ def _effects(modelled: ModelledUnits, reference: int, *, at_once: bool) -> dict[
     steps, weights = view
     ends = (np.nanmin(steps.payoffs.reward), np.nanmax(steps.payoffs.reward)) if at_once else steps.range
     steps = replace(steps, range=ends)
-    models = modelled.cross_fitted(steps, weights, Regime.practice(steps))
-    tallies, _ = modelled.total(partial(_summarised, modelled.weight_models.folds, models, reference, ends, at_once))
+    folds, models = modelled.cross_fitted(steps, weights, Regime.practice(steps), modelled.models)
+    tallies, _ = modelled.total(partial(_summarised, folds, models, reference, ends, at_once))
     effects = {
         key: modelled.intervals(tally, outcome_range=ends, sign=1, binary=False).gain()
         for key, tally in (tallies or {}).items()

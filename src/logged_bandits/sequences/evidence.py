@@ -78,11 +78,22 @@ def paired_tally(
     return Tally.paired(rows, wholes, wholes, {"dr": [None, None]})
 
 
+class _WithinRange(Intervals):
+    """The chance of leaving the log's support is itself estimated, so a worst case can overshoot the range."""
+
+    def value(self, policy: int) -> Estimate:
+        return super().value(policy).within(*self.outcome_range)
+
+    def gain(self, critical: float = CRITICAL_Z, policy: int = 0) -> Estimate:
+        span = self.outcome_range[1] - self.outcome_range[0]
+        return super().gain(critical, policy).within(-span, span)
+
+
 def intervals_of(tally: Tally, source: UnitSource, models: NuisanceModels, **changes: Any) -> Intervals:
     log, steps = source.held.log, source.held.steps
     is_estimated = steps.propensity is None or steps.has_losses
     excess = log.census.cases / models.propensity_rows(log.sample) if log.may_be_confounded else 1.0
-    intervals = Intervals(
+    intervals = _WithinRange(
         tally=tally,
         estimator="dr",
         outcome_range=steps.range,

@@ -91,26 +91,25 @@ class ModelledUnits:
         return reach, notices
 
     def fitted(self, given: GivenRegime, steps_tested: int) -> FittedRegime:
-        regime = given.on(self.source.held).regime
-        # Current practice needs a model only for the units that were lost.
-        needs_models = bool(given.follow or self.source.counts.lost)
-        return FittedRegime(
-            given,
-            self.weight_models.folds,
-            self.cross_fitted(self.steps, self.weights, regime)
-            if needs_models
-            else [ValueModels() for _ in self.weight_models.fits],
-            steps_tested,
-        )
+        steps, regime = self.steps, given.on(self.source.held).regime
+        if given.follow:
+            return FittedRegime(given, *self.cross_fitted(steps, self.weights, regime, self.models), steps_tested)
+        # Current practice needs models only to stand in for the units that were lost, and quick ones do that as well.
+        if not self.source.counts.lost:
+            return FittedRegime(given, UnitFolds(self.models.seed, np.zeros(0)), [ValueModels()], steps_tested)
+        models = self.models if self.models.effort == "thorough" else replace(self.models, effort="quick")
+        return FittedRegime(given, *self.cross_fitted(steps, self.weights, regime, models), steps_tested)
 
-    def cross_fitted(self, steps: Steps, weights: Weights, regime: Regime) -> list[ValueModels]:
+    def cross_fitted(
+        self, steps: Steps, weights: Weights, regime: Regime, models: NuisanceModels
+    ) -> tuple[UnitFolds, list[ValueModels]]:
         """The whole recursion is fitted without each fold, so no unit's outcome shapes the models that score it."""
-        stages, models = self.source.history.stages, self.models
+        stages, folds = self.source.history.stages, UnitFolds.of(steps, models.effort, models.seed)
 
         def fit(scored: np.ndarray) -> ValueModels:
             return fit_values(steps.take(~scored), weights.take(~scored), regime.take(~scored), stages, models)
 
-        return list(distributed_map(fit, self.weight_models.folds.masks(steps), label="Modelling the outcomes"))
+        return folds, list(distributed_map(fit, folds.masks(steps), label="Modelling the outcomes"))
 
     def total(self, summarise: Callable[[Batch, Weights], Summary]) -> tuple[Summary, list[Notice]]:
         """As `UnitSource.total`. `summarise` is sent to the workers, so it must not refer to the rows in memory."""
