@@ -8,6 +8,7 @@ from tests.tables import visits
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
 _FOLLOW_UP = f"{_LOG.replace('cured', 'weeks', 1)} --event ill --horizon 3"
 _DOSES = f"{_LOG.replace('action action', 'action weeks')} --dose"
+_SEQUENCES = "log.csv --action action --outcome y --features x --unit pair --step turn --effort quick --json"
 # Between them, these write every key but those of the long demos. `predict` reads the model of the line above it.
 COMMANDS = {
     "diagnose": f"diagnose {_LOG} --propensity p",
@@ -35,6 +36,10 @@ COMMANDS = {
     "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
     "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",
     "effects of doses": f"effects {_DOSES} --by site --also y",
+    "learn a regime": f"learn {_SEQUENCES} --method tree --depth 1 --against a",
+    "evaluate a regime": f"evaluate {_SEQUENCES} --sequence a,b --against a",
+    "effects of sequences": f"effects {_SEQUENCES}",
+    "diagnose sequences": f"diagnose {_SEQUENCES}",
     "demo": "demo kidney --json",
 }
 # The groups, the items' features and the other outcomes, here and in the saved results.
@@ -62,7 +67,7 @@ def write_log():
     table = visits(600)
     table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
     table["cured"] = (1 * (table.y > 0)).where(table.index > 0)
-    table = table.assign(weeks=table.index % 7, ill=table.index % 5 > 1)
+    table = table.assign(weeks=table.index % 7, ill=table.index % 5 > 1, pair=table.index // 2, turn=table.index % 2)
     table.to_csv("log.csv", index=False)
 
 

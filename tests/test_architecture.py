@@ -38,11 +38,11 @@ def test_no_package_holds_over_a_seventh_of_the_source():
 
 def test_the_core_names_the_kinds_on_few_lines_and_not_even_in_its_types():
     """import-linter passes over the imports that are only for the type checker."""
-    outside = {"catalogues", "doses", "survival", "workflows", "cli", "datasets"}
+    outside = {"catalogues", "doses", "sequences", "survival", "workflows", "cli", "datasets"}
     files = [path for path in SOURCE.glob("*/**/*") if path.suffix in (".py", ".html")]
     core = [path for path in files if path.relative_to(SOURCE).parts[0] not in outside]
     lines = [line for path in core for line in path.read_text().splitlines()]
-    assert [line for line in lines if re.search(r"logged_bandits\.(catalogues|doses|survival)", line)] == []
+    assert [line for line in lines if re.search(r"logged_bandits\.(catalogues|doses|sequences|survival)", line)] == []
     assert sum(bool(re.search("dose|catalogue|follow.?up", line, re.IGNORECASE)) for line in lines) <= 100
 
 

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,8 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
     for file in map(Path, ("rhc/rhc.csv.gz", "actg175/ACTG175.txt.gz")):
         if f'"{file.stem}"' in page.read_text():
             Path(file.stem).write_bytes(gzip.decompress((request.getfixturevalue("real_data") / file).read_bytes()))
+    if '"calgb8923.parquet"' in page.read_text():
+        shutil.copy(request.getfixturevalue("real_data") / "sequences/calgb8923.parquet", ".")
     if "demo shop" in page.read_text():
         assert cli("demo", "shop", "--out", ".").status == 0
     clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.

@@ -16,7 +16,7 @@ from logged_bandits.options.declared import OPTIONS
 from logged_bandits.options.refusals import NEEDED_BY, REFUSALS, refusal
 
 REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text()
-PAIRS = [(one, other) for one in REFUSALS for other in one.others.split()]
+PAIRS = [(one, other) for one in REFUSALS for other in one.others.split() if other != "--scores"]  # No keyword.
 COMMANDS = ("learn", "evaluate", "effects", "plan", "fit")
 
 # A use of each option that is sound on its own, with whatever it needs.
@@ -36,6 +36,14 @@ OF_LOG = {
     "--dose": {"dose": True},
     "--event": {"event": "ended", "horizon": 2},
     "--format": {"format": "vw"},
+    "--step": {"unit": "person", "step": "visit"},
+    "--max-steps": {"unit": "person", "step": "visit", "max_steps": 2},
+    "--finished": {"unit": "person", "step": "visit", "finished": "all"},
+    "--discount": {"unit": "person", "step": "visit", "discount": 0.9},
+    "--cluster": {"cluster": "person"},
+    "--time": {"time": "visit"},
+    "--count": {"count": "price"},
+    "--missing-outcomes": {"missing_outcomes": "drop"},
 }
 OF_QUESTION = {
     "--method": {"method": "linear"},
@@ -49,6 +57,10 @@ OF_QUESTION = {
     "--cautious": {"cautious": True},
     "--decide-on": {"decide_on": "x"},
     "--gamma": {"gamma": 2},
+    "--by": {"by": "harm"},
+    "--estimator": {"estimator": "ips"},
+    "--monitor": {"monitor": 1000},
+    "--adaptive": {"adaptive": True},
     "--reference": {"reference": 0},
     "--holdout": {"holdout": 0.5},
     "--no-refit": {"refit": False},
@@ -63,6 +75,7 @@ def table():
     rng = np.random.default_rng(0)
     flags = {name: rng.integers(2, size=200) for name in ("a", "ended", "harm")}
     same = {"half": 0.5, "p_0": 0.5, "p_1": 0.5, "ok_1": 1, "price": 2}
+    same |= {"person": np.arange(200) // 2, "visit": np.arange(200) % 2}
     return pd.DataFrame({"x": rng.normal(size=200), "y": rng.uniform(0, 5, 200), **flags, **same})
 
 
@@ -74,12 +87,17 @@ def ask(table, entries, only_in):
         table, **({} if "format" in of_log else {"action": "a", "outcome": "y", "features": "x"}) | of_log
     )
     command = next((entry for entry in (*entries, only_in) if entry in COMMANDS), "learn")
-    if "--policy-probability" in entries or "outcome_predictions" in options:
+    if "--policy-probability" in entries or options.keys() & {
+        "outcome_predictions",
+        "estimator",
+        "monitor",
+        "adaptive",
+    }:
         lb.evaluate(log, {"box": lb.PolicyProbability("half") if not options else lb.Always(1)}, **options)
     elif command == "effects":
         lb.estimate_effects(log, **options | ({"method": "s"} if "method" in options else {}))
     elif command == "learn":
-        lb.learn_policy(log, **options)
+        lb.learn_policy(log, **options | ({"method": "poem"} if {"--step", "--method"} == set(entries) else {}))
     else:
         lb.plan(log, lb.Always(1)) if command == "plan" else lb.OutcomePolicy().fit(log)
 
@@ -105,6 +123,9 @@ def test_a_pair_is_refused_by_name_before_any_fitting(row, other, table, monkeyp
         ({"censored": "0"}, "--censored needs --event"),
         ({"censored": False}, "--censored needs --event"),
         ({"event": "ended"}, "--event needs --horizon"),
+        ({"unit": "person"}, "--unit needs --step"),
+        ({"step": "visit"}, "--step needs --unit"),
+        ({"measure": "total"}, "--measure needs --unit and --step"),
     ],
 )
 def test_an_option_is_refused_without_the_one_that_it_needs(options, message, table):

@@ -117,7 +117,7 @@ def reach_notices(subject: str, reach: Reach, units: int, cure: Callable[[], flo
             f"{subject} leads {percent(reach.unsupported[-1])} of units to an action that such histories practically "
             "never got, or to where they were practically never followed. The intervals allow those any outcome."
         )
-        return [Notice("unsupported", message)]
+        return [Notice("unsupported_rows", message)]
     if tested == steps:
         return []
     options = [f"--max-steps {tested}"] * (tested > 0) + [f"--follow {share:g}" for share in [cure()] if share < 1]

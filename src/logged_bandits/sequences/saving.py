@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from logged_bandits.base.disclosure import shared_by_many
 from logged_bandits.base.wording import printable
 from logged_bandits.options.declared import option_name
 from logged_bandits.policies.policy import Policy
@@ -12,6 +13,7 @@ from logged_bandits.predictors.decision_tree import DecisionTree, leaves
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.report.words import fallback_rule
 from logged_bandits.sequences.log import UnitSource
+from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.scorers import ByStep
 from logged_bandits.sequences.serving import RegimeRule
 from logged_bandits.sequences.testing import RegimeTest
@@ -24,7 +26,7 @@ def saved_regime(source: UnitSource, tested: RegimeTest) -> Policy:
     rule = RegimeRule(
         choice=tested.saved.rule,
         history=source.history,
-        schedule=reader.schedule,
+        schedule=_for_serving(reader.schedule, source.held.rows),
         unit=design.unit,
         step=design.step,
         action=log.roles.action,
@@ -36,6 +38,15 @@ def saved_regime(source: UnitSource, tested: RegimeTest) -> Policy:
     )
     methods = set(tested.saved.methods)
     return Policy.of(log, rule, method=methods.pop() if len(methods) == 1 else "mixed", rows=tested.saved_rows)
+
+
+def _for_serving(schedule: Schedule, rows: OrderedRows) -> Schedule:
+    """Without a step that few units had, which may be one case's date. New units begin on dates of their own."""
+    if not schedule.is_kept:
+        return schedule
+    is_shared = shared_by_many(np.searchsorted(schedule.steps, rows.step), rows.unit, len(schedule.steps))
+    is_date = rows.table.kind(rows.step_column) == "date"
+    return Schedule(schedule.steps[is_shared], schedule.has_one_start and bool(is_shared[0]) and not is_date)
 
 
 def _as_typed(value: object) -> str:
