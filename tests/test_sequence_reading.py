@@ -1,0 +1,163 @@
+"""A long table as users have it gives the clean one's answer, or a message with the unit and the cure."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx  # noqa: PT013
+
+import logged_bandits as lb
+from tests.sequence_logs import FLAGS, LINEAR, QUICK, is_near, read, regime, tiring
+from tests.tables import codes, message
+
+SEND = lb.Always("send")
+
+
+def final(table):
+    return table.assign(y=table.groupby("unit").y.transform("sum"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.sample(frac=1, random_state=0),
+        lambda table: table.assign(step=table.step.map({1: 0, 2: 3, 3: 12})),
+        lambda table: table.assign(step=table.step.map({1: "31/01/2024", 2: "29/02/2024", 3: "31/03/2024"})),
+        lambda table: table.assign(action=table.action.where(table.step > 1, table.action.str.upper())),
+    ],
+    ids=["shuffled", "uneven steps", "dates", "letter case"],
+)
+def test_the_same_log_written_otherwise_gives_the_same_answer(change):
+    table = tiring(200)
+    assert regime(read(change(table)), SEND).gain.value == approx(regime(read(table), SEND).gain.value)
+
+
+def test_a_final_outcome_may_be_on_every_row_or_on_the_last_and_is_no_history():
+    table = final(tiring())
+    on_all, on_last = (regime(read(one), SEND) for one in (table, table.assign(y=table.y.where(table.step == 3))))
+    assert on_all.value.value == approx(on_last.value.value)
+    assert is_near(on_all.value, 2.0, 0.35)
+
+
+def test_the_measure_the_discount_and_the_most_steps_set_what_is_summed():
+    table = tiring(200)
+    y = table.y.to_numpy().reshape(-1, 3)
+    for options, weights in [
+        ({}, [1, 1, 1]),
+        ({"measure": "final"}, [0, 0, 1]),
+        ({"discount": 0.5}, [1, 0.5, 0.25]),
+        ({"max_steps": 2}, [1, 1, 0]),
+    ]:
+        assert lb.diagnose(read(table, **options), **QUICK).current_practice.value == approx(np.mean(y @ weights))
+
+
+def without(table, unit, step):
+    return table[(table.unit != unit) | (table.step != step)]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda t: pd.concat([t, t[20:21]]), {}, "Unit '7' has more than one row at 'step' 3"),
+        (lambda t: t.assign(unit=t.unit.map(lambda id: {1: "aB", 2: "Ab"}.get(id, str(id)))), {}, "letter case"),
+        (lambda t: without(t, 7, 2), {}, "Unit '7' skips a step before 'step' 3. Add the row"),
+        (lambda t: without(t, 7, 3), {}, "Unit '7' ends at 'step' 2.*--finished all"),
+        (lambda t: without(t, 7, 3).assign(done="maybe"), {"finished": "done"}, "Unit '7'.*does not say"),
+        (lambda t: t.assign(y=t.y.mask(t.index == 19)), {}, "Unit '7' has no 'y' at 'step' 2.*--measure final"),
+        (lambda t: t.assign(action=t.action.mask(t.index == 20)), {}, "Unit '7' has an outcome at 'step' 3, but no"),
+        (lambda t: t.assign(y=t.y.abs().groupby(t.unit).cumsum()), {}, "never falls.*--measure"),
+        (final, {"measure": "total"}, "the same 'y' on all its rows"),
+        (final, {"discount": 0.9}, "--discount needs an outcome at each step"),
+        (lambda t: t.assign(y=t.y.where(t.step == 3)), {"max_steps": 2}, "only beyond --max-steps"),
+        (lambda t: t.assign(y=t.y * (t.step == 3)), {"max_steps": 2, "measure": "final"}, "only beyond --max-steps"),
+        (lambda t: t.assign(unit=t.unit.mask(t.index == 5)), {}, "row 6: an empty cell names no unit"),
+        (lambda t: t[:15], {}, "has 5 units"),
+        (lambda t: t, {"outcome_range": (0, 1)}, "range of a whole unit's outcome"),
+        (lambda t: t, {"measure": "time"}, "choose 'total' or 'final'"),
+        (lambda t: t, {"discount": 2}, "is no factor"),
+        (lambda t: t, {"max_steps": 0}, "cannot be used"),
+        (lambda t: t, {"step": "unit"}, "both --step and --unit"),
+    ],
+)
+def test_a_log_that_can_be_read_in_two_ways_is_refused(change, options, words):
+    with pytest.raises(lb.InputError, match=words):
+        read(change(tiring(100)), **options)
+
+
+def test_finished_units_earn_no_more_and_lost_ones_are_stood_in_for():
+    table = tiring(2000).assign(y=lambda rows: rows.y + 5)
+    table = table[(table.step < 3) | (table.unit % 2 == 0)].assign(done=lambda rows: rows.unit % 4 == 1)
+    for finished, third_steps in (("all", 0.5), ("none", 1), ("done", 0.75)):
+        log = read(table, finished=finished, features="x")
+        if finished == "done":  # The lost are then like those that went on, and not like those that finished.
+            assert lb.diagnose(log, **QUICK).sequence.lost_units == 500
+        assert is_near(lb.diagnose(log, **LINEAR).current_practice, 10.75 + 5.25 * third_steps, 0.1)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda t: t.groupby("unit").y.transform("sum"),
+        lambda t: t.groupby("unit").y.transform("mean"),
+        lambda t: t.groupby("unit").y.cumsum(),
+        lambda t: t.groupby("unit").y.diff(),
+        lambda t: (t.action == "send").groupby(t.unit).cumsum(),
+        lambda t: (t.action == "send").groupby(t.unit).transform("sum"),
+    ],
+    ids=["total", "mean", "running total", "change", "running count", "count"],
+)
+def test_a_feature_that_knows_the_future_is_left_out(leak):
+    table = tiring(200)
+    assert read(table.assign(made=leak(table))).features == ["x"]
+
+
+def test_a_total_of_earlier_rows_is_a_feature_and_a_named_leak_voids_the_verdict():
+    table = tiring(200)
+    so_far = table.groupby("unit").y.cumsum()
+    assert read(table.assign(made=so_far - table.y)).features == ["x", "made"]
+    assert "gives away" in regime(read(table.assign(made=so_far), features="x,made"), SEND).no_verdict_reason
+
+
+def test_a_flag_of_leaving_needs_the_users_word():
+    table = tiring(400)
+    table = table.assign(gone=(table.unit % 3 == 0) & (table.step == 2))[(table.unit % 3 > 0) | (table.step < 3)]
+    assert "may record that a unit left" in regime(read(table, finished="all"), SEND).no_verdict_reason
+    assert regime(read(table, finished="all", ignore="gone"), SEND).verdict is not None
+
+
+def test_visits_at_their_own_times_count_in_order():
+    table = tiring()
+    days = pd.Series(np.random.default_rng(0).integers(20, 90, len(table))).groupby(table.unit).cumsum()
+    result = lb.evaluate(read(table.assign(step=days)), {"it": SEND}, **LINEAR)
+    assert ("steps_irregular" in codes(result), result.steps) == (True, 3)
+    assert is_near(result.policies[0].value, 2.0, 0.2)
+
+
+def test_recorded_propensities_that_the_history_contradicts_give_no_verdict():
+    table = tiring()
+    repeats = (table.step > 1) & (np.random.default_rng(1).random(len(table)) < 0.5)
+    sticky = table.assign(action=table.action.mask(repeats, table.action.shift()))
+    assert "disagree" in regime(read(sticky, propensity=0.5), SEND).no_verdict_reason
+    assert regime(read(table, propensity=0.5), SEND).verdict == "better"
+
+
+def test_with_one_step_the_answer_is_that_of_single_decisions():
+    table = tiring(steps=1)
+    plain = lb.read_log(table, action="action", outcome="y", features="x")
+    assert regime(read(table), lb.Sequence(["send"])) == regime(plain, SEND)
+    ours, theirs = (lb.estimate_effects(log, **LINEAR) for log in (read(table), plain))
+    assert ours.lasting_effects == ours.immediate_effects == theirs.average_effects
+    assert (ours.units, ours.steps) == (600, 1)
+
+
+def test_carry_over_in_a_plain_log_names_the_command_that_answers(cli, saved):
+    path = saved(tiring())
+    plain = lb.evaluate(lb.read_log(path, action="action", outcome="y", propensity=0.5), {"it": SEND}, **LINEAR)
+    (command,) = re.findall(r"logged-bandits (effects LOG .*) \(or learn\)", message(plain, "action_carries_over"))
+    assert cli(*command.replace("LOG", str(path)).split(), "--effort", "quick", "--json").json["steps"] == 3
+
+
+def test_scores_are_refused_by_name(cli, saved, tmp_path):
+    refusal = cli("diagnose", saved(tiring(50)), *FLAGS, "--scores", tmp_path / "scores.csv").refusal
+    assert "--scores does not combine with --step" in refusal
