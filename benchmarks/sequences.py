@@ -117,11 +117,14 @@ def sepsis(dynamics: Path, seed: int, propensity: str | None) -> list[object]:
     seconds = time.perf_counter() - start
     with warnings.catch_warnings(action="ignore"):
         chances = world.chances_of(result.policy)
+        value = world.worth(chances)
+        result = lb.learn_policy(log, holdout=0.5, quiet=True)  # So that the interval is for one regime.
+        chances = world.chances_of(result.policy)
     gain = world.worth(world.clinicians + result.follow * (chances - world.clinicians)) - world.worth(world.clinicians)
     interval = f"{result.gain.low:.4f} to {result.gain.high:.4f}"
     return [
         "Recorded" if propensity else "Estimated",
-        world.worth(chances),
+        value,
         result.follow,
         f"{gain:.4f}",
         interval,

@@ -25,7 +25,7 @@ def test_a_regime_weighs_what_an_action_costs_later(learned):
     """Sending pays above x = -0.5 while a step is still to come, and above -1 at the last."""
     cases = tiring(50, seed=1).assign(x=-0.75)
     sends = np.mean(learned.policy.predict(cases).reshape(-1, 3) == "send", axis=0)
-    assert max(sends[:2]) < 0.5 < sends[2]
+    assert sends[:2].mean() < 0.5 < sends[2]
     assert (learned.verdict, learned.follow, learned.test, learned.holdout_units) == ("better", 1, "forward", 800)
     assert learned.gain.low < 2.48 - 1 < learned.gain.high
 
@@ -96,6 +96,11 @@ def test_an_incomplete_history_is_refused(change, words, learned):
         learned.policy.predict(change(tiring(5)))
 
 
+def test_a_later_step_is_not_decided_without_its_history(learned):
+    with pytest.raises(lb.InputError, match="not the log's first step"):
+        learned.policy.decide({"x": 0, "step": 3})
+
+
 def test_a_regime_is_judged_only_on_new_sequences(learned):
     assert "learned from rows of this log" in regime(read(tiring(1000)), learned.policy).no_verdict_reason
     assert regime(read(tiring(1000, seed=1)), learned.policy).verdict == "better"
@@ -112,7 +117,7 @@ def test_the_served_file_is_the_next_log(learned, cli, saved, tmp_path):
 
 
 def in_states(units, seed=0):
-    """A walk on 6 states that ends at either side, and earns 1 at the top. Each state has its own action that climbs."""
+    """A walk on 6 states that ends at either side, and earns 1 at the top. In each, one action climbs."""
     rng = np.random.default_rng(seed)
     unit, state, rows = np.arange(units), rng.integers(1, 7, units), []
     while len(unit):

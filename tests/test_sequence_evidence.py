@@ -171,6 +171,22 @@ def test_times_that_are_not_those_of_each_rows_end_are_refused(change, horizon, 
         read(change(remissions(300, "within the row")), event="died", horizon=horizon)
 
 
+def test_a_unit_that_leaves_at_remission_is_stood_in_for_by_others_in_remission():
+    """No action has an effect. Taking such a unit for one still in danger would show a gain of 0.06."""
+    rng = np.random.default_rng(0)
+    unit, action = np.arange(6000), rng.integers(2, size=6000)
+    end, remits = rng.exponential(0.5, 6000), rng.random(6000) < 0.5
+    columns = {"unit": unit, "step": 1, "action": action, "y": end, "how": np.where(remits, "remission", "death")}
+    first = pd.DataFrame(columns)
+    stays = remits & (rng.random(6000) > np.where(action, 0.05, 0.4))
+    table = pd.concat([first, first[stays].assign(step=2, y=99, how="alive", action=rng.integers(2, size=stays.sum()))])
+    result = lb.evaluate(
+        read(table, event="how", success="death", horizon=5, propensity=0.5), {"it": lb.Always(0)}, **LINEAR
+    )
+    assert is_near(result.current_practice, 0.5, 0.01)
+    assert is_near(result.policies[0].value, 0.5, 0.015)
+
+
 def test_a_streamed_log_scores_every_unit_whole(saved):
     table = tiring(1500).sample(frac=1, random_state=0)
     held = lb.evaluate(read(table), {"it": SEND}, **LINEAR)

@@ -25,8 +25,11 @@ def final(table):
         lambda table: table.assign(step=table.step.map({1: 0, 2: 3, 3: 12})),
         lambda table: table.assign(step=table.step.map({1: "31/01/2024", 2: "29/02/2024", 3: "31/03/2024"})),
         lambda table: table.assign(action=table.action.where(table.step > 1, table.action.str.upper())),
+        lambda table: table.assign(step=table.step.map({1: "Visit 8", 2: "visit 9", 3: "visit 10"})),
+        lambda table: table.assign(step=table.step.map({1: "2023Q4", 2: "2024Q1", 3: "2024Q2"})),
+        lambda table: table.assign(step=table.step.map({1: "2023-12", 2: "2024-01", 3: "2024-02"})),
     ],
-    ids=["shuffled", "uneven steps", "dates", "letter case"],
+    ids=["shuffled", "uneven steps", "dates", "letter case", "labels", "quarters", "months"],
 )
 def test_the_same_log_written_otherwise_gives_the_same_answer(change):
     table = tiring(200)
@@ -68,6 +71,9 @@ def without(table, unit, step):
         (lambda t: t.assign(action=t.action.mask(t.index == 20)), {}, "Unit '7' has an outcome at 'step' 3, but no"),
         (lambda t: t.assign(y=t.y.abs().groupby(t.unit).cumsum()), {}, "never falls.*--measure"),
         (final, {"measure": "total"}, "the same 'y' on all its rows"),
+        (lambda t: final(t).assign(y=lambda f: f.y - (f.index == 19)), {}, "Unit '7' has values of 'y' that differ"),
+        (lambda t: final(t).assign(y=lambda f: f.y - (f.index == 19)), {"measure": "final"}, "Unit '7' has values"),
+        (lambda t: t.assign(step=t.step.map({1: "2024.8", 2: "2024.9", 3: "2024.10"})), {}, "a year and a month"),
         (final, {"discount": 0.9}, "--discount needs an outcome at each step"),
         (lambda t: t.assign(y=t.y.where(t.step == 3)), {"max_steps": 2}, "only beyond --max-steps"),
         (lambda t: t.assign(y=t.y * (t.step == 3)), {"max_steps": 2, "measure": "final"}, "only beyond --max-steps"),
@@ -104,8 +110,23 @@ def test_finished_units_earn_no_more_and_lost_ones_are_stood_in_for():
         lambda t: t.groupby("unit").y.diff(),
         lambda t: (t.action == "send").groupby(t.unit).cumsum(),
         lambda t: (t.action == "send").groupby(t.unit).transform("sum"),
+        lambda t: t.groupby("unit").y.cumsum() / t.step,
+        lambda t: t.groupby("unit").y.transform(lambda y: y.ewm(alpha=0.3).mean()),
+        lambda t: t[::-1].groupby("unit").y.cumsum(),
+        lambda t: t.groupby("unit").y.shift(-1),
     ],
-    ids=["total", "mean", "running total", "change", "running count", "count"],
+    ids=[
+        "total",
+        "mean",
+        "running total",
+        "change",
+        "running count",
+        "count",
+        "running mean",
+        "fading",
+        "to go",
+        "next",
+    ],
 )
 def test_a_feature_that_knows_the_future_is_left_out(leak):
     table = tiring(200)
@@ -119,10 +140,27 @@ def test_a_total_of_earlier_rows_is_a_feature_and_a_named_leak_voids_the_verdict
     assert "gives away" in regime(read(table.assign(made=so_far), features="x,made"), SEND).no_verdict_reason
 
 
+def test_a_column_that_may_be_a_confounder_or_may_be_later_needs_the_users_word():
+    table = tiring(300)
+    booked = table.assign(made=2 + table.unit % 2)[lambda rows: rows.step <= rows.made]
+    seats = table.assign(made=np.arange(len(table)) % 7, y=lambda rows: 100 * rows.made + rows.y)
+    for rows in (booked, seats, table.assign(made=table.groupby("unit").x.shift(-1))):
+        assert "or it is a confounder" in regime(read(rows, finished="all"), SEND).no_verdict_reason
+        for word in ({"features": "x,made"}, {"ignore": "made"}):
+            assert regime(read(rows, finished="all", **word), SEND).verdict is not None
+    assert regime(read(table.assign(x_before=table.groupby("unit").x.shift())), SEND).verdict == "better"
+
+
+def test_a_text_outcome_counts_its_success():
+    table = tiring(200)
+    labelled = read(table.assign(y=np.where(table.y > 0, "ok", "failed")), success="ok")
+    assert regime(labelled, SEND) == regime(read(table.assign(y=1 * (table.y > 0))), SEND)
+
+
 def test_a_flag_of_leaving_needs_the_users_word():
     table = tiring(400)
     table = table.assign(gone=(table.unit % 3 == 0) & (table.step == 2))[(table.unit % 3 > 0) | (table.step < 3)]
-    assert "may record that a unit left" in regime(read(table, finished="all"), SEND).no_verdict_reason
+    assert "never has another row" in regime(read(table, finished="all"), SEND).no_verdict_reason
     assert regime(read(table, finished="all", ignore="gone"), SEND).verdict is not None
 
 

@@ -103,7 +103,8 @@ def _propensity_notices(steps: Steps, actions: Sequence[str]) -> list[Notice]:
             message = (
                 f"The recorded propensities disagree with how often {actions[action]!r} was taken, given the units' "
                 "histories. Each must be the chance of the row's own action at that step, given all that came before. "
-                "Correct them, or leave out --propensity to have them estimated."
+                "Correct them, or leave out --propensity to have them estimated. Or a feature was recorded after its "
+                "row's action: then --ignore it."
             )
             return [Notice("propensity_mismatch", message, no_verdict_reason=CONTRADICTED)]
     return []

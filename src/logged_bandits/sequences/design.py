@@ -30,11 +30,11 @@ class EventTimes(Protocol):
     def options(self) -> dict[str, Any]:
         """The keywords of `read_log`: among them `event`, `horizon` and `measure`."""
 
-    def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n,) each: the time, and whether the row ended in the event."""
+    def settled(self, table: Table, is_last: np.ndarray) -> Self:
+        """With the endings' labels read as in these rows. It refuses those that can be read in two ways."""
 
-    def check(self, table: Table, is_last: np.ndarray) -> None:
-        """Refuse endings that can be read in two ways."""
+    def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(n,) each: the time, whether the row ended in the event, and whether it came to the next decision."""
 
     def fit_censoring(self, sample: Sample, duration: np.ndarray, censored: np.ndarray, seed: int) -> Censoring: ...
 

@@ -1,69 +1,158 @@
-"""Columns of a long table that were worked out from the row's own action or outcome, or from later ones."""
+"""Columns of a long table that were worked out from the row's own action or outcome, or from later rows."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from logged_bandits.base.hashing import row_keys, some_rows
+from logged_bandits.base.wording import words_of
 from logged_bandits.logs.feature import FEW_LEVELS, Feature
+from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import FEW_VALUES, FEWEST, MOST_ROWS, defies_chance, numbered
-from logged_bandits.screening.regression import Regression
-from logged_bandits.screening.suspicion import KEEP_IT, Suspicion, say_which
+from logged_bandits.screening.columns import named_columns
+from logged_bandits.screening.suspicion import Suspicion, say_which
 from logged_bandits.sequences.order import OrderedRows
 
 _EXACT = 0.999  # The share of variance that such a column explains. Leaving out a true confounder does harm.
-_CURE = "The history is built for you, so such a column can go in --ignore. " + KEEP_IT
+_FIRST_STEPS = 3  # A running mean is another line at each step, so these are examined one by one.
+_EARLIER = {"before", "prev", "previous", "lag", "lagged", "last", "prior", "old", "l"}
+_LATER = {"after", "next", "new", "end", "post", "lead"}
 
 
-def looks_ahead(log: Log, rows: OrderedRows, measured: np.ndarray) -> dict[str, Suspicion]:
-    """By feature. `measured` has each step's own outcome, or NaN."""
-    sample = log.sample
-    commonest = np.argsort(-np.bincount(sample.action), kind="stable")[:FEW_LEVELS]
-    events = {f"{log.roles.action!r}": [1.0 * (sample.action == one) for one in commonest]}
-    if not np.isnan(measured).all():
-        events[f"{log.roles.outcome!r}"] = [measured]
-    first = rows.position == 0
-    sizes = np.bincount(rows.number)
-    of_units: dict[str, list[np.ndarray]] = {"how many rows its unit has": [1.0 * sizes]}
-    for name, columns in events.items():
-        sums = [np.bincount(rows.number, np.nan_to_num(column)) for column in columns]
-        of_units[f"the {name} of all its unit's rows"] = [*sums, *(one / sizes for one in sums)]
-
-    later = np.flatnonzero(~first)
-    later = later[some_rows(len(later), MOST_ROWS)]
-
-    def gives_away(values: np.ndarray) -> str | None:
-        if np.array_equal(values[later], values[later - 1], equal_nan=True):
-            found = (name for name, each in of_units.items() if any(_settles(values[first], one) for one in each))
-            return next(found, None)
-        for name, columns in events.items():
-            # A running sum, a moving average and a change are each a line in the rest of these.
-            if any(_settles(values[later], one[later], values[later - 1], one[later - 1]) for one in columns):
-                return f"its own row's {name}"
-        return None
-
-    found = {}
-    for (feature, _), values in zip(log.encoder.columns, sample.x.T, strict=True):
-        if feature.kind == "number" and later.size and (what := gives_away(values)):
-            found[feature.name] = Suspicion(
-                "after_action", f"gives away {what}, which no decision could know", leaves_out=True, cure=_CURE
-            )
-    return found
+def without_the_future(log: Log, rows: OrderedRows, measured: np.ndarray) -> Log:
+    """`measured` has each step's own outcome, or NaN."""
+    named = named_columns(log.table, log.roles)
+    screen = _Screen(log, rows, measured)
+    for name, what in screen.giveaways():
+        cause = f"gives away {what}, which no decision could know"
+        if name in named:
+            reason = f"{name!r} {cause}"
+            finding = Finding("after_action", f"{reason}. Take it out of --features.", name, no_verdict_reason=reason)
+        else:
+            finding = Finding("after_action", f"Left out {name!r}: it {cause}. The history is built for you.", name)
+        log = log.without_features([name]).with_findings(finding)
+    for name, suspicion in dict(screen.doubts()).items():
+        if name not in named:
+            log = log.without_features([name] * suspicion.leaves_out).saying_nothing_of([name])
+            log = log.with_findings(suspicion.finding(Feature(name, "number"), named=False))
+    return log
 
 
-def marks_ending(log: Log, rows: OrderedRows) -> Iterator[tuple[Feature, Suspicion]]:
-    """The features with a value that practically always ends a unit early, as a flag of dropping out does."""
-    could_go_on = rows.position < rows.position.max()
-    ends = rows.is_last[could_go_on]
-    for feature in log.encoder.features if ends.any() else ():
-        x = log.sample.x[:, log.encoder.columns_of([feature.name])][could_go_on]
-        level = numbered(row_keys(x))
-        sizes, endings = np.bincount(level), np.bincount(level, ends)
-        if len(sizes) <= FEW_VALUES and any(map(defies_chance, sizes - endings, sizes * np.mean(~ends))):
+@dataclass(frozen=True, eq=False)
+class _Screen:
+    log: Log
+    rows: OrderedRows
+    measured: np.ndarray
+
+    @cached_property
+    def _later(self) -> np.ndarray:
+        """Some rows that have a row before."""
+        later = np.flatnonzero(self.rows.position > 0)
+        return later[some_rows(len(later), MOST_ROWS)]
+
+    @cached_property
+    def _events(self) -> dict[str, list[np.ndarray]]:
+        action, roles = self.log.sample.action, self.log.roles
+        commonest = np.argsort(-np.bincount(action), kind="stable")[:FEW_LEVELS]
+        events = {repr(roles.action): [1.0 * (action == one) for one in commonest]}
+        return events if np.isnan(self.measured).all() else events | {repr(roles.outcome): [self.measured]}
+
+    @cached_property
+    def _numbers(self) -> dict[str, np.ndarray]:
+        columns = zip(self.log.encoder.columns, self.log.sample.x.T, strict=True)
+        return {
+            feature.name: values for (feature, _), values in columns if feature.kind == "number" and self._later.size
+        }
+
+    def _is_fixed(self, values: np.ndarray) -> bool:
+        return np.array_equal(values[self._later], values[self._later - 1], equal_nan=True)
+
+    def giveaways(self) -> Iterator[tuple[str, str]]:
+        """The features that beyond doubt hold what came after their row's action, and what that is."""
+        for name, values in self._numbers.items():
+            if self._is_fixed(values) or _settles(
+                values, self.measured
+            ):  # Such a feature may be a cause: see `doubts`.
+                continue
+            if what := next(self._given_away(values), None):
+                yield name, what
+
+    def _given_away(self, values: np.ndarray) -> Iterator[str]:
+        later, position = self._later, self.rows.position
+        last = later[self.rows.is_last[later]]
+        parts = [later, *(later[position[later] == one] for one in range(1, _FIRST_STEPS + 1))]
+        for name, columns in self._events.items():
+            for event in columns:
+                # A running sum, a moving average and a change are each a line in the rest of these.
+                if any(_settles(values[at], event[at], values[at - 1], event[at - 1]) for at in parts):
+                    yield f"its own row's {name}"
+                # What is still to come is, on the last row, that row's own.
+                if _settles(values[last], event[last]) and _settles(values[later - 1], event[later - 1], values[later]):
+                    yield f"the {name} still to come"
+                if _settles(values[later - 1], event[later], event[later - 1]):
+                    yield f"the next row's {name}"
+
+    def doubts(self) -> Iterator[tuple[str, Suspicion]]:
+        """The features that may have come after the action, or may be confounders. Only the user knows."""
+        log, table = self.log, self.log.table
+        for name, values in self._numbers.items():
+            if self._is_fixed(values) and (what := self._of_whole_unit(values)):
+                yield name, self._doubt(name, f"gives away {what}", leaves_out=True)
+            elif _settles(values, self.measured):
+                yield name, self._doubt(name, "gives away its own row's outcome", leaves_out=True)
+        for finding in log.findings:
+            name = str(finding.column)
+            is_left_out = finding.kind == "outcome_leak" and name not in log.encoder.names
+            if is_left_out and self._is_fixed(table.comparable(name, table.kind(name))):
+                yield name, self._doubt(name, "gives away its unit's outcome", leaves_out=True)
+        for name, other in self._next_values():
+            yield name, self._doubt(name, f"is the next row's {other!r}", leaves_out=False)
+        for name in self._flags_of_leaving():
             cause = "has a value after which a unit practically never has another row"
-            question = "may record that a unit left, or be the reason why it did"
-            yield feature, Suspicion("after_action", cause, cure=say_which(feature.name), question=question)
+            yield name, self._doubt(name, cause, leaves_out=False)
+
+    def _doubt(self, name: str, cause: str, *, leaves_out: bool) -> Suspicion:
+        # Recorded propensities need no confounder, unless units were lost.
+        is_harmless = leaves_out and not self.log.may_be_confounded and self.log.sample.observed.all()
+        question = None if is_harmless else f"{cause}: either it came after the action, or it is a confounder"
+        return Suspicion("after_action", cause, leaves_out=leaves_out, cure=say_which(name), question=question)
+
+    def _of_whole_unit(self, values: np.ndarray) -> str | None:
+        number = self.rows.number
+        sizes = 1.0 * np.bincount(number)
+        totals = {"how many rows its unit has": [sizes]}
+        for name, columns in self._events.items():
+            sums = [np.bincount(number, np.nan_to_num(column)) for column in columns]
+            totals[f"the {name} of all its unit's rows"] = [*sums, *(one / sizes for one in sums)]
+        first = values[self.rows.position == 0]
+        return next((what for what, each in totals.items() if any(_settles(first, one) for one in each)), None)
+
+    def _next_values(self) -> Iterator[tuple[str, str]]:
+        """Of such a pair, the second may instead be the first's lag. Only their names can say so."""
+        later, position = self._later, self.rows.position
+        varying = {
+            name: values
+            for name, values in self._numbers.items()
+            if not self._is_fixed(values) and len(np.unique(values[position == 1])) > 1
+        }
+        by_values = {values[later].tobytes(): name for name, values in varying.items()}
+        for name, values in varying.items():
+            other = by_values.get(values[later - 1].tobytes())
+            if other and (_EARLIER.isdisjoint(words_of(other)) or not _LATER.isdisjoint(words_of(name))):
+                yield name, other
+
+    def _flags_of_leaving(self) -> Iterator[str]:
+        encoder = self.log.encoder
+        could_go_on = np.flatnonzero(self.rows.position < self.rows.position.max())
+        ends = self.rows.is_last[could_go_on]
+        for name in encoder.names if ends.any() else ():
+            level = numbered(row_keys(self.log.sample.x[:, encoder.columns_of([name])][could_go_on]))
+            sizes, endings = np.bincount(level), np.bincount(level, ends)
+            if len(sizes) <= FEW_VALUES and any(map(defies_chance, sizes - endings, sizes * np.mean(~ends))):
+                yield name
 
 
 def _settles(values: np.ndarray, target: np.ndarray, *known: np.ndarray) -> bool:
@@ -72,6 +161,9 @@ def _settles(values: np.ndarray, target: np.ndarray, *known: np.ndarray) -> bool
     columns = columns[~np.isnan(columns).any(axis=1)]
     if len(columns) < FEWEST:
         return False
-    columns = (columns - columns.mean(axis=0)) / columns.std(axis=0).clip(min=1e-300)
-    left = Regression(columns[:, 2:]).residuals(columns[:, :2])
-    return bool(np.mean(left[:, 0] * left[:, 1]) ** 2 >= _EXACT)
+    columns = columns - columns.mean(axis=0)
+    columns = columns / np.abs(columns).max(axis=0).clip(min=1e-300)
+    products = columns.T @ columns
+    left = products[:2, :2] - products[:2, 2:] @ np.linalg.pinv(products[2:, 2:], rcond=1e-10) @ products[2:, :2]
+    is_left = left.diagonal() > 1e-6 * products.diagonal()[:2]
+    return bool(is_left.all() and left[0, 1] ** 2 >= _EXACT * left[0, 0] * left[1, 1])

@@ -1,15 +1,16 @@
 """What each step earns, and how each unit's rows end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.role_columns import read_outcome
 from logged_bandits.logs.roles import Roles
-from logged_bandits.screening.chance import defies_chance
+from logged_bandits.screening.chance import MOST, defies_chance
 from logged_bandits.sequences.design import MOST_STEPS, EventTimes, SequenceDesign
 from logged_bandits.sequences.order import OrderedRows
 from logged_bandits.tables.labels import NO, YES, key_of, position_of
@@ -57,8 +58,8 @@ class OutcomeReader:
         if steps > MOST_STEPS:
             raise InputError(f"A unit has {steps:,} steps, and the limit is {MOST_STEPS:,}. Give --max-steps.")
         if design.events:
-            design.events.check(rows.table, rows.is_last)
             measure = design.events.options["measure"]
+            design = replace(design, events=design.events.settled(rows.table, rows.is_last))
             return cls(design=design, roles=roles, steps=steps, measure=measure, at_each_step=True)
         outcome = read_outcome(rows.table, roles.outcome, roles.success, None)
         if roles.success is not None and position_of(roles.success, list(outcome.labels)) is None:
@@ -68,6 +69,8 @@ class OutcomeReader:
         differs = _differs(rows, outcome.values).any()
         if design.measure is None and differs:
             _refuse_running_total(rows, outcome.values, roles.outcome)
+        if differs and design.measure != "total":
+            _refuse_nearly_constant(rows, outcome.values, roles.outcome, is_final=design.measure == "final")
         is_on_last_rows = np.isnan(outcome.values[~rows.is_last]).all()
         is_total = design.measure == "total" if design.measure else differs
         if is_total and not differs and not is_on_last_rows and np.nanstd(outcome.values) > 0:
@@ -167,7 +170,7 @@ class OutcomeReader:
     def _to_event(self, rows: OrderedRows, events: EventTimes) -> tuple[Payoffs, np.ndarray]:
         """And a mask of the rows that begin at or after the horizon."""
         name, horizon = self.roles.outcome, events.options["horizon"]
-        time, happened = events.read(rows.table, rows.is_last)
+        time, happened, is_complete = events.read(rows.table, rows.is_last)
         start = rows.before(time)
         rows.refuse(np.isnan(time), f"has no time or no ending at {{step}}. Fill in {name!r} and the event's column.")
         cure = (
@@ -182,14 +185,15 @@ class OutcomeReader:
         happened = happened & (time <= horizon)
         ends = happened | (time >= horizon)
         duration = np.minimum(time, horizon) - start
-        # Rounded, so that rows of one length tie. A row that another follows has outlasted a censoring at its end.
+        # Rounded, so that rows of one length tie. A complete row has outlasted a censoring at its end.
         tick = horizon * 1e-9
-        lasted = tick * ((duration / tick).round() + 0.5 * ~(ends | rows.is_last))
+        lasted = tick * ((duration / tick).round() + 0.5 * (is_complete & ~ends))
         reward = 1.0 * (ends & ~happened) if self.measure == "survival" else duration
-        reward = np.where(rows.is_last & ~ends, np.nan, reward)
+        reward = np.where(is_complete | ends, reward, np.nan)
+        lost = rows.is_last & is_complete & ~ends
         zeros = np.zeros(len(rows))
         return Payoffs(
-            reward, zeros, ends, zeros > 0, time, lasted, tick * ((horizon - start) / tick).round()
+            reward, zeros, ends, lost, time, lasted, tick * ((horizon - start) / tick).round()
         ), start >= horizon
 
 
@@ -208,3 +212,22 @@ def _refuse_running_total(rows: OrderedRows, values: np.ndarray, name: str) -> N
     counts_twice = ~rows.is_last & (values != 0) & ~np.isnan(values)
     if counts_twice.any() and defies_chance(int(np.sum(values < earlier)), int(np.sum(values > earlier))):
         rows.refuse(counts_twice, f"has a {name!r} that never falls, as a running total would. {_MEASURES}")
+
+
+def _refuse_nearly_constant(rows: OrderedRows, values: np.ndarray, name: str, *, is_final: bool) -> None:
+    """A slip in a repeated final outcome must make it neither a sum, nor a part of the history."""
+    seen = ~np.isnan(values)
+    distinct, counts = np.unique(values[seen], return_counts=True)
+    differing = _differs(rows, values)
+    # A unit with the commonest value alone, such as no purchase, shows nothing.
+    telling = (np.bincount(rows.number, seen) > 1) & (
+        np.bincount(rows.number, seen & (values != distinct[counts.argmax()])) > 0
+    )
+    constant = np.bincount(rows.number, differing)[telling] == 0
+    if constant.sum() >= FEWEST_CASES and constant.mean() > (MOST if is_final else 0.5):
+        rows.refuse(
+            differing,
+            f"has values of {name!r} that differ, at {{step}}, though most units have one value throughout. If it is "
+            "a final outcome, correct that, or write it on the last rows alone. To add the rows up, give "
+            "--measure total.",
+        )

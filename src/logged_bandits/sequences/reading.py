@@ -11,16 +11,14 @@ from logged_bandits.base.wording import counted
 from logged_bandits.logs.building import featureless_log
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.encoder import Encoder, Level
-from logged_bandits.logs.feature import Feature
-from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log, Scope
 from logged_bandits.logs.role_columns import Outcome
 from logged_bandits.logs.roles import Roles
 from logged_bandits.nuisance.logging_policy import evident_propensities, shows_every_propensity
-from logged_bandits.screening.columns import MOST_ENCODED_FEATURES, named_columns
+from logged_bandits.screening.columns import MOST_ENCODED_FEATURES
 from logged_bandits.screening.features import choose_features
 from logged_bandits.sequences.design import SequenceDesign
-from logged_bandits.sequences.future import looks_ahead, marks_ending
+from logged_bandits.sequences.future import without_the_future
 from logged_bandits.sequences.history import History, RowFacts
 from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.outcomes import KeptRows, OutcomeReader
@@ -72,7 +70,8 @@ class RowReader:
             )
         unknown = np.bincount(actions.labels.codes, np.isnan(returns))
         missing = {key_of(name): int(count) for name, count in zip(actions.labels.names, unknown, strict=True) if count}
-        return UsableRows(rows.table, actions, Outcome(returns, {}), None, rows.unit, kept.dropped, missing)
+        labels = {} if roles.success is None else rows.table.labels(roles.outcome).uses
+        return UsableRows(rows.table, actions, Outcome(returns, labels), None, rows.unit, kept.dropped, missing)
 
     def counts(self, kept: KeptRows) -> "UnitCounts":
         payoffs, position = kept.payoffs, kept.rows.position
@@ -193,20 +192,11 @@ def _check_counts(counts: UnitCounts, kept: KeptRows, outcomes: OutcomeReader) -
 
 def _with_features(log: Log, kept: KeptRows) -> Log:
     log = replace(log, sample=replace(log.sample, weight=np.ones(log.cases))).numbered()
-    features, findings, notices = choose_features(log)
+    # Weights balance the features only if every action was possible, which the logged one's chance alone cannot show.
+    features, findings, notices = choose_features(log if shows_every_propensity(log) else replace(log, propensity=None))
     of_census = replace(log.census, dropped={}).notices  # Its own words on dropped rows are about missing outcomes.
     if reasons := [f"{counted(rows, 'row')} with {reason}" for reason, rows in log.census.dropped.items()]:
         of_census.append(Notice("rows_dropped", f"Left out {' and '.join(reasons)}."))
     log = replace(log, notices=(*of_census, *notices)).with_findings(*findings).encoded_by(Encoder.of(features))
-    named = named_columns(log.table, log.roles)
-    for name, suspicion in looks_ahead(log, kept.rows, kept.payoffs.measured).items():
-        if name in named:
-            reason = f"{name!r} {suspicion.cause}"
-            message = f"{reason}. Take it out of --features."
-            log = log.with_findings(Finding(suspicion.kind, message, name, no_verdict_reason=reason))
-        else:
-            log = log.without_features([name]).with_findings(suspicion.finding(Feature(name, "number"), named=False))
-    for feature, suspicion in marks_ending(log, kept.rows):
-        if feature.name not in named:
-            log = log.with_findings(suspicion.finding(feature, named=False))
+    log = without_the_future(log, kept.rows, kept.payoffs.measured)
     return replace(log, rare_levels=log.encoder.rare_levels(log.sample.x, log.sample.group))

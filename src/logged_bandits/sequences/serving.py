@@ -24,6 +24,7 @@ from logged_bandits.sequences.design import SequenceDesign
 from logged_bandits.sequences.history import History, RowFacts
 from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.scorers import ByStep
+from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table
 
@@ -78,14 +79,12 @@ class RegimeChooser(Chooser):
         if not len(table):
             return np.empty((0, self.scorer_width()))
         rows = self._ordered(table)
-        schedule = self.regime.schedule
-        schedule.refuse_gaps(rows)
-        if schedule.has_one_start:
-            rows.refuse(
-                (rows.position == 0) & (rows.step != schedule.steps[0]),
-                "begins at {step}, which is not the log's first step. Give all of each unit's rows so far, with the "
-                "steps named as in the log.",
+        self._check_steps(rows)
+        if rows.is_last.all() and not self.regime.schedule.has_one_start:
+            message = (
+                "Every unit has one row, which is taken for its first step. If it had earlier ones, give them too."
             )
+            notices.append(Notice("taken_for_first_steps", message))
         inputs = np.empty((len(table), self.scorer_width()))
         inputs[rows.source] = self._histories(rows, x[rows.source], available[rows.source], notices)
         return inputs
@@ -105,7 +104,8 @@ class RegimeChooser(Chooser):
 
     def decision_after(self, history: Sequence[Case], case: Case, share: float, unit: object, seed: int) -> Decision:
         regime, policy, cases = self.regime, self.policy, [*history, case]
-        names = [*policy.features, *super().columns, *[regime.step] * regime.history.reads_elapsed]
+        has_steps = regime.history.reads_elapsed or all(key_of(regime.step) in map(key_of, one) for one in cases)
+        names = [*policy.features, *super().columns, *[regime.step] * has_steps]
         columns = {name: [value_of(one, name) for one in cases] for name in names}
         if history:
             earlier = [regime.action, *[regime.outcome] * regime.history.reads_outcomes]
@@ -114,6 +114,8 @@ class RegimeChooser(Chooser):
         rows = OrderedRows.of(table, regime.unit, regime.step)
         if np.any(rows.source != np.arange(len(cases))):
             raise InputError(f"The history is not in order of {regime.step!r}. Give the earliest row first.")
+        if has_steps:
+            self._check_steps(rows)
         x, notices = policy.encoder.transform(table)
         available, costs = self._open_to(x, table, notices)
         inputs = self._histories(rows, x, available, notices)[-1:]
@@ -144,6 +146,16 @@ class RegimeChooser(Chooser):
     def _ordered(self, table: Table) -> OrderedRows:
         unit = table.require(self.unit_column, "the unit of each row")
         return OrderedRows.of(table, unit, table.require(self.regime.step, "the step of each row"))
+
+    def _check_steps(self, rows: OrderedRows) -> None:
+        schedule = self.regime.schedule
+        schedule.refuse_gaps(rows)
+        if schedule.has_one_start:
+            rows.refuse(
+                (rows.position == 0) & (rows.step != schedule.steps[0]),
+                "begins at {step}, which is not the log's first step. Give all of each unit's rows so far, with the "
+                "steps named as in the log.",
+            )
 
     def _draw(self, unit: object, position: int, seed: int) -> float:
         explorer = self.policy.explorer

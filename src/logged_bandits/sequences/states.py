@@ -15,13 +15,11 @@ from logged_bandits.base.hashing import some_rows
 from logged_bandits.screening.chance import BEYOND_DOUBT, MOST_ROWS, critical_z
 from logged_bandits.screening.regression import Regression
 from logged_bandits.sequences.history import History
-from logged_bandits.sequences.scorers import StateTable, ranked_last, state_keys
+from logged_bandits.sequences.repeating import FEWEST_VISITS, RepeatingStates
+from logged_bandits.sequences.scorers import StateTable, ranked_last
 from logged_bandits.sequences.steps import Steps
 from logged_bandits.sequences.terms import VALUE, Expected, Recursion, Regime
 from logged_bandits.sequences.weights import Weights
-
-_FEWEST_VISITS = 20  # Of a state and action. The best of many poorly known actions is mostly the luckiest.
-_LEAST_COVERED = 0.8  # The share of rows whose state was seen often enough to compare two actions.
 
 
 class LearnedTable(NamedTuple):
@@ -34,12 +32,10 @@ def learn_by_state(steps: Steps, weights: Weights, history: History, sign: int) 
     """By dynamic programming on the counts of moves. None where states do not describe the log."""
     if not history.is_long or not history.varying or steps.adjusting.shape[1] or steps.payoffs.ahead.any():
         return None
-    keys, state = np.unique(state_keys(steps.x[:, : history.step_column]), return_inverse=True)
-    is_common = (np.bincount(state) >= 2 * _FEWEST_VISITS) & shared_by_many(state, steps.unit, len(keys))
-    if is_common[state].mean() < _LEAST_COVERED or _past_matters(steps, weights, history, state):
+    found = RepeatingStates.of(steps.x[:, : history.step_column], steps.unit)
+    if found is None or _past_matters(steps, weights, history, found.state):
         return None
-    state = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())[state]
-    keys = keys[is_common]
+    keys, state = found
     moves = _Moves(steps, weights, state, len(keys) + 1)
     shares = moves.visits / moves.visits.sum(axis=1, keepdims=True).clip(min=1e-9)
     is_known = moves.is_known.copy()
@@ -66,7 +62,7 @@ class _Moves:
         weight = weights.seen * weights.stays
         self.visits = np.bincount(cell, weight, size).reshape(shape)
         is_shared = shared_by_many(np.where(weight > 0, cell, -1), steps.unit, size).reshape(shape)
-        self.is_known = (self.visits >= _FEWEST_VISITS) & is_shared
+        self.is_known = (self.visits >= FEWEST_VISITS) & is_shared
         self.earned = np.bincount(cell, weight * np.nan_to_num(payoffs.reward + payoffs.final), size).reshape(shape)
         going = np.flatnonzero((weight > 0) & ~payoffs.ends)
         self.leads_to = scipy.sparse.csr_array(

@@ -16,6 +16,7 @@ from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.sequences.design import Censoring, EventTimes
 from logged_bandits.sequences.history import Stage
 from logged_bandits.sequences.log import UnitSource
+from logged_bandits.sequences.repeating import with_habits_of_states
 from logged_bandits.sequences.steps import Steps, UnitFolds
 
 _LEAST_FOLLOWED = 0.02  # With a smaller chance of staying in sight, such units practically never do.
@@ -50,12 +51,16 @@ class _StageModels:
     stays: dict[bool, Predictor]  # By whether the unit has finished, so that only its final outcome can be lost.
 
     @classmethod
-    def of(cls, steps: Steps, stage: Stage, models: NuisanceModels, events: EventTimes | None) -> Self:
+    def of(
+        cls, steps: Steps, stage: Stage, models: NuisanceModels, events: EventTimes | None, state_width: int
+    ) -> Self:
         rows, payoffs = steps.rows_of(stage), steps.payoffs
         sample = steps.before_action(stage, rows)
         choice = seen = censoring = None
         if steps.chances is None:
             choice = models.fit_propensity(sample) if rows.size else Constant(np.zeros(steps.n_actions))
+        if choice and rows.size and models.propensity_model is None:
+            choice = with_habits_of_states(choice, sample, state_width)
         if events and not steps.seen[rows].all():
             censoring = events.fit_censoring(sample, payoffs.duration[rows], ~steps.seen[rows], models.seed)
         elif not steps.seen[rows].all():
@@ -111,11 +116,11 @@ class WeightModels:
     def of(cls, source: UnitSource, models: NuisanceModels) -> tuple[Self, Weights]:
         """And the weights of the units in memory."""
         steps, stages, events = source.held.steps, source.history.stages, source.design.events
-        folds = UnitFolds.of(steps, models.effort, models.seed)
+        folds, state_width = UnitFolds.of(steps, models.effort, models.seed), source.history.step_column
 
         def fit(scored: np.ndarray) -> list[_StageModels]:
             training = steps.take(~scored)
-            return [_StageModels.of(training, stage, models, events) for stage in stages]
+            return [_StageModels.of(training, stage, models, events, state_width) for stage in stages]
 
         found = cls(folds, stages, list(distributed_map(fit, folds.masks(steps), label="Modelling the choices")))
         predicted = found._predicted(steps)

@@ -213,7 +213,9 @@ class SequenceWords(SpaceWords):
 
     def assumptions(self) -> list[str]:
         lost = "Given their histories, the units that were lost would have fared like those still followed."
-        return [lost] * bool(self.result["sequence"]["lost_units"])
+        within = "A unit that was censored within a row had not just come to its next decision."
+        facts = self.result["sequence"]
+        return [lost, *[within] * bool(facts["event"])] if facts["lost_units"] else []
 
     def statements(self) -> list[Statement]:
         result, facts = self.result, self.result["sequence"]

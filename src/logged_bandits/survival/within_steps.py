@@ -1,14 +1,14 @@
 """A time to an event in a log of sequences, where each row runs from the end of the unit's row before to its own."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.logs.sample import Sample
 from logged_bandits.survival.censoring import LEAST_FOLLOWED
-from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT, EndingOptions
+from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT, EndingOptions, means_censored
 from logged_bandits.survival.follow_up import read_follow_up
 from logged_bandits.survival.hazard import HazardModel, Histories, fit_hazard
 from logged_bandits.survival.kind import TimeToEvent
@@ -43,6 +43,7 @@ class EventsWithinSteps:
     kind: TimeToEvent
     time: str  # The outcome's column.
     success: str | None
+    completing: tuple[str, ...] = ()  # Labels, such as a remission, that bring the next decision.
 
     @property
     def options(self) -> dict[str, Any]:
@@ -52,29 +53,33 @@ class EventsWithinSteps:
     def _endings(self) -> EndingOptions:
         return EndingOptions(self.success, self.kind.censored)
 
-    def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Any label but the event's may end a row that another follows."""
-        time, ending = read_follow_up(table, self.time, self.kind.event, self._endings)
-        refuse_rows(
-            table,
-            self.kind.event,
-            is_last & (ending == COMPETING),
-            "ends a unit, so it would compete with the event, which --step does not allow for. If it means that the "
-            "unit was lost, name it in --censored. If it is as bad as the event, write it as that.",
-        )
-        return time, ending == EVENT
-
-    def check(self, table: Table, is_last: np.ndarray) -> None:
+    def settled(self, table: Table, is_last: np.ndarray) -> Self:
         column = self.kind.event
         codes = table.label_codes.get(column, {})
-        labels = (table if self.success is None else table.take(np.flatnonzero(is_last))).labels(column).names
-        named = [one for one in self.kind.censored or () if position_of(one, table.labels(column).names) is not None]
-        labels = (*labels, *(one for one in named if position_of(one, labels) is None))
+        followed = table.take(np.flatnonzero(~is_last)).labels(column).names
+        completing = [one for one in followed if self._endings.ending(one, codes) != EVENT and not means_censored(one)]
+        named = self.kind.censored or ()
+        labels = [
+            one for one in table.labels(column).names if one not in completing or position_of(one, named) is not None
+        ]
         by_ending = [
             [label for label in labels if self._endings.ending(label, codes) == ending]
             for ending in (CENSORED, EVENT, COMPETING)
         ]
         self._endings.check(column, by_ending, codes)
+        return replace(self, completing=tuple(completing))
+
+    def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        time, ending = read_follow_up(table, self.time, self.kind.event, self._endings)
+        is_complete = ~is_last | (table.labels(self.kind.event).recode(self.completing, unknown=-1, missing=-1) >= 0)
+        refuse_rows(
+            table,
+            self.kind.event,
+            ~is_complete & (ending == COMPETING),
+            "ends a unit, so it would compete with the event, which --step does not allow for. If it means that the "
+            "unit was lost, name it in --censored. If it is as bad as the event, write it as that.",
+        )
+        return time, ending == EVENT, is_complete
 
     def fit_censoring(self, sample: Sample, duration: np.ndarray, censored: np.ndarray, seed: int) -> RowCensoring:
         times = duration[censored]

@@ -8,6 +8,7 @@ from typing import Any
 from logged_bandits.base.errors import InputError
 from logged_bandits.evaluation.policy_kinds import Always
 from logged_bandits.io.partitions import LargeTable
+from logged_bandits.labels.space import LabelSpace
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.outcome_kind import PlainOutcome
 from logged_bandits.options.refusals import refuse_unused
@@ -37,6 +38,7 @@ def sequence_log(cases: Table | LargeTable, options: Mapping[str, Any], inputs: 
                 raise InputError(f"Column {name!r} is both --{own} and --{role}. Name one column for each.")
     roles = replace(
         roles,
+        space=LabelSpace(),
         outcome_kind=PlainOutcome(),
         success=None if events else roles.success,
         cluster=design.unit,
