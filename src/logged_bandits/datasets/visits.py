@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-TREATMENTS = ("intensive", "usual")
+TREATMENTS = ("intensive", "usual care")
 VISITS = 3
 
 # From the rows so far, as columns, whether each patient's latest visit gets intensive treatment.

@@ -15,7 +15,6 @@ from logged_bandits.screening.chance import BEYOND_DOUBT, critical_z
 from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.reach import Reach
 from logged_bandits.sequences.steps import Steps
-from logged_bandits.sequences.values import MOSTLY
 from logged_bandits.sequences.weights import Weights
 
 
@@ -113,7 +112,8 @@ def _propensity_notices(steps: Steps, actions: Sequence[str]) -> list[Notice]:
 def reach_notices(subject: str, reach: Reach, units: int, cure: Callable[[], float]) -> list[Notice]:
     """`cure` gives a share of the steps at which the regime could be tested."""
     tested, steps = reach.steps_tested(units), len(reach.mean_square)
-    if reach.unsupported[-1] > MOST_UNSUPPORTED_SHARE and (tested == steps or reach.unsupported[tested] > MOSTLY):
+    # Where most units were lost to a lack of support, that is the cause of the few followers.
+    if reach.unsupported[-1] > MOST_UNSUPPORTED_SHARE and (tested == steps or reach.unsupported[tested] > 0.5):
         message = (
             f"{subject} leads {percent(reach.unsupported[-1])} of units to an action that such histories practically "
             "never got, or to where they were practically never followed. The intervals allow those any outcome."

@@ -226,6 +226,9 @@ class SequenceWords(SpaceWords):
             text += f" {facts['lost_units']:,} were lost before the end, which is adjusted for."
         return [("Units", text)]
 
+    def has_immediate(self) -> bool:
+        return has_immediate(self.result)
+
     def support_table(self) -> Table:
         return support_table(self.result, in_full=True)
 
