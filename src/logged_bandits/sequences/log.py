@@ -29,7 +29,7 @@ from logged_bandits.sources.streaming import checked_sample_rows
 from logged_bandits.tables.table import Table
 
 Summary = TypeVar("Summary")
-_HISTORY_WIDTH = 3  # About the columns that each feature becomes.
+_CELLS_OF_FEATURE = 8  # In memory, for each row: its history has up to four columns, and the folds hold copies.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,7 +143,7 @@ class SequenceLog:
     def _most_rows(self, sample_rows: int | None) -> int:
         if sample_rows is not None:
             return checked_sample_rows(sample_rows)
-        width = _HISTORY_WIDTH * len(feature_columns(self.head, self.roles)) + 1
+        width = _CELLS_OF_FEATURE * len(feature_columns(self.head, self.roles)) + 1
         return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // width, 20_000))
 
     @property

@@ -72,8 +72,9 @@ class Steps:
         return np.flatnonzero(stage.holds(self.position) & marked)
 
     def before_action(self, stage: Stage, rows: np.ndarray) -> Sample:
-        """For a model of what each action leads to, or of which is taken. It has no outcome yet."""
-        x = np.hstack([self.x[rows, : stage.width], self.adjusting[rows]])
+        """For a model of what each action leads to, or of which is taken. `rows` are in order."""
+        x = self.x[:, : stage.width] if len(rows) == len(self) else self.x[rows, : stage.width]
+        x = np.hstack([x, self.adjusting[rows]]) if self.adjusting.shape[1] else x
         ones = np.ones(len(rows))
         return Sample(
             x, self.action[rows], 0 * ones, ones, self.unit[rows], self.available[rows], False, is_for_evidence=True
