@@ -16,7 +16,7 @@ from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.steps import Steps
 from logged_bandits.sequences.terms import GUESS, MASS, VALUE, WEIGHT, Recursion, Regime
 from logged_bandits.sequences.values import ValueModels
-from logged_bandits.sequences.weights import Weights
+from logged_bandits.sequences.weights import MOST_FITTED_ROWS, Weights
 
 
 class UnitTerms(NamedTuple):
@@ -92,7 +92,8 @@ class _WithinRange(Intervals):
 def intervals_of(tally: Tally, source: UnitSource, models: NuisanceModels, **changes: Any) -> Intervals:
     log, steps = source.held.log, source.held.steps
     is_estimated = steps.propensity is None or steps.has_losses
-    excess = log.census.cases / models.propensity_rows(log.sample) if log.may_be_confounded else 1.0
+    of_fitted = min(2 * MOST_FITTED_ROWS / log.cases, 1.0)
+    excess = log.census.cases / (of_fitted * models.propensity_rows(log.sample)) if log.may_be_confounded else 1.0
     intervals = _WithinRange(
         tally=tally,
         estimator="dr",

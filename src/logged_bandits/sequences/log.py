@@ -29,7 +29,7 @@ from logged_bandits.sources.streaming import checked_sample_rows
 from logged_bandits.tables.table import Table
 
 Summary = TypeVar("Summary")
-_CELLS_OF_FEATURE = 8  # In memory, for each row: its history has up to four columns, and the folds hold copies.
+_CELLS_OF_FEATURE = 3  # About the columns of its history.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.hashing import draws
 from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import in_blocks
@@ -19,6 +20,7 @@ from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.repeating import with_habits_of_states
 from logged_bandits.sequences.steps import Steps, UnitFolds
 
+MOST_FITTED_ROWS = 100_000  # In one fold. These models take more memory for each row than any others.
 _LEAST_FOLLOWED = 0.02  # With a smaller chance of staying in sight, such units practically never do.
 
 
@@ -119,7 +121,8 @@ class WeightModels:
         folds, state_width = UnitFolds.of(steps, models.effort, models.seed), source.history.step_column
 
         def fit(scored: np.ndarray) -> list[_StageModels]:
-            training = steps.take(~scored)
+            share = MOST_FITTED_ROWS / max(np.sum(~scored), 1)
+            training = steps.take(~scored & (draws(steps.unit, seed=models.seed, purpose="weights") < share))
             return [_StageModels.of(training, stage, models, events, state_width) for stage in stages]
 
         found = cls(folds, stages, list(distributed_map(fit, folds.masks(steps), label="Modelling the choices")))
