@@ -110,6 +110,12 @@ def test_our_scorer_of_trees_is_lightgbms(actions, classes):
 @pytest.mark.parametrize("path", sorted(FORMATS.glob("*/*.zip")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_saved_model_decides_a_case_as_it_does_a_table(path):
     policy, cases = lb.load(path), lb.read_table(path.parent / "cases.csv")[:25]
+    if path.parent.name == "1-sequences":
+        rows = cases.to_dict("records")
+        histories = [rows[at + 1 - row["step"] : at] for at, row in enumerate(rows)]
+        decided = [policy.decide(row, history=history) for row, history in zip(rows, histories, strict=True)]
+        assert decided == [(one, 1) for one in policy.predict(cases)]
+        return
     if policy.recommender.rule.mixes_actions or not policy.recommender.why_not_explore:
         first_slot = cases.drop(columns=getattr(policy.rule, "slot", None) or [])
         assert_decides_as_predict(policy, first_slot, 0 if policy.recommender.why_not_explore else 0.4)
