@@ -48,9 +48,9 @@ def text_of(cell: str | Cell) -> str:
     return printable(cell if isinstance(cell, str) else cell.text)
 
 
-def policies(result: Content) -> Table:
+def policies(result: Content, heading: str = "Policy") -> Table:
     decimals = decimals_for(result["current_practice"])
-    rows: list[list[str | Cell]] = [["Policy", f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
+    rows: list[list[str | Cell]] = [[heading, f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
     rows.append(["current practice", value_cell(result["current_practice"], decimals), "", ""])
     if result["baseline"]:
         rows.append([baseline(result), value_cell(result["baseline"]["value"], decimals), "", ""])
@@ -63,7 +63,7 @@ def policies(result: Content) -> Table:
                 VERDICTS[one["verdict"]],
             ]
         )
-        others = [(name, value) for name, value in one["estimators"].items() if name != result["estimator"]]
+        others = [(name, value) for name, value in one.get("estimators", {}).items() if name != result["estimator"]]
         rows += [[f"  by {name}", value_cell(value, decimals), "", ""] for name, value in others]
     return rows
 

@@ -15,9 +15,10 @@ from logged_bandits.base.errors import InputError, Notice, combined
 from logged_bandits.base.hashing import scramble
 from logged_bandits.io.partitions import LargeTable, Partition, batch_rows
 from logged_bandits.logs.building import NO_ROWS
-from logged_bandits.logs.role_columns import NO_GROUP, read_groups, refuse_rows
+from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.parallel.progress import stage
+from logged_bandits.sequences.order import read_units
 from logged_bandits.tables.table import Table
 
 _MOST_BUCKETS = 200  # Each is an open file while the rows are dealt.
@@ -65,9 +66,7 @@ def _deal(table: LargeTable, unit: str, paths: list[Path]) -> list[Notice]:
     with ExitStack() as files, stage("Gathering each unit's rows"):
         writers: dict[int, Any] = {}
         for batch in table.batches():
-            ids = read_groups(batch, unit)
-            refuse_rows(batch, unit, ids == NO_GROUP, "names no unit. Give every row the ID of its unit.")
-            bucket = (scramble(ids) % np.uint64(len(paths))).astype(int)
+            bucket = (scramble(read_units(batch, unit)) % np.uint64(len(paths))).astype(int)
             cells = batch.cells.append_column("", pa.array(np.arange(start, start := start + len(batch))))
             notices += batch.notices
             for one in np.unique(bucket).tolist():

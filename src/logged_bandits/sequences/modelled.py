@@ -121,6 +121,5 @@ class ModelledUnits:
     def intervals(self, tally: Tally, **changes: Any) -> Intervals:
         return intervals_of(tally, self.source, self.models, **changes)
 
-    def support(self, reaches: Mapping[str, Reach], units: int, found_on: int | None = None) -> list[StepSupport]:
-        """`found_on` is the number of units that the reaches rest on, if not all those in memory."""
-        return support_by_step(self.source, self.weights, reaches, units, units / (found_on or len(self.steps.first)))
+    def support(self, reaches: Mapping[str, Reach], units: int) -> list[StepSupport]:
+        return support_by_step(self.source, self.weights, reaches, units, units / len(self.steps.first))

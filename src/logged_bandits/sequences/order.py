@@ -34,8 +34,7 @@ class OrderedRows:
 
     @classmethod
     def of(cls, table: Table, unit_column: str, step_column: str) -> Self:
-        unit = read_groups(table, unit_column)
-        refuse_rows(table, unit_column, unit == NO_GROUP, "names no unit. Give every row the ID of its unit.")
+        unit = read_units(table, unit_column)
         step = _read_steps(table, step_column)
         order = np.lexsort((step, unit))
         unit = unit[order]
@@ -101,6 +100,12 @@ class OrderedRows:
             "has more than one row at {step}. Keep one row for each unit and step or, if they are separate decisions, "
             "number them.",
         )
+
+
+def read_units(table: Table, column: str) -> np.ndarray:
+    units = read_groups(table, column)
+    refuse_rows(table, column, units == NO_GROUP, "names no unit. Give every row the ID of its unit.")
+    return units
 
 
 def _read_steps(table: Table, name: str) -> np.ndarray:

@@ -4,23 +4,11 @@ import numpy as np
 
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
-from logged_bandits.report.tables import VERDICTS, Cell, Table, change_cell, value_cell
-from logged_bandits.report.words import baseline, decimals_for, number, percent
+from logged_bandits.report.tables import Cell, Table, change_cell, value_cell
+from logged_bandits.report.words import decimals_for, number, percent
 
 _MOST_STEPS_PRINTED = 12
 _MOST_REGIMES_PRINTED = 4
-
-
-def regime_table(result: Content) -> Table:
-    decimals = decimals_for(result["current_practice"])
-    rows: list[list[str | Cell]] = [["Regime", f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
-    rows.append(["current practice", value_cell(result["current_practice"], decimals), "", ""])
-    if result["baseline"]:
-        rows.append([baseline(result), value_cell(result["baseline"]["value"], decimals), "", ""])
-    return rows + [
-        [one["name"], value_cell(one["value"], decimals), change_cell(one["gain"], decimals), VERDICTS[one["verdict"]]]
-        for one in result["policies"]
-    ]
 
 
 def effect_table(result: Content) -> Table:

@@ -10,7 +10,7 @@ from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.sentences import common_obstacle, evaluation_headline
-from logged_bandits.report.tables import Table
+from logged_bandits.report.tables import Table, policies
 from logged_bandits.report.words import (
     Statement,
     baseline,
@@ -25,7 +25,7 @@ from logged_bandits.report.words import (
     the_outcome,
     with_interval,
 )
-from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, regime_table, support_table
+from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, support_table
 
 _THROUGHOUT = "Treatment regimes were evaluated by the sequentially doubly robust estimator"
 
@@ -184,7 +184,7 @@ class SequenceWords(SpaceWords):
         "evaluate": Question(
             lambda result: evaluation_headline(result) + _where_followed(result),
             _evaluation_statements,
-            lambda result: [regime_table(result)],
+            lambda result: [policies(result, "Regime")],
             _of_values,
             _PAGE,
         ),
