@@ -21,14 +21,16 @@ def by_lmtp(table: pd.DataFrame, rule: str, follow: float, estimator: str, rscri
     wide = table.pivot(index="unit", columns="step")
     steps, y = table.step.max(), wide["y"]
     at_each_step = y[1].notna().any()
-    # lmtp loses units before a step's outcome. Where they leave after it, no action has an effect, so it may go first.
-    leaves_after = at_each_step and (y[1].notna() & wide["action"][2].isna()).any()
+    if at_each_step and (left := y[1].notna() & wide["action"][2].isna()).any():
+        # lmtp loses units only after an action. In the one design where they leave before it, that is a fair coin.
+        wide.loc[left, ("action", 2)] = rng.integers(2, size=left.sum())
+        wide.loc[left, (rule, 2)] = wide[rule][1][left]
     columns = {"Y": y.sum(axis=1).where(y[steps].notna()), "mixed": int(follow < 1)}
     for step in range(1, steps + 1):
         action = wide["action"][step]
         known = {name: wide[name][step] for name in _features(table)}
-        if at_each_step and (step > 1) != leaves_after:
-            known["y"] = y[step - 1 + leaves_after]
+        if at_each_step and step > 1:
+            known["y"] = y[step - 1]
         varying = {
             name: one for name, one in known.items() if step == 1 or name == "y" or not one.equals(wide[name][1])
         }

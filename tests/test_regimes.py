@@ -1,6 +1,7 @@
 """Learning a regime, and serving it."""
 
 import re
+import warnings
 import zipfile
 
 import numpy as np
@@ -94,6 +95,23 @@ def test_written_probabilities_hold_given_the_history(learned):
 def test_an_incomplete_history_is_refused(change, words, learned):
     with pytest.raises(lb.InputError, match=words):
         learned.policy.predict(change(tiring(5)))
+
+
+def test_an_outcome_that_the_log_never_had_is_named_when_serving():
+    table = tiring(200).assign(y=lambda rows: np.where(rows.y > 0, "ok", "fail"))
+    policy = lb.learn_policy(read(table, success="ok"), follow=1, holdout=0.3, **QUICK).policy
+    with warnings.catch_warnings(action="error"):
+        policy.predict(table[:3].assign(y=["OK", "fail", None]))
+    with pytest.warns(UserWarning, match="'y' holds '1'"):
+        policy.predict(table[:3].assign(y=["1", "fail", None]))
+
+
+def test_a_regime_learned_on_quarters_serves_units_that_begin_later():
+    table = tiring(200).assign(step=lambda rows: "2024Q" + rows.step.astype(str))
+    policy = lb.learn_policy(read(table), follow=1, holdout=0.3, **QUICK).policy
+    assert list(policy.predict(table.assign(step=table.step.str.replace("2024", "2025")))) == list(
+        policy.predict(table)
+    )
 
 
 def test_a_later_step_is_not_decided_without_its_history(learned):

@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 import logged_bandits as lb
 from benchmarks.sequence_designs import DESIGNS
 from benchmarks.sequences import evaluated
+from logged_bandits.sequences.weights import Weights
 from tests.sequence_logs import FLAGS, LINEAR, QUICK, is_near, read, regime, tiring
 from tests.tables import codes, streaming
 
@@ -62,6 +63,33 @@ def test_either_model_may_be_wrong_but_not_both():
     assert abs(error(propensity_model=DummyClassifier())) < 0.15
     assert abs(error(outcome_model=DummyRegressor())) < 0.4
     assert error(outcome_model=DummyRegressor(), propensity_model=DummyClassifier()) < -1
+
+
+def test_capped_weights_are_the_running_products_cut_at_the_cap():
+    rng = np.random.default_rng(0)
+    steps = read(tiring(50, steps=5)).usual.held.steps
+    ratios, seen, stays = rng.exponential(1.5, (3, len(steps))) * (rng.random((3, len(steps))) > 0.05)
+    weights = Weights(*[None] * 7)._replace(seen=seen, stays=stays)
+
+    def products(weights):
+        return np.column_stack([ratios * weights.seen, weights.stays]).reshape(50, -1).cumprod(axis=1)
+
+    assert products(weights.capped(steps, ratios, 4)) == approx(products(weights).clip(max=4))
+    assert weights.capped(steps, ratios, products(weights).max() + 1) is None
+
+
+def test_one_heavy_unit_widens_the_interval_but_hardly_moves_the_estimate():
+    table = tiring(1000).assign(p=0.5)
+    heavy = table.unit == table.unit[(table.action == "send").groupby(table.unit).transform("all")].iloc[0]
+    table.loc[heavy & (table.step == 3), ["p", "x", "y"]] = 0.012, 0, 4
+    regimes = {"it": SEND, "other": lb.Always("wait")}
+    ours, full = (lb.evaluate(read(table, propensity="p"), regimes, **models) for models in (QUICK, LINEAR))
+    found = ours.policies[0]
+    assert abs(found.value.value - 2) < 0.5 < abs(full.policies[0].value.value - 2)
+    assert found.value.low < 2 < full.policies[0].value.value < found.value.high
+    assert found.gain.value == approx(found.value.value - ours.current_practice.value)
+    negated = read(table.assign(y=-table.y), propensity="p", minimize=True)
+    assert lb.evaluate(negated, regimes, **QUICK).policies[0].gain.value == approx(found.gain.value, abs=0.05)
 
 
 def test_a_long_regime_can_be_tested_only_in_part():
@@ -185,6 +213,21 @@ def test_a_unit_that_leaves_at_remission_is_stood_in_for_by_others_in_remission(
     )
     assert is_near(result.current_practice, 0.5, 0.01)
     assert is_near(result.policies[0].value, 0.5, 0.015)
+
+
+def test_a_last_row_that_is_labelled_as_going_on_needs_the_users_word():
+    rng = np.random.default_rng(0)
+    remits = rng.random(3000) < 0.5
+    columns = {"unit": np.arange(3000), "step": 1, "action": rng.integers(2, size=3000), "y": rng.random(3000)}
+    first = pd.DataFrame(columns | {"how": np.where(remits, "alive", "death")})
+    stays = rng.random(3000) < 0.4
+    table = pd.concat([first, first[remits & stays].assign(step=2, y=9, how="censored")])
+    options = {"event": "how", "success": "death", "horizon": 5, "propensity": 0.5}
+    with pytest.raises(lb.InputError, match="give --censored 'censored'"):
+        read(table, **options)
+    with_rows = pd.concat([table, first[remits & ~stays].assign(step=2, action=np.nan, how="censored")])
+    for log in (read(table, censored="censored", **options), read(with_rows, **options)):
+        assert is_near(lb.diagnose(log, **LINEAR).current_practice, 0.5, 0.012)
 
 
 def test_a_streamed_log_scores_every_unit_whole(saved):

@@ -28,8 +28,26 @@ def final(table):
         lambda table: table.assign(step=table.step.map({1: "Visit 8", 2: "visit 9", 3: "visit 10"})),
         lambda table: table.assign(step=table.step.map({1: "2023Q4", 2: "2024Q1", 3: "2024Q2"})),
         lambda table: table.assign(step=table.step.map({1: "2023-12", 2: "2024-01", 3: "2024-02"})),
+        lambda table: table.assign(step=table.step.map({1: "Dec 2023", 2: "January 2024", 3: "sept 2024"})),
+        lambda table: table.assign(step=table.step.map({1: "day -7", 2: "day -1", 3: "day 3"})),
+        lambda table: table.assign(step=table.step.map({1: 2023.4, 2: 2024.1, 3: 2024.2})),
+        lambda table: table.assign(step=table.step.map({1: "12/2023", 2: "1/2024", 3: "02/2024"})),
+        lambda table: table.assign(step=table.step.map({1: "Q4 2023", 2: "Q1 2024", 3: "Q2 2024"})),
     ],
-    ids=["shuffled", "uneven steps", "dates", "letter case", "labels", "quarters", "months"],
+    ids=[
+        "shuffled",
+        "uneven steps",
+        "dates",
+        "letter case",
+        "labels",
+        "quarters",
+        "months",
+        "Dec 2023",
+        "negative",
+        "2023.4",
+        "12/2023",
+        "Q4 2023",
+    ],
 )
 def test_the_same_log_written_otherwise_gives_the_same_answer(change):
     table = tiring(200)
@@ -73,7 +91,8 @@ def without(table, unit, step):
         (final, {"measure": "total"}, "the same 'y' on all its rows"),
         (lambda t: final(t).assign(y=lambda f: f.y - (f.index == 19)), {}, "Unit '7' has values of 'y' that differ"),
         (lambda t: final(t).assign(y=lambda f: f.y - (f.index == 19)), {"measure": "final"}, "Unit '7' has values"),
-        (lambda t: t.assign(step=t.step.map({1: "2024.8", 2: "2024.9", 3: "2024.10"})), {}, "a year and a month"),
+        (lambda t: final(t).assign(y=lambda f: f.y.mask(f.step == 3, f.y.round(1))), {}, "but for rounding"),
+        (lambda t: final(t).assign(y=lambda f: f.y.mask(f.step == 3, f.y.round(1))), {"measure": "final"}, "rounding"),
         (final, {"discount": 0.9}, "--discount needs an outcome at each step"),
         (lambda t: t.assign(y=t.y.where(t.step == 3)), {"max_steps": 2}, "only beyond --max-steps"),
         (lambda t: t.assign(y=t.y * (t.step == 3)), {"max_steps": 2, "measure": "final"}, "only beyond --max-steps"),
@@ -89,6 +108,33 @@ def without(table, unit, step):
 def test_a_log_that_can_be_read_in_two_ways_is_refused(change, options, words):
     with pytest.raises(lb.InputError, match=words):
         read(change(tiring(100)), **options)
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        (["2024.2", "2024.9", "2024.10"], "a date or a number"),
+        ([2024.9, 2024.10, 2024.11], "a date or a number"),
+        (["11.2023", "12.2023", "01.2024"], "a date or a number"),
+        ([15012024, 1022024, 15022024], "a date or a number"),
+        (["T-2", "T-1", "T0"], "count up or down"),
+        (["3 weeks ago", "2 weeks ago", "1 weeks ago"], "count up or down"),
+        (["Nov", "Dec", "Jan"], "no known place"),
+        (["day 7", "week 2", "month 1"], "no known place"),
+    ],
+)
+def test_steps_whose_order_is_in_doubt_are_refused(steps, words):
+    table = tiring(30)
+    with pytest.raises(lb.InputError, match=words):
+        read(table.assign(step=np.array(steps)[table.step - 1]))
+
+
+def test_a_running_total_that_may_fall_is_not_summed_again():
+    table = tiring(2000)
+    balance = table.assign(y=(table.x * 3 + table.y).groupby(table.unit).cumsum())
+    with pytest.raises(lb.InputError, match=r"builds on the row before.*--measure"):
+        read(balance)
+    assert read(table.assign(y=table.y + 5 * table.groupby("unit").x.transform("first")), ignore="x").features == []
 
 
 def test_finished_units_earn_no_more_and_lost_ones_are_stood_in_for():
@@ -114,6 +160,11 @@ def test_finished_units_earn_no_more_and_lost_ones_are_stood_in_for():
         lambda t: t.groupby("unit").y.transform(lambda y: y.ewm(alpha=0.3).mean()),
         lambda t: t[::-1].groupby("unit").y.cumsum(),
         lambda t: t.groupby("unit").y.shift(-1),
+        lambda t: (t.groupby("unit").y.cumsum() + t.unit % 17).round(1),
+        lambda t: np.exp(t.groupby("unit").y.cumsum()),
+        lambda t: t.groupby("unit").y.cummax(),
+        lambda t: t.groupby("unit").y.transform("max"),
+        lambda t: t.groupby("unit").y.transform("last"),
     ],
     ids=[
         "total",
@@ -126,6 +177,11 @@ def test_finished_units_earn_no_more_and_lost_ones_are_stood_in_for():
         "fading",
         "to go",
         "next",
+        "rounded",
+        "another scale",
+        "best so far",
+        "best",
+        "last",
     ],
 )
 def test_a_feature_that_knows_the_future_is_left_out(leak):
@@ -162,6 +218,41 @@ def test_a_flag_of_leaving_needs_the_users_word():
     table = table.assign(gone=(table.unit % 3 == 0) & (table.step == 2))[(table.unit % 3 > 0) | (table.step < 3)]
     assert "never has another row" in regime(read(table, finished="all"), SEND).no_verdict_reason
     assert regime(read(table, finished="all", ignore="gone"), SEND).verdict is not None
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda t, rows, noise: noise.where(t.step < rows),
+        lambda t, rows, noise: 30 * (rows + noise.groupby(t.unit).transform("first")),
+        lambda t, rows, noise: np.where(rows < 4, "churn", "completed"),
+    ],
+    ids=["days to the next row", "tenure", "reason for leaving"],
+)
+def test_a_feature_that_tells_when_a_unit_leaves_voids_the_verdict(leak):
+    rng, table = np.random.default_rng(0), tiring(600, steps=4)
+    table = table[table.step <= rng.integers(1, 5, 601)[table.unit]]
+    made = leak(table, table.groupby("unit").step.transform("max"), pd.Series(rng.random(len(table)), table.index))
+    assert "'made'" in regime(read(table.assign(made=made), finished="all"), SEND).no_verdict_reason
+
+
+def test_a_feature_by_which_a_protocol_sets_the_action_is_never_dropped_unasked():
+    rng, table = np.random.default_rng(0), tiring(1500)
+    fit = rng.integers(2, size=len(table))
+    table = table.assign(fit=fit, y=2 * fit + rng.normal(size=len(fit)))
+    at_one_step = np.where(table.step == 2, fit, rng.random(len(fit)) < 0.25 + 0.5 * fit)
+    assert regime(read(table.assign(action=1 * at_one_step)), lb.Always(1)).verdict == "unsupported"
+    worsened = table.fit.groupby(table.unit).cummax()
+    on_worsening = table.assign(fit=worsened, action=worsened.groupby(table.unit).diff().fillna(worsened))
+    assert "or it is a confounder" in regime(read(on_worsening), lb.Always(1)).no_verdict_reason
+
+
+@pytest.mark.parametrize("persistence", [0, 0.7, 0.97, 1])
+def test_a_feature_that_nearly_foretells_the_outcome_is_kept(persistence):
+    rng, table = np.random.default_rng(1), tiring(1000, steps=6)
+    x = persistence * table.groupby("unit").x.transform("first") + np.sqrt(1 - persistence**2) * table.x
+    log = read(table.assign(x=x, y=rng.normal(x, 0.2)))
+    assert (log.features, regime(log, SEND).no_verdict_reason) == (["x"], None)
 
 
 def test_visits_at_their_own_times_count_in_order():

@@ -88,16 +88,20 @@ def applied(name: str, policy: Any, log: Log) -> AppliedPolicy:
         return _from_model(policy, log)
     if isinstance(policy, UserArray):
         return _from_values(name, policy, log)
-    # To the function, the batch is the whole log.
-    census = replace(log.census, cases=log.cases, rows=log.cases, dropped={})
-    alone = replace(log, census=census, position=np.arange(log.cases))
     message = (
         f"Policy {name!r} was called on one batch of rows at a time. That is right only if it treats each row on its "
         "own: a median or a rank of the table differs between batches."
     )
-    found = applied(name, prepared(name, policy, alone), alone)
+    found = called_on_batch(name, policy, log)
     origin = found.origin._replace(reads=tuple(log.table.names), notices=[Notice("rule_run_in_batches", message)])
     return replace(found, origin=origin)
+
+
+def called_on_batch(name: str, function: Callable[[Any], Any], log: Log) -> AppliedPolicy:
+    """To the function, these rows are the whole log."""
+    census = replace(log.census, cases=log.cases, rows=log.cases, dropped={})
+    alone = replace(log, census=census, position=np.arange(log.cases))
+    return applied(name, prepared(name, function, alone), alone)
 
 
 def _from_column(given: str, log: Log) -> AppliedPolicy:

@@ -43,6 +43,7 @@ class Uncovered(NamedTuple):
     thin: np.ndarray | None = None  # Its probability on actions so rare that the log may lack them by chance.
     shared: np.ndarray | None = None  # In a part of a policy, the rest, which cancels against another policy.
     by_odds: np.ndarray | None = None  # What it would gain, if groups shared odds ratios and not risk differences.
+    heavy: np.ndarray | None = None  # What its estimate would lose, if the weights were capped.
 
 
 class PolicyTerms(NamedTuple):
@@ -82,6 +83,7 @@ class Term(Enum):
     THIN = auto()
     SHARED = auto()
     BY_ODDS = auto()
+    HEAVY = auto()
     WEIGHT = auto()
     WEIGHTED_OUTCOME = auto()
     SEEN_BIAS = auto()

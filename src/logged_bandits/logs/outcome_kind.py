@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice
+from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
-from logged_bandits.base.wording import quoted
 from logged_bandits.logs.finding import Finding
-from logged_bandits.logs.role_columns import Outcome, read_outcome
-from logged_bandits.tables.labels import position_of
+from logged_bandits.logs.role_columns import Outcome, check_success, read_outcome
 from logged_bandits.tables.table import Table
 
 if TYPE_CHECKING:
@@ -62,11 +60,7 @@ class OutcomeKind(Protocol):
 
     def check_census(self, census: "Census", head: Table) -> None:
         """Refuse a log whose outcomes cannot be used. `head` is some of its rows."""
-        success, labels = census.roles.success, list(census.outcome_labels)
-        if success is not None and position_of(success, labels) is None:
-            raise InputError(
-                f"--success {success!r} is not in column {census.roles.outcome!r}. Name one of {quoted(labels)}."
-            )
+        check_success(census.roles.outcome, census.roles.success, census.outcome_labels)
 
     def screened_columns(self, head: Table) -> list[str]:
         """The columns that `findings` reads, beside the features."""

@@ -1,6 +1,6 @@
 """Reading and checking the columns that are not features."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -240,6 +240,11 @@ def _group_ids(keys: pa.ChunkedArray) -> np.ndarray:
     is_number = pc.match_substring_regex(texts, PLAIN_INTEGER).to_numpy(zero_copy_only=False)
     ids[is_number] = texts.filter(is_number).cast(pa.int64()).to_numpy()
     return ids
+
+
+def check_success(column: str, success: str | None, labels: Collection[str]) -> None:
+    if success is not None and position_of(success, list(labels)) is None:
+        raise InputError(f"--success {success!r} is not in column {column!r}. Name one of {quoted(labels)}.")
 
 
 def read_time(table: Table, name: str) -> np.ndarray:

@@ -19,7 +19,7 @@ from logged_bandits.predictors.protocol import Predictor
 _BLOCK_ROWS = 32_768
 
 FitModel = Callable[[Sample], Predictor]
-_ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
+ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
 
 
 @runtime_checkable
@@ -48,7 +48,7 @@ class StratifiedFolds:
         return self.folds_of_sample(log.sample)
 
     def folds_of_sample(self, sample: Sample) -> list[Fold]:
-        plenty = self.effort == "normal" and len(sample) >= _ROWS_FOR_TWO_FOLDS
+        plenty = self.effort == "normal" and len(sample) >= ROWS_FOR_TWO_FOLDS
         count = 2 if self.effort == "quick" or plenty else 5
         fold = assign_folds(sample, count, seed=self.seed, purpose="cross-fitting")
         if not fold.any():

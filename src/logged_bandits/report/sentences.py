@@ -22,6 +22,13 @@ def common_obstacle(result: Content) -> str | None:
     return reasons[0] if all(reasons) else None
 
 
+def policy_obstacles(result: Content) -> list[Statement]:
+    """Why single policies have no verdict, unless the headline says it."""
+    reasons = dict.fromkeys(filter(None, (policy["no_verdict_reason"] for policy in result["policies"])))
+    said = common_obstacle(result)
+    return [("No verdict", f"{printable(one[0].upper() + one[1:])}.") for one in reasons if one != said]
+
+
 def evaluation_headline(result: Content) -> str:
     verdicts = [policy["verdict"] for policy in result["policies"]]
     against = baseline(result)
@@ -34,12 +41,10 @@ def evaluation_headline(result: Content) -> str:
 def evaluation_statements(result: Content) -> list[Statement]:
     policies = result["policies"]
     together = " The gains' intervals hold for all the policies at once." if len(policies) > 1 else ""
-    said = common_obstacle(result)
     rows = result["rows"] - (result["baseline"] or {}).get("left_out_rows", 0)
-    reasons = dict.fromkeys(policy["no_verdict_reason"] for policy in policies if policy["no_verdict_reason"])
     return [
         ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {rows:,} rows.{together}"),
-        *(("No verdict", f"{reason[0].upper()}{reason[1:]}.") for reason in reasons if reason != said),
+        *policy_obstacles(result),
         *result["space_words"].policy_statements(),
         *hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
     ]

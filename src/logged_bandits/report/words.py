@@ -109,6 +109,15 @@ def outcome(result: Mapping[str, Any]) -> str:
     return f"{what} (lower is better)" if result["minimize"] else what
 
 
+def free_of_event(result: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
+    """The name of a time to an event. `facts` has its `event`, `measure` and `horizon`."""
+    time, horizon, success = printable(result["outcome"]), f"{facts['horizon']:,.10g}", result["success"]
+    event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
+    if facts["measure"] == "time":
+        return f"Mean {time} free of {event} up to {horizon}"
+    return f"Share free of {event} at {time} = {horizon}"
+
+
 def the_outcome(result: Mapping[str, Any]) -> str:
     """As `outcome`, within a sentence."""
     text = outcome(result)

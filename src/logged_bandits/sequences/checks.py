@@ -87,16 +87,17 @@ def _propensity_notices(steps: Steps, actions: Sequence[str]) -> list[Notice]:
         return []
     taken = steps.action[:, None] == np.arange(steps.n_actions)
     x = Scaler.fit(steps.x).transform(steps.x)
+    ones = np.ones(len(x), bool)
+    columns = np.column_stack([ones, x > 0, x < 0] if steps.chances is None else [ones, x, ones])
     for action in np.argsort(-taken.sum(axis=0), kind="stable")[:FEW_LEVELS]:
         if steps.chances is None:  # An action may never be given to some rows, so only an excess counts.
             surprise = taken[:, action] / steps.propensity - steps.available[:, action]
-            sides = np.column_stack([np.ones(len(x), bool), x > 0, x < 0])
-            z = surprise @ sides / (np.sqrt(surprise**2 @ sides) + 1e-9)
+            z = surprise @ columns / (np.sqrt(surprise**2 @ columns) + 1e-9)
         else:
             chance = steps.chances[:, action]
-            columns = np.column_stack([np.ones(len(x)), x, chance - chance.mean()])
+            columns[:, -1] = chance - chance.mean()
             surprise = taken[:, action] - chance
-            variance = np.maximum(surprise**2 @ columns**2, (chance * (1 - chance)) @ columns**2)
+            variance = np.max([surprise**2, chance * (1 - chance)] @ columns**2, axis=0)
             z = np.abs(surprise @ columns) / (np.sqrt(variance) + 1e-9)
         if z.max() > critical_z(BEYOND_DOUBT / len(z)):
             message = (

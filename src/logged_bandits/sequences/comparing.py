@@ -19,6 +19,7 @@ from logged_bandits.policies.sketch import Matches
 from logged_bandits.sequences.checks import StepSupport
 from logged_bandits.sequences.evidence import RegimeEvidence, unit_tally
 from logged_bandits.sequences.modelled import FittedRegime, ModelledUnits
+from logged_bandits.sequences.reach import Reach
 from logged_bandits.sequences.reading import Batch
 from logged_bandits.sequences.regimes import PRACTICE, GivenRegime
 from logged_bandits.sequences.terms import VALUE
@@ -81,30 +82,27 @@ class RegimeComparison(NamedTuple):
     notices: list[Notice]
 
 
-def compare_regimes(
-    modelled: ModelledUnits, regimes: Sequence[GivenRegime], baseline: GivenRegime = PRACTICE
-) -> RegimeComparison:
+def compare_regimes(modelled: ModelledUnits, regimes: Sequence[GivenRegime], baseline: GivenRegime) -> RegimeComparison:
     log, units = modelled.source.held.log, modelled.source.units
     everyone = list(dict.fromkeys([*regimes, PRACTICE, baseline]))
-    reaches = {one: modelled.reach_of(one, units) for one in everyone}
-    fitted = {one: modelled.fitted(one, reaches[one][0].steps_tested(units)) for one in everyone}
+    fitted = {one: modelled.fitted(one, units) for one in everyone}
     compared = [fitted[one] for one in (*regimes, baseline)]
     totals, unread = modelled.total(partial(_summarised, compared, fitted[PRACTICE]))
 
     gains = [totals.gains.mean(place) for place in range(len(regimes))]
     critical = simultaneous_critical_value(totals.gains.covariance(gains), seed=modelled.models.seed)
-    of_baseline = [*reaches[baseline][1], *totals.choices[-1].overlap_notices(baseline)]
-    notices = [*unread, *reaches[PRACTICE][1], *of_baseline]
+    of_baseline = [*fitted[baseline].notices, *totals.choices[-1].overlap_notices(baseline)]
+    notices = [*unread, *fitted[PRACTICE].notices, *of_baseline]
     intervals = list(map(modelled.intervals, totals.tallies))
     found = []
     for given, own, choices in zip(regimes, intervals, totals.choices, strict=False):
-        of_regime = [*reaches[given][1], *choices.overlap_notices(given)]
+        of_regime = [*fitted[given].notices, *choices.overlap_notices(given)]
         obstacle = modelled.obstacle or no_verdict_reason([*of_regime, *of_baseline])
         shares = log.census.by_name(choices.actions / log.census.cases)
         evidence = RegimeEvidence.of(own, obstacle, critical)
         found.append(NamedRegimeEvidence(**vars(evidence), name=given.name, action_shares=shares))
         notices += of_regime
-    support = modelled.support({one.name: reaches[one][0] for one in everyone}, units)
+    support = modelled.support({one.name: fitted[one].reach for one in everyone}, units)
     return RegimeComparison(modelled.intervals(totals.practice).value(POLICY), found, intervals, support, notices)
 
 
@@ -123,8 +121,7 @@ def _summarised(compared: Sequence[FittedRegime], practice: FittedRegime, batch:
     )
 
 
-def practice_value(modelled: ModelledUnits) -> tuple[Estimate, list[Notice]]:
-    reach, notices = modelled.reach_of(PRACTICE, modelled.source.units)
-    practice = modelled.fitted(PRACTICE, reach.steps_tested(modelled.source.units))
+def practice_value(modelled: ModelledUnits) -> tuple[Estimate, Reach, list[Notice]]:
+    practice = modelled.fitted(PRACTICE, modelled.source.units)
     totals, unread = modelled.total(partial(_summarised, [practice, practice], practice))
-    return modelled.intervals(totals.practice).value(POLICY), [*unread, *notices]
+    return modelled.intervals(totals.practice).value(POLICY), practice.reach, [*unread, *practice.notices]

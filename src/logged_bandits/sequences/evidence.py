@@ -1,5 +1,6 @@
 """From the recursion's terms to the usual tallies and intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,8 +10,8 @@ from logged_bandits.base.estimate import CRITICAL_Z, Estimate
 from logged_bandits.inference.estimators import EstimatorInputs
 from logged_bandits.inference.intervals import Intervals, Verdict, verdict_of
 from logged_bandits.inference.looks import Fixed
-from logged_bandits.inference.tally import POLICY, Tally
-from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Uncovered
+from logged_bandits.inference.tally import BASELINE, POLICY, Tally
+from logged_bandits.inference.terms import Events, PolicyTerms, ScoredRows, Term, Uncovered
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.steps import Steps
@@ -19,19 +20,29 @@ from logged_bandits.sequences.values import ValueModels
 from logged_bandits.sequences.weights import MOST_FITTED_ROWS, Weights
 
 
+class Limits(NamedTuple):
+    """How far the weights are trusted."""
+
+    steps: int  # From this position on, too few units follow the regime to show anything.
+    weight: float  # The cap on a unit's weight.
+
+
 class UnitTerms(NamedTuple):
     terms: np.ndarray  # (4, units) from each unit's first step on.
     residual: np.ndarray  # At its last step, which has the largest weights.
+    heavy: np.ndarray  # The part of its value that comes from weight beyond the cap.
 
     @classmethod
-    def of(cls, steps: Steps, weights: Weights, regime: Regime, models: ValueModels, reach: int) -> Self:
-        recursion = Recursion(steps, weights, regime, models.expected(steps)).completed(reach)
-        terms = recursion.from_row[:, steps.first]
-        has_models = bool(models.of_actions)
-        return cls(terms, recursion.residuals(steps.last) if has_models else terms[VALUE] - terms[VALUE].mean())
+    def of(cls, steps: Steps, weights: Weights, regime: Regime, models: ValueModels, limits: Limits) -> Self:
+        recursion = Recursion(steps, weights, regime, models.expected(steps)).completed(limits.steps)
+        terms = light = recursion.from_row[:, steps.first]
+        if capped := weights.capped(steps, regime.ratios(steps.action, weights), limits.weight):
+            light = replace(recursion, weights=capped).completed(limits.steps).from_row[:, steps.first]
+        residual = recursion.residuals(steps.last) if models.of_actions else terms[VALUE] - terms[VALUE].mean()
+        return cls(terms, residual, terms[VALUE] - light[VALUE])
 
     def take(self, units: np.ndarray) -> Self:
-        return type(self)(self.terms[:, units], self.residual[units])
+        return type(self)._make(values[..., units] for values in self)
 
 
 def unit_tally(steps: Steps, regime: UnitTerms, baseline: UnitTerms) -> Tally:
@@ -42,7 +53,8 @@ def unit_tally(steps: Steps, regime: UnitTerms, baseline: UnitTerms) -> Tally:
         is_known = (steps.seen & ~payoffs.lost)[steps.last]
         earned = np.add.reduceat(np.nan_to_num(payoffs.reward) + payoffs.final, steps.first)
         events = Events(1.0 * is_known, 1.0 * (is_known & (earned > 0)))
-    return paired_tally(regime.terms, baseline.terms, regime.residual, steps.range, events=events)
+    heavy = regime.heavy, baseline.heavy
+    return paired_tally(regime.terms, baseline.terms, regime.residual, steps.range, events=events, heavy=heavy)
 
 
 def paired_tally(
@@ -53,6 +65,7 @@ def paired_tally(
     *,
     events: Events | None = None,
     cluster: np.ndarray | None = None,
+    heavy: Sequence[np.ndarray | None] = (None, None),
 ) -> Tally:
     """Of two (4, n) arrays of terms."""
     zeros = np.zeros(len(residual))
@@ -71,22 +84,38 @@ def paired_tally(
     wholes = [
         PolicyTerms(
             EstimatorInputs(terms[WEIGHT], rows.outcome, terms[VALUE] - terms[GUESS], zeros, 1 - terms[MASS], *ends),
-            Uncovered(mass=terms[MASS], guess=terms[GUESS]),
+            Uncovered(mass=terms[MASS], guess=terms[GUESS], heavy=own_heavy),
         )
-        for terms in (one, other)
+        for terms, own_heavy in zip((one, other), heavy, strict=True)
     ]
     return Tally.paired(rows, wholes, wholes, {"dr": [None, None]})
 
 
-class _WithinRange(Intervals):
-    """The chance of leaving the log's support is itself estimated, so a worst case can overshoot the range."""
+class _RegimeIntervals(Intervals):
+    """The estimates drop the noise of the heaviest units. The limits are of the full weights, so they allow for the
+    bias of that. The chance of leaving the log's support is itself estimated, so a worst case can overshoot the range.
+    """
 
     def value(self, policy: int) -> Estimate:
-        return super().value(policy).within(*self.outcome_range)
+        return _less(super().value(policy), self._heavy_noise(policy)).within(*self.outcome_range)
 
     def gain(self, critical: float = CRITICAL_Z, policy: int = 0) -> Estimate:
         span = self.outcome_range[1] - self.outcome_range[0]
-        return super().gain(critical, policy).within(-span, span)
+        noise = self.sign * (self._heavy_noise(POLICY) - self._heavy_noise(BASELINE))
+        return _less(super().gain(critical, policy), noise).within(-span, span)
+
+    def _heavy_noise(self, policy: int) -> float:
+        """Where the models are right, the heavy part averages 0. It is kept as far as it stands out from its error."""
+        heavy = self.tally.mean(Term.HEAVY, policy)
+        error = self.tally.moments.std_error(heavy)
+        return float(error**2 / heavy.value if abs(heavy.value) > error else heavy.value)
+
+
+def _less(estimate: Estimate, noise: float) -> Estimate:
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return estimate
+    value = estimate.value - noise
+    return replace(estimate, value=value, low=min(estimate.low, value), high=max(estimate.high, value))
 
 
 def intervals_of(tally: Tally, source: UnitSource, models: NuisanceModels, **changes: Any) -> Intervals:
@@ -94,7 +123,7 @@ def intervals_of(tally: Tally, source: UnitSource, models: NuisanceModels, **cha
     is_estimated = steps.propensity is None or steps.has_losses
     of_fitted = min(2 * MOST_FITTED_ROWS / log.cases, 1.0)
     excess = log.census.cases / (of_fitted * models.propensity_rows(log.sample)) if log.may_be_confounded else 1.0
-    intervals = _WithinRange(
+    intervals = _RegimeIntervals(
         tally=tally,
         estimator="dr",
         outcome_range=steps.range,

@@ -15,9 +15,9 @@ from logged_bandits.screening.chance import FEW_VALUES, FEWEST, MOST_ROWS, defie
 from logged_bandits.screening.columns import named_columns
 from logged_bandits.screening.suspicion import Suspicion, say_which
 from logged_bandits.sequences.order import OrderedRows
+from logged_bandits.sequences.resemblance import FIRST_STEPS, Resemblance, changes_with
 
 _EXACT = 0.999  # The share of variance that such a column explains. Leaving out a true confounder does harm.
-_FIRST_STEPS = 3  # A running mean is another line at each step, so these are examined one by one.
 _EARLIER = {"before", "prev", "previous", "lag", "lagged", "last", "prior", "old", "l"}
 _LATER = {"after", "next", "new", "end", "post", "lead"}
 
@@ -26,7 +26,8 @@ def without_the_future(log: Log, rows: OrderedRows, measured: np.ndarray) -> Log
     """`measured` has each step's own outcome, or NaN."""
     named = named_columns(log.table, log.roles)
     screen = _Screen(log, rows, measured)
-    for name, what in screen.giveaways():
+    giveaways = dict(screen.giveaways())
+    for name, what in giveaways.items():
         cause = f"gives away {what}, which no decision could know"
         if name in named:
             reason = f"{name!r} {cause}"
@@ -35,7 +36,7 @@ def without_the_future(log: Log, rows: OrderedRows, measured: np.ndarray) -> Log
             finding = Finding("after_action", f"Left out {name!r}: it {cause}. The history is built for you.", name)
         log = log.without_features([name]).with_findings(finding)
     for name, suspicion in dict(screen.doubts()).items():
-        if name not in named:
+        if name not in named and name not in giveaways:
             log = log.without_features([name] * suspicion.leaves_out).saying_nothing_of([name])
             log = log.with_findings(suspicion.finding(Feature(name, "number"), named=False))
     return log
@@ -71,38 +72,57 @@ class _Screen:
         return np.array_equal(values[self._later], values[self._later - 1], equal_nan=True)
 
     def giveaways(self) -> Iterator[tuple[str, str]]:
-        """The features that beyond doubt hold what came after their row's action, and what that is."""
+        """The features that beyond doubt hold an outcome that came after their row's action, and what that is."""
         for name, values in self._numbers.items():
-            if self._is_fixed(values) or _settles(
-                values, self.measured
-            ):  # Such a feature may be a cause: see `doubts`.
-                continue
-            if what := next(self._given_away(values), None):
+            if what := self._exactly(values, repr(self.log.roles.outcome)):
                 yield name, what
 
-    def _given_away(self, values: np.ndarray) -> Iterator[str]:
+    def _exactly(self, values: np.ndarray, name: str) -> str | None:
+        """What the values give away of that event."""
         later, position = self._later, self.rows.position
         last = later[self.rows.is_last[later]]
-        parts = [later, *(later[position[later] == one] for one in range(1, _FIRST_STEPS + 1))]
+        parts = [later, *(later[position[later] == one] for one in range(1, FIRST_STEPS + 1))]
+        for event in () if self._is_fixed(values) else self._events.get(name, ()):
+            # A running sum, a moving average and a change are each a line in the rest of these. What settles the
+            # event without them may be its cause, as where a protocol sets the action.
+            if any(
+                _settles(values[at], event[at], values[at - 1], event[at - 1]) and not _settles(values[at], event[at])
+                for at in parts
+            ):
+                return f"its own row's {name}"
+            # What is still to come is, on the last row, that row's own.
+            is_to_come = _settles(values[last], event[last]) and not _settles(values, event)
+            if is_to_come and _settles(values[later - 1], event[later - 1], values[later]):
+                return f"the {name} still to come"
+            if _settles(values[later - 1], event[later], event[later - 1]):
+                return f"the next row's {name}"
+        return None
+
+    def _seemingly(self, values: np.ndarray) -> str | None:
+        """What the values give away, unless they are its cause: a rule may choose the action by a feature's change."""
+        outcome = repr(self.log.roles.outcome)
+        if self._is_fixed(values):
+            return self._of_whole_unit(values) or self._resemblances[0].given_away(values)
+        at_steps = (self.rows.position == one for one in range(FIRST_STEPS + 1))
+        if any(_settles(values[at], self.measured[at]) for at in [slice(None), *at_steps]):
+            return f"its own row's {outcome}"
         for name, columns in self._events.items():
-            for event in columns:
-                # A running sum, a moving average and a change are each a line in the rest of these.
-                if any(_settles(values[at], event[at], values[at - 1], event[at - 1]) for at in parts):
-                    yield f"its own row's {name}"
-                # What is still to come is, on the last row, that row's own.
-                if _settles(values[last], event[last]) and _settles(values[later - 1], event[later - 1], values[later]):
-                    yield f"the {name} still to come"
-                if _settles(values[later - 1], event[later], event[later - 1]):
-                    yield f"the next row's {name}"
+            if any(changes_with(values, event, self._later) for event in columns):
+                return f"its own row's {name}"
+        resembled = (one.given_away(values) for one in self._resemblances)
+        return self._exactly(values, repr(self.log.roles.action)) or next(filter(None, resembled), None)
+
+    @cached_property
+    def _resemblances(self) -> list[Resemblance]:
+        running = (Resemblance.of_own_row(self.rows, self._events, one) for one in range(1, FIRST_STEPS + 1))
+        return [Resemblance.of_whole_unit(self.rows, self._events), *running]
 
     def doubts(self) -> Iterator[tuple[str, Suspicion]]:
         """The features that may have come after the action, or may be confounders. Only the user knows."""
         log, table = self.log, self.log.table
         for name, values in self._numbers.items():
-            if self._is_fixed(values) and (what := self._of_whole_unit(values)):
+            if what := self._seemingly(values):
                 yield name, self._doubt(name, f"gives away {what}", leaves_out=True)
-            elif _settles(values, self.measured):
-                yield name, self._doubt(name, "gives away its own row's outcome", leaves_out=True)
         for finding in log.findings:
             name = str(finding.column)
             is_left_out = finding.kind == "outcome_leak" and name not in log.encoder.names
@@ -110,8 +130,7 @@ class _Screen:
                 yield name, self._doubt(name, "gives away its unit's outcome", leaves_out=True)
         for name, other in self._next_values():
             yield name, self._doubt(name, f"is the next row's {other!r}", leaves_out=False)
-        for name in self._flags_of_leaving():
-            cause = "has a value after which a unit practically never has another row"
+        for name, cause in self._flags_of_leaving():
             yield name, self._doubt(name, cause, leaves_out=False)
 
     def _doubt(self, name: str, cause: str, *, leaves_out: bool) -> Suspicion:
@@ -120,15 +139,20 @@ class _Screen:
         question = None if is_harmless else f"{cause}: either it came after the action, or it is a confounder"
         return Suspicion("after_action", cause, leaves_out=leaves_out, cure=say_which(name), question=question)
 
-    def _of_whole_unit(self, values: np.ndarray) -> str | None:
+    @cached_property
+    def _totals(self) -> dict[str, list[np.ndarray]]:
+        """What is known of each unit only at its end."""
         number = self.rows.number
         sizes = 1.0 * np.bincount(number)
         totals = {"how many rows its unit has": [sizes]}
         for name, columns in self._events.items():
             sums = [np.bincount(number, np.nan_to_num(column)) for column in columns]
             totals[f"the {name} of all its unit's rows"] = [*sums, *(one / sizes for one in sums)]
+        return totals
+
+    def _of_whole_unit(self, values: np.ndarray) -> str | None:
         first = values[self.rows.position == 0]
-        return next((what for what, each in totals.items() if any(_settles(first, one) for one in each)), None)
+        return next((what for what, each in self._totals.items() if any(_settles(first, one) for one in each)), None)
 
     def _next_values(self) -> Iterator[tuple[str, str]]:
         """Of such a pair, the second may instead be the first's lag. Only their names can say so."""
@@ -144,15 +168,23 @@ class _Screen:
             if other and (_EARLIER.isdisjoint(words_of(other)) or not _LATER.isdisjoint(words_of(name))):
                 yield name, other
 
-    def _flags_of_leaving(self) -> Iterator[str]:
-        encoder = self.log.encoder
-        could_go_on = np.flatnonzero(self.rows.position < self.rows.position.max())
-        ends = self.rows.is_last[could_go_on]
+    def _flags_of_leaving(self) -> Iterator[tuple[str, str]]:
+        """Of a feature with many values, only its blanks are examined."""
+        encoder, rows = self.log.encoder, self.rows
+        could_go_on = rows.position < rows.position.max()
+        ends, early = rows.is_last[could_go_on], could_go_on[rows.is_last]
         for name in encoder.names if ends.any() else ():
-            level = numbered(row_keys(self.log.sample.x[:, encoder.columns_of([name])][could_go_on]))
-            sizes, endings = np.bincount(level), np.bincount(level, ends)
-            if len(sizes) <= FEW_VALUES and any(map(defies_chance, sizes - endings, sizes * np.mean(~ends))):
-                yield name
+            x = self.log.sample.x[:, encoder.columns_of([name])]
+            level = numbered(row_keys(x))
+            level = level if level.max() < FEW_VALUES else 1 * np.isnan(x).any(axis=1)
+            if _has_level_without(~ends, level[could_go_on]):
+                yield name, "has a value after which a unit practically never has another row"
+            elif self._is_fixed(level) and any(_has_level_without(one, level[rows.is_last]) for one in (early, ~early)):
+                yield name, "has a value that tells whether its unit ends early"
+
+
+def _has_level_without(marked: np.ndarray, level: np.ndarray) -> bool:
+    return any(map(defies_chance, np.bincount(level, marked), np.bincount(level) * marked.mean()))
 
 
 def _settles(values: np.ndarray, target: np.ndarray, *known: np.ndarray) -> bool:

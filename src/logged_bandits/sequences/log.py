@@ -1,11 +1,11 @@
-"""A log of sequences, and the one way to sum over all its units."""
+"""A log of sequences, and the units of it that a question holds in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.hashing import draws
 from logged_bandits.base.merging import total
 from logged_bandits.base.wording import counted
-from logged_bandits.io.partitions import MOST_CELLS_IN_MEMORY, MOST_ROWS_IN_MEMORY, LargeTable
+from logged_bandits.io.partitions import LargeTable
 from logged_bandits.logs.building import NO_ROWS
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.roles import Roles
@@ -25,10 +25,9 @@ from logged_bandits.sequences.history import History
 from logged_bandits.sequences.order import OrderedRows
 from logged_bandits.sequences.reading import Batch, RowReader, StepReader, UnitCounts
 from logged_bandits.sources.passes import joined, settle_styles
-from logged_bandits.sources.streaming import checked_sample_rows
+from logged_bandits.sources.streaming import checked_sample_rows, rows_in_memory
 from logged_bandits.tables.table import Table
 
-Summary = TypeVar("Summary")
 _CELLS_OF_FEATURE = 3  # About the columns of its history.
 
 
@@ -83,14 +82,6 @@ class UnitSource:
     def design(self) -> SequenceDesign:
         return self.reader.rows.design
 
-    def total(self, summarise: Callable[[Batch], Summary]) -> tuple[Summary, list[Notice]]:
-        """The merged summaries of all batches, and what could not be read in them."""
-        if self.buckets is None:
-            return summarise(self.held), []
-        task = partial(_summarised, self.reader, summarise)
-        found: Any = total(distributed_map(task, self.buckets.tables(), label="Scoring every unit"))
-        return found[0], [one for one in found[1].values() if one.code != "unexpected_missing"]
-
 
 def lots(unit: np.ndarray, seed: int) -> np.ndarray:
     """A number in [0, 1) for each ID, by which units are sampled and put in order for a test."""
@@ -100,11 +91,6 @@ def lots(unit: np.ndarray, seed: int) -> np.ndarray:
 def _counted(reader: RowReader, table: Table) -> UnitCounts | None:
     kept = reader.kept(table)
     return reader.counts(kept) if len(kept.rows) else None
-
-
-def _summarised(reader: StepReader, summarise: Callable[[Batch], Any], table: Table) -> Any:
-    batch = reader.read(table)
-    return batch and (summarise(batch), by_kind(batch.log.notices))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -143,8 +129,7 @@ class SequenceLog:
     def _most_rows(self, sample_rows: int | None) -> int:
         if sample_rows is not None:
             return checked_sample_rows(sample_rows)
-        width = _CELLS_OF_FEATURE * len(feature_columns(self.head, self.roles)) + 1
-        return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // width, 20_000))
+        return rows_in_memory(_CELLS_OF_FEATURE * len(feature_columns(self.head, self.roles)) + 1)
 
     @property
     def head(self) -> Table:

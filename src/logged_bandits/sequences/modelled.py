@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice, no_verdict_reason
+from logged_bandits.base.errors import InputError, Notice, by_kind, no_verdict_reason
+from logged_bandits.base.merging import total
 from logged_bandits.base.wording import quoted
 from logged_bandits.inference.intervals import Intervals
 from logged_bandits.inference.tally import Tally
@@ -14,15 +16,16 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.nuisance.user_models import is_classifier
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.sequences.checks import StepSupport, log_notices, reach_notices, support_by_step
-from logged_bandits.sequences.evidence import UnitTerms, intervals_of
+from logged_bandits.sequences.evidence import Limits, UnitTerms, intervals_of
 from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.reach import Reach, testable_follow
-from logged_bandits.sequences.reading import Batch
+from logged_bandits.sequences.reading import Batch, StepReader
 from logged_bandits.sequences.regimes import PRACTICE, GivenRegime
 from logged_bandits.sequences.steps import Steps, UnitFolds
 from logged_bandits.sequences.terms import Regime
 from logged_bandits.sequences.values import ValueModels, fit_values
 from logged_bandits.sequences.weights import WeightModels, Weights
+from logged_bandits.tables.table import Table
 
 Summary = TypeVar("Summary")
 
@@ -34,14 +37,18 @@ class FittedRegime:
     given: GivenRegime
     folds: UnitFolds
     models: list[ValueModels]  # By fold.
-    steps_tested: int
+    reach: Reach
+    limits: Limits
+    notices: list[Notice]
 
     def unit_terms(self, steps: Steps, weights: Weights, regime: Regime) -> UnitTerms:
-        found = UnitTerms(np.empty((4, len(steps.first))), np.empty(len(steps.first)))
+        units = len(steps.first)
+        found = UnitTerms(np.empty((4, units)), np.empty(units), np.empty(units))
         for rows, models in zip(self.folds.masks(steps), self.models, strict=True):
             if rows.any():
-                part = UnitTerms.of(steps.take(rows), weights.take(rows), regime.take(rows), models, self.steps_tested)
-                found.terms[:, rows[steps.first]], found.residual[rows[steps.first]] = part
+                part = UnitTerms.of(steps.take(rows), weights.take(rows), regime.take(rows), models, self.limits)
+                for whole, values in zip(found, part, strict=True):
+                    whole[..., rows[steps.first]] = values
         return found
 
 
@@ -74,8 +81,12 @@ class ModelledUnits:
     def testable_follow(self, regime: Regime, units: int) -> float:
         return testable_follow(self.steps, self.weights, regime, self.source.history.steps, units)
 
-    def reach_of(self, given: GivenRegime, units: int) -> tuple[Reach, list[Notice]]:
-        """In a test on so many units."""
+    def limits(self, reach: Reach, units: int) -> Limits:
+        """In a test on so many units. The cap leans on the outcome model, so a user's own gets none."""
+        return Limits(reach.steps_tested(units), np.sqrt(units) if self.models.outcome_model is None else np.inf)
+
+    def checked(self, given: GivenRegime, units: int) -> tuple[Regime, Reach, list[Notice]]:
+        """For a test on so many units."""
         regime, policy = given.on(self.source.held)
         reach = self.reach(regime)
         subject = "Current practice" if given is PRACTICE else f"Regime {given.name!r}"
@@ -88,17 +99,17 @@ class ModelledUnits:
         if policy.never_logged:
             message = f"{subject} takes {quoted(policy.never_logged)}, which the log never did. Check the spelling."
             notices.insert(0, Notice("action_never_logged", message))
-        return reach, notices
+        return regime, reach, notices
 
-    def fitted(self, given: GivenRegime, steps_tested: int) -> FittedRegime:
-        steps, regime = self.steps, given.on(self.source.held).regime
+    def fitted(self, given: GivenRegime, units: int) -> FittedRegime:
+        regime, reach, notices = self.checked(given, units)
+        folds, fits = UnitFolds(self.models.seed, np.zeros(0)), [ValueModels()]
         if given.follow:
-            return FittedRegime(given, *self.cross_fitted(steps, self.weights, regime, self.models), steps_tested)
-        # Current practice needs models only to stand in for the units that were lost, and quick ones do that as well.
-        if not self.source.counts.lost:
-            return FittedRegime(given, UnitFolds(self.models.seed, np.zeros(0)), [ValueModels()], steps_tested)
-        models = self.models if self.models.effort == "thorough" else replace(self.models, effort="quick")
-        return FittedRegime(given, *self.cross_fitted(steps, self.weights, regime, models), steps_tested)
+            folds, fits = self.cross_fitted(self.steps, self.weights, regime, self.models)
+        elif self.source.counts.lost:  # Current practice needs models only for those units, and quick ones do as well.
+            models = self.models if self.models.effort == "thorough" else replace(self.models, effort="quick")
+            folds, fits = self.cross_fitted(self.steps, self.weights, regime, models)
+        return FittedRegime(given, folds, fits, reach, self.limits(reach, units), notices)
 
     def cross_fitted(
         self, steps: Steps, weights: Weights, regime: Regime, models: NuisanceModels
@@ -112,14 +123,25 @@ class ModelledUnits:
         return folds, list(distributed_map(fit, folds.masks(steps), label="Modelling the outcomes"))
 
     def total(self, summarise: Callable[[Batch, Weights], Summary]) -> tuple[Summary, list[Notice]]:
-        """As `UnitSource.total`. `summarise` is sent to the workers, so it must not refer to the rows in memory."""
-        if self.source.buckets is None:
+        """The merged summaries of all the units, and what could not be read in them.
+
+        `summarise` is sent to the workers, so it must not refer to the rows in memory.
+        """
+        if (buckets := self.source.buckets) is None:
             return summarise(self.source.held, self.weights), []
-        weight_models = self.weight_models
-        return self.source.total(lambda batch: summarise(batch, weight_models.weights(batch.steps)))
+        task = partial(_summarised, self.source.reader, self.weight_models, summarise)
+        found: Any = total(distributed_map(task, buckets.tables(), label="Scoring every unit"))
+        return found[0], [one for one in found[1].values() if one.code != "unexpected_missing"]
 
     def intervals(self, tally: Tally, **changes: Any) -> Intervals:
         return intervals_of(tally, self.source, self.models, **changes)
 
     def support(self, reaches: Mapping[str, Reach], units: int) -> list[StepSupport]:
         return support_by_step(self.source, self.weights, reaches, units, units / len(self.steps.first))
+
+
+def _summarised(
+    reader: StepReader, weight_models: WeightModels, summarise: Callable[[Batch, Weights], Any], table: Table
+) -> Any:
+    batch = reader.read(table)
+    return batch and (summarise(batch, weight_models.weights(batch.steps)), by_kind(batch.log.notices))

@@ -1,6 +1,5 @@
 """A table's rows in order of unit and step."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,14 +8,11 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.stored import stored
-from logged_bandits.logs.role_columns import NO_GROUP, read_groups, read_time, refuse_rows
-from logged_bandits.tables.labels import key_of, written
+from logged_bandits.logs.role_columns import NO_GROUP, read_groups, refuse_rows
+from logged_bandits.sequences.step_labels import read_steps
+from logged_bandits.tables.labels import written
 from logged_bandits.tables.table import Table
 
-_NUMBERED = re.compile(
-    r"(?P<before>\D*)((?P<year>\d{4})(?P<between>\D+)(?=\d\d?(?!\d)))?(?P<number>\d{1,15})(?P<after>\D*)"
-)
-_MONTH_AS_DECIMAL = re.compile(r"\d{4}\.10")
 _ON_SCHEDULE = 0.5  # If more of the moves than this go to the log's very next step, any other move skips one.
 
 
@@ -35,7 +31,7 @@ class OrderedRows:
     @classmethod
     def of(cls, table: Table, unit_column: str, step_column: str) -> Self:
         unit = read_units(table, unit_column)
-        step = _read_steps(table, step_column)
+        step = read_steps(table, step_column)
         order = np.lexsort((step, unit))
         unit = unit[order]
         position = np.arange(len(unit)) - np.searchsorted(unit, unit)
@@ -106,21 +102,6 @@ def read_units(table: Table, column: str) -> np.ndarray:
     units = read_groups(table, column)
     refuse_rows(table, column, units == NO_GROUP, "names no unit. Give every row the ID of its unit.")
     return units
-
-
-def _read_steps(table: Table, name: str) -> np.ndarray:
-    """Numbers, dates, or labels with a number in them, such as `visit 2` and `2024Q3`."""
-    if table.is_text(name):
-        labels = table.labels(name)
-        found = [_NUMBERED.fullmatch(key_of(label)) for label in labels.names]
-        forms = {one and one.group("before", "between", "after") for one in found}
-        if len(forms) == 1 and None not in forms and table.kind(name) == "category" and labels.codes.min() >= 0:
-            return np.array([100.0 * int(one["year"] or 0) + int(one["number"]) for one in found if one])[labels.codes]
-        if any(_MONTH_AS_DECIMAL.fullmatch(spelling) for spelling in labels.uses):
-            is_short = np.array([bool(re.fullmatch(r"\d{4}\.[2-9]", label)) for label in (*labels.names, "")])
-            complaint = "may be a year and a month, or a decimal, and those differ in order. Write a month as 2024-09."
-            refuse_rows(table, name, is_short[labels.codes], complaint)
-    return read_time(table, name)
 
 
 @stored("schedule")

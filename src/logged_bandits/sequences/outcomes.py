@@ -5,17 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.wording import quoted
-from logged_bandits.logs.role_columns import read_outcome
+from logged_bandits.logs.role_columns import check_success, read_outcome
 from logged_bandits.logs.roles import Roles
-from logged_bandits.screening.chance import MOST, defies_chance
 from logged_bandits.sequences.design import MOST_STEPS, EventTimes, SequenceDesign
+from logged_bandits.sequences.measures import MEASURES, differing, of_unit, refuse_nearly_constant, refuse_running_total
 from logged_bandits.sequences.order import OrderedRows
-from logged_bandits.tables.labels import NO, YES, key_of, position_of
-
-_MEASURES = "Give --measure total for the sum of a unit's outcomes, or --measure final for its last."
+from logged_bandits.tables.labels import NO, YES, key_of
 
 
 class Payoffs(NamedTuple):
@@ -62,15 +58,12 @@ class OutcomeReader:
             design = replace(design, events=design.events.settled(rows.table, rows.is_last))
             return cls(design=design, roles=roles, steps=steps, measure=measure, at_each_step=True)
         outcome = read_outcome(rows.table, roles.outcome, roles.success, None)
-        if roles.success is not None and position_of(roles.success, list(outcome.labels)) is None:
-            raise InputError(
-                f"--success {roles.success!r} is not in column {roles.outcome!r}. Name one of {quoted(outcome.labels)}."
-            )
-        differs = _differs(rows, outcome.values).any()
+        check_success(roles.outcome, roles.success, outcome.labels)
+        differs = differing(rows, outcome.values).any()
         if design.measure is None and differs:
-            _refuse_running_total(rows, outcome.values, roles.outcome)
+            refuse_running_total(rows, outcome.values, roles.outcome)
         if differs and design.measure != "total":
-            _refuse_nearly_constant(rows, outcome.values, roles.outcome, is_final=design.measure == "final")
+            refuse_nearly_constant(rows, outcome.values, roles.outcome, is_final=design.measure == "final")
         is_on_last_rows = np.isnan(outcome.values[~rows.is_last]).all()
         is_total = design.measure == "total" if design.measure else differs
         if is_total and not differs and not is_on_last_rows and np.nanstd(outcome.values) > 0:
@@ -90,7 +83,7 @@ class OutcomeReader:
     def read(self, rows: OrderedRows) -> KeptRows:
         no_action = rows.since(rows.table.labels(self.roles.action).codes < 0)
         if self.design.events:
-            payoffs, surplus = self._to_event(rows, self.design.events)
+            payoffs, surplus = self._to_event(rows, self.design.events, no_action)
             reason = "a start at or beyond the horizon"
         else:
             payoffs, surplus = self._of_outcomes(rows, no_action), rows.position >= self.steps
@@ -129,8 +122,8 @@ class OutcomeReader:
         if self.at_each_step:
             self._refuse_cut_outcomes(rows, values)
         else:
-            rows.refuse(_differs(rows, values), f"has outcomes in {name!r} that differ. {_MEASURES}")
-            final = _of_unit(rows, values)
+            rows.refuse(differing(rows, values), f"has outcomes in {name!r} that differ. {MEASURES}")
+            final = of_unit(rows, values)
             if np.isnan(values[~rows.is_last]).all():
                 self._refuse_cut_outcomes(rows, values)
         ends = self._finished(rows, is_last & ~no_action, ~np.isnan(final))
@@ -167,7 +160,7 @@ class OutcomeReader:
             return is_last & (said_yes | ~is_early)
         return is_last & ((self.design.finished == "all") | ~is_early)
 
-    def _to_event(self, rows: OrderedRows, events: EventTimes) -> tuple[Payoffs, np.ndarray]:
+    def _to_event(self, rows: OrderedRows, events: EventTimes, no_action: np.ndarray) -> tuple[Payoffs, np.ndarray]:
         """And a mask of the rows that begin at or after the horizon."""
         name, horizon = self.roles.outcome, events.options["horizon"]
         time, happened, is_complete = events.read(rows.table, rows.is_last)
@@ -179,9 +172,9 @@ class OutcomeReader:
         )
         rows.refuse(happened & ~rows.is_last, f"has the event at {{step}}, and later rows too. {cure}")
         rows.refuse(time < start, f"goes back in time at {{step}}. {cure}")
-        stands_still = (time == start)[rows.position > 0]
-        if stands_still.sum() > len(stands_still) / 2:
-            rows.refuse((time == start) & (rows.position > 0), f"has the time of its row before at {{step}}. {cure}")
+        is_later = (rows.position > 0) & ~no_action
+        if np.sum(stands_still := is_later & (time == start)) > is_later.sum() / 2:
+            rows.refuse(stands_still, f"has the time of its row before at {{step}}. {cure}")
         happened = happened & (time <= horizon)
         ends = happened | (time >= horizon)
         duration = np.minimum(time, horizon) - start
@@ -195,39 +188,3 @@ class OutcomeReader:
         return Payoffs(
             reward, zeros, ends, lost, time, lasted, tick * ((horizon - start) / tick).round()
         ), start >= horizon
-
-
-def _of_unit(rows: OrderedRows, values: np.ndarray) -> np.ndarray:
-    """(n,) the highest of the unit's values, or NaN if it has none."""
-    return np.fmax.reduceat(values, np.flatnonzero(rows.position == 0))[rows.number]
-
-
-def _differs(rows: OrderedRows, values: np.ndarray) -> np.ndarray:
-    return values < _of_unit(rows, values)
-
-
-def _refuse_running_total(rows: OrderedRows, values: np.ndarray, name: str) -> None:
-    """Outcomes of single steps fall as often as they rise. One event that ends the unit only rises."""
-    earlier = rows.before(values, np.nan)
-    counts_twice = ~rows.is_last & (values != 0) & ~np.isnan(values)
-    if counts_twice.any() and defies_chance(int(np.sum(values < earlier)), int(np.sum(values > earlier))):
-        rows.refuse(counts_twice, f"has a {name!r} that never falls, as a running total would. {_MEASURES}")
-
-
-def _refuse_nearly_constant(rows: OrderedRows, values: np.ndarray, name: str, *, is_final: bool) -> None:
-    """A slip in a repeated final outcome must make it neither a sum, nor a part of the history."""
-    seen = ~np.isnan(values)
-    distinct, counts = np.unique(values[seen], return_counts=True)
-    differing = _differs(rows, values)
-    # A unit with the commonest value alone, such as no purchase, shows nothing.
-    telling = (np.bincount(rows.number, seen) > 1) & (
-        np.bincount(rows.number, seen & (values != distinct[counts.argmax()])) > 0
-    )
-    constant = np.bincount(rows.number, differing)[telling] == 0
-    if constant.sum() >= FEWEST_CASES and constant.mean() > (MOST if is_final else 0.5):
-        rows.refuse(
-            differing,
-            f"has values of {name!r} that differ, at {{step}}, though most units have one value throughout. If it is "
-            "a final outcome, correct that, or write it on the last rows alone. To add the rows up, give "
-            "--measure total.",
-        )

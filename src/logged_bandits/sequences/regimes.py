@@ -11,7 +11,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import scramble
 from logged_bandits.evaluation.applied_policy import AppliedPolicy
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix
-from logged_bandits.evaluation.targets import applied, prepared, unwrapped
+from logged_bandits.evaluation.targets import applied, called_on_batch, unwrapped
 from logged_bandits.logs.log import Log
 from logged_bandits.policies.policy import Policy
 from logged_bandits.sequences.design import SequenceDesign
@@ -101,9 +101,7 @@ class _Function:
                 cells = cells.append_column(f"previous {column}", cells[column].take(earlier))
         cells = cells.drop_columns(list(set(_endings(self.design)) - {roles.outcome}))
         table = replace(table, cells=cells, source_rows=None, asides={})
-        census = replace(log.census, cases=log.cases, rows=log.cases, dropped={})
-        alone = replace(log, table=table, census=census, position=np.arange(log.cases))
-        return applied(self.name, prepared(self.name, self.function, alone), alone)
+        return called_on_batch(self.name, self.function, replace(log, table=table))
 
     def refuse_looking_ahead(self, batch: Batch) -> None:
         """Its choices must stay the same when some units' later rows are taken away."""

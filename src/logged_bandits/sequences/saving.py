@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from logged_bandits.base.disclosure import shared_by_many
+from logged_bandits.base.disclosure import FEWEST_CASES, shared_by_many
 from logged_bandits.base.wording import printable
 from logged_bandits.options.declared import option_name
 from logged_bandits.policies.policy import Policy
@@ -16,6 +16,7 @@ from logged_bandits.sequences.log import UnitSource
 from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.scorers import ByStep
 from logged_bandits.sequences.serving import RegimeRule
+from logged_bandits.sequences.step_labels import is_calendar
 from logged_bandits.sequences.testing import RegimeTest
 from logged_bandits.tables.labels import written
 
@@ -32,6 +33,7 @@ def saved_regime(source: UnitSource, tested: RegimeTest) -> Policy:
         action=log.roles.action,
         outcome=log.roles.outcome,
         success=log.roles.success,
+        outcome_labels=tuple(label for label, rows in log.census.outcome_labels.items() if rows >= FEWEST_CASES),
         needs_outcomes=reader.outcomes.measure != "final",
         follow=tested.follow,
         log_flags=tuple(part for name, value in options.items() for part in (option_name(name), _as_typed(value))),
@@ -45,7 +47,7 @@ def _for_serving(schedule: Schedule, rows: OrderedRows) -> Schedule:
     if not schedule.is_kept:
         return schedule
     is_shared = shared_by_many(np.searchsorted(schedule.steps, rows.step), rows.unit, len(schedule.steps))
-    is_date = rows.table.kind(rows.step_column) == "date"
+    is_date = is_calendar(rows.table, rows.step_column)
     return Schedule(schedule.steps[is_shared], schedule.has_one_start and bool(is_shared[0]) and not is_date)
 
 

@@ -24,7 +24,7 @@ from logged_bandits.sequences.design import SequenceDesign
 from logged_bandits.sequences.history import History, RowFacts
 from logged_bandits.sequences.order import OrderedRows, Schedule
 from logged_bandits.sequences.scorers import ByStep
-from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.labels import key_of, position_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION
 from logged_bandits.tables.table import Table
 
@@ -40,6 +40,7 @@ class RegimeRule:
     action: str
     outcome: str
     success: str | None
+    outcome_labels: tuple[str, ...] = ()  # With `success`, those that the log had often.
     needs_outcomes: bool  # Whether every earlier row must have one.
     follow: float  # The share of the steps at which it was tested.
     log_flags: tuple[str, ...]  # The rest of the options that the log was read with.
@@ -110,7 +111,7 @@ class RegimeChooser(Chooser):
         if history:
             earlier = [regime.action, *[regime.outcome] * regime.history.reads_outcomes]
             columns |= {name: [*(value_of(one, name) for one in history), None] for name in earlier}
-        table = Table.of({regime.step: range(len(cases))} | columns | {regime.unit: ["this case"] * len(cases)})
+        table = Table.of({regime.step: range(1, len(cases) + 1)} | columns | {regime.unit: ["this case"] * len(cases)})
         rows = OrderedRows.of(table, regime.unit, regime.step)
         if np.any(rows.source != np.arange(len(cases))):
             raise InputError(f"The history is not in order of {regime.step!r}. Give the earliest row first.")
@@ -176,9 +177,7 @@ class RegimeChooser(Chooser):
         if is_earlier.any() and regime.history.reads_outcomes:
             column = table.require(regime.outcome, "the earlier rows' outcomes")
             outcome = np.full(len(rows), np.nan)
-            outcome[is_earlier] = read_outcome(
-                table.take(np.flatnonzero(is_earlier)), column, regime.success, None
-            ).values
+            outcome[is_earlier] = self._outcomes(table.take(np.flatnonzero(is_earlier)), column, notices)
             rows.refuse(
                 is_earlier & np.isnan(outcome) & regime.needs_outcomes,
                 f"has no {column!r} at {{step}}, though it has a later row. Write how that step turned out.",
@@ -189,3 +188,14 @@ class RegimeChooser(Chooser):
             )
             notices.append(Notice.counting("beyond_last_step", message, None, beyond))
         return regime.history.matrix(RowFacts(x, available, rows.position, rows.elapsed, action, outcome))
+
+    def _outcomes(self, earlier: Table, column: str, notices: list[Notice]) -> np.ndarray:
+        success, known = self.regime.success, self.regime.outcome_labels
+        found = read_outcome(earlier, column, success, None)
+        if known and (new := [one for one in found.labels if position_of(one, [*known, str(success)]) is None]):
+            message = (
+                f"{column!r} holds {quoted(new)}, which the log seldom or never did. All but {success!r} count as no "
+                f"success. The log had {quoted(known)}."
+            )
+            notices.append(Notice.counting("unseen_outcome", message, column, sum(found.labels[one] for one in new)))
+        return found.values

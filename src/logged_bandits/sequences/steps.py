@@ -9,10 +9,9 @@ import numpy as np
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.hashing import draws
 from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.cross_fitting import ROWS_FOR_TWO_FOLDS
 from logged_bandits.sequences.history import Stage, rows_by_position
 from logged_bandits.sequences.outcomes import Payoffs
-
-_ROWS_FOR_TWO_FOLDS = 50_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,7 +116,7 @@ class UnitFolds:
 
     @classmethod
     def of(cls, steps: Steps, effort: Effort, seed: int) -> Self:
-        count = 2 if effort == "quick" or len(steps) >= _ROWS_FOR_TWO_FOLDS else {"normal": 4, "thorough": 8}[effort]
+        count = 2 if effort == "quick" or len(steps) >= ROWS_FOR_TWO_FOLDS else {"normal": 4, "thorough": 8}[effort]
         hashes = draws(steps.unit[steps.first], seed=seed, purpose="cross-fitting")
         return cls(seed, np.quantile(hashes, np.arange(1, count) / count))
 

@@ -14,7 +14,7 @@ from logged_bandits.inference.tally import POLICY, Tally
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.sequences.checks import StepSupport, reach_notices
 from logged_bandits.sequences.comparing import RegimeChoices
-from logged_bandits.sequences.evidence import RegimeEvidence, UnitTerms, unit_tally
+from logged_bandits.sequences.evidence import Limits, RegimeEvidence, UnitTerms, unit_tally
 from logged_bandits.sequences.learning import LearnedRegime, RegimeLearner
 from logged_bandits.sequences.log import lots
 from logged_bandits.sequences.modelled import FittedRegime, ModelledUnits
@@ -73,7 +73,7 @@ def learn_and_test(
     holdout: float | None,
     refit: bool,
 ) -> RegimeTest:
-    """Forward, unless a `holdout` share is given. Without `follow`, the weights of the first regime choose it."""
+    """Forward, unless a `holdout` share is given. Without `follow`, the regimes' weights choose it."""
     source, steps, weights, seed = modelled.source, modelled.steps, modelled.weights, modelled.models.seed
     lot = lots(steps.unit, seed)
     starts = _starts(lot[steps.first], source.share, holdout)
@@ -85,8 +85,9 @@ def learn_and_test(
 
     every_row = np.ones(len(steps), bool)
     regimes = list(distributed_map(learn, [*training, *[every_row] * refit][::-1], label="Learning the regime"))[::-1]
+    as_tested = _as_tested(regimes, starts, steps, lot)
     if follow is None:
-        follow = modelled.testable_follow(regimes[0].on(steps, 1.0), units)
+        follow = modelled.testable_follow(as_tested, units)
 
     def block(job: tuple[float, float, LearnedRegime]) -> _Block:
         start, end, regime = job
@@ -99,14 +100,12 @@ def learn_and_test(
     jobs = list(zip(starts, [*starts[1:], 1.0], regimes, strict=False))
     blocks = list(distributed_map(block, jobs, label="Modelling the outcomes"))
 
-    reach = modelled.reach(_as_tested(blocks, steps, lot, follow))
-    notices = reach_notices("The regime", reach, units, lambda: modelled.testable_follow(regimes[0].on(steps, 1.0), 0))
-    reaches, fitted = {"the regime": reach}, {}
-    for given in dict.fromkeys([PRACTICE, baseline]):
-        reaches[given.name], found = modelled.reach_of(given, units)
-        fitted[given] = modelled.fitted(given, reaches[given.name].steps_tested(units))
-        notices += found
-    scorer = _Scorer(blocks, fitted[baseline], fitted[PRACTICE], follow, reach.steps_tested(units), seed)
+    reach = modelled.reach(as_tested._replace(follow=np.full(len(steps), follow)))
+    notices = reach_notices("The regime", reach, units, lambda: modelled.testable_follow(as_tested, 0))
+    fitted = {given: modelled.fitted(given, units) for given in dict.fromkeys([PRACTICE, baseline])}
+    reaches = {"the regime": reach} | {given.name: one.reach for given, one in fitted.items()}
+    notices += [notice for one in fitted.values() for notice in one.notices]
+    scorer = _Scorer(blocks, fitted[baseline], fitted[PRACTICE], follow, modelled.limits(reach, units), seed)
     totals, unread = modelled.total(scorer)
     assert totals is not None
     notices += totals.baseline.overlap_notices(baseline)
@@ -142,14 +141,13 @@ def _starts(lot: np.ndarray, sampled_share: float, holdout: float | None) -> lis
     return starts
 
 
-def _as_tested(blocks: Sequence[_Block], steps: Steps, lot: np.ndarray, follow: float) -> Regime:
+def _as_tested(regimes: Sequence[LearnedRegime], starts: Sequence[float], steps: Steps, lot: np.ndarray) -> Regime:
     """Each block's regime on its own rows. The first also stands in for the rows that only teach."""
-    regime = Regime(np.zeros(steps.available.shape), np.full(len(steps), follow))
-    for block in blocks:
-        rows = (lot < block.end) & ((lot >= block.start) | (block is blocks[0]))
-        if rows.any():
-            regime.chances[rows] = block.regime.on(steps.take(rows), follow).chances
-    return regime
+    found = Regime(np.zeros(steps.available.shape), np.ones(len(steps)))
+    block = np.searchsorted(starts[1:], lot, "right")
+    for one in np.unique(block):
+        found.chances[block == one] = regimes[one].on(steps.take(block == one), 1.0).chances
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +156,7 @@ class _Scorer:
     baseline: FittedRegime
     practice: FittedRegime
     follow: float
-    steps_tested: int
+    limits: Limits
     seed: int
 
     def __call__(self, batch: Batch, weights: Weights) -> _Totals | None:
@@ -173,7 +171,7 @@ class _Scorer:
             if (rows := (block.start <= lot) & (lot < block.end)).any():
                 scored, units = steps.take(rows), rows[steps.first]
                 regime = block.regime.on(scored, self.follow)
-                terms = UnitTerms.of(scored, weights.take(rows), regime, block.models, self.steps_tested)
+                terms = UnitTerms.of(scored, weights.take(rows), regime, block.models, self.limits)
                 gain = unit_tally(scored, terms, baseline.take(units))
                 parts.append(
                     (gain, unit_tally(scored, practice.take(units), practice.take(units)), regime.chances.sum(axis=0))

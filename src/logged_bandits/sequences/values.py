@@ -94,8 +94,9 @@ class ValueFitter:
         steps = self.steps
         if known:
             self._keep(stage, known)
-        self.sweep(stage)
-        self._fit_after_row(stage)
+        if steps.payoffs.lost.any():
+            self.sweep(stage)
+            self._fit_after_row(stage)
         if known:
             return known
         self.sweep(stage)

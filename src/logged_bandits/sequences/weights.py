@@ -10,6 +10,7 @@ from logged_bandits.base.softmax import softmax
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import in_blocks
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.response import LEAST_RESPONSE
 from logged_bandits.nuisance.support import shown_floors
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.predictors.linear import Constant
@@ -21,7 +22,6 @@ from logged_bandits.sequences.repeating import with_habits_of_states
 from logged_bandits.sequences.steps import Steps, UnitFolds
 
 MOST_FITTED_ROWS = 100_000  # In one fold. These models take more memory for each row than any others.
-_LEAST_FOLLOWED = 0.02  # With a smaller chance of staying in sight, such units practically never do.
 
 
 class Weights(NamedTuple):
@@ -37,6 +37,18 @@ class Weights(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)._make(values[rows] for values in self)
+
+    def capped(self, steps: Steps, ratios: np.ndarray, cap: float) -> Self | None:
+        """Such that a unit's running product of weights and `ratios` is cut at the cap. None if none passes it."""
+        factors = np.array([ratios * self.seen, self.stays])
+        products = np.empty(factors.shape)
+        for position, rows in enumerate(steps.at):
+            products[:, rows] = factors[:, rows].cumprod(axis=0) * (products[1, rows - 1] if position else 1)
+        if products.max() <= cap:
+            return None
+        of_seen, of_stays = cap / products.clip(cap, 1e300)
+        before = np.where(steps.position > 0, np.roll(of_stays, 1), 1)
+        return self._replace(seen=self.seen * of_seen / before, stays=self.stays * of_stays / of_seen)
 
     def without_later_losses(self) -> Self:
         return self._replace(stays=np.ones(len(self.stays)), can_stay=np.ones(len(self.stays), bool))
@@ -84,7 +96,7 @@ class _StageModels:
             chances[rows] = softmax(in_blocks(self.choice, sample.x), sample.available)
         if self.seen:
             kept[0, rows] = _chance_of_keeping(self.seen, sample)
-            lasts[rows] = kept[0, rows] >= _LEAST_FOLLOWED
+            lasts[rows] = kept[0, rows] >= LEAST_RESPONSE
         if self.censoring:
             kept[0, rows] = self.censoring.followed(sample, payoffs.duration[rows])
             lasts[rows] = self.censoring.can_be_followed(sample, payoffs.ahead[rows])
@@ -148,9 +160,9 @@ class WeightModels:
         if self.floors is not None:
             floors = self.floors[np.searchsorted([stage.end for stage in self.stages], steps.position, "right")]
         propensity = np.maximum(chances, floors)[logged] if steps.propensity is None else steps.propensity
-        seen, stays = np.array([steps.seen, ~steps.payoffs.lost]) / kept.clip(min=_LEAST_FOLLOWED)
+        seen, stays = np.array([steps.seen, ~steps.payoffs.lost]) / kept.clip(min=LEAST_RESPONSE)
         supported = (chances >= floors) & steps.available
-        return Weights(propensity, chances, supported, seen, lasts, stays, kept[1] >= _LEAST_FOLLOWED)
+        return Weights(propensity, chances, supported, seen, lasts, stays, kept[1] >= LEAST_RESPONSE)
 
 
 def _floors(steps: Steps, stage: Stage, chances: np.ndarray, sampled_share: float) -> np.ndarray:

@@ -9,13 +9,14 @@ from logged_bandits.base.wording import counted, printable
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
-from logged_bandits.report.sentences import common_obstacle, evaluation_headline
+from logged_bandits.report.sentences import evaluation_headline, policy_obstacles
 from logged_bandits.report.tables import Table, policies
 from logged_bandits.report.words import (
     Statement,
     baseline,
     decimals_for,
     fine_percent,
+    free_of_event,
     listed,
     number,
     outcome,
@@ -80,12 +81,10 @@ def _learning_statements(result: Content) -> list[Statement]:
 
 
 def _evaluation_statements(result: Content) -> list[Statement]:
-    policies, said = result["policies"], common_obstacle(result)
-    together = " The gains' intervals hold for all the regimes at once." * (len(policies) > 1)
-    reasons = dict.fromkeys(one["no_verdict_reason"] for one in policies if one["no_verdict_reason"])
+    together = " The gains' intervals hold for all the regimes at once." * (len(result["policies"]) > 1)
     return [
         ("Value", f"{outcome(result)}, by the sequentially doubly robust estimator.{together}"),
-        *(("No verdict", f"{printable(reason[0].upper() + reason[1:])}.") for reason in reasons if reason != said),
+        *policy_obstacles(result),
     ]
 
 
@@ -155,6 +154,11 @@ def _diagnosis_statements(result: Content) -> list[Statement]:
 
 def _of_values(result: Content, cite: Cite) -> list[str]:
     sentences = [f"{_THROUGHOUT}{cite('sequential')}, with one term for each unit."]
+    if not result["own_models"]["outcome_model"]:
+        sentences.append(
+            "Any part of an estimate that came from weights beyond the square root of the number of units was shrunk "
+            f"towards zero{cite('truncation')}; intervals used the full weights."
+        )
     if result["follow"] < 1:
         sentences.append(
             f"At each step the regime decided with probability {result['follow']:g}, and current practice otherwise."
@@ -197,7 +201,8 @@ class SequenceWords(SpaceWords):
     }
     references: ClassVar = {
         "sequential": "Díaz I, Williams N, Hoffman KL, Schenck EJ. Nonparametric causal effects based on longitudinal "
-        "modified treatment policies. J Am Stat Assoc 2023;118(542):846-857."
+        "modified treatment policies. J Am Stat Assoc 2023;118(542):846-857.",
+        "truncation": "Ionides EL. Truncated importance sampling. J Comput Graph Stat 2008;17(2):295-311.",
     }
     can_be_monitored = False
 
@@ -251,11 +256,7 @@ class ReturnWords(OutcomeWords):
         result, facts = self.result, self.result["sequence"]
         name, success = printable(result["outcome"]), result["success"]
         if facts["event"]:
-            event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
-            horizon = f"{facts['horizon']:,.10g}"
-            if facts["measure"] == "time":
-                return f"Mean {name} free of {event} up to {horizon}"
-            return f"Share free of {event} at {name} = {horizon}"
+            return free_of_event(result, facts)
         name += "" if success is None else f" = {printable(success)}"
         if facts["measure"] == "final":
             return f"Mean final {name}" if success is None else f"Share with a final {name}"

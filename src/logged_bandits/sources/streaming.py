@@ -248,8 +248,12 @@ def checked_sample_rows(sample_rows: int) -> int:
     return sample_rows
 
 
+def rows_in_memory(width: int) -> int:
+    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // width, 20_000))
+
+
 def _rows_of_width(width: int, log: AnyLog) -> int:
-    return min(MOST_ROWS_IN_MEMORY, max(MOST_CELLS_IN_MEMORY // (width + _width_of_actions(log)), 20_000))
+    return rows_in_memory(width + _width_of_actions(log))
 
 
 def _width_of_actions(log: AnyLog) -> int:

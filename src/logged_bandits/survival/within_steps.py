@@ -57,8 +57,13 @@ class EventsWithinSteps:
         column = self.kind.event
         codes = table.label_codes.get(column, {})
         followed = table.take(np.flatnonzero(~is_last)).labels(column).names
-        completing = [one for one in followed if self._endings.ending(one, codes) != EVENT and not means_censored(one)]
+        going_on = [one for one in followed if self._endings.ending(one, codes) != EVENT]
         named = self.kind.censored or ()
+        # On a last row, a label such as `alive` means censored, unless the user names others for that.
+        stopping = [
+            one for one in going_on if means_censored(one) and (not named or position_of(one, named) is not None)
+        ]
+        completing = [one for one in going_on if one not in stopping]
         labels = [
             one for one in table.labels(column).names if one not in completing or position_of(one, named) is not None
         ]
@@ -67,6 +72,14 @@ class EventsWithinSteps:
             for ending in (CENSORED, EVENT, COMPETING)
         ]
         self._endings.check(column, by_ending, codes)
+        if not named and (others := [one for one in by_ending[0] if one not in going_on]):
+            refuse_rows(
+                table,
+                column,
+                is_last & (table.labels(column).recode(stopping, unknown=-1, missing=-1) >= 0),
+                f"ends its unit's rows, and is also on rows that go on. If such a unit had come to its next decision, "
+                f"give --censored {','.join(others)!r}. If it was still in the middle of the row, name both there.",
+            )
         return replace(self, completing=tuple(completing))
 
     def read(self, table: Table, is_last: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

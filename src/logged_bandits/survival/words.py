@@ -6,7 +6,7 @@ from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.kind_words import Cite, OutcomeWords
 from logged_bandits.report.tables import Cell, Table, value_cell
-from logged_bandits.report.words import Statement, listed, percent, the_outcome
+from logged_bandits.report.words import Statement, free_of_event, listed, percent, the_outcome
 from logged_bandits.survival.endings import COMPETING_EVENTS, RISK
 
 _MOST_NAMED = 6
@@ -22,12 +22,7 @@ class FollowUpWords(OutcomeWords):
     or_never_observed = ", or were never followed to the horizon under"
 
     def name(self) -> str:
-        result, facts = self.result, self.result["follow_up"]
-        success = result["success"]
-        event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
-        if facts["measure"] == "time":
-            return f"Mean {printable(result['outcome'])} free of {event} up to {facts['horizon']:,.10g}"
-        return f"Share free of {event} at {self._horizon()}"
+        return free_of_event(self.result, self.result["follow_up"])
 
     def short_name(self) -> str:
         return the_outcome(self.result)

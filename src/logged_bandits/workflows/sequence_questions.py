@@ -131,13 +131,13 @@ def sequence_effects(
 
 def diagnose_sequences(source: UnitSource, models: NuisanceModels) -> SequenceDiagnosis:
     modelled = ModelledUnits.of(source, models)
-    practice, notices = practice_value(modelled)
-    reaches, follows = {PRACTICE.name: modelled.reach_of(PRACTICE, source.units)[0]}, {}
+    practice, of_practice, notices = practice_value(modelled)
+    reaches, follows = {PRACTICE.name: of_practice}, {}
     commonest = np.argsort(-source.held.log.census.action_rows, kind="stable")[:_MOST_ACTIONS_THROUGHOUT]
     for action, given in enumerate(_throughout(source, 1.0)):
         if action in commonest:
-            reaches[given.name], found = modelled.reach_of(given, source.units)
-            follows[given.policy.label] = modelled.testable_follow(given.on(source.held).regime, source.units)
+            regime, reaches[given.name], found = modelled.checked(given, source.units)
+            follows[given.policy.label] = modelled.testable_follow(regime, source.units)
             notices += found
     return SequenceDiagnosis(
         **_findings("diagnose", modelled, practice, None, modelled.support(reaches, source.units), notices),
