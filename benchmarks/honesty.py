@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import logged_bandits as lb
-from benchmarks import censoring, dose_honesty, estimands, forward, structure
+from benchmarks import censoring, cohorts, dose_honesty, estimands, forward, structure
 from benchmarks.designs import DESIGNS, Design, fixed_effects, known_sites
 from benchmarks.running import in_processes, print_table
 from logged_bandits.base.estimate import CRITICAL_Z
@@ -34,7 +34,7 @@ LEARN_COLUMNS = {
     "found": "Power",
     "withheld": "No verdict",
 }
-TABLES = ("evaluate", "learn", "structure", "forward", "estimands", "censoring", "doses")
+TABLES = ("evaluate", "learn", "structure", "forward", "estimands", "censoring", "cohorts", "doses")
 _POPULATION_ROWS = 2_000_000
 _POPULATION_LOGS = 50  # The truth must be far more precise than one log's estimate.
 
@@ -149,7 +149,9 @@ def main() -> None:
     for table in options.tables:
         if table in ("evaluate", "learn"):
             print_designs(table, options)
-        elif module := {"structure": structure, "censoring": censoring, "doses": dose_honesty}.get(table):
+        elif module := {"structure": structure, "censoring": censoring, "cohorts": cohorts, "doses": dose_honesty}.get(
+            table
+        ):
             module.print_tables(options.runs, options.effort or "quick", options.workers, options.only)
         elif table == "forward":
             forward.print_tables(options.runs, options.effort or "quick", options.workers, options.data)

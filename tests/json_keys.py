@@ -33,6 +33,8 @@ COMMANDS = {
     "learn within a limit on harm": f"learn {_FOLLOW_UP} --at-most y=9 --at-least p=0 --no-refit",
     "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
     "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
+    "diagnose a late treatment": f"diagnose {_FOLLOW_UP.replace('--action action', '')} --treated-at operated --grace 1",
+    "effects of an instrument": f"effects {_LOG.replace('action action', 'action took')} --instrument action --by site",
     "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
     "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",
     "effects of doses": f"effects {_DOSES} --by site --also y",
@@ -68,6 +70,8 @@ def write_log():
     table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
     table["cured"] = (1 * (table.y > 0)).where(table.index > 0)
     table = table.assign(weeks=table.index % 7, ill=table.index % 5 > 1, pair=table.index // 2, turn=table.index % 2)
+    table["operated"] = (table.index % 7 // 2).where(table.index % 3 > 0)
+    table["took"] = (table.action != "a") & (table.index % 5 > 0)
     table.to_csv("log.csv", index=False)
 
 

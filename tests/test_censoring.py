@@ -8,7 +8,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 from logged_bandits.logs.sample import Sample
-from logged_bandits.survival.censoring import CensoredOutcomes, Chances, FollowUpModel, Payoff
+from logged_bandits.survival.censoring import CensoredOutcomes, Chances, FollowUpModel, Payoff, Span
 from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.survival.hazard import Histories, fit_hazard
 
@@ -63,9 +63,9 @@ def test_the_bias_is_the_product_of_the_two_errors(events_right, censoring_right
     passing = (1 - event - competing) * np.r_[lost[:2], 1]
     chance = (entering * followed * np.array([event, competing, passing])).ravel()
     assert chance.sum() == approx(1)
-    own = Chances(*(np.tile(one[:, None], 9) for one in (fitted[0], fitted[1], before(1 - fitted[2]))))
+    own = Chances(*(np.tile(one[:, None], 9) for one in (fitted[0], fitted[1], *[before(1 - fitted[2])] * 2)))
     payoff = Payoff(*pays, 0.3, np.r_[pays.ravel(), np.full(3, 0.3)])
-    mean = chance @ own.corrected(payoff, np.tile(np.arange(3), 3), np.arange(9) < 6)
+    mean = chance @ own.corrected(payoff, Span(np.zeros(9, int), np.tile(np.arange(3), 3), np.arange(9) < 6), 1.0)
     truth = np.sum(entering * true[:2] * pays) + 0.3 * np.prod(1 - event - competing)
 
     after = np.full(3, 0.3)

@@ -35,6 +35,9 @@ OF_LOG = {
     "--items": {"items": True},
     "--dose": {"dose": True},
     "--event": {"event": "ended", "horizon": 2},
+    "--entry": {"event": "ended", "horizon": 2, "entry": "came"},
+    "--treated-at": {"event": "ended", "horizon": 2, "treated_at": "operated", "grace": 1},
+    "--instrument": {"instrument": "ended"},
     "--format": {"format": "vw"},
     "--step": {"unit": "person", "step": "visit"},
     "--max-steps": {"unit": "person", "step": "visit", "max_steps": 2},
@@ -64,6 +67,7 @@ OF_QUESTION = {
     "--reference": {"reference": 0},
     "--holdout": {"holdout": 0.5},
     "--no-refit": {"refit": False},
+    "--sample-rows": {"sample_rows": 1000},
     "outcome_model": {"outcome_model": LinearRegression()},
     "propensity_model": {"propensity_model": LogisticRegression()},
     "outcome_predictions": {"outcome_predictions": np.zeros((200, 2))},
@@ -76,6 +80,7 @@ def table():
     flags = {name: rng.integers(2, size=200) for name in ("a", "ended", "harm")}
     same = {"half": 0.5, "p_0": 0.5, "p_1": 0.5, "ok_1": 1, "price": 2}
     same |= {"person": np.arange(200) // 2, "visit": np.arange(200) % 2}
+    same |= {"came": 0, "operated": np.where(flags["a"], 0, np.nan)}
     return pd.DataFrame({"x": rng.normal(size=200), "y": rng.uniform(0, 5, 200), **flags, **same})
 
 
@@ -123,7 +128,10 @@ def test_a_pair_is_refused_by_name_before_any_fitting(row, other, table, monkeyp
         ({"censored": "0"}, "--censored needs --event"),
         ({"censored": False}, "--censored needs --event"),
         ({"event": "ended"}, "--event needs --horizon"),
-        ({"unit": "person"}, "--unit needs --step"),
+        ({"unit": "person"}, "--unit needs --step or --entry"),
+        ({"entry": "came"}, "--entry needs --event"),
+        ({"event": "ended", "horizon": 2, "grace": 1}, "--grace needs --treated-at"),
+        ({"event": "ended", "horizon": 2, "treated_at": "operated"}, "--treated-at needs --grace"),
         ({"step": "visit"}, "--step needs --unit"),
         ({"measure": "total"}, "--measure needs --unit and --step"),
     ],
@@ -192,7 +200,10 @@ def manual_tables():
         return ". ".join(command + [f"Unless the method is {listed(one.unless_method)}"] * bool(one.unless_method))
 
     refused = [f"| `{one.option}` | {listed(one.others)} | {when(one)} |" for one in REFUSALS]
-    needed = [f"| {listed(others)} | `{option}` |" for option, (others, _) in NEEDED_BY.items()]
+    needed = [
+        f"| {listed(others)} | {listed(option).replace(', `or`,', ' or')} |"
+        for option, (others, _) in NEEDED_BY.items()
+    ]
     return "\n".join(
         [
             "| Option | Is refused with | When |",

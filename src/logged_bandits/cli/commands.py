@@ -99,7 +99,8 @@ def _write(answer: Demo | Result, options: Namespace) -> list[Notice]:
 def _check_outputs(options: Namespace) -> None:
     """Before any work."""
     given = vars(options)
-    saves_model = options.command == "learn" or (options.command == "effects" and not (options.dose or options.step))
+    models_cases = not any(map(given.get, ("dose", "step", "instrument")))
+    saves_model = options.command == "learn" or (options.command == "effects" and models_cases)
     names = (*REPORT_FILES, *(MODEL_FILES if saves_model else ()))
     outputs = {options.out / name: "--out" for name in names} if options.out else {}
     if scores := given.get("scores"):

@@ -19,7 +19,8 @@ _POLICIES = "always policy-column policy-prefix policy"
 _LOG = {
     "more about the log": "categorical propensity propensity-of propensity-prefix available-prefix allowed-prefix "
     "outcome-range cluster weight count missing-outcomes time randomised sample-rows",
-    "a time to an event": "event censored horizon measure",
+    "a time to an event": "event censored horizon measure entry treated-at grace",
+    "people who do not comply": "instrument",
     "a dose or another amount": "dose dose-range",
     "a catalogue of items": "items candidates slot",
     "more evidence": "scores",

@@ -7,6 +7,13 @@ from logged_bandits.base.wording import counted
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, unseen_share
 
+_OF_CENSORING = {
+    "cut short": "grows with the length of follow-up: censoring hides some of it, or it keeps cases from leaving. It "
+    "is corrected for the former",
+    "goes with leaving": "is higher in the cases that were censored early, so others cannot stand in for them. It is "
+    "taken as logged",
+}
+
 
 def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
@@ -32,10 +39,10 @@ def check_other_outcomes(inputs: CheckInputs) -> CheckResult:
     notices = []
     for other in inputs.log.other_outcomes:
         doubt = inputs.nuisances.others[other.column].doubt
-        if doubt == "cut short":
+        if doubt in _OF_CENSORING:
             message = (
-                f"{other.column!r} grows with the length of follow-up, so censoring hides some of it, and it gets no "
-                "interval. Give it a run of its own as a time to an event, or keep to what all cases were followed for."
+                f"{other.column!r} {_OF_CENSORING[doubt]}, and gets no interval. Give it a run of its own as a time to "
+                "an event, or keep to what all cases were followed for."
             )
             notices.append(Notice("other_outcome_censored", message))
         if not other.missing:

@@ -1,6 +1,7 @@
 """What every effect learner learns from."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -65,9 +66,11 @@ class EffectTask(Task):
 def reference_action(log: Log, label: object) -> int:
     """The named action; by default, the first that is named like a control, or else the first."""
     if label is None:
-        return next(
-            (index for index, name in enumerate(log.actions) if _CONTROL.match(key_of(name).replace("_", " "))), 0
-        )
+        return control_among(log.actions)
     if (position := position_of(label, log.actions)) is None:
         raise InputError(f"--reference {str(label)!r} is not an action of this log. Name one of {quoted(log.actions)}.")
     return position
+
+
+def control_among(labels: Sequence[str]) -> int:
+    return next((index for index, name in enumerate(labels) if _CONTROL.match(key_of(name).replace("_", " "))), 0)

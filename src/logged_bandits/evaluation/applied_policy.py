@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from logged_bandits.base.chunks import is_broadcast
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.evidence import Evidence, Target, as_probabilities
@@ -124,9 +125,9 @@ class AppliedPolicy:
         if rows is not None:
             return weight[rows] @ self.shares[rows]
         if isinstance(chosen, int):
-            return (weight.sum() if log.roles.weight else log.cases) * (np.arange(k) == chosen)
+            return (log.cases if is_broadcast(weight) else weight.sum()) * (np.arange(k) == chosen)
         if chosen.ndim == 1:
-            return np.bincount(chosen, weight, k) if log.roles.weight else count_each(chosen, k)
+            return count_each(chosen, k) if is_broadcast(weight) else np.bincount(chosen, weight, k)
         return np.ascontiguousarray(weight) @ self.shares
 
     def terms(self, evidence: Evidence) -> PolicyTerms:

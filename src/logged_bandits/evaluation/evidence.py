@@ -232,6 +232,10 @@ class Evidence:
         if of_logged is not None:
             logged = of_logged * _picked(self.supported, self.sample.action)
         weight = logged / self.propensity
+        if (correction := self.outcome_type.correction) and correction.augmentation is not None:
+            direct = direct + _dot(
+                as_probabilities(target, self.supported.shape), correction.augmentation * self.supported
+            )
         if carrying := self.carrying:
             seen = as_probabilities(target, self.sample.available.shape) * self.supported
             weight = weight * carrying.raised + _dot(seen, carrying.coefficients)

@@ -50,6 +50,12 @@ class PolicyTerms(NamedTuple):
     inputs: EstimatorInputs
     uncovered: Uncovered
 
+    @property
+    def scores(self) -> np.ndarray:
+        """(n,) doubly robust, with the guess for what lacks support."""
+        inputs, guess = self.inputs, self.uncovered.guess
+        return inputs.direct + inputs.weight * inputs.residual + (0.0 if guess is None else guess)
+
     def minus(self, other: "PolicyTerms") -> "PolicyTerms":
         """The difference of two policies that never agree, for a linear estimator."""
         mine = self.inputs

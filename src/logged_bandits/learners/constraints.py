@@ -81,8 +81,13 @@ class Constraints:
         return cls(actions=(), sources=(), limits=Limits(None, np.ones(0), per_cost=0.0), outcome_worth=None)
 
     @property
+    def priced_outcomes(self) -> tuple[OutcomeLimit, ...]:
+        """The other outcomes that a rule weighs against the main one."""
+        return self.outcome_limits
+
+    @property
     def bind(self) -> bool:
-        return self.limits.bind or bool(self.outcome_limits)
+        return self.limits.bind or bool(self.priced_outcomes)
 
     @property
     def set_prices(self) -> bool:
@@ -108,8 +113,8 @@ class Constraints:
         """
         cases = task.cases
         limits = self.limits if tailored else replace(self.limits, per_cost=0.0)
-        if self.outcome_limits:
-            return within_limits(rule, task, limits, self.outcome_limits, tailored=tailored)
+        if self.priced_outcomes:
+            return within_limits(rule, task, limits, self.priced_outcomes, tailored=tailored)
         rewards = rule.rewards(rule.scorer.predict(cases.x), cases.available)
         return replace(rule, prices=limits.prices(rewards, cases.costs, cases.weight, task.models.seed)), []
 

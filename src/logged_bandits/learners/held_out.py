@@ -41,9 +41,7 @@ class HeldOutRows(NamedTuple):
     own: Any = None  # What the scorer keeps for itself.
 
     def policy_scores(self) -> np.ndarray:
-        """(n,) doubly robust, with the model's guess for what lacks support."""
-        inputs, uncovered = self.policy.terms(self.evidence)
-        return inputs.direct + inputs.weight * inputs.residual + (0.0 if uncovered.guess is None else uncovered.guess)
+        return self.policy.terms(self.evidence).scores
 
 
 PolicyColumns = dict[str, tuple[pa.DataType, Callable[[HeldOutRows], Any]]]

@@ -55,7 +55,7 @@ class LearningOptions:
 
 def cost_sources(log: Log, given: Sequence[Any]) -> tuple[float | str, ...]:
     """For each label, a number or a column."""
-    sources = tuple(_cost_source(log, one) for one in given)
+    sources = tuple(cost_source(log, one) for one in given)
     for action, source in enumerate(sources):
         if isinstance(source, str) and _came_after(log, source, action):
             raise InputError(
@@ -87,7 +87,7 @@ def by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -
     return values
 
 
-def _cost_source(log: Log, given: float | str) -> float | str:
+def cost_source(log: Log, given: float | str) -> float | str:
     if not isinstance(given, str) or log.table.find(given) is None:
         try:
             if np.isfinite(number := float(given)):

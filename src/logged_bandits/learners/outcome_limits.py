@@ -27,6 +27,7 @@ class OutcomeLimit:
     column: str
     bound: float
     sign: int  # 1 for at most, and -1 for at least.
+    price: float = 0.0  # What a unit of it takes off a tailored rule's reward, whatever the bound.
 
     @property
     def option(self) -> str:
@@ -105,6 +106,8 @@ def within_limits(
         return [Load(limit.sign * values, limit.sign * (limit.bound - error)) for limit, values, error in each]
 
     rule, expected = _calmed(rule, task) if tailored else (rule, rule.scorer.predict(sample.x))
+    fixed = _slopes(rule, outcome_limits, tailored * np.array([limit.price for limit in outcome_limits]))
+    expected = expected + np.tensordot(fixed, np.array([one.out_of_fold for one in models]), 1)
     for _ in range(_CORRECTIONS):
         predicted = [one.out_of_fold for one in models]
         rewards = rule.rewards(expected, sample.permitted)
@@ -121,12 +124,12 @@ def within_limits(
             notices += _unreachable(limit, reached, alone=len(outcome_limits) == 1 and not limits.bind)
 
     cases = task.cases
-    rewards = rule.rewards(rule.scorer.predict(cases.x), cases.available)
     predicted = [one.predictor.predict(cases.x) for one in models]
+    rewards = rule.rewards(rule.scorer.predict(cases.x) + np.tensordot(fixed, np.array(predicted), 1), cases.available)
     solved = limits.solve(rewards, cases.costs, cases.weight, seed, loads(predicted))
     scorer = Blend(
         (rule.scorer, *(one.predictor for one in models)),
-        np.r_[1.0, _slopes(rule, outcome_limits, solved.load_prices)],
+        np.r_[1.0, fixed + _slopes(rule, outcome_limits, solved.load_prices)],
         np.zeros(sample.n_actions),
     )
     return replace(rule, scorer=scorer, scores="preference", prices=solved.prices), notices

@@ -100,7 +100,7 @@ class PolicyProcedure(LearningProcedure):
         log, nuisances, constraints = split.log, split.modelled.nuisances, self.constraints
         task = PolicyTask.of(log, nuisances, self.learner.models)
         task = replace(task, costs=constraints.priced_costs(log), price_of_cost=constraints.limits.per_cost)
-        task = task.with_other_outcomes(log, nuisances, [limit.column for limit in constraints.outcome_limits])
+        task = task.with_other_outcomes(log, nuisances, [limit.column for limit in constraints.priced_outcomes])
         # Prices from the first fifth alone would let a block overspend, and so gain more than the saved policy can.
         priced_on_all = split.rows.test == "forward" and (constraints.sources or constraints.bind)
         return replace(task, priced_cases=task.cases if priced_on_all else None, is_new=is_new)

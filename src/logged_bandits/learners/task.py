@@ -16,6 +16,7 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.other_outcomes import completeness_weights
 from logged_bandits.nuisance.scores import doubly_robust_scores
 from logged_bandits.policies.regions import Gap
 from logged_bandits.policies.rule import Rule, allowed_actions
@@ -79,12 +80,20 @@ class PolicyTask(Task):
                 f"No limit on {unseen[0]!r} can be kept: it is practically never recorded for some actions or kinds of "
                 "case. Fill it in, or remove those rows."
             )
-        responses = [nuisances.others[one.column].response for one in others]
+        values, responses = [], []
+        for other in others:
+            response, weight = (
+                nuisances.others[other.column].response,
+                completeness_weights(log, nuisances, other.column),
+            )
+            weight = np.ones(log.cases) if weight is None else weight
+            values.append(np.where(weight > 0, log.other_values[other.column], np.nan))
+            responses.append((1.0 if response is None else response) / np.where(weight > 0, weight, 1))
         return replace(
             self,
             other_outcomes=others,
-            other_values=np.column_stack([log.other_values[one.column] for one in others]),
-            other_responses=np.column_stack([np.ones(log.cases) if one is None else one for one in responses]),
+            other_values=np.column_stack(values),
+            other_responses=np.column_stack(responses),
         )
 
     @cached_property

@@ -56,6 +56,11 @@ class ActionSpace(Protocol):
         return {}
 
     @property
+    def after_action(self) -> Sequence[str]:
+        """Those of `columns` that were not known before the action."""
+        return ()
+
+    @property
     def context(self) -> str | None:
         """A column of `columns` that every policy reads, such as a slot. Gains are also reported by its levels."""
         return None

@@ -72,7 +72,7 @@ class UsableRows(NamedTuple):
 
 
 def _outcome_columns(roles: Roles) -> str:
-    return " or ".join(map(repr, roles.outcome_columns))
+    return " or ".join(map(repr, [roles.outcome, *roles.outcome_kind.outcome_columns]))
 
 
 def _are_cases(table: Table, roles: Roles) -> np.ndarray:
@@ -233,12 +233,12 @@ class Census:
                 f"Only {self.actions[0]!r} has outcomes in {roles.outcome!r}: those of {quoted(sorted(lost))} are all "
                 "missing, so there is nothing to compare. Fill them in, or check --outcome."
             )
+        roles.space.check_census(self)
         if len(self.names) < 2:
             raise InputError(
                 f"Column {roles.action!r} holds only one action, {self.names[0]!r}, so there is nothing to compare. "
                 "Give a log with two or more actions, or check --action."
             )
-        roles.space.check_census(self)
         if self.clusters is not None and len(self.clusters) < 2:
             raise InputError(
                 f"Column {roles.cluster!r} holds a single cluster. Name a column that tells independent units apart."

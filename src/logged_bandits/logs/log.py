@@ -18,7 +18,7 @@ from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder, Level
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.group_shares import GroupShares, RowShares
-from logged_bandits.logs.other_outcomes import OtherOutcome, read_other_outcome
+from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.logs.sample import Sample
 from logged_bandits.logs.units import UnitKey
@@ -209,12 +209,13 @@ class Log:
     @property
     def after_action(self) -> list[str]:
         """The columns of the action and the outcomes, which no rule may read."""
-        return [self.roles.action, *self.roles.outcome_columns, *(one.column for one in self.other_outcomes)]
+        others = (one.column for one in self.other_outcomes)
+        return [self.roles.action, *self.space.after_action, *self.roles.outcome_columns, *others]
 
     @cached_property
     def other_values(self) -> dict[str, np.ndarray]:
         """(n,) of each of the `other_outcomes`."""
-        return {one.column: read_other_outcome(self.table, one.column) for one in self.other_outcomes}
+        return {one.column: one.derivation.values(self) for one in self.other_outcomes}
 
     @property
     def with_time(self) -> Sample:

@@ -1,7 +1,8 @@
 """Outcomes beside the main one, such as harms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
@@ -9,12 +10,39 @@ from logged_bandits.logs.role_columns import read_outcome, refuse_rows
 from logged_bandits.tables.labels import NO, YES, key_of
 from logged_bandits.tables.table import Table
 
+if TYPE_CHECKING:
+    from logged_bandits.logs.log import Log
+
+
+class Derivation(Protocol):
+    """An outcome that is worked out from a log's rows. It holds none, and must pickle."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that it reads, beside the roles."""
+
+    def values(self, log: "Log") -> np.ndarray:
+        """(n,) NaN where missing."""
+
+
+@dataclass(frozen=True)
+class InColumn:
+    column: str
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [self.column]
+
+    def values(self, log: "Log") -> np.ndarray:
+        return read_other_outcome(log.table, self.column)
+
 
 @dataclass(frozen=True)
 class OtherOutcome:
     """A summary of one such outcome over some rows. The summaries of batches add up."""
 
-    column: str
+    column: str  # Or the name of one that has no column.
+    derivation: Derivation
     missing: int
     fractional_rows: int  # Whose value is neither 0 nor 1.
     total: float  # Weighted,
@@ -22,12 +50,13 @@ class OtherOutcome:
     extremes: tuple[float, float]
 
     @classmethod
-    def of(cls, table: Table, column: str, weight: np.ndarray) -> Self:
-        values = read_other_outcome(table, column)
+    def of(cls, log: "Log", column: str, derivation: Derivation) -> Self:
+        values, weight = derivation.values(log), log.sample.weight
         seen = ~np.isnan(values)
         values = values[seen]
         return cls(
             column=column,
+            derivation=derivation,
             missing=int(np.sum(~seen)),
             fractional_rows=int(np.count_nonzero((values != 0) & (values != 1))),
             total=float(weight[seen] @ values),
@@ -38,6 +67,7 @@ class OtherOutcome:
     def __add__(self, other: Self) -> Self:
         return type(self)(
             column=self.column,
+            derivation=self.derivation,
             missing=self.missing + other.missing,
             fractional_rows=self.fractional_rows + other.fractional_rows,
             total=self.total + other.total,

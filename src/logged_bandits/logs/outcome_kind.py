@@ -43,6 +43,11 @@ class OutcomeKind(Protocol):
         return {}
 
     @property
+    def outcome_columns(self) -> list[str]:
+        """Those of `columns` without which a row has no outcome."""
+        return []
+
+    @property
     def range(self) -> tuple[float, float] | None:
         """The range of the outcome, if the kind fixes it."""
         return None

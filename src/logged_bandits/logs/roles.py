@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, get_args
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.action_space import ActionSpace
 from logged_bandits.logs.outcome_kind import OutcomeKind, PlainOutcome
+from logged_bandits.options.declared import option_name
 from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
@@ -118,7 +119,7 @@ class Roles:
         if isinstance(self.propensity, str) and table.find(self.propensity) is None:
             number = _constant(self.propensity)
             roles = self if number is None else replace(self, propensity=number)
-        found = {role: table.require(name, f"--{role}") for role, name in roles.single_columns.items()}
+        found = {role: table.require(name, option_name(role)) for role, name in roles.single_columns.items()}
         if "time" in found and found["time"] == found["outcome"]:
             raise InputError(
                 f"Column {found['time']!r} is both --outcome and --time. --time is when the action was taken. For how "
@@ -126,7 +127,10 @@ class Roles:
             )
         for role in ("action", "outcome", "count", *self._columns_of_kinds):
             if twins := [other for other, name in found.items() if name == found.get(role) and other != role]:
-                raise InputError(f"Column {found[role]!r} is both --{role} and --{twins[0]}. Name one column for each.")
+                raise InputError(
+                    f"Column {found[role]!r} is both {' and '.join(map(option_name, (role, twins[0])))}. Name one "
+                    "column for each."
+                )
         categorical = tuple(table.matching(self.categorical, "--categorical"))
         space, kind = (
             _renamed(one, {role: found.pop(role) for role in one.columns}) for one in (self.space, self.outcome_kind)

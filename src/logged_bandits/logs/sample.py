@@ -42,7 +42,11 @@ class OutcomeHistory(Protocol):
 
     @property
     def censored(self) -> np.ndarray:
-        """(n,) bool: is the row's `Sample.outcome` in need of correction?"""
+        """(n,) bool: was the row lost before its outcome was known?"""
+
+    @property
+    def needs_correction(self) -> bool:
+        """Whether the mean of `Sample.outcome` would mislead."""
 
     @property
     def range(self) -> tuple[float, float]: ...
@@ -52,8 +56,8 @@ class OutcomeHistory(Protocol):
     def corrected(self, sample: "Sample", seed: int) -> "Sample":
         """For training, by models of these rows alone."""
 
-    def cuts_short(self, other: "Sample", predicted: np.ndarray) -> bool:
-        """Whether another outcome, with its (n, k) predictions, was recorded only while a row was observed."""
+    def growth_of(self, other: "Sample", predicted: np.ndarray) -> int:
+        """1 or -1 if another outcome, with its (n, k) predictions, clearly rises or falls with the time observed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class Sample:
 
     @property
     def needs_correction(self) -> bool:
-        return self.history is not None and bool(self.history.censored.any())
+        return self.history is not None and self.history.needs_correction
 
     @property
     def permitted(self) -> np.ndarray:

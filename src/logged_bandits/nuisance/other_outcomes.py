@@ -4,16 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
+import numpy as np
+
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, Fold, FoldPlan, cross_fit, predict_out_of_fold
 from logged_bandits.nuisance.estimates import Nuisances, OtherEstimates
 from logged_bandits.nuisance.models import NuisanceModels
-from logged_bandits.nuisance.outcome_types import Doubt, FurtherOutcome, ObservedOutcome
+from logged_bandits.nuisance.outcome_types import Correction, Doubt, FurtherOutcome, ObservedOutcome
 from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, response_chances, response_sample, unseen_share
 from logged_bandits.predictors.protocol import Predictor
+
+_NO_WEIGHT = 1e-9  # A row must have some.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +34,13 @@ class OtherFit:
         wanted: dict[str, FitModel] = {"outcome": EvidenceOutcomes.of(log, own, outcome).fit}
         wanted |= {"response": own.fit_response} if outcome.missing else {}
         fits = cross_fit(wanted, views, plan.folds(log), keep_predictors=plan.places_new_rows)
-        view, predicted = views["outcome"], fits["outcome"].out_of_fold
+        view, predicted = log.for_models(_as_logged(log, outcome)), fits["outcome"].out_of_fold
         response = response_chances(fits["response"].out_of_fold, views["response"]) if outcome.missing else None
         doubt: Doubt | None = None
         if response is not None and unseen_share(view, response) > MOST_UNSEEN_SHARE:
             doubt = "never seen"
-        elif log.sample.history and log.sample.history.cuts_short(view, predicted):
-            doubt = "cut short"
+        elif log.sample.history and (growth := log.sample.history.growth_of(view, predicted)):
+            doubt = "cut short" if growth > 0 else "goes with leaving"
         predictors = {name: one.predictors for name, one in fits.items()}
         return OtherEstimates(predicted, response, doubt), cls(outcome, predictors, doubt)
 
@@ -47,9 +51,24 @@ class OtherFit:
         return OtherEstimates(predicted["outcome"], response, self.doubt)
 
 
+def _as_logged(log: Log, outcome: OtherOutcome) -> Sample:
+    return replace(log.adjusting, outcome=log.other_values[outcome.column], binary=outcome.binary, history=None)
+
+
 def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
-    sample = replace(log.adjusting, outcome=log.other_values[outcome.column], binary=outcome.binary, history=None)
-    return {"outcome": log.for_models(sample)} | ({"response": response_sample(sample)} if outcome.missing else {})
+    """Neither model learns from censored cases, whose record may be incomplete."""
+    sample = whole = _as_logged(log, outcome)
+    if (history := log.sample.history) and history.censored.any():
+        whole = replace(sample, outcome=np.where(history.censored, np.nan, sample.outcome))
+        sample = replace(sample, weight=sample.weight * np.where(history.censored, _NO_WEIGHT, 1))
+    return {"outcome": log.for_models(whole)} | ({"response": response_sample(sample)} if outcome.missing else {})
+
+
+def completeness_weights(log: Log, nuisances: Nuisances, column: str) -> np.ndarray | None:
+    """(n,) by which the cases that were followed throughout stand for all, if that other outcome is so corrected."""
+    if nuisances.correction is None or not log.sample.needs_correction:
+        return None
+    return None if nuisances.others[column].doubt == "goes with leaving" else nuisances.correction.weight
 
 
 class Corrector(Protocol):
@@ -89,6 +108,10 @@ def further_outcomes(log: Log, nuisances: Nuisances) -> dict[str, FurtherOutcome
     for other in log.other_outcomes:
         estimates = nuisances.others[other.column]
         observed = ObservedOutcome(range=other.range, mean=other.total / other.weight)
+        if nuisances.correction and (weight := completeness_weights(log, nuisances, other.column)) is not None:
+            residual = np.nan_to_num(log.other_values[other.column] - log.sample.at_logged(estimates.predicted))
+            correction = Correction((weight - 1) * residual, weight, nuisances.correction.observable)
+            observed = replace(observed, correction=correction)
         found[other.column] = FurtherOutcome(
             values=log.other_values[other.column],
             binary=other.binary,

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-# Why another outcome gets no interval: some kinds of case practically never have it, or its recording ended early.
-Doubt = Literal["never seen", "cut short"]
+# Why another outcome gets no interval: some kinds of case practically never have it, or censored cases have less
+# of it, or more.
+Doubt = Literal["never seen", "cut short", "goes with leaving"]
 
 
 class Correction(NamedTuple):
@@ -15,6 +16,9 @@ class Correction(NamedTuple):
     shift: np.ndarray  # (n,) from the logged outcome to y*, whose mean is the true outcome's.
     weight: np.ndarray  # (n,) weights that make the rows with a fully seen outcome represent all rows.
     observable: np.ndarray  # (n, k) bool: could such a case's outcome be seen in full under that action?
+    augmentation: np.ndarray | None = (
+        None  # (n, k) to add to each action's scores, if the logged action is an estimate.
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,14 +35,16 @@ class ObservedOutcome:
     def take(self, rows: np.ndarray) -> Self:
         if self.correction is None:
             return self
-        return replace(self, correction=Correction(*(values[rows] for values in self.correction)))
+        return replace(self, correction=Correction._make(one if one is None else one[rows] for one in self.correction))
 
     def with_response(self, response: np.ndarray | None) -> "ObservedOutcome":
         return self if response is None else MissingAtRandom(**vars(self), response=response)
 
     def scaled(self, factor: float, new_range: tuple[float, float]) -> Self:
         """For outcomes that were multiplied by this, and then shifted. More is then better."""
-        correction = self.correction and self.correction._replace(shift=factor * self.correction.shift)
+        if correction := self.correction:
+            added = None if correction.augmentation is None else factor * correction.augmentation
+            correction = correction._replace(shift=factor * correction.shift, augmentation=added)
         return replace(self, range=new_range, sign=1, correction=correction)
 
 

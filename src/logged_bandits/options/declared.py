@@ -81,6 +81,11 @@ _DECLARED = (
         "the share free of the event at T (default), or the mean time free; "
         "with --step alone, the sum of a unit's outcomes, or its last",
     ),
+    Option(
+        "--entry", TEXT, "COL", "when the row came under observation; with --unit, the rows are start and stop rows"
+    ),
+    Option("--treated-at", TEXT, "COL", "when a treatment that could come late was given; empty for the untreated"),
+    Option("--grace", NUMBER, "G", "compare starting that treatment by this time with not starting by then"),
     Option("--step", TEXT, "COL", "numbers or dates that put each unit's rows in order"),
     Option("--max-steps", COUNT, "N", "keep only each unit's first N rows"),
     Option(
@@ -93,6 +98,9 @@ _DECLARED = (
         "SHARE",
         "the regime decides this share of the steps, and current practice the rest (default: 1)",
         {"learn": "test the regime at this share of the steps (default: as many as the log can test)"},
+    ),
+    Option(
+        "--instrument", TEXT, "COL", "what was offered or assigned, as good as at random; --action is what was received"
     ),
     Option("--dose", NOTHING, "", "the action is an amount; --propensity is then its density"),
     Option("--dose-range", RANGE, "LOW,HIGH", "the possible amounts (default: those observed)"),

@@ -68,6 +68,31 @@ REFUSALS = (
         "Leave it out.",
         "effects",
     ),
+    Refusal("--entry", "--step --treated-at", "{} does not combine with --entry.", "Leave one out."),
+    Refusal(
+        "--treated-at",
+        f"--step --propensity {_OF_EACH_ACTION} --randomised --adaptive",
+        "{} does not combine with --treated-at, whose chances of starting are estimated.",
+        "Leave one out.",
+    ),
+    *(
+        Refusal(one, "--count --sample-rows --monitor fit", f"{{}} does not combine with {one}.", "Leave it out.")
+        for one in ("--entry", "--treated-at")
+    ),
+    Refusal(
+        "--instrument",
+        "--step --event --dose --items --format",
+        "{} does not combine with --instrument.",
+        "For the offer's effect alone, give the instrument as --action.",
+    ),
+    Refusal("--instrument", "fit", "{} cannot take --instrument.", "Use learn_policy or estimate_effects."),
+    Refusal(
+        "--instrument",
+        "--method --holdout --no-refit --gamma --also",
+        "{} does not combine with --instrument in effects.",
+        "Leave it out, and give any other outcome a run of its own.",
+        "effects",
+    ),
     Refusal(
         "--event",
         "--max-steps --finished --discount",
@@ -165,12 +190,18 @@ REFUSALS = (
 # An option, and what needs it.
 NEEDED_BY = {
     "--dose": ("--dose-range --bandwidth --shift", "which says that the action is an amount"),
-    "--event": ("--horizon --measure --censored", "the column that says how each case's observation ended"),
+    "--event": (
+        "--horizon --measure --censored --entry --treated-at",
+        "the column that says how each case's observation ended",
+    ),
     "--unit": ("--step", "the column of the patient or user that each row belongs to"),
     "--step": (
-        "--unit --max-steps --finished --discount --follow --sequence",
+        "--max-steps --finished --discount --follow --sequence",
         "the column that puts each unit's rows in order",
     ),
+    "--step or --entry": ("--unit", "the column that puts each unit's rows in order"),
+    "--treated-at": ("--grace", "the column of the time at which each case was treated"),
+    "--grace": ("--treated-at", "the time by which the treatment is to start"),
     "--time": ("--adaptive", "the column that puts the rows in order"),
     "--horizon": ("--event", "the time at which to judge, in the units of --outcome"),
 }
@@ -198,7 +229,7 @@ def refusal(command: str, options: Mapping[str, Any]) -> str | None:
         if applies and one.option in given and (other := _first(one.others, given)):
             return re.sub("^--method", lambda _: f"--method {method}", f"{one.fault} {one.cure}".format(other))
     for needed, (others, role) in NEEDED_BY.items():
-        if needed not in given and (other := _first(others, given)):
+        if given.isdisjoint(needed.split()) and (other := _first(others, given)):
             of_steps = other == "--measure" and options["measure"] in ("total", "final")
             return f"{other} needs {'--unit and --step' if of_steps else f'{needed}, {role}'}."
     return None

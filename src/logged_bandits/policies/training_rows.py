@@ -60,7 +60,7 @@ class TrainingRows:
             success=roles.success,
             weighted=roles.weight is not None,
             hashes_one_way=True,
-            **roles.outcome_kind.options,
+            **{name: roles.outcome_kind.options.get(name) for name in ("event", "horizon", "measure", "censored")},
         )
 
     def has_same_aim(self, log: Log, matches: dict[str, Matches]) -> bool:

@@ -40,12 +40,12 @@ def effect_headline(result: Content) -> str:
     sentences = []
     if usual := [label for label in averages if label not in on_overlap]:
         first, *others = usual
-        changes = [_change(first, averages[first], the_outcome(result))]
-        changes += [_change(label, averages[label], "it") for label in others]
+        changes = [change_in_words(first, averages[first], the_outcome(result))]
+        changes += [change_in_words(label, averages[label], "it") for label in others]
         sentences.append(f"On average, against {reference}, {'; '.join(changes)}.")
     for label in on_overlap:
         share = percent(result["overlap_populations"][label]["share"])
-        change = _change(label, result["effects_on_overlap"][label], the_outcome(result))
+        change = change_in_words(label, result["effects_on_overlap"][label], the_outcome(result))
         sentences.append(f"Against {reference}, in the cases that could have got either ({share}), {change}.")
     return " ".join([*sentences, *([useless] if on_overlap else [])])
 
@@ -80,7 +80,7 @@ def number_needed(found: Content) -> str:
     return f"{value}{limits} to {'harm' if found['harm'] else 'benefit'} one"
 
 
-def _change(label: str, effect: Content, what: str) -> str:
+def change_in_words(label: str, effect: Content, what: str) -> str:
     name = printable(label)
     if effect["value"] is None:
         return f"this log cannot tell what {name} does to {what}"

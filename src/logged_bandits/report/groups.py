@@ -47,7 +47,7 @@ def _signs_of_benefit(result: Content) -> Mapping[str, Mapping[str, int]]:
         good = -1 if result["minimize"] else 1
         return {
             printable(label): {one["group"]: good * sign_shown(one["effects"][label]) for one in result["effects_by"]}
-            for label in result.get("average_effects", ())
+            for label in result.get("average_effects", result.get("complier_effects", ()))
         }
     policies = {"The policy": result}
     if result["command"] == "evaluate":

@@ -55,6 +55,10 @@ class SpaceWords:
         """Statements about the log."""
         return []
 
+    def flow(self) -> list[tuple[str, int]]:
+        """Steps in the flow of rows."""
+        return []
+
     def policy_statements(self) -> list[Statement]:
         """Statements about what the policies of `learn` or `evaluate` choose."""
         return []
@@ -106,6 +110,14 @@ class OutcomeWords:
         return []
 
     def statements(self) -> list[Statement]:
+        return []
+
+    def tables(self) -> list[Table]:
+        """For the summary, after the question's."""
+        return []
+
+    def flow(self) -> list[tuple[str, int]]:
+        """Steps in the flow of rows."""
         return []
 
     def derived_of_policy(self, policy: Content) -> dict[str, Content]:

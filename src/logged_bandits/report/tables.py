@@ -99,8 +99,8 @@ def action_effects(result: Content) -> Table:
     columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
         "action_values": ("Value", lambda one: value_cell(one, decimals)),
         "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: change_cell(one, decimals)),
-        "ratios": (result["outcome_words"].ratio_name(), _ratio),
-        "odds_ratios": ("Odds ratio", _ratio),
+        "ratios": (result["outcome_words"].ratio_name(), ratio_cell),
+        "odds_ratios": ("Odds ratio", ratio_cell),
     }
     return _by_action(result, columns, result["actions"] if result["action_values"] else result["average_effects"])
 
@@ -124,7 +124,7 @@ def numbers_needed(result: Content) -> Table:
 def group_effects(result: Content) -> Table:
     groups = result["effects_by"]
     decimals = common_decimals([pair for group in groups for pair in group["effects"].items()])
-    rows: list[list[str | Cell]] = [[result["by"], "Rows", *result["average_effects"]]]
+    rows: list[list[str | Cell]] = [[result["by"], "Rows", *groups[0]["effects"]]]
     for group in groups:
         effects = (change_cell(one, decimals) for one in group["effects"].values())
         rows.append([group["group"], f"{group['rows']:,}", *effects])
@@ -209,5 +209,5 @@ def change_cell(estimate: Content, decimals: int) -> Cell:
     return Cell(with_interval(estimate, decimals, signed=True), estimate)
 
 
-def _ratio(estimate: Content) -> Cell:
+def ratio_cell(estimate: Content) -> Cell:
     return Cell(with_interval(estimate, decimals_for(estimate), neutral=1), estimate)

@@ -17,7 +17,9 @@ def summary(result: Content) -> str:
     *body, features = (paragraph(*statement) for statement in statements(result))
     if result.get("rules"):
         body.insert(1, textwrap.indent(result["rules"], " " * 13))
-    shown = filter(None, [*result["question"].tables(result), other_outcome_table(result)])
+    shown = filter(
+        None, [*result["question"].tables(result), *result["outcome_words"].tables(), other_outcome_table(result)]
+    )
     if printed := [columns([list(map(tables.text_of, row)) for row in table]) for table in shown]:
         body = ["", *(f"{table}\n" for table in printed), *body]
     return "\n".join([paragraph(*headline(result)), *body, paragraph("Assumes", assumption(result)), features])

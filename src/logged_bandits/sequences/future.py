@@ -64,9 +64,11 @@ class _Screen:
     @cached_property
     def _numbers(self) -> dict[str, np.ndarray]:
         columns = zip(self.log.encoder.columns, self.log.sample.x.T, strict=True)
-        return {
-            feature.name: values for (feature, _), values in columns if feature.kind == "number" and self._later.size
-        }
+        numbers = {one.name: values for (one, _), values in columns if one.kind == "number" and self._later.size}
+        # One that only numbers the steps tells nothing, though a time at the row's end may follow it exactly.
+        position = self.rows.position
+        example = np.unique(position, return_index=True)[1][position]
+        return {name: values for name, values in numbers.items() if not np.array_equal(values, values[example])}
 
     def _is_fixed(self, values: np.ndarray) -> bool:
         return np.array_equal(values[self._later], values[self._later - 1], equal_nan=True)

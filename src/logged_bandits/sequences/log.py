@@ -100,7 +100,8 @@ class SequenceLog:
     table: Table | LargeTable
     design: SequenceDesign
     roles: Roles  # With the units as clusters, and the design's columns ignored.
-    options: dict[str, Any]  # The keywords of `read_log` that were given.
+    options: dict[str, Any]  # The keywords of `read_log` that were given, or that those stand for.
+    as_given: dict[str, Any] | None = None  # If they differ.
     inputs: tuple[Path, ...]
 
     @cached_property

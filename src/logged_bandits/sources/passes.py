@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, combined
 from logged_bandits.base.merging import Summary, total
 from logged_bandits.io.partitions import LargeTable, Partition, batch_rows
 from logged_bandits.logs.building import featureless_log
@@ -96,6 +96,21 @@ def joined(parts: Sequence[DrawnRows]) -> DrawnRows:
     one_file = first.part_of is None or all(table.part_of == first.part_of for table in tables)
     part_of = first.part_of if one_file else "its file"
     return replace(first, cells=cells, source_rows=places, notices=(), part_of=part_of), np.concatenate(positions)
+
+
+def whole_table(cases: Table | LargeTable, most_rows: int, why: str) -> Table:
+    """For what cannot be streamed. `why` names that."""
+    if isinstance(cases, LargeTable):
+        settle_styles(cases, cases.head.names)
+    parts, rows = [], 0
+    for batch in [cases] if isinstance(cases, Table) else cases.batches():
+        if (rows := rows + len(batch)) > most_rows:
+            raise InputError(f"{why} takes up to {most_rows:,} rows, and the log has more. Give a random sample of it.")
+        parts.append(batch)
+    if isinstance(cases, Table) or not parts:
+        return cases if isinstance(cases, Table) else cases.head
+    table, _ = joined([(one.decoded(), np.zeros(0)) for one in parts])
+    return replace(table, notices=tuple(combined([notice for one in parts for notice in one.notices])))
 
 
 def with_unread_columns(table: Table, head: Table) -> Table:

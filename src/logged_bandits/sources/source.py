@@ -9,12 +9,13 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.merging import Summary
+from logged_bandits.base.wording import quoted
 from logged_bandits.logs.building import featureless_log
 from logged_bandits.logs.census import FEWEST_CLUSTERS, UsableRows
 from logged_bandits.logs.folds import is_sampled
 from logged_bandits.logs.group_shares import GroupShares
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.other_outcomes import OtherOutcome
+from logged_bandits.logs.other_outcomes import Derivation, InColumn, OtherOutcome
 from logged_bandits.logs.role_columns import read_groups
 from logged_bandits.logs.sample import Sample
 from logged_bandits.sources.passes import DrawnRows, joined, with_unread_columns
@@ -92,21 +93,30 @@ class LogSource:
                 raise InputError(
                     f"{option} makes {column!r} an outcome, so it is no feature. Take it out of --features."
                 )
-        found = self._sum(
-            lambda log: {one: OtherOutcome.of(log.table, one, log.sample.weight) for one in columns}, columns
-        )
-        if empty := [one.column for one in found.values() if not one.weight]:
+        source = self.with_derived_outcomes({column: InColumn(column) for column in columns})
+        found = source.log.other_outcomes
+        if empty := [one.column for one in found if not one.weight]:
             raise InputError(f"Column {empty[0]!r} (for {columns[empty[0]]}) is empty. Name a column of outcomes.")
-        if flags := [one.column for one in found.values() if one.missing and one.extremes == (1, 1)]:
+        if flags := [one.column for one in found if one.missing and one.extremes == (1, 1)]:
             raise InputError(
                 f"Column {flags[0]!r} holds only yes or nothing. If an empty cell means no, write it as 0."
             )
-        others = tuple(found.values())
+        return source
+
+    def with_derived_outcomes(self, derivations: Mapping[str, Derivation]) -> Self:
+        """With these other outcomes too, by name."""
+        if taken := derivations.keys() & {one.column for one in self.log.other_outcomes}:
+            raise InputError(f"The result has an outcome of its own named {quoted(taken)}. Rename the column.")
+        found = self.summed(
+            lambda log: {name: OtherOutcome.of(log, name, one) for name, one in derivations.items()},
+            [column for one in derivations.values() for column in one.columns],
+        )
+        others = (*self.log.other_outcomes, *found.values())
         return replace(self, log=self.log.with_other_outcomes(others), loaded=self.loaded.with_other_outcomes(others))
 
     def group_shares(self, column: str, view: Callable[[Log], tuple[Sample, np.ndarray | None]]) -> GroupShares:
         """Over all the rows of the log. `view` gives a batch's rows, and the strata that part its groups."""
-        sums = self._sum(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])
+        sums = self.summed(lambda log: GroupShares.sums(log.table, column, *view(log)), [column])
         return GroupShares.of(column, sums, view(self.log)[0].n_actions)
 
     def whole_units(self, column: str, seed: int) -> Log | None:
@@ -128,7 +138,7 @@ class LogSource:
             return [(batch.table.take(rows).decoded(), batch.position[rows])]
 
         read = [name for name in log.table.names if name not in log.table.unread]
-        table, position = joined(self._sum(drawn, read))
+        table, position = joined(self.summed(drawn, read))
         if not len(table):
             return None
         rows = UsableRows.of(with_unread_columns(table, self.large.table.head), log.roles)
@@ -140,7 +150,8 @@ class LogSource:
         """The source with these fields changed, in the log in memory and in every batch."""
         return replace(self, log=replace(self.log, **changes))
 
-    def _sum(self, summarise: Callable[[Log], Summary], columns: Iterable[str]) -> Summary:
+    def summed(self, summarise: Callable[[Log], Summary], columns: Iterable[str]) -> Summary:
+        """The merged summaries of every batch."""
         return self.total(summarise, lambda _, found: found, scores_in_memory=summarise(self.log), columns=columns)[0]
 
     def total(
@@ -185,7 +196,7 @@ class LogSource:
         shared = {name: getattr(self.log, name) for name in found}
         unit_key = self.log.unit_key
         columns = [*columns, *(group.column for group in self.log.groups), *(unit_key.names if unit_key else ())]
-        columns += [one.column for one in self.log.other_outcomes]
+        columns += [column for one in self.log.other_outcomes for column in one.derivation.columns]
         space = self.log.space
 
         def completed(batch: Log) -> Log:

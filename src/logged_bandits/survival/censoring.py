@@ -5,6 +5,7 @@ With V_k the outcome expected of a case that enters step k, and G_k its chance o
     y* = V_0 + sum over the steps that it entered of (what is expected after the step - V_k) / G_k.
 
 Its mean is the true outcome's if the models of the events, or that of censoring, are right (Robins and Rotnitzky).
+With late entry, G_k is also the chance of having entered, and the sum is divided by the case's `entry_weight`.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.logs.sample import Sample
+from logged_bandits.screening.chance import z_of_sums
 from logged_bandits.survival.endings import COMPETING, EVENT
 from logged_bandits.survival.follow_up import FollowUp, follow_up_of
 from logged_bandits.survival.hazard import HazardModel, Histories, fit_hazard
@@ -24,6 +26,7 @@ CURVE_POINTS = 20
 _EVENT_STEPS, _CENSORING_STEPS = 16, 10
 CHUNK_ROWS = 8192
 _CUT_SHORT = 3.0  # Standard errors.
+_BRIEF = 0.01  # Of the horizon. For so long, nobody need have entered yet.
 
 
 def curve_times(horizon: float) -> np.ndarray:
@@ -62,6 +65,31 @@ class Steps:
         step = np.searchsorted(self.ends, follow_up.time).clip(max=len(self) - 1)
         return step - (follow_up.censored & (follow_up.time < self.medians[step]))
 
+    def first_at_risk(self, follow_up: FollowUp) -> np.ndarray:
+        """(n,) Likewise, a case counts as at risk in the step of its entry if it came before half of the events."""
+        if follow_up.entry is None:
+            return np.zeros(len(follow_up.time), int)
+        step = np.searchsorted(self.ends, follow_up.entry)
+        return step + (follow_up.entry > np.append(self.medians, np.inf)[step])
+
+    def span(self, follow_up: FollowUp) -> "Span":
+        ended = follow_up.ended & (follow_up.time <= follow_up.horizon)
+        first, last = self.first_at_risk(follow_up), self.last_entered(follow_up)
+        # The events of those who came later in a step balance the time that the earlier ones are credited with.
+        return Span(np.where(ended, np.minimum(first, last), first), last, ended)
+
+
+class Span(NamedTuple):
+    """(n,) each: the steps in which a case was at risk."""
+
+    first: np.ndarray
+    last: np.ndarray
+    ended: np.ndarray  # Whether the last had an event of any kind.
+
+    def histories(self, happened: np.ndarray, earlier: np.ndarray | bool = False) -> Histories:
+        """Of what `happened` in the last step, among the cases without an `earlier` kind of ending in it."""
+        return Histories(self.last + ~(happened | earlier), happened, self.first)
+
 
 def _quantiles(times: np.ndarray, count: int) -> np.ndarray:
     """Every time, if they are few. Otherwise some, among which is any that many rows share."""
@@ -98,7 +126,8 @@ class Chances:
 
     event: np.ndarray  # In the step, for a case that enters it,
     competing: np.ndarray  # as is this.
-    followed: np.ndarray  # Of not having been censored before the step.
+    followed: np.ndarray  # Of not having been censored before the step, and of having entered.
+    watched: np.ndarray  # The same, as support is judged.
 
     @cached_property
     def passing(self) -> np.ndarray:
@@ -115,22 +144,25 @@ class Chances:
 
     def lacks_follow_up(self) -> np.ndarray:
         """By each step: may the case still be event-free, with practically no chance of still being followed?"""
-        lacking = (self.followed < LEAST_FOLLOWED) & (self.entering > LEAST_FOLLOWED)
+        lacking = (self.watched < LEAST_FOLLOWED) & (self.entering > LEAST_FOLLOWED)
         return np.logical_or.accumulate(lacking, axis=0)
 
-    def corrected(self, payoff: Payoff, last_step: np.ndarray, ended: np.ndarray) -> np.ndarray:
-        """(n,) y*. `ended` marks the rows whose last step had an event of any kind."""
+    def expected(self, payoff: Payoff) -> np.ndarray:
+        """(steps + 1, n) V."""
         steps = len(self.event)
         of_event, of_competing = (np.broadcast_to(one, steps) for one in (payoff.of_event, payoff.of_competing))
-        after = np.full(len(ended), payoff.of_neither)
-        total = np.zeros(len(ended))
+        found = np.full((steps + 1, self.event.shape[1]), payoff.of_neither, float)
         for step in reversed(range(steps)):
-            before = self.event[step] * of_event[step] + self.competing[step] * of_competing[step]
-            before += self.passing[step] * after
-            seen = np.where(ended & (last_step == step), payoff.of_rows, after)
-            total += (last_step >= step) * (seen - before) / self.followed[step].clip(min=LEAST_FOLLOWED)
-            after = before
-        return after + total
+            found[step] = self.event[step] * of_event[step] + self.competing[step] * of_competing[step]
+            found[step] += self.passing[step] * found[step + 1]
+        return found
+
+    def corrected(self, payoff: Payoff, span: Span, entry_weight: np.ndarray | float) -> np.ndarray:
+        """(n,) y*"""
+        expected, step = self.expected(payoff), np.arange(len(self.event))[:, None]
+        seen = np.where(span.ended & (span.last == step), payoff.of_rows, expected[1:])
+        surprise = ((span.first <= step) & (step <= span.last)) * (seen - expected[:-1])
+        return expected[0] + np.sum(surprise / self.followed.clip(min=LEAST_FOLLOWED), axis=0) / entry_weight
 
 
 def _products_before(factors: np.ndarray) -> np.ndarray:
@@ -143,32 +175,52 @@ class FollowUpModel:
     event: HazardModel
     competing: HazardModel  # Among the cases without the event in the step,
     censoring: HazardModel  # and this among those without either.
+    entry: HazardModel | None = None  # Of entering, in the population at time 0.
+    begins_late: np.ndarray | None = None  # (k,) bool: whether nobody with that action was at risk at first.
 
     @classmethod
     def fit(cls, sample: Sample, seed: int) -> Self:
         sample = sample.take(sample.observed)
         follow_up = follow_up_of(sample)
         steps = Steps.of(follow_up)
-        last = steps.last_entered(follow_up)
+        span = steps.span(follow_up)
         event, competing = follow_up.ended_in(EVENT), follow_up.ended_in(COMPETING)
-        censored = follow_up.censored & (last < len(steps) - 1)
-        histories = (
-            Histories(last + ~event, event),
-            Histories(last + ~(event | competing), competing),
-            Histories(last + ~(event | competing | censored), censored),
-        )
-        return cls(steps, *(fit_hazard(sample, one, len(steps), seed) for one in histories))
+        censored = follow_up.censored & (span.last < len(steps) - 1)
+        histories = span.histories(event), span.histories(competing, event), span.histories(censored, span.ended)
+        of_event, of_competing, of_censoring = (fit_hazard(sample, one, len(steps), seed) for one in histories)
+        model = cls(steps, of_event, of_competing, of_censoring)
+        if follow_up.entry is None or follow_up.entry_weight is None:
+            return model
+        first = steps.first_at_risk(follow_up)
+        entry = fit_hazard(sample, Histories(first, first < len(steps)), len(steps), seed)
+        early = np.bincount(sample.action, follow_up.entry <= _BRIEF * follow_up.horizon, sample.n_actions)
+        return replace(model, entry=entry, begins_late=early == 0)
 
     def chances(self, x: np.ndarray, action: np.ndarray | int) -> Chances:
         actions = np.broadcast_to(action, len(x))
         event, competing = (-np.expm1(-model.rates(x, actions)) for model in (self.event, self.competing))
-        return Chances(event, (1 - event) * competing, _products_before(np.exp(-self.censoring.rates(x, actions))))
+        followed = watched = _products_before(np.exp(-self.censoring.rates(x, actions)))
+        if self.entry and self.begins_late is not None:
+            outside = np.exp(-self.entry.rates(x, actions))
+            entering = _products_before(outside) * (1 - outside)
+            followed = followed * np.cumsum(entering / followed.clip(min=1e-12), axis=0)  # Censoring follows the entry.
+            # Where cases trickle in from time 0, hardly any is at risk in the first moments.
+            early = int(np.searchsorted(self.steps.ends, curve_times(self.steps.ends[-1])[1]))
+            watched = np.vstack([followed[[early] * early] * ~self.begins_late[actions], followed[early:]])
+        return Chances(event, (1 - event) * competing, followed, watched)
 
     def corrected(self, follow_up: FollowUp, chances: Chances, payoff: Payoff) -> np.ndarray:
         """(n,) y*, from the chances under the logged actions."""
-        ended = follow_up.ended & (follow_up.time <= follow_up.horizon)
-        found = chances.corrected(payoff, self.steps.last_entered(follow_up), ended)
-        return np.where(np.isnan(follow_up.time), np.nan, found)
+        weight = 1.0 if follow_up.entry_weight is None else follow_up.entry_weight
+        return np.where(np.isnan(follow_up.time), np.nan, chances.corrected(payoff, self.steps.span(follow_up), weight))
+
+    def completeness_weights(self, follow_up: FollowUp, chances: Chances) -> np.ndarray:
+        """(n,) by which the cases whose outcome was seen stand for all."""
+        first, last, _ = self.steps.span(follow_up)
+        weight = (~follow_up.censored & (first <= last)) / chances.followed[last, np.arange(len(last))].clip(
+            min=LEAST_FOLLOWED
+        )
+        return weight if follow_up.entry_weight is None else weight / follow_up.entry_weight
 
 
 class CensoredOutcomes(FollowUp):
@@ -185,22 +237,21 @@ class CensoredOutcomes(FollowUp):
             outcome[rows] = model.corrected(follow_up, chances, payoff_of_measure(follow_up, model.steps))
         return replace(sample, outcome=outcome, binary=False, history=None)
 
-    def cuts_short(self, other: Sample, predicted: np.ndarray) -> bool:
-        """Is another outcome censored too? Test whether it rises with follow-up among the cases without an event.
-
-        A harm that makes patients leave would fall with follow-up, and is observed in full.
-        """
-        if not self.censored.any():
-            return False
+    def growth_of(self, other: Sample, predicted: np.ndarray) -> int:
+        """Among the cases without an event. Growth beyond the horizon counts too, since nothing corrects for it."""
         rows = other.observed & (self.censored | (self.time >= self.horizon))
-        action = other.action[rows]
+        if not rows.any():
+            return 0
+        action, unit = other.action[rows], np.unique(other.group[rows], return_inverse=True)[1]
 
         def within_actions(values: np.ndarray) -> np.ndarray:
             return values[rows] - (np.bincount(action, values[rows]) / np.bincount(action).clip(min=1))[action]
 
         residual = other.outcome - predicted[other.logged]
         counts_absence = other.binary and np.nanmean(other.outcome) > 0.5
-        terms = within_actions(-residual if counts_absence else residual)
-        terms *= within_actions(self.time.clip(max=self.horizon))
-        sums = np.bincount(np.unique(other.group[rows], return_inverse=True)[1], terms)
-        return bool(sums.sum() > _CUT_SHORT * np.sqrt(sums @ sums) + 1e-9)
+        residual = within_actions(-residual if counts_absence else residual)
+        entry = 0.0 if self.entry is None else self.entry
+        lengths = self.time.clip(max=self.horizon) - entry, self.time - entry
+        sums = np.column_stack([np.bincount(unit, residual * within_actions(one)) for one in lengths])
+        z = z_of_sums(sums)
+        return int(np.sign(sums.sum(axis=0))[z.argmax()]) if z.max() > _CUT_SHORT else 0

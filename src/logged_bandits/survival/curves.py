@@ -1,13 +1,15 @@
 """What a result says of a time to an event: its counts, and each action's adjusted curve."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
 from logged_bandits.base.estimate import Estimate
+from logged_bandits.base.moments import Moments
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.inference.tally import Tally
+from logged_bandits.logs.sample import Sample
 from logged_bandits.survival.censoring import curve_times
 from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.survival.estimates import FollowUpFit
@@ -23,6 +25,17 @@ class SurvivalCurve:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CohortFacts:
+    entry: str | None
+    late_entries: int
+    spells: int | None
+    treated_at: str | None
+    grace: float | None
+    treated: str | None
+    starts: dict[str, int] | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class FollowUpFacts:
     event: str
     horizon: float
@@ -34,12 +47,18 @@ class FollowUpFacts:
     competing_events: dict[str, int]
     times: list[float]
     curves: dict[str, SurvivalCurve]
+    cohort: CohortFacts | None
+    # Of the curves' points, as risks by label and position, beside the rows' weights by `None`. It is not saved.
+    moments: Moments = field(compare=False)
 
 
-def follow_up_facts(modelled: ModelledLog, event: str, *, has_limits: bool) -> FollowUpFacts:
+def follow_up_facts(
+    modelled: ModelledLog, event: str, cohort: CohortFacts | None, *, has_limits: bool
+) -> FollowUpFacts:
     log = modelled.log
     counts = log.census.of_outcomes
     follow_up = follow_up_of(log.sample)
+    curves, moments = _curves(modelled, cohort.grace if cohort else None, has_limits=has_limits)
     return FollowUpFacts(
         event=event,
         horizon=follow_up.horizon,
@@ -50,11 +69,15 @@ def follow_up_facts(modelled: ModelledLog, event: str, *, has_limits: bool) -> F
         events=counts.rows(EVENT, log.actions),
         competing_events=counts.rows(COMPETING, log.actions),
         times=curve_times(follow_up.horizon).tolist(),
-        curves=_curves(modelled, has_limits=has_limits),
+        curves=curves,
+        cohort=cohort,
+        moments=moments,
     )
 
 
-def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCurve]:
+def _curves(
+    modelled: ModelledLog, grace: float | None, *, has_limits: bool
+) -> tuple[dict[str, SurvivalCurve], Moments]:
     """The commonest actions' curves, on the rows in memory. Each point is doubly robust, with a pointwise interval."""
     log = modelled.log
     evidence = modelled.evidence
@@ -77,6 +100,7 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
     # The curves are of the risk. Its bias is measured at the horizon alone, where it is largest.
     nearby = -evidence.nearby if follow_up.measure == "survival" and evidence.nearby is not None else None
     points: dict[int, list[Estimate]] = {action: [] for action in shown}
+    scores: dict[tuple[str, int] | None, np.ndarray] = {None: evidence.sample.weight}
     for at in range(len(estimates.times)):
         risk = estimates.risk(log, modelled.nuisances.response, EVENT, at)
         kind = risk.outcome_type
@@ -90,12 +114,24 @@ def _curves(modelled: ModelledLog, *, has_limits: bool) -> dict[str, SurvivalCur
         risk = replace(risk, predicted=predicted, outcome_type=kind, nearby=nearby)
         own = replace(evidence, supported=supported).about(risk)
         for action in shown:
-            free = (-own.intervals(Tally.of(own.scored, [own.terms(action)])).value(0)).moved(1)  # 1 - the risk.
+            terms = own.terms(action)
+            scores[log.actions[action], at] = terms.scores * evidence.sample.weight
+            free = (-own.intervals(Tally.of(own.scored, [terms])).value(0)).moved(1)  # 1 - the risk.
             points[action].append(free if has_limits else free.without_limits())
-    return {
+    curves = {
         log.actions[action]: SurvivalCurve(
-            free=points[action],
-            at_risk=[int(np.sum((log.sample.action == action) & (follow_up.time >= one))) for one in estimates.times],
+            free=points[action], at_risk=[_at_risk(log.sample, action, time, grace) for time in estimates.times]
         )
         for action in shown
     }
+    return curves, Moments.of(scores, evidence.cluster)
+
+
+def _at_risk(sample: Sample, action: int, time: float, grace: float | None) -> int:
+    """Within a grace period, a case that has not started counts under both strategies."""
+    follow_up = follow_up_of(sample)
+    follows = sample.action == action
+    if follow_up.strategies and follow_up.treated_at is not None and grace is not None and time < grace:
+        follows = (action == follow_up.strategies.treated) | ~(follow_up.treated_at <= time)
+    entered = True if follow_up.entry is None else follow_up.entry <= time
+    return int(np.sum(follows & entered & (follow_up.time >= time)))

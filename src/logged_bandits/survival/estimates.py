@@ -27,6 +27,7 @@ from logged_bandits.survival.censoring import (
 )
 from logged_bandits.survival.endings import CENSORED, COMPETING, COMPETING_EVENTS, EVENT, RISK
 from logged_bandits.survival.follow_up import follow_up_of
+from logged_bandits.survival.late_start import augmenting
 
 _LAST_FEW = 5
 _FEWEST_LOST = 30  # Cases that would still have been free of the event.
@@ -37,6 +38,7 @@ class Risks(NamedTuple):
 
     corrected: np.ndarray  # (n, times) y*
     expected: np.ndarray  # (n, actions, times)
+    augmentation: np.ndarray | None  # Likewise, for a treatment that could come late.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +48,20 @@ class FollowUpEstimates:
     weight: np.ndarray  # (n,) one over the chance of having been followed as far; 0 for a censored row.
     followable: np.ndarray  # (n, actions, times) bool: could such a case be followed so far?
     risks: dict[int, Risks]  # By the kind of event.
+    augmentation: np.ndarray | None  # (n, actions) of the log's measure.
 
-    def correction(self, log: Log, shift: np.ndarray, at: int) -> Correction | None:
+    def correction(self, log: Log, shift: np.ndarray, at: int, augmentation: np.ndarray | None) -> Correction | None:
         """`at` is the position of a time among the `times`."""
-        if not log.census.of_outcomes.any_ended_in(CENSORED):
+        if not (log.census.of_outcomes.any_ended_in(CENSORED) or log.sample.needs_correction) and augmentation is None:
             return None
-        return Correction(np.nan_to_num(shift), self.weight, self.followable[:, :, at])
+        return Correction(np.nan_to_num(shift), self.weight, self.followable[:, :, at], augmentation)
 
     def risk(self, log: Log, response: np.ndarray | None, ending: int, at: int) -> FurtherOutcome:
         """Whether that kind of event happened by that time, as an outcome."""
         risks = self.risks[ending]
         values = np.where(log.sample.observed, follow_up_of(log.sample).ended_in(ending, self.times[at]), np.nan)
-        correction = self.correction(log, risks.corrected[:, at] - values, at)
+        added = None if risks.augmentation is None else risks.augmentation[:, :, at]
+        correction = self.correction(log, risks.corrected[:, at] - values, at, added)
         # The mean is only the guess for an action that the log does not know.
         kind = ObservedOutcome(range=(0.0, 1.0), mean=0.5, correction=correction).with_response(response)
         return FurtherOutcome(values=values, binary=True, predicted=risks.expected[:, :, at], outcome_type=kind)
@@ -83,7 +87,7 @@ class FollowUpFit:
         endings |= {COMPETING_EVENTS: COMPETING} if batch.census.of_outcomes.any_ended_in(COMPETING) else {}
         return replace(
             nuisances,
-            correction=found.correction(batch, found.corrected - batch.sample.outcome, -1),
+            correction=found.correction(batch, found.corrected - batch.sample.outcome, -1, found.augmentation),
             derived={name: found.risk(batch, nuisances.response, ending, -1) for name, ending in endings.items()},
         )
 
@@ -95,12 +99,17 @@ class FollowUpFit:
         actions = range(sample.n_actions) if curves_of is None else curves_of
         shape = len(sample), len(actions), len(times)
         endings = (EVENT, COMPETING) if curves_of is None else (EVENT,)
+        augments = follow_up_of(sample).strategies is not None
         found = FollowUpEstimates(
             times=times,
             corrected=np.empty(len(sample)),
             weight=np.empty(len(sample)),
             followable=np.empty(shape, bool),
-            risks={ending: Risks(np.empty(shape[::2]), np.empty(shape)) for ending in endings},
+            risks={
+                one: Risks(np.empty(shape[::2]), np.empty(shape), np.empty(shape) if augments else None)
+                for one in endings
+            },
+            augmentation=np.empty(shape[:2]) if augments else None,
         )
 
         def fill(model: FollowUpModel, rows: np.ndarray) -> None:
@@ -109,12 +118,16 @@ class FollowUpFit:
             steps = model.steps
             logged = model.chances(x, sample.action[rows])
             found.corrected[rows] = model.corrected(follow_up, logged, payoff_of_measure(follow_up, steps))
-            followed = logged.followed[steps.last_entered(follow_up), np.arange(len(rows))]
-            found.weight[rows] = ~follow_up.censored / followed.clip(min=LEAST_FOLLOWED)
+            found.weight[rows] = model.completeness_weights(follow_up, logged)
+            augmentation = augmenting(model, follow_up, x, sample.action[rows])
+            if augmentation and found.augmentation is not None:
+                found.augmentation[rows] = augmentation(payoff_of_measure(follow_up, steps))
             for ending, risks in found.risks.items():
                 for place, time in enumerate(times):
                     payoff = payoff_of_risk(follow_up, steps, ending, time)
                     risks.corrected[rows, place] = model.corrected(follow_up, logged, payoff)
+                    if augmentation and risks.augmentation is not None:
+                        risks.augmentation[rows, :, place] = augmentation(payoff)
             at = np.searchsorted(steps.ends, times)
             for place, action in enumerate(actions):
                 chances = model.chances(x, action)

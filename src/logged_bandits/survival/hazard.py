@@ -33,6 +33,12 @@ _FEWEST_EVENTS = 10
 class Histories(NamedTuple):
     survived: np.ndarray  # (n,) the number of steps that the row passed.
     happened: np.ndarray  # (n,) bool: in the next step. Otherwise the row was no longer at risk in it.
+    first: np.ndarray | int = 0  # (n,) the step in which it came to be at risk.
+
+    def at_risk_from_first(self) -> "Histories":
+        """With nothing counted of a row that left before its first step."""
+        first = np.broadcast_to(self.first, len(self.survived))
+        return Histories(np.maximum(self.survived, first), self.happened & (self.survived >= first), first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +101,12 @@ class _Spells:
 
     @classmethod
     def of(cls, histories: Histories, weight: np.ndarray, period: np.ndarray) -> Self:
-        survived, happened = histories
+        survived, happened, first = histories
         bounds = np.searchsorted(period, np.arange(period.max() + 2))
-        row, own = np.nonzero((survived + happened)[:, None] > bounds[:-1])
+        starts = np.maximum(bounds[:-1], np.broadcast_to(first, len(survived))[:, None])
+        row, own = np.nonzero(np.minimum((survived + happened)[:, None], bounds[1:]) > starts)
         end = np.minimum(survived[row], bounds[own + 1])
-        return cls(row, own, weight[row], bounds[own], end, happened[row] & (end < bounds[own + 1]), len(period))
+        return cls(row, own, weight[row], starts[row, own], end, happened[row] & (end < bounds[own + 1]), len(period))
 
     def last_share(self, baseline: np.ndarray, factor: np.ndarray) -> np.ndarray:
         """The expected part of its last step that a spell lasted. With that exposure, the likelihood is Poisson's."""
@@ -130,17 +137,20 @@ class _Spells:
 
 def fit_hazard(sample: Sample, histories: Histories, steps: int, seed: int) -> HazardModel:
     """`sample` gives the rows' features, actions, weights and groups."""
+    histories = histories.at_risk_from_first()
     if len(sample) > _MOST_ROWS:
         sample, histories = _fewer_rows(sample, histories)
-    survived, happened = histories
+    survived, happened, first = histories
     events = np.bincount(survived[happened], sample.weight[happened], steps)
-    at_risk = np.bincount(survived + happened, sample.weight, steps + 1)[::-1].cumsum()[::-1][1:]
+    leaving, coming = (np.bincount(one, sample.weight, steps + 1) for one in (survived + happened, first))
+    at_risk = (leaving - coming)[::-1].cumsum()[::-1][1:]
     baseline = -np.log1p(-(events / at_risk.clip(min=1e-300)).clip(max=1 - 1e-12))  # Kaplan and Meier's.
     if happened.sum() < _FEWEST_EVENTS:
         return HazardModel(np.tile(baseline[:, None], sample.n_actions), np.zeros(steps, int))
 
     period = _periods(events, int(np.clip(happened.sum() // _EVENTS_OF_PERIOD, 1, _MOST_PERIODS)))
-    surprise = happened - np.r_[0, (1 - np.exp(-baseline)).cumsum()][survived + happened]
+    expected = np.r_[0, (1 - np.exp(-baseline)).cumsum()]
+    surprise = happened - (expected[survived + happened] - expected[first])
     fitting = Fitting.of(replace(sample, is_for_evidence=True), surprise, folds=5, seed=seed, purpose="hazard")
     spells = _Spells.of(histories, fitting.sample.weight, period)
     action = sample.action[spells.row]
@@ -164,7 +174,7 @@ def _fewer_rows(sample: Sample, histories: Histories) -> tuple[Sample, Histories
         kept = rows[some_rows(len(rows), _MOST_ROWS // 2)]
         weight[kept] = sample.weight[kept] * len(rows) / max(len(kept), 1)
     kept = weight > 0
-    return replace(sample, weight=weight).take(kept), Histories(*(one[kept] for one in histories))
+    return replace(sample, weight=weight).take(kept), Histories._make(np.asarray(one)[kept] for one in histories)
 
 
 def _periods(events: np.ndarray, count: int) -> np.ndarray:

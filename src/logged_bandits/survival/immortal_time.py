@@ -17,10 +17,7 @@ from logged_bandits.screening.units import unit_named
 from logged_bandits.survival.follow_up import FollowUp, follow_up_of
 
 _START_NAME = re.compile(r"start|begin|entry|(?<![a-z])enter|^(t0|time0|from)$", re.IGNORECASE)
-_LANDMARK = (
-    "Pick a landmark day, keep the cases that were still followed then, give as the action what they had got by then, "
-    "and count time from it."
-)
+_LATE_START = "Give the time of each treatment with --treated-at, and with --grace how soon it should start."
 
 
 def check_spells(log: Log) -> None:
@@ -28,8 +25,8 @@ def check_spells(log: Log) -> None:
     follow_up = follow_up_of(log.sample)
     if sign := _sign_of_spells(log, follow_up):
         raise InputError(
-            f"The rows are spells of one follow-up (start and stop rows), and not cases: {sign}. Give one row for each "
-            "case, with its first action, its whole follow-up and how that ended."
+            f"The rows are spells of one follow-up (start and stop rows), and not cases: {sign}. Name the column of "
+            "their starts with --entry, and that of their cases with --unit."
         )
 
 
@@ -38,7 +35,8 @@ def _sign_of_spells(log: Log, follow_up: FollowUp) -> str | None:
     later_rows = log.cases - unit.max() - 1
     ended = follow_up.ended
     whose = unit_named(log.unit_column)
-    for name, starts in _times(log):
+    entry = log.roles.outcome_kind.columns.get("entry")
+    for name, starts in [*_times(log), *([(entry, follow_up.entry)] if entry and follow_up.entry is not None else [])]:
         if later_rows >= FEWEST:
             own = _pairs(unit, starts)
             dated = own[~np.isnan(starts)]
@@ -47,7 +45,7 @@ def _sign_of_spells(log: Log, follow_up: FollowUp) -> str | None:
             )
             if min(continuing / later_rows, len(np.unique(own)) / log.cases) >= NEARLY_ALL:
                 return f"within {whose}, {name!r} is where the row before ended"
-        if _START_NAME.search(name) and _is_outlived(starts, follow_up.time):
+        if name != entry and _START_NAME.search(name) and _is_outlived(starts, follow_up.time):
             chained = np.isin(starts[starts > 0], follow_up.time[~ended])
             if chained.mean() >= NEARLY_ALL:
                 return f"{name!r} is where another row ended"
@@ -69,7 +67,7 @@ def immortal_time(log: Log) -> list[Finding]:
             message = (
                 f"Under {label!r} there are practically no events up to {day:.6g} in {log.roles.outcome!r}, far beyond "
                 f"chance and its later risk. If only cases that lasted long enough could get it, it is credited with "
-                f"the wait (immortal time). {_LANDMARK}"
+                f"the wait (immortal time). {_LATE_START}"
             )
             reason = f"{label!r} lacks early events, as it would if cases had to survive to get it (immortal time)"
             return [Finding("immortal_time", message, no_verdict_reason=reason)]
@@ -88,14 +86,11 @@ def _waited_for(name: str, days: np.ndarray, log: Log, follow_up: FollowUp) -> F
     if of_treated:
         message = (
             f"{name!r} looks like the day of treatment: every case that got {log.actions[with_day.argmax()]!r} lasted "
-            f"until it. That action is then credited with the wait (immortal time). {_LANDMARK}"
+            f"until it. That action is then credited with the wait (immortal time). {_LATE_START}"
         )
         reason = f"cases had to last until {name!r} to be treated (immortal time)"
         return Finding("immortal_time", message, no_verdict_reason=reason)
-    cure = (
-        "If cases entered the study then, they could have no event before it, and late entry cannot be adjusted for: "
-        "count time from the entry."
-    )
+    cure = "If cases entered the study then, they could have no event before it: give it as --entry."
     cure += "" if is_entry else " If it is the time of something else that happened later, add it to --ignore."
     message = f"Every case lasted until its {name!r}, so that is a time within the follow-up. {cure}"
     reason = f"every case lasted until its {name!r}, which is a late entry or came after the action"
@@ -111,7 +106,7 @@ def _is_outlived(days: np.ndarray, time: np.ndarray) -> bool:
 
 def _end_of_immunity(follow_up: FollowUp, treated: np.ndarray) -> float | None:
     """The time up to which these cases have practically none of the events that their later hazard would give."""
-    times, is_theirs, share = shares_at_risk(follow_up.time, follow_up.ended, treated)
+    times, is_theirs, share = shares_at_risk(follow_up.time, follow_up.ended, treated, follow_up.entry)
     cuts = np.flatnonzero(np.diff(times[: len(times) // 2 + 1]) > 0)
     if len(times) < FEWEST or not len(cuts):
         return None
@@ -154,9 +149,14 @@ def _pairs(unit: np.ndarray, times: np.ndarray) -> np.ndarray:
     return row_keys(np.column_stack([unit, np.round(times, 6)]))
 
 
-def shares_at_risk(time: np.ndarray, ended: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, ...]:
+def shares_at_risk(
+    time: np.ndarray, ended: np.ndarray, marked: np.ndarray, entry: np.ndarray | None = None
+) -> tuple[np.ndarray, ...]:
     """For each case that `ended`, in order: its time, whether it is `marked`, and the marked share of those at risk."""
-    order = np.argsort(time, kind="stable")
-    time, ended, marked = time[order], ended[order], marked[order]
-    first_at_risk = np.searchsorted(time, time[ended])
-    return time[ended], marked[ended], np.cumsum(marked[::-1])[::-1][first_at_risk] / (len(time) - first_at_risk)
+    events = np.flatnonzero(ended)[np.argsort(time[ended], kind="stable")]
+
+    def at_risk(rows: np.ndarray | slice) -> np.ndarray:
+        entered = len(time[rows]) if entry is None else np.searchsorted(np.sort(entry[rows]), time[events], "right")
+        return entered - np.searchsorted(np.sort(time[rows]), time[events])
+
+    return time[events], marked[events], at_risk(marked) / at_risk(slice(None))

@@ -1,7 +1,7 @@
 """A time to an event, as a kind of outcome."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any, Self, cast, get_args
 
 import numpy as np
@@ -22,13 +22,15 @@ from logged_bandits.nuisance.support import describe
 from logged_bandits.screening.suspicion import Suspicion
 from logged_bandits.survival.censoring import CensoredOutcomes
 from logged_bandits.survival.counts import Blanks, FollowUpCounts
-from logged_bandits.survival.curves import follow_up_facts
+from logged_bandits.survival.curves import CohortFacts, follow_up_facts
 from logged_bandits.survival.endings import CENSORED, COMPETING, COMPETING_EVENTS, EVENT, RISK, EndingOptions
 from logged_bandits.survival.estimates import FollowUpFit
-from logged_bandits.survival.follow_up import FollowUp, Measure, read_follow_up
+from logged_bandits.survival.follow_up import FollowUp, Measure, follow_up_of, read_entries, read_follow_up
 from logged_bandits.survival.immortal_time import check_spells, immortal_time
+from logged_bandits.survival.late_entry import with_entry_weights
+from logged_bandits.survival.late_start import read_starts, with_modelled_starts
 from logged_bandits.survival.unread import date_of_last_contact, rises_with_follow_up, time_of_last_contact
-from logged_bandits.tables.labels import written
+from logged_bandits.tables.labels import position_of, written
 from logged_bandits.tables.table import Table
 
 
@@ -43,6 +45,13 @@ class TimeToEvent(OutcomeKind):
     censored: tuple[str, ...] | None
     horizon: float
     measure: Measure
+    entry: str | None = None
+    unit: str | None = None
+    treated_at: str | None = None
+    grace: float | None = None
+    # Found in the table: the label of the treatment that may come late, and the number of spells that made the cases.
+    treated: str | None = field(default=None, repr=False)
+    spells: int | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -52,15 +61,33 @@ class TimeToEvent(OutcomeKind):
             raise InputError(f"--measure {measure!r} is not known. Choose 'survival' or 'time'.")
         if not 0 < horizon < np.inf:
             raise InputError(f"--horizon {horizon:g} is no time. Give a number above 0, in the units of --outcome.")
-        return cls(options["event"], _censored_labels(options.get("censored")), horizon, measure)
+        if (grace := options.get("grace")) is not None and not 0 <= grace <= horizon:
+            raise InputError(f"--grace {grace:g} cannot be used. Give a time from 0 to the horizon, in the same units.")
+        cohort = {name: options.get(name) for name in ("entry", "treated_at", "grace")}
+        cohort["unit"] = cohort["entry"] and options.get("unit")
+        return cls(options["event"], _censored_labels(options.get("censored")), horizon, measure, **cohort)
 
     @property
     def options(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {one.name: value for one in fields(self) if one.repr and (value := getattr(self, one.name)) is not None}
 
     @property
     def columns(self) -> dict[str, str]:
-        return {"event": self.event}
+        return {name: column for name in ("event", "entry", "treated_at") if (column := getattr(self, name))}
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [self.event]
+
+    @property
+    def is_cohort(self) -> bool:
+        return self.entry is not None or self.treated_at is not None
+
+    def with_cohort_models(self, log: Log, seed: int) -> Log:
+        """For a whole log, once its features are settled."""
+        if self.treated is not None and self.grace is not None:
+            return with_modelled_starts(log, self.treated, self.grace, seed)
+        return with_entry_weights(log, seed)
 
     @property
     def range(self) -> tuple[float, float]:
@@ -72,7 +99,15 @@ class TimeToEvent(OutcomeKind):
 
     def read(self, table: Table, roles: Roles) -> Outcome:
         time, ending = read_follow_up(table, roles.outcome, self.event, EndingOptions(roles.success, self.censored))
-        follow_up = CensoredOutcomes(time, ending, self.horizon, self.measure)
+        entry = np.nan_to_num(read_entries(table, self.entry, roles.outcome, time)).clip(min=0) if self.entry else None
+        follow_up = CensoredOutcomes(
+            time,
+            ending,
+            self.horizon,
+            self.measure,
+            entry=entry if entry is not None and entry.any() else None,
+            treated_at=read_starts(table, self.treated_at, roles.outcome, time) if self.treated_at else None,
+        )
         return Outcome(follow_up.outcome, {}, follow_up, Blanks.of(table, follow_up, roles.outcome, self.event))
 
     def count(self, rows: UsableRows) -> FollowUpCounts:
@@ -120,6 +155,8 @@ class TimeToEvent(OutcomeKind):
             "the intervals allow them any outcome. Give an earlier --horizon, or keep to the cases that could be "
             "followed."
         )
+        if follow_up_of(sample).entry is not None:
+            message += " If the cause is that hardly any had entered at first, count time from a later start."
         return CheckResult(facts, [Notice("not_followed", message)])
 
     def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:
@@ -145,8 +182,27 @@ class TimeToEvent(OutcomeKind):
 
     def facts(self, modelled: ModelledLog, *, has_limits: bool) -> dict[str, Any]:
         census = modelled.log.census
-        follow_up = follow_up_facts(modelled, self.event, has_limits=has_limits)
+        follow_up = follow_up_facts(modelled, self.event, self._cohort_facts(modelled.log), has_limits=has_limits)
         return {"censored": census.of_outcomes.rows(CENSORED, census.actions), "follow_up": follow_up}
+
+    def _cohort_facts(self, log: Log) -> CohortFacts | None:
+        if not self.is_cohort:
+            return None
+        follow_up, starts = follow_up_of(log.sample), None
+        if follow_up.treated_at is not None and self.grace is not None:
+            start = follow_up.treated_at
+            in_time, undecided = start <= self.grace, np.isnan(start) & (follow_up.time < self.grace)
+            counts = {"in_time": in_time, "later": start > self.grace, "undecided": undecided}
+            starts = {name: int(rows.sum()) for name, rows in counts.items()}
+        return CohortFacts(
+            entry=self.entry,
+            late_entries=0 if follow_up.entry is None else int(np.count_nonzero(follow_up.entry)),
+            spells=self.spells,
+            treated_at=self.treated_at,
+            grace=self.grace,
+            treated=self.treated and log.actions[position_of(self.treated, log.actions) or 0],
+            starts=starts,
+        )
 
 
 def _censored_labels(given: object) -> tuple[str, ...] | None:

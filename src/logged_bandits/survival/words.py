@@ -7,7 +7,8 @@ from logged_bandits.base.wording import printable
 from logged_bandits.report.kind_words import Cite, OutcomeWords
 from logged_bandits.report.tables import Cell, Table, value_cell
 from logged_bandits.report.words import Statement, free_of_event, listed, percent, the_outcome
-from logged_bandits.survival.endings import COMPETING_EVENTS, RISK
+from logged_bandits.survival import cohort_words, figure_words
+from logged_bandits.survival.endings import RISK
 
 _MOST_NAMED = 6
 
@@ -17,6 +18,12 @@ class FollowUpWords(OutcomeWords):
     references: ClassVar = {
         "censoring": "Robins JM, Rotnitzky A. Recovery of information and adjustment for dependent censoring using "
         "surrogate markers. In: AIDS Epidemiology. Birkhäuser 1992:297-331.",
+        "late entry": "Tsai WY, Jewell NP, Wang MC. A note on the product-limit estimator under right censoring and "
+        "left truncation. Biometrika 1987;74(4):883-886.",
+        "target trial": "Hernán MA, Robins JM. Using big data to emulate a target trial when a randomized trial is "
+        "not available. Am J Epidemiol 2016;183(8):758-764.",
+        "e-value": "VanderWeele TJ, Ding P. Sensitivity analysis in observational research: introducing the E-value. "
+        "Ann Intern Med 2017;167(4):268-274.",
     }
     or_unobservable = ", or follow-up to the horizon"
     or_never_observed = ", or were never followed to the horizon under"
@@ -31,14 +38,14 @@ class FollowUpWords(OutcomeWords):
         return "Ratio"
 
     def assumptions(self) -> list[str]:
-        result = self.result
-        if not any(result["censored"].values()):
-            return []
-        sentences = ["Given the features and the action, censored cases would have fared like those still followed."]
-        reported = result["other_effects"] or result.get("policies", [result])[0]["other_outcomes"]
-        if columns := [name for name in reported if name not in (COMPETING_EVENTS, RISK)]:
-            sentences.append(f"Censoring hid nothing of {listed(columns)}, for which it is not adjusted.")
-        return sentences
+        censoring = "Given the features and the action, censored cases would have fared like those still followed."
+        return [*[censoring] * any(self.result["censored"].values()), *cohort_words.assumptions(self.result)]
+
+    def flow(self) -> list[tuple[str, int]]:
+        return cohort_words.flow(self.result)
+
+    def tables(self) -> list[Table]:
+        return [figure_words.figure_table(self.result)] if self.result.get("risk_ratios") else []
 
     def derived_of_policy(self, policy: Content) -> dict[str, Content]:
         """The risk is 1 less the share that is free of the event, and so has no estimate of its own."""
@@ -55,6 +62,9 @@ class FollowUpWords(OutcomeWords):
         return {RISK: {"action_values": risks, "average_effects": effects}}
 
     def statements(self) -> list[Statement]:
+        return [*figure_words.statements(self.result), *cohort_words.statements(self.result), *self._follow_up()]
+
+    def _follow_up(self) -> list[Statement]:
         result = self.result
         facts = result["follow_up"]
         events, competing = (sum(facts[key].values()) for key in ("events", "competing_events"))
@@ -92,7 +102,7 @@ class FollowUpWords(OutcomeWords):
                 "given the covariates and the treatment, and were handled by augmented inverse probability of "
                 f"censoring weighting{cite('censoring')}, with cross-fitted discrete-time models of each hazard."
             )
-        return sentences
+        return [*sentences, *cohort_words.methods(result, cite), *figure_words.methods(result, cite)]
 
     def counts_table(self) -> Table:
         result = self.result

@@ -144,7 +144,7 @@ class Table:
     def as_written(self, name: str) -> Self:
         """With a column that `read_table` typed as the text that its file held."""
         cells = self._original_cells(name)
-        return self._with_cells(name, cells) if cells is not None and is_text(cells) else self
+        return self.with_cells(name, cells) if cells is not None and is_text(cells) else self
 
     def as_stored(self, name: str) -> Self:
         """With a column of a Stata, SPSS or SAS file as the numbers behind its value labels or its format."""
@@ -152,7 +152,7 @@ class Table:
             cells = self._behind_labels(name, pa.array(codes.values(), pa.string()))
         elif (cells := self._original_cells(name)) is None or is_text(cells):
             return self
-        return self._with_cells(name, cells)
+        return self.with_cells(name, cells)
 
     def as_times_of_day(self, name: str) -> Self:
         """With the whole days removed from a Stata, SPSS or SAS duration, as older models read it."""
@@ -160,7 +160,7 @@ class Table:
         if name not in self.originals or not pa.types.is_duration(cells.type):
             return self
         times = cells.to_numpy() % np.timedelta64(1, "D")
-        return self._with_cells(name, pa.chunked_array([pa.array(times, from_pandas=True).cast(cells.type)]))
+        return self.with_cells(name, pa.chunked_array([pa.array(times, from_pandas=True).cast(cells.type)]))
 
     def _original_cells(self, name: str) -> pa.ChunkedArray | None:
         return self.originals[name].behind(self.cells[name]) if name in self.originals else None
@@ -169,7 +169,14 @@ class Table:
         column = self.column(name)
         return values.take(pc.index_in(column, value_set=pa.array(list(self.label_codes[name]), column.type)))
 
-    def _with_cells(self, name: str, cells: pa.ChunkedArray) -> Self:
+    def with_cells_from(self, name: str, source: "Table", rows: np.ndarray) -> Self:
+        """With that column as a like table has it in these rows."""
+        return replace(self, cells=self.cells.set_column(self.names.index(name), name, source.cells[name].take(rows)))
+
+    def with_cells(self, name: str, cells: pa.ChunkedArray) -> Self:
+        """With that column replaced or added. What the source said of the old one is forgotten."""
+        if name not in self.names:
+            return replace(self, cells=self.cells.append_column(name, cells))
         notes: dict[str, Any] = {
             note: {other: one for other, one in getattr(self, note).items() if other != name}
             for note in ("units", "label_codes", "originals")

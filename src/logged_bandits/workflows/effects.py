@@ -16,6 +16,9 @@ from logged_bandits.effects.task import EffectTask, reference_action
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.evaluation.subgroups import Subgroups
+from logged_bandits.instruments.effects import complier_effects
+from logged_bandits.instruments.received import OutcomeIfTreated
+from logged_bandits.instruments.space import OfferSpace, received_in
 from logged_bandits.methods.method import Strengths
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.nuisance.models import NuisanceModels
@@ -24,6 +27,8 @@ from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
 from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.survival.figures import EventFigures
+from logged_bandits.tables.labels import position_of
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import (
@@ -37,7 +42,7 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import DoseEffects, Effects, SequenceEffects
+from logged_bandits.workflows.records import DoseEffects, Effects, InstrumentEffects, SequenceEffects
 from logged_bandits.workflows.sequence_questions import sequence_effects
 
 
@@ -66,11 +71,12 @@ def estimate_effects(
     threads: int | None = None,
     scheduler: Any = None,
     quiet: bool = False,
-) -> Effects | DoseEffects | SequenceEffects:
+) -> Effects | DoseEffects | InstrumentEffects | SequenceEffects:
     """Estimate average effects on all rows, and a model of each case's effects that is tested on held-out ones.
 
     For a log of doses, the result has the dose-response curve instead, and no model. For a log of sequences, it has
-    the effects of taking one action throughout and those of a single step, and no model.
+    the effects of taking one action throughout and those of a single step, and no model. With an instrument, it has the
+    effects of the offer and those on compliers, and no model.
 
     Args:
         method: "auto", a method's name, or a learner such as `CausalGP(criterion="risk")`.
@@ -99,11 +105,19 @@ def estimate_effects(
                 return sequence_effects(units, learner.reference, follow, models)
         others = other_outcome_names(log, also)
         source = loaded(
-            log, sample_rows, models.seed, others=others, reads=lambda _: [by] if by else [], bandwidth=bandwidth
+            log,
+            sample_rows,
+            models.seed,
+            others=others,
+            reads=lambda _: [by] if by else [],
+            bandwidth=bandwidth,
+            reference=learner.reference,
         )
         log = source.log
         if isinstance(log.space, DoseSpace):
             return _dose_effects(source, models, by)
+        if isinstance(log.space, OfferSpace):
+            return _instrument_effects(source, models, learner.reference, by)
         base = reference_action(log, learner.reference)
         groups = None if by is None else Subgroups.of(log, by)
 
@@ -146,6 +160,7 @@ def estimate_effects(
     return Effects(
         **vars(common),
         **vars(averages),
+        **(vars(EventFigures.of(common.follow_up, averages, log.actions[base])) if common.follow_up else {}),
         method=learner.name,
         settings=fit.saved.settings,
         effort=models.effort,
@@ -169,3 +184,21 @@ def _dose_effects(source: LogSource, models: NuisanceModels, by: str | None) -> 
         "effects", modelled, checks, models=models, current_practice=practice, unread=unread, notices=notices
     )
     return DoseEffects(**vars(common), **vars(curves), effort=models.effort, row_scores=RowScores(modelled))
+
+
+def _instrument_effects(
+    source: LogSource, models: NuisanceModels, reference: object, by: str | None
+) -> InstrumentEffects:
+    """`reference` may name a label of the instrument, of what was received, or of both."""
+    log, received = source.log, received_in(source.log)
+    names_received = position_of(reference, log.actions) is None and position_of(reference, received.labels) is not None
+    base = reference_action(log, None if names_received else reference)
+    groups = None if by is None else Subgroups.of(log, by)
+    if_treated = OutcomeIfTreated(received)
+    modelled = ModelledLog.of(source.with_derived_outcomes({if_treated.name: if_treated}), models, outcomes=True)
+    checks = check_log(modelled)
+    found, practice, notices, unread = complier_effects(modelled, base, groups, checks.obstacle)
+    common = common_findings(
+        "effects", modelled, checks, models=models, current_practice=practice, unread=unread, notices=notices
+    )
+    return InstrumentEffects(**vars(common), **vars(found), effort=models.effort, row_scores=RowScores(modelled))

@@ -139,7 +139,15 @@ def learn_policy(
         others = other_outcome_names(log, also, at_most, at_least)
         log = for_learning(log, options, decide_on, others)
         compared = Compared.of(log, {}, against=against, by=by, costs=options.cost.values())
-        source = loaded(log, sample_rows, models.seed, others=others, reads=compared.columns, bandwidth=bandwidth)
+        source = loaded(
+            log,
+            sample_rows,
+            models.seed,
+            others=others,
+            reads=compared.columns,
+            bandwidth=bandwidth,
+            costs=options.cost,
+        )
         given = compared.prepared(source)
         source = given.source.deciding_on(decide_on)
         procedure = source.log.space.procedure(source.log, options)

@@ -63,7 +63,8 @@ def _as_options(given: dict[str, Any]) -> dict[str, Any]:
 
 def _written(value: Any) -> str:
     if isinstance(value, AnyLog | SequenceLog):
-        options = (f"{name}={'...' if given is ... else repr(given)}" for name, given in _options_of(value).items())
+        keywords = getattr(value, "as_given", None) or _options_of(value)
+        options = (f"{name}={'...' if given is ... else repr(given)}" for name, given in keywords.items())
         return f"lb.read_log(..., {', '.join(options)})"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"

@@ -8,6 +8,7 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.catalogues.reading import with_catalogue
 from logged_bandits.doses.reading import with_dose_grid
+from logged_bandits.instruments.space import with_instrument
 from logged_bandits.io.events import event_roles
 from logged_bandits.io.files import check_file_options
 from logged_bandits.io.obp import feedback_table, is_bandit_feedback
@@ -15,6 +16,7 @@ from logged_bandits.io.partitions import LargeTable
 from logged_bandits.io.places import places_read
 from logged_bandits.io.reading import Format, open_source
 from logged_bandits.logs.counts import expanded
+from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import MissingOutcomes, Roles
 from logged_bandits.options.declared import OPTIONS
 from logged_bandits.options.refusals import COLUMN_OPTIONS, check_combination
@@ -26,6 +28,7 @@ from logged_bandits.sources.passes import settle_styles
 from logged_bandits.sources.streaming import AnyLog, LargeLog
 from logged_bandits.survival.follow_up import Measure
 from logged_bandits.tables.table import Table
+from logged_bandits.workflows.cohorts import cohort_log
 from logged_bandits.workflows.kinds import roles_of
 from logged_bandits.workflows.sequence_logs import sequence_log
 
@@ -71,6 +74,10 @@ def read_log(
     max_steps: int | None = None,
     finished: str | None = None,
     discount: float = 1.0,
+    entry: str | None = None,
+    treated_at: str | None = None,
+    grace: float | None = None,
+    instrument: str | None = None,
 ) -> AnyLog | SequenceLog:
     """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
 
@@ -120,6 +127,13 @@ def read_log(
         finished: Which of the units that end early had really finished: "all", "none", or a column of yes and no.
             The rest were lost, and are adjusted for.
         discount: What an outcome is worth for each step that it comes later.
+        entry: With `event`: the column of the time at which each row came under observation. With `unit` too, the
+            rows are spells of their units' follow-up (start and stop rows).
+        treated_at: With `event`: the column of the time of a treatment that could come late, empty for the
+            untreated. `action` may then be left out.
+        grace: The time by which that treatment is to start.
+        instrument: The column of an offer or an assignment, as good as random, where `action` is what was received.
+            Policies then choose among its labels, and `propensity` is the offer's.
     """
     items = None if items is False else items
     options = given_options(read_log, dict(locals()))
@@ -127,15 +141,16 @@ def read_log(
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
     cases, own_roles = _opened(source, options)
     table = cases if isinstance(cases, Table) else cases.head
-    if step is not None:
-        log = sequence_log(cases, options, places_read(source, None))
-        _check_categorical(log.roles, table)
+    if any(one is not None for one in (step, entry, treated_at)):
+        log = (cohort_log if step is None else sequence_log)(cases, options, places_read(source, None))
+        _check_categorical(log.roles, log.table if isinstance(log, Log) else table)
         return log
     roles = roles_of(options | own_roles, table)
     if any(one is not None for one in (items, candidates, slot)):
         roles = with_catalogue(
             roles, cases, True if items is None else items, encoding, candidates=candidates, slot=slot
         )
+    roles = roles if instrument is None else with_instrument(roles, instrument, table)
     roles = roles.with_chosen_probability(table)
     _check_categorical(roles, table)
     if count is not None:
@@ -154,7 +169,7 @@ def _opened(source: Any, options: Mapping[str, Any]) -> tuple[Table | LargeTable
     """The source's table, and the roles that the source itself gives its columns."""
     if is_bandit_feedback(source) and options.keys().isdisjoint(_COLUMN_OPTIONS):
         return feedback_table(source)
-    if "format" not in options and not options.keys() >= {"action", "outcome"}:
+    if "format" not in options and not ("outcome" in options and options.keys() & {"action", "treated_at"}):
         raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
     opened = open_source(source, **{name: options[name] for name in options.keys() & {"format", "sheet", "encoding"}})
     head = opened if isinstance(opened, Table) else opened.head

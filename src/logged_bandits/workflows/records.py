@@ -13,6 +13,8 @@ from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.calibration import Calibration
 from logged_bandits.evaluation.baseline import BaselineEvidence
 from logged_bandits.evaluation.policy_evidence import PolicyEvidence
+from logged_bandits.instruments.effects import ComplierEffects
+from logged_bandits.instruments.space import InstrumentFacts
 from logged_bandits.io.atomic import Writer
 from logged_bandits.learners.assessment import Assessment
 from logged_bandits.learners.behaviour import Behaviour
@@ -30,6 +32,7 @@ from logged_bandits.sequences.facts import SequenceFacts
 from logged_bandits.sources.holdout import Test
 from logged_bandits.storage.model_file import write_model
 from logged_bandits.survival.curves import FollowUpFacts
+from logged_bandits.survival.figures import EventFigures
 from logged_bandits.workflows.result import Result
 
 
@@ -54,6 +57,7 @@ class Findings:
     catalogue: CatalogueFacts | None = None
     doses: DoseFacts | None = None
     bandwidth: float | None = None
+    instrument: InstrumentFacts | None = None
     sequence: SequenceFacts | None = None
     units: int | None = None
     steps: int | None = None
@@ -129,7 +133,7 @@ class Learning(Result, Behaviour, Assessment, Findings):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Effects(Result, AverageEffects, Findings):
+class Effects(Result, EventFigures, AverageEffects, Findings):
     """What `estimate_effects` found. The keys of result.json are its attributes, beside `model`."""
 
     method: str
@@ -152,6 +156,13 @@ class Effects(Result, AverageEffects, Findings):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DoseEffects(Result, DoseCurves, Findings):
     """What `estimate_effects` found in a log of doses. The keys of result.json are its attributes."""
+
+    effort: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class InstrumentEffects(Result, ComplierEffects, Findings):
+    """What `estimate_effects` found with an instrument. The keys of result.json are its attributes."""
 
     effort: str
 
@@ -202,7 +213,7 @@ class RegimeLearning(Result, RegimeEvidence, Findings):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SequenceEffects(Result, Findings):
+class SequenceEffects(Result, EventFigures, Findings):
     """What `estimate_effects` found in a log of sequences. The keys of result.json are its attributes."""
 
     effort: str

@@ -15,6 +15,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.catalogues.words import CatalogueWords, ItemWords
 from logged_bandits.doses.words import DoseWords
 from logged_bandits.evaluation.row_scores import RowScores
+from logged_bandits.instruments.words import InstrumentWords
 from logged_bandits.io.atomic import Outputs, Writer, write_files
 from logged_bandits.io.places import check_outputs, expanded, followed
 from logged_bandits.parallel.threads import using_threads
@@ -37,6 +38,7 @@ def in_words(content: Content) -> Content:
     """The content of a result.json, as the report takes it."""
     result = completed(content)
     words = {"doses": DoseWords, "catalogue": CatalogueWords, "item_choices": ItemWords, "sequence": SequenceWords}
+    words["instrument"] = InstrumentWords
     space = next((kind for key, kind in words.items() if result[key]), SpaceWords)
     outcomes = {"follow_up": FollowUpWords, "sequence": ReturnWords}
     return described(result, space, next((kind for key, kind in outcomes.items() if result[key]), OutcomeWords))

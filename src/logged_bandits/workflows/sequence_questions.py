@@ -26,6 +26,7 @@ from logged_bandits.sequences.modelled import ModelledUnits
 from logged_bandits.sequences.regimes import PRACTICE, GivenRegime
 from logged_bandits.sequences.saving import rules_by_step, saved_regime
 from logged_bandits.sequences.testing import learn_and_test
+from logged_bandits.survival.figures import EventFigures, risks_of_survival
 from logged_bandits.workflows.common_findings import log_facts
 from logged_bandits.workflows.comparing import baseline_of
 from logged_bandits.workflows.records import RegimeEvaluation, RegimeLearning, SequenceDiagnosis, SequenceEffects
@@ -116,7 +117,9 @@ def sequence_effects(
             effects[label] = replace(intervals, sign=1).gain()
     if modelled.obstacle:
         values, effects = ({label: one.without_limits() for label, one in each.items()} for each in (values, effects))
+    is_survival = source.reader.rows.outcomes.measure == "survival"
     return SequenceEffects(
+        **vars(EventFigures.of_risks(risks_of_survival(values, effects, log.actions[base]) if is_survival else {})),
         **_findings("effects", modelled, found.practice, follow, found.support, found.notices),
         effort=models.effort,
         reference=log.actions[base],
