@@ -6,6 +6,7 @@ import io
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,10 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
             Path(file.stem).write_bytes(gzip.decompress((request.getfixturevalue("real_data") / file).read_bytes()))
     if '"calgb8923.parquet"' in page.read_text():
         shutil.copy(request.getfixturevalue("real_data") / "sequences/calgb8923.parquet", ".")
+    for command in re.findall(r"^Rscript .*", page.read_text(), re.MULTILINE):
+        if not shutil.which("Rscript"):
+            pytest.skip("the data come with R's package survival, and there is no Rscript")
+        subprocess.run(shlex.split(command), check=True)
     if "demo shop" in page.read_text():
         assert cli("demo", "shop", "--out", ".").status == 0
     clinic(400)[0].to_pandas().to_csv("clinic.csv", index=False)  # A short one of the demo's.

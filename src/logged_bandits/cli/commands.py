@@ -16,7 +16,6 @@ from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyP
 from logged_bandits.io.atomic import Outputs, write_files
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.writing import check_table_path, table_writer
-from logged_bandits.options.refusals import check_combination
 from logged_bandits.report.text import summary
 from logged_bandits.report.words import paragraph
 from logged_bandits.sequences.fixed import Sequence as FixedSequence
@@ -24,6 +23,7 @@ from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.storage.model_file import model_places
 from logged_bandits.storage.plain import as_json
+from logged_bandits.workflows.cohorts import check_options
 from logged_bandits.workflows.demo import Demo, run_demo
 from logged_bandits.workflows.demo_words import demo_summary
 from logged_bandits.workflows.diagnose import diagnose
@@ -104,9 +104,6 @@ def _check_outputs(options: Namespace) -> None:
     names = (*REPORT_FILES, *(MODEL_FILES if saves_model else ()))
     outputs = {options.out / name: "--out" for name in names} if options.out else {}
     if scores := given.get("scores"):
-        check_combination(
-            options.command, {"scores": scores} | {name: True for name in ("unit", "step") if given.get("step")}
-        )
         check_table_path(scores, "--scores")
         outputs[scores] = "--scores"
     models = model_places(given.get("against"), *given.get("policy") or ())
@@ -121,7 +118,10 @@ def _keywords(function: Callable[..., Any], options: Namespace) -> dict[str, Any
 
 
 def _log(options: Namespace) -> AnyLog | SequenceLog:
-    return read_log(options.log, **_keywords(read_log, options))
+    log = read_log(options.log, **_keywords(read_log, options))
+    if options.scores:
+        check_options(log, options.command, {"scores": options.scores})
+    return log
 
 
 def _policies(options: Namespace) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.wording import quoted
@@ -79,6 +79,12 @@ class _UptakeConstraints(Constraints):
     def priced_outcomes(self) -> tuple[OutcomeLimit, ...]:
         is_priced = self.budget is not None or self.outcome_worth is not None
         return (*self.outcome_limits, *[self.of_cost] * is_priced)
+
+    def priced(self, rule: Rule, task: PolicyTask, *, tailored: bool = True) -> tuple[Rule, list[Notice]]:
+        rule, notices = super().priced(rule, task, tailored=tailored)
+        if rule.prices and self.budget is None and not (self.limits.bind or self.outcome_limits):
+            rule = replace(rule, prices=replace(rule.prices, meets_limits=False))
+        return rule, notices
 
     def spending(
         self, evidence: Evidence, policy: Assignment, baseline: Assignment | None, costs: np.ndarray

@@ -10,7 +10,7 @@ from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.sentences import evaluation_headline, policy_obstacles
-from logged_bandits.report.tables import Table, policies
+from logged_bandits.report.tables import Table, policies, ratio_cell
 from logged_bandits.report.words import (
     Statement,
     baseline,
@@ -116,6 +116,11 @@ def _effects_statements(result: Content) -> list[Statement]:
             f"the action at a random {fine_percent(result['follow'])} of the steps, and current practice at the rest"
         )
     immediate = " The immediate effect is on that step's outcome alone." * has_immediate(result)
+    ratios = "; ".join(
+        f"{ratio_cell(one).text} for {printable(label)}"
+        for label, one in result.get("risk_ratios", {}).items()
+        if one["value"] is not None
+    )
     return [
         (
             "Value",
@@ -126,6 +131,7 @@ def _effects_statements(result: Content) -> list[Statement]:
             "The lasting effect is that of one step's action on all that is still to come, with the later steps as "
             f"logged.{immediate} It is a mean over the rows at which both actions were available.",
         ),
+        *[("Risk ratio", f"Of the event, for the action taken throughout: {ratios}.")] * bool(ratios),
     ]
 
 

@@ -90,6 +90,7 @@ class Spells:
         if not is_exact:
             times = f"every {grid[1]:.6g} in {entry!r}. A change counts from the next such time, which blurs its effect"
         message = f"The action changes between spells, so they are judged as a sequence, with a decision at {times}."
+        message += " For a treatment that only starts once, one row for each case with --treated-at may tell more."
         return replace(rows, notices=(*rows.notices, Notice("spells_as_sequence", message)))
 
     def _check(self) -> None:

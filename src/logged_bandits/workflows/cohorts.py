@@ -9,10 +9,11 @@ from logged_bandits.base.errors import InputError
 from logged_bandits.io.partitions import LargeTable
 from logged_bandits.logs.building import NO_ROWS
 from logged_bandits.logs.log import Log
-from logged_bandits.options.refusals import refusal
+from logged_bandits.options.refusals import check_combination, refusal
 from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.passes import whole_table
+from logged_bandits.sources.streaming import AnyLog
 from logged_bandits.survival.endings import EndingOptions
 from logged_bandits.survival.follow_up import read_follow_up
 from logged_bandits.survival.kind import TimeToEvent
@@ -53,6 +54,18 @@ def cohort_log(cases: Table | LargeTable, options: Mapping[str, Any], inputs: tu
 
 def _as_sequences(spells: Spells, options: Mapping[str, Any], inputs: tuple[Path, ...]) -> SequenceLog:
     with_steps = {name: value for name, value in options.items() if name != "entry"} | {"step": options["entry"]}
-    if message := refusal("read_log", with_steps):
-        raise InputError(f"The action changes between spells, which makes them a sequence, as --step does. {message}")
+    _check_with_spells("read_log", with_steps)
     return replace(sequence_log(spells.on_grid(), with_steps, inputs), as_given=dict(options))
+
+
+def check_options(log: AnyLog | SequenceLog, command: str, options: Mapping[str, Any]) -> None:
+    """Refuse a question's options that do not combine with those of its log."""
+    if not isinstance(log, SequenceLog):
+        return check_combination(command, log.roles.options | dict(options))
+    check = check_combination if log.as_given is None else _check_with_spells
+    return check(command, log.options | dict(options))
+
+
+def _check_with_spells(command: str, options: Mapping[str, Any]) -> None:
+    if message := refusal(command, options):
+        raise InputError(f"The action changes between spells, which makes them a sequence, as --step does. {message}")

@@ -12,12 +12,12 @@ from typing import Any, ParamSpec, TypeVar, cast
 from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.policy_kinds import PolicyProbability
 from logged_bandits.methods.method import Method
-from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import given_options
 from logged_bandits.sequences.fixed import Sequence as FixedSequence
 from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.streaming import AnyLog, checked_log
 from logged_bandits.storage.model_file import model_places
+from logged_bandits.workflows.cohorts import check_options
 from logged_bandits.workflows.sequence_logs import for_one_step, has_one_step, with_one_step
 
 Arguments = ParamSpec("Arguments")
@@ -31,7 +31,7 @@ def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Ar
         def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
             call = inspect.signature(answer).bind(*arguments, **options).arguments
             log = call["log"] if isinstance(call["log"], SequenceLog) else checked_log(call["log"])
-            check_combination(command, _options_of(log) | _as_options(given_options(answer, call)))
+            check_options(log, command, _as_options(given_options(answer, call)))
             if isinstance(log, SequenceLog) and has_one_step(log):
                 result = with_one_step(cast(Any, answer)(**for_one_step(call)), log)
             else:
@@ -46,7 +46,7 @@ def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Ar
 
 
 def _options_of(log: AnyLog | SequenceLog) -> dict[str, Any]:
-    return log.options if isinstance(log, SequenceLog) else log.roles.options
+    return (log.as_given or log.options) if isinstance(log, SequenceLog) else log.roles.options
 
 
 def _as_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _as_options(given: dict[str, Any]) -> dict[str, Any]:
 
 def _written(value: Any) -> str:
     if isinstance(value, AnyLog | SequenceLog):
-        keywords = getattr(value, "as_given", None) or _options_of(value)
+        keywords = _options_of(value)
         options = (f"{name}={'...' if given is ... else repr(given)}" for name, given in keywords.items())
         return f"lb.read_log(..., {', '.join(options)})"
     if isinstance(value, dict):
