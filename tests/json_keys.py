@@ -34,7 +34,7 @@ COMMANDS = {
     "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
     "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
     "diagnose a late treatment": f"diagnose {_FOLLOW_UP.replace('--action action', '')} --treated-at operated --grace 1",
-    "effects of an instrument": f"effects {_LOG.replace('action action', 'action took')} --instrument action --by site",
+    "effects of an instrument": f"effects {_LOG.replace('n action', 'n took')} --instrument action --by site",
     "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
     "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",
     "effects of doses": f"effects {_DOSES} --by site --also y",
