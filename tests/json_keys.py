@@ -7,6 +7,8 @@ from tests.tables import visits
 
 _LOG = "log.csv --action action --outcome cured --features x,site,date --effort quick --json"
 _FOLLOW_UP = f"{_LOG.replace('cured', 'weeks', 1)} --event ill --horizon 3"
+_WAITS = f"{_FOLLOW_UP.replace('--action action', '')} --treated-at operated --grace 1"
+_OFFERS = f"{_LOG.replace('action action', 'action took')} --instrument action"
 _DOSES = f"{_LOG.replace('action action', 'action weeks')} --dose"
 _SEQUENCES = "log.csv --action action --outcome y --features x --unit pair --step turn --effort quick --json"
 # Between them, these write every key but those of the long demos. `predict` reads the model of the line above it.
@@ -33,8 +35,8 @@ COMMANDS = {
     "learn within a limit on harm": f"learn {_FOLLOW_UP} --at-most y=9 --at-least p=0 --no-refit",
     "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
     "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
-    "diagnose a late treatment": f"diagnose {_FOLLOW_UP.replace('--action action', '')} --treated-at operated --grace 1",
-    "effects of an instrument": f"effects {_LOG.replace('n action', 'n took')} --instrument action --by site",
+    "diagnose a late treatment": f"diagnose {_WAITS}",
+    "effects of an instrument": f"effects {_OFFERS} --by site",
     "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
     "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",
     "effects of doses": f"effects {_DOSES} --by site --also y",

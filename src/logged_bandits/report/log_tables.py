@@ -19,9 +19,10 @@ def row_flow(result: Content) -> Table:
     if result["adjusts_missing_outcomes"]:
         steps.append(("Of those, kept as cases, with similar rows' outcomes", sum(result["missing_outcomes"].values())))
     steps.append(("With an action and an outcome", result["rows"]))
-    steps += [*result["outcome_words"].flow(), *result["space_words"].flow()]
+    steps += result["outcome_words"].flow()
     if len(result["actions"]) <= _MOST_ACTIONS_LISTED:
         steps += [(f"Got {label}", rows) for label, rows in result["logged_rows"].items()]
+    steps += result["space_words"].flow()
     if result["sample_rows"]:
         steps.append(("Sampled for the models and the checks", result["sample_rows"]))
     if left_out := (result["baseline"] or {}).get("left_out_rows"):
