@@ -50,6 +50,7 @@ def test_a_treatment_is_not_credited_with_the_wait(tmp_path):
         "in_time": table.operated.count(),
         "later": 0,
         "undecided": undecided.sum(),
+        "tied": 0,
     }
     treated, untreated = (result.follow_up.curves[label].at_risk for label in "BA")
     assert (treated[0], untreated[0], treated[-1] + untreated[-1]) == (4000, 4000, np.sum(table.time >= 365))
@@ -68,7 +69,7 @@ def test_late_entry_is_not_credited_with_the_wait(tmp_path):
     curve, own = result.follow_up.curves["B"], table[table.action == "B"]
     for time, free, at_risk in list(zip(result.follow_up.times, curve.free, curve.at_risk, strict=True))[2::3]:
         assert is_near(free, np.exp(-time / 600 * np.exp(0.4 * x)).mean())
-        assert at_risk == np.sum((own.entry <= time) & (time <= own.time))
+        assert at_risk == np.sum((own.entry < time) & (time <= own.time))
     assert all(words in page_of(result, tmp_path) for words in ("delayed entry", "Entered late"))
 
 
@@ -89,6 +90,85 @@ def test_with_no_wait_the_answer_is_that_of_a_plain_follow_up():
     assert always(lb.read_log(table.assign(entry=0), **ENTRY), "B") == plain
     at_once = table.assign(operated=np.where(table.action == "B", 0, np.nan))
     assert always(lb.read_log(at_once, **WAITS), "B").gain.value == approx(plain.gain.value, abs=0.002)
+
+
+def test_in_whole_years_risk_begins_after_the_year_of_entry():
+    rng = np.random.default_rng(0)
+    action = np.arange(6000) % 2
+    table = pd.DataFrame(
+        {"action": action, "time": rng.geometric(0.2, 6000), "entry": rng.integers(5, size=6000) * action}
+    )
+    result = effects(table.query("time >= entry").assign(died=1), ENTRY | {"horizon": 6})
+    assert all(is_near(one, 0.8**6) for one in result.action_values.values())
+    assert message(result, "left_at_entry").startswith(f"{np.sum(table.time == table.entry)} cases")
+
+
+def coarse_waits(rounding, harm=0.0):
+    """With the risk `harm`, the treatment kills at once. It does nothing else."""
+    rng = np.random.default_rng(0)
+    time, wait = rng.exponential([[5], [3]], (2, 8000))
+    time = np.where((wait < time) & (rng.random(8000) < harm), wait + 1e-9, time)
+    table = pd.DataFrame({"time": rounding(time), "operated": np.where(wait < time, rounding(wait), np.nan), "died": 1})
+    return effects(table, WAITS | {"action": None, "grace": 3, "horizon": 8})
+
+
+@pytest.mark.parametrize("rounding", [np.floor, np.ceil])
+def test_coarse_times_do_not_bring_immortal_time_back(rounding):
+    result = coarse_waits(rounding)
+    assert is_near(result.hazard_ratios["treated"], 1)
+    assert f"So do the {result.follow_up.cohort.starts['tied']} whose start and event" in " ".join(str(result).split())
+
+
+def test_deaths_on_the_day_of_a_treatment_count_against_it():
+    result = coarse_waits(np.ceil, harm=0.3)
+    assert result.follow_up.cohort.starts["tied"] == 0
+    assert result.action_values["treated"].value == approx(0.7 * np.exp(-8 / 5), abs=0.02)
+
+
+def test_cases_without_an_outcome_are_dropped_from_the_waits_only_if_asked():
+    table = cohort("Late treatment", cases=600)
+    gappy = table.assign(died=table.died.where(table.index % 3 > 0))
+    with pytest.raises(lb.InputError, match=r"row 1.*censored at its last contact"):
+        lb.read_log(gappy, **WAITS)
+    found = always(lb.read_log(gappy, **WAITS, missing_outcomes="drop"), "B").gain
+    expected = always(lb.read_log(gappy.dropna(subset="died"), **WAITS), "B").gain
+    assert found.value == approx(expected.value, abs=expected.std_error / 2)
+
+
+@pytest.mark.parametrize("features", [None, "x,flag"])
+def test_a_flag_of_the_treatment_among_the_features_gives_no_verdict(features):
+    table = cohort("Late treatment").rename(columns={"action": "flag"})
+    result = always(lb.read_log(table, **WAITS | {"action": None}, features=features), "untreated")
+    assert result.verdict is None
+    assert "'flag' gives away whether 'operated' is empty" in result.no_verdict_reason
+
+
+def test_another_outcome_must_be_the_same_on_all_of_a_case_s_spells():
+    spells = in_spells(cohort("Late entry", cases=400)).assign(harm=lambda rows: 1 * (rows.entry >= 200))
+    with pytest.raises(lb.InputError, match="'harm' differs between one case's spells"):
+        effects(spells, SPELLS, also="harm")
+    assert "harm" in effects(spells.assign(harm=spells.id % 2), SPELLS, also="harm").other_effects
+
+
+@pytest.mark.parametrize(("course", "is_refused"), [(7, True), (400, False)])
+def test_spells_go_on_a_grid_only_where_it_keeps_events_with_their_action(course, is_refused):
+    """A course of B starts at any time, and trebles the hazard if it lasts. A short one does as much harm in all."""
+    rng = np.random.default_rng(0)
+    start, untreated = rng.uniform(0, 365, 3000), rng.exponential(1500, 3000)
+    treated = start + rng.exponential(course * 1.25, 3000)
+    time = np.minimum(np.where(treated < start + course, np.minimum(untreated, treated), untreated), 400)
+    ends = np.array([0 * start, start, start + course, start + 999])
+    spells = pd.concat(
+        pd.DataFrame({"id": range(3000), "action": label, "entry": ends[at], "time": np.minimum(ends[at + 1], time)})
+        .assign(died=1 * ((time <= ends[at + 1]) & (time < 400)))
+        .query("time > entry")
+        for at, label in enumerate("ABA")
+    )
+    if is_refused:
+        with pytest.raises(lb.InputError, match="put down to the wrong action"):
+            lb.read_log(spells, **SPELLS)
+    else:
+        assert "A change counts from the next such time" in message(lb.read_log(spells, **SPELLS), "spells_as_sequence")
 
 
 def test_an_action_under_which_nobody_was_at_risk_at_first_cannot_be_judged():
@@ -155,10 +235,11 @@ def test_a_learned_policy_is_served_without_the_cohort_s_columns_and_knows_its_o
     assert lb.diagnose(log, effort="quick").no_verdict_reason is None
 
 
-def test_the_action_may_be_left_out_beside_the_time_of_treatment():
+def test_the_action_may_be_left_out_beside_the_time_of_treatment(saved):
     table = cohort("Late treatment", cases=600)
     named = always(lb.read_log(table, **WAITS), "B").gain
-    unnamed = always(lb.read_log(table.drop(columns="action"), **WAITS | {"action": None}), "treated").gain
+    as_sas_writes = saved(table.drop(columns="action").to_csv(index=False, na_rep="."))
+    unnamed = always(lb.read_log(as_sas_writes, **WAITS | {"action": None}), "treated").gain
     assert unnamed.value == approx(named.value, abs=named.std_error / 2)
 
 
@@ -187,6 +268,8 @@ def waits():
         (changed(two_spells(), 106, entry=110), SPELLS, "Row 107.*Add a spell"),
         (changed(two_spells(), 6, died=1), SPELLS, "Row 7.*has later spells"),
         (changed(two_spells(), 6, entry=5, action="B"), SPELLS, "Row 7.*late entry.*action changes"),
+        (changed(two_spells(), 106, action=None), SPELLS, "Row 107.*on every spell"),
+        (waits().assign(operated=0), WAITS | {"action": None}, "Every case has a time in 'operated'"),
         (two_spells(), ENTRY, "spells.*--unit"),
         (changed(waits(), 5, operated=900), WAITS, "Row 6.*after the end of follow-up.*correct it"),
         (changed(waits(), 5, operated=-1), WAITS, "Row 6.*before time 0"),

@@ -26,7 +26,7 @@ def halved_hazard(rows=3000):
 
 def effects(table, options=(), **more):
     return lb.estimate_effects(
-        lb.read_log(table, **ROLES, **dict(options)), method="s", effort="quick", refit=False, **more
+        lb.read_log(table, **ROLES | dict(options)), method="s", effort="quick", refit=False, **more
     )
 
 
@@ -43,6 +43,21 @@ def test_the_figures_are_those_of_the_event_whatever_the_measure(options):
     assert result.median_times["B"].value is None
     assert (result.e_values, result.e_values_of_limits) == ({"B": e_value(risks.value)}, {"B": e_value(risks.high)})
     assert all(words in str(result) for words in ("not reached", "E-value", "averages over time"))
+
+
+@pytest.mark.parametrize("recorded", [lambda time: time**4, lambda time: np.ceil(2 * time) / 2])
+def test_medians_and_hazards_are_right_where_the_events_bunch(recorded):
+    table = halved_hazard().assign(time=lambda rows: recorded(rows.time))
+    result = effects(table, {"horizon": 3 if table.time.max() < 100 else 100})
+    for label, rate in (("A", 0.8), ("B", 0.4)):
+        assert result.median_times[label].low <= recorded(np.log(2) / rate) <= result.median_times[label].high
+    assert result.hazard_ratios["B"].low < 0.5 < result.hazard_ratios["B"].high
+
+
+def test_an_arm_without_events_has_no_hazard_ratio():
+    result = effects(halved_hazard().assign(died=lambda rows: rows.died * (rows.action == "A")), {"randomised": True})
+    assert result.hazard_ratios["B"] == lb.Estimate(None, None, None, None)
+    assert f"to {result.risk_ratios['B'].high:.5f})" in str(result)
 
 
 def test_the_e_value_is_that_of_the_paper():

@@ -147,6 +147,33 @@ def test_a_cost_falls_on_those_who_take_it_up(options, shares, spending):
         assert result.policy.decide({"keen": 0}, explore=0.1, unit=1).probability < 1
 
 
+@pytest.mark.parametrize("also_blank", [False, True])
+def test_outcomes_that_the_untreated_lose_more_often_are_adjusted_for(also_blank):
+    """The treatment does nothing, and those who refuse it fare worse."""
+    rng = np.random.default_rng(0)
+    offer, refuses = rng.random((2, 8000)) < 0.5
+    took, y = 1.0 * (offer & ~refuses), rng.normal(-1.0 * refuses, 0.5)
+    table = pd.DataFrame({"offer": 1 * offer, "took": took, "y": np.where(rng.random(8000) < 0.5 + took, y, np.nan)})
+    table.loc[table.index[: 1000 * also_blank], ["took", "y"]] = np.nan
+    result = effects(table)
+    assert is_near(result.complier_effects["1"], 0)
+    assert is_near(result.uptake["1"], 0.5)
+    assert result.complier_effects["1"].high < 0.15
+
+
+@pytest.mark.parametrize("labels", [("nonparticipant", "enrolled"), ("declined", "attended"), ("placebo", "drug")])
+def test_the_label_of_going_without_is_known(labels):
+    table = two_groups(300)
+    facts = effects(table.assign(took=np.take(labels, table.took))).instrument
+    assert (facts.untreated, facts.treated) == labels
+
+
+def test_a_copy_of_what_was_received_is_left_out_and_named():
+    table = two_groups(600)
+    log = lb.read_log(table.assign(sessions=3 * table.took), **OFFERS)
+    assert (list(log.features), "gives away 'took'" in message(log, "action_leak")) == (["keen"], True)
+
+
 def test_a_weak_instrument_gives_no_effect_on_compliers():
     result = effects(seen(people("A weak instrument", 600)))
     assert (result.complier_effects["1"], result.compliers["1"]) == (lb.Estimate(None, None, None, None), None)
@@ -201,6 +228,10 @@ def test_a_trial_with_a_column_like_the_treatment_received_is_told_of_the_option
     table = two_groups(600)
     assert "--instrument 'offer' --action 'took'" in message(diagnosed(table), "looks_like_uptake")
     assert "looks_like_uptake" not in codes(diagnosed(table.drop(columns="took")))
+    observed = table.rename(columns={"took": "readmitted", "offer": "arm"})
+    assert "looks_like_uptake" not in codes(
+        lb.diagnose(lb.read_log(observed, action="arm", outcome="y"), effort="quick")
+    )
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, critical_z, de
 from logged_bandits.screening.columns import ignored_columns
 from logged_bandits.tables.labels import key_of
 
-_OFFER = re.compile(r"assign|allocat|random|offer|eligib|invit|encourag|lottery|itt", re.IGNORECASE)
+_OFFER = re.compile(r"assign|allocat|random|offer|eligib|invit|encourag|lottery|(?<![a-z])itt(?![a-z])", re.IGNORECASE)
 _RECEIVED = re.compile(r"receiv|took|taken|uptake|compl[iy]|adher|actual|attend|enrol|particip|treated", re.IGNORECASE)
 _LEAST_UPTAKE, _PLAIN_UPTAKE = 0.1, 0.5
 _ROWS_FIRST_SEEN = 200

@@ -1,5 +1,6 @@
 """An instrument's labels as the actions. What was received is then another outcome of the offer."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.hashing import draws
 from logged_bandits.base.wording import quoted
 from logged_bandits.effects.task import control_among
-from logged_bandits.instruments.costs import UptakeProcedure, charges_uptake
+from logged_bandits.instruments.costs import COST, UptakeProcedure, charges_uptake
 from logged_bandits.instruments.received import Received
 from logged_bandits.labels.space import LabelSpace
 from logged_bandits.learners.options import LearningOptions
@@ -20,6 +22,8 @@ from logged_bandits.logs.roles import Roles
 from logged_bandits.sources.source import LogSource
 from logged_bandits.tables.labels import commonest_spellings, natural_order, position_of
 from logged_bandits.tables.table import Table
+
+_REFUSAL = re.compile(r"non|not?(?![a-z])|un|never|did ?n|declin|refus|absent|missed", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,8 @@ class OfferSpace(LabelSpace):
     instrument: str
     received_column: str
     received: Received | None = None  # Once its labels are known,
-    treated_rows: tuple[int, ...] = ()  # as are these, by offer.
+    treated_rows: tuple[int, ...] = ()  # as are these, by offer,
+    known_rows: tuple[int, ...] = ()  # and those that say what was received.
 
     @property
     def options(self) -> dict[str, Any]:
@@ -49,6 +54,17 @@ class OfferSpace(LabelSpace):
     @property
     def after_action(self) -> Sequence[str]:
         return [self.received_column]
+
+    def treatments(self, log: Log) -> dict[str, np.ndarray]:
+        return {repr(self.received_column): log.table.labels(self.received_column).codes}
+
+    def mediators(self, log: Log, other_outcome: str | None) -> list[np.ndarray]:
+        """Those who refuse a treatment often drop out more. A blank is drawn, lest it stand for the missing outcome."""
+        if self.received is None or other_outcome in (self.received.name, COST):
+            return []
+        share = np.divide(self.treated_rows, np.maximum(self.known_rows, 1))[log.logged]
+        treated = self.received.values(log)
+        return [np.where(np.isnan(treated), draws(log.position, seed=0, purpose="received") < share, treated)]
 
     def check_census(self, census: Census) -> None:
         if len(census.names) < 2:
@@ -106,14 +122,24 @@ def with_uptake(source: LogSource, reference: object = None) -> LogSource:
             f"{quoted(labels) or 'nothing'}. {cure}"
         )
     untreated = None if reference is None else position_of(reference, labels)
-    untreated = control_among(labels) if untreated is None else untreated
+    untreated = _untreated_among(labels) if untreated is None else untreated
     received = Received(column, (labels[untreated], labels[1 - untreated]))
-    counts = source.summed(
-        lambda log: np.bincount(log.logged[received.values(log) == 1], minlength=len(log.actions)), []
-    )
-    space = replace(space, received=received, treated_rows=tuple(counts.tolist()))
+
+    def counts(log: Log) -> np.ndarray:
+        values = received.values(log)
+        return np.array(
+            [np.bincount(log.logged[rows], minlength=len(log.actions)) for rows in (values == 1, values >= 0)]
+        )
+
+    treated, known = map(tuple, source.summed(counts, []).tolist())
+    space = replace(space, received=received, treated_rows=treated, known_rows=known)
     source = replace(source, log=source.log.with_space(space))
     return source.with_derived_outcomes({received.name: received})
+
+
+def _untreated_among(labels: Sequence[str]) -> int:
+    refusals = [at for at, label in enumerate(labels) if _REFUSAL.match(label)]
+    return refusals[0] if len(refusals) == 1 else control_among(labels)
 
 
 def received_in(log: Log) -> Received:

@@ -31,7 +31,9 @@ def _headline(result: Content) -> str:
     for label, effect in list(result["complier_effects"].items())[:_MOST_OFFERS_IN_WORDS]:
         offer = _offer(result, label)
         if effect["value"] is None:
-            sentences.append(f"This log cannot tell what {_treatment(result)} does: {offer} is too weak an instrument.")
+            sentences.append(
+                f"{offer} is too weak an instrument: by it, this log cannot tell what {_treatment(result)} does."
+            )
         else:
             share = percent(abs(result["uptake"][label]["value"]))
             change = change_in_words(_treatment(result), effect, the_outcome(result))
@@ -49,15 +51,18 @@ def _statements(result: Content) -> list[Statement]:
     for label in list(result["complier_effects"])[:_MOST_OFFERS_IN_WORDS]:
         of_offer = f"With {_offer(result, label)}: " * (len(result["complier_effects"]) > 1)
         if compliers := result["compliers"][label]:
-            statements.append(("Compliers", of_offer + _compliers(compliers)))
+            statements.append(("Compliers", of_offer + _compliers(result, compliers)))
         if bounds := result["effect_bounds"][label]:
             statements.append(("Everyone", of_offer + _bounds(result, bounds, result["offer_effects"][label])))
     return statements
 
 
-def _compliers(compliers: Content) -> str:
+def _compliers(result: Content, compliers: Content) -> str:
     always, never = (percent(compliers[key]) for key in ("always_treated", "never_treated"))
-    text = f"Whatever the offer, {always} of cases are treated, and {never} are not. The effect may differ for them."
+    text = (
+        f"Whatever the offer, {always} of cases have {_treatment(result)}, and {never} have "
+        f"{_treatment(result, 'untreated')}. The effect may differ for them."
+    )
     clear = [
         f"{_trait_name(one)} averages {_figure(one['compliers']['value'], one)}, against "
         f"{_figure(one['everyone'], one)}"
@@ -116,6 +121,7 @@ class InstrumentWords(SpaceWords):
     questions: ClassVar = {
         "effects": Question(_headline, _statements, _tables, _methods, "instruments/effects.html", "Finding")
     }
+    chosen = "offers"
     references: ClassVar = {
         "compliers": "Angrist JD, Imbens GW, Rubin DB. Identification of causal effects using instrumental variables. "
         "J Am Stat Assoc 1996;91(434):444-455.",

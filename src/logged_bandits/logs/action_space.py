@@ -60,6 +60,14 @@ class ActionSpace(Protocol):
         """Those of `columns` that were not known before the action."""
         return ()
 
+    def treatments(self, log: "Log") -> dict[str, np.ndarray]:
+        """(n,) labels of what was really done, where that is not the action. Each key describes its labels."""
+        return {}
+
+    def mediators(self, log: "Log", other_outcome: str | None) -> list[np.ndarray]:
+        """(n,) each: what came after the action, and may sway whether the main outcome, or that one, is missing."""
+        return []
+
     @property
     def context(self) -> str | None:
         """A column of `columns` that every policy reads, such as a slot. Gains are also reported by its levels."""

@@ -71,6 +71,10 @@ class OutcomeKind(Protocol):
         """The columns that `findings` reads, beside the features."""
         return []
 
+    def treatments(self, log: "Log") -> dict[str, np.ndarray]:
+        """As `ActionSpace.treatments`."""
+        return {}
+
     def suspect(self, log: "Log", name: str, dates: np.ndarray) -> "Suspicion | None":
         """Test whether a column of dates leaks the outcome."""
         return None

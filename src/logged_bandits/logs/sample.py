@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from logged_bandits.predictors.protocol import Predictor
     from logged_bandits.regression.outcome import OutcomeFit
 
+NO_WEIGHT = 1e-9  # A row must have some.
+
 
 class ActionStructure(Protocol):
     """How the k actions of some rows are related, so that the models can share evidence between actions."""

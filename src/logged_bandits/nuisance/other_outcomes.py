@@ -8,7 +8,7 @@ import numpy as np
 
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.other_outcomes import OtherOutcome
-from logged_bandits.logs.sample import Sample
+from logged_bandits.logs.sample import NO_WEIGHT, Sample
 from logged_bandits.nuisance.cross_fitting import FitModel, Fold, FoldPlan, cross_fit, predict_out_of_fold
 from logged_bandits.nuisance.estimates import Nuisances, OtherEstimates
 from logged_bandits.nuisance.models import NuisanceModels
@@ -16,8 +16,6 @@ from logged_bandits.nuisance.outcome_types import Correction, Doubt, FurtherOutc
 from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, response_chances, response_sample, unseen_share
 from logged_bandits.predictors.protocol import Predictor
-
-_NO_WEIGHT = 1e-9  # A row must have some.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +58,11 @@ def _views(log: Log, outcome: OtherOutcome) -> dict[str, Sample]:
     sample = whole = _as_logged(log, outcome)
     if (history := log.sample.history) and history.censored.any():
         whole = replace(sample, outcome=np.where(history.censored, np.nan, sample.outcome))
-        sample = replace(sample, weight=sample.weight * np.where(history.censored, _NO_WEIGHT, 1))
-    return {"outcome": log.for_models(whole)} | ({"response": response_sample(sample)} if outcome.missing else {})
+        sample = replace(sample, weight=sample.weight * np.where(history.censored, NO_WEIGHT, 1))
+    views = {"outcome": log.for_models(whole)}
+    if outcome.missing:
+        views["response"] = response_sample(sample, log.space.mediators(log, outcome.column))
+    return views
 
 
 def completeness_weights(log: Log, nuisances: Nuisances, column: str) -> np.ndarray | None:

@@ -16,9 +16,7 @@ class Correction(NamedTuple):
     shift: np.ndarray  # (n,) from the logged outcome to y*, whose mean is the true outcome's.
     weight: np.ndarray  # (n,) weights that make the rows with a fully seen outcome represent all rows.
     observable: np.ndarray  # (n, k) bool: could such a case's outcome be seen in full under that action?
-    augmentation: np.ndarray | None = (
-        None  # (n, k) to add to each action's scores, if the logged action is an estimate.
-    )
+    augmentation: np.ndarray | None = None  # (n, k) to add to the scores, if the logged action is an estimate.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,5 +1,6 @@
 """The chance that a row's outcome is observed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +18,11 @@ MOST_UNSEEN_SHARE = 0.01  # With a larger share of such cases, there is no verdi
 _CLUSTERS_DIFFER = 2.0  # Standard errors.
 
 
-def response_sample(sample: Sample) -> Sample:
-    """As a choice between missing (0) and observed (1), given the features and the action."""
+def response_sample(sample: Sample, mediators: Sequence[np.ndarray] = ()) -> Sample:
+    """As a choice between missing (0) and observed (1), given the features, the action and any mediators."""
     return replace(
         sample,
-        x=np.column_stack([sample.x, *sample.action_columns, _taken(sample)]),
+        x=np.column_stack([sample.x, *sample.action_columns, _taken(sample), *mediators]),
         structure=None,
         action=sample.observed.astype(int),
         available=np.broadcast_to(True, (len(sample), 2)),
@@ -30,7 +31,7 @@ def response_sample(sample: Sample) -> Sample:
 
 def response_view(log: Log) -> Sample:
     """What the model of the response reads."""
-    sample = response_sample(log.adjusting)
+    sample = response_sample(log.adjusting, log.space.mediators(log, None))
     if log.response_shares is None:
         return sample
     counts = log.response_shares.of_rows(log.table, _taken(log.sample)).counts

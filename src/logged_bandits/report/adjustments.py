@@ -133,9 +133,11 @@ def _bounded(result: Content) -> list[tuple[str, Content, Content | None]]:
 
 def _about_actions(result: Content) -> str:
     if result["randomised"]:
-        return "The actions were randomised, as declared, so nothing hidden swayed them."
+        return f"The {result['space_words'].chosen} were randomised, as declared, so nothing hidden swayed them."
     if result["propensities"] == "recorded":
-        return "The recorded propensities are the true chances with which the actions were chosen."
+        return (
+            f"The recorded propensities are the true chances with which the {result['space_words'].chosen} were chosen."
+        )
     if own := result["space_words"].unconfounded():
         return own
     adjusting = result["adjusted_for"]

@@ -30,6 +30,7 @@ class SpaceWords:
     templates: ClassVar[Mapping[str, str]] = {}  # Parts of the page, as "package/file", in place of the usual ones.
     references: ClassVar[Mapping[str, str]] = {}
     choice_model = outcome_model = "an ensemble of linear, kernel and gradient-boosted models"
+    chosen = "actions"
     every_action = "action open to them"
     untailored_label = "the best single action"
     can_be_monitored = True

@@ -210,4 +210,5 @@ def change_cell(estimate: Content, decimals: int) -> Cell:
 
 
 def ratio_cell(estimate: Content) -> Cell:
-    return Cell(with_interval(estimate, decimals_for(estimate), neutral=1), estimate)
+    sized = estimate if estimate["value"] != 0 else {**estimate, "value": estimate["high"]}
+    return Cell(with_interval(estimate, decimals_for(sized), neutral=1), estimate)

@@ -27,6 +27,7 @@ class TimingScreen:
         self.observed = np.flatnonzero(sample.observed)
         self.rows = self.observed[some_rows(len(self.observed), MOST_ROWS)]
         self.leaks = LeakTests(sample.take(self.rows), None if log.propensity is None else log.propensity[self.rows])
+        self.treatments = log.space.treatments(log) | log.roles.outcome_kind.treatments(log)
         self.imbalance = None
         if not log.space.compares_labels:
             return
@@ -41,6 +42,11 @@ class TimingScreen:
         if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
             cause = "varies only among the rows without an outcome, so it may only record that loss"
             return Suspicion("outcome_leak", cause, leaves_out=True)
+        for what, labels in self.treatments.items():
+            if Order.of(values[self.rows]).explains_labels(labels[self.rows]) >= NEARLY_ALL:
+                cure = f"If it only records the treatment, confirm that with --ignore {name!r}."
+                question = f"gives away {what}: either it records the treatment, or it left no choice"
+                return Suspicion("action_leak", f"gives away {what}", True, cure, question, naming_answers=False)
         if of_action := self.log.space.suspect(self.log, self.rows, values):
             return of_action
         leak = self.leaks.examine(values[self.rows])

@@ -40,13 +40,15 @@ class Steps:
     ends: np.ndarray  # From 0 to the horizon.
     medians: np.ndarray  # Of the times of each step's events,
     means: np.ndarray  # and of those of the event of interest.
+    event_times: np.ndarray  # The distinct ones, of any kind of event,
+    hazards: np.ndarray  # and Nelson and Aalen's cumulative hazard before the first, and by each.
 
     @classmethod
     def of(cls, follow_up: FollowUp) -> Self:
         time = follow_up.time
         event = follow_up.ended_in(EVENT)
         ended = event | follow_up.ended_in(COMPETING)
-        chosen = [_quantiles(time[ended], _EVENT_STEPS), _quantiles(time[follow_up.censored], _CENSORING_STEPS)]
+        chosen = [quantiles_of(time[ended], _EVENT_STEPS), quantiles_of(time[follow_up.censored], _CENSORING_STEPS)]
         ends = np.unique(np.concatenate([curve_times(follow_up.horizon), *chosen]))
         middles = (ends + np.r_[0, ends[:-1]]) / 2
         step = np.searchsorted(ends, time)
@@ -55,7 +57,7 @@ class Steps:
             times = (time[rows & (step == one)] for one in range(len(ends)))
             return np.array([average(own) if len(own) else middle for own, middle in zip(times, middles, strict=True)])
 
-        return cls(ends, typical(ended, np.median), typical(event, np.mean))
+        return cls(ends, typical(ended, np.median), typical(event, np.mean), *_nelson_aalen(follow_up, ended))
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -66,17 +68,29 @@ class Steps:
         return step - (follow_up.censored & (follow_up.time < self.medians[step]))
 
     def first_at_risk(self, follow_up: FollowUp) -> np.ndarray:
-        """(n,) Likewise, a case counts as at risk in the step of its entry if it came before half of the events."""
+        """(n,) Risk begins after the entry. That step counts by lot, with the share of its hazard that was left."""
         if follow_up.entry is None:
             return np.zeros(len(follow_up.time), int)
         step = np.searchsorted(self.ends, follow_up.entry)
-        return step + (follow_up.entry > np.append(self.medians, np.inf)[step])
+        missed = self.share_passed(step.clip(max=len(self) - 1), follow_up.entry)
+        return np.minimum(step + ((follow_up.entry > 0) & (follow_up.entry_draw < missed)), len(self))
+
+    def share_passed(self, step: np.ndarray, time: np.ndarray | float) -> np.ndarray:
+        """Of the hazard in those steps, by that time. A step without events goes by the clock."""
+
+        def hazard(by: np.ndarray | float) -> np.ndarray:
+            return self.hazards[np.searchsorted(self.event_times, by, "right")] + 1e-9 * by / self.ends[-1]
+
+        start, end = np.r_[0, self.ends][step], self.ends[step]
+        share = (hazard(time) - hazard(start)) / (hazard(end) - hazard(start)).clip(min=1e-300)
+        return np.where(time >= end, 1.0, share.clip(0, 1))
 
     def span(self, follow_up: FollowUp) -> "Span":
-        ended = follow_up.ended & (follow_up.time <= follow_up.horizon)
+        ended = follow_up.ended & (follow_up.time <= follow_up.horizon) & ~follow_up.left_at_entry
         first, last = self.first_at_risk(follow_up), self.last_entered(follow_up)
         # The events of those who came later in a step balance the time that the earlier ones are credited with.
-        return Span(np.where(ended, np.minimum(first, last), first), last, ended)
+        first = np.where(ended, np.minimum(first, last), first)
+        return Span(np.where(follow_up.left_at_entry, last + 1, first), last, ended)
 
 
 class Span(NamedTuple):
@@ -91,7 +105,15 @@ class Span(NamedTuple):
         return Histories(self.last + ~(happened | earlier), happened, self.first)
 
 
-def _quantiles(times: np.ndarray, count: int) -> np.ndarray:
+def _nelson_aalen(follow_up: FollowUp, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    seen = ~follow_up.left_at_entry
+    times, events = np.unique(follow_up.time[ended & seen], return_counts=True)
+    entry = np.zeros(len(seen)) if follow_up.entry is None else follow_up.entry
+    entered = np.maximum(np.searchsorted(np.sort(entry[seen]), times), np.sum(entry == 0))
+    return times, np.r_[0, np.cumsum(events / (entered - np.searchsorted(np.sort(follow_up.time[seen]), times)))]
+
+
+def quantiles_of(times: np.ndarray, count: int) -> np.ndarray:
     """Every time, if they are few. Otherwise some, among which is any that many rows share."""
     distinct = np.unique(times)
     if len(distinct) <= 2 * count:
@@ -115,8 +137,8 @@ def payoff_of_measure(follow_up: FollowUp, steps: Steps) -> Payoff:
 
 
 def payoff_of_risk(follow_up: FollowUp, steps: Steps, ending: int, by: float) -> Payoff:
-    """1 for that kind of event by that time, which is the end of a step."""
-    paid = 1.0 * (steps.ends <= by)
+    """1 for that kind of event by that time."""
+    paid = steps.share_passed(np.arange(len(steps)), by)
     return Payoff(paid * (ending == EVENT), paid * (ending == COMPETING), 0.0, 1.0 * follow_up.ended_in(ending, by))
 
 
@@ -138,9 +160,9 @@ class Chances:
         """The chance of no event of any kind before the step."""
         return _products_before(self.passing)
 
-    def risks(self, ending: int) -> np.ndarray:
-        """The cumulative incidence of that kind of event, by the end of each step."""
-        return (self.entering * (self.event if ending == EVENT else self.competing)).cumsum(axis=0)
+    def risks(self, ending: int, paid: np.ndarray) -> np.ndarray:
+        """(times, n) the cumulative incidence of that kind of event, from each step's `share_passed` by each time."""
+        return paid @ (self.entering * (self.event if ending == EVENT else self.competing))
 
     def lacks_follow_up(self) -> np.ndarray:
         """By each step: may the case still be event-free, with practically no chance of still being followed?"""

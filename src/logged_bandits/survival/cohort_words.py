@@ -30,6 +30,8 @@ def statements(result: Content) -> list[Statement]:
             f"{starts['undecided']:,} whose follow-up ended before either count under both strategies; the counts by "
             "action share them out."
         )
+        if tied := starts["tied"]:
+            text += f" So do the {tied:,} whose start and event have the same time, which is too coarse to tell more."
         found.append(("Strategies", text))
     if cohort["spells"]:
         found.append(("Spells", f"{cohort['spells']:,} were joined into cases, each with its first spell's features."))

@@ -1,7 +1,8 @@
 """What a result says of a time to an event: its counts, and each action's adjusted curve."""
 
-from dataclasses import dataclass, field, replace
-from typing import cast
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -48,8 +49,6 @@ class FollowUpFacts:
     times: list[float]
     curves: dict[str, SurvivalCurve]
     cohort: CohortFacts | None
-    # Of the curves' points, as risks by label and position, beside the rows' weights by `None`. It is not saved.
-    moments: Moments = field(compare=False)
 
 
 def follow_up_facts(
@@ -58,7 +57,14 @@ def follow_up_facts(
     log = modelled.log
     counts = log.census.of_outcomes
     follow_up = follow_up_of(log.sample)
-    curves, moments = _curves(modelled, cohort.grace if cohort else None, has_limits=has_limits)
+    times, grace = curve_times(follow_up.horizon).tolist(), cohort.grace if cohort else None
+    curves = {
+        label: SurvivalCurve(
+            free=[one if has_limits else one.without_limits() for one in free],
+            at_risk=[_at_risk(log.sample, log.actions.index(label), time, grace) for time in times],
+        )
+        for label, free in adjusted_curves(modelled, times).free.items()
+    }
     return FollowUpFacts(
         event=event,
         horizon=follow_up.horizon,
@@ -68,16 +74,19 @@ def follow_up_facts(
         competing_labels=counts.names(COMPETING),
         events=counts.rows(EVENT, log.actions),
         competing_events=counts.rows(COMPETING, log.actions),
-        times=curve_times(follow_up.horizon).tolist(),
+        times=times,
         curves=curves,
         cohort=cohort,
-        moments=moments,
     )
 
 
-def _curves(
-    modelled: ModelledLog, grace: float | None, *, has_limits: bool
-) -> tuple[dict[str, SurvivalCurve], Moments]:
+class AdjustedCurves(NamedTuple):
+    times: Sequence[float]  # The last is the horizon.
+    free: dict[str, list[Estimate]]
+    moments: Moments  # Of the points, as risks by label and position, beside the rows' weights by `None`.
+
+
+def adjusted_curves(modelled: ModelledLog, times: Sequence[float]) -> AdjustedCurves:
     """The commonest actions' curves, on the rows in memory. Each point is doubly robust, with a pointwise interval."""
     log = modelled.log
     evidence = modelled.evidence
@@ -86,7 +95,7 @@ def _curves(
     shown = sorted(action for action in np.argsort(-rows, kind="stable")[:MOST_CURVES].tolist() if rows[action])
     further = modelled.further_fit
     assert further is not None
-    estimates = cast(FollowUpFit, further.corrector).estimates(log, further.plan.folds(log), shown)
+    estimates = cast(FollowUpFit, further.corrector).estimates(log, further.plan.folds(log), shown, times[:-1])
     expected = estimates.risks[EVENT].expected
     if follow_up.measure == "survival" and evidence.predicted is not None:
         # With the outcome model's risks at the horizon, a curve ends at its action's value.
@@ -99,7 +108,7 @@ def _curves(
 
     # The curves are of the risk. Its bias is measured at the horizon alone, where it is largest.
     nearby = -evidence.nearby if follow_up.measure == "survival" and evidence.nearby is not None else None
-    points: dict[int, list[Estimate]] = {action: [] for action in shown}
+    points: dict[str, list[Estimate]] = {log.actions[action]: [] for action in shown}
     scores: dict[tuple[str, int] | None, np.ndarray] = {None: evidence.sample.weight}
     for at in range(len(estimates.times)):
         risk = estimates.risk(log, modelled.nuisances.response, EVENT, at)
@@ -116,15 +125,8 @@ def _curves(
         for action in shown:
             terms = own.terms(action)
             scores[log.actions[action], at] = terms.scores * evidence.sample.weight
-            free = (-own.intervals(Tally.of(own.scored, [terms])).value(0)).moved(1)  # 1 - the risk.
-            points[action].append(free if has_limits else free.without_limits())
-    curves = {
-        log.actions[action]: SurvivalCurve(
-            free=points[action], at_risk=[_at_risk(log.sample, action, time, grace) for time in estimates.times]
-        )
-        for action in shown
-    }
-    return curves, Moments.of(scores, evidence.cluster)
+            points[log.actions[action]].append((-own.intervals(Tally.of(own.scored, [terms])).value(0)).moved(1))
+    return AdjustedCurves(times, points, Moments.of(scores, evidence.cluster))
 
 
 def _at_risk(sample: Sample, action: int, time: float, grace: float | None) -> int:
@@ -133,5 +135,5 @@ def _at_risk(sample: Sample, action: int, time: float, grace: float | None) -> i
     follows = sample.action == action
     if follow_up.strategies and follow_up.treated_at is not None and grace is not None and time < grace:
         follows = (action == follow_up.strategies.treated) | ~(follow_up.treated_at <= time)
-    entered = True if follow_up.entry is None else follow_up.entry <= time
+    entered = True if follow_up.entry is None else (follow_up.entry < time) | (follow_up.entry == 0)
     return int(np.sum(follows & entered & (follow_up.time >= time)))

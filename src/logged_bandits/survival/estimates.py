@@ -21,7 +21,6 @@ from logged_bandits.survival.censoring import (
     CHUNK_ROWS,
     LEAST_FOLLOWED,
     FollowUpModel,
-    curve_times,
     payoff_of_measure,
     payoff_of_risk,
 )
@@ -91,11 +90,12 @@ class FollowUpFit:
             derived={name: found.risk(batch, nuisances.response, ending, -1) for name, ending in endings.items()},
         )
 
-    def estimates(self, log: Log, folds: Sequence[Fold], curves_of: Sequence[int] | None = None) -> FollowUpEstimates:
-        """For every action at the horizon, or else for the actions in `curves_of` at all of the `curve_times`."""
+    def estimates(
+        self, log: Log, folds: Sequence[Fold], curves_of: Sequence[int] | None = None, earlier: Sequence[float] = ()
+    ) -> FollowUpEstimates:
+        """For every action at the horizon, or else for the actions in `curves_of` at some `earlier` times too."""
         sample = log.adjusting
-        horizon = follow_up_of(sample).horizon
-        times = np.array([horizon]) if curves_of is None else curve_times(horizon)
+        times = np.r_[earlier, follow_up_of(sample).horizon]
         actions = range(sample.n_actions) if curves_of is None else curves_of
         shape = len(sample), len(actions), len(times)
         endings = (EVENT, COMPETING) if curves_of is None else (EVENT,)
@@ -128,13 +128,13 @@ class FollowUpFit:
                     risks.corrected[rows, place] = model.corrected(follow_up, logged, payoff)
                     if augmentation and risks.augmentation is not None:
                         risks.augmentation[rows, :, place] = augmentation(payoff)
-            at = np.searchsorted(steps.ends, times)
+            at, paid = np.searchsorted(steps.ends, times), steps.share_passed(np.arange(len(steps)), times[:, None])
             for place, action in enumerate(actions):
                 chances = model.chances(x, action)
                 found.followable[rows, place] = ~chances.lacks_follow_up()[at].T
                 chances = model.chances(self.typical.placing(x), action) if self.typical else chances
                 for ending, risks in found.risks.items():
-                    risks.expected[rows, place] = chances.risks(ending)[at].T
+                    risks.expected[rows, place] = chances.risks(ending, paid).T
 
         jobs = []
         for model, fold in zip(self.models, folds, strict=True):

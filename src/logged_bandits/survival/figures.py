@@ -13,9 +13,14 @@ from logged_bandits.base.estimate import CRITICAL_Z, UNKNOWN, Estimate
 from logged_bandits.base.moments import Statistic
 from logged_bandits.effects.averages import AverageEffects
 from logged_bandits.effects.ratios import Contrast, ratio
+from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
-from logged_bandits.survival.curves import FollowUpFacts
-from logged_bandits.survival.endings import RISK
+from logged_bandits.survival.censoring import quantiles_of
+from logged_bandits.survival.curves import AdjustedCurves, FollowUpFacts, adjusted_curves
+from logged_bandits.survival.endings import EVENT, RISK
+from logged_bandits.survival.follow_up import follow_up_of
+
+_POINTS = 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,19 +34,25 @@ class EventFigures:
     e_values_of_limits: dict[str, float | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, facts: FollowUpFacts, averages: AverageEffects, reference: str) -> Self:
+    def of(cls, modelled: ModelledLog, facts: FollowUpFacts, averages: AverageEffects, reference: str) -> Self:
+        follow_up = follow_up_of(modelled.log.sample)
+        event_times = np.sort(follow_up.time[follow_up.ended_in(EVENT)])
+        # Most events may fall between two points of the drawn curves, so these have points where the events are.
+        curves = adjusted_curves(modelled, np.union1d(quantiles_of(event_times, _POINTS), facts.horizon).tolist())
         if facts.measure == "survival":
             risks = risks_of_survival(averages.action_values, averages.average_effects, reference)
         else:
             of_risk = averages.other_effects[RISK]
             risks = _contrasts(of_risk.action_values, of_risk.average_effects, reference)
         hazards = {
-            label: _hazard_ratio(facts, label, reference, one.difference)
+            label: _hazard_ratio(curves, label, reference, one.difference)
             if averages.unsupported_shares[label] <= MOST_UNSUPPORTED_SHARE
+            and facts.events[label]
+            and facts.events[reference]
             else UNKNOWN
             for label, one in risks.items()
         }
-        medians = {label: _median(facts.times, curve.free) for label, curve in facts.curves.items()}
+        medians = {label: _median(curves.times, free, event_times) for label, free in curves.free.items()}
         if averages.no_verdict_reason:
             medians = {label: one.without_limits() for label, one in medians.items()}
         return replace(cls.of_risks(risks), hazard_ratios=hazards, median_times=medians)
@@ -82,17 +93,17 @@ def _e_value_of_limit(risk_ratio: Estimate) -> float | None:
     return e_value(float(np.clip(1, risk_ratio.low, np.inf if risk_ratio.high is None else risk_ratio.high)))
 
 
-def _hazard_ratio(facts: FollowUpFacts, label: str, reference: str, risk_difference: Estimate) -> Estimate:
+def _hazard_ratio(curves: AdjustedCurves, label: str, reference: str, risk_difference: Estimate) -> Estimate:
     """Mantel and Haenszel's, between the adjusted curves. If the hazards are proportional, it is their ratio.
 
     Its margins are as many standard errors as those of the risk difference, which allow for few events and for bias.
     """
-    moments = facts.moments
-    if not {label, reference} <= facts.curves.keys() or risk_difference.value is None:
+    moments = curves.moments
+    if not {label, reference} <= curves.free.keys() or risk_difference.value is None:
         return UNKNOWN
 
     def risks(name: str) -> list[Statistic]:
-        points = [moments.mean((name, at)) / moments.mean(None) for at in range(len(facts.times))]
+        points = [moments.mean((name, at)) / moments.mean(None) for at in range(len(curves.times))]
         return [points[0] * 0.0, *points]
 
     own, other = risks(label), risks(reference)
@@ -115,15 +126,22 @@ def _hazard_ratio(facts: FollowUpFacts, label: str, reference: str, risk_differe
     return Estimate(found.value, error, found.value * float(np.exp(-below)), found.value * float(np.exp(above)))
 
 
-def _median(times: Sequence[float], free: Sequence[Estimate]) -> Estimate:
-    """Where the curve and its band first fall to a half (Brookmeyer and Crowley 1982). None is beyond the horizon."""
+def _median(times: Sequence[float], free: Sequence[Estimate], event_times: np.ndarray) -> Estimate:
+    """Where the curve and its band first fall to a half (Brookmeyer and Crowley 1982). None is beyond the horizon.
+
+    Between two points, the curve falls at the events that lie between them.
+    """
+    passed = np.r_[0, np.searchsorted(event_times, times, "right")]
 
     def crossing(end: str) -> float | None:
-        shares = np.array([getattr(one, end) for one in free], float)
+        shares = np.array([1.0, *(getattr(one, end) for one in free)], float)
         if not (reached := np.flatnonzero(shares <= 0.5)).size:
             return None
-        pair = [at := reached[0], max(at - 1, 0)]
-        return float(np.interp(0.5, shares[pair], np.take(times, pair))) if at else 0.0
+        at = reached[0]
+        between = event_times[passed[at - 1] : passed[at]]
+        if not between.size or np.isnan(shares[at - 1]):
+            return times[at - 1]
+        return float(np.quantile(between, (shares[at - 1] - 0.5) / (shares[at - 1] - shares[at])))
 
     value, low, high = map(crossing, ("value", "low", "high"))
     if value is None:

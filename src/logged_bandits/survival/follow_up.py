@@ -23,9 +23,7 @@ class Strategies(NamedTuple):
     times: np.ndarray  # (bins,) typical of the starts in each.
     chance: np.ndarray  # (n,) of such a start, had the case lasted,
     given_follow_up: np.ndarray  # and that given what was seen of the case.
-    surprise: (
-        np.ndarray
-    )  # (n, bins) whether it started, less its hazard, over its chance of not having started by then.
+    surprise: np.ndarray  # (n, bins) whether it started, less its hazard, over its chance of still waiting.
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.treated, self.times, self.chance[rows], self.given_follow_up[rows], self.surprise[rows])
@@ -38,6 +36,7 @@ class FollowUp:
     horizon: float
     measure: Measure
     entry: np.ndarray | None = None  # (n,) when it came under observation, if any case did so late,
+    entry_draw: np.ndarray | None = None  # a uniform number, by which that is rounded to a step,
     entry_weight: np.ndarray | None = None  # and one over its chance of lasting until then.
     treated_at: np.ndarray | None = None  # (n,) if treatment could come late. NaN for the untreated.
     strategies: "Strategies | None" = None
@@ -49,6 +48,11 @@ class FollowUp:
     @property
     def needs_correction(self) -> bool:
         return self.entry is not None or bool(self.censored.any())
+
+    @property
+    def left_at_entry(self) -> np.ndarray:
+        """(n,) bool. Such a case was never at risk, since that begins after a late entry."""
+        return np.zeros(len(self.time), bool) if self.entry is None else (self.entry > 0) & (self.entry == self.time)
 
     def ended_in(self, ending: int, by: float | None = None) -> np.ndarray:
         """(n,) bool, by the horizon or an earlier time. An event at that very time counts."""

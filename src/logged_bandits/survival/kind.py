@@ -8,6 +8,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.estimate import UNKNOWN, Estimate
+from logged_bandits.base.hashing import draws
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.overlap import regions_in_words
 from logged_bandits.evaluation.modelled_log import ModelledLog
@@ -28,7 +29,7 @@ from logged_bandits.survival.estimates import FollowUpFit
 from logged_bandits.survival.follow_up import FollowUp, Measure, follow_up_of, read_entries, read_follow_up
 from logged_bandits.survival.immortal_time import check_spells, immortal_time
 from logged_bandits.survival.late_entry import with_entry_weights
-from logged_bandits.survival.late_start import read_starts, with_modelled_starts
+from logged_bandits.survival.late_start import Waits, read_starts, with_modelled_starts
 from logged_bandits.survival.unread import date_of_last_contact, rises_with_follow_up, time_of_last_contact
 from logged_bandits.tables.labels import position_of, written
 from logged_bandits.tables.table import Table
@@ -52,6 +53,7 @@ class TimeToEvent(OutcomeKind):
     # Found in the table: the label of the treatment that may come late, and the number of spells that made the cases.
     treated: str | None = field(default=None, repr=False)
     spells: int | None = field(default=None, repr=False)
+    changing: tuple[str, ...] = field(default=(), repr=False)  # The columns that differ between a case's spells.
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -63,7 +65,7 @@ class TimeToEvent(OutcomeKind):
             raise InputError(f"--horizon {horizon:g} is no time. Give a number above 0, in the units of --outcome.")
         if (grace := options.get("grace")) is not None and not 0 <= grace <= horizon:
             raise InputError(f"--grace {grace:g} cannot be used. Give a time from 0 to the horizon, in the same units.")
-        cohort = {name: options.get(name) for name in ("entry", "treated_at", "grace")}
+        cohort: dict[str, Any] = {name: options.get(name) for name in ("entry", "treated_at", "grace")}
         cohort["unit"] = cohort["entry"] and options.get("unit")
         return cls(options["event"], _censored_labels(options.get("censored")), horizon, measure, **cohort)
 
@@ -85,6 +87,11 @@ class TimeToEvent(OutcomeKind):
 
     def with_cohort_models(self, log: Log, seed: int) -> Log:
         """For a whole log, once its features are settled."""
+        if changing := [one.column for one in log.other_outcomes if one.column in self.changing]:
+            raise InputError(
+                f"{changing[0]!r} differs between one case's spells, so that case's outcome is unclear. Write each "
+                "case's own figure, such as its total or whether it ever happened, on all of its spells."
+            )
         if self.treated is not None and self.grace is not None:
             return with_modelled_starts(log, self.treated, self.grace, seed)
         return with_entry_weights(log, seed)
@@ -106,6 +113,7 @@ class TimeToEvent(OutcomeKind):
             self.horizon,
             self.measure,
             entry=entry if entry is not None and entry.any() else None,
+            entry_draw=draws(np.arange(len(time)), seed=0, purpose="entry") if self.entry else None,
             treated_at=read_starts(table, self.treated_at, roles.outcome, time) if self.treated_at else None,
         )
         return Outcome(follow_up.outcome, {}, follow_up, Blanks.of(table, follow_up, roles.outcome, self.event))
@@ -125,6 +133,11 @@ class TimeToEvent(OutcomeKind):
     def screened_columns(self, head: Table) -> list[str]:
         """Any number may be a day within the follow-up."""
         return [name for name in head.names if not head.is_nested(name) and head.kind(name) != "category"]
+
+    def treatments(self, log: Log) -> dict[str, np.ndarray]:
+        if (start := follow_up_of(log.sample).treated_at) is None:
+            return {}
+        return {f"whether {self.treated_at!r} is empty": np.isnan(start), "who started in time": start <= self.grace}
 
     def suspect(self, log: Log, name: str, dates: np.ndarray) -> Suspicion | None:
         return date_of_last_contact(name) if rises_with_follow_up(dates, log.sample) else None
@@ -192,7 +205,8 @@ class TimeToEvent(OutcomeKind):
         if follow_up.treated_at is not None and self.grace is not None:
             start = follow_up.treated_at
             in_time, undecided = start <= self.grace, np.isnan(start) & (follow_up.time < self.grace)
-            counts = {"in_time": in_time, "later": start > self.grace, "undecided": undecided}
+            tied = in_time & ~Waits.of(start, follow_up.time, follow_up.ended, self.grace).histories.happened
+            counts = {"in_time": in_time, "later": start > self.grace, "undecided": undecided, "tied": tied}
             starts = {name: int(rows.sum()) for name, rows in counts.items()}
         return CohortFacts(
             entry=self.entry,

@@ -5,7 +5,10 @@ from typing import cast
 
 import numpy as np
 
+from logged_bandits.base.errors import Notice
+from logged_bandits.base.wording import counted
 from logged_bandits.logs.log import Log
+from logged_bandits.logs.sample import NO_WEIGHT
 from logged_bandits.nuisance.cross_fitting import Fold, StratifiedFolds
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.survival.censoring import CHUNK_ROWS, LEAST_FOLLOWED, CensoredOutcomes, FollowUpModel
@@ -30,6 +33,12 @@ def with_entry_weights(log: Log, seed: int) -> Log:
     folds, entry_weight = StratifiedFolds("normal", seed).folds(log), np.empty(log.cases)
     for fold, chance in zip(folds, distributed_map(lasting, folds, label="Modelling the entries"), strict=True):
         entry_weight[fold.scored] = 1 / chance.clip(min=LEAST_FOLLOWED)
-    weight = sample.weight * entry_weight
+    weight = sample.weight * entry_weight * np.where(follow_up.left_at_entry, NO_WEIGHT, 1)
+    if left := int(follow_up.left_at_entry.sum()):
+        message = (
+            f"{counted(left, 'case')} left at the very time of a late entry. Risk begins after the entry, so they "
+            "count for nothing. To use them, give finer times."
+        )
+        log = replace(log, notices=(*log.notices, Notice("left_at_entry", message)))
     history = replace(cast(CensoredOutcomes, follow_up), entry_weight=entry_weight)
     return replace(log, sample=replace(log.sample, weight=weight / weight.mean(), history=history))

@@ -18,6 +18,7 @@ from logged_bandits.base.wording import quoted
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census, UsableRows
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import refuse_rows
+from logged_bandits.logs.roles import Roles
 from logged_bandits.nuisance.cross_fitting import Fold, StratifiedFolds
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.survival.censoring import LEAST_FOLLOWED, CensoredOutcomes, Chances, FollowUpModel, Payoff
@@ -42,20 +43,24 @@ def read_starts(table: Table, column: str, time_column: str, time: np.ndarray) -
     return start
 
 
-class _Waits(NamedTuple):
+class Waits(NamedTuple):
     """How long each case waited, in bins of the grace period."""
 
     times: np.ndarray  # Typical of each bin's starts.
     histories: Histories
 
     @classmethod
-    def of(cls, start: np.ndarray, time: np.ndarray, grace: float) -> Self:
-        in_time = start <= grace
+    def of(cls, start: np.ndarray, time: np.ndarray, ended: np.ndarray, grace: float) -> Self:
+        events_come_first = _events_come_first(start, time, ended & (time <= grace))
+        if events_come_first:
+            time = np.where(ended, np.nextafter(time, -1), time)
+        in_time = start <= np.minimum(time, grace)
         ends = np.unique(np.quantile(start[in_time], np.arange(1, _BINS + 1) / _BINS, method="inverted_cdf"))
         own_bin = np.searchsorted(ends, start)
         times = np.array([np.median(start[in_time & (own_bin == one)]) for one in range(len(ends))])
         # A case that was still waiting when its follow-up ended has passed the bins whose typical start it outlasted.
         passed = np.where(time >= grace, len(times), np.searchsorted(times, time, "right"))
+        times = np.nextafter(times, np.inf) if events_come_first else times
         return cls(times, Histories(np.where(in_time, own_bin, passed), in_time))
 
     def chance_of_start(self, rates: np.ndarray) -> np.ndarray:
@@ -71,28 +76,46 @@ class _Waits(NamedTuple):
         return -np.log1p(-(np.bincount(passed[started]) / at_risk).clip(max=1 - 1e-12))[:, None]
 
 
-def with_action_column(table: Table, column: str, time_column: str) -> Table:
-    is_treated, has_time = (table.labels(one).codes >= 0 for one in (column, time_column))
-    labels = pa.array(np.take(_LABELS, 1 * is_treated), mask=~(is_treated | has_time))
-    return table.with_cells(STRATEGY, pa.chunked_array([labels]))
+def _events_come_first(start: np.ndarray, time: np.ndarray, ended: np.ndarray) -> bool:
+    """Whether those with an event on some day started on it less often than those who outlasted it.
+
+    Then they had less of that day in which to start, and to count it as waited out would bring immortal time back. If
+    they started more often, the treatment's own early harm is the reason, and it must keep those events.
+    """
+    days = time[ended & ~(start < time)]
+    lasted, waited = np.sort(start[start < time]), np.sort(np.where(start < time, np.nextafter(start, np.inf), time))
+    starts = np.searchsorted(lasted, days, "right") - np.searchsorted(lasted, days)
+    waiting = len(waited) - np.searchsorted(waited, days, "right")
+    return bool(np.sum(ended & (start == time)) < np.sum(starts / waiting.clip(min=1)))
+
+
+def with_action_column(table: Table, column: str) -> Table:
+    is_treated = ~np.isnan(table.numbers(column).values)
+    return table.with_cells(STRATEGY, pa.chunked_array([np.take(_LABELS, 1 * is_treated)]))
 
 
 def with_strategies(
-    table: Table, action: str, column: str, time_column: str, time: np.ndarray, grace: float
+    table: Table, roles: Roles, column: str, time: np.ndarray, ended: np.ndarray, grace: float
 ) -> tuple[Table, str]:
     """The table with a strategy as each case's action, and the label of starting in time. The draws are provisional."""
-    start = read_starts(table, column, time_column, time)
-    is_treated, is_case = ~np.isnan(start), ~(np.isnan(start) & np.isnan(time))
-    in_time, never = np.sum(start <= grace), np.sum((time >= grace) & ~(start <= grace))
+    action, start, is_case = roles.action, read_starts(table, column, roles.outcome, time), ~np.isnan(time)
+    if roles.missing_outcomes != "drop":
+        complaint = (
+            "needs both a time and an event, or the case's wait is unknown. Write it as censored at its last "
+            "contact, or give --missing-outcomes drop."
+        )
+        refuse_rows(table, roles.outcome, ~is_case, complaint)
+    if (is_treated := ~np.isnan(start)).all():
+        raise InputError(f"Every case has a time in {column!r}. Leave it empty for those who were never treated.")
+    in_time, never = np.sum(is_case & (start <= grace)), np.sum((time >= grace) & ~(start <= grace))
     if min(in_time, never) < FEWEST_ROWS_OF_ACTION:
         raise InputError(
             f"In {column!r}, {in_time:,} cases start within --grace {grace:g}, and {never:,} pass it untreated. That "
             "is too few to compare. Give another --grace, and leave the column empty for the untreated."
         )
     examples = _examples(table, action, column, is_treated)
-    waits = _Waits.of(start, time, grace)
-    starts = _drawn(waits.chance_of_start(waits.common_rates()), 0)
-    rows = np.where(is_case, np.take(examples, 1 * starts), np.arange(len(table)))
+    waits, rows = Waits.of(start[is_case], time[is_case], ended[is_case], grace), np.arange(len(table))
+    rows[is_case] = np.take(examples, 1 * _drawn(waits.chance_of_start(waits.common_rates()), 0))
     labels = table.labels(action)
     return table.with_cells_from(action, table, rows), labels.names[labels.codes[examples[1]]]
 
@@ -124,7 +147,7 @@ def with_modelled_starts(log: Log, treated_label: str, grace: float, seed: int) 
     """With the strategies drawn again, by each case's own chances of starting."""
     follow_up = follow_up_of(log.sample)
     assert follow_up.treated_at is not None
-    waits = _Waits.of(follow_up.treated_at, follow_up.time, grace)
+    waits = Waits.of(follow_up.treated_at, follow_up.time, follow_up.ended, grace)
     passed, started, _ = waits.histories
     sample = replace(
         log.with_time, action=np.zeros(log.cases, int), available=np.ones((log.cases, 1), bool), history=None
@@ -166,7 +189,7 @@ def augmenting(
     if (strategies := follow_up.strategies) is None:
         return None
     waiting, starting = (model.chances(x, one) for one in (1 - strategies.treated, strategies.treated))
-    steps = np.searchsorted(model.steps.ends, strategies.times)
+    steps = np.searchsorted(model.steps.ends, strategies.times).clip(max=len(model.steps) - 1)
     chance = strategies.chance.clip(LEAST_FOLLOWED, 1 - LEAST_FOLLOWED)
     luck = strategies.given_follow_up - (action == strategies.treated)
     in_sight = (waiting.entering * waiting.followed)[steps].clip(min=LEAST_FOLLOWED)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.logs.role_columns import NO_GROUP, read_groups, refuse_rows
 from logged_bandits.logs.roles import Roles
 from logged_bandits.survival.endings import EVENT, EndingOptions
@@ -14,8 +14,7 @@ from logged_bandits.survival.follow_up import read_entries, read_follow_up, read
 from logged_bandits.survival.kind import TimeToEvent
 from logged_bandits.tables.table import Table
 
-_MOST_OWN_STEPS = 60
-_GRID_STEPS = 20
+_GRID_STEPS = (20, 60)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +70,14 @@ class Spells:
         refuse_rows(self.table, entry, self.is_first & (self.start > 0), complaint)
         start = np.where(self.is_first, 0, np.roll(self.stop, 1))
         grid = np.unique(start[start < horizon])
-        if not (is_exact := len(grid) <= _MOST_OWN_STEPS):
-            grid = horizon * np.arange(_GRID_STEPS) / _GRID_STEPS
+        if not (is_exact := len(grid) <= _GRID_STEPS[-1]):
+            grids = (horizon * np.arange(steps) / steps for steps in _GRID_STEPS)
+            if (grid := next((one for one in grids if not self._is_blurred(start, one)), grid[:0])).size == 0:
+                raise InputError(
+                    "The action changes at too many times, and too briefly, to be judged in "
+                    f"{_GRID_STEPS[-1]} steps: many events would be put down to the wrong action. Give an earlier "
+                    "--horizon, or judge the first start alone, with one row for each case and --treated-at."
+                )
         first, end = np.searchsorted(grid, start), np.searchsorted(grid, self.stop)
         counts = np.maximum(end - first, self.is_first)
         spell = np.repeat(np.arange(len(start)), counts)
@@ -93,6 +98,33 @@ class Spells:
         message += " For a treatment that only starts once, one row for each case with --treated-at may tell more."
         return replace(rows, notices=(*rows.notices, Notice("spells_as_sequence", message)))
 
+    def changing_columns(self) -> tuple[str, ...]:
+        def changes(cells: pa.ChunkedArray) -> bool:
+            later, earlier = (cells.take(np.flatnonzero(~self.is_first) - back) for back in (0, 1))
+            return not later.to_pandas().equals(earlier.to_pandas())
+
+        return tuple(name for name in self.table.names if changes(self.table.column(name)))
+
+    def _is_blurred(self, start: np.ndarray, grid: np.ndarray) -> bool:
+        """Whether a step's later actions add more events to its first, or take more away, than their standard error."""
+        action, horizon = self.table.labels(self.roles.action).codes + 1, self.kind.horizon
+        event, stop = (self._endings == EVENT) & (self.stop <= horizon), self.stop.clip(max=horizon)
+        # The part of a spell before the next time of the grid goes to the action at the time before.
+        own_from = np.minimum(np.append(grid, horizon)[np.searchsorted(grid, start)], stop)
+        has_step = self.is_first | (own_from < stop)
+        earlier = action[np.maximum.accumulate(np.where(has_step, np.arange(len(start)), 0))]
+        earlier = np.where(self.is_first, action, np.roll(earlier, 1))
+        lent, size = (own_from - start).clip(min=0), action.max() + 1
+        events, time = (np.bincount(action, one, size) for one in (event, (stop - start).clip(min=0)))
+        grid_events = np.bincount(np.where(has_step, action, earlier), event, size)
+        grid_time = time + np.bincount(earlier, lent, size) - np.bincount(action, lent, size)
+        return bool(np.any(np.abs(grid_events - events * grid_time / time.clip(min=1e-300)) > np.sqrt(events + 4)))
+
+    @property
+    def _endings(self) -> np.ndarray:
+        options = EndingOptions(self.roles.success, self.kind.censored)
+        return read_follow_up(self.table, self.roles.outcome, self.kind.event, options)[1]
+
     def _check(self) -> None:
         table, entry = self.table, str(self.kind.entry)
         gap = np.where(self.is_first, 0, self.start - np.roll(self.stop, 1)).round(9)
@@ -104,11 +136,11 @@ class Spells:
             "event in it would have been seen, and otherwise remove the unit's later spells."
         )
         refuse_rows(table, entry, (gap > 0) & ~counts_whole_days, complaint)
-        _, ending = read_follow_up(
-            table, self.roles.outcome, self.kind.event, EndingOptions(self.roles.success, self.kind.censored)
-        )
         complaint = (
             "is the event, but its unit has later spells. Mark it only where it first happened, and remove the "
             "later spells."
         )
-        refuse_rows(table, self.kind.event, (ending == EVENT) & ~self.is_last, complaint)
+        refuse_rows(table, self.kind.event, (self._endings == EVENT) & ~self.is_last, complaint)
+        is_blank = table.labels(self.roles.action).codes < 0
+        complaint = "is empty, though its unit's spell before has one. Write the action on every spell."
+        refuse_rows(table, self.roles.action, is_blank & ~np.roll(is_blank, 1) & ~self.is_first, complaint)

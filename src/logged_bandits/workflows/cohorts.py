@@ -14,7 +14,7 @@ from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.building import build_log
 from logged_bandits.sources.passes import whole_table
 from logged_bandits.sources.streaming import AnyLog
-from logged_bandits.survival.endings import EndingOptions
+from logged_bandits.survival.endings import CENSORED, EndingOptions
 from logged_bandits.survival.follow_up import read_follow_up
 from logged_bandits.survival.kind import TimeToEvent
 from logged_bandits.survival.late_start import STRATEGY, with_action_column, with_strategies
@@ -33,21 +33,19 @@ def cohort_log(cases: Table | LargeTable, options: Mapping[str, Any], inputs: tu
         raise InputError(f"Column {table.find(STRATEGY)!r} has the name that the strategies get. Rename it.")
     roles = roles_of({"action": STRATEGY, **options}, table)
     if "treated_at" in options and roles.action == STRATEGY and not table.find(STRATEGY):
-        table = with_action_column(
-            table, table.require(options["treated_at"], "--treated-at"), table.require(roles.outcome, "--outcome")
-        )
+        table = with_action_column(table, table.require(options["treated_at"], "--treated-at"))
     roles = roles.checked(table)
     kind = cast(TimeToEvent, roles.outcome_kind)
     if kind.treated_at is not None and kind.grace is not None:
-        time, _ = read_follow_up(table, roles.outcome, kind.event, EndingOptions(roles.success, kind.censored))
-        table, treated = with_strategies(table, roles.action, kind.treated_at, roles.outcome, time, kind.grace)
+        time, ending = read_follow_up(table, roles.outcome, kind.event, EndingOptions(roles.success, kind.censored))
+        table, treated = with_strategies(table, roles, kind.treated_at, time, ending != CENSORED, kind.grace)
         kind = replace(kind, treated=treated)
     if kind.unit is not None:
         kind = replace(kind, unit=table.require(kind.unit, "--unit"))
         spells = Spells.of(table, roles, kind)
         if spells.change_action:
             return _as_sequences(spells, options, inputs)
-        table, kind = spells.as_cases(), replace(kind, spells=len(table))
+        table, kind = spells.as_cases(), replace(kind, spells=len(table), changing=spells.changing_columns())
         roles = replace(roles, ignore=tuple(dict.fromkeys([*roles.ignore, str(kind.unit)])))
     return replace(build_log(table, replace(roles, outcome_kind=kind)), inputs=inputs)
 

@@ -156,11 +156,14 @@ def estimate_effects(
             unread=scored.unread,
             notices=[*split.notices, *fit.tested.notices, *fit.saved.notices, *extrapolated, *notices],
         )
+        figures = EventFigures()
+        if common.follow_up:
+            figures = EventFigures.of(modelled, common.follow_up, averages, log.actions[base])
 
     return Effects(
         **vars(common),
         **vars(averages),
-        **(vars(EventFigures.of(common.follow_up, averages, log.actions[base])) if common.follow_up else {}),
+        **vars(figures),
         method=learner.name,
         settings=fit.saved.settings,
         effort=models.effort,
