@@ -19,7 +19,16 @@ from logged_bandits.base.estimate import CRITICAL_Z
 
 HAZARD_RATIO, EFFECT = 0.6, 0.5
 _QUIET = {"threads": 1, "quiet": True}
-_COHORT_COLUMNS = ("False `better`", "Values", "Effect", "Risk ratio", "Hazard ratio", "Width", "No verdict")
+_COHORT_COLUMNS = (
+    "False `better`",
+    "In `learn`",
+    "Values",
+    "Effect",
+    "Risk ratio",
+    "Hazard ratio",
+    "Width",
+    "No verdict",
+)
 _OFFER_COLUMNS = ("False claim", "Offer", "Uptake", "Compliers", "Bounds", "Gives a number", "No verdict")
 
 
@@ -45,6 +54,12 @@ def cohort_truths(name: str) -> dict[str, float]:
     }
 
 
+def learned_claim(name: str, seed: int, effort: str) -> bool:
+    """Whether `learn` shows a gain where B does nothing."""
+    log = lb.read_log(COHORTS[name].table(2 * seed, 1), **COHORTS[name].options)
+    return lb.learn_policy(log, effort=effort, seed=seed, **_QUIET).verdict == "better"
+
+
 def cohort_trial(name: str, seed: int, effort: str, truth: dict[str, float]) -> dict[str, float]:
     """One log in which B does nothing, and one in which it lowers the hazard."""
     design, options = COHORTS[name], {"effort": effort, "seed": seed, **_QUIET}
@@ -56,6 +71,7 @@ def cohort_trial(name: str, seed: int, effort: str, truth: dict[str, float]) -> 
     effect = found.average_effects["B"]
     return {
         "False `better`": claim.verdict == "better",
+        "In `learn`": np.nan if seed % 4 else learned_claim(name, seed, effort),
         "No verdict": (claim.verdict in (None, "unsupported") or effect.low is None),
         "Values": np.mean([covers(found.action_values[label], truth[label]) for label in "AB"]),
         "Effect": covers(effect, truth["B"] - truth["A"]),
@@ -99,7 +115,7 @@ def offer_trial(name: str, seed: int, effort: str, truth: dict[str, float]) -> d
 
 
 def print_tables(runs: int, effort: str, workers: int | None, only: str) -> None:
-    """Each column but the first and the last two is a share of the intervals that cover."""
+    """The columns that name a figure hold the share of its intervals that cover."""
     for designs, trial, truths, columns in (
         (COHORTS, cohort_trial, cohort_truths, _COHORT_COLUMNS),
         (ENCOURAGEMENTS, offer_trial, offer_truths, _OFFER_COLUMNS),

@@ -36,6 +36,7 @@ COMMANDS = {
     "evaluate a follow-up": f"evaluate {_FOLLOW_UP} --always b --also y",
     "effects of a follow-up": f"effects {_FOLLOW_UP} --method s --also y",
     "diagnose a late treatment": f"diagnose {_WAITS}",
+    "effects of a late treatment": f"effects {_WAITS} --method s --no-refit",
     "effects of an instrument": f"effects {_OFFERS} --by site",
     "learn doses": f"learn {_DOSES} --cost 1 --budget 3 --against 2 --no-refit",
     "evaluate doses": f"evaluate {_DOSES} --shift 1 --propensity 0.2",

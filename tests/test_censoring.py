@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 
 from logged_bandits.logs.sample import Sample
 from logged_bandits.survival.censoring import CensoredOutcomes, Chances, FollowUpModel, Payoff, Span
-from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
+from logged_bandits.survival.endings import CENSORED, EVENT
 from logged_bandits.survival.hazard import Histories, fit_hazard
 
 
@@ -100,7 +100,7 @@ def test_the_models_follow_censoring_that_depends_on_features_and_action():
     assert np.mean((sample.outcome - (event > 1))[action == 1]) > 0.08
     chances = FollowUpModel.fit(sample, 0).chances(np.array([[1.0, 1, 0], [-1, 1, 0]]), 1)
     assert chances.followed[-1] == approx(np.exp([-1 / 0.6, -1 / 8]), abs=0.2)
-    assert not chances.risks(COMPETING).any()
+    assert not chances.competing.any()
 
 
 def test_a_weight_of_two_is_two_rows_in_the_baseline():
