@@ -100,7 +100,46 @@ def test_in_whole_years_risk_begins_after_the_year_of_entry():
     )
     result = effects(table.query("time >= entry").assign(died=1), ENTRY | {"horizon": 6})
     assert all(is_near(one, 0.8**6) for one in result.action_values.values())
-    assert message(result, "left_at_entry").startswith(f"{np.sum(table.time == table.entry)} cases")
+    assert message(result, "never_at_risk").startswith(f"{np.sum(table.time == table.entry)} cases")
+
+
+def prevalent_cohort(hazard, latest_entry):
+    """B does nothing. Half the cases are frail, and a fifth are followed from time 0."""
+    rng = np.random.default_rng(0)
+    x, action = rng.integers(2, size=(2, 9000))
+    time = rng.exponential(1 / np.where(x, hazard, 0.05))
+    entry = rng.uniform(0, latest_entry, 9000) * (rng.random(9000) < 0.8)
+    return pd.DataFrame({"x": x, "action": action, "time": time, "entry": entry, "died": 1}).query("time > entry")
+
+
+def test_cases_that_enter_after_the_horizon_do_not_tilt_the_population():
+    table = prevalent_cohort(0.5, 15)
+    result = effects(table, ENTRY | {"horizon": 2})
+    assert is_near(result.current_practice, (np.exp(-1) + np.exp(-0.1)) / 2)
+    assert message(result, "never_at_risk").startswith(f"{np.sum(table.entry >= 2):,} cases")
+
+
+def test_frail_cases_that_never_last_until_the_later_entries_leave_no_verdict():
+    table = prevalent_cohort(3, 3)
+    result = effects(table, ENTRY | {"horizon": 3})
+    assert "frailest" in result.no_verdict_reason
+    assert "entered before 1." in message(result, "gone_before_entry")
+    result = effects(table.query("entry < 1"), ENTRY | {"horizon": 3})
+    assert (result.no_verdict_reason, is_near(result.current_practice, np.exp(-0.15) / 2)) == (None, True)
+
+
+@pytest.mark.parametrize("name", ["Late entry", "Late treatment"])
+def test_small_sites_that_sway_the_action_leave_no_verdict(name):
+    table, rng = cohort(name), np.random.default_rng(0)
+    site = 2 * rng.integers(20, size=len(table)) + ((table.action == "B") ^ (rng.random(len(table)) < 0.25))
+    result = always(lb.read_log(table.assign(site=site), **COHORTS[name].options, cluster="site"), "B")
+    assert "groups of 'site' sway the action" in result.no_verdict_reason
+
+
+def test_an_action_that_changes_only_after_the_horizon_leaves_the_spells_cases():
+    spells = in_spells(cohort("Late entry", cases=300))
+    later = spells.assign(action=spells.action.where(spells.entry < 400, "A"), entry=spells.entry.astype("float32"))
+    assert isinstance(lb.read_log(later, **SPELLS), lb.Log)
 
 
 def coarse_waits(rounding, harm=0.0):
@@ -270,6 +309,7 @@ def waits():
         (changed(two_spells(), 6, entry=5, action="B"), SPELLS, "Row 7.*late entry.*action changes"),
         (changed(two_spells(), 106, action=None), SPELLS, "Row 107.*on every spell"),
         (waits().assign(operated=0), WAITS | {"action": None}, "Every case has a time in 'operated'"),
+        (changed(two_spells(), 6, died=2), SPELLS | {"success": 1}, "Row 7.*competes.*--censored"),
         (two_spells(), ENTRY, "spells.*--unit"),
         (changed(waits(), 5, operated=900), WAITS, "Row 6.*after the end of follow-up.*correct it"),
         (changed(waits(), 5, operated=-1), WAITS, "Row 6.*before time 0"),

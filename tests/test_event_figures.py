@@ -72,6 +72,16 @@ def test_another_outcome_is_corrected_for_the_cases_that_were_lost_before_it():
     assert found.value == approx(0.4 * np.exp(-0.6), abs=0.02)
 
 
+@pytest.mark.parametrize("drives", ["the event", "leaving"])
+def test_a_harm_loses_its_interval_if_it_drives_leaving_and_not_if_it_drives_the_event(drives):
+    rng = np.random.default_rng(0)
+    harm = rng.random(4000) < 0.3
+    time, end = (rng.exponential(2 / (1 + 5 * harm * (drives == one))) for one in ("the event", "leaving"))
+    table = pd.DataFrame({"action": ["A", "B"] * 2000, "time": np.minimum(time, end), "died": 1 * (time < end)})
+    found = effects(table.assign(harm=1 * harm), also="harm").other_effects["harm"].action_values["B"]
+    assert (found.value, found.low is None) == (approx(0.3, abs=0.03), drives == "leaving")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["ACTG175", "GBSG"])
 def test_hazard_ratios_are_within_a_standard_error_of_a_weighted_cox_model_s(name, real_data):

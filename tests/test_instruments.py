@@ -161,6 +161,12 @@ def test_outcomes_that_the_untreated_lose_more_often_are_adjusted_for(also_blank
     assert result.complier_effects["1"].high < 0.15
 
 
+def test_a_treatment_that_is_recorded_less_for_those_who_fared_well_is_adjusted_for():
+    table = two_groups()
+    result = effects(table.assign(took=table.took.mask((table.y > 0.5) & (table.index % 2 > 0))))
+    assert is_near(result.uptake["sent"], 0.6)
+
+
 @pytest.mark.parametrize("labels", [("nonparticipant", "enrolled"), ("declined", "attended"), ("placebo", "drug")])
 def test_the_label_of_going_without_is_known(labels):
     table = two_groups(300)

@@ -59,9 +59,14 @@ class OfferSpace(LabelSpace):
         return {repr(self.received_column): log.table.labels(self.received_column).codes}
 
     def mediators(self, log: Log, other_outcome: str | None) -> list[np.ndarray]:
-        """Those who refuse a treatment often drop out more. A blank is drawn, lest it stand for the missing outcome."""
-        if self.received is None or other_outcome in (self.received.name, COST):
+        """Those who refuse a treatment often drop out more, and who fared badly may be why it is not recorded."""
+        if self.received is None:
             return []
+        if not log.census.keeps_missing_outcomes:
+            return [log.sample.outcome]
+        if other_outcome in (self.received.name, COST):
+            return []
+        # A blank is drawn, lest it stand for the outcome that is missing with it.
         share = np.divide(self.treated_rows, np.maximum(self.known_rows, 1))[log.logged]
         treated = self.received.values(log)
         return [np.where(np.isnan(treated), draws(log.position, seed=0, purpose="received") < share, treated)]

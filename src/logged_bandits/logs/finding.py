@@ -16,6 +16,7 @@ FindingKind = Literal[
     "copied_rows",
     "determines_action",
     "follow_up_as_time",
+    "gone_before_entry",
     "id_column",
     "immortal_time",
     "looks_censored",

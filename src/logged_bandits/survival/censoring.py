@@ -16,7 +16,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logged_bandits.logs.sample import Sample
-from logged_bandits.screening.chance import z_of_sums
 from logged_bandits.survival.endings import COMPETING, EVENT
 from logged_bandits.survival.follow_up import FollowUp, follow_up_of
 from logged_bandits.survival.hazard import HazardModel, Histories, fit_hazard
@@ -86,11 +85,15 @@ class Steps:
         return np.where(time >= end, 1.0, share.clip(0, 1))
 
     def span(self, follow_up: FollowUp) -> "Span":
-        ended = follow_up.ended & (follow_up.time <= follow_up.horizon) & ~follow_up.left_at_entry
+        ended = follow_up.ended & (follow_up.time <= follow_up.horizon) & ~follow_up.never_at_risk
         first, last = self.first_at_risk(follow_up), self.last_entered(follow_up)
         # The events of those who came later in a step balance the time that the earlier ones are credited with.
         first = np.where(ended, np.minimum(first, last), first)
-        return Span(np.where(follow_up.left_at_entry, last + 1, first), last, ended)
+        return Span(np.where(follow_up.never_at_risk, last + 1, first), last, ended)
+
+    def censorings(self, follow_up: FollowUp) -> Histories:
+        span = self.span(follow_up)
+        return span.histories(follow_up.censored & (span.last < len(self) - 1), span.ended)
 
 
 class Span(NamedTuple):
@@ -106,7 +109,7 @@ class Span(NamedTuple):
 
 
 def _nelson_aalen(follow_up: FollowUp, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    seen = ~follow_up.left_at_entry
+    seen = ~follow_up.never_at_risk
     times, events = np.unique(follow_up.time[ended & seen], return_counts=True)
     entry = np.zeros(len(seen)) if follow_up.entry is None else follow_up.entry
     entered = np.maximum(np.searchsorted(np.sort(entry[seen]), times), np.sum(entry == 0))
@@ -207,8 +210,7 @@ class FollowUpModel:
         steps = Steps.of(follow_up)
         span = steps.span(follow_up)
         event, competing = follow_up.ended_in(EVENT), follow_up.ended_in(COMPETING)
-        censored = follow_up.censored & (span.last < len(steps) - 1)
-        histories = span.histories(event), span.histories(competing, event), span.histories(censored, span.ended)
+        histories = span.histories(event), span.histories(competing, event), steps.censorings(follow_up)
         of_event, of_competing, of_censoring = (fit_hazard(sample, one, len(steps), seed) for one in histories)
         model = cls(steps, of_event, of_competing, of_censoring)
         if follow_up.entry is None or follow_up.entry_weight is None:
@@ -260,20 +262,37 @@ class CensoredOutcomes(FollowUp):
         return replace(sample, outcome=outcome, binary=False, history=None)
 
     def growth_of(self, other: Sample, predicted: np.ndarray) -> int:
-        """Among the cases without an event. Growth beyond the horizon counts too, since nothing corrects for it."""
-        rows = other.observed & (self.censored | (self.time >= self.horizon))
-        if not rows.any():
-            return 0
-        action, unit = other.action[rows], np.unique(other.group[rows], return_inverse=True)[1]
-
-        def within_actions(values: np.ndarray) -> np.ndarray:
-            return values[rows] - (np.bincount(action, values[rows]) / np.bincount(action).clip(min=1))[action]
-
         residual = other.outcome - predicted[other.logged]
         counts_absence = other.binary and np.nanmean(other.outcome) > 0.5
-        residual = within_actions(-residual if counts_absence else residual)
+        residual = -residual if counts_absence else residual
+        # Among the cases without an event. Growth beyond the horizon counts too, since nothing corrects for it.
+        free = other.observed & (self.censored | (self.time >= self.horizon))
         entry = 0.0 if self.entry is None else self.entry
         lengths = self.time.clip(max=self.horizon) - entry, self.time - entry
-        sums = np.column_stack([np.bincount(unit, residual * within_actions(one)) for one in lengths])
-        z = z_of_sums(sums)
-        return int(np.sign(sums.sum(axis=0))[z.argmax()]) if z.max() > _CUT_SHORT else 0
+        if any(_rises_with(residual, length, other, free) for length in lengths):
+            return 1
+        # Those cases would also show less of a harm that brings the event on, so leaving has a test of its own.
+        seen = other.observed & ~np.isnan(self.time)
+        return -1 if self.censored.any() and _rises_with(residual, self._leaving(other), other, seen) else 0
+
+    def _leaving(self, sample: Sample) -> np.ndarray:
+        """(n,) whether the case was censored, less the hazard of that while it was at risk."""
+        rows = ~np.isnan(self.time)
+        follow_up, sample = self.take(rows), sample.take(rows)
+        steps = Steps.of(follow_up)
+        survived, happened, first = histories = steps.censorings(follow_up).at_risk_from_first()
+        hazards = -np.expm1(-fit_hazard(sample, histories, len(steps), 0).rates(sample.x, sample.action))
+        step, found = np.arange(len(steps))[:, None], np.zeros(len(rows))
+        found[rows] = happened - np.sum(hazards, axis=0, where=(first <= step) & (step < survived + happened))
+        return found
+
+
+def _rises_with(first: np.ndarray, second: np.ndarray, sample: Sample, rows: np.ndarray) -> bool:
+    """Clearly, in those rows and within the actions."""
+    action, unit = sample.action[rows], np.unique(sample.group[rows], return_inverse=True)[1]
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values[rows] - (np.bincount(action, values[rows]) / np.bincount(action).clip(min=1))[action]
+
+    sums = np.bincount(unit, centred(first) * centred(second)) if rows.any() else np.zeros(1)
+    return bool(sums.sum() > _CUT_SHORT * np.sqrt(sums @ sums) + 1e-9)

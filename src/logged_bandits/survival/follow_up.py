@@ -50,9 +50,11 @@ class FollowUp:
         return self.entry is not None or bool(self.censored.any())
 
     @property
-    def left_at_entry(self) -> np.ndarray:
-        """(n,) bool. Such a case was never at risk, since that begins after a late entry."""
-        return np.zeros(len(self.time), bool) if self.entry is None else (self.entry > 0) & (self.entry == self.time)
+    def never_at_risk(self) -> np.ndarray:
+        """(n,) bool: whether a late entry came only at the case's exit, or at the horizon or later."""
+        if self.entry is None:
+            return np.zeros(len(self.time), bool)
+        return (self.entry > 0) & (self.entry >= np.fmin(self.time, self.horizon))
 
     def ended_in(self, ending: int, by: float | None = None) -> np.ndarray:
         """(n,) bool, by the horizon or an earlier time. An event at that very time counts."""

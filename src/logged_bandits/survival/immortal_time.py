@@ -81,6 +81,8 @@ def _waited_for(name: str, days: np.ndarray, log: Log, follow_up: FollowUp) -> F
     with_day *= log.census.cases / log.cases
     of_treated = with_day.max() > MOST and with_day[log.census.action_rows > 0].min() < 1 - MOST
     is_entry = bool(_START_NAME.search(name))
+    if follow_up.entry is not None:  # That a case lasted until its entry is allowed for.
+        days = np.where(days > follow_up.entry, days, np.minimum(days, 0))
     if not (of_treated or is_entry or name in log.features) or not _is_outlived(days, follow_up.time):
         return None
     if of_treated:

@@ -157,7 +157,7 @@ class TimeToEvent(OutcomeKind):
         shares = sample.weight @ lacking / sample.weight.sum()
         facts = dict(zip(log.actions, shares, strict=True))
         if not lacking.any():
-            return CheckResult(facts, [])
+            return CheckResult(facts, self._small_groups(log))
         worst = int(shares.argmax())
         share = f"{shares[worst]:.0%}" if shares[worst] >= 0.01 else "Under 1%"
         under = f" under {log.actions[worst]!r}" if shares.min() < shares[worst] / 2 else ""
@@ -170,7 +170,22 @@ class TimeToEvent(OutcomeKind):
         )
         if follow_up_of(sample).entry is not None:
             message += " If the cause is that hardly any had entered at first, count time from a later start."
-        return CheckResult(facts, [Notice("not_followed", message)])
+        return CheckResult(facts, [Notice("not_followed", message), *self._small_groups(log)])
+
+    @staticmethod
+    def _small_groups(log: Log) -> list[Notice]:
+        """Groups are adjusted for through their shares of the actions, which say too little of who lasts a wait."""
+        follow_up = follow_up_of(log.sample)
+        is_dealt = follow_up.strategies is not None and np.any(follow_up.strategies.given_follow_up % 1 > 0)
+        if not log.groups or (follow_up.entry is None and not is_dealt):
+            return []
+        column = log.groups[0].column
+        message = (
+            f"{column!r} sways the action, and its groups are too small to model who lasted until a late entry or "
+            "treatment. Merge them into a few kinds with hundreds of cases each, and name that in --features."
+        )
+        reason = f"the groups of {column!r} sway the action, and cannot be adjusted for beside a wait"
+        return [Notice("groups_in_cohort", message, no_verdict_reason=reason)]
 
     def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:
         """A case with a competing event counts as free of the event of interest.

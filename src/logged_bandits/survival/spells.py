@@ -9,7 +9,7 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.logs.role_columns import NO_GROUP, read_groups, refuse_rows
 from logged_bandits.logs.roles import Roles
-from logged_bandits.survival.endings import EVENT, EndingOptions
+from logged_bandits.survival.endings import COMPETING, EVENT, EndingOptions
 from logged_bandits.survival.follow_up import read_entries, read_follow_up, read_times
 from logged_bandits.survival.kind import TimeToEvent
 from logged_bandits.tables.table import Table
@@ -51,10 +51,15 @@ class Spells:
     @property
     def change_action(self) -> bool:
         action = self.table.labels(self.roles.action).codes
-        return bool(np.any(~self.is_first & (action != np.roll(action, 1))))
+        return bool(np.any(~self.is_first & (action != np.roll(action, 1)) & (self.start < self.kind.horizon)))
 
     def as_cases(self) -> Table:
         """With the first spell's features, and the last one's end."""
+        complaint = (
+            "competes with the event, but its unit has later spells. Remove those or, if follow-up went on, name the "
+            "label in --censored."
+        )
+        refuse_rows(self.table, self.kind.event, (self._endings == COMPETING) & ~self.is_last, complaint)
         cases = self.table.take(np.flatnonzero(self.is_first))
         for column in (self.roles.outcome, self.kind.event):
             cases = cases.with_cells_from(column, self.table, np.flatnonzero(self.is_last))
@@ -127,7 +132,8 @@ class Spells:
 
     def _check(self) -> None:
         table, entry = self.table, str(self.kind.entry)
-        gap = np.where(self.is_first, 0, self.start - np.roll(self.stop, 1)).round(9)
+        before = np.roll(self.stop, 1)
+        gap = np.where(self.is_first | np.isclose(self.start, before, rtol=2e-7), 0, self.start - before).round(9)
         complaint = f"is before the end of the same {self.kind.unit!r}'s spell before. Start each where the last ended."
         refuse_rows(table, entry, gap < 0, complaint)
         counts_whole_days = np.all(gap[~self.is_first] == 1)  # As in 0 to 30, and 31 to 60.
