@@ -44,7 +44,7 @@ def per_uptake(effect: Estimate, uptake: Estimate, correlation: float) -> Estima
         return float(scipy.optimize.brentq(slack, *sorted([value, value + side * step]), xtol=1e-12 * step))
 
     value = float(top / bottom)
-    return Estimate(value, error(value) / bottom, limit(-1), limit(1))
+    return Estimate(value, float(error(value) / bottom), limit(-1), limit(1))
 
 
 def _beyond_normal(estimate: Estimate) -> np.ndarray:
