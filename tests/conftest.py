@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from logged_bandits.cli.main import main
 from tests.databases import database  # noqa: F401
+from tests.object_storage import bucket, s3_server  # noqa: F401
 from tests.shared_fits import shared_fits  # noqa: F401
 from tests.tables import streaming
 

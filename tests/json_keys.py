@@ -23,6 +23,7 @@ COMMANDS = {
     "--against a --by site",
     "learn tree": f"learn {_LOG} --method tree --out out",
     "predict": "predict out log.csv --out decisions.csv --explore 0.1 --unit person --json",
+    "export": "export out --out policy.onnx --json",
     **{
         f"learn {method}": f"learn {_LOG} --method {method} --no-refit"
         for method in ("linear", "network", "poem", "deep-treat")
@@ -89,7 +90,7 @@ def keys_by_path(content):
                 visit(value, f"{path}[]")
         elif isinstance(item, dict):
             for key, value in item.items():
-                named = key in names_from_the_log
+                named = key in names_from_the_log and not path.endswith(".cohort")  # An action may be "treated".
                 if not named:
                     found.setdefault(path, set()).add(key)
                 visit(value, f"{path}.{'*' if named else key}")

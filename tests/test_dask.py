@@ -10,12 +10,14 @@ import time
 from concurrent.futures import CancelledError
 from unittest import mock
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
 import logged_bandits as lb
 from logged_bandits.io import partitions
+from logged_bandits.io.objects import StoredObject
 from logged_bandits.parallel import cluster
 from logged_bandits.sources import streaming
 from tests.tables import visits
@@ -159,3 +161,25 @@ def test_a_scheduler_without_workers(saved, cli, monkeypatch, tmp_path):
             assert "no worker" in cli("diagnose", saved(visits()), *OPTIONS, "--scheduler", address).refusal
         finally:
             scheduler.kill()
+
+
+def test_workers_read_objects_themselves(client, files, bucket, tmp_path, monkeypatch):
+    for file in tmp_path.glob(files):
+        bucket.put(file.name, file)
+    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    client.run(lambda: os.environ.update(settings))
+    expected = lb.evaluate(lb.read_log(files, **ROLES), {"b": lb.Always("b")}, effort="quick", sample_rows=2000)
+    log = lb.read_log(f"s3://{bucket.name}/{files}", **ROLES)
+    monkeypatch.delattr(StoredObject, "opened")  # In this process alone.
+    found = lb.evaluate(log, {"b": lb.Always("b")}, effort="quick", sample_rows=2000, scheduler=client)
+    assert found.to_dict() == expected.to_dict()
+
+
+def test_workers_are_sent_the_rows_of_a_query(client, files):
+    duckdb.connect("empty.duckdb").close()
+    log = lb.read_log("empty.duckdb", query=f"SELECT * FROM '{files}'", **ROLES)
+    here, there = (
+        lb.evaluate(log, {"b": lb.Always("b")}, effort="quick", sample_rows=2000, scheduler=one)
+        for one in (None, client)
+    )
+    assert here.to_dict() == there.to_dict()

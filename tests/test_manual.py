@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,17 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
                 brief = [] if line.startswith("predict") else ["--effort", "quick"]
                 run = cli(*shlex.split(line.replace(ADDRESS, address), comments=True), *brief)
                 assert run.status == 0, run.err
+
+
+@pytest.mark.slow
+def test_the_documented_calls_pass_mypy(tmp_path):
+    for page in PAGES:
+        code = [code for language, code in blocks(page) if language == "python"]
+        (tmp_path / f"page_{page.stem}.py").write_text("\n".join(code))
+    (tmp_path / "calls.py").write_text((ROOT / "tests/documented_calls.txt").read_text())
+    options = ["--ignore-missing-imports", "--follow-imports=silent", "--allow-untyped-defs", "--allow-incomplete-defs"]
+    run = subprocess.run([sys.executable, "-m", "mypy", *options, tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
 
 
 def test_a_wrong_number_in_the_manual_would_be_noticed():

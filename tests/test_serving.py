@@ -22,7 +22,7 @@ from scipy.special import expit
 import logged_bandits as lb
 from logged_bandits.policies.exploration import Exploration, Rewards, drawn
 from logged_bandits.predictors.boosted_trees import Trees
-from logged_bandits.predictors.fused import for_one_row
+from logged_bandits.predictors.fused import fused
 from tests.shops import QUICK, shop
 from tests.tables import streaming
 
@@ -135,8 +135,9 @@ def test_a_fused_blend_is_the_blend(model):
     policy = lb.load(model)
     x = policy.encoder.transform(policy.encoder.table_of(patients(100, 1)))[0]
     x[:5] *= 50
-    fused = for_one_row(policy.rule.scorer)
-    assert np.vstack([fused.predict(row[None]) for row in x]) == approx(policy.rule.scorer.predict(x), abs=1e-9)
+    fast = fused(policy.rule.scorer)
+    assert fast.predict(x) == approx(policy.rule.scorer.predict(x), abs=1e-9)
+    assert np.vstack([fast.predict(row[None]) for row in x]) == approx(policy.rule.scorer.predict(x), abs=1e-9)
 
 
 @pytest.mark.parametrize("share", [0, 0.3])

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from logged_bandits.workflows.diagnose import diagnose as diagnose
     from logged_bandits.workflows.effects import estimate_effects as estimate_effects
     from logged_bandits.workflows.evaluate import evaluate as evaluate
+    from logged_bandits.workflows.export import export as export
     from logged_bandits.workflows.learn import learn_policy as learn_policy
     from logged_bandits.workflows.opening import load as load
     from logged_bandits.workflows.plan import plan as plan
@@ -81,6 +82,7 @@ _NAMES = {
     "workflows.diagnose": ["diagnose"],
     "workflows.effects": ["estimate_effects"],
     "workflows.evaluate": ["evaluate"],
+    "workflows.export": ["export"],
     "workflows.learn": ["learn_policy"],
     "workflows.opening": ["load"],
     "workflows.plan": ["plan"],

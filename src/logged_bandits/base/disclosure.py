@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 FEWEST_CASES = 10
-_FEWEST_UNITS = 3  # With two, each could work out the other's values.
+FEWEST_UNITS = 3  # With two, each could work out the other's values.
 _ROWS_OF_SITE = 100
 
 
@@ -22,7 +22,7 @@ def shared_by_many(code: np.ndarray, unit: np.ndarray, size: int, *, rows: np.nd
         return np.bincount(pairs // max(len(unit), 1), minlength=size)
 
     units = holders(np.unique(unit[rows], return_inverse=True)[1])
-    return (holders(rows) >= FEWEST_CASES) & (units >= _FEWEST_UNITS)
+    return (holders(rows) >= FEWEST_CASES) & (units >= FEWEST_UNITS)
 
 
 def are_reportable(code: np.ndarray, unit: np.ndarray, size: int) -> np.ndarray:

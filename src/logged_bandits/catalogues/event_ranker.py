@@ -35,6 +35,8 @@ class EventRule:
             raise InputError(f"--explore and --unit are refused: {ranker.why_not_explore}. Leave them out.")
         if serving.items is not None or serving.candidates is not None:
             raise InputError("This model reads each event's own items. Leave out --items and --candidates.")
+        if serving.barring:
+            raise InputError(f"This model reads each event's own items. Leave out {serving.barring.flag}.")
         return ranker
 
 

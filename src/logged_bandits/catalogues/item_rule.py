@@ -55,9 +55,12 @@ class ItemRule:
         inputs[:, self.read] = x
         return inputs
 
+    def slot_of(self, x: np.ndarray) -> np.ndarray:
+        return x[:, self.slots].argmax(axis=1) if len(self.slots) else np.zeros(len(x), int)
+
     def chosen(self, x: np.ndarray, items: Vectors, offers: Offers) -> Ranking:
         """(n, 1): the item for each row's own slot."""
-        slot = x[:, self.slots].argmax(axis=1) if len(self.slots) else np.zeros(len(x), int)
+        slot = self.slot_of(x)
         found = Ranking(np.empty((len(x), 1), int), np.empty((len(x), 1)))
         for position in np.unique(slot):
             rows = slot == position
@@ -151,6 +154,7 @@ def _smallest(losses: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ItemRecommender(Recommender):
+    description = "a model of a catalogue"
     uses_threads = True
 
     rule: ItemRule

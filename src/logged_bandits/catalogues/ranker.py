@@ -13,20 +13,22 @@ from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.catalogues.catalogue import Catalogue, about_items, distinct_ids, read_items
+from logged_bandits.catalogues.exploring import explored_lists
 from logged_bandits.catalogues.item_rule import ItemRecommender, ItemRule, short_list_notices, typed_labels
 from logged_bandits.catalogues.offers import NO_ITEM, Offers
-from logged_bandits.catalogues.pair_scorer import PairModel, Vectors
+from logged_bandits.catalogues.pair_scorer import PairModel, Vectors, scores_of
 from logged_bandits.logs.case_reader import Case, one_row, value_of, warn
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import refuse_rows
 from logged_bandits.policies.chooser import CASES_FOR_GAPS, PAIRS_FOR_GAPS
 from logged_bandits.policies.exploration import Decision, Rewards, drawn
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.reasons import Contest
 from logged_bandits.policies.recommender import ActionChances, Recommendations, Serving, leading_shares
 from logged_bandits.policies.single_case import CaseEncoder
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.tables.labels import MISSING_LABELS, key_of
-from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
+from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY, chosen_probability_in
 from logged_bandits.tables.table import Table
 
 if TYPE_CHECKING:
@@ -49,8 +51,11 @@ class CatalogueRule:
     slot: str | None
 
     def recommender(self, policy: Policy, serving: Serving, id_column: str | None = None) -> "Ranker":
-        if serving.exploring and serving.top not in (None, 1):
-            raise InputError("--explore and --unit choose one item for each case, so they do not combine with --top.")
+        if serving.barring:
+            raise InputError(
+                f"{serving.barring.flag} does not combine with a catalogue. Leave the item out of --items, or out of "
+                "the case's --candidates."
+            )
         ranker = Ranker(
             policy=policy,
             exploring=serving.exploring,
@@ -82,7 +87,7 @@ class Ranker(ItemRecommender):
     @property
     def added_width(self) -> int:
         """The candidates are scored in blocks of their own."""
-        return self.top or 1
+        return (self.top or 1) * (3 if self.exploring else 1)
 
     @property
     def columns(self) -> list[str]:
@@ -165,7 +170,34 @@ class Ranker(ItemRecommender):
 
     def log_options(self, items: str | None) -> list[str]:
         options = ["--items", items or "ITEMS"] if self.catalogue.declared else ["--items"]
-        return options + (["--candidates", self.candidates] if self.candidates else [])
+        options += ["--candidates", self.candidates] if self.candidates else []
+        return options + (["--slot", self.stored.slot or "slot"] if self.stored.slot or (self.top or 1) > 1 else [])
+
+    @property
+    def why_not_explain(self) -> None:
+        return None
+
+    def contest(self, table: Table, found: Recommendations) -> Contest:
+        """The runner-up is the item that would take the row's slot if the recommended one were not on offer."""
+        ranker, offers = self.offers_in(table)
+        rule, vectors, x = self.rule, ranker.vectors, found.x
+        best = found.ranked[:, 0]
+        slot = rule.slot_of(x)
+        second = np.full(len(x), NO_ITEM)
+        for position in np.unique(slot):
+            rows = slot == position
+            # Positions beyond a rule's last slot are scored as that slot is.
+            shorter = replace(rule, slots=rule.slots[: position + 1])
+            second[rows] = shorter.ranked(x[rows], vectors, offers.take(rows), top=position + 2).items[:, -1]
+        pairs = np.column_stack([best, second]).clip(min=0)
+
+        def lead(mixed: np.ndarray, cases: np.ndarray) -> np.ndarray:
+            scores = scores_of(rule.scorer, rule.scorer.of_cases(rule.inputs(mixed)), vectors, pairs[cases])
+            outcomes = rule.scorer.expected(scores) if isinstance(rule.scorer, PairModel) else scores
+            return rule.sign * (outcomes[:, 0] - outcomes[:, 1]).astype(float)
+
+        margin = lead(x, np.arange(len(x))) if len(x) else np.zeros(0)
+        return Contest(second, margin, lead, ~np.isin(np.arange(x.shape[1]), rule.slots))
 
     def on_log(self, log: Log) -> Self:
         """A ranker of the log's own items and candidates. A policy that knows no slots fills them by rank."""
@@ -223,10 +255,12 @@ class Ranker(ItemRecommender):
         if isinstance(rule.scorer, PairModel):
             details["expected_outcome"] = pa.array(rule.scorer.expected(ranking.scores[:, 0]), from_pandas=True)
         if draws is not None:
-            chosen, details[CHOSEN_PROBABILITY] = first.copy(), np.ones(len(table))
-            for rows, items, chances in ranker._chances(x, offers, share) if share else ():
-                cells = np.arange(len(chances)), drawn(chances, draws[rows])
-                chosen[rows], details[CHOSEN_PROBABILITY][rows] = items[cells], chances[cells]
+            chosen, chances = ranking.items.copy(), np.ones(len(table))
+            if share:
+                slots = rule.slot_of(x)[:, None] if self.top is None else np.tile(np.arange(self.top), (len(x), 1))
+                chosen, chances = explored_lists(rule, x, vectors, offers, slots, self.policy.explorer, share, draws)
+            for slot, items in enumerate(chosen.T):
+                details[chosen_probability_in(slot)] = pa.array(chances, mask=items == NO_ITEM)
         return Recommendations(
             labels=ranker.catalogue.id_array,
             ranked=ranking.items,
@@ -238,11 +272,7 @@ class Ranker(ItemRecommender):
         )
 
     def _chances(self, x: np.ndarray, offers: Offers, share: float) -> Iterator[ActionChances]:
-        if x[:, self.rule.slots[1:]].any():
-            raise InputError(
-                f"--explore is refused for rows in a later {self.stored.slot!r} than the first: it could put one item "
-                "in two slots of a list. Leave out those rows, or --explore."
-            )
+        """Of the first slot."""
         for block, rewards in self.rule.first_slot_rewards(x, self.vectors, offers):
             yield ActionChances(block.rows, np.asarray(block.items), self.policy.explorer.probabilities(rewards, share))
 
@@ -252,8 +282,10 @@ class Ranker(ItemRecommender):
         found = self._recommend(one_row(read), share, np.array([draw]))
         warn(found.notices)
         assert found.chosen is not None
-        (action,) = [None] if found.chosen[0] == NO_ITEM else self.typed_labels(found)[found.chosen].tolist()
-        return Decision(action, float(found.details[CHOSEN_PROBABILITY][0]))
+        if found.chosen[0, 0] == NO_ITEM:
+            return Decision(None, 1.0)
+        (action,) = self.typed_labels(found)[found.chosen[0]].tolist()
+        return Decision(action, found.details[CHOSEN_PROBABILITY][0].as_py())
 
     @cached_property
     def _for_single_cases(self) -> tuple[CaseEncoder, list[Any], dict[str, int]]:

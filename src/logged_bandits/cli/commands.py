@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from logged_bandits.base.errors import InputError, Notice, TooManyActionsError
+from logged_bandits.base.passwords import without_passwords
 from logged_bandits.base.wording import printable
 from logged_bandits.doses.shift import Shift
 from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyPrefix, PolicyProbability
@@ -29,6 +30,7 @@ from logged_bandits.workflows.demo_words import demo_summary
 from logged_bandits.workflows.diagnose import diagnose
 from logged_bandits.workflows.effects import estimate_effects
 from logged_bandits.workflows.evaluate import evaluate
+from logged_bandits.workflows.export import export, export_summary
 from logged_bandits.workflows.learn import learn_policy
 from logged_bandits.workflows.opening import load
 from logged_bandits.workflows.options import running
@@ -41,17 +43,19 @@ from logged_bandits.workflows.result import MODEL_FILES, REPORT_FILES, Result, i
 def run(options: Namespace, arguments: Sequence[str]) -> None:
     if options.command == "predict":
         content = predict_file(options.model, options.table, options.out, **_keywords(predict_file, options))
+    elif options.command == "export":
+        content = export(options.model, options.out, **_keywords(export, options))
     else:
         content = _answer(options, arguments)
     for notice in content["warnings"]:
         print(f"warning: {printable(notice['message'])}", file=sys.stderr)
     has_model = "training_rows" in content
-    if not has_model and options.command != "predict" and options.out and (options.out / "model.zip").exists():
+    if not has_model and options.out and (options.out / "model.zip").exists():
         print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)
     if options.json:
         print(json.dumps(content, indent=2, allow_nan=False))
         return
-    own_words = {"demo": demo_summary, "predict": predict_summary}.get(options.command)
+    own_words = {"demo": demo_summary, "predict": predict_summary, "export": export_summary}.get(options.command)
     print(own_words(content) if own_words else summary(in_words(content)))
     if has_model and not content["no_verdict_reason"]:
         model = printable(options.out / "model.zip") if options.out else None
@@ -66,7 +70,8 @@ def _answer(options: Namespace, arguments: Sequence[str]) -> dict[str, Any]:
     _check_outputs(options)
     answer = _ask(options)
     content = answer.to_dict()
-    content["warnings"] += as_json(_write(replace(answer, recipe=shlex.join(["logged-bandits", *arguments])), options))
+    recipe = shlex.join(["logged-bandits", *map(without_passwords, arguments)])
+    content["warnings"] += as_json(_write(replace(answer, recipe=recipe), options))
     return content
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.passwords import scrubbed
 from logged_bandits.cli.parser import build_parser
 
 _OUT_OF_MEMORY = "Out of memory. Lower --sample-rows, or name fewer --features."
@@ -14,7 +15,16 @@ _OUT_OF_MEMORY = "Out of memory. Lower --sample-rows, or name fewer --features."
 
 def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -> int:
     parser = build_parser()
-    options = parser.parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+
+    def refused(cause: object) -> int:
+        print(f"error: {scrubbed(str(cause), arguments)}", file=sys.stderr)
+        return 2
+
+    try:
+        options = parser.parse_args(arguments)
+    except InputError as error:
+        return refused(error)
     if options.version:
         from logged_bandits import __version__
 
@@ -30,17 +40,14 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be outside the terminal's character set.
     try:
-        _load_commands()(options, sys.argv[1:] if arguments is None else arguments)
+        _load_commands()(options, arguments)
         print(end="", flush=True)
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
+        return refused(error)
     except BrokenPipeError:
         return 0  # The reader, such as `head`, has what it wanted. Results are saved before they are printed.
     except (OSError, MemoryError) as error:
-        cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error) or repr(error)
-        print(f"error: {cause}", file=sys.stderr)
-        return 2
+        return refused(_OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error) or repr(error))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

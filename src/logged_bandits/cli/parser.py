@@ -3,17 +3,17 @@
 import argparse
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import PER_UNIT
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.options.declared import ESTIMATORS, OPTIONS, Option, Takes, option_name
 
 _EVERYDAY = {"everyday options": "action outcome success minimize features ignore out effort"}
-_FILE = {"the file": "format sheet encoding"}
+_FILE = {"the file": "query format sheet encoding"}
 _RUNNING = {"running": "json seed threads scheduler quiet"}
 _POLICIES = "always policy-column policy-prefix policy"
 _LOG = {
@@ -70,11 +70,16 @@ _COMMANDS = {  # Each one's purpose, and its options by the title of their group
     "predict": (
         "recommend an action for each row of a table",
         {
-            "results": "out",
+            "results": "out explain",
+            "closing actions": "bar available-prefix allowed-prefix",
             "for the next log": "explore unit",
             "for a model of a catalogue": "items top candidates no-candidates",
             **_FILE,
         },
+    ),
+    "export": (
+        "write a policy as ONNX, or a tree as SQL, for another program to serve",
+        {"results": "out dialect", "closing actions": "bar available-prefix allowed-prefix", "running": "json"},
     ),
 }
 
@@ -86,8 +91,7 @@ class _Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--outcome-range -5,5` is a value.
 
     def error(self, message: str) -> NoReturn:
-        print(f"error: {message}. See `{self.prog} --help`.", file=sys.stderr)
-        raise SystemExit(2)
+        raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
 class _Once(argparse.Action):
@@ -129,7 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, (purpose, groups) in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         _add_positional_arguments(command, name)
-        for title, flags in (groups | _RUNNING).items():
+        for title, flags in (groups if "running" in groups else groups | _RUNNING).items():
             group = command.add_argument_group(title)
             for option in (OPTIONS[f"--{flag}"] for flag in flags.split()):
                 group.add_argument(option.flag, **_description(option, name))
@@ -146,11 +150,13 @@ def _add_positional_arguments(parser: argparse.ArgumentParser, command: str) -> 
             choices=("clinic", "dose", "kidney", "shop", "trial", "visits"),
             help="default: clinic",
         )
-    elif command == "predict":
+    elif command in ("predict", "export"):
         add("model", metavar="MODEL", help="a model.zip")
-        add("table", metavar="TABLE", help="a file of new cases; columns are matched by name")
+        if command == "predict":
+            add("table", metavar="TABLE", help="new cases, in any form that a log has; columns are matched by name")
     else:
-        kinds = "a CSV, Parquet, JSON Lines, Excel, Stata, SPSS or SAS file, a Parquet folder, or a quoted glob"
+        kinds = "a CSV, Parquet, JSON Lines, Excel, Stata, SPSS or SAS file, a Parquet folder or a quoted glob"
+        kinds += ", here or at s3:// or gs://; or a database, with --query"
         add("log", metavar="LOG", help=kinds)
 
 
@@ -162,7 +168,7 @@ def _description(option: Option, command: str) -> dict[str, Any]:
         Takes.TEXTS: {"action": "append"},
         Takes.NUMBERS: {"action": "append", "type": float},
         Takes.BY_LABEL: {"action": _ByLabel},
-        Takes.PATH: {"type": _path, "required": command == "predict"},
+        Takes.PATH: {"type": _path, "required": command in ("predict", "export")},
         Takes.RANGE: {"type": _pair},
         Takes.WHOLE: {"type": int},
         Takes.COUNT: {"type": int},

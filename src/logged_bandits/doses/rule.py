@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logged_bandits.base.errors import InputError
 from logged_bandits.base.softmax import softmax
 from logged_bandits.base.stored import ensure, stored
 from logged_bandits.doses.grid import DoseGrid, tidy
@@ -79,6 +80,8 @@ class DoseRule:
     priced_units: np.ndarray  # (k,) the units that each amount is charged for.
 
     def recommender(self, policy: Policy, serving: Serving) -> "DoseChooser":
+        if serving.barring:
+            raise InputError(f"{serving.barring.flag} does not combine with a model of doses. Leave it out.")
         return DoseChooser.of(policy, self.rule, serving, doses=self)
 
     def check(self) -> None:
@@ -89,14 +92,20 @@ class DoseRule:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DoseChooser(Chooser):
+    description = "a model of doses"
+
     doses: DoseRule
 
     @property
     def labels(self) -> pa.Array:
         return pa.array(self.doses.grid.amounts)
 
+    @property
+    def units(self) -> np.ndarray:
+        return self.doses.priced_units
+
     def narrowed(self, x: np.ndarray, available: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.doses.usual.open_to(x), costs * self.doses.priced_units
+        return self.doses.usual.open_to(x), costs * self.units
 
     def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Choices:
         """In place of a column for each amount, the details have a few about the recommended one."""

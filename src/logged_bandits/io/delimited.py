@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from logged_bandits.io.dialect import STRAY_QUOTE, Dialect, find_dialect
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.layout import has_values, tidy_batches, tidy_cells
 from logged_bandits.io.lines import BATCH_BYTES, LONGEST_LINE, open_bytes, read_lines
+from logged_bandits.io.objects import File
 from logged_bandits.io.row_faults import cells_with_room_for_a_row, checked_row_count, first_holding_rows
 from logged_bandits.io.writing import without_defusing
 from logged_bandits.tables.served_columns import RECOMMENDED_ACTION
@@ -23,13 +23,13 @@ _BLOCK_BYTES = 2**20  # Arrow reads some thirty blocks ahead, so they are kept s
 _BLOCK_OF_LONG_LINES = 4 * LONGEST_LINE + 2  # A character takes up to four bytes.
 
 
-def read_delimited(path: Path, encoding: str) -> Table:
+def read_delimited(path: File, encoding: str) -> Table:
     dialect = find_dialect(path, encoding)
     cells = pa.concat_tables(_batches(path, encoding, dialect, np.inf))
     return _table(dialect, *tidy_cells(cells, list(dialect.names), titles=dialect.titles))
 
 
-def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int) -> Iterator[Table]:
+def delimited_batches(path: File, encoding: str, _columns: list[str], rows: int) -> Iterator[Table]:
     """Every column is read, since any may show that a row is not empty."""
     dialect, kept = find_dialect(path, encoding), _columns_in_use(path, encoding)
     batches = tidy_batches(_batches(path, encoding, dialect, rows), list(dialect.names), kept, titles=dialect.titles)
@@ -37,7 +37,7 @@ def delimited_batches(path: Path, encoding: str, _columns: list[str], rows: int)
 
 
 @cached_while_unchanged(files=256)
-def _columns_in_use(path: Path, encoding: str) -> list[int]:
+def _columns_in_use(path: File, encoding: str) -> list[int]:
     """The columns that have a name or a value. Showing that an unnamed column is empty takes an extra pass."""
     dialect = find_dialect(path, encoding)
     empty = {place for place, name in enumerate(dialect.names) if not name.strip()}
@@ -54,7 +54,7 @@ def _table(dialect: Dialect, cells: pa.Table, notices: list[Notice]) -> Table:
     return Table(cells, default_mark="." if dialect.separator == "," else None, notices=tuple(notices))
 
 
-def _batches(path: Path, encoding: str, dialect: Dialect, rows: float) -> Iterator[pa.Table]:
+def _batches(path: File, encoding: str, dialect: Dialect, rows: float) -> Iterator[pa.Table]:
     """One or more checked tables, of at least `rows` rows or half of `BATCH_BYTES`, but for the last."""
     done = 0
     for cells in _gathered(_blocks(path, encoding, dialect), dialect, rows):
@@ -84,7 +84,7 @@ def _gathered(blocks: Iterator[pa.RecordBatch], dialect: Dialect, rows: float) -
     yield pa.Table.from_batches(held, _schema(dialect))
 
 
-def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+def _blocks(path: File, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBatch]:
     """Arrow lets a row span two blocks at most. If small blocks fail on a long row, large blocks are tried."""
     done = 0
     # Each block has an array for every column, so a wide file needs large ones.
@@ -103,7 +103,7 @@ def _blocks(path: Path, encoding: str, dialect: Dialect) -> Iterator[pa.RecordBa
             done = max(done - block.num_rows, 0)
 
 
-def _parsed(path: Path, encoding: str, dialect: Dialect, block_bytes: int) -> Iterator[pa.RecordBatch]:
+def _parsed(path: File, encoding: str, dialect: Dialect, block_bytes: int) -> Iterator[pa.RecordBatch]:
     schema = _schema(dialect)
     reading = pyarrow.csv.ReadOptions(
         column_names=schema.names, skip_rows=dialect.lines_above_data, encoding=encoding, block_size=block_bytes

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.layout import find_header, is_like_the_rows_below
 from logged_bandits.io.lines import LONGEST_LINE, read_lines
+from logged_bandits.io.objects import File
 
 MOST_COLUMNS = 100_000
 STRAY_QUOTE = (
@@ -39,7 +39,7 @@ class Dialect:
 
 
 @cached_while_unchanged(files=256)
-def find_dialect(path: Path, encoding: str) -> Dialect:
+def find_dialect(path: File, encoding: str) -> Dialect:
     lines = _first_lines(path, encoding)
     with long_fields(LONGEST_LINE * _FEWEST_LINES + _MOST_CHARACTERS):
         splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
@@ -71,7 +71,7 @@ def long_fields(limit: int) -> Iterator[None]:
             csv.field_size_limit(hosts_limit)
 
 
-def _first_lines(path: Path, encoding: str) -> list[str]:
+def _first_lines(path: File, encoding: str) -> list[str]:
     lines = []
     size = 0
     for line in read_lines(path, encoding):

@@ -1,17 +1,22 @@
 """Finding a user's files, and telling their kinds."""
 
+import fnmatch
 import glob
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, wraps
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal, TypeVar
 
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.base.passwords import without_passwords
+from logged_bandits.io.databases import is_address, needs_query
+from logged_bandits.io.objects import File, StoredObject, is_in_storage, stored_objects
 from logged_bandits.tables.labels import natural_order
 
 Found = TypeVar("Found")
@@ -23,11 +28,11 @@ _KINDS: dict[str, FileKind] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json lines"),
     **dict.fromkeys((".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"), "statistical"),
 }
-_DATABASES = frozenset({".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3", ".mdb", ".accdb"})
+_DATABASES = frozenset({".duckdb", ".ddb", ".sqlite", ".sqlite3", ".db", ".db3"})
 _ARCHIVES = frozenset({".zip", ".7z", ".rar", ".tar", ".tgz"})
 _OTHER_FORMATS = frozenset(
     {".rds", ".rda", ".rdata", ".fst", ".feather", ".arrow", ".ipc", ".orc", ".avro", ".sas7bcat"}
-    | {".pkl", ".pickle", ".npy", ".npz", ".h5", ".hdf5", ".mat"}
+    | {".pkl", ".pickle", ".npy", ".npz", ".h5", ".hdf5", ".mat", ".mdb", ".accdb"}
 )
 # Arrow's name for each compression, if it can unpack that as a stream.
 _CODECS = {
@@ -44,15 +49,32 @@ _WORKING_FOLDERS = frozenset({"_temporary", "_delta_log", "_spark_metadata"})
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")  # Of Delta Lake, Hudi and Iceberg.
 
 
-def find_files(source: str) -> list[Path]:
+def find_files(source: str) -> list[File]:
     """The files that a path, a folder of Parquet or a pattern stands for, each once."""
-    found = [path for match in matches_of(source) for path in (_dataset_files(match) if match.is_dir() else [match])]
+    if is_address(source):
+        raise needs_query(source)
+    found = _stored_files(source) if is_in_storage(source) else _local_files(source)
     if not found:
-        raise InputError(f"There is no file {source}. Check the path.")
-    distinct: dict[str, Path] = {}
+        raise InputError(f"There is no file {without_passwords(source)}. Check the path.")
+    distinct: dict[object, File] = {}
     for path in sorted(found, key=lambda path: natural_order(str(path))):
-        distinct.setdefault(os.path.realpath(path), path)
+        distinct.setdefault(os.path.realpath(path) if isinstance(path, Path) else path, path)
     return list(distinct.values())
+
+
+def _local_files(source: str) -> Sequence[File]:
+    return [path for match in matches_of(source) for path in (_dataset_files(match) if match.is_dir() else [match])]
+
+
+def _stored_files(source: str) -> Sequence[File]:
+    objects, folder = stored_objects(source)
+    if folder is None:
+        return [one for one in objects if _is_wanted(one.place, PurePosixPath(source))]
+    inside = [one.place.relative_to(folder) for one in objects]
+    if any(fnmatch.fnmatchcase(f"{one}/", f"{name}/*") for one in inside for name in _TABLE_LOGS):
+        raise _is_table_format(without_passwords(source))
+    is_shown = [not any(part.startswith((".", "_")) for part in one.parts) for one in inside]  # As in Arrow's datasets.
+    return _only_parquet(list(itertools.compress(objects, is_shown)), without_passwords(source).partition("?")[0])
 
 
 def matches_of(source: str) -> list[Path]:
@@ -61,36 +83,47 @@ def matches_of(source: str) -> list[Path]:
     if os.path.exists(pattern):  # noqa: PTH110
         return [Path(pattern)]
     paths = map(Path, glob.glob(re.sub(r"(\*\*/)+", "**/", pattern), recursive=True))  # noqa: PTH207
-    unwanted = _WORKING_FOLDERS - set(Path(pattern).parts)
-    # Spark leaves an empty _SUCCESS beside its files.
-    wanted = (path for path in paths if unwanted.isdisjoint(path.parts) and not re.fullmatch(r"_[^.]*", path.name))
+    wanted = (path for path in paths if _is_wanted(path, Path(pattern)))
     return [path for path in wanted if not (pattern.endswith("**") and path.is_dir())]
 
 
-def _dataset_files(folder: Path) -> list[Path]:
+def _is_wanted(path: PurePath, pattern: PurePath) -> bool:
+    """Spark leaves an empty _SUCCESS beside its files."""
+    return (_WORKING_FOLDERS - set(pattern.parts)).isdisjoint(path.parts) and not re.fullmatch(r"_[^.]*", path.name)
+
+
+def _dataset_files(folder: Path) -> Sequence[File]:
     import pyarrow.dataset
 
     root = next(place for place in (folder, *folder.absolute().parents) if "=" not in place.name)
     if any(next(root.glob(name), None) for name in _TABLE_LOGS):
-        raise InputError(
-            f"{root} is a Delta Lake, Hudi or Iceberg table, whose files include rows that were since replaced. "
-            "Export the table as plain Parquet."
-        )
+        raise _is_table_format(str(root))
     with reading(folder):
         files = pyarrow.dataset.dataset(folder.absolute(), schema=pa.schema([]), format="parquet").files
-    paths = [folder / os.path.relpath(file, folder) for file in files]
+    return _only_parquet([folder / os.path.relpath(file, folder) for file in files], str(folder))
+
+
+def _is_table_format(folder: str) -> InputError:
+    return InputError(
+        f"{folder} is a Delta Lake, Hudi or Iceberg table, whose files include rows that were since replaced. "
+        "Export the table as plain Parquet."
+    )
+
+
+def _only_parquet(paths: Sequence[File], folder: str) -> Sequence[File]:
     if not paths or any(_KINDS.get(_format_suffix(path)) != "parquet" for path in paths):
+        folder = folder.rstrip("/")
         raise InputError(
             f"{folder} is a folder, and not one of Parquet files alone. Name a file, or several with a pattern such "
-            f"as '{folder / '*.csv'}' or '{folder / '**' / '*.parquet'}'."
+            f"as '{folder}/*.csv' or '{folder}/**/*.parquet'."
         )
     return paths
 
 
-def kind_of(path: Path) -> FileKind:
+def kind_of(path: File) -> FileKind:
     suffix = _format_suffix(path)
     if suffix in _DATABASES:
-        raise InputError(f"{path} is a database, which cannot be read. Export the table as CSV or Parquet.")
+        raise needs_query(path)
     if suffix in _ARCHIVES:
         raise InputError(f"{path}: {suffix} files cannot be read. Unpack it, and name the table inside.")
     if suffix in _OTHER_FORMATS:
@@ -102,8 +135,16 @@ def kind_of(path: Path) -> FileKind:
     return kind
 
 
-def check_file_options(source: object, items: object, *, format: str | None, sheet: str | None, encoding: str) -> None:
+def check_file_options(
+    source: object, items: object, *, format: str | None, sheet: str | None, encoding: str, query: str | None = None
+) -> None:
     """Refuse options that no file would be read with. `sheet` is for `source` alone; `encoding` is for `items` too."""
+    if query is not None:
+        if not (isinstance(source, str | os.PathLike) and isinstance(query, str) and query.strip()):
+            raise InputError("--query takes a SELECT statement, beside the path or the address of a database.")
+        if format:
+            raise InputError("--format would have no effect: --query reads no text file. Leave it out.")
+        source = None
     if sheet is not None and (format or not isinstance(source, str | os.PathLike)):
         raise InputError("--sheet would have no effect: no workbook is read. Leave it out.")
     if format or re.fullmatch(r"utf[-_]?8", str(encoding), re.IGNORECASE):
@@ -115,7 +156,7 @@ def check_file_options(source: object, items: object, *, format: str | None, she
         raise InputError("--encoding would have no effect: no text file is read. Leave it out.")
 
 
-def codec_of(path: Path) -> str | None:
+def codec_of(path: File) -> str | None:
     """Of a text file."""
     suffix = path.suffix.lower()
     if _CODECS.get(suffix, "") is None or suffix in _ARCHIVES:
@@ -123,19 +164,25 @@ def codec_of(path: Path) -> str | None:
     return _CODECS.get(suffix)
 
 
-def _format_suffix(path: Path) -> str:
+def _format_suffix(path: File) -> str:
     return (Path(path.stem) if path.suffix.lower() in _CODECS else path).suffix.lower()
 
 
-def _is_plain_parquet(path: Path) -> bool:
+def _is_plain_parquet(path: File) -> bool:
     """A name such as `log.parquet.gzip` usually tells how the pages inside the file are compressed."""
-    with reading(path), path.open("rb") as file:
+    with reading(path), pa.input_stream(arrow_source(path), None) as file:
         return file.read(len(_PARQUET_START)) == _PARQUET_START
 
 
-def stamp_of(path: Path) -> tuple[int, ...] | None:
+def arrow_source(path: File) -> Path | pa.NativeFile:
+    return path.opened() if isinstance(path, StoredObject) else path
+
+
+def stamp_of(path: File) -> tuple[int, ...] | None:
     """What changes when a file is rewritten. None if it is gone."""
     try:
+        if isinstance(path, StoredObject):
+            return path.current_stamp()
         status = path.stat()
     except OSError:
         return None
@@ -149,7 +196,9 @@ def cached_while_unchanged(files: int) -> Callable[[Callable[..., Found]], Calla
         cached = lru_cache(files)(lambda _stamp, *arguments: function(*arguments))
 
         @wraps(function)
-        def of_file(path: Path, *arguments: object) -> Found:
+        def of_file(path: File, *arguments: object) -> Found:
+            if isinstance(path, StoredObject):  # It holds its own stamp.
+                return cached(None, path, *arguments)
             # A small file can be rewritten within one tick of the clock, and is quick to read again.
             is_small = path.stat().st_size < _SMALL_FILE_BYTES
             return function(path, *arguments) if is_small else cached(stamp_of(path), path, *arguments)
@@ -160,12 +209,12 @@ def cached_while_unchanged(files: int) -> Callable[[Callable[..., Found]], Calla
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: File) -> Iterator[None]:
     """Report a failure to read as bad input."""
     try:
-        if path.stat().st_size == 0 and path.is_file():
+        if not (path.stamp[0] if isinstance(path, StoredObject) else path.stat().st_size or not path.is_file()):
             raise InputError(f"{path} is empty. Give a table with a header and one row per case.")
-        if path.is_fifo():
+        if isinstance(path, Path) and path.is_fifo():
             raise InputError(f"{path} is a pipe, which cannot be read twice. Save it as a file first.")
         yield
     except (OSError, UnicodeError, pa.ArrowException) as error:

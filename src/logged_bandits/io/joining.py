@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.io.files import reading
+from logged_bandits.io.objects import File
 from logged_bandits.tables.arrow_types import common_type
 from logged_bandits.tables.labels import PLAIN_INTEGER, key_of
 from logged_bandits.tables.served_columns import CHOSEN_ACTION, served_columns
@@ -44,7 +44,7 @@ class FileColumns:
         return replace(table, cells=cells, coded=coded)
 
 
-def columns_of_files(tables: Sequence[Table], paths: Sequence[Path]) -> list[FileColumns]:
+def columns_of_files(tables: Sequence[Table], paths: Sequence[File]) -> list[FileColumns]:
     """From some rows of each file."""
     first = tables[0]
     types = dict(zip(first.names, first.cells.schema.types, strict=True))
@@ -76,7 +76,7 @@ def _meaning(table: Table, name: str) -> tuple[object, object]:
     return table.units.get(name), table.label_codes.get(name)
 
 
-def _folder_columns(paths: Sequence[Path]) -> dict[str, pa.Array]:
+def _folder_columns(paths: Sequence[File]) -> dict[str, pa.Array]:
     """For each key of folders named `key=value`, each file's value."""
     keys = dict.fromkeys(
         unquote(part.partition("=")[0]) for path in paths for part in path.parent.parts if part.find("=") > 0
@@ -97,7 +97,7 @@ def _folder_columns(paths: Sequence[Path]) -> dict[str, pa.Array]:
     return columns
 
 
-def check_marks(first: Table, other: Table, path: Path) -> None:
+def check_marks(first: Table, other: Table, path: File) -> None:
     """Files are read as one table, by one decimal mark."""
     if first.decimal_mark in (None, other.decimal_mark):
         return

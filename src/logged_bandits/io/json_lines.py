@@ -6,7 +6,6 @@ Arrow's reader would refuse a column whose numbers are sometimes quoted, or some
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow as pa
 from logged_bandits.base.errors import InputError
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.lines import BATCH_BYTES, read_lines
+from logged_bandits.io.objects import File
 from logged_bandits.tables.arrow_types import common_type
 from logged_bandits.tables.columns import as_text, from_columns, to_column
 from logged_bandits.tables.labels import written
@@ -51,26 +51,26 @@ def parse_object(line: str, where: str, pairs: Callable[[Any], dict[str, Any]] |
     return record
 
 
-def read_json_lines(path: Path, encoding: str) -> Table:
+def read_json_lines(path: File, encoding: str) -> Table:
     schema = json_lines_keys(path, encoding).schema
     batches = json_lines_batches(path, encoding, schema, schema.names, _MOST_BATCH_RECORDS)
     return Table(pa.concat_tables(batch.cells for batch in batches))
 
 
-def json_lines_head(path: Path, encoding: str, rows: int) -> Table:
+def json_lines_head(path: File, encoding: str, rows: int) -> Table:
     """The first records, typed by their own values, which takes no pass over the file."""
     count, cells = next(_batches(path, encoding, rows), (0, {}))
     return Table(from_columns(((name, _array(one, count, _type_of(one.values))) for name, one in cells.items()), count))
 
 
-def json_lines_batches(path: Path, encoding: str, schema: pa.Schema, columns: list[str], rows: int) -> Iterator[Table]:
+def json_lines_batches(path: File, encoding: str, schema: pa.Schema, columns: list[str], rows: int) -> Iterator[Table]:
     for count, cells in _batches(path, encoding, min(rows, _MOST_BATCH_RECORDS)):
         arrays = {name: _array(cells.get(name, _Cells([], [])), count, schema.field(name).type) for name in columns}
         yield Table(from_columns(arrays.items(), count))
 
 
 @cached_while_unchanged(files=64)
-def json_lines_keys(path: Path, encoding: str) -> Keys:
+def json_lines_keys(path: File, encoding: str) -> Keys:
     types: dict[str, pa.DataType] = {}
     filled: Counter[str] = Counter()
     rows = 0
@@ -88,7 +88,7 @@ def json_lines_keys(path: Path, encoding: str) -> Keys:
     return Keys(pa.schema(types), rows, frozenset(name for name, count in filled.items() if 0 < count < rows))
 
 
-def _check_keys(count: int, path: Path) -> None:
+def _check_keys(count: int, path: File) -> None:
     if count > MOST_KEYS:
         raise InputError(f"{path} has over {MOST_KEYS:,} different keys, the limit. Use the same on each line.")
 
@@ -122,7 +122,7 @@ def _array(cells: _Cells, count: int, kind: pa.DataType) -> pa.Array:
     return array.take(pa.array(places, mask=places < 0))
 
 
-def _batches(path: Path, encoding: str, rows: int) -> Iterator[tuple[int, dict[str, _Cells]]]:
+def _batches(path: File, encoding: str, rows: int) -> Iterator[tuple[int, dict[str, _Cells]]]:
     """The number of records in each, and their cells by key."""
     cells: dict[str, _Cells] = {}
     count = size = 0

@@ -2,28 +2,30 @@
 
 import io
 from collections.abc import Iterator
-from pathlib import Path
 
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.io.files import codec_of
+from logged_bandits.io.files import arrow_source, codec_of
+from logged_bandits.io.objects import File, StoredObject
 
 LONGEST_LINE = 4_000_000
+_REQUEST_BYTES = 2**22  # Each read of an object is a request to its server.
 BATCH_BYTES = 32_000_000  # A batch of any file ends at about this size, however few its rows.
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression=codec_of(path))
+def open_bytes(path: File) -> pa.NativeFile:
+    buffer = _REQUEST_BYTES if isinstance(path, StoredObject) else None
+    return pa.input_stream(arrow_source(path), codec_of(path), buffer)
 
 
-def unpacked_size(path: Path, most: int) -> int:
+def unpacked_size(path: File, most: int) -> int:
     """In bytes, or some number above `most`."""
     with open_bytes(path) as stream:
         return stream.size() if stream.seekable() else len(stream.read_buffer(most + 1))
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+def read_lines(path: File, encoding: str) -> Iterator[str]:
     """With their line ends, and without a byte-order mark."""
     try:
         with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from logged_bandits.io.files import cached_while_unchanged
+from logged_bandits.io.files import arrow_source, cached_while_unchanged
 from logged_bandits.io.lines import BATCH_BYTES
+from logged_bandits.io.objects import File, StoredObject
 from logged_bandits.tables.arrow_types import may_be_long
 from logged_bandits.tables.table import Table, check_distinct
 
@@ -21,24 +21,24 @@ _OLD_TIMESTAMPS = "us"  # In nanoseconds, Spark's 9999-12-31 would wrap around.
 
 
 @cached_while_unchanged(files=4)
-def footer_of(path: Path) -> pyarrow.parquet.FileMetaData:
+def footer_of(path: File) -> pyarrow.parquet.FileMetaData:
     """Parsed once for all of a file's partitions."""
-    return pyarrow.parquet.read_metadata(path)
+    return pyarrow.parquet.read_metadata(arrow_source(path))
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: File) -> Table:
     with _opened(path) as file:
         return Table(file.read().replace_schema_metadata())
 
 
-def parquet_schema(path: Path) -> pa.Schema:
+def parquet_schema(path: File) -> pa.Schema:
     with _opened(path) as file:
         schema = file.schema_arrow.remove_metadata()
     check_distinct(schema.names)
     return schema
 
 
-def unpacked_text_size(path: Path, most: int) -> int:
+def unpacked_text_size(path: File, most: int) -> int:
     """The bytes of the columns that have no fixed width, or some number above `most`."""
     columns = [field.name for field in parquet_schema(path) if may_be_long(field.type)]
     groups = list(range(footer_of(path).num_row_groups))
@@ -49,7 +49,7 @@ def unpacked_text_size(path: Path, most: int) -> int:
     return size
 
 
-def parquet_batches(path: Path, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
+def parquet_batches(path: File, groups: list[int], columns: list[str], rows: int) -> Iterator[Table]:
     footer, schema = footer_of(path), parquet_schema(path)
     chunks = _chunks(footer, groups, {name for name in columns if may_be_long(schema.field(name).type)})
     row_bytes = {
@@ -113,7 +113,7 @@ def _has_dictionary(chunk: Any) -> bool:
     return chunk.physical_type == "BYTE_ARRAY" and "DICTIONARY" in encodings and "DELTA" not in encodings
 
 
-def _with_long_entries(path: Path, groups: list[int], columns: list[str], most_row_bytes: float) -> list[str]:
+def _with_long_entries(path: File, groups: list[int], columns: list[str], most_row_bytes: float) -> list[str]:
     """Those whose dictionaries could make a row larger than that. A group's first row comes with its dictionary."""
     found: set[str] = set()
     with _opened(path, buffer_size=2**16, pre_buffer=False, read_dictionary=columns) as file:
@@ -129,7 +129,9 @@ def _longest_entry(dictionaries: list[pa.Array]) -> int:
     return pc.max(pc.binary_length(pa.concat_arrays(dictionaries))).as_py() or 0
 
 
-def _opened(path: Path, **options: object) -> pyarrow.parquet.ParquetFile:
+def _opened(path: File, **options: object) -> pyarrow.parquet.ParquetFile:
+    if isinstance(path, StoredObject) and not options.get("buffer_size"):
+        options["pre_buffer"] = True  # It joins nearby reads into one request.
     return pyarrow.parquet.ParquetFile(
-        path, metadata=footer_of(path), coerce_int96_timestamp_unit=_OLD_TIMESTAMPS, **options
+        arrow_source(path), metadata=footer_of(path), coerce_int96_timestamp_unit=_OLD_TIMESTAMPS, **options
     )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +17,7 @@ from logged_bandits.io.files import kind_of, reading, stamp_of
 from logged_bandits.io.joining import FileColumns, check_marks, columns_of_files
 from logged_bandits.io.json_lines import json_lines_batches, json_lines_keys
 from logged_bandits.io.lines import unpacked_size
+from logged_bandits.io.objects import File
 from logged_bandits.io.parquet import footer_of, parquet_batches, parquet_schema, unpacked_text_size
 from logged_bandits.tables.numbers import DecimalMark
 from logged_bandits.tables.style import Style
@@ -45,7 +45,7 @@ class LargeTable:
     head: Table  # The first rows, with every column.
     partitions: Sequence[Partition]
     styles: dict[str, Style]  # Those settled so far, which the head and all batches share.
-    stamps: dict[Path, object] = field(default_factory=dict)  # Of its files, as they were opened.
+    stamps: dict[File, object] = field(default_factory=dict)  # Of its files, as they were opened.
     partly_filled: frozenset[str] = frozenset()  # Columns that are known to vary, whatever the head shows.
 
     def batches(self) -> Iterator[Table]:
@@ -83,11 +83,11 @@ def batch_rows(width: int) -> int:
     return int(np.clip(_BATCH_CELLS // max(width, 1), 256, _BATCH_ROWS))
 
 
-def open_if_large(paths: list[Path], encoding: str) -> LargeTable | None:
-    """None if the files are small enough to read at once, or of a kind that must be."""
+def open_if_large(paths: list[File], encoding: str, *, name: str | None = None) -> LargeTable | None:
+    """None if the files are small enough to read at once, or of a kind that must be. `name` is for messages."""
     if any(kind_of(path) in ("workbook", "statistical") for path in paths):
         return None
-    stamps: dict[Path, object] = {path.absolute(): stamp_of(path) for path in paths}
+    stamps: dict[File, object] = {path.absolute(): stamp_of(path) for path in paths}
     if all(share <= 1 for share in itertools.accumulate(_share_of_memory(path, encoding) for path in paths)):
         return None
     head = None
@@ -106,7 +106,7 @@ def open_if_large(paths: list[Path], encoding: str) -> LargeTable | None:
     with reading(paths[place_of_head]):
         head = columns[place_of_head].conformed(head, columns[0].schema.names)
     partitions = [
-        _FilePart(path.absolute(), str(path), read, first_row, own, mark, styles)
+        _FilePart(path.absolute(), name or str(path), read, first_row, own, mark, styles)
         for path, own, file in zip(paths, columns, files, strict=True)
         for first_row, read in file.parts
     ]
@@ -125,7 +125,7 @@ class _Slice:
 
 @dataclass(frozen=True, eq=False)
 class _FilePart:
-    path: Path
+    path: File
     name: str  # As the user wrote it.
     read: Reader
     first_row: int
@@ -147,7 +147,7 @@ class _FilePart:
                 start += len(batch)
 
 
-def _share_of_memory(path: Path, encoding: str) -> float:
+def _share_of_memory(path: File, encoding: str) -> float:
     with reading(path):
         if kind_of(path) == "parquet":
             footer = footer_of(path)
@@ -170,7 +170,7 @@ class _OpenFile(NamedTuple):
     partly_filled: frozenset[str]
 
 
-def _open(path: Path, encoding: str) -> _OpenFile:
+def _open(path: File, encoding: str) -> _OpenFile:
     parts: list[tuple[int, Reader]]
     partly_filled: frozenset[str] = frozenset()
     with reading(path):

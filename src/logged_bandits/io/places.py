@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from logged_bandits.base.errors import InputError
+from logged_bandits.io.databases import database_file
 from logged_bandits.io.files import matches_of
 
 
@@ -27,7 +29,8 @@ def followed(path: Path) -> Path:
 
 def places_read(*sources: object) -> tuple[Path, ...]:
     """The files and folders that these tables stand for. A table in memory has none."""
-    paths = [path for one in sources if isinstance(one, str | os.PathLike) for path in matches_of(os.fspath(one))]
+    local = (database_file(os.fspath(one)) for one in sources if isinstance(one, str | os.PathLike))
+    paths = [path for one in local if one for path in matches_of(str(one))]
     # A folder's files may be links to other places.
     inside = [file for path in paths if path.is_dir() for file in path.rglob("*")]
     return tuple(map(followed, [*paths, *inside]))
@@ -37,6 +40,8 @@ def check_outputs(outputs: Mapping[Path, str], inputs: Iterable[Path] = ()) -> N
     """Refuse places that cannot take these files. Each comes with the option that named it."""
     read = {identity: path for path in inputs if (identity := _identity(path))}
     for output, option in outputs.items():
+        if re.fullmatch(r"[a-z][a-z0-9+]+:", output.parts[0] if output.parts else ""):
+            raise InputError(f"{option} names an address, and outputs go only to this machine. Name a local path.")
         target = followed(output)
         if _identity(target) in read:
             raise InputError(f"{option} would replace {output}, which is an input. Name another place for {option}.")

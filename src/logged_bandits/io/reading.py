@@ -3,12 +3,12 @@
 import os
 import warnings
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pyarrow as pa
 
 from logged_bandits.base.errors import InputError, Notice, combined
+from logged_bandits.base.passwords import without_passwords
 from logged_bandits.io.delimited import read_delimited
 from logged_bandits.io.dsjson import dsjson_events
 from logged_bandits.io.events import Event, events_table
@@ -16,8 +16,10 @@ from logged_bandits.io.files import check_file_options, find_files, kind_of, rea
 from logged_bandits.io.joining import check_marks, columns_of_files
 from logged_bandits.io.json_lines import read_json_lines
 from logged_bandits.io.lines import read_lines
+from logged_bandits.io.objects import File, on_disk
 from logged_bandits.io.parquet import read_parquet
 from logged_bandits.io.partitions import LargeTable, open_if_large
+from logged_bandits.io.query_copy import open_query
 from logged_bandits.io.statistical import read_statistical
 from logged_bandits.io.vw_text import vw_events
 from logged_bandits.io.workbook import read_workbook
@@ -28,10 +30,15 @@ from logged_bandits.tables.table import Table
 Format = Literal["vw", "dsjson"]
 
 
-def read_table(source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8") -> Any:
-    """Read a file by the rules of `read_log`, as a pandas frame that `Policy.predict` takes."""
-    check_file_options(source, None, format=None, sheet=sheet, encoding=encoding)
-    table = whole_table(source, sheet=sheet, encoding=encoding)
+def read_table(
+    source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8", query: str | None = None
+) -> Any:
+    """Read a file, or a database's answer to `query`, as `read_log` does. `Policy.predict` takes the pandas frame."""
+    check_file_options(source, None, format=None, sheet=sheet, encoding=encoding, query=query)
+    if query is None:
+        table = whole_table(source, sheet=sheet, encoding=encoding)
+    else:
+        table = cast(Table, open_query(os.fspath(source), query, whole=True))
     notices = list(table.notices)
     frame = file_frame(table, notices)
     for notice in notices:
@@ -51,6 +58,7 @@ def open_source(
     format: Format | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    query: str | None = None,
     multiline: bool | None = None,
 ) -> Table | LargeTable:
     """A table in memory, or one of large files, to be streamed. `multiline` is as in `vw_events`."""
@@ -58,6 +66,8 @@ def open_source(
         raise InputError(f"--format {format!r} cannot be used here. Give 'vw' or 'dsjson', with the path of a file.")
     if not isinstance(source, str | os.PathLike):
         return Table.of(source)
+    if query is not None:
+        return open_query(os.fspath(source), query)
     paths = find_files(os.fspath(source))
     if format is None:
         return (open_if_large(paths, encoding) if sheet is None else None) or _read_files(paths, sheet, encoding)
@@ -67,10 +77,10 @@ def open_source(
         with reading(path):
             lines, name = read_lines(path, encoding), str(path)
             events += vw_events(lines, name, multiline) if format == "vw" else dsjson_events(lines, name, notices)
-    return events_table(events, os.fspath(source), combined(notices))
+    return events_table(events, without_passwords(os.fspath(source)), combined(notices))
 
 
-def _read_files(paths: list[Path], sheet: str | None, encoding: str) -> Table:
+def _read_files(paths: list[File], sheet: str | None, encoding: str) -> Table:
     tables = [_read_file(path, sheet, encoding) for path in paths]
     first = next((table for table in tables if len(table)), tables[0])
     parts = []
@@ -93,15 +103,14 @@ def _read_files(paths: list[Path], sheet: str | None, encoding: str) -> Table:
     return replace(tables[0], cells=cells, notices=tuple(notices), originals=originals, odd_values=odd_values)
 
 
-def _read_file(path: Path, sheet: str | None, encoding: str) -> Table:
+def _read_file(path: File, sheet: str | None, encoding: str) -> Table:
     kind = kind_of(path)
     if sheet is not None and kind != "workbook":
         raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
     with reading(path):
         if kind == "parquet":
             return read_parquet(path)
-        if kind == "workbook":
-            return read_workbook(path, sheet)
-        if kind == "statistical":
-            return read_statistical(path, encoding)
+        if kind in ("workbook", "statistical"):
+            with on_disk(path) as local:
+                return read_workbook(local, sheet) if kind == "workbook" else read_statistical(local, encoding)
         return read_json_lines(path, encoding) if kind == "json lines" else read_delimited(path, encoding)

@@ -7,7 +7,6 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from logged_bandits.base.wording import counted
 from logged_bandits.io.dialect import STRAY_QUOTE, Dialect, long_fields
 from logged_bandits.io.files import cached_while_unchanged
 from logged_bandits.io.lines import LONGEST_LINE, read_lines
+from logged_bandits.io.objects import File
 from logged_bandits.tables.numbers import is_missing_number, is_number
 
 _MOST_LINES = 20  # Of a cell, that are looked at.
@@ -25,7 +25,7 @@ _ROWS_FOR_LABELS = 200
 
 
 @cached_while_unchanged(files=256)
-def checked_row_count(path: Path, encoding: str, dialect: Dialect) -> int:
+def checked_row_count(path: File, encoding: str, dialect: Dialect) -> int:
     """Read the file slowly, and name the first row that is ragged, or that spans lines and is badly quoted."""
     lines_of_row: list[str] = []
 

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 from logged_bandits.io.delimited import delimited_batches
 from logged_bandits.io.files import kind_of, reading
 from logged_bandits.io.json_lines import json_lines_head
 from logged_bandits.io.lines import read_lines
+from logged_bandits.io.objects import File
 from logged_bandits.io.parquet import footer_of, parquet_batches, parquet_schema
 from logged_bandits.tables.table import Table
 
@@ -15,7 +15,7 @@ HEAD_ROWS = 2000
 _LINES_AROUND_TABLE = 100  # Allowed for a header, titles and footnotes.
 
 
-def head_of(path: Path, encoding: str) -> Table | None:
+def head_of(path: File, encoding: str) -> Table | None:
     """The first rows. None if there are none, or if the file can only be read whole."""
     with reading(path):
         kind = kind_of(path)
@@ -29,7 +29,7 @@ def head_of(path: Path, encoding: str) -> Table | None:
         return next(parquet_batches(path, groups, parquet_schema(path).names, HEAD_ROWS)).decoded()
 
 
-def fewest_rows(paths: list[Path], encoding: str, *, enough: int) -> int:
+def fewest_rows(paths: list[File], encoding: str, *, enough: int) -> int:
     """A lower bound on the files' rows. Counting stops once it is above `enough`."""
     rows = 0
     for path in paths:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.sources.streaming import AnyLog
 
+if TYPE_CHECKING:
+    from logged_bandits.learners.constraints import Constraints
+    from logged_bandits.learners.tree_limits import TreeLoads
+
 
 class Learned(NamedTuple):
     rule: Rule
     settings: dict[str, Any]  # What the learner chose for itself, for the result.
     notices: Sequence[Notice] = ()
+    loads: "TreeLoads | None" = None  # The limits that a tree was searched within.
 
 
 @dataclass(kw_only=True)
@@ -42,6 +47,10 @@ class Learner(Method):
     @abstractmethod
     def learn(self, task: PolicyTask) -> Learned:
         """Fit and tune on the task's rows alone."""
+
+    def learn_within(self, task: PolicyTask, constraints: "Constraints") -> Learned:
+        """For limits that bind. By default the rule ignores them, and prices on its expected outcomes meet them."""
+        return self.learn(task)
 
     def for_refit(self, settings: dict[str, Any]) -> Self:
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""

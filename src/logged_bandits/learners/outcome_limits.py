@@ -62,7 +62,7 @@ def read_outcome_limits(log: Log, at_most: Mapping[str, Any], at_least: Mapping[
     return tuple(limits)
 
 
-class _Modelled(NamedTuple):
+class ModelledOutcome(NamedTuple):
     """Another outcome on a task's rows, as (n, k) arrays."""
 
     predictor: Predictor
@@ -98,7 +98,7 @@ def within_limits(
     """
     sample = task.sample
     seed = task.models.seed
-    models = [_Modelled.of(task, limit.column, tailored=tailored) for limit in outcome_limits]
+    models = [ModelledOutcome.of(task, limit.column, tailored=tailored) for limit in outcome_limits]
     errors = [0.0] * len(models)
 
     def loads(predicted: Sequence[np.ndarray]) -> list[Load]:

@@ -1,7 +1,7 @@
 """Choosing and fitting a policy within the user's constraints, from some rows of a log."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.methods.split_log import Procedure, SplitFit, SplitLog
 from logged_bandits.nuisance.outcomes_for_evidence import EvidenceOutcomes
 from logged_bandits.nuisance.support import propensity_floor
+from logged_bandits.policies.chooser import Chooser
 from logged_bandits.policies.limits import Limits
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Caution, Rule
@@ -172,7 +173,7 @@ class PolicyProcedure(LearningProcedure):
             if isinstance(name, str)
         )
         budget = None if limits.budget is None else float(limits.budget)
-        return self.policy_of(
+        policy = self.policy_of(
             log,
             rule,
             method=fit.saved.method,
@@ -182,6 +183,9 @@ class PolicyProcedure(LearningProcedure):
             cost_columns=columns,
             limits=Limits(budget, limits.capacities) if limits.bind else None,
         )
+        if not limits.bind or self.constraints.priced_outcomes:  # The model keeps no prediction of those.
+            return policy
+        return replace(policy, limited_exploration=cast(Chooser, policy.recommender).exploring_within_limits(log))
 
     def policy_of(self, log: Log, rule: Rule, **parts: Any) -> Policy:
         return Policy.of(log, rule, **parts)
@@ -206,7 +210,10 @@ class PolicyProcedure(LearningProcedure):
     def _fit(self, learner: Learner | None, task: PolicyTask) -> Learned:
         if self.cautious:
             task = with_caution(task)
-        learned = learner.learn(task) if learner else Learned(task.best_single_action[1], {})
+        if learner is None:
+            learned = Learned(task.best_single_action[1], {})
+        else:
+            learned = learner.learn_within(task, self.constraints) if self.constraints.bind else learner.learn(task)
         rule = learned.rule
         if rule.scores == "expected" and self.constraints.set_prices:
             rule, notices = self.constraints.priced(rule, task)

@@ -9,13 +9,17 @@ import numpy as np
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.learners.base import Learned, Learner
+from logged_bandits.learners.constraints import Constraints
 from logged_bandits.learners.task import PolicyTask
+from logged_bandits.learners.tree_limits import TreeLoads
+from logged_bandits.policies.limits import Prices
 from logged_bandits.predictors.decision_tree import DecisionTree, Node, Split
 from logged_bandits.trees.best import USUAL_TIME_LIMIT, BestTree, check_shape, search_tree
+from logged_bandits.trees.limited import search_tree_within
 
 _MOST_LEVELS_FOR_SUBSETS = 6
 _MOST_RESAMPLED_ROWS = 20_000
-_RESAMPLED_BINS = 32
+_RESAMPLED_BINS, _LIMITED_BINS = 32, 12
 
 
 class TreeProblem(NamedTuple):
@@ -25,6 +29,7 @@ class TreeProblem(NamedTuple):
     scores: np.ndarray
     min_leaf: int
     subsets: list[tuple[int, ...]]  # For each column of `x`, the encoded columns that it sums.
+    taken: np.ndarray  # (n, k) the action that a row gets in a leaf of each action.
 
     def on_encoded_columns(self, node: Node) -> Node:
         if not isinstance(node, Split):
@@ -52,8 +57,24 @@ class TreePolicy(Learner):
 
     def learn(self, task: PolicyTask) -> Learned:
         problem = self._problem(task)
-        sample = task.sample
         best = search_tree(problem.x, problem.scores, self.depth, problem.min_leaf, None, self.time_limit)
+        return self._learned(task, problem, best)
+
+    def learn_within(self, task: PolicyTask, constraints: Constraints) -> Learned:
+        """Its prices are 0, but can be raised to hold the limits on a table of new cases."""
+        problem = self._problem(task)
+
+        def search(loads: TreeLoads) -> BestTree | None:
+            x, scores, min_leaf = problem[:3]
+            return search_tree_within(x, scores, loads.predicted, loads.limits, self.depth, min_leaf)
+
+        best, loads = TreeLoads.of(task, constraints, problem.taken).met_by(search, problem.x)
+        learned = self._learned(task, problem, best)
+        prices = Prices(0.0, np.zeros(task.sample.n_actions), seed=task.models.seed)
+        return learned._replace(rule=replace(learned.rule, prices=prices), loads=loads)
+
+    def _learned(self, task: PolicyTask, problem: TreeProblem, best: BestTree) -> Learned:
+        sample = task.sample
         _, constant = task.best_single_action
         order = np.argsort(-constant.scorer.predict(sample.x[:1])[0], kind="stable")
         tree = DecisionTree(problem.on_encoded_columns(best.root), sample.n_actions - 1 - np.argsort(order))
@@ -66,7 +87,7 @@ class TreePolicy(Learner):
         }
         return Learned(replace(task.rule(tree), guard=None if task.caution is None else tree), settings, _notices(best))
 
-    def resampled(self, task: PolicyTask, count: int) -> Iterator[Node]:
+    def resampled(self, task: PolicyTask, count: int, loads: TreeLoads | None) -> Iterator[Node]:
         """The trees of bootstrap samples of the rows or clusters, on the same scores."""
         problem = self._problem(task)
         unit = np.unique(task.sample.group, return_inverse=True)[1]
@@ -79,8 +100,17 @@ class TreePolicy(Learner):
             scores = problem.scores[rows] * repeats[rows, None]
             min_leaf = max(round(problem.min_leaf * rows.mean()), 1)
             bins = _RESAMPLED_BINS if self.depth < 3 else None
-            best = search_tree(problem.x[rows], scores, self.depth, min_leaf, bins, self.time_limit / count)
-            yield problem.on_encoded_columns(best.root)
+            best: BestTree | None
+            if loads is None:
+                best = search_tree(problem.x[rows], scores, self.depth, min_leaf, bins, self.time_limit / count)
+            else:
+                weight = task.sample.weight
+                own = loads.predicted[rows] * (repeats[rows] * weight.sum() / (repeats @ weight))[:, None, None]
+                best = search_tree_within(
+                    problem.x[rows], scores, own, loads.limits, self.depth, min_leaf, _LIMITED_BINS
+                )
+            if best:
+                yield problem.on_encoded_columns(best.root)
 
     def _problem(self, task: PolicyTask) -> TreeProblem:
         sample = task.sample
@@ -95,10 +125,10 @@ class TreePolicy(Learner):
             # Deferring is one more action, which earns what was logged.
             forbidden = ~task.supported[rows[:, None], taken] * np.ptp(scores) * len(sample)
             scores = np.column_stack([scores - task.caution - forbidden, task.reward])
-        subsets = _subsets(task.owners)
+        subsets = _subsets(task.owners, task.sample.x)
         x = np.column_stack([sample.x[:, list(columns)].sum(axis=1) for columns in subsets]) if subsets else sample.x
         min_leaf = max(20, len(sample) // 100) if self.min_leaf is None else self.min_leaf
-        return TreeProblem(x, scores * sample.weight[:, None], min_leaf, subsets)
+        return TreeProblem(x, scores * sample.weight[:, None], min_leaf, subsets, taken)
 
 
 def _notices(best: BestTree) -> list[Notice]:
@@ -109,15 +139,19 @@ def _notices(best: BestTree) -> list[Notice]:
         causes.append(f"thresholds were limited to {best.bins} quantiles of each feature")
     if best.gap > 0:
         causes.append("the search reached --time-limit")
+    causes = causes or ["within limits, only the most promising trees were compared"]
     return [Notice("tree_not_exact", f"The tree may not be the best there is: {' and '.join(causes)}.")]
 
 
-def _subsets(owners: tuple[str, ...]) -> list[tuple[int, ...]]:
+def _subsets(owners: tuple[str, ...], x: np.ndarray) -> list[tuple[int, ...]]:
     """The encoded columns, and every way to part a category of a few levels in two."""
     subsets: list[tuple[int, ...]] = []
     for name in dict.fromkeys(owners):
         columns = [column for column, owner in enumerate(owners) if owner == name]
-        largest = len(columns) // 2 if len(columns) <= _MOST_LEVELS_FOR_SUBSETS else 1
+        if len(columns) > _MOST_LEVELS_FOR_SUBSETS or np.any(x[:, columns].sum(axis=1) > 1):  # Words are no levels.
+            subsets += [(column,) for column in columns]
+            continue
+        largest = len(columns) // 2
         for size in range(1, max(largest, 1) + 1):
             # Of a half and the other half, one is enough.
             subsets += combinations(columns[1:] if 2 * size == len(columns) else columns, size)

@@ -63,7 +63,8 @@ def tree_stability(fit: PolicyFit, policy: Policy) -> TreeStability | None:
     if tree is None or not isinstance(learner := fit.tested.choice.learner, TreePolicy):
         return None
     task = with_caution(fit.task) if fit.saved.learned.rule.guard else fit.task
-    others = list(learner.resampled(task, _RESAMPLES))
+    if not (others := list(learner.resampled(task, _RESAMPLES, fit.tested.learned.loads))):
+        return None
     x = task.sample.x[some_rows(len(task.sample), _MOST_COMPARED_ROWS)]
     owners = task.owners
 
@@ -77,7 +78,7 @@ def tree_stability(fit: PolicyFit, policy: Policy) -> TreeStability | None:
 
     splits = map(stability, _splits(tree.root))
     agreement = np.mean([leaf_actions(root, x) == leaf_actions(tree.root, x) for root in others])
-    return TreeStability(resamples=_RESAMPLES, agreement=float(agreement), splits=list(dict.fromkeys(splits)))
+    return TreeStability(resamples=len(others), agreement=float(agreement), splits=list(dict.fromkeys(splits)))
 
 
 def _splits(root: Node) -> list[Split]:

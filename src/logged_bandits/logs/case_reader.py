@@ -19,6 +19,7 @@ from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.role_columns import LARGEST_NUMBER
+from logged_bandits.logs.text_feature import TextFeature
 from logged_bandits.tables.labels import MISSING_LABELS, key_of, written
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import is_converted
@@ -143,4 +144,5 @@ _READERS: dict[tuple[type, str], Callable[[Any, Any], list[float] | None]] = {
     (Feature, "category"): _category,
     (Feature, "date"): _date,
     (ListFeature, "number"): _list,
+    (TextFeature, "number"): lambda _value, _feature: None,
 }

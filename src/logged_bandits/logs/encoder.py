@@ -12,6 +12,7 @@ from logged_bandits.base.stored import stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.list_feature import ListFeature
+from logged_bandits.logs.text_feature import TextFeature
 from logged_bandits.tables.labels import key_of, natural_order
 from logged_bandits.tables.table import Table
 
@@ -21,7 +22,7 @@ Level = tuple[str, str]  # A feature's name, and a level or a list entry of it.
 @stored("encoder")
 @dataclass(frozen=True)
 class Encoder:
-    features: tuple[Feature | ListFeature, ...]
+    features: tuple[Feature | ListFeature | TextFeature, ...]
     array_width: int | None = None  # Set if it was fitted on an array, whose columns go by position.
 
     @classmethod

@@ -20,7 +20,7 @@ from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.group_shares import GroupShares, RowShares
 from logged_bandits.logs.other_outcomes import OtherOutcome
 from logged_bandits.logs.roles import MissingOutcomes, Roles
-from logged_bandits.logs.sample import Sample
+from logged_bandits.logs.sample import Layout, Sample
 from logged_bandits.logs.units import UnitKey
 from logged_bandits.tables.table import Table
 
@@ -240,9 +240,8 @@ class Log:
         """
         sample = self.adjusting
         left_out = {*without, *(group.column for group in self.groups)}
-        columns = self.encoder.columns_of(left_out)
-        x = np.delete(sample.x, columns, axis=1) if columns else sample.x
-        return replace(sample, x=x, offset=self.group_shares[0].log_shares if self.groups else None)
+        sample = sample.with_columns(~np.isin(np.arange(sample.x.shape[1]), self.encoder.columns_of(left_out)))
+        return replace(sample, offset=self.group_shares[0].log_shares if self.groups else None)
 
     @property
     def choice_sets(self) -> np.ndarray | None:
@@ -286,7 +285,7 @@ class Log:
     @property
     def deciding(self) -> Sample:
         """The rows with only what a policy may read, as `policy_encoder` encodes it."""
-        return self._with_columns(self.policy_columns)
+        return self.sample.with_columns(self.policy_columns)
 
     @property
     def policy_encoder(self) -> Encoder:
@@ -331,15 +330,18 @@ class Log:
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
-        return replace(self, encoder=encoder, sample=replace(self.sample, x=x), notices=(*self.notices, *unread))
+        sample = replace(self.sample, x=x, layout=Layout(encoder.features, tuple(encoder.columns)))
+        return replace(self, encoder=encoder, sample=sample, notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""
         dropped = self._not_named(names) - {self.space.context}
         if dropped.isdisjoint(self.encoder.names):
             return self
-        sample = self._with_columns(np.array([name not in dropped for name in self.encoder.owners], bool))
-        return replace(self, encoder=self.encoder.without(dropped), sample=sample).saying_nothing_of(dropped)
+        sample = self.sample.with_columns(np.array([name not in dropped for name in self.encoder.owners], bool))
+        encoder = self.encoder.without(dropped)
+        sample = replace(sample, layout=sample.layout._replace(features=encoder.features))
+        return replace(self, encoder=encoder, sample=sample).saying_nothing_of(dropped)
 
     def with_findings(self, *findings: Finding) -> Self:
         return replace(self, findings=(*self.findings, *findings))
@@ -391,6 +393,3 @@ class Log:
         table = self.table.take(np.flatnonzero(rows))
         own = self.own_actions and self.own_actions.take(rows)
         return replace(self, scope="part", table=table, sample=self.sample.take(rows), own_actions=own, **arrays)
-
-    def _with_columns(self, kept: np.ndarray) -> Sample:
-        return self.sample if kept.all() else replace(self.sample, x=self.sample.x[:, kept])

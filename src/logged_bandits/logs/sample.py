@@ -1,7 +1,8 @@
 """A log as plain arrays: all that a model or a learner sees of it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, Self
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.effort import Effort
 
 if TYPE_CHECKING:
+    from logged_bandits.logs.feature import Feature
     from logged_bandits.predictors.protocol import Predictor
     from logged_bandits.regression.outcome import OutcomeFit
 
@@ -62,6 +64,13 @@ class OutcomeHistory(Protocol):
         """1 or -1 if another outcome, with its (n, k) predictions, clearly rises or falls with the time observed."""
 
 
+class Layout(NamedTuple):
+    """What the columns of a sample stand for, so that a user's pipeline can be given their names."""
+
+    features: tuple["Feature", ...] = ()  # All of the log's.
+    columns: tuple[tuple["Feature", str | None], ...] = ()  # The leading ones, as `Encoder.columns` gives them.
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """n logged decisions among k actions. Some actions may have no row, and d may be 0."""
@@ -79,6 +88,7 @@ class Sample:
     structure: ActionStructure | None = None  # None for unrelated actions.
     history: OutcomeHistory | None = None  # None for an outcome that is seen in full or not at all.
     is_for_evidence: bool = False  # Whether models of these rows are never saved, and need no disclosure control.
+    layout: Layout = Layout()  # noqa: RUF009  It is immutable.
 
     def __len__(self) -> int:
         return len(self.action)
@@ -128,6 +138,13 @@ class Sample:
         """For a propensity model that is stored. Its slopes for an action of one row would be that row's features."""
         is_common = self.common_actions[self.action]
         return self.take(is_common) if is_common.any() else self
+
+    def with_columns(self, kept: np.ndarray) -> Self:
+        """Those that this mask marks."""
+        if kept.all():
+            return self
+        layout = self.layout._replace(columns=tuple(compress(self.layout.columns, kept)))
+        return replace(self, x=self.x[:, kept], layout=layout)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(

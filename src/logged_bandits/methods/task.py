@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from logged_bandits.logs.log import Log
-from logged_bandits.logs.sample import Sample
+from logged_bandits.logs.sample import Layout, Sample
 from logged_bandits.nuisance.estimates import Nuisances
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
@@ -31,6 +31,7 @@ class Task:
     sample: Sample  # With what the learned model may read.
     models: NuisanceModels
     adjusting_x: np.ndarray | None = None  # What the outcome model reads, if that is more.
+    adjusting_layout: Layout = Layout()  # noqa: RUF009  It is immutable.
     response: np.ndarray | None = None  # The chance of having an outcome, until `complete_cases` has been taken.
     fitted_outcome: OutcomeFit | None = None  # The outcome model of these rows, if it is already at hand.
     reports: bool = True  # Whether the learner's comparisons and diagnostics will be shown, and so are worth making.
@@ -45,12 +46,21 @@ class Task:
         # A second outcome model is not worth its error for a few rows' rare levels. The evidence adjusts for them.
         needless = is_rare.sum() * (log.sample.x[:, is_rare].any(axis=1).mean() <= FEW_RARE_ROWS)
         adjusting_x = x if x.shape[1] > sample.x.shape[1] + needless else None
-        return {"sample": sample, "adjusting_x": adjusting_x, "response": nuisances.response}
+        return {
+            "sample": sample,
+            "adjusting_x": adjusting_x,
+            "adjusting_layout": log.sample.layout,
+            "response": nuisances.response,
+        }
 
     @property
     def adjusting(self) -> Sample:
         """The rows with all that adjusts."""
-        return self.sample if self.adjusting_x is None else replace(self.sample, x=self.adjusting_x)
+        return (
+            self.sample
+            if self.adjusting_x is None
+            else replace(self.sample, x=self.adjusting_x, layout=self.adjusting_layout)
+        )
 
     @cached_property
     def outcome(self) -> OutcomeFit:
@@ -100,7 +110,9 @@ class Task:
         if history is None or not task.sample.needs_correction:
             return task if history is None else replace(task, sample=replace(task.sample, history=None))
         corrected = history.corrected(task.adjusting, self.models.seed)
-        return replace(task, sample=replace(corrected, x=task.sample.x), outcome_range=history.range)
+        return replace(
+            task, sample=replace(corrected, x=task.sample.x, layout=task.sample.layout), outcome_range=history.range
+        )
 
     def _observed(self) -> Self:
         """The rows that have an outcome, weighted by 1 / their chance of having one."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.sample import Sample
-from logged_bandits.predictors.scaler import Scaler
+from logged_bandits.nuisance.user_inputs import UserInputs
 
 _FEWEST_ROWS = 10  # An action with fewer gets the mean outcome: many estimators cannot fit them.
 _MOST_REPEATS = 3  # Of the average row, where repeats stand in for weights.
@@ -15,17 +15,16 @@ _MOST_REPEATS = 3  # Of the average row, where repeats stand in for weights.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class UserOutcomes:
-    """One copy of the estimator per action, on standardised features with their gaps filled."""
+    """One copy of the estimator per action."""
 
     name: str
-    scaler: Scaler
+    inputs: UserInputs
     per_action: tuple[Any, ...]  # A fitted estimator, or a number.
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
         _check_outcome_model(estimator, sample)
-        scaler = Scaler.fit(sample.x)
-        x = scaler.transform(sample.x)
+        inputs = UserInputs.of(estimator, sample)
         per_action = []
         for action in range(sample.n_actions):
             rows = sample.action == action
@@ -33,19 +32,19 @@ class UserOutcomes:
             weight = sample.weight[rows]
             if not rows.any():
                 per_action.append(np.average(sample.outcome, weights=sample.weight))
-            elif rows.sum() < _FEWEST_ROWS or not x.shape[1] or np.ptp(outcome) == 0:
+            elif rows.sum() < _FEWEST_ROWS or not sample.x.shape[1] or np.ptp(outcome) == 0:
                 per_action.append(np.average(outcome, weights=weight))
             else:
-                per_action.append(_fitted_copy(estimator, x[rows], outcome, weight, seed))
-        return cls(type(estimator).__name__, scaler, tuple(per_action))
+                per_action.append(_fitted_copy(estimator, inputs, inputs(sample.x[rows]), outcome, weight, seed))
+        return cls(type(estimator).__name__, inputs, tuple(per_action))
 
     def __repr__(self) -> str:
         return f"your own {self.name}"
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        scaled = self.scaler.transform(x)
+        given = self.inputs(x)
         return np.column_stack(
-            [np.full(len(x), one) if isinstance(one, float) else _expected(one, scaled) for one in self.per_action]
+            [np.full(len(x), one) if isinstance(one, float) else _expected(one, given) for one in self.per_action]
         )
 
 
@@ -53,32 +52,30 @@ class UserOutcomes:
 class UserJointOutcomes:
     """One copy of the estimator, on the features and an indicator per action."""
 
-    scaler: Scaler
+    inputs: UserInputs
     model: Any
     n_actions: int
 
     @classmethod
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
         _check_outcome_model(estimator, sample)
-        scaler = Scaler.fit(sample.x)
-        x = np.hstack([scaler.transform(sample.x), np.eye(sample.n_actions)[sample.action]])
-        return cls(scaler, _fitted_copy(estimator, x, sample.outcome, sample.weight, seed), sample.n_actions)
+        inputs = UserInputs.of(estimator, sample)
+        x = inputs(sample.x, np.eye(sample.n_actions)[sample.action])
+        return cls(inputs, _fitted_copy(estimator, inputs, x, sample.outcome, sample.weight, seed), sample.n_actions)
 
     def __repr__(self) -> str:
         return f"your own {type(self.model).__name__}"
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        scaled = self.scaler.transform(x)
-        return np.column_stack(
-            [_expected(self.model, np.hstack([scaled, np.tile(one, (len(x), 1))])) for one in np.eye(self.n_actions)]
-        )
+        given = (self.inputs(x, np.tile(one, (len(x), 1))) for one in np.eye(self.n_actions))
+        return np.column_stack([_expected(self.model, one) for one in given])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class UserLogits:
     """The (n, k) log probabilities of a classifier of the action."""
 
-    scaler: Scaler
+    inputs: UserInputs
     model: Any  # None where there is nothing to learn from.
     frequencies: np.ndarray
 
@@ -88,11 +85,11 @@ class UserLogits:
             raise InputError(
                 f"{type(estimator).__name__} is no classifier with predict_proba. Give one as the propensity model."
             )
-        scaler = Scaler.fit(sample.x)
+        inputs = UserInputs.of(estimator, sample)
         model = None
         if sample.x.shape[1] and np.ptp(sample.action):
-            model = _fitted_copy(estimator, scaler.transform(sample.x), sample.action, sample.weight, seed)
-        return cls(scaler, model, np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum())
+            model = _fitted_copy(estimator, inputs, inputs(sample.x), sample.action, sample.weight, seed)
+        return cls(inputs, model, np.bincount(sample.action, sample.weight, sample.n_actions) / sample.weight.sum())
 
     def __repr__(self) -> str:
         return f"your own {type(self.model).__name__}"
@@ -100,7 +97,7 @@ class UserLogits:
     def predict(self, x: np.ndarray) -> np.ndarray:
         probabilities = np.tile(self.frequencies, (len(x), 1))
         if self.model is not None:
-            probabilities[:, self.model.classes_] = self.model.predict_proba(self.scaler.transform(x))
+            probabilities[:, self.model.classes_] = self.model.predict_proba(self.inputs(x))
         return np.log(probabilities.clip(min=1e-12))
 
 
@@ -109,7 +106,7 @@ def _check_outcome_model(estimator: Any, sample: Sample) -> None:
         raise InputError(f"{type(estimator).__name__} is a classifier, but its target is not 0/1. Give a regressor.")
 
 
-def _expected(model: Any, x: np.ndarray) -> np.ndarray:
+def _expected(model: Any, x: Any) -> np.ndarray:
     predicted = model.predict_proba(x)[:, -1] if is_classifier(model) else model.predict(x)
     if not np.isfinite(predicted).all():
         raise InputError(f"{type(model).__name__} predicted outcomes that are not finite. Give another model.")
@@ -126,11 +123,16 @@ def is_classifier(estimator: Any) -> bool:
     return kind == "classifier" or (kind is None and hasattr(estimator, "predict_proba"))
 
 
-def _fitted_copy(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
+def _fitted_copy(estimator: Any, inputs: UserInputs, x: Any, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
     from sklearn import config_context
 
     with config_context(enable_metadata_routing=False):  # Weights are passed by the keywords that routing replaces.
-        model = _fitted_with_weights(estimator, x, target, weight, seed)
+        try:
+            model = _fitted_with_weights(estimator, x, target, weight, seed)
+        except (KeyError, ValueError) as error:
+            if inputs.form != "own values":
+                raise
+            raise inputs.refusal(error, x) from error
     if is_classifier(model) and not hasattr(model, "predict_proba"):
         raise InputError(
             f"{type(model).__name__} is a classifier without predict_proba, and its labels are no expected values. "
@@ -139,7 +141,7 @@ def _fitted_copy(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.n
     return model
 
 
-def _fitted_with_weights(estimator: Any, x: np.ndarray, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
+def _fitted_with_weights(estimator: Any, x: Any, target: np.ndarray, weight: np.ndarray, seed: int) -> Any:
     from sklearn.base import clone
 
     copy = clone(estimator)
@@ -152,7 +154,7 @@ def _fitted_with_weights(estimator: Any, x: np.ndarray, target: np.ndarray, weig
     # Weights may depend on the outcome, so an estimator that takes none gets each row in proportion to its own.
     ends = np.cumsum(weight) * min(1 / weight.min(), _MOST_REPEATS / weight.mean())
     rows = np.repeat(np.arange(len(x)), np.diff(np.r_[0, np.round(ends)]).astype(int))
-    return copy.fit(x[rows], target[rows])
+    return copy.fit(x.take(rows, axis=0), target[rows])
 
 
 def _weight_keyword(estimator: Any) -> str | None:

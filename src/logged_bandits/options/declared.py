@@ -38,6 +38,18 @@ NOTHING, TEXT, TEXTS, PATH, WHOLE, COUNT, NUMBER, NUMBERS, GRID, RANGE, NUMBER_O
     Takes
 )
 ESTIMATORS = ("dr", "dm", "ips", "clipped-ips", "snips", "sndr", "switch", "shrinkage", "log-smoothing", "marginal")
+DIALECTS: tuple[str, ...] = (
+    "athena",
+    "bigquery",
+    "clickhouse",
+    "databricks",
+    "duckdb",
+    "mysql",
+    "postgres",
+    "redshift",
+    "snowflake",
+)
+DIALECTS += ("spark", "sqlite", "trino")
 _PAPERS = "for poem, norm-poem, deep-treat and dacpol"
 
 _DECLARED = (
@@ -52,7 +64,11 @@ _DECLARED = (
         PATH,
         "PATH",
         "the folder for result.json, report.html and any model.zip",
-        {"demo": "the folder for the log and the results", "predict": "a file that ends in .csv or .parquet"},
+        {
+            "demo": "the folder for the log and the results",
+            "predict": "a file that ends in .csv or .parquet",
+            "export": "a file that ends in .onnx or .sql",
+        },
     ),
     Option("--effort", TEXT, ("quick", "normal", "thorough"), "default: normal"),
     Option("--categorical", TEXTS, "A,B", "features that are codes, not amounts"),
@@ -128,6 +144,7 @@ _DECLARED = (
     Option("--monitor", COUNT, "N", "the planned rows; the verdict then holds however often you look"),
     Option("--adaptive", NOTHING, "", "the logger was still learning; needs --time and --propensity"),
     Option("--format", TEXT, ("vw", "dsjson"), "a Vowpal Wabbit log, which needs no column options"),
+    Option("--query", TEXT, "SQL", "the rows to read, from a DuckDB or SQLite file or a postgresql:// address"),
     Option("--sheet", TEXT, "NAME", "of a workbook with several"),
     Option("--encoding", TEXT, "NAME", "of a text file (default: utf-8)"),
     Option("--against", TEXT, "X", "an action, a column of actions or a model.zip (default: current practice)"),
@@ -186,6 +203,9 @@ _DECLARED = (
         "leave the best action this often, and write each probability",
         {"plan": "of the next log's cases (default: 0.1)"},
     ),
+    Option("--explain", WHOLE, "K", "add the runner-up, the margin over it, and the K features that made most of it"),
+    Option("--bar", TEXTS, "LABEL", "an action that no case may get; repeatable"),
+    Option("--dialect", TEXT, "NAME", f"for SQL: {', '.join(DIALECTS)}"),
     Option("--detect", NUMBER, "GAIN", "the gain to plan for (default: the one that this log suggests)"),
     Option(
         "--unit",

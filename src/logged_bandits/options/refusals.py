@@ -103,9 +103,15 @@ REFUSALS = (
     Refusal(
         "--method",
         _LIMITS,
-        "--method cannot honour {}, which needs expected outcomes.",
-        "Use auto or outcome.",
-        unless_method="auto outcome",
+        "--method cannot honour {}.",
+        "Use auto, outcome or tree.",
+        unless_method="auto outcome tree",
+    ),
+    Refusal(
+        "--time-limit",
+        _LIMITS,
+        "--time-limit would have no effect: under {}, the search of a tree is of a fixed size.",
+        "Leave it out.",
     ),
     Refusal(
         "--cautious",

@@ -34,7 +34,7 @@ class Contenders(NamedTuple):
 def why_not_explore(given: Any, log: Log) -> str | None:
     """A clause that gives the reason, for a message."""
     if len(log.space.context_levels(log.census)) > 1:
-        return "it could put one item in two slots of a list"
+        return "the rows that exploring a ranked list would need are not worked out"
     return given.why_not_explore if isinstance(given, Recommender) else None
 
 

@@ -18,11 +18,16 @@ from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.options.declared import option_name
 from logged_bandits.policies import single_case
+from logged_bandits.policies.barring import Barring, barred_notices, gates_among
+from logged_bandits.policies.contests import contest_of
+from logged_bandits.policies.drivers import drivers, rows_to_shuffle
 from logged_bandits.policies.exploration import Decision, Exploring, Rewards, drawn
-from logged_bandits.policies.holding import PricedCases, raised_prices, sampled_cases
+from logged_bandits.policies.holding import PricedCases, broken_limits, raised_prices, sampled_cases
+from logged_bandits.policies.limited_exploration import SHARES, Explored, LimitedExploration
+from logged_bandits.policies.reasons import Contest
 from logged_bandits.policies.recommender import ActionChances, Recommendations, Recommender, Serving
 from logged_bandits.policies.sketch import hash_rows
-from logged_bandits.predictors.fused import for_one_row
+from logged_bandits.predictors.fused import fused
 from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
 from logged_bandits.tables.table import Table
 
@@ -31,6 +36,8 @@ if TYPE_CHECKING:
     from logged_bandits.policies.rule import Rule
 
 CASES_FOR_GAPS, PAIRS_FOR_GAPS = 4000, 2_000_000
+_CASES_FOR_LIMITS, _PAIRS_FOR_LIMITS = 20_000, 200_000
+_CASES_FOR_DRIVERS = 1000
 _OVERFLOW = "The model's numbers overflow on these cases. Check their values, or run `learn` again."
 _MIXED_ALONE = Notice(
     "mixed_alone",
@@ -45,6 +52,11 @@ class Choices(Recommendations):
 
     probabilities: np.ndarray  # (n, k) before any exploring.
     rewards: Rewards
+    costs: np.ndarray  # (n, k)
+
+    @property
+    def priced(self) -> PricedCases:
+        return PricedCases(self.rewards.values, self.costs, self.probabilities)
 
     @property
     def deferred(self) -> np.ndarray:
@@ -54,6 +66,8 @@ class Choices(Recommendations):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Chooser(Recommender):
     rule: "Rule"
+    barring: Barring | None = None
+    limited: LimitedExploration | None = None
 
     @classmethod
     def of(cls, policy: "Policy", rule: "Rule", serving: Serving, **more: Any) -> Self:
@@ -61,7 +75,15 @@ class Chooser(Recommender):
             if (value := getattr(serving, keyword)) is not None:
                 flag = option_name(keyword, value)
                 raise InputError(f"{flag} needs a model of a catalogue. Learn one with --items, or leave it out.")
-        return cls(policy=policy, rule=rule, exploring=serving.exploring, **more)
+        if serving.barring and rule.guard:
+            raise InputError(
+                f"A cautious policy cannot honour {serving.barring.flag}: current practice need not keep to it. Leave "
+                "it out, or learn without --cautious."
+            )
+        limited = policy.limited_exploration
+        return cls(
+            policy=policy, rule=rule, exploring=serving.exploring, barring=serving.barring, limited=limited, **more
+        )
 
     @property
     def labels(self) -> pa.Array:
@@ -80,8 +102,15 @@ class Chooser(Recommender):
     def why_not_explore(self) -> str | None:
         if self.rule.guard:
             return "a cautious policy leaves cases to current practice, whose probabilities are unknown"
-        if self.rule.prices and self.rule.prices.meets_limits:
-            return "exploring could break the --budget, --capacity or other limit that the policy was learned under"
+        if self.rule.prices and self.rule.prices.meets_limits and not self.limited:
+            return (
+                "exploring could break the policy's limits. It keeps to a budget or a capacity only in a newly learned "
+                "model, and never to a limit on another outcome, or on the cost of taking up an offer"
+            )
+        return None
+
+    @property
+    def why_not_explain(self) -> str | None:
         return None
 
     def narrowed(self, x: np.ndarray, available: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,6 +133,10 @@ class Chooser(Recommender):
         available, costs = self._open_to(x, table, notices)
         inputs = self.scorer_inputs(x, table, available, notices)
         scores = self.rule.scorer.predict(inputs) if len(x) else np.empty((0, k))
+        if self.barring:
+            own_choice = self.rule.net_rewards(scores, available, costs).argmax(axis=1)
+            available = self._left_open(self.barring, table, available)
+            notices += barred_notices(int(np.sum(~available[np.arange(len(x)), own_choice])))
         probabilities = self.rule.distribution(x, available, costs, scores)
         if not np.isfinite(scores.sum() + probabilities.sum()):
             raise InputError(_OVERFLOW)
@@ -117,6 +150,7 @@ class Chooser(Recommender):
             x=x,
             probabilities=probabilities,
             rewards=rewards,
+            costs=costs,
         )
         if self.exploring:
             return self._drawn_by_unit(found, table, self.exploring)
@@ -128,15 +162,29 @@ class Chooser(Recommender):
         x = encoder.features(case)
         available = single_case.availability(case, gates)
         available, costs = self.narrowed(x, available, single_case.costs(case, policy.costs, policy.cost_columns))
-        return self._decided(rule, x, available, costs, share, draw)
+        return self._decided(rule, case, x, available, costs, share, draw)
 
     def _decided(
-        self, rule: "Rule", x: np.ndarray, available: np.ndarray, costs: np.ndarray, share: float, draw: float
+        self,
+        rule: "Rule",
+        case: Case,
+        x: np.ndarray,
+        available: np.ndarray,
+        costs: np.ndarray,
+        share: float,
+        draw: float,
     ) -> Decision:
         policy, labels = self.policy, self._for_single_cases[2]
         scores = rule.scorer.predict(x)
         if not np.isfinite(scores.sum()):
             raise InputError(_OVERFLOW)
+        if self.barring:
+            available = self._left_open_to_one(self.barring, case, available)
+        if share and self.limited:
+            rewards = rule.net_rewards(scores, available, costs)
+            cases = PricedCases(rewards, costs, rule.distribution(x, available, costs, scores))
+            _, (action,), chances = self._explored_within_limits(cases, share, np.array([draw]))
+            return Decision(labels[action], float(chances[0, action]))
         if share:
             chances = policy.explorer.probabilities(Rewards.of(rule.net_rewards(scores, available, costs)), share)
         else:
@@ -159,10 +207,54 @@ class Chooser(Recommender):
         policy = self.policy
         if policy.limits is None or self.rule.prices is None:
             return self, []
-        cases = sampled_cases(batches, replace(self, exploring=None)._priced, len(policy.actions))
-        if (raised := raised_prices(self.rule.prices, policy.limits, cases, policy.actions)) is None:
-            return self, []
-        return replace(self, rule=replace(self.rule, prices=raised[0])), [raised[1]]
+        plain = replace(self, exploring=None)
+        cases = sampled_cases(
+            batches, lambda table: plain.recommend(table, intervals=False).priced, len(policy.actions)
+        )
+        held, notices = self, []
+        if raised := raised_prices(self.rule.prices, policy.limits, cases, policy.actions):
+            prices, cases, notice = raised
+            held, notices = replace(self, rule=replace(self.rule, prices=prices)), [notice]
+        if not (self.exploring and (share := self.exploring.share) and len(cases.rewards)):
+            return held, notices
+        if raised or broken_limits(policy.limits, cases.costs, self._chances(cases, share), policy.actions):
+            limited = LimitedExploration.of(cases, np.ones(len(cases.rewards)), policy.limits, policy.explorer, [share])
+            message = (
+                "On these cases, exploring would break the policy's limits. Its chances were set so that they hold."
+            )
+            held, notices = replace(held, limited=limited), notices or [Notice("exploring_held", message)]
+        return held, notices
+
+    def exploring_within_limits(self, log: Log) -> LimitedExploration:
+        """For the policy's own log."""
+        policy = self.policy
+        assert policy.limits is not None
+        rows = some_rows(log.cases, max(min(_CASES_FOR_LIMITS, _PAIRS_FOR_LIMITS // len(policy.actions)), 1000))
+        x, available, costs = self._cases_of(log, rows)
+        scores = self.rule.scorer.predict(x)
+        probabilities = self.rule.distribution(x, available, costs, scores)
+        cases = PricedCases(self.rule.net_rewards(scores, available, costs), costs, probabilities)
+        return LimitedExploration.of(cases, log.sample.weight[rows], policy.limits, policy.explorer, SHARES)
+
+    def contest(self, table: Table, found: Recommendations) -> Contest:
+        assert self.references is not None
+        return contest_of(cast(Choices, found), self.rule, self.policy.costs, self.references.mean_costs, self.units)
+
+    @property
+    def units(self) -> np.ndarray | float:
+        """How many units of its cost each action is charged for."""
+        return 1.0
+
+    def mean_costs(self, table: Table) -> Sequence[float]:
+        policy = self.policy
+        if not policy.cost_columns or not len(table):
+            return ()
+        return read_costs(table, policy.costs, len(policy.actions), policy.cost_columns).mean(axis=0).tolist()
+
+    def drivers(self, log: Log, seed: int) -> dict[str, float]:
+        encoder = self.policy.encoder
+        x, available, costs = self._cases_of(log, rows_to_shuffle(log.cases, encoder, seed, _CASES_FOR_DRIVERS))
+        return drivers(lambda rows: self.rule.distribution(rows, available, costs), encoder, x)
 
     def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
         deferred = shares.pop(self.policy.deferral, 0.0)
@@ -171,12 +263,11 @@ class Chooser(Recommender):
     def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
         k = len(self.policy.actions)
         rows = some_rows(log.cases, min(CASES_FOR_GAPS, PAIRS_FOR_GAPS // k))
-        cases = log.deciding.take(rows)
-        available, costs = self.narrowed(cases.x, cases.permitted, read_costs(log.table, self.policy.costs, k)[rows])
-        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(cases.x), available, costs)), cases.weight
+        x, available, costs = self._cases_of(log, rows)
+        yield Rewards.of(self.rule.net_rewards(self.rule.scorer.predict(x), available, costs)), log.sample.weight[rows]
 
     def exploring_chances(self, table: Table, share: float) -> tuple[Sequence[str], Iterable[ActionChances]]:
-        chances = self.policy.explorer.probabilities(self.recommend(table, intervals=False).rewards, share)
+        chances = self._chances(self.recommend(table, intervals=False).priced, share)
         actions = np.broadcast_to(np.arange(chances.shape[1]), chances.shape)
         return self.policy.actions, [ActionChances(np.arange(len(table)), actions, chances)]
 
@@ -190,6 +281,7 @@ class Chooser(Recommender):
         ensure(len(set(policy.actions)) == len(policy.available_columns) == len(self.rule.avoided) == k, "the actions")
         ensure({len(policy.costs), len(policy.allowed_columns)} <= {0, k} and "" not in self.columns, "the actions")
         ensure(policy.limits is None or len(policy.limits.capacities) == k, "the limits")
+        ensure(not self.limited or (policy.limits and self.limited.for_best.shape[1] == k), "the limits")
         self.typed_labels()
         rows = 2 if k > 2 else 3  # Neither 1 nor k, which a wrong shape could be broadcast against.
         x = np.zeros((rows, self.scorer_width()))
@@ -217,22 +309,48 @@ class Chooser(Recommender):
             refuse_rows(table, first, available.sum(axis=1) == 0, complaint)
         return self.narrowed(x, available, costs)
 
-    def _priced(self, table: Table) -> PricedCases:
-        found = self.recommend(table, intervals=False)
-        return PricedCases(found.rewards.values, self._open_to(found.x, table, [])[1], found.probabilities)
+    def _cases_of(self, log: Log, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features, the open actions and the costs of some rows of the policy's own log."""
+        cases, costs = log.deciding.take(rows), read_costs(log.table, self.policy.costs, len(self.policy.actions))
+        return cases.x, *self.narrowed(cases.x, cases.permitted, costs[rows])
+
+    def _left_open(self, barring: Barring, table: Table, available: np.ndarray) -> np.ndarray:
+        available = available & barring.open_actions(self.policy.actions)
+        for columns in barring.columns(table.names, self.policy.actions):
+            available &= read_availability(table, columns)
+        if (closed := ~available.any(axis=1)).any():
+            refuse_rows(table, table.names[0], closed, f"is in a case that {barring.flag} leaves no action. Bar fewer.")
+        return available
+
+    def _left_open_to_one(self, barring: Barring, case: Case, available: np.ndarray) -> np.ndarray:
+        is_open, gates = gates_among(barring, tuple(case), self.policy.actions)
+        available = available & is_open & single_case.availability(case, gates)
+        if not available.any():
+            raise InputError(f"{barring.flag} leaves this case no action. Bar fewer.")
+        return available
+
+    def _chances(self, cases: PricedCases, share: float) -> np.ndarray:
+        """(n, k) while exploring."""
+        if self.limited:
+            return self._explored_within_limits(cases, share, np.zeros(len(cases.rewards)))[2]
+        return self.policy.explorer.probabilities(Rewards.of(cases.rewards), share)
+
+    def _explored_within_limits(self, cases: PricedCases, share: float, draws: np.ndarray) -> Explored:
+        assert self.limited is not None
+        return self.limited.explored(cases, self.policy.explorer, share, draws)
 
     def _drawn_by_unit(self, found: Choices, table: Table, exploring: Exploring) -> Choices:
-        explorer = self.policy.explorer
-        chances, notices = found.probabilities, found.notices
-        if exploring.share:
-            chances = explorer.probabilities(found.rewards, exploring.share)
-            notices = notices + self._exploring_notices()
-        with_deferral = np.column_stack([chances, found.deferred])
-        chosen = drawn(with_deferral, self.draws(table, exploring))
-        of_chosen = {CHOSEN_PROBABILITY: with_deferral[np.arange(len(chosen)), chosen]}
-        details = found.details | of_chosen | self.policy.by_action("probability", chances)
-        ranked = chosen[:, None] if self.rule.mixes_actions else found.ranked
-        return replace(found, ranked=ranked, details=details, notices=notices, chosen=chosen)
+        draws, share = self.draws(table, exploring), exploring.share
+        if share and self.limited:
+            best, chosen, chances = self._explored_within_limits(found.priced, share, draws)
+        else:
+            chances = self._chances(found.priced, share) if share else found.probabilities
+            chosen = drawn(np.column_stack([chances, found.deferred]), draws)
+            best = chosen if self.rule.mixes_actions else found.ranked[:, 0]
+        of_chosen = np.column_stack([chances, found.deferred])[np.arange(len(chosen)), chosen]
+        details = found.details | {CHOSEN_PROBABILITY: of_chosen} | self.policy.by_action("probability", chances)
+        notices = found.notices + (self._exploring_notices(share) if share else [])
+        return replace(found, ranked=best[:, None], details=details, notices=notices, chosen=chosen[:, None])
 
     def _drawn_by_position(self, found: Choices, first_row: int) -> Choices:
         """The position is in the hash, so that identical rows get their own draws."""
@@ -245,8 +363,8 @@ class Chooser(Recommender):
         details = found.details | self.policy.by_action("probability", chances)
         return replace(found, ranked=ranked, details=details, notices=found.notices + [_MIXED_ALONE] * bool(is_alone))
 
-    def _exploring_notices(self) -> list[Notice]:
-        notices = []
+    def _exploring_notices(self, share: float) -> list[Notice]:
+        notices = self.limited.notices(share) if self.limited else []
         if self.policy.exploration is None:
             message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
             notices.append(Notice("explores_evenly", message))
@@ -260,4 +378,4 @@ class Chooser(Recommender):
     @cached_property
     def _for_single_cases(self) -> tuple[single_case.CaseEncoder, "Rule", list[Any], list[tuple[str, ...]]]:
         encoder = single_case.CaseEncoder.of(self.policy.encoder)
-        return encoder, for_one_row(self.rule), self.typed_labels().tolist(), self.policy.gates
+        return encoder, fused(self.rule), self.typed_labels().tolist(), self.policy.gates

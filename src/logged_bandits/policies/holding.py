@@ -16,7 +16,7 @@ _CLEAR_EXCESS = 3.0  # Standard errors.
 
 
 class PricedCases(NamedTuple):
-    """(n, k) each, at the policy's own prices."""
+    """(n, k) each. The rewards are net of the prices."""
 
     rewards: np.ndarray
     costs: np.ndarray
@@ -38,14 +38,11 @@ def sampled_cases(batches: Iterable[tuple[int, Table]], priced: Callable[[Table]
     return kept
 
 
-def raised_prices(
-    prices: Prices, limits: Limits, cases: PricedCases, actions: tuple[str, ...]
-) -> tuple[Prices, Notice] | None:
-    """Prices at which the cases keep to the limits, if at the policy's own prices they clearly would not."""
-    rewards, costs, probabilities = cases
-    rows = len(rewards)
+def broken_limits(limits: Limits, costs: np.ndarray, probabilities: np.ndarray, actions: tuple[str, ...]) -> list[str]:
+    """A clause for each limit that the cases would clearly break."""
+    rows = len(costs)
     if rows < _FEWEST_CASES:
-        return None
+        return []
     spent = np.sum(probabilities * costs, axis=1)
     broken = [
         f"give {label!r} to {share:.1%} of them, over the capacity of {capacity:.1%}"
@@ -54,7 +51,16 @@ def raised_prices(
     ]
     if limits.budget is not None and spent.mean() - limits.budget > _CLEAR_EXCESS * spent.std() / np.sqrt(rows) + 1e-9:
         broken.append(f"spend {spent.mean():.4g} a case, over the budget of {limits.budget:g}")
-    if not broken:
+    return broken
+
+
+def raised_prices(
+    prices: Prices, limits: Limits, cases: PricedCases, actions: tuple[str, ...]
+) -> tuple[Prices, PricedCases, Notice] | None:
+    """Prices at which the cases keep to the limits, with the cases at those, if at its own they clearly would not."""
+    rewards, costs, probabilities = cases
+    rows = len(rewards)
+    if not (broken := broken_limits(limits, costs, probabilities, actions)):
         return None
     # A whole number of cases fits, so that the one at the margin does not tip the table over.
     capacities = np.floor(limits.capacities * rows + 1e-9) / rows
@@ -65,4 +71,5 @@ def raised_prices(
         "the limits hold on this table. The log's evidence is for the policy at its own prices."
     )
     raised = replace(rise, per_cost=prices.per_cost + rise.per_cost, per_action=prices.per_action + rise.per_action)
-    return raised, Notice("prices_raised", message)
+    net = rise.taken_off(rewards, costs)
+    return raised, PricedCases(net, costs, rise.distribution(net)), Notice("prices_raised", message)

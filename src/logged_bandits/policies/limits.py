@@ -39,6 +39,14 @@ class Prices:
     def check(self) -> None:
         ensure(self.temperature >= 0, "the prices")
 
+    def taken_off(self, rewards: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        return rewards - self.per_cost * costs - self.per_action
+
+    def distribution(self, net_rewards: np.ndarray) -> np.ndarray:
+        if self.temperature:
+            return softmax(net_rewards / self.temperature)
+        return 1.0 * (net_rewards.argmax(axis=1)[:, None] == np.arange(net_rewards.shape[1]))
+
 
 class Load(NamedTuple):
     """An amount beside the cost, such as an expected harm, whose mean is limited."""

@@ -8,23 +8,35 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
-from logged_bandits.base.stored import FieldsOnly, stored
+from logged_bandits.base.stored import FieldsOnly, ensure, stored
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.case_reader import Case
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.log import LabelType, Log
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.barring import Barring
 from logged_bandits.policies.exploration import Decision, Exploration, Exploring, check_seed_applies, checked_share
+from logged_bandits.policies.limited_exploration import LimitedExploration
 from logged_bandits.policies.limits import Limits
+from logged_bandits.policies.reasons import checked_reasons
 from logged_bandits.policies.recommender import NO_ACTION, ActionRule, Recommendations, Recommender, Serving
+from logged_bandits.policies.reference_cases import ReferenceCases
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.training_rows import LogHashes, TrainingRows
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.predictors.decision_tree import DecisionTree
-from logged_bandits.tables.served_columns import CHOSEN_PROBABILITY
+from logged_bandits.tables.columns import is_frame_of
+from logged_bandits.tables.served_columns import (
+    RUNNER_UP,
+    chosen_probability_in,
+)
+
+_MOST_BARRINGS = 32
 
 
 @stored("policy")
@@ -47,6 +59,8 @@ class Policy(FieldsOnly):
     exploration: Exploration | None = field(default=None, kw_only=True)  # Models of the first release lack it.
     allowed_columns: tuple[str | None, ...] = field(default=(), kw_only=True)  # One per action, or none.
     limits: Limits | None = field(default=None, kw_only=True)  # The budget and capacities that its prices are for.
+    limited_exploration: LimitedExploration | None = field(default=None, kw_only=True)  # Within those.
+    references: ReferenceCases | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(
@@ -71,7 +85,12 @@ class Policy(FieldsOnly):
             **(usual | more),
         )
         log_hashes = policy.training_rows.with_outcome.whole
-        return replace(policy, exploration=Exploration.of(log_hashes, policy.recommender.rewards_in(log)))
+        recommender = policy.recommender
+        references = None
+        if not recommender.why_not_explain:
+            references = ReferenceCases.of(log.deciding.x, log.unit, policy.encoder, recommender.mean_costs(log.table))
+        exploration = Exploration.of(log_hashes, recommender.rewards_in(log))
+        return replace(policy, exploration=exploration, references=references)
 
     def __repr__(self) -> str:
         about = f"method={self.method!r}, actions=[{quoted(self.actions)}], features=[{quoted(self.features)}]"
@@ -90,6 +109,11 @@ class Policy(FieldsOnly):
     def recommender(self) -> Recommender:
         """The recommender for serving without any options."""
         return self.rule.recommender(self, Serving())
+
+    @cached_property
+    def _barred_recommenders(self) -> dict[Barring, Recommender]:
+        """So that `decide` prepares each only once."""
+        return {}
 
     def exploring(self, explore: float | None, unit: str | None, seed: int) -> Exploring | None:
         return Exploring.of(
@@ -135,6 +159,10 @@ class Policy(FieldsOnly):
         explore: float | None = None,
         unit: str | None = None,
         seed: int = 0,
+        explain: int | None = None,
+        bar: Any = None,
+        available_prefix: str | None = None,
+        allowed_prefix: str | None = None,
     ) -> Any:
         """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name.
 
@@ -143,19 +171,38 @@ class Policy(FieldsOnly):
             top: For such a policy, how many distinct items to rank. The result is then (n, top).
             candidates: Another column of the items on offer than the log's, or False to offer every item.
             explore: As in `decide`, as is `seed`. It needs a `unit`.
-            unit: The column of each case's unit. The result is then a `Decision` of two (n,) arrays.
+            unit: The column of each case's unit. The result is then a `Decision` of two such arrays.
+            explain: How many reasons to give. The result is then a pandas frame, with the command's columns.
+            bar: An action, or a list of them, that no case may get.
+            available_prefix: Columns `<prefix><label>` say whether the case may get that action, though the log had
+                none. `allowed_prefix` does the same.
         """
-        exploring = self.exploring(explore, unit, seed)
-        recommender = self.serving(Serving(exploring=exploring, items=items, top=top, candidates=candidates))
-        found = self.recommend_and_warn(recommender, table)
-        places = found.chosen if found.chosen is not None else found.ranked if top is not None else found.ranked[:, 0]
-        actions = recommender.typed_labels(found)[places]
-        if np.any(places == NO_ACTION):
-            actions = np.where(places == NO_ACTION, np.array(None), actions)
-        return actions if found.chosen is None else Decision(actions, found.details[CHOSEN_PROBABILITY])
+        exploring, barring = self.exploring(explore, unit, seed), Barring.of(bar, available_prefix, allowed_prefix)
+        serving = Serving(exploring=exploring, items=items, top=top, candidates=candidates, barring=barring)
+        count = None if explain is None else checked_reasons(explain)
+        recommender = self.serving(serving)
+        found = self.recommend_and_warn(recommender, table, reasons=count)
+        labels = recommender.typed_labels(found)
+        if count:
+            return _explained_frame(found, labels, table)
+        places = found.ranked if found.chosen is None else found.chosen
+        actions = _typed(labels, places[:, 0] if top is None else places)
+        if found.chosen is None:
+            return actions
+        chances = [np.asarray(found.details[chosen_probability_in(slot)]) for slot in range(places.shape[1])]
+        return Decision(actions, chances[0] if top is None else np.column_stack(chances))
 
     def decide(
-        self, case: Case, explore: float = 0, unit: object = None, *, seed: int = 0, history: Sequence[Case] = ()
+        self,
+        case: Case,
+        explore: float = 0,
+        unit: object = None,
+        *,
+        seed: int = 0,
+        history: Sequence[Case] = (),
+        bar: Any = None,
+        available_prefix: str | None = None,
+        allowed_prefix: str | None = None,
     ) -> Decision:
         """The action for one case, with its probability. Any number of threads may call it at once.
 
@@ -166,6 +213,7 @@ class Policy(FieldsOnly):
                 call draws afresh.
             seed: Another seed gives every unit another draw.
             history: For a regime: the unit's earlier cases, from its first, each with its action and outcome.
+            bar: As in `predict`, as are the prefixes.
         """
         share = checked_share(explore)
         self.check_explores(share)
@@ -175,17 +223,28 @@ class Policy(FieldsOnly):
             check_seed_applies(seed)
         if not (isinstance(history, list | tuple) and all(isinstance(one, Mapping) for one in history)):
             raise InputError("history is a list of the unit's earlier cases, each a dict. For tables, use predict.")
-        return self.recommender.decision_after(history, case, share, unit, seed)
+        recommender = self.recommender
+        if barring := Barring.of(bar, available_prefix, allowed_prefix):
+            if barring not in self._barred_recommenders and len(self._barred_recommenders) >= _MOST_BARRINGS:
+                self._barred_recommenders.clear()
+            recommender = self._barred_recommenders.get(barring) or self.serving(Serving(barring=barring))
+            self._barred_recommenders[barring] = recommender
+        return recommender.decision_after(history, case, share, unit, seed)
 
     def probabilities(self, table: Any) -> np.ndarray:
         """The (n, k) probability that `predict` takes each of `actions`. A row left to current practice is all zero."""
         return self.recommender.probabilities(self.recommend_and_warn(self.recommender, table))
 
-    def recommend_and_warn(self, recommender: Recommender, table: Any, *, intervals: bool = False) -> Recommendations:
+    def recommend_and_warn(
+        self, recommender: Recommender, table: Any, *, intervals: bool = False, reasons: int | None = None
+    ) -> Recommendations:
         cases = self.encoder.table_of(table.complete_cases().table if isinstance(table, Log) else table)
-        with using_threads(None) if recommender.uses_threads else nullcontext():
+        with using_threads(None) if recommender.uses_threads or reasons else nullcontext():
+            recommender = recommender.explaining(cases) if reasons else recommender
             recommender, raised = recommender.holding_limits([(0, cases)])
             found = recommender.recommend(cases, intervals=intervals)
+            if reasons:
+                found = replace(found, details=found.details | recommender.reasons(cases, found, reasons))
         unlike = UnlikeCases.of(found.x, self.encoder).notices(self.encoder)
         closing = recommender.closing_notices(found.counts)
         for notice in (*recommender.notices, *raised, *found.notices, *unlike, *closing):
@@ -201,3 +260,19 @@ class Policy(FieldsOnly):
 
     def check(self) -> None:
         self.recommender.check()
+        ensure(not self.references or self.references.present.shape[1] == len(self.encoder.columns), "the references")
+
+
+def _typed(labels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return (
+        np.where(places == NO_ACTION, np.array(None), labels[places]) if np.any(places == NO_ACTION) else labels[places]
+    )
+
+
+def _explained_frame(found: Recommendations, labels: np.ndarray, cases: Any) -> Any:
+    """The columns that the command adds, with the actions in the log's type, and a pandas frame's own index."""
+    frame = pa.table(found.columns).to_pandas()
+    for name, cells in found.columns.items():
+        if name in (RUNNER_UP, *found.action_columns):
+            frame[name] = _typed(labels, pc.index_in(cells, found.labels).fill_null(NO_ACTION).to_numpy())
+    return frame.set_axis(cases.index) if is_frame_of("pandas", cases, "DataFrame") else frame

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -12,9 +12,19 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.stored import FieldsOnly
 from logged_bandits.logs.case_reader import Case
 from logged_bandits.logs.log import Log
+from logged_bandits.policies.barring import Barring
 from logged_bandits.policies.exploration import Decision, Exploring, Rewards
+from logged_bandits.policies.reasons import OWN_REFERENCES, Contest, reason_columns
+from logged_bandits.policies.reference_cases import ReferenceCases
 from logged_bandits.policies.single_case import fresh_draw
 from logged_bandits.tables.labels import MOST_ACTIONS
+from logged_bandits.tables.served_columns import (
+    CHOSEN_ACTION,
+    CHOSEN_PROBABILITY,
+    MARGIN,
+    RECOMMENDED_ACTION,
+    margin_column,
+)
 from logged_bandits.tables.table import Table
 
 if TYPE_CHECKING:
@@ -32,6 +42,7 @@ class Serving:
     top: int | None = None
     candidates: str | Literal[False] | None = None
     encoding: str = "utf-8"
+    barring: Barring | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,11 +52,25 @@ class Recommendations:
     details: dict[str, Any]  # The further columns that `predict` writes.
     notices: list[Notice]
     x: np.ndarray  # The encoded features.
-    chosen: np.ndarray | None = None  # (n,) positions among the labels, if each unit had its draw.
+    chosen: np.ndarray | None = None  # (n, top) positions among the labels, if each unit had its draw.
     counts: dict[str, int] = field(default_factory=dict)  # Of the rows, for `Recommender.summary`.
 
     def named(self, positions: np.ndarray) -> pa.Array:
         return self.labels.take(pa.array(positions, mask=positions == NO_ACTION))
+
+    @property
+    def action_columns(self) -> dict[str, pa.Array]:
+        columns = {}
+        for first, places in ((RECOMMENDED_ACTION, self.ranked), (CHOSEN_ACTION, self.chosen)):
+            for slot, positions in enumerate(() if places is None else places.T):
+                columns[first.replace("action", str(slot + 1)) if slot else first] = self.named(positions)
+        return columns
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """All that `predict` adds."""
+        chances = {name: values for name, values in self.details.items() if name.startswith(CHOSEN_PROBABILITY)}
+        return self.action_columns | chances | self.details
 
 
 class ActionChances(NamedTuple):
@@ -67,12 +92,14 @@ class ActionRule(Protocol):
 class Recommender(FieldsOnly, ABC):
     """A policy, ready to serve with some options."""
 
+    description: ClassVar[str] = "a policy"
     uses_threads: ClassVar[bool] = False
     reads_whole_table: ClassVar[bool] = False  # Whether a row's action depends on other rows, in any order.
 
     policy: "Policy"
     exploring: Exploring | None = None
     notices: tuple[Notice, ...] = ()
+    references: ReferenceCases | None = None  # What reasons compare a case with.
 
     @abstractmethod
     def recommend(self, table: Table, *, intervals: bool = True, first_row: int = 0) -> Recommendations:
@@ -124,6 +151,38 @@ class Recommender(FieldsOnly, ABC):
         """A clause that gives the reason, for a message."""
         return None
 
+    @property
+    def why_not_explain(self) -> str | None:
+        """Likewise. A recommender that can explain has its own `contest`."""
+        return "this policy scores the items that each event lists, and not a table's features"
+
+    def contest(self, table: Table, found: Recommendations) -> Contest:
+        raise NotImplementedError
+
+    def explaining(self, first_rows: Table) -> Self:
+        """Ready to give `reasons`. The rows stand in for the log's, if the model is too old to summarise those."""
+        if reason := self.why_not_explain:
+            raise InputError(f"--explain is refused: {reason}. Leave it out.")
+        if self.policy.references is not None:
+            return replace(self, references=self.policy.references)
+        found = replace(self, exploring=None).recommend(first_rows, intervals=False)
+        references = ReferenceCases.of(
+            found.x, np.arange(len(found.x)), self.policy.encoder, self.mean_costs(first_rows)
+        )
+        if references is None:
+            raise InputError("--explain needs ten or more cases, since this model holds no summary of its log.")
+        return replace(self, references=references, notices=(*self.notices, OWN_REFERENCES))
+
+    def mean_costs(self, table: Table) -> Sequence[float]:
+        """Of each action, if the policy reads costs from columns."""
+        return ()
+
+    def reasons(self, table: Table, found: Recommendations, count: int) -> dict[str, pa.Array]:
+        assert self.references is not None
+        contest = self.contest(table, found)
+        columns = reason_columns(contest, found.labels, found.x, self.references.x, self.policy.encoder, count)
+        return {margin_column(table.names) if name == MARGIN else name: cells for name, cells in columns.items()}
+
     def holding_limits(self, batches: Iterable[tuple[int, Table]]) -> tuple[Self, list[Notice]]:
         """A recommender that keeps to the limits on one table. Each batch comes with its first row's number."""
         return self, []
@@ -152,6 +211,10 @@ class Recommender(FieldsOnly, ABC):
     def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
         """The rewards and weights of some cases of the policy's own log. They set how the policy explores."""
         return iter(())
+
+    def drivers(self, log: Log, seed: int) -> dict[str, float]:
+        """Each feature's share of the decisions that change when one is shuffled, unless the space tells its own."""
+        return {}
 
     def places_of_logged(self, log: Log) -> np.ndarray:
         """(n,) the position of each row's logged action among the policy's own, or -1."""

@@ -98,7 +98,7 @@ class Rule:
 
     def net_rewards(self, scores: np.ndarray, available: np.ndarray, costs: np.ndarray) -> np.ndarray:
         rewards = self.rewards(scores, available)
-        return rewards - self.prices.per_cost * costs - self.prices.per_action if self.prices else rewards
+        return self.prices.taken_off(rewards, costs) if self.prices else rewards
 
     def distribution(
         self, x: np.ndarray, available: np.ndarray, costs: np.ndarray, scores: np.ndarray | None = None
@@ -106,7 +106,7 @@ class Rule:
         """(n, k) probabilities. A row that is left to current practice is all zero."""
         rewards = self.net_rewards(self.scorer.predict(x) if scores is None else scores, available, costs)
         if self.prices and self.prices.temperature:
-            return softmax(rewards / self.prices.temperature)
+            return self.prices.distribution(rewards)
         chosen = rewards.argmax(axis=1)
         if self.guard and len(x):
             chosen[self.guard.defers(x, chosen, available)] = -1

@@ -48,15 +48,15 @@ def is_one_of(column: str, labels: Collection[str], keys: Collection[str]) -> st
 
 
 def _has_key(column: str, keys: Collection[str]) -> str:
-    spellings = dict.fromkeys(_decomposed(text) for key in keys for text in (key, *_as_databases_print(key)))
+    spellings = dict.fromkeys(decomposed(text) for key in keys for text in (key, *_as_databases_print(key)))
     text = f"LOWER({_text(column)})"
     # SQL has no case folding and, in DuckDB, no compatibility forms, so the characters that matter are replaced.
-    folds = {char: folded for char, folded in _folds().items() if any(folded.strip() in one for one in spellings)}
+    needed = {char: folded for char, folded in folds().items() if any(folded.strip() in one for one in spellings)}
     if any("i" in one for one in spellings):
         text = f"LOWER(REPLACE({_text(column)}, CHR(304), 'i' || CHR(775)))"  # LOWER would drop this capital's dot.
-    if single := {char: folded for char, folded in folds.items() if len(folded) == 1}:
+    if single := {char: folded for char, folded in needed.items() if len(folded) == 1}:
         text = f"TRANSLATE({text}, {literal(''.join(single))}, {literal(''.join(single.values()))})"
-    for char, folded in folds.items():
+    for char, folded in needed.items():
         if len(folded) > 1:
             text = f"REPLACE({text}, {literal(char)}, {literal(folded)})"
     text = _with_plain_spaces(text)
@@ -117,6 +117,10 @@ def utc_time(feature: Feature) -> str:
     return f"CASE WHEN {text} NOT IN ({_listed(sorted(MISSING_LABELS))}) THEN {value} END"
 
 
+def moment(text: str) -> str:
+    return f"TIMESTAMP {literal(text)}"
+
+
 def _with_year_first(text: str, feature: Feature) -> str:
     """A database would read 03/04/24 by its own settings. What the log leaves in doubt is made to fail its cast."""
     century = feature.century
@@ -159,16 +163,16 @@ def _as_databases_print(key: str) -> list[str]:
     return [np.format_float_scientific(float(key), trim="-")] if is_large else []
 
 
-def _decomposed(text: str) -> str:
+def decomposed(text: str) -> str:
     return unicodedata.normalize("NFD", text)
 
 
 @cache
-def _folds() -> dict[str, str]:
+def folds() -> dict[str, str]:
     """What `key_of` makes of each character beyond ASCII, where that is something else.
 
     Capitals are among them, since PostgreSQL's LOWER leaves those in a database whose locale is C.
     """
     chars = (char for char in map(chr, range(0x80, _LAST_FOLDED)) if not char.isspace())
-    folded = {char: _decomposed(unicodedata.normalize("NFKC", char).casefold()) for char in chars}
+    folded = {char: decomposed(unicodedata.normalize("NFKC", char).casefold()) for char in chars}
     return {char: text for char, text in folded.items() if text != char}

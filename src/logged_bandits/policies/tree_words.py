@@ -7,6 +7,7 @@ import numpy as np
 from logged_bandits.base.wording import printable
 from logged_bandits.logs.encoder import Encoder
 from logged_bandits.logs.feature import Feature
+from logged_bandits.logs.text_feature import TextFeature
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
 from logged_bandits.predictors.decision_tree import ANY_NUMBER, DecisionTree, Path, Split
@@ -32,6 +33,8 @@ def last_moment(days: float) -> np.datetime64:
 def _in_words(split: Split, left: bool, encoder: Encoder) -> str:
     feature, levels = tested_feature(split, encoder)
     name = printable(feature.name)
+    if isinstance(feature, TextFeature):
+        return f"{name} {'lacks' if left else 'has'} the word {' or '.join(printable(one or '') for one in levels)}"
     if feature.kind == "category":
         if left and feature.unmarked:
             return f"{name} is {printable(feature.unmarked[0])}"

@@ -15,8 +15,13 @@ from logged_bandits.base.stored import FieldsOnly, ensure, stored
 from logged_bandits.predictors.decision_tree import ANY_NUMBER
 from logged_bandits.predictors.lightgbm_text import MOST_LEAVES, TreeText, check_model_text, read_model_text
 
-_CATEGORICAL, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8  # Bits of LightGBM's `decision_type`.
+CATEGORICAL, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8  # Bits of LightGBM's `decision_type`.
 _TESTS_AT_ONCE = 2**17
+
+
+def gap_goes_left(decision_type: int, threshold: float) -> bool:
+    """Where the training rows had no gap, LightGBM reads one as 0."""
+    return bool(decision_type & _MISSING_GOES_LEFT if decision_type & _SAW_MISSING else threshold >= 0)
 
 
 class Tree(NamedTuple):
@@ -41,14 +46,12 @@ class Tree(NamedTuple):
             visit(text.left_child[node])
             left_leaves = (1 << len(tree.values)) - (1 << first)
             kind, threshold = text.decision_type[node], text.threshold[node]
-            if kind & _CATEGORICAL:
+            if kind & CATEGORICAL:
                 go_left = text.categories(int(threshold))
                 for action, code in enumerate(codes):
                     tree.ruled_out[action] |= 0 if go_left >> code & 1 else left_leaves
             else:
-                # Where the training rows had no gap, LightGBM reads one as 0.
-                gap_goes_left = kind & _MISSING_GOES_LEFT if kind & _SAW_MISSING else threshold >= 0
-                tree.columns.append(2 * text.split_feature[node] + (not gap_goes_left))
+                tree.columns.append(2 * text.split_feature[node] + (not gap_goes_left(kind, threshold)))
                 tree.thresholds.append(min(threshold, ANY_NUMBER))
                 tree.left_leaves.append(left_leaves)
             visit(text.right_child[node])

@@ -1,4 +1,4 @@
-"""A blend rearranged for one row at a time, where the time goes on the number of NumPy calls and not on their sizes.
+"""A blend rearranged for speed. For a few rows, the time goes on the number of operations and not on their sizes.
 
 The members' bases are laid side by side and their trees are joined, so that each kind is worked out once.
 """
@@ -18,32 +18,38 @@ from logged_bandits.predictors.linear import Constant, Expansion
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.scaler import Scaler
 
+_ROWS_AT_ONCE = 128  # Their arrays stay in the cache.
 
-def for_one_row(part: Any) -> Any:
-    """A predictor, or a stored part that holds some, with each blend fused. It then takes only (1, d) features."""
+
+def fused(part: Any) -> Any:
+    """A predictor, or a stored part that holds some, with each blend fused."""
     if isinstance(part, Blend):
         return FusedBlend.of(part)
     if isinstance(part, tuple):
-        return tuple(map(for_one_row, part))
+        return tuple(map(fused, part))
     if type(part) in STORED_TYPES.values():
-        return replace(part, **{field.name: for_one_row(getattr(part, field.name)) for field in fields(part)})
+        return replace(part, **{field.name: fused(getattr(part, field.name)) for field in fields(part)})
     return part
 
 
-class _Weights(NamedTuple):
+class Weights(NamedTuple):
     """A member's outputs f count as `own * f + f @ shared` in its blend."""
 
     own: float
     shared: np.ndarray  # (k,)
 
+    @property
+    def matrix(self) -> np.ndarray:
+        return self.apply(np.eye(len(self.shared)))
+
     def apply(self, outputs: np.ndarray) -> np.ndarray:
         return self.own * outputs + (outputs @ self.shared)[..., None]
 
-    def after(self, inner: "_Weights") -> "_Weights":
-        return _Weights(self.own * inner.own, inner.own * self.shared + (self.own + self.shared.sum()) * inner.shared)
+    def after(self, inner: "Weights") -> "Weights":
+        return Weights(self.own * inner.own, inner.own * self.shared + (self.own + self.shared.sum()) * inner.shared)
 
 
-def _members(predictor: Predictor, weights: _Weights) -> Iterator[tuple[Predictor, _Weights]]:
+def _members(predictor: Predictor, weights: Weights) -> Iterator[tuple[Predictor, Weights]]:
     """Of a blend, and of the blends within it."""
     if not isinstance(predictor, Blend):
         yield predictor, weights
@@ -53,10 +59,10 @@ def _members(predictor: Predictor, weights: _Weights) -> Iterator[tuple[Predicto
         shared = np.zeros(len(weights.shared))
         if predictor.shared_weights is not None and predictor.shares is not None:
             shared = predictor.shared_weights[place] * predictor.shares
-        yield from _members(member, weights.after(_Weights(predictor.weights[place], shared)))
+        yield from _members(member, weights.after(Weights(predictor.weights[place], shared)))
 
 
-class _Additive(NamedTuple):
+class Additive(NamedTuple):
     """Additive bases, as a line in each scaled feature, a ramp between each two of its knots, and products."""
 
     lines: np.ndarray  # (scaled features, k)
@@ -103,14 +109,14 @@ class _Additive(NamedTuple):
     def at(self, z: np.ndarray) -> np.ndarray:
         total = z @ self.lines + self.intercepts
         if len(self.ramps):
-            total += np.minimum(np.maximum(z.take(self.ramped), self.starts), self.ends) @ self.ramps
+            total += np.minimum(np.maximum(z.take(self.ramped, axis=1), self.starts), self.ends) @ self.ramps
         if len(self.products):
-            first, second = z.take(self.pairs)
+            first, second = z.take(self.pairs, axis=1).swapaxes(0, 1)
             total += (first * second) @ self.products
         return total
 
 
-class _Kernels(NamedTuple):
+class Kernels(NamedTuple):
     """Kernel bases: -|point - anchor|^2 = 2 point . anchor - |anchor|^2 - |point|^2, where a point is z @ stretch."""
 
     stretches: np.ndarray  # (scaled features, the columns of all the points)
@@ -138,78 +144,76 @@ class _Kernels(NamedTuple):
     def at(self, z: np.ndarray) -> np.ndarray:
         points = z @ self.stretches
         exponents = z @ self.twice_anchors - self.anchor_squares
-        exponents -= np.add.reduceat(points * points, self.first_columns).repeat(self.sizes)
+        exponents -= np.add.reduceat(points * points, self.first_columns, axis=1).repeat(self.sizes, axis=1)
         return np.exp(exponents, out=exponents) @ self.slopes
 
 
-class _NormalisedKernel(NamedTuple):
+class NormalisedKernel(NamedTuple):
     """A kernel basis whose similarities sum to 1, so that the point's own square cancels."""
 
-    kernel: _Kernels
+    kernel: Kernels
 
     def at(self, z: np.ndarray) -> np.ndarray:
         exponents = z @ self.kernel.twice_anchors - self.kernel.anchor_squares
-        shares = np.exp(np.maximum(exponents - exponents.max(), LEAST_EXPONENT))
-        return shares @ self.kernel.slopes / shares.sum()
+        shares = np.exp(np.maximum(exponents - exponents.max(axis=1, keepdims=True), LEAST_EXPONENT))
+        return shares @ self.kernel.slopes / shares.sum(axis=1, keepdims=True)
 
 
-class _Linked(NamedTuple):
+class Linked(NamedTuple):
     """Additive scorers under one link, side by side."""
 
-    scorers: _Additive
+    scorers: Additive
     link: Any
-    own: np.ndarray  # (scorers,)
-    shared: np.ndarray  # (scorers * k,)
+    weights: np.ndarray  # (scorers * k, k)
 
     @classmethod
-    def of(cls, members: Sequence[tuple[Any, _Weights]], width: int) -> Self:
+    def of(cls, members: Sequence[tuple[Any, Weights]], width: int) -> Self:
         scorers = [member.scorer for member, _ in members]
         places = np.eye(len(members))
         expansions = [(one.basis, np.kron(place, one.slopes)) for one, place in zip(scorers, places, strict=True)]
-        additive = _Additive.of(expansions, width)
+        additive = Additive.of(expansions, width)
         intercepts = additive.intercepts + np.concatenate([one.intercepts for one in scorers])
-        own = np.array([weights.own for _, weights in members])
-        shared = np.concatenate([weights.shared for _, weights in members])
-        return cls(additive._replace(intercepts=intercepts), members[0][0].link, own, shared)
+        matrix = np.vstack([weights.matrix for _, weights in members])
+        return cls(additive._replace(intercepts=intercepts), members[0][0].link, matrix)
 
     def at(self, z: np.ndarray) -> np.ndarray:
-        means = inverse_link(self.link, self.scorers.at(z))
-        return self.own @ means.reshape(len(self.own), -1) + means @ self.shared
+        return inverse_link(self.link, self.scorers.at(z)) @ self.weights
 
 
-class _Forests(NamedTuple):
+class Forests(NamedTuple):
     """Forests that read the action."""
 
+    members: Sequence[tuple[Trees, Weights]]
     forest: Forest
     own: np.ndarray  # (trees,)
     shared: np.ndarray  # (k * trees,)
 
     @classmethod
-    def of(cls, members: Sequence[tuple[Any, _Weights]]) -> Self:
+    def of(cls, members: Sequence[tuple[Any, Weights]]) -> Self:
         forests = [member.forest for member, _ in members]
         sizes = [len(forest.values) for forest in forests]
         own = np.repeat([weights.own for _, weights in members], sizes)
         shared = np.repeat([weights.shared for _, weights in members], sizes, axis=0).T.ravel()
-        return cls(Forest.joined(forests), own, shared)
+        return cls(members, Forest.joined(forests), own, shared)
 
     def at(self, x: np.ndarray) -> np.ndarray:
-        values = self.forest.leaf_values(x)[0]
-        return values @ self.own + values.ravel() @ self.shared
+        values = self.forest.leaf_values(x)
+        return values @ self.own + (values.reshape(len(x), -1) @ self.shared)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class FusedBlend:
     intercepts: np.ndarray
     scaler: Scaler | None
-    of_scaled: list[_Additive | _Kernels | _NormalisedKernel | _Linked]
-    forests: _Forests | None
-    others: list[tuple[Predictor, _Weights]]
+    of_scaled: list[Additive | Kernels | NormalisedKernel | Linked]
+    forests: Forests | None
+    others: list[tuple[Predictor, Weights]]
 
     @classmethod
     def of(cls, blend: Blend) -> Self:
-        members = list(_members(blend, _Weights(1.0, np.zeros(len(blend.intercepts)))))
+        members = list(_members(blend, Weights(1.0, np.zeros(len(blend.intercepts)))))
         scaler = next((one.basis.scaler for one, _ in members if isinstance(one, Expansion)), None)  # type: ignore[attr-defined]
-        kinds: dict[str, list[tuple[Any, _Weights]]] = defaultdict(list)
+        kinds: dict[str, list[tuple[Any, Weights]]] = defaultdict(list)
         for member, weights in members:
             kinds[_kind(member, scaler)].append((member, weights))
         width = len(scaler.centre) + len(scaler.gappy) if scaler else 0
@@ -217,10 +221,10 @@ class FusedBlend:
         def expansions(kind: str) -> list[tuple[Any, np.ndarray]]:
             return [(member.basis, weights.apply(member.slopes)) for member, weights in kinds[kind]]
 
-        of_scaled: list[Any] = [_NormalisedKernel(_Kernels.of([one], width)) for one in expansions("normalised kernel")]
-        of_scaled += [_Additive.of(expansions("additive"), width)] if kinds["additive"] else []
-        of_scaled += [_Kernels.of(expansions("kernel"), width)] if kinds["kernel"] else []
-        of_scaled += [_Linked.of(kinds[link], width) for link in ("logit", "log") if kinds[link]]
+        of_scaled: list[Any] = [NormalisedKernel(Kernels.of([one], width)) for one in expansions("normalised kernel")]
+        of_scaled += [Additive.of(expansions("additive"), width)] if kinds["additive"] else []
+        of_scaled += [Kernels.of(expansions("kernel"), width)] if kinds["kernel"] else []
+        of_scaled += [Linked.of(kinds[link], width) for link in ("logit", "log") if kinds[link]]
         intercepts = [weights.apply(member.values) for member, weights in kinds["constant"]]
         for kind in ("additive", "kernel", "normalised kernel"):
             intercepts += [weights.apply(member.intercepts) for member, weights in kinds[kind]]
@@ -228,21 +232,25 @@ class FusedBlend:
             intercepts=np.sum(intercepts, axis=0),
             scaler=scaler,
             of_scaled=of_scaled,
-            forests=_Forests.of(kinds["forest"]) if kinds["forest"] else None,
-            others=[(for_one_row(member), weights) for member, weights in kinds["other"]],
+            forests=Forests.of(kinds["forest"]) if kinds["forest"] else None,
+            others=[(fused(member), weights) for member, weights in kinds["other"]],
         )
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        total = self.intercepts
+        if len(x) > _ROWS_AT_ONCE:
+            return np.vstack(
+                [self.predict(x[start : start + _ROWS_AT_ONCE]) for start in range(0, len(x), _ROWS_AT_ONCE)]
+            )
+        total = self.intercepts[None].repeat(len(x), axis=0)
         if self.scaler:
-            (z,) = self.scaler.transform(x)
+            z = self.scaler.transform(x)
             for part in self.of_scaled:
-                total = total + part.at(z)
+                total += part.at(z)
         if self.forests:
-            total = total + self.forests.at(x)
+            total += self.forests.at(x)
         for member, weights in self.others:
-            total = total + weights.apply(member.predict(x)[0])
-        return total[None]
+            total += weights.apply(member.predict(x))
+        return total
 
 
 def _kind(member: Predictor, scaler: Scaler | None) -> str:

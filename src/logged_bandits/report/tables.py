@@ -173,9 +173,9 @@ def models_combined(result: Content) -> Table:
     return rows
 
 
-def drivers(found: Mapping[str, float], heading: str = "Feature") -> Table:
+def drivers(found: Mapping[str, float], heading: str = "Feature", of: str = "the model's differences") -> Table:
     rows: list[list[str | Cell]] = [[name, share_bar(share)] for name, share in found.items()]
-    return [[heading, "Share of the model's differences"], *rows[:8]]
+    return [[heading, f"Share of {of}"], *rows[:8]]
 
 
 def of_estimates(heading: str, rows: Sequence[tuple[str, Content]]) -> Table:

@@ -36,7 +36,7 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
     sample = replace(log.with_time, action=log.logged)
     if encoder != log.encoder:
         left_out = log.encoder.columns_of(set(log.encoder.names) - set(encoder.names))
-        sample = replace(sample, x=np.delete(sample.x, left_out, axis=1))
+        sample = sample.with_columns(~np.isin(np.arange(sample.x.shape[1]), left_out))
     if not sample.x.shape[1]:
         return None
     key = row_keys(sample.x)

@@ -14,6 +14,7 @@ from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.roles import Roles
+from logged_bandits.logs.text_feature import TextFeature, is_free_text
 from logged_bandits.screening.chance import FEWEST
 from logged_bandits.screening.columns import (
     check_width,
@@ -62,7 +63,10 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice
             )
             notices.append(Notice("cluster_not_a_feature", message, name))
         elif is_long_text(table, name, roles):
-            notices.append(Notice("unusable_column", f"Left out {name!r}: it holds long free text.", name))
+            message = f"Left out {name!r}: it holds long free text. Name it in --features to use its words."
+            notices.append(Notice("unusable_column", message, name))
+        elif name in named and name not in roles.categorical and is_free_text(table, name):
+            features.append(TextFeature.of_text(table, name, FEWEST_CASES))
         else:
             kinds[name] = "category" if name in roles.categorical or table.is_categorical(name) else table.kind(name)
     if not kinds:
@@ -114,7 +118,7 @@ def _usable(feature: Feature, table: Table, *, named: bool) -> Feature:
         counts = table.labels(feature.name).counts
         if len(counts) > max(counts.sum() / 2, 1):
             raise InputError(
-                f"--features names {feature.name!r}, but it is free text or an ID: hardly any value repeats, so no "
+                f"--features names {feature.name!r}, but it seems to be an ID: hardly any value repeats, so no "
                 "model could use it. Leave it out, or turn it into a few categories or numbers."
             )
     return feature
@@ -136,6 +140,9 @@ def choose_item_features(
             feature, found = ListFeature.of(table, name)
             chosen.append(feature)
             notices += found
+            continue
+        if name in map(table.find, features) and name not in categories and is_free_text(table, name):
+            chosen.append(TextFeature.of_text(table, name, fewest_rows=2))
             continue
         kind: Kind = "category" if name in categories or table.is_categorical(name) else table.kind(name)
         values = table.comparable(name, kind)

@@ -40,8 +40,11 @@ def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None
         return None
     distinct = len(np.unique(seen))
     if kind == "category" and distinct > len(seen) / 2:
-        cause = "looks like an ID" if is_id(name, kind, values) else "looks like an ID or free text"
-        return Suspicion("id_column", cause, leaves_out=True, cure="No model can learn from values that seldom repeat.")
+        if is_id(name, kind, values):
+            cause, cure = "looks like an ID", "No model can learn from values that seldom repeat."
+        else:
+            cause, cure = "looks like an ID or free text", "If it is text, name it in --features to use its words."
+        return Suspicion("id_column", cause, leaves_out=True, cure=cure)
     is_running_number = kind == "number" and distinct == len(seen) and np.ptp(seen) < 2 * len(seen)
     if is_running_number or is_id(name, kind, values):
         return Suspicion("id_column", "looks like an ID", leaves_out=True)

@@ -61,6 +61,7 @@ class RegimeRule:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RegimeChooser(Chooser):
+    description = "a regime for a sequence of decisions"
     reads_whole_table = True
 
     regime: RegimeRule
@@ -72,6 +73,10 @@ class RegimeChooser(Chooser):
     @property
     def columns(self) -> list[str]:
         return [*super().columns, self.regime.unit, self.regime.step]
+
+    @property
+    def why_not_explain(self) -> str:
+        return "a regime reads each unit's history, and not one row's features"
 
     def scorer_width(self) -> int:
         return self.regime.history.stages[-1].width
@@ -122,7 +127,7 @@ class RegimeChooser(Chooser):
         inputs = self._histories(rows, x, available, notices)[-1:]
         warn([*self.notices, *notices, *UnlikeCases.of(x[-1:], policy.encoder).notices(policy.encoder)])
         draw = fresh_draw() if unit is None else self._draw(unit, len(history), seed)
-        return self._decided(self.rule, inputs, available[-1:], costs[-1:], share, draw)
+        return self._decided(self.rule, case, inputs, available[-1:], costs[-1:], share, draw)
 
     def rewards_in(self, log: Log) -> Iterator[tuple[Rewards, np.ndarray]]:
         rows = self._ordered(log.table)

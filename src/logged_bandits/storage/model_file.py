@@ -31,6 +31,16 @@ _MANIFEST = "model.json"
 _LONGEST_INLINE_TEXT = 1000
 
 
+def foreign_part(item: Any) -> Any:
+    """A part of a model, such as a user's own estimator, that the file cannot hold. None if there is none."""
+    if item is None or isinstance(item, np.ndarray | str | int | float | np.generic):
+        return None
+    if not isinstance(item, tuple | list) and type(item) not in STORED_TYPES.values():
+        return item
+    parts = item if isinstance(item, tuple | list) else [getattr(item, one.name) for one in fields(item)]
+    return next((found for part in parts if (found := foreign_part(part)) is not None), None)
+
+
 def write_model(model: Policy, file: BinaryIO) -> None:
     names: dict[bytes, str] = {}  # By content, so that a part that the model uses twice is stored once.
     kinds = {cls: kind for kind, cls in STORED_TYPES.items()}
@@ -46,11 +56,6 @@ def write_model(model: Policy, file: BinaryIO) -> None:
             return [pack(part) for part in item]
         if item is None or isinstance(item, str | int | float | np.generic):
             return item.item() if isinstance(item, np.generic) else item
-        if type(item) not in kinds:
-            raise InputError(
-                f"This policy rests on {item!r}, which model.zip cannot hold, as it stores no pickle. Use the policy "
-                "in this process, or learn with the default outcome model or with method='linear'."
-            )
         return with_fields(type(item), item)
 
     def with_fields(kind: type, *items: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ _ABSENT: dict[str, Any] = {
     "adjusted_groups": [],
     "compared_share": 1,
     "overlap_populations": {},
+    "drivers": {},
 }
 # By the code of a warning. Before repeated units were screened, results gave a verdict beside these.
 _CAVEATS = {

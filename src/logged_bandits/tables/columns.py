@@ -40,6 +40,18 @@ def is_frame_of(library: str, source: Any, *classes: str) -> bool:
     return module is not None and isinstance(source, tuple(getattr(module, name) for name in classes))
 
 
+def streamed_table(source: Any) -> pa.Table | None:
+    """The rows of any object with Arrow's stream interface. None for others, and for a stream of one column."""
+    if not hasattr(source, "__arrow_c_stream__"):
+        return None
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return pa.table(source)
+    stream = pa.chunked_array(source)
+    if not pa.types.is_struct(stream.type):
+        return None
+    return pa.Table.from_batches(map(pa.RecordBatch.from_struct_array, stream.chunks), pa.schema(stream.type))
+
+
 def as_text(value: object) -> str:
     """Half of a surrogate pair, which is no UTF-8, becomes an escape."""
     return str(value).encode(errors="backslashreplace").decode()

@@ -25,6 +25,7 @@ from logged_bandits.tables.columns import (
     is_frame_of,
     label_codes_of_frame,
     named_index,
+    streamed_table,
     units_of_frame,
     without_wide_integers,
 )
@@ -66,7 +67,7 @@ class Table:
 
     @classmethod
     def of(cls, source: Any) -> "Table":
-        """Wrap a pandas, Polars or Arrow table, a dict of columns, or a 2-D array (columns x0, x1, ...)."""
+        """Wrap a frame, any source of Arrow batches, a dict of columns, or a 2-D array (columns x0, x1, ...)."""
         if isinstance(source, Table):
             return source
         if isinstance(source, Mapping):
@@ -87,9 +88,8 @@ class Table:
         if is_frame_of("polars", source, "DataFrame", "LazyFrame"):
             frame = source.collect() if hasattr(source, "collect") else source
             return cls(without_wide_integers(frame).to_arrow(), "polars")
-        is_other_frame = hasattr(source, "columns") and hasattr(source, "__arrow_c_stream__")
-        if is_other_frame or isinstance(source, pa.RecordBatchReader):
-            return cls(pa.table(source), "arrow")
+        if (cells := streamed_table(source)) is not None:
+            return cls(cells, "arrow")
         array = as_array(source, object if isinstance(source, list | tuple) else None)
         if array.ndim != 2:
             raise InputError(

@@ -95,16 +95,16 @@ def search_tree(
         if better:
             found, ranked = better, search.ranked
         gap, exact = ceiling - found.total, search.ranked.exact
-    root = _with_thresholds(found, ranked, x, rows)
+    root = with_thresholds(found, ranked, x, rows)
     total = float(scores[rows, leaf_actions(root, x)].sum())
     return BestTree(root, total, bool(exact and gap == 0), None if exact else bins, float(gap))
 
 
-def _with_thresholds(found: Found, ranked: Ranked, x: np.ndarray, rows: np.ndarray) -> Node:
+def with_thresholds(found: Found, ranked: Ranked, x: np.ndarray, rows: np.ndarray) -> Node:
     if not isinstance(found.node, Cut):
         return found.node
     cut, column = found.node, int(ranked.columns[found.node.entry])
     goes_left = ranked.ranks[cut.entry, rows] <= cut.rank
-    left = _with_thresholds(cut.left, ranked, x, rows[goes_left])
-    right = _with_thresholds(cut.right, ranked, x, rows[~goes_left])
+    left = with_thresholds(cut.left, ranked, x, rows[goes_left])
+    right = with_thresholds(cut.right, ranked, x, rows[~goes_left])
     return left if left == right else Split((column,), *threshold_between(x[rows, column], goes_left), left, right)

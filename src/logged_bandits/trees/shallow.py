@@ -45,7 +45,7 @@ class Search:
         if len(rows) < 2 * self.min_leaf or best.total >= -self.tolerance:
             return best
         entries = range(len(self.ranked.ranks))
-        by_cut = parallel_map(lambda entry: self._totals_by_cut(rows, entry, depth), entries)
+        by_cut = parallel_map(lambda entry: self.totals_by_cut(rows, entry, depth), entries)
         top = max((totals.max() for totals in by_cut), default=-np.inf)
         if top <= best.total + self.tolerance:
             return best
@@ -72,7 +72,7 @@ class Search:
         histogram = np.where(cells * (k + 1) <= _MOST_CELLS, (rows + 8.0 * cells) * (k + 1), np.inf)
         return histogram, rows * np.log2(rows + 2) * (2 + k * (k - 1))
 
-    def _totals_by_cut(self, rows: np.ndarray, entry: int, depth: int) -> np.ndarray:
+    def totals_by_cut(self, rows: np.ndarray, entry: int, depth: int) -> np.ndarray:
         """For each rank of the root, the best total if the rows up to it go left."""
         ranked, size = self.ranked, self.ranked.sizes[entry]
         root, scores = ranked.ranks[entry, rows], self.scores[rows]

@@ -13,11 +13,11 @@ from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.kinds import loaded
 from logged_bandits.workflows.options import checked_models, running
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Diagnosis, SequenceDiagnosis
+from logged_bandits.workflows.records import AnyDiagnosis, Diagnosis, SequenceDiagnosis
 from logged_bandits.workflows.sequence_questions import diagnose_sequences
 
 
-@question("diagnose")
+@question("diagnose", AnyDiagnosis)
 def diagnose(
     log: AnyLog | SequenceLog,
     *,

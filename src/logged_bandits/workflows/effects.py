@@ -8,7 +8,6 @@ from logged_bandits.doses.space import DoseSpace
 from logged_bandits.effects.averages import average_effects
 from logged_bandits.effects.base import EffectLearner, EffectProcedure
 from logged_bandits.effects.calibration import calibrate
-from logged_bandits.effects.drivers import drivers
 from logged_bandits.effects.extrapolation import extrapolation_notices
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.effects.scoring import score_effects
@@ -23,6 +22,7 @@ from logged_bandits.methods.method import Strengths
 from logged_bandits.methods.split_log import SplitLog
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
+from logged_bandits.policies.drivers import drivers_of_effects
 from logged_bandits.sequences.log import SequenceLog
 from logged_bandits.sources.holdout import USUAL_HOLDOUT, hold_out
 from logged_bandits.sources.source import LogSource
@@ -42,11 +42,11 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import DoseEffects, Effects, InstrumentEffects, SequenceEffects
+from logged_bandits.workflows.records import AnyEffects, DoseEffects, Effects, InstrumentEffects, SequenceEffects
 from logged_bandits.workflows.sequence_questions import sequence_effects
 
 
-@question("effects")
+@question("effects", AnyEffects)
 def estimate_effects(
     log: AnyLog | SequenceLog,
     *,
@@ -136,7 +136,7 @@ def estimate_effects(
             excess = modelled.evidence.excess(scored.totals.held_out_rows)
             calibration = calibrate(scored.held_out, scored.totals.slopes, log, excess=excess, seed=models.seed)
             held_out_cases = log.deciding.x[split.masks.held_out]
-            driving = drivers(fit.tested.member.predictor, log.policy_encoder, held_out_cases, models.seed)
+            driving = drivers_of_effects(fit.tested.member.predictor, log.policy_encoder, held_out_cases, models.seed)
         calibration = calibration.without_limits() if averages.no_verdict_reason else calibration
         model = fit.saved.as_model(
             log,

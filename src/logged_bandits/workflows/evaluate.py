@@ -37,11 +37,11 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Evaluation, RegimeEvaluation
+from logged_bandits.workflows.records import AnyEvaluation, Evaluation, RegimeEvaluation
 from logged_bandits.workflows.sequence_questions import evaluate_regimes
 
 
-@question("evaluate")
+@question("evaluate", AnyEvaluation)
 def evaluate(
     log: AnyLog | SequenceLog,
     policies: Mapping[str, Any],
@@ -98,29 +98,29 @@ def evaluate(
     check_looks(log.roles, monitor, adaptive=adaptive)
     estimators = _checked_estimators(estimator, log, policies)
     uses_outcomes = any(ESTIMATORS[name].uses_model for name in estimators)
-    # A log with missing or censored outcomes needs the model of them, whatever the estimator.
-    has_gaps = log.census.keeps_missing_outcomes or not isinstance(log.roles.outcome_kind, PlainOutcome)
-    others = other_outcome_names(log, also)
-    fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
-    _check_gamma_applies(gamma, estimators, log, policies)
-    if outcome_predictions is not None:
-        refuse_unused("outcome_predictions take its place", outcome_model=outcome_model is not None and not others)
-    if estimator is not None and not (uses_outcomes or has_gaps):
-        refuse_unused(
-            f"--estimator {', '.join(estimators)} uses no outcome model",
-            outcome_predictions=outcome_predictions is not None,
-            outcome_model=outcome_model is not None and not others,
-        )
-    needs_sample = (
-        fits_outcomes
-        or has_gaps
-        or gamma is not None
-        or adaptive
-        or not log.roles.records_propensities
-        or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
-    )
-
     with running(threads, scheduler, quiet):
+        # A log with missing or censored outcomes needs the model of them, whatever the estimator.
+        has_gaps = log.census.keeps_missing_outcomes or not isinstance(log.roles.outcome_kind, PlainOutcome)
+        others = other_outcome_names(log, also)
+        fits_outcomes = (uses_outcomes or has_gaps) and outcome_predictions is None
+        _check_gamma_applies(gamma, estimators, log, policies)
+        if outcome_predictions is not None:
+            refuse_unused("outcome_predictions take its place", outcome_model=outcome_model is not None and not others)
+        if estimator is not None and not (uses_outcomes or has_gaps):
+            refuse_unused(
+                f"--estimator {', '.join(estimators)} uses no outcome model",
+                outcome_predictions=outcome_predictions is not None,
+                outcome_model=outcome_model is not None and not others,
+            )
+        needs_sample = (
+            fits_outcomes
+            or has_gaps
+            or gamma is not None
+            or adaptive
+            or not log.roles.records_propensities
+            or any(ESTIMATORS[name].tunes_on_rows for name in estimators)
+        )
+
         compared = Compared.of(log, policies, against=against, by=by)
         needs_sample |= compared.needs_sample
         source = loaded(

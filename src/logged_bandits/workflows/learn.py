@@ -42,11 +42,11 @@ from logged_bandits.workflows.options import (
     running,
 )
 from logged_bandits.workflows.question import question
-from logged_bandits.workflows.records import Learning, RegimeLearning
+from logged_bandits.workflows.records import AnyLearning, Learning, RegimeLearning
 from logged_bandits.workflows.sequence_questions import learn_regime
 
 
-@question("learn")
+@question("learn", AnyLearning)
 def learn_policy(
     log: AnyLog | SequenceLog,
     *,
@@ -207,6 +207,7 @@ def _learn_and_test(
         candidates=fit.tested.candidates,
         decide_on=log.policy_features if log.withheld - log.baseline_columns else None,
         mixes_actions=fit.saved.learned.rule.mixes_actions,
+        drivers=policy.recommender.drivers(log, models.seed),
         leaves=leaves,
         fallback_order=fallback,
         stability=tree_stability(fit, policy),

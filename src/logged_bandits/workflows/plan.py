@@ -25,7 +25,7 @@ from logged_bandits.workflows.question import question
 from logged_bandits.workflows.records import Plan
 
 
-@question("plan")
+@question("plan", Plan)
 def plan(
     log: AnyLog,
     policy: Any,

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice, by_kind
 from logged_bandits.base.merging import merged
+from logged_bandits.base.passwords import without_passwords
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.catalogues.event_ranker import EventRule
@@ -29,20 +30,27 @@ from logged_bandits.io.writing import check_table_path, table_writer
 from logged_bandits.logs.list_feature import ListFeature
 from logged_bandits.options.values import check_numbers
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.policies.barring import Barring
 from logged_bandits.policies.policy import Policy
+from logged_bandits.policies.reasons import checked_reasons
 from logged_bandits.policies.recommender import Recommender, Serving
 from logged_bandits.policies.rule import Rule
 from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.report.words import fine_percent, percent, shares
 from logged_bandits.sources.passes import joined, settle_styles
 from logged_bandits.storage.model_file import model_places
-from logged_bandits.tables.served_columns import CHOSEN_ACTION, CHOSEN_PROBABILITY, RECOMMENDED_ACTION
+from logged_bandits.tables.served_columns import (
+    CHOSEN_ACTION,
+    RECOMMENDED_ACTION,
+    served_columns,
+)
 from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import refuse_if_all_fractions
 from logged_bandits.workflows.opening import load
 from logged_bandits.workflows.options import running
 
 _OWN_KEYS = ("action_shares", "mean_dose", "deferred_share", "recommended_items", "new_item_share", "shortlist")
+_OF_EARLIER_CHOICE = re.compile(r"(recommended|reason|contribution)_\d+|chosen_\w+|runner_up|margin\w*")
 _RENAMED = Notice(
     "columns_renamed", "The table already had columns that predict adds. They are kept as 'previous ...'."
 )
@@ -70,9 +78,14 @@ def predict_file(
     explore: float | None = None,
     unit: str | None = None,
     seed: int = 0,
+    explain: int | None = None,
+    bar: Sequence[str] | None = None,
+    available_prefix: str | None = None,
+    allowed_prefix: str | None = None,
     format: Format | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    query: str | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
@@ -81,24 +94,28 @@ def predict_file(
     check_numbers({"top": top, "explore": explore, "seed": seed, "threads": threads})
     check_table_path(out)
     check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
-    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
+    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding, query=query)
     policy = load(model)
     exploring = policy.exploring(explore, unit, seed)
-    serving = Serving(exploring=exploring, items=items, top=top, candidates=candidates, encoding=encoding)
+    reasons = 0 if explain is None else checked_reasons(explain)
+    barring = Barring.of(bar, available_prefix, allowed_prefix)
+    serving = Serving(
+        exploring=exploring, items=items, top=top, candidates=candidates, encoding=encoding, barring=barring
+    )
     recommender = policy.serving(serving)
     multiline = isinstance(policy.rule, EventRule) or had_block_events(policy.features, policy.available_columns)
-    table = open_source(source, format=format, sheet=sheet, encoding=encoding, multiline=multiline)
-    most_rows = batch_rows(len(policy.encoder.columns) + recommender.added_width)
+    table = open_source(source, format=format, sheet=sheet, encoding=encoding, query=query, multiline=multiline)
+    most_rows = batch_rows(len(policy.encoder.columns) + recommender.added_width + 2 * reasons)
     if recommender.reads_whole_table and isinstance(table, LargeTable):
         settle_styles(table, table.head.names)
         table = joined([(batch, np.zeros(0)) for batch in table.batches()])[0]
     elif isinstance(table, Table) and not recommender.reads_whole_table and len(table) > min(most_rows, SLICE_ROWS):
         table = LargeTable.of(table)
-    done = _Done(0, {}, {}, 0, by_kind(recommender.notices), UnlikeCases(0, {}, {}))
+    done = _Done(0, {}, {}, 0, {}, UnlikeCases(0, {}, {}))
 
     def decided() -> Iterator[pa.Table]:
         nonlocal done
-        task = partial(_decide, recommender)
+        task = partial(_decide, recommender, reasons)
         for cells, batch in distributed_map(task, _numbered(table, most_rows), label="Deciding"):
             done = merged(done, batch)
             yield cells
@@ -108,6 +125,9 @@ def predict_file(
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
             settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
+        if reasons:
+            recommender = recommender.explaining(table if isinstance(table, Table) else table.head)
+        done = done._replace(notices=by_kind(recommender.notices))
         recommender, raised = recommender.holding_limits(_numbered(table, most_rows))
         notices = list(raised)
         write_files({out: table_writer(decided(), out, notices)})
@@ -122,9 +142,15 @@ def predict_file(
         **dict.fromkeys(_OWN_KEYS) | summary,
         "explore": exploring and exploring.share,
         "unit": exploring and exploring.unit,
-        "log_options": exploring and [*_log_options(policy, exploring.unit), *recommender.log_options(items)],
+        "log_options": exploring
+        and [
+            *_log_options(policy, exploring.unit, barring),
+            *recommender.log_options(items and without_passwords(items)),
+        ],
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),
-        "prices_raised": bool(raised),
+        "prices_raised": any(one.code == "prices_raised" for one in raised),
+        "explain": explain,
+        "top": top,
         "out": str(out),
         "warnings": [
             {"code": one.code, "message": one.message} for one in (*done.notices.values(), *about_cases, *notices)
@@ -132,7 +158,7 @@ def predict_file(
     }
 
 
-def _log_options(policy: Policy, unit: str) -> list[str]:
+def _log_options(policy: Policy, unit: str, barring: Barring | None) -> list[str]:
     """The options with which `learn` reads the served file as a log."""
     learned = policy.training_rows
     options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, *policy.recommender.unit_options(unit)]
@@ -148,6 +174,8 @@ def _log_options(policy: Policy, unit: str) -> list[str]:
         for column, label in zip(columns, policy.actions, strict=False):
             if column and flag not in options:
                 options += [flag, column[: -len(label)].rstrip()]
+    for flag, prefix in barring.prefixes if barring else ():
+        options += [flag, prefix] * (flag not in options)
     return options
 
 
@@ -171,16 +199,12 @@ def _numbered(table: Table | LargeTable, most_rows: int) -> Iterator[tuple[int, 
         yield 0, table.head
 
 
-def _decide(recommender: Recommender, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
+def _decide(recommender: Recommender, reasons: int, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
     first_row, table = batch
     found = recommender.recommend(table, first_row=first_row)
-    first, *later = map(found.named, found.ranked.T)
-    added = {RECOMMENDED_ACTION: first} | {f"recommended_{place}": one for place, one in enumerate(later, 2)}
-    if found.chosen is not None:
-        added |= {CHOSEN_ACTION: found.named(found.chosen), CHOSEN_PROBABILITY: found.details[CHOSEN_PROBABILITY]}
-    added |= found.details
-    of_earlier_choice = rf"recommended_\d+|{CHOSEN_ACTION}|{CHOSEN_PROBABILITY}"
-    stale = filter(re.compile(of_earlier_choice).fullmatch, table.names) if RECOMMENDED_ACTION in table.names else ()
+    added = found.columns | (recommender.reasons(table, found, reasons) if reasons else {})
+    first = added[RECOMMENDED_ACTION]
+    stale = filter(_OF_EARLIER_CHOICE.fullmatch, served_columns(table.names))
     names = _making_room(table.names, dict.fromkeys([*added, *stale]))
     ignores_positions = isinstance(recommender, ItemRecommender)
     notices = [one for one in table.notices if not (ignores_positions and one.code in ABOUT_POSITIONS)]
@@ -220,11 +244,22 @@ def predict_summary(done: Content) -> str:
         text += " The policy's prices were raised, so that its limits hold on these cases."
     if done["unit"] is not None:
         command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
-        text += (
-            f"\nAct on chosen_action, which explores for {fine_percent(done['explored_share'])} of cases. "
-            "With the outcomes added, the file is the next log:"
-            f"\n  {command}"
-        )
+        explored = fine_percent(done["explored_share"])
+        if (done["top"] or 1) > 1:
+            text += (
+                f"\nShow chosen_action, chosen_2 and so on, which explore for {explored} of cases. For the next log, "
+                "give each slot a row, with its item as chosen_action, its chosen_probability and its outcome:"
+            )
+        elif done["explore"]:
+            text += (
+                f"\nAct on chosen_action, which explores for {explored} of cases. With the outcomes added, the file is "
+                "the next log:"
+            )
+        else:
+            text += "\nAct on chosen_action. Nothing was explored, so its outcomes can test no other policy."
+        text += f"\n  {command}" * bool(done["explore"] or (done["top"] or 1) > 1)
+    if done["explain"]:
+        text += "\nThe reasons explain the model's choices. They are not causes of the outcome."
     if done["new_item_share"] is not None:
         share = percent(done["new_item_share"])
         text += f"\nNew items, which the policy never learned from, come first for {share} of cases."

@@ -25,8 +25,10 @@ Found = TypeVar("Found")
 _POLICY_OPTIONS = {Shift: "shift", PolicyProbability: "policy_probability", FixedSequence: "sequence"}
 
 
-def question(command: str) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
-    def decorate(answer: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+def question(command: str, seen_as: type[Found]) -> Callable[[Callable[Arguments, Any]], Callable[Arguments, Found]]:
+    """`seen_as` is the result's type for a type checker."""
+
+    def decorate(answer: Callable[Arguments, Any]) -> Callable[Arguments, Found]:
         @functools.wraps(answer)
         def ask(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
             call = inspect.signature(answer).bind(*arguments, **options).arguments

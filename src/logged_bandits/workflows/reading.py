@@ -33,6 +33,7 @@ from logged_bandits.workflows.kinds import roles_of
 from logged_bandits.workflows.sequence_logs import sequence_log
 
 _COLUMN_OPTIONS = {OPTIONS[flag].keyword for flag in COLUMN_OPTIONS.split()} | {"candidates"}
+_FILE_OPTIONS = {"format", "sheet", "encoding", "query"}
 
 
 def read_log(
@@ -78,8 +79,9 @@ def read_log(
     treated_at: str | None = None,
     grace: float | None = None,
     instrument: str | None = None,
+    query: str | None = None,
 ) -> AnyLog | SequenceLog:
-    """Read a log of past decisions, one per row, from a path, a glob, or a pandas, Polars or Arrow table.
+    """Read a log of past decisions, one per row, from files, a database, or a table with Arrow's stream interface.
 
     Large files are not loaded, but streamed by each question that is asked of the log.
     Open Bandit Pipeline's `bandit_feedback`, and a file with a `format`, say themselves which column is what.
@@ -134,12 +136,14 @@ def read_log(
         grace: The time by which that treatment is to start.
         instrument: The column of an offer or an assignment, as good as random, where `action` is what was received.
             Policies then choose among its labels, and `propensity` is the offer's.
+        query: A SELECT statement, where `source` is a DuckDB or SQLite file, or an address such as `postgresql://`.
     """
     items = None if items is False else items
     options = given_options(read_log, dict(locals()))
     check_combination("read_log", options)
-    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding)
+    check_file_options(source, items, format=format, sheet=sheet, encoding=encoding, query=query)
     cases, own_roles = _opened(source, options)
+    options.pop("query", None)  # Results quote the options, and a query may hold a password.
     table = cases if isinstance(cases, Table) else cases.head
     if any(one is not None for one in (step, entry, treated_at)):
         log = (cohort_log if step is None else sequence_log)(cases, options, places_read(source, None))
@@ -171,7 +175,7 @@ def _opened(source: Any, options: Mapping[str, Any]) -> tuple[Table | LargeTable
         return feedback_table(source)
     if "format" not in options and not ("outcome" in options and options.keys() & {"action", "treated_at"}):
         raise InputError("Name the columns with --action and --outcome, or read a Vowpal Wabbit log with --format.")
-    opened = open_source(source, **{name: options[name] for name in options.keys() & {"format", "sheet", "encoding"}})
+    opened = open_source(source, **{name: options[name] for name in options.keys() & _FILE_OPTIONS})
     head = opened if isinstance(opened, Table) else opened.head
     return opened, event_roles(head) | {"minimize": True} if "format" in options else {}
 

@@ -1,7 +1,7 @@
 """The result of each question. Its fields are the keys of result.json."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.estimate import Estimate
@@ -30,10 +30,9 @@ from logged_bandits.sequences.effects import StepEffects
 from logged_bandits.sequences.evidence import RegimeEvidence
 from logged_bandits.sequences.facts import SequenceFacts
 from logged_bandits.sources.holdout import Test
-from logged_bandits.storage.model_file import write_model
 from logged_bandits.survival.curves import FollowUpFacts
 from logged_bandits.survival.figures import EventFigures
-from logged_bandits.workflows.result import Result
+from logged_bandits.workflows.result import Result, model_files
 
 
 @dataclass(frozen=True)
@@ -120,6 +119,7 @@ class Learning(Result, Behaviour, Assessment, Findings):
     candidates: list[Candidate]
     decide_on: list[str] | None
     mixes_actions: bool
+    drivers: dict[str, float]
     leaves: list[Leaf] | None
     fallback_order: list[str] | None
     stability: TreeStability | None
@@ -127,9 +127,9 @@ class Learning(Result, Behaviour, Assessment, Findings):
     sql: str | None
     policy: Policy = field(compare=False)
 
-    def _files(self) -> dict[str, Writer]:
+    def _files(self) -> dict[str, Writer | None]:
         sql: dict[str, Writer] = {"rules.sql": lambda file: file.write(f"{self.sql}\n".encode())} if self.sql else {}
-        return {"model.zip": lambda file: write_model(self.policy, file), **sql, **super()._files()}
+        return {**model_files(self.policy), **sql, **super()._files()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -149,8 +149,8 @@ class Effects(Result, EventFigures, AverageEffects, Findings):
     refit: bool
     model: EffectModel = field(compare=False)
 
-    def _files(self) -> dict[str, Writer]:
-        return {"model.zip": lambda file: write_model(self.model, file), **super()._files()}
+    def _files(self) -> dict[str, Writer | None]:
+        return {**model_files(self.model), **super()._files()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -208,8 +208,8 @@ class RegimeLearning(Result, RegimeEvidence, Findings):
     baseline: RegimeBaseline | None
     policy: Policy = field(compare=False)
 
-    def _files(self) -> dict[str, Writer]:
-        return {"model.zip": lambda file: write_model(self.policy, file), **super()._files()}
+    def _files(self) -> dict[str, Writer | None]:
+        return {**model_files(self.policy), **super()._files()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -232,3 +232,18 @@ class SequenceDiagnosis(Result, Findings):
 
     no_verdict_reason: str | None
     testable_follow: dict[str, float]
+
+
+if TYPE_CHECKING:
+    # Which class a question returns depends on its log, which a type checker cannot know. So it sees every key.
+
+    class AnyEvaluation(Evaluation, RegimeEvaluation): ...  # type: ignore[misc]
+
+    class AnyLearning(Learning, RegimeLearning): ...  # type: ignore[misc]
+
+    class AnyEffects(Effects, DoseEffects, InstrumentEffects, SequenceEffects): ...  # type: ignore[misc]
+
+    class AnyDiagnosis(Diagnosis, SequenceDiagnosis): ...
+
+else:
+    AnyEvaluation, AnyLearning, AnyEffects, AnyDiagnosis = Evaluation, Learning, Effects, Diagnosis

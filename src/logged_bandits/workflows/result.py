@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,14 @@ from logged_bandits.instruments.words import InstrumentWords
 from logged_bandits.io.atomic import Outputs, Writer, write_files
 from logged_bandits.io.places import check_outputs, expanded, followed
 from logged_bandits.parallel.threads import using_threads
+from logged_bandits.policies.policy import Policy
 from logged_bandits.report.kind_words import OutcomeWords, SpaceWords
 from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.questions import described
 from logged_bandits.report.text import summary
 from logged_bandits.sequences.words import ReturnWords, SequenceWords
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
-from logged_bandits.storage.model_file import model_places
+from logged_bandits.storage.model_file import foreign_part, model_places, write_model
 from logged_bandits.storage.plain import as_json
 from logged_bandits.storage.results import completed, read_result
 from logged_bandits.survival.words import FollowUpWords
@@ -78,7 +80,7 @@ class Result:
     def _repr_html_(self) -> str:
         return notebook_view(in_words(self.to_dict()))
 
-    def _files(self) -> dict[str, Writer]:
+    def _files(self) -> dict[str, Writer | None]:
         content = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         report = page(in_words(json.loads(content)), self.recipe)
         return {
@@ -126,6 +128,18 @@ def _as_record(item: dict[str, Any]) -> Estimate | Record:
     return Estimate(**item) if item.keys() == {one.name for one in fields(Estimate)} else Record(item)
 
 
+def model_files(model: Policy) -> dict[str, Writer | None]:
+    """A model that cannot be saved has no writer."""
+    if (part := foreign_part(model)) is None:
+        return {"model.zip": lambda file: write_model(model, file)}
+    warnings.warn(
+        f"The report is saved without model.zip: the model rests on {part!r}, and that file holds no pickle. Use the "
+        "model in this process, or learn with our own outcome model or with method='linear'.",
+        stacklevel=5,
+    )
+    return {"model.zip": None}
+
+
 def load_result(path: str | os.PathLike[str]) -> SavedResult:
     """Open a `result.json` of any release, or the one in a results folder. It prints as a new result does."""
     file, content = read_result(path)
@@ -137,6 +151,10 @@ def load_result(path: str | os.PathLike[str]) -> SavedResult:
 
 def result_files(result: Result, folder: Path) -> Outputs:
     files = {folder / name: write for name, write in result._files().items()}
+    if files.get(folder / "model.zip", True) is None:
+        if models := model_places(folder / "model.zip"):
+            raise InputError(f"This report would seem to describe {models[0]}, of another run. Save it elsewhere.")
+        del files[folder / "model.zip"]
     # rules.sql copies a model, so a new model outdates it. In a folder of no results it is the user's.
     has_results = any(os.path.exists(followed(folder / name)) for name in ("model.zip", "result.json"))  # noqa: PTH110
     return {folder / "rules.sql": None, **files} if folder / "model.zip" in files and has_results else files
