@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("shared_fits")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = ("catalogues", "doses", "guide", "paper", "policies", "serving", "survival")
+SLOW_PAGES = ("catalogues", "doses", "guide", "paper", "policies", "production", "serving", "survival")
 NUMBER = re.compile(r"([+-]?\d+(?:,\d{3})*(?:\.\d+)?%?)")
 ADDRESS = "tcp://scheduler:8786"
 
@@ -82,8 +82,8 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
                     exec(compile(code, page.name, "exec"), names)
             elif language == "text":
                 assert shows(printed.getvalue(), code), printed.getvalue()
-            for line in re.findall(r"^logged-bandits (?!demo)(.*)", code, re.MULTILINE):
-                brief = [] if line.startswith("predict") else ["--effort", "quick"]
+            for line in re.findall(r"^logged-bandits (?!demo)(.*)", code.replace("\\\n", ""), re.MULTILINE):
+                brief = [] if line.startswith(("predict", "export")) else ["--effort", "quick"]
                 run = cli(*shlex.split(line.replace(ADDRESS, address), comments=True), *brief)
                 assert run.status == 0, run.err
 

@@ -142,6 +142,7 @@ def _model(served: Served, inputs: Inputs, outputs: dict[str, Tensor]) -> Any:
     graph, policy = inputs.graph, served.policy
     graph.nodes += [helper.make_node("Identity", [tensor.name], [name]) for name, tensor in outputs.items()]
     features = {feature.name: feature for feature in (*policy.cost_columns, *policy.encoder.features)}
+    used = {name for node in graph.nodes for name in node.input}
     rows = "n" if inputs.kinds else 1
     shapes = {RECOMMENDED_ACTION: (TEXT, [rows]), PROBABILITIES: (DOUBLE, [rows, len(policy.actions)])}
     content = helper.make_graph(
@@ -152,7 +153,7 @@ def _model(served: Served, inputs: Inputs, outputs: dict[str, Tensor]) -> Any:
             for name, kind in inputs.kinds.items()
         ],
         [helper.make_tensor_value_info(name, *shapes[name]) for name in outputs],
-        graph.constants,
+        [one for one in graph.constants if one.name in used],  # A runtime warns of any other.
     )
     model = helper.make_model(
         content,

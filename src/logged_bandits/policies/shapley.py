@@ -37,7 +37,7 @@ class _Design(NamedTuple):
 
     @classmethod
     def of_two_orders(cls, turn: np.ndarray, reference: int, references: int) -> Self:
-        """An order, given by each feature's `turn`, and its reverse. The steps of each sum to f(case) - f(reference)."""
+        """The order of the features' `turn`, and its reverse. The steps of each sum to f(case) - f(reference)."""
         features = len(turn)
         joined = np.arange(features + 1)[:, None]
         own, steps = turn < joined, (1.0 * (joined == turn + 1) - (joined == turn)) / (2 * references)
