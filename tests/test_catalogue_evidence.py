@@ -238,3 +238,8 @@ def test_one_item_in_every_slot_is_pointed_out():
     for second, repeats in ((WORLD.best, True), (shop(seed=1).best, False)):
         found = lb.evaluate(log, {"rule": np.r_[WORLD.best, second]}, estimator="ips", **QUICK)
         assert ("repeats_in_slots" in codes(found)) == repeats
+    others = lb.read_log(
+        table.assign(user=np.arange(len(table))), **ROLES, items=WORLD.items, slot="place", cluster="user"
+    )
+    found = lb.evaluate(others, {"rule": np.r_[WORLD.best, WORLD.best]}, estimator="ips", **QUICK)
+    assert "repeats_in_slots" not in codes(found)

@@ -218,8 +218,10 @@ def test_a_policy_that_mixes_actions_keeps_to_its_limit(tmp_path):
     cases = shop(20_000, seed=3)
     actions, probabilities = served(policy, cases, tmp_path)
     np.testing.assert_allclose(probabilities[:20], policy.probabilities(cases[:20]), atol=1e-5)
-    assert np.any(np.abs(probabilities[:, 2] - 0.5) < 0.4)
-    assert np.mean(actions == "café") == pytest.approx(probabilities[:, 2].mean(), abs=0.012)  # Six standard errors.
+    limited = probabilities[:, policy.actions.index("café")]
+    assert np.any(np.abs(limited - 0.5) < 0.4)
+    assert limited.mean() == pytest.approx(0.1, abs=0.01)
+    assert np.mean(actions == "café") == pytest.approx(limited.mean(), abs=0.012)  # Six standard errors.
 
 
 def test_an_export_can_close_actions(tree, tmp_path):
@@ -264,9 +266,7 @@ def test_node_serves_the_file(tree, tmp_path):
 def test_a_trees_sql_decides_alike(dialect, tree, tmp_path):
     """SQLite and DuckDB run their own. That of a warehouse is parsed as such, and run as DuckDB's."""
     cases = messy()
-    cases = cases[
-        ~cases.town.isin(["\uff17", "7.00", "STRASSE  1"])
-    ]  # Spellings that only DuckDB and PostgreSQL match.
+    cases = cases[~cases.town.isin(["\uff17", "STRASSE  1"])]  # Spellings that only DuckDB and PostgreSQL match.
     lb.export(tree, tmp_path / "tree.sql", dialect=dialect)
     query = f"SELECT {(tmp_path / 'tree.sql').read_text()} FROM cases"
     if dialect == "sqlite":
@@ -276,13 +276,56 @@ def test_a_trees_sql_decides_alike(dialect, tree, tmp_path):
     else:
         if dialect not in ("duckdb", "postgres"):
             query = re.sub(r"CONVERT\((`.*?`) USING utf8mb4\) COLLATE utf8mb4_bin", r"CAST(\1 AS CHAR)", query)
-            query = query.replace("Nullable(DateTime64(3))", "TIMESTAMP")  # sqlglot cannot translate these two.
+            query = re.sub(r"X'0([01])'", r"CHAR(\1)", query)
+            query = query.replace("Nullable(DateTime64(3))", "TIMESTAMP")  # sqlglot cannot translate these.
             (query,) = sqlglot.transpile(query, dialect, "duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE)
         with duckdb.connect() as connection:
             connection.execute("SET TimeZone = 'UTC'")
             connection.register("cases", cases)
             found = connection.execute(query).fetchall()
     assert [label for (label,) in found] == tree.predict(cases).tolist()
+
+
+def stump(values, chosen, **options):
+    """A tree that gives `b` to the cases with the chosen value."""
+    rng = np.random.default_rng(0)
+    x, is_b = np.array(values, object)[rng.integers(len(values), size=400)], rng.random(400) < 0.5
+    table = pd.DataFrame({"x": x, "action": np.where(is_b, "b", "a"), "y": 1.0 * (is_b == (x == chosen))})
+    log = lb.read_log(table, action="action", outcome="y", features="x", propensity=0.5, **options)
+    return lb.TreePolicy(depth=1, effort="quick").fit(log).policy_
+
+
+@pytest.mark.parametrize(
+    ("values", "chosen", "alike", "unlike"),
+    [
+        ([1, 2, 20], 2, ["2.00", "2.0E0", "2.000000000000000000"], ["20", "20.00", "2.01"]),
+        ([0.5, 1.5, 15], 1.5, ["1.50", "1.5E0"], ["15.0", "1.05"]),
+        ([1, 20000002, 3], 20000002, ["2.0000002E7"], ["2.0000002"]),
+        (["1.1", "1.10", "2b"], "1.1", ["1.1"], ["1.10"]),
+        (["20", "2E1", "3b"], "20", ["20"], ["2E1"]),
+        (["İzmir", "Ankara", "Bursa"], "İzmir", ["İZMIR"], ["Izmir"]),
+    ],
+)
+def test_a_category_is_known_however_a_warehouse_prints_it(values, chosen, alike, unlike, tmp_path):
+    lb.export(stump(values, chosen, categorical="x"), tmp_path / "tree.sql", dialect="sqlite")
+    query = f"SELECT {(tmp_path / 'tree.sql').read_text()} FROM (SELECT ? AS x)"
+    with closing(sqlite3.connect(":memory:")) as connection:
+        found = [connection.execute(query, [cell]).fetchone()[0] for cell in (*alike, *unlike)]
+    assert found == ["b"] * len(alike) + ["a"] * len(unlike)
+
+
+def test_a_word_among_numbers_is_a_gap_in_sql_too(tmp_path):
+    policy = stump([*map(str, range(20)), "unknown"], "0")
+    lb.export(policy, tmp_path / "tree.sql", dialect="sqlite")
+    query, cells = f"SELECT {(tmp_path / 'tree.sql').read_text()} FROM (SELECT ? AS x)", ["unknown", "0", "-.5", "17"]
+    with closing(sqlite3.connect(":memory:")) as connection:
+        found = [connection.execute(query, [cell]).fetchone()[0] for cell in cells]
+    assert found == policy.predict({"x": cells}).tolist() == ["a", "b", "b", "a"]
+
+
+def test_a_label_is_no_variable_of_spark(tmp_path):
+    lb.export(stump(["${a}", "b", "c"], "${a}"), tmp_path / "tree.sql", dialect="spark")
+    assert r"'\u0024{a}'" in (tmp_path / "tree.sql").read_text()
 
 
 def test_what_cannot_be_exported_is_refused_by_name(tree, cli, tmp_path, monkeypatch):

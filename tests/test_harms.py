@@ -66,7 +66,7 @@ def test_the_policy_is_the_best_within_the_limit(limit, tmp_path):
     assert result.gain_over_best_action.value == approx(0.25, abs=0.06)  # Without targeting, a quarter get it.
     assert "The limits rule out current practice" in " ".join(str(result).split())
     assert "Do not use it" not in str(result)
-    with pytest.raises(lb.InputError, match="other limit"):
+    with pytest.raises(lb.InputError, match="limit on another outcome"):
         result.policy.decide({"x": 0, "z": 0}, explore=0.1)
 
 
@@ -110,7 +110,7 @@ def test_prices_of_loads_reach_the_linear_programmes_best(seed):
         ({"at_most": {"harm": 0.2}, "at_least": {"harm": 0.4}}, "Loosen one"),
         ({"at_most": {"harms": 1}}, "--at-most"),
         ({"at_most": {"y": 1}}, "has another role"),
-        ({"at_most": {"harm": 1}, "method": "tree"}, "cannot honour --at-most"),
+        ({"at_most": {"harm": 1}, "method": "linear"}, "cannot honour --at-most"),
         ({"at_least": {"harm": 0}, "cautious": True}, "cannot honour --at-least"),
         ({"at_most": {"under_a": 1}}, "practically never recorded"),
         ({"also": "ticked"}, "If an empty cell means no"),

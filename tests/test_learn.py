@@ -168,13 +168,13 @@ def test_chance_repeats_in_a_discrete_log_are_not_overlap():
     assert verdicts == [None, None] + ["better"] * 8
 
 
-def test_a_policy_on_a_users_model_works_but_is_refused_at_saving(tmp_path):
+def test_a_policy_on_a_users_model_works_and_only_the_model_is_not_saved(tmp_path):
     options = {"outcome_model": DecisionTreeRegressor(max_depth=1)}
     result = lb.learn_policy(log_of(table_t()), method="outcome", **options)
     assert result.policy.predict(table_t()).tolist() == BEST.tolist()
-    with pytest.raises(lb.InputError, match="DecisionTreeRegressor"):
+    with pytest.warns(UserWarning, match="DecisionTreeRegressor"):
         result.save(tmp_path)
-    assert list(tmp_path.iterdir()) == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "result.json"]
     lb.learn_policy(log_of(table_t()), method=lb.LinearPolicy(penalty=1), **options).save(tmp_path)
     assert lb.load(tmp_path).method == "linear"
 

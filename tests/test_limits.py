@@ -112,7 +112,7 @@ def test_costs_count_against_the_outcome_only_when_it_has_a_worth(method):
         (["--cost", "B"], "LABEL=X"),
         (["--cost", "B=prize"], "no column 'prize'"),
         (["--cost", "B=1", "--budget", "0.1", "--capacity", "A=0.5"], "together"),
-        (["--capacity", "A=0.3", "--method", "tree"], "--method tree cannot honour --capacity"),
+        (["--capacity", "A=0.3", "--method", "linear"], "--method linear cannot honour --capacity"),
         (["--decide-on", "p"], "not among the features"),
     ],
 )

@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.usefixtures("shared_fits"), pytest.mark.filterwarnings
 ACTIONS = np.array(["none", "mail", "call"])
 QUICK = {"effort": "quick", "quiet": True}
 BUDGET = {"cost": {"mail": 0.2, "call": "price"}, "budget": 0.2}
+CHEAP_MAIL = BUDGET | {"cost": {"mail": 0.05, "call": "price"}}
 
 
 def customers(rows=3000, seed=0, shift=0.0):
@@ -118,6 +119,64 @@ def test_exploring_keeps_to_the_limit_with_true_probabilities(options, cli, save
 def test_exploring_holds_the_limit_on_other_cases_too():
     policy, cases = learned(**BUDGET).policy, customers(30_000, seed=1, shift=1)
     assert spending(cases, policy.predict(cases, explore=0.1, unit="user").action) == pytest.approx(0.2, rel=0.05)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_a_tree_at_raised_prices_explores_the_share_that_was_asked_for(share, tree):
+    cases = customers(8000, seed=2, shift=1.0)
+    with pytest.warns(UserWarning, match="prices were raised"):
+        found = tree.policy.predict(cases, explore=share, unit="user", explain=1)
+    assert np.mean(found.chosen_action != found.recommended_action) == pytest.approx(share, rel=0.25)
+    assert spending(cases, found.chosen_action) < 0.2 * 1.1
+
+
+@pytest.mark.parametrize(
+    "options", [CHEAP_MAIL, CHEAP_MAIL | {"method": "tree"}, {"capacity": {"call": 0.15}}], ids=str
+)
+def test_a_bar_keeps_to_the_limit_one_case_at_a_time(options, tmp_path):
+    policy, cases = learned(**options).policy, customers(400, seed=1)
+    usual, barred = (
+        np.array([policy.decide(case, bar=bar).action for case in cases.to_dict("records")]) for bar in (None, "mail")
+    )
+    assert np.mean(usual == "mail") > 0.05
+    assert (barred == np.where(usual == "mail", "none", usual)).all()
+    assert (policy.predict(cases, bar="mail") == barred).all()
+    with pytest.raises(lb.InputError, match="would not keep to the policy's limits"):
+        lb.export(policy, tmp_path / "policy.onnx", bar="mail")
+
+
+def test_a_bar_that_can_break_a_limit_says_so():
+    harmless = learned(at_most={"harm": 0.02}).policy
+    for policy, bar in ((harmless, "mail"), (learned(**BUDGET).policy, ["none", "mail"])):
+        with pytest.warns(UserWarning, match="can break the policy's limits"):
+            assert policy.decide({"x": -1, "z": 2, "price": 1}, bar=bar).action not in bar
+
+
+def test_the_file_that_was_served_with_bars_is_the_next_log(cli, saved, tmp_path):
+    learned(method="outcome").save(tmp_path)
+    cases = customers(600, seed=1).assign(ok_call=1, ok_mail=lambda table: table.z > -1).drop(columns="action")
+    options = ("--allowed-prefix", "ok_", "--bar", "call", "--explore", "0.3", "--unit", "user", "--json")
+    served = cli("predict", tmp_path, saved(cases), *options, "--out", tmp_path / "out.csv").json
+    found = cli("diagnose", tmp_path / "out.csv", *served["log_options"], "--json").json
+    assert sorted(found["actions"]) == ["mail", "none"]
+    assert "looks_like_uptake" not in [one["code"] for one in found["warnings"]]
+
+
+def test_a_column_of_costs_drives_a_policy_and_its_baseline():
+    table = customers().assign(y=lambda table: 1.0 * (table.action == "call") + 0.1 * table.z)
+    log = lb.read_log(table, action="action", outcome="y", propensity=1 / 3, features="x,z")
+    result = lb.learn_policy(log, cost={"call": "price"}, budget=0.3, **QUICK)
+    assert result.drivers["price"] > 0.8
+    assert "without targeting by anything but each case's cost" in " ".join(str(result).split())
+
+
+def test_reasons_never_replace_a_feature(cli, saved, tmp_path):
+    table = customers().rename(columns={"x": "Reason_1"})
+    lb.learn_policy(lb.read_log(table, action="action", outcome="y", features="Reason_1"), **QUICK).save(tmp_path)
+    assert (
+        "'Reason_1', which the model reads"
+        in cli("predict", tmp_path, saved(table), "--explain", "1", "--out", tmp_path / "a.csv").refusal
+    )
 
 
 def test_a_tight_limit_explores_less_and_says_so():

@@ -230,8 +230,10 @@ def test_a_plan_uses_new_rows_and_says_when_it_cannot():
     limited = lb.learn_policy(log, capacity={"b": 0.3}, **QUICK).policy
     assert "flatter" in lb.plan(log, limited, **QUICK).no_verdict_reason
     found = lb.plan(log, limited, detect=0.05, **QUICK)
-    assert (found.rows_needed.exploring, found.rows_needed.ab_test) == (None, approx(3100, rel=0.05))
-    assert "--capacity" in found.no_exploring_reason
+    assert (found.rows_needed.ab_test, found.no_exploring_reason) == (approx(3100, rel=0.05), None)
+    found = lb.plan(log, lb.learn_policy(log, cautious=True, **QUICK).policy, detect=0.05, **QUICK)
+    assert found.rows_needed.exploring is None
+    assert "cautious" in found.no_exploring_reason
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import logged_bandits as lb
 from tests.shops import shop
@@ -76,6 +76,29 @@ def test_a_pipeline_that_picks_columns_gets_the_logs_own_values(options):
     rows, logged = (set(map(tuple, table[["x", "site"]].to_numpy())) for table in (pd.concat(seen), visits(900)))
     assert rows == logged
     assert lb.estimate_effects(visits_log(**options), method="s", **models, **QUICK).average_effects["b"].low
+
+
+def test_a_pipeline_gets_codes_and_flags_in_their_own_types():
+    rng = np.random.default_rng(0)
+    site, is_b = rng.choice([10, 20, 30], 600), rng.random(600) < 0.5
+    table = pd.DataFrame({"site": site, "smoker": rng.random(600) < 0.5, "action": np.where(is_b, "b", "a")})
+    log = lb.read_log(
+        table.assign(y=rng.normal(is_b * np.where(site == 20, 2, -1))), action="action", outcome="y", categorical="site"
+    )
+    listed = OneHotEncoder(categories=[[10, 20, 30]], handle_unknown="ignore")
+    steps = make_column_transformer((listed, ["site"]), (StandardScaler(), ["smoker"]))
+    policy = lb.learn_policy(
+        log, method="outcome", outcome_model=make_pipeline(steps, LinearRegression()), **QUICK
+    ).policy
+    assert ((policy.predict(table) == "b") == (site == 20)).all()
+
+
+def test_a_pipeline_that_needs_an_array_is_told_how_to_get_one():
+    steps = FunctionTransformer(lambda x: x[:, :2]), LinearRegression()
+    with pytest.raises(lb.InputError, match=r"FunctionTransformer\(np.asarray\)"):
+        lb.evaluate(visits_log(), {"b": lb.Always("b")}, outcome_model=make_pipeline(*steps), effort="quick")
+    model = make_pipeline(FunctionTransformer(np.asarray), *steps)
+    assert lb.evaluate(visits_log(), {"b": lb.Always("b")}, outcome_model=model, effort="quick").policies[0].verdict
 
 
 def test_other_pipelines_get_named_numbers_and_the_answer_of_their_last_step():

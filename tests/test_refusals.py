@@ -50,6 +50,7 @@ OF_LOG = {
 }
 OF_QUESTION = {
     "--method": {"method": "linear"},
+    "--time-limit": {"method": "tree", "time_limit": 5},
     "--cost": {"cost": {1: 1}},
     "--budget": {"budget": 0.5},
     "--outcome-worth": {"outcome_worth": 2},

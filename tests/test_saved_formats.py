@@ -57,6 +57,14 @@ def test_a_saved_model_makes_the_decisions_that_it_made(model, cli, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv")[then.columns], then, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["budget", "closed", "tree"])
+def test_a_saved_model_explores_and_explains_as_it_did(name, cli, tmp_path):
+    folder, options = FORMATS / "1-reasons", ("--explore", "0.2", "--unit", "user", "--explain", "2")
+    cli("predict", folder / f"{name}.zip", folder / "cases.csv", *options, "--out", tmp_path / "now.csv")
+    then = pd.read_csv(folder / f"{name}-explored.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv")[then.columns], then, atol=1e-6)
+
+
 @pytest.mark.parametrize("path", RESULTS, ids=name_of)
 def test_a_saved_result_opens_whole_and_prints(path, tmp_path):
     then = json.loads(path.read_text())

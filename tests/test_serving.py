@@ -286,14 +286,12 @@ def test_a_budget_holds_when_cases_come_singly(budgeted):
         budgeted.predict({"x": [mixed]})
 
 
-def test_what_exploring_could_break_is_refused(budgeted, shop_model):
-    with pytest.raises(lb.InputError, match="--budget, --capacity"):
-        budgeted.decide({"x": 0}, 0.1)
-    for options, named in (({"capacity": {"c": 0.99}}, "--capacity"), ({"cautious": True}, "cautious")):
-        with pytest.raises(lb.InputError, match=named):
-            learned(**options).policy.predict(patients(5, 1), explore=0.1, unit="user")
-    with pytest.raises(lb.InputError, match="--top"):
-        lb.load(shop_model).predict(shop(5).table, explore=0.1, unit="x0", top=2)
+def test_what_exploring_could_break_is_refused():
+    with pytest.raises(lb.InputError, match="cautious"):
+        learned(cautious=True).policy.predict(patients(5, 1), explore=0.1, unit="user")
+    released = lb.load(Path(__file__).parent / "formats/1-limits/capacity.zip")
+    with pytest.raises(lb.InputError, match="only in a newly learned model"):
+        released.decide({}, 0.1)
 
 
 def test_threads_agree_and_a_served_policy_still_pickles(model):

@@ -5,13 +5,16 @@ import os
 import pickle
 import socket
 import sqlite3
+import subprocess
 import sys
 import tempfile
+import time
 import traceback
 import types
 import uuid
 from contextlib import closing
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from urllib.parse import urlencode
 
 import duckdb
@@ -147,6 +150,43 @@ def test_postgresqls_own_types_mean_what_they_do_there(postgres):
     assert (row.wait.total_seconds(), row.seen) == (row.seconds, pd.Timestamp("2024-03-04", tz="UTC"))
 
 
+def test_types_that_the_driver_would_misread_are_cast_on_the_server(postgres):
+    query = """SELECT i, 12.34::money AS "the ""price""\", b'1' AS flag, '10.0.0.1'::inet AS address,
+        '24:00'::time AS ends, '{1.5}'::numeric[] AS sizes
+        FROM generate_series(1, 3) i ORDER BY i DESC; -- the last first"""
+    frame = lb.read_table(postgres, query=query)
+    assert frame.i.tolist() == [3, 2, 1]
+    assert (frame['the "price"'][0], frame.flag[0], frame.sizes[0].tolist()) == (12.34, 1, [1.5])
+    assert (frame.address[0], frame.ends[0]) == ("10.0.0.1/32", "24:00:00")
+
+
+@pytest.mark.parametrize("stored", ["duckdb", "postgres"], indirect=True)
+def test_an_infinite_date_is_a_gap(stored):
+    database, _ = stored
+    cells = "(VALUES ('infinity'), ('-infinity'), ('9999-12-31')) AS given (cell)"
+    frame = lb.read_table(
+        database, query=f"SELECT cell::date AS a, cell::timestamp AS b, '24:00'::time FROM {cells} --"
+    )
+    assert frame[["a", "b"]].isna().to_numpy().tolist() == [[True, True], [True, True], [False, False]]
+
+
+def test_a_signal_stops_a_query_of_sqlite(tmp_path, temporary):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.execute("CREATE TABLE t (x)")
+    endless = "WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r) SELECT max(i) FROM r"
+    command = [Path(sys.executable).with_name("logged-bandits"), "diagnose", tmp_path / "a.db", "--query", endless]
+    with subprocess.Popen([*command, *ROLES], env=os.environ | {"TMPDIR": str(temporary)}) as process:
+        try:
+            while process.poll() is None and not list(temporary.iterdir()):
+                time.sleep(0.05)
+            time.sleep(0.3)
+            process.terminate()
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+    assert not list(temporary.iterdir())
+
+
 def test_another_database_is_read_by_its_own_driver(postgres, monkeypatch):
     with pytest.raises(lb.InputError, match="needs the ADBC driver 'toy'"):
         lb.read_table("toy://server", query="SELECT 1")
@@ -181,7 +221,16 @@ def test_no_error_holds_the_password(password, form, cli, tmp_path):
 
 @pytest.mark.parametrize(
     "given",
-    ["x://a?password=hunter2&port=1", "host=a password='hunter2 b' port=1", "PWD={hunter2};UID=a", "SECRET 'hunter2'"],
+    [
+        "x://a?password=hunter2&port=1",
+        "host=a password='hunter2 b' port=1",
+        "PWD={hunter2};UID=a",
+        "SECRET 'hunter2'",
+        "dblink('password=''a hunter2'' port=1')",
+        "password = a''hunter2",
+        "x://a?password=a hunter2",
+        "ann:hunter2@/shop",
+    ],
 )
 def test_a_password_in_a_setting_is_masked_too(given):
     assert "hunter2" not in without_passwords(given)
@@ -229,12 +278,13 @@ def test_a_folder_or_a_pattern_of_objects_is_one_table(bucket, tmp_path):
     (tmp_path / "log/_SUCCESS").touch()
     for file in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         bucket.put(file.relative_to(tmp_path).as_posix(), file)
-    for name in ("log", "log/", "log/**", "log/*/part?.parquet", "**/*.parquet", "log/site=[ns]*/*"):
+    for name in ("log", "log/", "log/**", "log/*/part?.parquet", "**/*.parquet", "log/site=[ns]*/*", "log/site=[ns]*"):
         expected = lb.read_table(f"{tmp_path}/{name}")
         pd.testing.assert_frame_equal(lb.read_table(f"s3://{bucket.name}/{name}"), expected)
     bucket.put("log/_delta_log/0.json", tmp_path / "log/_SUCCESS")
-    with pytest.raises(lb.InputError, match="Delta Lake"):
-        lb.read_table(f"s3://{bucket.name}/log")
+    for name in ("log", "log/site=n*"):
+        with pytest.raises(lb.InputError, match="Delta Lake"):
+            lb.read_table(f"s3://{bucket.name}/{name}")
 
 
 def test_an_object_that_changes_is_noticed(bucket, saved):

@@ -191,14 +191,3 @@ def test_recommendations_are_tailored_only_if_that_was_shown(tmp_path):
     assert set(lb.estimate_effects(log_of(same, minimize=True), method="t", **QUICK).model.predict(same)) == {"A"}
     tailored = lb.estimate_effects(log_of(differing), method="t", **QUICK).model.predict(differing)
     assert np.mean(tailored == np.where(differing.x > 0, "B", "A")) > 0.9
-
-
-def test_free_text_that_is_named_as_a_feature_is_refused():
-    titles = [f"A story about number {number}" for number in range(400)]
-    table = trial(400, lambda x: x)
-    assert "--features" not in log_of(table.assign(title=titles)).warnings[0].message
-    with pytest.raises(lb.InputError, match="'title', but it is free text"):
-        log_of(table.assign(title=titles), features="x,title")
-    items = pd.DataFrame({"action": range(400), "title": titles})
-    with pytest.raises(lb.InputError, match="'title', but it is free text"):
-        log_of(table.assign(action=range(400)), items=items, features="x,title")

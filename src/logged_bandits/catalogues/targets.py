@@ -58,13 +58,14 @@ class AppliedItems(AppliedPolicy):
         return [Notice("repeats_in_slots", message)] if self._repeats_in_slots() else []
 
     def _repeats_in_slots(self) -> bool:
-        """Rows with the same features are taken for one case."""
+        """Rows with the same features, and in any one cluster, are taken for one case."""
         log, items = self.log, self.choices.items
         if log.space.context is None or items.shape[1] > 1:
             return False
         if len(log.space.context_levels(log.census)) > 1 and not np.ptp(items):
             return True
-        with_slot = np.hstack([log.sample.x, items])
+        cluster = log.sample.group * (log.roles.cluster is not None)
+        with_slot = np.column_stack([log.sample.x, items, cluster])
         without_slot = np.delete(with_slot, log.encoder.columns_of([log.space.context]), axis=1)
         placed, given = (len(np.unique(row_keys(one))) for one in (with_slot, without_slot))
         return given < _LEAST_DISTINCT_SHARE * placed

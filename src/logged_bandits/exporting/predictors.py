@@ -109,9 +109,9 @@ class Scorer:
             return (shares @ part.kernel.slopes) / shares.reduced("Sum")
         points, bases = z @ part.stretches, np.eye(len(part.sizes))
         squares = (points * points) @ bases.repeat(np.diff(part.first_columns, append=part.stretches.shape[1]), axis=0)
-        slopes = np.vstack([part.twice_anchors, -bases.repeat(part.sizes, axis=1)])
-        used = np.flatnonzero(slopes.any(axis=1))
-        exponents = z.graph.joined([z, squares]).columns(used).affine(slopes[used], -part.anchor_squares)
+        weights = np.vstack([part.twice_anchors, -bases.repeat(part.sizes, axis=1)])
+        used = np.flatnonzero(weights.any(axis=1))
+        exponents = z.graph.joined([z, squares]).columns(used).affine(weights[used], -part.anchor_squares)
         return exponents.then("Exp") @ part.slopes
 
     def _closeness(self, scaler: Scaler, columns: np.ndarray, stretch: np.ndarray, anchors: np.ndarray) -> Tensor:

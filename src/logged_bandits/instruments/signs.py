@@ -9,6 +9,7 @@ from logged_bandits.logs.log import Log
 from logged_bandits.screening.chance import BEYOND_DOUBT, FEWEST, critical_z, defies_chance
 from logged_bandits.screening.columns import ignored_columns
 from logged_bandits.tables.labels import key_of
+from logged_bandits.tables.served_columns import served_columns
 
 _OFFER = re.compile(r"assign|allocat|random|offer|eligib|invit|encourag|lottery|(?<![a-z])itt(?![a-z])", re.IGNORECASE)
 _RECEIVED = re.compile(r"receiv|took|taken|uptake|compl[iy]|adher|actual|attend|enrol|particip|treated", re.IGNORECASE)
@@ -22,6 +23,7 @@ def looks_like_uptake(log: Log) -> list[Notice]:
     if log.scope == "part" or log.cases < FEWEST:
         return []
     taken = {*roles.columns(table), *log.after_action, *ignored_columns(table, roles), *table.unread}
+    taken |= {*served_columns(table.names)}
     first = table.take(slice(_ROWS_FIRST_SEEN))
     for name in table.names:
         if name in taken or table.is_nested(name) or len(first.labels(name).names) > 2:

@@ -9,16 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.libraries import required
 from logged_bandits.base.passwords import scrubbed, without_passwords
+from logged_bandits.io.database_types import duckdb_columns, postgresql_query, storable
 from logged_bandits.io.objects import is_in_storage
 from logged_bandits.tables.columns import to_column
-from logged_bandits.tables.labels import PLAIN_INTEGER
 
 _ADDRESS = re.compile(r"(?s)(?P<scheme>[a-z][a-z0-9]+)(?P<library>\+\w+)?://(?P<rest>.*)", re.IGNORECASE)
 _DRIVERS = {"postgres": "postgresql", "grpc": "flightsql"}  # Any other is named as its scheme is.
@@ -27,7 +25,8 @@ _FILE_SCHEMES = ("sqlite", "duckdb")
 _EXTRA = "Install it with: pip install 'logged-bandits[databases]'"
 _BATCH_ROWS = 65_536
 _CONNECT_SECONDS = 10
-_DAY = 86_400 * 10**6  # In microseconds.
+_STEPS_BETWEEN_SIGNALS = 100_000
+_AFTER_STATEMENT = re.compile(r"""(?:;(?:\s|--[^\n'"]*+)*+)+$""")
 
 
 def is_address(source: object) -> bool:
@@ -74,7 +73,7 @@ def query_batches(source: str, query: str) -> Iterator[pa.Table]:
         for batch in batches:
             if not batch.num_columns:
                 raise InputError("--query gave no columns. Give one SELECT statement.")
-            yield pa.table(list(map(_storable, batch.columns, batch.schema)), names=batch.column_names)
+            yield pa.table(list(map(storable, batch.columns, batch.schema)), names=batch.column_names)
 
 
 def _of_sqlite(file: Path, query: str) -> Iterator[pa.Table]:
@@ -83,6 +82,7 @@ def _of_sqlite(file: Path, query: str) -> Iterator[pa.Table]:
         _reported(sqlite3.Error, "The query failed", query),
         closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as connection,
     ):
+        connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)  # Only Python's own code notices Ctrl-C.
         cursor = connection.execute(query)
         names = [column[0] for column in cursor.description or ()]
         yield pa.table([pa.nulls(0)] * len(names), names=names)
@@ -96,6 +96,8 @@ def _of_duckdb(file: Path, query: str) -> Iterator[pa.Table]:
         connection = duckdb.connect(file, read_only=True)
     with connection, _reported(duckdb.Error, "The query failed", query):
         rows = connection.sql(query)
+        if rows is not None and (columns := duckdb_columns(rows.columns, rows.types)):
+            rows = rows.project(columns)
         yield from [pa.table({})] if rows is None else _tables(rows.to_arrow_reader(_BATCH_ROWS))
 
 
@@ -118,6 +120,9 @@ def _of_server(source: str, query: str) -> Iterator[pa.Table]:
         else:
             connection = _by_manifest(manager, driver, uri)
     with _reported(manager.Error, "The query failed", source, query), connection, connection.cursor() as cursor:
+        if driver == "postgresql":  # It puts the query in brackets.
+            query = _AFTER_STATEMENT.sub("", query) + "\n"
+            query = postgresql_query(query, cursor.adbc_execute_schema(query))
         cursor.execute(query)
         yield from _tables(cursor.fetch_record_batch())
 
@@ -145,35 +150,8 @@ def _reported(kind: type[Exception], what: str, *given: str) -> Iterator[None]:
     try:
         yield
     except (kind, OSError, pa.ArrowException) as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+            raise KeyboardInterrupt from None
         cause = re.split(r"LINE \d+:|Query was:", str(error))[0]  # An excerpt of the query may cut a password short.
         reason = " ".join(scrubbed(cause, given).split())[:400]
         raise InputError(f"{what}: {reason}") from None
-
-
-def _storable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
-    """In a type that Parquet has, and that means what the database's own did."""
-    about = field.metadata or {}
-    own_type = getattr(column.type, "type_name", about.get(b"ADBC:postgresql:typname", b"").decode())
-    if isinstance(column.type, pa.BaseExtensionType) and column.type.extension_name == "arrow.opaque":
-        column = pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
-    if own_type == "numeric":
-        return _as_numbers(column)
-    if own_type == "uuid" and pa.types.is_binary(column.type):
-        return column.cast(pa.binary(16)).cast(pa.uuid())
-    return _as_durations(column) if pa.types.is_interval(column.type) else column
-
-
-def _as_numbers(digits: pa.ChunkedArray) -> pa.ChunkedArray:
-    """PostgreSQL's decimals come as text. A long whole number stays so, since it is an ID that a float would round."""
-    if pc.all(pc.match_substring_regex(digits, PLAIN_INTEGER), min_count=0).as_py():
-        return digits.cast(pa.int64())
-    return digits if pc.all(pc.match_substring_regex(digits, r"^\d+$")).as_py() else digits.cast(pa.float64())
-
-
-def _as_durations(intervals: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A year has 365.25 days and a month 30, as in the databases' own EXTRACT(EPOCH)."""
-    parts = np.array([one or (0, 0, 0) for one in intervals.to_pylist()], np.int64).reshape(-1, 3)
-    months, days, nanoseconds = parts.T
-    odd_months = np.fmod(months, 12)
-    length = (months - odd_months) // 12 * (1461 * _DAY // 4) + (30 * odd_months + days) * _DAY + nanoseconds // 1000
-    return pa.chunked_array([pa.array(length, pa.duration("us"), mask=intervals.is_null().to_numpy())])

@@ -1,8 +1,6 @@
 """Finding a user's files, and telling their kinds."""
 
-import fnmatch
 import glob
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -67,14 +65,22 @@ def _local_files(source: str) -> Sequence[File]:
 
 
 def _stored_files(source: str) -> Sequence[File]:
-    objects, folder = stored_objects(source)
-    if folder is None:
-        return [one for one in objects if _is_wanted(one.place, PurePosixPath(source))]
-    inside = [one.place.relative_to(folder) for one in objects]
-    if any(fnmatch.fnmatchcase(f"{one}/", f"{name}/*") for one in inside for name in _TABLE_LOGS):
-        raise _is_table_format(without_passwords(source))
-    is_shown = [not any(part.startswith((".", "_")) for part in one.parts) for one in inside]  # As in Arrow's datasets.
-    return _only_parquet(list(itertools.compress(objects, is_shown)), without_passwords(source).partition("?")[0])
+    objects, folders = stored_objects(source)
+    pattern = PurePosixPath(source)
+    found: list[File] = [one for one in objects if _is_wanted(one.place, pattern)]
+    for folder, inside in folders.items():
+        if _is_wanted(folder, pattern):
+            found += _stored_dataset(f"{source.partition(':')[0]}://{folder}", folder, inside)
+    return found
+
+
+def _stored_dataset(name: str, folder: PurePosixPath, inside: list[StoredObject]) -> Sequence[File]:
+    root = next(place for place in (folder, *folder.parents) if "=" not in place.name)
+    if inside and any(inside[0].is_beside(root / log) for log in _TABLE_LOGS):
+        raise _is_table_format(name)
+    # As in Arrow's datasets.
+    shown = [one for one in inside if not any(part[0] in "._" for part in one.place.relative_to(folder).parts)]
+    return _only_parquet(shown, name)
 
 
 def matches_of(source: str) -> list[Path]:

@@ -56,6 +56,18 @@ class StoredObject:
     def opened(self) -> pa.NativeFile:
         return self.storage.open_input_file(str(self.place))
 
+    def is_beside(self, place: PurePosixPath) -> bool:
+        """Whether its storage shows an object or a folder there. The last name may be a pattern."""
+        import pyarrow.fs
+
+        try:
+            if not _WILDCARD.search(place.name):
+                return self.storage.get_file_info(str(place)).type != pyarrow.fs.FileType.NotFound
+            inside = self.storage.get_file_info(pyarrow.fs.FileSelector(str(place.parent), allow_not_found=True))
+        except OSError:  # Credentials may be for one folder alone.
+            return False
+        return any(fnmatch.fnmatchcase(one.base_name, place.name) for one in inside)
+
     def current_stamp(self) -> tuple[int, int] | None:
         about = self.storage.get_file_info(str(self.place))
         return _stamp(about) if about.is_file else None
@@ -68,8 +80,8 @@ def is_in_storage(source: object) -> bool:
     return isinstance(source, str) and bool(_ADDRESS.fullmatch(source))
 
 
-def stored_objects(source: str) -> tuple[list[StoredObject], PurePosixPath | None]:
-    """Those that an address names or matches; or else all in the folder that it names, with that folder."""
+def stored_objects(source: str) -> tuple[list[StoredObject], dict[PurePosixPath, list[StoredObject]]]:
+    """Those that an address names or matches, and all in each folder that it names or matches."""
     import pyarrow.fs
 
     address = _ADDRESS.fullmatch(source)
@@ -81,25 +93,24 @@ def stored_objects(source: str) -> tuple[list[StoredObject], PurePosixPath | Non
         def listed(folder: PurePosixPath, *, recursive: bool) -> list[Any]:
             return storage.get_file_info(pyarrow.fs.FileSelector(str(folder), True, recursive))
 
-        named = storage.get_file_info(str(pattern))
-        is_folder = named.type == pyarrow.fs.FileType.Directory
-        if named.is_file or is_folder:
-            found = listed(pattern, recursive=True) if is_folder else [named]
-        elif storage.get_file_info(address["bucket"]).type == pyarrow.fs.FileType.NotFound:
-            raise InputError(f"There is no bucket {address['bucket']!r}. Check its name, and the server's address.")
-        elif _WILDCARD.search(str(pattern)):
+        def objects(found: list[Any]) -> list[StoredObject]:
+            return [StoredObject(scheme, PurePosixPath(one.path), _stamp(one), storage) for one in found if one.is_file]
+
+        found = [storage.get_file_info(str(pattern))]
+        if found[0].type == pyarrow.fs.FileType.NotFound:
+            if storage.get_file_info(address["bucket"]).type == pyarrow.fs.FileType.NotFound:
+                raise InputError(f"There is no bucket {address['bucket']!r}. Check its name, and the server's address.")
             fixed = list(itertools.takewhile(lambda part: not _WILDCARD.search(part), pattern.parts))
-            found = listed(PurePosixPath(*fixed), recursive=len(pattern.parts) > len(fixed) + 1 or pattern.name == "**")
+            is_deep = len(pattern.parts) > len(fixed) + 1 or pattern.name == "**"
+            found = listed(PurePosixPath(*fixed), recursive=is_deep) if len(fixed) < len(pattern.parts) else []
             found = [one for one in found if _matches(one.path.split("/"), pattern.parts)]
-        else:
-            found = []
+        folders = [PurePosixPath(one.path) for one in found if not one.is_file and pattern.name != "**"]
+        return objects(found), {folder: objects(listed(folder, recursive=True)) for folder in folders}
     except (OSError, pa.ArrowException) as error:
         reason = scrubbed(str(error), [source]).partition("\n")[0][:300]
         raise InputError(
             f"{without_passwords(source)} cannot be reached ({reason}). Check the address and your credentials."
         ) from None
-    objects = [StoredObject(scheme, PurePosixPath(one.path), _stamp(one), storage) for one in found if one.is_file]
-    return objects, pattern if is_folder else None
 
 
 @contextmanager

@@ -64,10 +64,11 @@ def _allowed(table: Table, census: Census, available: np.ndarray) -> tuple[np.nd
         return None, []
     columns = read.columns_by_action(table, prefix, census.actions, "--allowed-prefix")
     # A misspelt column would leave its action open to all.
-    if strays := [name for name in census.roles.allowed_columns(table) if name not in columns]:
+    known = {*columns, *table.matching(census.roles.ignore, "--ignore")}
+    if strays := [name for name in census.roles.allowed_columns(table) if name not in known]:
         raise InputError(
-            f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but names no action. Rename it: the "
-            f"actions are {quoted(census.actions)}."
+            f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but names no action. Rename it, or "
+            f"name it in --ignore. The actions are {quoted(census.actions)}."
         )
     if not any(columns):
         raise InputError(f"--allowed-prefix {prefix!r} finds only columns that have another role. Give another.")

@@ -330,7 +330,8 @@ class Log:
 
     def encoded_by(self, encoder: Encoder) -> Self:
         x, unread = encoder.transform(self.table)
-        sample = replace(self.sample, x=x, layout=Layout(encoder.features, tuple(encoder.columns)))
+        types = {field.name: field.type for field in self.table.cells.schema}
+        sample = replace(self.sample, x=x, layout=Layout(encoder.features, tuple(encoder.columns), types))
         return replace(self, encoder=encoder, sample=sample, notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:

@@ -1,10 +1,12 @@
 """A log as plain arrays: all that a model or a learner sees of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 
 from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.effort import Effort
@@ -69,6 +71,7 @@ class Layout(NamedTuple):
 
     features: tuple["Feature", ...] = ()  # All of the log's.
     columns: tuple[tuple["Feature", str | None], ...] = ()  # The leading ones, as `Encoder.columns` gives them.
+    types: Mapping[str, pa.DataType] = {}  # Of each column, in the log's table.
 
 
 @dataclass(frozen=True, eq=False)

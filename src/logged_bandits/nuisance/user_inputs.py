@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.sample import Layout, Sample
 from logged_bandits.predictors.scaler import Scaler
+from logged_bandits.tables.arrow_types import plain_type
 
 _OTHER_LEVEL = "(other)"
 
@@ -52,10 +54,10 @@ class UserInputs:
 
     def refusal(self, error: Exception, frame: Any) -> InputError:
         """For a failure of the pipeline's fit, which most often names a column that is no feature."""
-        return InputError(
-            f"Your pipeline failed on the columns {quoted(frame.columns, 20)}: {error!s:.200}. It gets "
-            "the log's features, with dates as days. With --step, it gets the history as unnamed numbers."
-        )
+        cure = "It gets the log's features, with dates as days. With --step, it gets the history as unnamed numbers."
+        if self.form == "named":
+            cure = "If it needs an array, start it with FunctionTransformer(np.asarray)."
+        return InputError(f"Your pipeline failed on the columns {quoted(frame.columns, 20)}: {error!s:.200}. {cure}")
 
     def _names(self, width: int) -> list[str]:
         """Further columns adjust for the time and for groups."""
@@ -76,8 +78,8 @@ class UserInputs:
         for feature in self.layout.features:
             own = places[feature.name]
             if feature.kind == "category":
-                levels = [self.layout.columns[place][1] or np.nan for place in own]
-                labels = np.array([*(feature.unmarked or [_OTHER_LEVEL]), *levels], object)
+                levels = [*(feature.unmarked or [_OTHER_LEVEL]), *(self.layout.columns[place][1] for place in own)]
+                labels = _typed(levels, self.layout.types.get(feature.name, pa.string()))
                 columns[feature.name] = labels[(x[:, own] @ np.arange(1, len(own) + 1)).astype(int)]
             elif type(feature) is Feature:
                 columns[feature.name] = x[:, own[0]] if own else np.zeros(len(x))
@@ -85,6 +87,21 @@ class UserInputs:
                 columns |= {names[place]: x[:, place] for place in own}
         first = len(self.layout.columns)
         return columns | dict(zip(names[first:], np.nan_to_num(x[:, first:]).T, strict=True))
+
+
+def _typed(levels: list[str | None], kind: pa.DataType) -> np.ndarray:
+    """As the log's table held them, since a pipeline may list the levels. Rare numbers become one below the others."""
+    kind, named = plain_type(kind), [level for level in levels if level and level != _OTHER_LEVEL]
+    values: dict[str, Any]
+    if pa.types.is_boolean(kind):
+        values = {level: level.casefold() == "true" for level in named}
+        values[_OTHER_LEVEL] = not any(values.values())
+    elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        values = {level: int(level) if pa.types.is_integer(kind) else float(level) for level in named}
+        values[_OTHER_LEVEL] = min([0, *values.values()]) - 1
+    else:
+        return np.array([level or np.nan for level in levels], object)
+    return np.array([values[level] if level else np.nan for level in levels])
 
 
 def _names_in(picked: Any) -> Iterator[str]:

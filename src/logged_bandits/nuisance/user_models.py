@@ -129,8 +129,8 @@ def _fitted_copy(estimator: Any, inputs: UserInputs, x: Any, target: np.ndarray,
     with config_context(enable_metadata_routing=False):  # Weights are passed by the keywords that routing replaces.
         try:
             model = _fitted_with_weights(estimator, x, target, weight, seed)
-        except (KeyError, ValueError) as error:
-            if inputs.form != "own values":
+        except Exception as error:  # Each library has its own.
+            if inputs.form == "array":
                 raise
             raise inputs.refusal(error, x) from error
     if is_classifier(model) and not hasattr(model, "predict_proba"):

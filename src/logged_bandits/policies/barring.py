@@ -3,15 +3,31 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.logs.role_columns import columns_by_action
+from logged_bandits.logs.case_reader import Case
+from logged_bandits.logs.role_columns import columns_by_action, read_availability, refuse_rows
+from logged_bandits.policies import single_case
 from logged_bandits.tables.labels import position_of
 from logged_bandits.tables.table import Table
+
+if TYPE_CHECKING:
+    from logged_bandits.policies.policy import Policy
+    from logged_bandits.policies.rule import Rule
+
+BARRED_PAST_LIMIT = "barred_past_limit"
+_BARRED = (
+    "Where the policy's own choice is barred, the case gets the next best action that keeps to any budget or capacity. "
+    "The log's evidence is for the policy without these bars."
+)
+_PAST_LIMIT = (
+    "The bars can break the policy's limits: a case gets an action that uses more of a budget or a capacity, or "
+    "nothing holds a limit on another outcome. To keep them, learn again with --allowed-prefix or --capacity LABEL=0."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +41,8 @@ class Barring:
             return None
         given = [] if bar is None else bar if np.iterable(bar) and not isinstance(bar, str) else [bar]
         flags = (("--available-prefix", available_prefix), ("--allowed-prefix", allowed_prefix))
+        if odd := [flag for flag, prefix in flags if not isinstance(prefix, str | None)]:
+            raise InputError(f"{odd[0]} takes one text, such as 'ok_'.")
         labels, prefixes = tuple(map(str, given)), tuple((flag, one) for flag, one in flags if one is not None)
         return cls(labels, prefixes) if labels or prefixes else None
 
@@ -54,18 +72,45 @@ class Barring:
                 )
         return found
 
+    def left_open(self, table: Table, actions: Sequence[str], available: np.ndarray) -> np.ndarray:
+        """(n, k) bool"""
+        available = available & self.open_actions(actions)
+        for columns in self.columns(table.names, actions):
+            available &= read_availability(table, columns)
+        if (closed := ~available.any(axis=1)).any():
+            refuse_rows(table, table.names[0], closed, f"is in a case that {self.flag} leaves no action. Bar fewer.")
+        return available
+
+    def left_open_to_one(self, case: Case, actions: tuple[str, ...], available: np.ndarray) -> np.ndarray:
+        """(1, k) bool"""
+        is_open, gates = _gates_among(self, tuple(case), actions)
+        available = available & is_open & single_case.availability(case, gates)
+        if not available.any():
+            raise InputError(f"{self.flag} leaves this case no action. Bar fewer.")
+        return available
+
 
 @lru_cache(maxsize=256)
-def gates_among(barring: Barring, keys: tuple, actions: tuple[str, ...]) -> tuple[np.ndarray, list[tuple[str, ...]]]:
+def _gates_among(barring: Barring, keys: tuple, actions: tuple[str, ...]) -> tuple[np.ndarray, list[tuple[str, ...]]]:
     """For a case with these keys: which actions are open at all, and for each, the keys that must say yes."""
     columns = barring.columns(keys, actions)
     gates = [tuple(filter(None, (one[action] for one in columns))) for action in range(len(actions))]
     return barring.open_actions(actions), gates
 
 
-def barred_notices(rows: int) -> list[Notice]:
-    message = (
-        "Where the policy's own choice is barred, the case gets the next best action. The log's evidence is for the "
-        "policy without these bars."
-    )
-    return [Notice.counting("barred", message, None, rows)] if rows else []
+def after_bars(
+    policy: "Policy", rule: "Rule", rewards: np.ndarray, costs: np.ndarray, left_open: np.ndarray
+) -> tuple[np.ndarray, list[Notice]]:
+    """The actions to choose from. `rewards` are without the bars.
+
+    A case that is moved uses no more of a budget or a capacity than before, so those hold even one case at a time.
+    """
+    own = rewards.argmax(axis=1)
+    moved = ~left_open[np.arange(len(own)), own]
+    unheld = moved & bool(rule.prices and rule.prices.meets_limits and not policy.limited_exploration)
+    if policy.limits:
+        within = left_open & (rewards > -np.inf) & policy.limits.take_no_more_than(own, costs)
+        left_open = np.where((moved & within.any(axis=1))[:, None], within, left_open)
+        unheld |= moved & ~within.any(axis=1)
+    found = (("barred", _BARRED, moved), (BARRED_PAST_LIMIT, _PAST_LIMIT, unheld))
+    return left_open, [Notice.counting(code, text, None, int(rows.sum())) for code, text, rows in found if rows.any()]

@@ -13,15 +13,15 @@ from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.hashing import scramble, some_rows
 from logged_bandits.base.stored import ensure
 from logged_bandits.base.wording import quoted
-from logged_bandits.logs.case_reader import Case
+from logged_bandits.logs.case_reader import Case, warn
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.role_columns import read_availability, read_costs, refuse_rows
 from logged_bandits.options.declared import option_name
 from logged_bandits.policies import single_case
-from logged_bandits.policies.barring import Barring, barred_notices, gates_among
+from logged_bandits.policies.barring import BARRED_PAST_LIMIT, Barring, after_bars
 from logged_bandits.policies.contests import contest_of
 from logged_bandits.policies.drivers import drivers, rows_to_shuffle
-from logged_bandits.policies.exploration import Decision, Exploring, Rewards, drawn
+from logged_bandits.policies.exploration import Decision, Exploration, Exploring, Rewards, drawn
 from logged_bandits.policies.holding import PricedCases, broken_limits, raised_prices, sampled_cases
 from logged_bandits.policies.limited_exploration import SHARES, Explored, LimitedExploration
 from logged_bandits.policies.reasons import Contest
@@ -68,6 +68,7 @@ class Chooser(Recommender):
     rule: "Rule"
     barring: Barring | None = None
     limited: LimitedExploration | None = None
+    table_explorer: Exploration | None = None  # For prices that were raised on one table.
 
     @classmethod
     def of(cls, policy: "Policy", rule: "Rule", serving: Serving, **more: Any) -> Self:
@@ -88,6 +89,10 @@ class Chooser(Recommender):
     @property
     def labels(self) -> pa.Array:
         return pa.array([*self.policy.actions, self.policy.deferral])
+
+    @property
+    def explorer(self) -> Exploration:
+        return self.table_explorer or self.policy.explorer
 
     @property
     def added_width(self) -> int:
@@ -134,9 +139,10 @@ class Chooser(Recommender):
         inputs = self.scorer_inputs(x, table, available, notices)
         scores = self.rule.scorer.predict(inputs) if len(x) else np.empty((0, k))
         if self.barring:
-            own_choice = self.rule.net_rewards(scores, available, costs).argmax(axis=1)
-            available = self._left_open(self.barring, table, available)
-            notices += barred_notices(int(np.sum(~available[np.arange(len(x)), own_choice])))
+            left_open = self.barring.left_open(table, self.policy.actions, available)
+            rewards_unbarred = self.rule.net_rewards(scores, available, costs)
+            available, barred = after_bars(self.policy, self.rule, rewards_unbarred, costs, left_open)
+            notices += barred
         probabilities = self.rule.distribution(x, available, costs, scores)
         if not np.isfinite(scores.sum() + probabilities.sum()):
             raise InputError(_OVERFLOW)
@@ -179,7 +185,9 @@ class Chooser(Recommender):
         if not np.isfinite(scores.sum()):
             raise InputError(_OVERFLOW)
         if self.barring:
-            available = self._left_open_to_one(self.barring, case, available)
+            left_open = self.barring.left_open_to_one(case, policy.actions, available)
+            available, barred = after_bars(policy, rule, rule.net_rewards(scores, available, costs), costs, left_open)
+            warn([notice for notice in barred if notice.code == BARRED_PAST_LIMIT])
         if share and self.limited:
             rewards = rule.net_rewards(scores, available, costs)
             cases = PricedCases(rewards, costs, rule.distribution(x, available, costs, scores))
@@ -214,11 +222,13 @@ class Chooser(Recommender):
         held, notices = self, []
         if raised := raised_prices(self.rule.prices, policy.limits, cases, policy.actions):
             prices, cases, notice = raised
-            held, notices = replace(self, rule=replace(self.rule, prices=prices)), [notice]
+            # New prices make new ties, which the gaps of the log would explore without measure.
+            explorer = policy.explorer.for_cases(Rewards.of(cases.rewards))
+            held, notices = replace(self, rule=replace(self.rule, prices=prices), table_explorer=explorer), [notice]
         if not (self.exploring and (share := self.exploring.share) and len(cases.rewards)):
             return held, notices
         if raised or broken_limits(policy.limits, cases.costs, self._chances(cases, share), policy.actions):
-            limited = LimitedExploration.of(cases, np.ones(len(cases.rewards)), policy.limits, policy.explorer, [share])
+            limited = LimitedExploration.of(cases, np.ones(len(cases.rewards)), policy.limits, held.explorer, [share])
             message = (
                 "On these cases, exploring would break the policy's limits. Its chances were set so that they hold."
             )
@@ -254,7 +264,13 @@ class Chooser(Recommender):
     def drivers(self, log: Log, seed: int) -> dict[str, float]:
         encoder = self.policy.encoder
         x, available, costs = self._cases_of(log, rows_to_shuffle(log.cases, encoder, seed, _CASES_FOR_DRIVERS))
-        return drivers(lambda rows: self.rule.distribution(rows, available, costs), encoder, x)
+        width, costs = x.shape[1], np.broadcast_to(costs, available.shape)
+        of_costs = [one if isinstance(one, str) else None for one in self.policy.costs or [0.0] * costs.shape[1]]
+
+        def decisions(rows: np.ndarray) -> np.ndarray:
+            return self.rule.distribution(rows[:, :width], available, rows[:, width:])
+
+        return drivers(decisions, [*encoder.owners, *of_costs], np.hstack([x, costs]))
 
     def summary(self, shares: dict[Any, float], counts: Mapping[str, int], rows: int) -> dict[str, Any]:
         deferred = shares.pop(self.policy.deferral, 0.0)
@@ -314,30 +330,15 @@ class Chooser(Recommender):
         cases, costs = log.deciding.take(rows), read_costs(log.table, self.policy.costs, len(self.policy.actions))
         return cases.x, *self.narrowed(cases.x, cases.permitted, costs[rows])
 
-    def _left_open(self, barring: Barring, table: Table, available: np.ndarray) -> np.ndarray:
-        available = available & barring.open_actions(self.policy.actions)
-        for columns in barring.columns(table.names, self.policy.actions):
-            available &= read_availability(table, columns)
-        if (closed := ~available.any(axis=1)).any():
-            refuse_rows(table, table.names[0], closed, f"is in a case that {barring.flag} leaves no action. Bar fewer.")
-        return available
-
-    def _left_open_to_one(self, barring: Barring, case: Case, available: np.ndarray) -> np.ndarray:
-        is_open, gates = gates_among(barring, tuple(case), self.policy.actions)
-        available = available & is_open & single_case.availability(case, gates)
-        if not available.any():
-            raise InputError(f"{barring.flag} leaves this case no action. Bar fewer.")
-        return available
-
     def _chances(self, cases: PricedCases, share: float) -> np.ndarray:
         """(n, k) while exploring."""
         if self.limited:
             return self._explored_within_limits(cases, share, np.zeros(len(cases.rewards)))[2]
-        return self.policy.explorer.probabilities(Rewards.of(cases.rewards), share)
+        return self.explorer.probabilities(Rewards.of(cases.rewards), share)
 
     def _explored_within_limits(self, cases: PricedCases, share: float, draws: np.ndarray) -> Explored:
         assert self.limited is not None
-        return self.limited.explored(cases, self.policy.explorer, share, draws)
+        return self.limited.explored(cases, self.explorer, share, draws)
 
     def _drawn_by_unit(self, found: Choices, table: Table, exploring: Exploring) -> Choices:
         draws, share = self.draws(table, exploring), exploring.share

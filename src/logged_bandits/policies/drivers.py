@@ -1,6 +1,6 @@
 """Which features a model's output rests on, over all cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def drivers_of_effects(scorer: Predictor, encoder: Encoder, x: np.ndarray, seed:
         outcomes = scorer.predict(rows)
         return outcomes - outcomes.mean(axis=1, keepdims=True)
 
-    return drivers(effects, encoder, x[rows_to_shuffle(len(x), encoder, seed)])
+    return drivers(effects, encoder.owners, x[rows_to_shuffle(len(x), encoder, seed)])
 
 
 def rows_to_shuffle(rows: int, encoder: Encoder, seed: int, most: int = _ROWS) -> np.ndarray:
@@ -25,18 +25,21 @@ def rows_to_shuffle(rows: int, encoder: Encoder, seed: int, most: int = _ROWS) -
     return np.random.default_rng(seed).permutation(rows)[:count]
 
 
-def drivers(outputs: Callable[[np.ndarray], np.ndarray], encoder: Encoder, x: np.ndarray) -> dict[str, float]:
+def drivers(
+    outputs: Callable[[np.ndarray], np.ndarray], owners: Sequence[str | None], x: np.ndarray
+) -> dict[str, float]:
     """Each feature's share of the squared change in the outputs when it is shuffled; largest first.
 
-    `x` is in random order. This describes the model, not causes: correlated features share the credit.
+    `x` is in random order, and `owners` names the feature of each of its columns.
+    This describes the model, not causes: correlated features share the credit.
     """
-    owner = np.array(encoder.owners)
+    owner, names = np.array(owners, object), [name for name in dict.fromkeys(owners) if name is not None]
     usual = outputs(x)
 
     def change(name: str) -> float:
         return np.mean((outputs(np.where(owner == name, np.roll(x, 1, axis=0), x)) - usual) ** 2)
 
-    changes = np.array(parallel_map(change, encoder.names))
+    changes = np.array(parallel_map(change, names))
     if changes.sum() <= 1e-18 * np.mean(usual**2):
         return {}
-    return {encoder.names[index]: changes[index] / changes.sum() for index in np.argsort(-changes, kind="stable")}
+    return {names[index]: changes[index] / changes.sum() for index in np.argsort(-changes, kind="stable")}

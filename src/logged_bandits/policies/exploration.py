@@ -8,7 +8,7 @@ best is small, by inverse-gap weighting (Foster and Rakhlin 2020):
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -84,6 +84,10 @@ class Exploration:
     def even(cls, log_hashes: np.ndarray, method: str) -> Self:
         """For a model of the first release, which kept no gaps."""
         return cls(_hash(log_hashes.astype("<u8").tobytes() + method.encode()), np.zeros(0), np.zeros(0))
+
+    def for_cases(self, rewards: Rewards) -> Self:
+        """With the same draws, and the gaps of these cases."""
+        return replace(self.of(np.zeros(0), [(rewards, np.ones(len(rewards.best)))]), model_id=self.model_id)
 
     def check(self) -> None:
         fits = self.gaps.ndim == 1 and self.gaps.shape == self.masses.shape and self.masses.sum() <= 1

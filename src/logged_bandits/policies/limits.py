@@ -79,6 +79,12 @@ class Limits:
     def bind(self) -> bool:
         return self.budget is not None or bool((self.capacities < 1).any())
 
+    def take_no_more_than(self, own: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """(n, k) bool: the other actions that use no more of any limit than each case's `own`."""
+        costs = np.broadcast_to(costs, (len(own), len(self.capacities)))
+        is_as_cheap = costs <= costs[np.arange(len(own)), own, None]
+        return (self.capacities == 1) & (is_as_cheap | (self.budget is None))
+
     def prices(self, rewards: np.ndarray, costs: np.ndarray, weight: np.ndarray, seed: int) -> Prices:
         """`rewards` (n, k) is -inf where an action is barred. It is a prediction, with no outcome in it."""
         if not self.bind:

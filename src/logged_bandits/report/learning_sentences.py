@@ -153,6 +153,8 @@ def _against_best_action(result: Content, decimals: int) -> str:
     other = result["space_words"].untailored()
     if is_limited(result):
         other = f"{'keeping to' if limits_on(result) else 'spending'} the same limits without targeting"
+        if any(isinstance(cost, str) for cost in (result["spending"] or {}).get("costs", {}).values()):
+            other += " by anything but each case's cost"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
 
 

@@ -96,7 +96,7 @@ def _as_sql(served: Served, dialect: str) -> bytes:
         required("sqlglot", needed_by=f"--dialect {dialect}", cure=_EXTRA)
         from logged_bandits.exporting.warehouse_sql import WarehouseWording
 
-        wording = WarehouseWording(dialect)
+        wording = WarehouseWording(dialect, policy.encoder.features)
     return f"{TreeSql(policy, wording, served.gates, served.is_open).expression()}\n".encode()
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.errors import InputError, Notice, by_kind
 from logged_bandits.base.merging import merged
 from logged_bandits.base.passwords import without_passwords
 from logged_bandits.base.stored import Content
-from logged_bandits.base.wording import printable
+from logged_bandits.base.wording import printable, quoted
 from logged_bandits.catalogues.event_ranker import EventRule
 from logged_bandits.catalogues.item_rule import ItemRecommender
 from logged_bandits.catalogues.words import shortlisting
@@ -39,6 +40,7 @@ from logged_bandits.policies.unlike_cases import UnlikeCases
 from logged_bandits.report.words import fine_percent, percent, shares
 from logged_bandits.sources.passes import joined, settle_styles
 from logged_bandits.storage.model_file import model_places
+from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.served_columns import (
     CHOSEN_ACTION,
     RECOMMENDED_ACTION,
@@ -91,7 +93,7 @@ def predict_file(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Write the table's rows with their recommended actions, a batch at a time, and return what was done."""
-    check_numbers({"top": top, "explore": explore, "seed": seed, "threads": threads})
+    check_numbers({"top": top, "explore": explore, "explain": explain, "seed": seed, "threads": threads})
     check_table_path(out)
     check_outputs({out: "--out"}, [*places_read(source, items), *model_places(model)])
     check_file_options(source, items, format=format, sheet=sheet, encoding=encoding, query=query)
@@ -144,7 +146,7 @@ def predict_file(
         "unit": exploring and exploring.unit,
         "log_options": exploring
         and [
-            *_log_options(policy, exploring.unit, barring),
+            *_log_options(policy, exploring.unit, barring, (table if isinstance(table, Table) else table.head).names),
             *recommender.log_options(items and without_passwords(items)),
         ],
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),
@@ -158,7 +160,7 @@ def predict_file(
     }
 
 
-def _log_options(policy: Policy, unit: str, barring: Barring | None) -> list[str]:
+def _log_options(policy: Policy, unit: str, barring: Barring | None, names: list[str]) -> list[str]:
     """The options with which `learn` reads the served file as a log."""
     learned = policy.training_rows
     options = ["--action", CHOSEN_ACTION, "--outcome", learned.outcome, *policy.recommender.unit_options(unit)]
@@ -176,6 +178,11 @@ def _log_options(policy: Policy, unit: str, barring: Barring | None) -> list[str
                 options += [flag, column[: -len(label)].rstrip()]
     for flag, prefix in barring.prefixes if barring else ():
         options += [flag, prefix] * (flag not in options)
+    if barring and "--allowed-prefix" in options:  # The next log lacks a barred action, so its column is a stray.
+        is_barred = ~barring.open_actions(policy.actions)
+        by_action = (policy.allowed_columns, *barring.columns(names, policy.actions))
+        strays = dict.fromkeys(filter(None, (name for one in by_action for name in compress(one, is_barred))))
+        options += [part for name in strays for part in ("--ignore", name)]
     return options
 
 
@@ -202,7 +209,13 @@ def _numbered(table: Table | LargeTable, most_rows: int) -> Iterator[tuple[int, 
 def _decide(recommender: Recommender, reasons: int, batch: tuple[int, Table]) -> tuple[pa.Table, _Done]:
     first_row, table = batch
     found = recommender.recommend(table, first_row=first_row)
-    added = found.columns | (recommender.reasons(table, found, reasons) if reasons else {})
+    explained = recommender.reasons(table, found, reasons) if reasons else {}
+    if read := [name for name in recommender.policy.columns if key_of(name) in explained]:
+        raise InputError(
+            f"--explain would write over {quoted(read)}, which the model reads. Rename that column and learn again, or "
+            "use Policy.predict, which gives the reasons apart."
+        )
+    added = found.columns | explained
     first = added[RECOMMENDED_ACTION]
     stale = filter(_OF_EARLIER_CHOICE.fullmatch, served_columns(table.names))
     names = _making_room(table.names, dict.fromkeys([*added, *stale]))
