@@ -48,7 +48,7 @@ COMMANDS = {
     "diagnose sequences": f"diagnose {_SEQUENCES}",
     "demo": "demo kidney --json",
 }
-# The groups, the items' features and the other outcomes, here and in the saved results.
+# The groups, the items' features, the other outcomes and the costs, here and in the saved results.
 _OTHER_NAMES = (
     "north",
     "south",
@@ -63,6 +63,7 @@ _OTHER_NAMES = (
     "y",
     "p",
     "toxicity",
+    "price",
     "competing events",
     "risk of the event",
 )

@@ -159,6 +159,7 @@ def test_the_file_that_was_served_with_bars_is_the_next_log(cli, saved, tmp_path
     served = cli("predict", tmp_path, saved(cases), *options, "--out", tmp_path / "out.csv").json
     found = cli("diagnose", tmp_path / "out.csv", *served["log_options"], "--json").json
     assert sorted(found["actions"]) == ["mail", "none"]
+    assert "names no action" in cli("diagnose", tmp_path / "out.csv", *served["log_options"][:-1], "ok_*").refusal
     assert "looks_like_uptake" not in [one["code"] for one in found["warnings"]]
 
 

@@ -170,6 +170,18 @@ def test_an_infinite_date_is_a_gap(stored):
     assert frame[["a", "b"]].isna().to_numpy().tolist() == [[True, True], [True, True], [False, False]]
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+def test_an_infinite_date_is_a_gap_in_a_file_too(kind, cli, tmp_path, either_way):
+    def learned(gap):
+        ends = f"CASE WHEN i % 9 = 0 THEN {gap} ELSE DATE '2024-01-01' + i::int % 50 END::{kind}"
+        duckdb.sql(f"SELECT i % 2 AS action, sin(i) AS y, {ends} AS ends FROM range(400) r(i)").write_parquet(str(file))
+        assert lb.read_table(file).ends.isna().sum() == 45
+        return cli("learn", file, *ROLES, "--effort", "quick", "--json").json
+
+    file = tmp_path / "log.parquet"
+    assert learned("DATE 'infinity'") == learned("NULL")
+
+
 def test_a_signal_stops_a_query_of_sqlite(tmp_path, temporary):
     with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
         connection.execute("CREATE TABLE t (x)")

@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logged_bandits.tables.arrow_types import without_infinite_dates
 from logged_bandits.tables.labels import PLAIN_INTEGER
 
 _DAY = 86_400 * 10**6  # In microseconds.
-_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Of the years 1 and 9999, counted from 1970.
-_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": _DAY}
 # The driver gives money in cents. A time may be 24:00, which Arrow lacks.
 _POSTGRESQL_CASTS = {b"money": "::numeric", b"_money": "::numeric[]::float8[]", b"_numeric": "::float8[]"}
 _POSTGRESQL_CASTS |= {b"time": "::text", b"numeric": "", b"uuid": ""}
@@ -45,9 +44,7 @@ def storable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
         return _as_numbers(column)
     if own_type == "uuid" and pa.types.is_binary(column.type):
         return column.cast(pa.binary(16)).cast(pa.uuid())
-    if pa.types.is_date32(column.type) or pa.types.is_timestamp(column.type):
-        return _without_infinities(column)
-    return _as_durations(column) if pa.types.is_interval(column.type) else column
+    return _as_durations(column) if pa.types.is_interval(column.type) else without_infinite_dates(column)
 
 
 def _quoted(name: str) -> str:
@@ -59,16 +56,6 @@ def _as_numbers(digits: pa.ChunkedArray) -> pa.ChunkedArray:
     if pc.all(pc.match_substring_regex(digits, PLAIN_INTEGER), min_count=0).as_py():
         return digits.cast(pa.int64())
     return digits if pc.all(pc.match_substring_regex(digits, r"^\d+$")).as_py() else digits.cast(pa.float64())
-
-
-def _without_infinities(moments: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An infinite date comes as one that is thousands of years away. It is a gap, as it is in a text file."""
-    is_date = pa.types.is_date32(moments.type)
-    if not (per_day := 1 if is_date else _PER_DAY.get(moments.type.unit)):
-        return moments
-    counts = moments.cast(pa.int32() if is_date else pa.int64())
-    is_finite = pc.and_(pc.greater_equal(counts, _FIRST_DAY * per_day), pc.less(counts, (_LAST_DAY + 1) * per_day))
-    return pc.if_else(is_finite, moments, None)
 
 
 def _as_durations(intervals: pa.ChunkedArray) -> pa.ChunkedArray:

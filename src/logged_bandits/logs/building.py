@@ -63,8 +63,8 @@ def _allowed(table: Table, census: Census, available: np.ndarray) -> tuple[np.nd
     if prefix is None:
         return None, []
     columns = read.columns_by_action(table, prefix, census.actions, "--allowed-prefix")
-    # A misspelt column would leave its action open to all.
-    known = {*columns, *table.matching(census.roles.ignore, "--ignore")}
+    # A misspelt column would leave its action open to all, so no pattern of --ignore excuses one.
+    known = {*columns, *map(table.find, census.roles.ignore)}
     if strays := [name for name in census.roles.allowed_columns(table) if name not in known]:
         raise InputError(
             f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but names no action. Rename it, or "

@@ -7,6 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Of the years 1 and 9999, counted from 1970.
+_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}  # Nanoseconds cannot pass those years.
+
 
 def is_text(column: pa.ChunkedArray | pa.Field) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
@@ -39,6 +42,16 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Bins, times of day, UUIDs and bytes become the text that a CSV file would hold."""
     kind = plain_type(column.type)
     return column if kind == column.type else pa.chunked_array([_plain(chunk, kind) for chunk in column.chunks], kind)
+
+
+def without_infinite_dates(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A database's infinite date comes as one that is thousands of years away. It is a gap, as in a text file."""
+    is_date = pa.types.is_date32(column.type)
+    if not (per_day := int(is_date) or (pa.types.is_timestamp(column.type) and _PER_DAY.get(column.type.unit))):
+        return column
+    counts = column.cast(pa.int32() if is_date else pa.int64())
+    is_finite = pc.and_(pc.greater_equal(counts, _FIRST_DAY * per_day), pc.less(counts, (_LAST_DAY + 1) * per_day))
+    return column if pc.all(is_finite, min_count=0).as_py() else pc.if_else(is_finite, column, None)
 
 
 def _plain(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.tables.arrow_types import is_text
+from logged_bandits.tables.arrow_types import is_text, without_infinite_dates
 from logged_bandits.tables.columns import (
     FRAME_CODES,
     FRAME_ODD_VALUES,
@@ -57,7 +57,7 @@ def file_frame(table: Table, notices: list[Notice]) -> Any:
 
 
 def _typed_frame(table: Table, cells: pa.Table, notices: list[Notice], *, for_rule: bool) -> Any:
-    columns = dict(zip(cells.column_names, cells.columns, strict=True))
+    columns = dict(zip(cells.column_names, map(without_infinite_dates, cells.columns), strict=True))
     units = {}
     odd, originals = dict(table.odd_values), dict(table.originals)
     for name, column in columns.items():

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.base.wording import quoted
-from logged_bandits.tables.arrow_types import is_text, plain, plain_type
+from logged_bandits.tables.arrow_types import is_text, plain, plain_type, without_infinite_dates
 from logged_bandits.tables.columns import (
     FRAME_ODD_VALUES,
     FRAME_ORIGINALS,
@@ -250,7 +250,7 @@ class Table:
     def column(self, name: str) -> pa.ChunkedArray:
         if name in self.unread:
             raise InputError(f"Column {name!r} was not read, since it is no feature. Name it in --features.")
-        return plain(self.cells[name])
+        return without_infinite_dates(plain(self.cells[name]))
 
     def is_nested(self, name: str) -> bool:
         return bool(pa.types.is_nested(plain_type(self.cells[name].type)))
