@@ -18,6 +18,7 @@ from logged_bandits.sources.streaming import AnyLog
 if TYPE_CHECKING:
     from logged_bandits.learners.constraints import Constraints
     from logged_bandits.learners.tree_limits import TreeLoads
+    from logged_bandits.sequences.log import SequenceLog
 
 
 class Learned(NamedTuple):
@@ -56,7 +57,7 @@ class Learner(Method):
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""
         return self
 
-    def fit(self, log: AnyLog) -> Self:
+    def fit(self, log: "AnyLog | SequenceLog") -> Self:
         with using_threads(self.threads):
             log = self._prepared(log)
             self.policy_ = log.space.fit_policy(log, self)

@@ -15,7 +15,7 @@ from logged_bandits.nuisance.screens import with_groups_adjusted
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import check_numbers, check_seed
 from logged_bandits.sources.source import LogSource, in_memory
-from logged_bandits.sources.streaming import AnyLog, checked_log
+from logged_bandits.sources.streaming import checked_log
 
 Strengths = float | Sequence[float] | None
 
@@ -47,10 +47,11 @@ class Method:
         check_numbers(self.get_params())
         check_seed(self.seed)
 
-    def _prepared(self, log: AnyLog) -> Log:
+    def _prepared(self, log: object) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
         self.check()
-        check_combination(f"fit {self.command}", checked_log(log).roles.options | self.options)
+        log = checked_log(log)
+        check_combination(f"fit {self.command}", log.roles.options | self.options)
         held = in_memory(log, self.seed)
         return with_groups_adjusted(LogSource(held, held), self.seed).log
 

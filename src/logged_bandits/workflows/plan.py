@@ -16,7 +16,8 @@ from logged_bandits.evaluation.row_scores import RowScores
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.planning.sizes import planned_sizes
 from logged_bandits.policies.exploration import checked_share
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sequences.log import SequenceLog
+from logged_bandits.sources.streaming import AnyLog, checked_log
 from logged_bandits.workflows.common_findings import check_log, common_findings
 from logged_bandits.workflows.comparing import Compared
 from logged_bandits.workflows.kinds import loaded
@@ -27,7 +28,7 @@ from logged_bandits.workflows.records import Plan
 
 @question("plan", Plan)
 def plan(
-    log: AnyLog,
+    log: AnyLog | SequenceLog,
     policy: Any,
     *,
     against: Any = None,
@@ -50,6 +51,7 @@ def plan(
         explore: The share of cases on which the next log would explore.
         detect: The gain to plan for, in the outcome's units. By default it is the one that this log suggests.
     """
+    log = checked_log(log)
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     explore = checked_share(explore)
     if detect is not None and not (isinstance(detect, Real) and 0 < detect < np.inf):
