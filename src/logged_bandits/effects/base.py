@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -23,10 +23,7 @@ from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.unpooled import Unpooled, WorseExtreme
 from logged_bandits.regression.members import Member
-from logged_bandits.sources.streaming import AnyLog
-
-if TYPE_CHECKING:
-    from logged_bandits.sequences.log import SequenceLog
+from logged_bandits.sources.streaming import ReadLog
 
 
 class FittedEffects(NamedTuple):
@@ -94,7 +91,7 @@ class EffectLearner(Method):
         affordable = effort == "thorough" or task.sample.available.size <= cls.most_cells_in_auto
         return effort in cls.auto_efforts and affordable
 
-    def fit(self, log: "AnyLog | SequenceLog") -> Self:
+    def fit(self, log: ReadLog) -> Self:
         with using_threads(self.threads):
             log = self._prepared(log)
             reference = reference_action(log, self.reference)

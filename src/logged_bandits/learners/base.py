@@ -13,12 +13,11 @@ from logged_bandits.methods.method import Method
 from logged_bandits.parallel.threads import using_threads
 from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.rule import Rule
-from logged_bandits.sources.streaming import AnyLog
+from logged_bandits.sources.streaming import ReadLog
 
 if TYPE_CHECKING:
     from logged_bandits.learners.constraints import Constraints
     from logged_bandits.learners.tree_limits import TreeLoads
-    from logged_bandits.sequences.log import SequenceLog
 
 
 class Learned(NamedTuple):
@@ -57,7 +56,7 @@ class Learner(Method):
         """The learner that fits all the rows, given the tested policy's settings. By default it tunes afresh."""
         return self
 
-    def fit(self, log: "AnyLog | SequenceLog") -> Self:
+    def fit(self, log: ReadLog) -> Self:
         with using_threads(self.threads):
             log = self._prepared(log)
             self.policy_ = log.space.fit_policy(log, self)

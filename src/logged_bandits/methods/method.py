@@ -15,7 +15,7 @@ from logged_bandits.nuisance.screens import with_groups_adjusted
 from logged_bandits.options.refusals import check_combination
 from logged_bandits.options.values import check_numbers, check_seed
 from logged_bandits.sources.source import LogSource, in_memory
-from logged_bandits.sources.streaming import checked_log
+from logged_bandits.sources.streaming import ReadLog, checked_log
 
 Strengths = float | Sequence[float] | None
 
@@ -47,7 +47,7 @@ class Method:
         check_numbers(self.get_params())
         check_seed(self.seed)
 
-    def _prepared(self, log: object) -> Log:
+    def _prepared(self, log: ReadLog) -> Log:
         """For `fit`: in memory, and with its groups adjusted for."""
         self.check()
         log = checked_log(log)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -216,6 +216,13 @@ class LargeLog:
 
 
 AnyLog = Log | LargeLog
+
+
+class ReadLog(Protocol):
+    """Whatever `read_log` returns, since a type checker cannot tell which kind that is."""
+
+    @property
+    def roles(self) -> Roles: ...
 
 
 def checked_log(given: object) -> AnyLog:
