@@ -28,7 +28,7 @@ class Served:
                 "can be exported. Serve it with predict or Policy.decide."
             )
         policy.serving(Serving(barring=barring))
-        if barring and policy.rule.prices and policy.rule.prices.meets_limits:
+        if barring and policy.rule.meets_limits:
             raise InputError(
                 f"An export with {barring.flag} would not keep to the policy's limits. Serve it with predict or "
                 "Policy.decide, or learn again with --allowed-prefix or --capacity LABEL=0."

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.logs.feature import Feature
-from logged_bandits.policies.sql_text import decomposed
+from logged_bandits.policies.sql_text import dates_among, decomposed, may_be_boolean
 from logged_bandits.tables.labels import MISSING_LABELS, key_of
 
 _OTHER_SPACES = (9, 10, 13, 160)
@@ -34,7 +34,7 @@ class WarehouseWording:
 
     def is_one_of(self, column: str, labels: Collection[str], keys: Collection[str]) -> str:
         feature = next((one for one in self.features if one.name == column), None)
-        if feature and any(re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:]+)?", key) for key in keys):
+        if feature and dates_among(keys):
             self._refuse(feature, "dates as the labels of a category", "that column as a date, not --categorical")
         numbers = list(filter(_NUMBER.fullmatch, keys))
         known = feature.places if feature else {}
@@ -61,7 +61,7 @@ class WarehouseWording:
     def number(self, feature: Feature) -> str:
         if feature.unit or feature.decimal_comma:
             self._refuse(feature, "numbers with a unit or a decimal comma", "plain numbers")
-        if not ({0, 1} & set(feature.quantiles) and 0 <= feature.quantiles[0] <= feature.quantiles[-1] <= 1):
+        if not may_be_boolean(feature):
             return self._if_digits(self._text(feature.name), self._cast(self._name(feature.name), "DOUBLE"))
         text = f"REPLACE(REPLACE(LOWER({self._text(feature.name)}), 'true', '1'), 'false', '0')"  # Few cast a boolean.
         return self._if_digits(text, self._cast(text, "DOUBLE"))

@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logged_bandits.base.sql_names import identifier
 from logged_bandits.tables.arrow_types import without_infinite_dates
+from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 from logged_bandits.tables.labels import PLAIN_INTEGER
 
-_DAY = 86_400 * 10**6  # In microseconds.
+_DAY = 1000 * MILLISECONDS_A_DAY  # In microseconds.
 # The driver gives money in cents. A time may be 24:00, which Arrow lacks.
 _POSTGRESQL_CASTS = {b"money": "::numeric", b"_money": "::numeric[]::float8[]", b"_numeric": "::float8[]"}
 _POSTGRESQL_CASTS |= {b"time": "::text", b"numeric": "", b"uuid": ""}
@@ -24,14 +26,14 @@ def postgresql_query(query: str, schema: pa.Schema) -> str:
     casts = list(map(cast, schema))
     if not any(casts):
         return query
-    columns = (f"c{place}{casts[place]} AS {_quoted(name)}" for place, name in enumerate(schema.names))
+    columns = (f"c{place}{casts[place]} AS {identifier(name)}" for place, name in enumerate(schema.names))
     return f"SELECT {', '.join(columns)} FROM ({query}) AS own ({', '.join(f'c{one}' for one in range(len(casts)))})"
 
 
 def duckdb_columns(names: list[str], types: list[object]) -> str | None:
     """The same for DuckDB, as a projection. None if no cast is needed."""
     casts = ["::VARCHAR" * (str(kind) in _DUCKDB_TEXTS) for kind in types]
-    columns = (f"#{place + 1}{casts[place]} AS {_quoted(name)}" for place, name in enumerate(names))
+    columns = (f"#{place + 1}{casts[place]} AS {identifier(name)}" for place, name in enumerate(names))
     return ", ".join(columns) if any(casts) else None
 
 
@@ -45,10 +47,6 @@ def storable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     if own_type == "uuid" and pa.types.is_binary(column.type):
         return column.cast(pa.binary(16)).cast(pa.uuid())
     return _as_durations(column) if pa.types.is_interval(column.type) else without_infinite_dates(column)
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _as_numbers(digits: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -107,7 +107,7 @@ def after_bars(
     """
     own = rewards.argmax(axis=1)
     moved = ~left_open[np.arange(len(own)), own]
-    unheld = moved & bool(rule.prices and rule.prices.meets_limits and not policy.limited_exploration)
+    unheld = moved & (rule.meets_limits and not policy.limited_exploration)
     if policy.limits:
         within = left_open & (rewards > -np.inf) & policy.limits.take_no_more_than(own, costs)
         left_open = np.where((moved & within.any(axis=1))[:, None], within, left_open)

@@ -107,7 +107,7 @@ class Chooser(Recommender):
     def why_not_explore(self) -> str | None:
         if self.rule.guard:
             return "a cautious policy leaves cases to current practice, whose probabilities are unknown"
-        if self.rule.prices and self.rule.prices.meets_limits and not self.limited:
+        if self.rule.meets_limits and not self.limited:
             return (
                 "exploring could break the policy's limits. It keeps to a budget or a capacity only in a newly learned "
                 "model, and never to a limit on another outcome, or on the cost of taking up an offer"

@@ -83,6 +83,10 @@ class Rule:
         return Chooser.of(policy, self, serving)
 
     @property
+    def meets_limits(self) -> bool:
+        return bool(self.prices and self.prices.meets_limits)
+
+    @property
     def mixes_actions(self) -> bool:
         return bool(self.prices and self.prices.temperature)
 

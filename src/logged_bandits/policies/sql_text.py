@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from logged_bandits.base.sql_names import identifier
 from logged_bandits.logs.feature import Feature
 from logged_bandits.tables.labels import MISSING_LABELS, key_of
 from logged_bandits.tables.units import FRACTION, SECONDS
@@ -26,10 +27,6 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "' || CHR(0) || '") + "'"
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def double(value: float) -> str:
     """With an exponent, or a database would read it as a decimal first, and round twice."""
     return repr(float(value)) + "e0" * ("e" not in repr(float(value)))
@@ -38,7 +35,7 @@ def double(value: float) -> str:
 def is_one_of(column: str, labels: Collection[str], keys: Collection[str]) -> str:
     """Whether the cell has one of these keys. The `labels` that they stand for come first, for the reader."""
     tests = [f"{_text(column)} IN ({_listed(labels)})", f"/* in another spelling */ {_has_key(column, keys)}"]
-    if moments := [key for key in keys if re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:]+)?", key)]:
+    if moments := dates_among(keys):
         tests.append(f"/* as a date */ REPLACE({_iso_text(column)}, 'T', ' ') IN ({_listed(moments)})")
     if fractions := [key for key in keys if re.fullmatch(r"-?\d+\.\d*[1-9]", key)]:
         # A decimal prints with all the zeros of its scale, while the text 1.10 is not the label 1.1.
@@ -76,7 +73,7 @@ def number(feature: Feature) -> str:
     """In the log's unit. It may be NULL, NaN or infinite. A number in another spelling makes the database fail."""
     text = f"LOWER(TRIM({_text(feature.name)}))"
     value = _as_double(identifier(feature.name))
-    if {0, 1} & set(feature.quantiles) and 0 <= feature.quantiles[0] <= feature.quantiles[-1] <= 1:
+    if may_be_boolean(feature):
         value = _as_double(f"REPLACE(REPLACE({text}, 'true', '1'), 'false', '0')")  # PostgreSQL casts no boolean.
     if feature.unit in SECONDS:  # DuckDB reads a duration in Parquet as its count.
         interval = f"CAST({_text(feature.name)} AS INTERVAL)"
@@ -161,6 +158,15 @@ def _as_databases_print(key: str) -> list[str]:
     """A large whole number in a column of floats prints with an exponent."""
     is_large = re.fullmatch(r"-?\d{15,300}", key) and int(float(key)) == int(key)
     return [np.format_float_scientific(float(key), trim="-")] if is_large else []
+
+
+def dates_among(keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:]+)?", key)]
+
+
+def may_be_boolean(feature: Feature) -> bool:
+    """Whether a database may hold this number as true and false."""
+    return bool({0, 1} & set(feature.quantiles) and 0 <= feature.quantiles[0] <= feature.quantiles[-1] <= 1)
 
 
 def decomposed(text: str) -> str:

@@ -53,7 +53,7 @@ def export(
         "dialect": dialect,
         "inputs": inputs,
         "mixes_actions": served.rule.mixes_actions,
-        "has_limits": bool(served.rule.prices and served.rule.prices.meets_limits),
+        "has_limits": served.rule.meets_limits,
         "out": str(out),
         "warnings": [],
     }

@@ -127,8 +127,9 @@ def predict_file(
     with running(threads, scheduler, quiet):
         if isinstance(table, LargeTable):
             settle_styles(table, filter(None, map(table.head.find, _read_as_numbers(policy))))
+        first_rows = table if isinstance(table, Table) else table.head
         if reasons:
-            recommender = recommender.explaining(table if isinstance(table, Table) else table.head)
+            recommender = recommender.explaining(first_rows)
         done = done._replace(notices=by_kind(recommender.notices))
         recommender, raised = recommender.holding_limits(_numbered(table, most_rows))
         notices = list(raised)
@@ -146,7 +147,7 @@ def predict_file(
         "unit": exploring and exploring.unit,
         "log_options": exploring
         and [
-            *_log_options(policy, exploring.unit, barring, (table if isinstance(table, Table) else table.head).names),
+            *_log_options(policy, exploring.unit, barring, first_rows.names),
             *recommender.log_options(items and without_passwords(items)),
         ],
         "explored_share": exploring and done.explored_rows / max(done.rows, 1),

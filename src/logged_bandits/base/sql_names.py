@@ -1,0 +1,5 @@
+"""Users' column names in the SQL of DuckDB and PostgreSQL."""
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
