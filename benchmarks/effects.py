@@ -18,6 +18,13 @@ from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.policies.effect_model import Uncertainty
 
 SHAPES = ("steps", "interactions", "weak overlap", "80 features")
+SUBGROUPS = {  # Each holds about a tenth of the cases.
+    "A yes/no feature": lambda x: x[:, 7] > 0,
+    "Above a threshold": lambda x: x[:, 4] > 1.28,
+    "Those at most risk": lambda x: x[:, 0] > 1.28,
+    "Above two thresholds": lambda x: (x[:, 4] > 0.5) & (x[:, 5] > 0.5),
+    "Nobody": lambda x: np.zeros(len(x), bool),
+}
 ECONML = ("EconML causal forest", "X-learner", "T-learner")
 
 
@@ -126,6 +133,21 @@ def beside_econml(suite: Path, name: str, draw: int) -> list[float]:
     return [error, *map(partial(root_pehe, truth), rivals), covered]
 
 
+def harmed_subgroup(name: str, rows: int, seed: int) -> list[float]:
+    """The coverage of the harmed cases and of the rest, and the mean width. The effects are -1 and 0.5."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows + 2000, 8))
+    x[:, 7] = rng.random(len(x)) < 0.1
+    is_harmed = SUBGROUPS[name](x)
+    effect, action = np.where(is_harmed, -1, 0.5), 1 * (rng.random(len(x)) < expit(0.7 * x[:, 0] - 0.3 * x[:, 1]))
+    outcome = rng.normal(x[:, 0] + np.sin(x[:, 1]) + 0.5 * x[:, 2] * x[:, 3] + action * effect)
+    table = pd.DataFrame(x).add_prefix("x").assign(action=action, outcome=outcome)
+    model = fitted(lb.read_log(table[:rows], action="action", outcome="outcome"), "auto")
+    low, high = (end[:, 0] for end in model.effect_interval(table[rows:]))
+    covered, is_harmed = (low <= effect[rows:]) & (effect[rows:] <= high), is_harmed[rows:]
+    return [covered[is_harmed].mean() if is_harmed.any() else np.nan, covered[~is_harmed].mean(), np.mean(high - low)]
+
+
 def claims_heterogeneity(seed: int) -> bool:
     table, _ = World("curved", actions=2, effect=0).draw(600, seed)
     log = lb.read_log(table.assign(outcome=table.outcome + table.action), action="action", outcome="outcome")
@@ -136,14 +158,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds ihdp/, jobs/ and realcause/")
     parser.add_argument("--suite", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", default=["ihdp", "jobs", "realcause", "peers", "constant"])
+    parser.add_argument("--parts", nargs="+", default=["ihdp", "jobs", "realcause", "peers", "harmed", "constant"])
     parser.add_argument("--methods", nargs="+", default=["auto", "gp", "cfr"])
     parser.add_argument("--runs", type=int, default=100, help="of IHDP, and of the constant effect")
     parser.add_argument("--draws", type=int, default=1, help="of each comparison with EconML, up to 3")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
 
-    def each(task: object, first: Path, name: object, count: int) -> np.ndarray:
+    def each(task: object, first: object, name: object, count: int) -> np.ndarray:
         return np.array(in_processes(task, [(first, name, run + 1) for run in range(count)], options.workers))
 
     if "ihdp" in options.parts:
@@ -161,6 +183,10 @@ def main() -> None:
     if "realcause" in options.parts:
         rows = ([constant, *each(realcause, options.data, constant, 3).mean(axis=0)] for constant in (False, True))
         print_table(["RealCause: a constant effect", "Root PEHE", "Coverage"], rows)
+    if "harmed" in options.parts:
+        logs = [(name, size) for name in SUBGROUPS for size in (1000, 4000)]
+        rows = ([*log, *each(harmed_subgroup, *log, 8).mean(axis=0)] for log in logs)
+        print_table(["Harmed", "Rows", "Covers them", "Covers the rest", "Width"], rows)
     if "jobs" in options.parts:
         rows = ([method, *each(jobs, options.data, method, 10).mean(axis=0)] for method in options.methods)
         print_table(["Jobs", "Policy risk", "Error of the effect on the treated"], rows)

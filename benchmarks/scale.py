@@ -76,10 +76,26 @@ def as_duckdb_writes(path: Path) -> Path:
     return copy
 
 
+def in_twenty_files(path: Path) -> Path:
+    """The glob of files that DuckDB writes from the same rows."""
+    import duckdb
+
+    folder = path.with_name(f"parts-{path.stem}")
+    if not folder.exists():
+        (unfinished := folder.with_suffix(".part")).mkdir(exist_ok=True)
+        each = pyarrow.parquet.read_metadata(path).num_rows // 20
+        for part in range(20):
+            rows = duckdb.read_parquet(str(path)).limit(each, offset=part * each)
+            rows.write_parquet(str(unfinished / f"{part:02}.parquet"))
+        unfinished.rename(folder)
+    return folder / "*.parquet"
+
+
 def weighting(folder: Path, threads: int) -> None:
     def compare(rows: int, writer: str, always: str | None) -> list[object]:
         path = written(folder, "clicks", rows, clicks)
-        path = as_duckdb_writes(path) if writer == "DuckDB" else path
+        path = path if writer == "Arrow" else as_duckdb_writes(path)
+        path = in_twenty_files(path) if writer == "DuckDB, 20 files" else path
         policy = ["--always", always] if always else ["--policy-column", "rule"]
         options = f"--propensity propensity --estimator ips --estimator snips --threads {threads} --json"
         runs = [
@@ -97,6 +113,7 @@ def weighting(folder: Path, threads: int) -> None:
         return [f"{rows:,}", writer, policy[0], round(ours.megabytes), *(f"{one:.2f}" for one in times)]
 
     cases = [(10**7, "Arrow", None), (10**8, "Arrow", None), (10**8, "DuckDB", None), (10**8, "DuckDB", "action 3")]
+    cases.append((10**8, "DuckDB, 20 files", None))
     header = ["Rows", "Writer", "Policy", "MB", "Seconds", "DuckDB's process", "Its query", "Ratio to the query"]
     print_table(header, (compare(*case) for case in cases))
 

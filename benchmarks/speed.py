@@ -2,12 +2,13 @@
 
 import argparse
 import re
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import logged_bandits as lb
-from benchmarks.running import measure_cli, print_table
+from benchmarks.running import measure, measure_cli, print_table
 from benchmarks.simulations import World
 from logged_bandits.diagnostics.check import CheckInputs
 from logged_bandits.diagnostics.feature_strengths import yardstick
@@ -28,10 +29,24 @@ def checks_and_page(log: lb.Log, folder: str) -> float:
     return time.perf_counter() - start
 
 
+def timed(arguments: list[object], beside: Path | None) -> list[object]:
+    """Beside another version, they are medians of three runs, so that neither pays for JAX's first compilation."""
+    if beside is None:
+        cost = measure_cli(*arguments)
+        return [f"{cost.seconds:.1f}", round(cost.megabytes)]
+    other = "env", f"PYTHONPATH={beside}", sys.executable, "-m", "logged_bandits", *arguments
+    runs = [(measure(*other), measure_cli(*arguments)) for _ in range(3)]
+    theirs, ours = (sorted(side)[1] for side in zip(*runs, strict=True))
+    return [f"{ours.seconds:.1f}", round(ours.megabytes), f"{theirs.seconds:.1f}", ours.seconds / theirs.seconds]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="*", default=["auto", *LEARNERS])
     parser.add_argument("--only", default="", help="a pattern that a command's name must hold")
+    parser.add_argument(
+        "--beside", type=Path, help="the src folder of another version, to be run in turn with this one"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
 
@@ -48,10 +63,9 @@ def main() -> None:
             "`effects`, 747 x 25 x 2 (the size of IHDP)": ["effects", *roles(World("curved", 2, 25), 747)],
             "`effects`, 100,000 x 20 x 2": ["effects", *roles(World("curved", 2, 20), 100_000)],
         }
-        costs = (
-            (name, measure_cli(*arguments)) for name, arguments in commands.items() if re.search(options.only, name)
-        )
-        print_table(["Command", "Seconds", "MB"], ([name, f"{c.seconds:.2f}", round(c.megabytes)] for name, c in costs))
+        chosen = {name: arguments for name, arguments in commands.items() if re.search(options.only, name)}
+        header = ["Command", "Seconds", "MB", *(["The other's seconds", "Ratio"] if options.beside else [])]
+        print_table(header, ([name, *timed(arguments, options.beside)] for name, arguments in chosen.items()))
         added = checks_and_page(lb.read_log(usual[0], action="action", outcome="outcome"), folder)
         print(f"The checks and the page add {added:.2f} s.")
 

@@ -100,6 +100,12 @@ def suite_tasks(suite: Path) -> dict[str, Task]:
     return {name: Task([partial(suite_draw, path) for path in _draws_of(suite, name)]) for name in SUITE_TASKS}
 
 
+def wide_tasks(wide: Path) -> dict[str, Task]:
+    """A peer gets its one best setting for each kind."""
+    draws = {kind: [partial(suite_draw, path) for path in _draws_of(wide, kind)] for kind in ("guess", "treat")}
+    return {kind: Task(some, len(some)) for kind, some in draws.items()}
+
+
 def small_tasks(suite: Path) -> dict[str, Task]:
     """One sample is too noisy to tune on. `mailing` is left out, since 600 rows hold too few of its rare outcome."""
     return {

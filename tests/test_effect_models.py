@@ -41,7 +41,9 @@ def exact_process(rows=ROWS, kernel=KERNEL):
     return replace(process(solved), coefficients=root.T @ root @ rows.outcome, explained=root)
 
 
-def test_the_likelihood_and_its_gradient():
+@pytest.mark.parametrize("strip_rows", [7, 128])
+def test_the_likelihood_and_its_gradient(strip_rows, monkeypatch):
+    monkeypatch.setattr("logged_bandits.effects.kernel_fitting._STRIP_ROWS", strip_rows)
     covariance = posterior().covariance(ROWS, ROWS) + np.diag(KERNEL.noise[ROWS.action])
     start = starting_point(ROWS)
     value, gradient = negative_log_likelihood(KERNEL, ROWS)

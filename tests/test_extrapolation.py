@@ -9,6 +9,7 @@ from pytest import approx  # noqa: PT013
 from sklearn.tree import DecisionTreeClassifier
 
 import logged_bandits as lb
+from logged_bandits.effects.extrapolation import doubt_of_carrying_over
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.predictors.unpooled import WorseExtreme, scarcity
 from tests.tables import codes
@@ -52,12 +53,25 @@ def test_where_pooling_is_clearly_better_only_the_estimate_follows_it():
     assert result.model.effect(FAR).mean() > -1  # Carrying the outcome over would give -8.
 
 
+@pytest.mark.parametrize(
+    ("slope", "spread", "least", "most"),
+    [(1, 3, 0, 0.1), (1.5, 3, 0, 0.01), (0.3, 3, 0.99, 1), (-9, 9, 0.99, 1), (1, 0, 0.5, 0.5)],
+)
+def test_an_effect_is_carried_over_as_far_as_the_outcomes_follow_the_prognosis(slope, spread, least, most):
+    rng = np.random.default_rng(1)
+    prognosis = spread * rng.normal(size=200)
+    own = lb.Log.from_arrays(None, np.arange(200) % 2, rng.normal(slope * prognosis)).sample
+    assert least <= doubt_of_carrying_over(own, prognosis) <= most
+
+
 def test_a_scarce_action_is_not_recommended_on_a_guess():
-    """It is harmful to all, but those that got it had the lowest costs to begin with."""
+    """It is harmful to all, but those that got it all had the lowest costs to begin with."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 2))
     action = 1 * (x[:, 0] < -1.7)
-    table = pd.DataFrame(x, columns=["x", "z"]).assign(action=action, outcome=rng.normal(2 * x[:, 0] + action))
+    table = pd.DataFrame(x, columns=["x", "z"]).assign(
+        action=action, outcome=rng.normal(2 * x[:, 0].clip(min=-1) + action)
+    )
     log = lb.read_log(table, action="action", outcome="outcome", minimize=True)
     model = EFFECT_LEARNERS["auto"](effort="quick").fit(log).model_
     assert model.effect(FAR).max() < 0

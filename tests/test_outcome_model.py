@@ -4,6 +4,7 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.special import expit
 
 import logged_bandits as lb
@@ -19,6 +20,7 @@ from logged_bandits.regression.links import Link, link_for
 from logged_bandits.regression.members import Fitting, design_effect
 from logged_bandits.regression.outcome import fit_outcome
 from logged_bandits.regression.propensity import fit_propensity
+from logged_bandits.regression.stacking import weights_near
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +115,39 @@ def test_weights_decide_whose_outcomes_count():
     outcome = sample.outcome + np.where(heavy, 1, -1) * (1 + sample.x[:, 1])
     fit = fit_outcome(replace(sample, outcome=outcome, weight=np.where(heavy, 1.8, 0.2)))
     assert np.abs(fit.predictor.predict(new) - 0.8 * (1 + new[:, 1:2])).mean() < 0.15
+
+
+@pytest.mark.parametrize(("rows", "noise"), [(30, 3), (2000, 1), (20_000, 0.01)])
+@pytest.mark.parametrize("spread", [0.2, np.inf])
+def test_no_nearby_weights_have_a_higher_posterior(rows, noise, spread):
+    rng = np.random.default_rng(rows)
+    columns = rng.normal(size=(rows, 1)) + 0.3 * rng.normal(size=(rows, 5))
+    target, trust = rng.normal(columns @ [0.9, 0.4, 0, 0, -0.2], noise), np.arange(1, 6)
+    variance = np.linalg.lstsq(columns, target)[1][0] / rows
+
+    def loss(weights):
+        misfit = np.sum((target - columns @ weights) ** 2) / variance + ((weights.sum() - 1) / spread) ** 2
+        return misfit / 2 + 8 * weights.sum() - 8 * trust @ np.log(weights) / trust.sum()
+
+    found = weights_near(trust, columns, target, concentration=8, spread_of_sum=spread)
+    best = minimize(lambda logs: loss(np.exp(logs)), np.log(found), method="Nelder-Mead")
+    assert loss(found) < best.fun + 1e-3
+
+
+def test_faint_evidence_leaves_the_weights_near_their_prior():
+    rng = np.random.default_rng(0)
+    columns, target = 0.01 * rng.normal(size=(500, 2)), rng.normal(size=500)
+    weights = weights_near(np.array([1, 3]), columns, target, concentration=8, spread_of_sum=0.2)
+    np.testing.assert_allclose(weights, [0.25, 0.75], atol=0.03)
+
+
+def test_a_yes_no_outcome_that_follows_interacting_categories_is_learned():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(4, size=(3000, 5))
+    best = (levels[:, 0] == levels[:, 1]) + 1 * (levels[:, 2] + levels[:, 3] > 3)
+    x, action = np.eye(4)[levels].reshape(3000, -1), rng.integers(3, size=3000)
+    fit = fit_outcome(make_sample(x[:1500], action[:1500], (action == best)[:1500], 3))
+    assert np.mean(fit.predictor.predict(x[1500:]).argmax(axis=1) == best[1500:]) > 0.95
 
 
 def test_actions_with_no_row_or_one_get_the_shared_part():

@@ -35,6 +35,18 @@ def small_batches():
         yield
 
 
+def test_a_column_of_actions_needs_no_pass_to_find_how_it_is_written(tmp_path):
+    table = visits(3000).assign(p=0.5)
+    table.to_parquet(tmp_path / "log.parquet")
+    logs = [lb.read_log(one, **ROLES, propensity="p") for one in (tmp_path / "log.parquet", table)]
+    streamed, whole = (
+        lb.evaluate(log, POLICIES, estimator="ips", sample_rows=rows)
+        for log, rows in zip(logs, (1000, None), strict=True)
+    )
+    assert "rule" not in logs[0].table.styles
+    assert streamed.policies[1].value.value == approx(whole.policies[1].value.value)
+
+
 def stored(table, folder, form):
     if form == "frame":
         return table

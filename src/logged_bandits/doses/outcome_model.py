@@ -14,7 +14,7 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.combined import Blend, Clipped, Projected
 from logged_bandits.predictors.linear import Constant
-from logged_bandits.regression.boosting import Boosted, action_codes
+from logged_bandits.regression.boosting import Boosted, action_codes, leading_columns, mean_relevance
 from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric
 from logged_bandits.regression.members import Fitting, Member, fold_count
 from logged_bandits.regression.outcome import OutcomeFit
@@ -35,7 +35,7 @@ class _Budget:
 
 _BUDGETS = {
     "quick": _Budget(3, 0.3, 60, 80, 60),
-    "normal": _Budget(5, 0.2, 150, 130, 100),
+    "normal": _Budget(3, 0.2, 150, 130, 100),
     "thorough": _Budget(8, 0.1, 250, 200, 200),
 }
 
@@ -69,11 +69,10 @@ def _fit_stack(fitting: Fitting, basis: np.ndarray, budget: _Budget) -> Member:
     straight = _ridge_member(fitting, TensorRidge(lines, basis, crossed))
     curve = sample.weight @ straight.out_of_fold / sample.weight.sum()
     trees, boosted = _tree_member(fitting, curve, budget)
-    strengths = replace(boosted[0], relevance=np.mean([one.relevance for one in boosted], axis=0))
     curves = min(4, max((budget.terms - 15) // len(columns) - 1, 0))
-    curved = AdditiveDesign.of(fitting, columns, curves=curves, paired=strengths.leading_columns(6))
+    curved = AdditiveDesign.of(fitting, columns, curves=curves, paired=leading_columns(boosted, 6))
     anchors = min(budget.anchors, 25 + len(sample) // 25)
-    kernel = KernelDesign.of(fitting, Metric.weighted(strengths.relevance), reach=1, anchors=anchors)
+    kernel = KernelDesign.of(fitting, Metric.weighted(mean_relevance(boosted)), reach=1, anchors=anchors)
     # Cases often differ in how much of one curve they show.
     led_by_curve = orthonormal(np.column_stack([curve, basis]), doses_of(sample).grid)
     members = [straight, trees, _ridge_member(fitting, TensorRidge(lines, led_by_curve, 1))]

@@ -1,14 +1,17 @@
 """`auto`: a weighted average of effect models, chosen without ground truth."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
 
+from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.libraries import MissingLibraryError
 from logged_bandits.base.moments import Moments
 from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.effect_trees import TreeEffects, subgroup_misfits
 from logged_bandits.effects.extrapolation import unpooled_where_scarce
 from logged_bandits.effects.gp import CausalGP
 from logged_bandits.effects.loss import EffectLoss
@@ -18,10 +21,14 @@ from logged_bandits.effects.sparse import SparseEffects
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.methods.method import DivergedError
 from logged_bandits.parallel.cluster import distributed_map
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.members import Member
+from logged_bandits.regression.stacking import weights_near
 
+_FEW_ROWS = 2000  # A model of so few cannot keep a second thread busy.
+_CONCENTRATION = 3.0  # Of the Dirichlet prior on the weights.
 _PULL_TO_SPARSE = 15.0  # The precision of the prior on the weights.
 
 
@@ -39,19 +46,17 @@ class StackedEffects(EffectLearner):
     """Weights minimise the DR or R loss of out-of-fold effects. A constant effect is among the candidates."""
 
     name = "auto"
-    auto_efforts = ()
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample
-        outcome = task.outcome  # Fitted before the members run in parallel, since they share it.
-        kinds = [kind for kind in EFFECT_LEARNERS.values() if kind.joins_auto(task)]
+        known: list[type[EffectLearner]] = [*EFFECT_LEARNERS.values(), TreeEffects]
+        kinds = [kind for kind in known if kind.name != self.name and kind.joins_auto(task)]
         # On corrected outcomes the flexible members mostly fit noise, so the Gaussian process gives only the intervals.
-        is_narrow = SparseEffects in kinds and task.models.effort != "thorough"
+        starts_sparse = task.is_corrected and SparseEffects in kinds
+        is_narrow = starts_sparse and task.models.effort != "thorough"
         if is_narrow:
             kinds = [CausalGP, SparseEffects, SLearner]
-        own = task.varied(models=replace(task.models, effort="quick")) if is_narrow else task
-        attempts = distributed_map(lambda kind: _attempt(kind(), own), kinds, label="Fitting effect models")
-        tried = dict(zip(kinds, attempts, strict=True))
+        tried = _attempts(kinds, task, "quick" if is_narrow else task.models.effort)
         fits = {kind.name: fit for kind, fit in tried.items() if isinstance(fit, FittedEffects)}
         gp = fits.pop(CausalGP.name) if is_narrow else fits[CausalGP.name]
         notices = [notice for notice in tried.values() if isinstance(notice, Notice)]
@@ -69,12 +74,14 @@ class StackedEffects(EffectLearner):
         members["constant"] = Member(Constant(average), np.broadcast_to(average, outcomes.shape))
         designs = np.column_stack([loss.design(one.out_of_fold) for one in members.values()])
         levels = np.array([level.get(name, 0.0) for name in members])
-        # On a small log the loss in the effects is too noisy alone. So half the weight follows the factual error, or
-        # else the weights leave the sparse model only as far as the loss demands.
-        if SparseEffects.name in members:
+        # On a small log the loss in the effects is too noisy alone, so the weights stay near their prior.
+        if starts_sparse:
             contrast = _near(list(members).index(SparseEffects.name), designs, loss.target)
         else:
-            contrast = (simplex_least_squares(designs, loss.target) + levels) / 2
+            trusts = {kind.name: kind.trust_in_auto for kind in kinds}
+            prior = np.array([trusts.get(name, 1.0) for name in members])
+            contrast = weights_near(prior, designs, loss.target, concentration=_CONCENTRATION, spread_of_sum=1e-3)
+            contrast /= contrast.sum()
 
         shares = np.full(sample.n_actions, 1 / sample.n_actions)
         used = np.flatnonzero(contrast + levels)
@@ -92,9 +99,12 @@ class StackedEffects(EffectLearner):
         )
 
         assert gp.uncertainty is not None
-        uncertainty = replace(gp.uncertainty, rivals=(gp.member.predictor, outcome.predictor))
+        rivals, misfits = (gp.member.predictor, task.outcome.predictor), subgroup_misfits(task, stacked.out_of_fold)
+        uncertainty = replace(gp.uncertainty, rivals=rivals, misfits=misfits)
         settings = {"loss": loss.name, "candidates": _scored(members, contrast, loss)}
-        return unpooled_where_scarce(FittedEffects(stacked, True, settings, uncertainty, notices), task)
+        return unpooled_where_scarce(
+            FittedEffects(stacked, True, settings, uncertainty, notices, kernel=gp.kernel), task
+        )
 
 
 def _near(start: int, designs: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -102,6 +112,20 @@ def _near(start: int, designs: np.ndarray, target: np.ndarray) -> np.ndarray:
     errors = designs - target[:, None]
     prior = np.sqrt(_PULL_TO_SPARSE) * errors[:, start].std() * np.eye(errors.shape[1])
     return simplex_least_squares(np.vstack([designs, prior]), np.r_[target, prior[start]])
+
+
+def _attempts(
+    kinds: list[type[EffectLearner]], task: EffectTask, effort: Effort
+) -> dict[type[EffectLearner], FittedEffects | Notice]:
+    """The members share the outcome model, so it comes first. On a small log, the Gaussian process runs beside it."""
+    models = replace(task.models, effort=effort)
+    early: dict[type[EffectLearner], Any] = {}
+    if len(task.sample) <= _FEW_ROWS:
+        jobs = [lambda: _attempt(CausalGP(), replace(task, models=models)), lambda: task.outcome]
+        early[CausalGP], _ = parallel_map(lambda job: job(), jobs)
+    own, later = task.varied(models=models), [kind for kind in kinds if kind not in early]
+    attempts = distributed_map(lambda kind: _attempt(kind(), own), later, label="Fitting effect models")
+    return early | dict(zip(later, attempts, strict=True))
 
 
 def _attempt(learner: EffectLearner, task: EffectTask) -> FittedEffects | Notice:

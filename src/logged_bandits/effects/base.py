@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import Notice
+from logged_bandits.effects.kernel_fitting import FittedKernel
 from logged_bandits.effects.task import EffectTask, reference_action
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.method import Method
@@ -33,6 +33,7 @@ class FittedEffects(NamedTuple):
     uncertainty: Uncertainty | None = None
     notices: Sequence[Notice] = ()
     extrapolated: Mapping[int, float] = {}  # By action, the share of cases for which its outcome is a guess.
+    kernel: FittedKernel | None = None  # The Gaussian process's, from which a refit starts.
 
     def as_model(
         self,
@@ -75,7 +76,8 @@ class EffectLearner(Method):
     """
 
     command = "effects"
-    auto_efforts: ClassVar[tuple[Effort, ...]] = ("normal", "thorough")  # Those at which `auto` fits it.
+    always_in_auto: ClassVar[bool] = False  # Or else only at thorough effort.
+    trust_in_auto: ClassVar[float] = 2  # Its prior weight there is in proportion to this.
     most_cells_in_auto: ClassVar[float] = np.inf  # Rows times actions. With more, only `thorough` fits it.
 
     reference: object = None
@@ -87,9 +89,8 @@ class EffectLearner(Method):
 
     @classmethod
     def joins_auto(cls, task: EffectTask) -> bool:
-        effort = task.models.effort
-        affordable = effort == "thorough" or task.sample.available.size <= cls.most_cells_in_auto
-        return effort in cls.auto_efforts and affordable
+        is_affordable = task.sample.available.size <= cls.most_cells_in_auto
+        return task.models.effort == "thorough" or (cls.always_in_auto and is_affordable)
 
     def fit(self, log: ReadLog) -> Self:
         with using_threads(self.threads):
@@ -114,8 +115,8 @@ class EffectProcedure(Procedure[EffectTask, Any]):
         return _within_range(self.learner.learn(task.adjusted()), task)
 
     def relearn(self, task: EffectTask, tested: FittedEffects) -> FittedEffects:
-        """It tunes afresh, since the best settings depend on the number of rows."""
-        return self.learn(task)
+        """It tunes again, since the best settings depend on the number of rows."""
+        return self.learn(replace(task, tested_kernel=tested.kernel))
 
 
 def _within_range(fitted: FittedEffects, task: EffectTask) -> FittedEffects:

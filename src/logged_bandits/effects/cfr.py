@@ -38,7 +38,6 @@ class CFR(EffectLearner):
     """
 
     name = "cfr"
-    auto_efforts = ("thorough",)
 
     distance: Literal["wasserstein", "mmd", "linear-mmd"] = "wasserstein"
     strength: Strengths = None

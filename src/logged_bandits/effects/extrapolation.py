@@ -1,34 +1,35 @@
 """An action's outcome for cases unlike all those that got it.
 
 A pooled model carries the action's effect over to them. Trees on the action's own rows carry over its outcome. No row
-can say which is right there, so the interval holds both. Unless pooling is clearly better on the rows that did get the
-action, the estimate lies between the two, which bounds the error whichever is right.
+can say which is right there, so the interval holds both. The estimate lies between the two, by how well the effect
+carries over among the rows that did get the action.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit, log_ndtr
 
+from logged_bandits.base.disclosure import FEWEST_CASES
 from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
-from logged_bandits.base.moments import weighted_mean
 from logged_bandits.base.softmax import softmax
 from logged_bandits.effects.base import FittedEffects
+from logged_bandits.effects.effect_trees import boosted_column
+from logged_bandits.effects.meta import one_column
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.sample import Sample
 from logged_bandits.policies.effect_model import Uncertainty
-from logged_bandits.predictors.combined import Blend, Clipped, SideBySide
+from logged_bandits.predictors.combined import SideBySide
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.unpooled import Unpooled, scarcity
-from logged_bandits.regression.members import Fitting, Member
-from logged_bandits.regression.outcome_members import boost_outcome, tree_member
+from logged_bandits.regression.members import Member
 from logged_bandits.regression.propensity import fit_propensity
 
 _LEAST_SCARCITY = 0.05  # Of an action, on average. Under it, too few cases would move to be worth another model.
 _MOST_CHECKED_ROWS = 1000
-_UNDECIDED_WEIGHT = 2 / 3  # Scarcity is seldom quite 1, so the estimate lands a little past halfway.
 
 
 def unpooled_where_scarce(fitted: FittedEffects, task: EffectTask) -> FittedEffects:
@@ -57,9 +58,10 @@ def unpooled_where_scarce(fitted: FittedEffects, task: EffectTask) -> FittedEffe
     out_of_fold = pooled.out_of_fold.copy()
     for action in np.flatnonzero(has_separate):
         rows = sample.action == action
-        own = sample.take(rows)
-        trees = _own_trees(own, task.models.seed)
-        weights[action] = _weight_of_trees(own, trees.out_of_fold[:, 0], pooled.out_of_fold[rows, action])
+        own = one_column(sample, (rows, sample.outcome, 1.0), binary=sample.binary)
+        trees = boosted_column(own, task.models.seed, rate=0.1)
+        of_others = np.where(np.arange(sample.n_actions) == action, 0, shares)
+        weights[action] = doubt_of_carrying_over(own, pooled.out_of_fold[rows] @ of_others / of_others.sum())
         columns[action] = trees.predictor
         predicted = trees.predictor.predict(sample.x)[:, 0]
         predicted[rows] = trees.out_of_fold[:, 0]
@@ -97,27 +99,21 @@ def _share_guessed(estimate: Unpooled, uncertainty: Uncertainty, task: EffectTas
     return np.average((np.abs(separate - pooled) > margins) & cases.available, axis=0, weights=cases.weight)
 
 
-def _own_trees(own: Sample, seed: int) -> Member:
-    """Boosted trees on one action's rows; or their mean, if they are too few to learn from."""
-    centre = np.average(own.outcome, weights=own.weight)
-    scale = own.outcome.std() or 1.0
-    single = replace(
-        own,
-        action=np.zeros(len(own), int),
-        outcome=(own.outcome - centre) / scale,
-        available=np.ones((len(own), 1), bool),
-    )
-    fitting = Fitting.of(single, single.outcome, folds=5, seed=seed, purpose="unpooled trees")
-    if not fitting.learnable:
-        return Member(Constant(np.array([centre])), np.full((len(own), 1), centre))
-    trees = tree_member(fitting, boost_outcome(fitting, rate=0.1, rounds=150))
-    predictor = Blend((trees.predictor,), np.array([scale]), np.array([centre]))
-    return Member(Clipped(predictor, 0.0, 1.0) if own.binary else predictor, trees.out_of_fold * scale + centre)
+def doubt_of_carrying_over(own: Sample, prognosis: np.ndarray) -> float:
+    """The posterior chance that an action's effect does not carry over, from its own rows, with even prior odds.
 
-
-def _weight_of_trees(own: Sample, trees: np.ndarray, pooled: np.ndarray) -> float:
-    """The weight falls to 0 as the pooled model's lead in held-out error grows from two standard errors to three."""
-    lead = weighted_mean((own.outcome - trees) ** 2 - (own.outcome - pooled) ** 2, own.weight, own.group)
-    if lead.value is None or not lead.std_error:
-        return 0.0
-    return float(np.interp(lead.value / lead.std_error, [2, 3], [_UNDECIDED_WEIGHT, 0]))
+    If it does, their outcomes rise one for one with their `prognosis` under the other actions. If not, that slope is
+    taken to lie anywhere from 0 to 1.
+    """
+    centred, outcome = (values - np.average(values, weights=own.weight) for values in (prognosis, own.outcome))
+    spread = own.weight @ centred**2
+    if spread <= 1e-12 * (own.weight @ outcome**2) or len(np.unique(own.group)) < FEWEST_CASES:
+        return 0.5
+    slope = (own.weight * centred) @ outcome / spread
+    sums = np.bincount(np.unique(own.group, return_inverse=True)[1], own.weight * centred * (outcome - slope * centred))
+    error = max(np.sqrt(sums @ sums) / spread, 1e-9)
+    # The normal mass from 0 to 1 is symmetric about a slope of 1/2, and this side of it keeps its digits.
+    upper, lower = log_ndtr((np.array([0.5, -0.5]) - abs(slope - 0.5)) / error)
+    anywhere = upper + np.log(-np.expm1(lower - upper))
+    one_for_one = -(((slope - 1) / error) ** 2) / 2 - np.log(error * np.sqrt(2 * np.pi))
+    return float(expit(anywhere - one_for_one))

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from logged_bandits.base.chunks import row_chunks
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import some_rows
+from logged_bandits.base.matrices import inverse_root
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.kernel_fitting import Criterion, fit_kernel
+from logged_bandits.effects.kernel_fitting import Criterion, FittedKernel, finished_kernel, likeliest_kernel
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.sample import Sample
 from logged_bandits.policies.effect_model import Uncertainty
@@ -18,7 +18,7 @@ from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.gaussian_process import GaussianProcess, KernelPart, similarity
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.anchors import summary_points
-from logged_bandits.regression.boosting import action_codes
+from logged_bandits.regression.boosting import action_codes, mean_relevance
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome
 
@@ -38,7 +38,7 @@ class CausalGP(EffectLearner):
     """
 
     name = "gp"
-    auto_efforts = ("quick", "normal", "thorough")
+    always_in_auto = True
 
     criterion: Criterion = "likelihood"
 
@@ -55,7 +55,10 @@ class CausalGP(EffectLearner):
         columns = _columns(fitting)
         rows = replace(fitting.sample, x=fitting.scaler.transform(sample.x)[:, columns])
         few = rows.take(_evenly_by_action(rows.action, _KERNEL_ROWS[effort], seed))
-        parts, noise = fit_kernel(few, self.criterion, _ITERATIONS[effort])
+        tested = task.tested_kernel
+        near = tested.likeliest if tested and np.array_equal(tested.columns, columns) else None
+        kernel = FittedKernel(columns, likeliest_kernel(few, _ITERATIONS[effort], near))
+        parts, noise = finished_kernel(kernel.likeliest, few, self.criterion, _ITERATIONS[effort])
         points = _inducing_points(fitting, columns, parts)
         posterior = Posterior(rows, parts, noise, points)
 
@@ -78,7 +81,7 @@ class CausalGP(EffectLearner):
             "columns": len(columns),
         }
         least_variance = scale**2 * _variance_of_constant_effect(task, rows.weight, noise)
-        return FittedEffects(member, True, settings, Uncertainty(whole, least_variance=least_variance))
+        return FittedEffects(member, True, settings, Uncertainty(whole, least_variance=least_variance), kernel=kernel)
 
 
 def _variance_of_constant_effect(task: EffectTask, weight: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -113,17 +116,17 @@ class Posterior:
     def solve_without(self, folds: list[np.ndarray]) -> list[Solution]:
         """The posterior from all rows, then from all but each fold."""
         # Bayesian linear regression on F = K_nm chol(K_mm)^-T, from sums over chunks of rows.
-        whitener = _inverse_root(self.covariance(self.inducing, self.inducing))
+        whitener = inverse_root(self.covariance(self.inducing, self.inducing))
         sums = [reduce(np.add, (self._sums(whitener, fold[rows]) for rows in row_chunks(len(fold)))) for fold in folds]
         total = np.sum(sums, axis=0)
-        solutions = []
-        for products in (total, *(total - one for one in sums)):
-            values, vectors = np.linalg.eigh(products[:-1, :-1])
-            values = values.clip(min=0)
-            basis = vectors.T @ whitener
-            coefficients = basis.T @ (vectors.T @ products[:-1, -1] / (1 + values))
-            solutions.append((coefficients, np.sqrt(values / (1 + values))[:, None] * basis))
-        return solutions
+        values, vectors = np.linalg.eigh(total[:-1, :-1])
+        explained = np.sqrt(values.clip(min=0) / (1 + values))[:, None] * (vectors.T @ whitener)
+
+        def coefficients(products: np.ndarray) -> np.ndarray:
+            return whitener.T @ np.linalg.solve(products[:-1, :-1] + np.eye(len(whitener)), products[:-1, -1])
+
+        # Only the whole fit gives intervals.
+        return [(coefficients(total), explained), *((coefficients(total - one), explained[:0]) for one in sums)]
 
     def compressed(self, explained: np.ndarray) -> np.ndarray:
         """The few directions of `explained` that matter to the rows. Leaving out the rest only adds variance."""
@@ -144,20 +147,12 @@ class Posterior:
         return block.T @ block
 
 
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor, with a little jitter."""
-    identity = np.eye(len(matrix))
-    return solve_triangular(
-        cholesky(matrix + 1e-9 * np.trace(matrix) / max(len(matrix), 1) * identity, lower=True), identity, lower=True
-    )
-
-
 def _columns(fitting: Fitting) -> np.ndarray:
     """The varying columns; of too many for a length scale each, those that boosted trees use most."""
     columns = np.flatnonzero(fitting.varying)
     if len(columns) <= _MOST_COLUMNS or not fitting.learnable:
         return columns[:_MOST_COLUMNS]
-    relevance = np.sum([trees.relevance for trees in boost_outcome(fitting, rate=0.3, rounds=40)], axis=0)
+    relevance = mean_relevance(boost_outcome(fitting, rate=0.3, rounds=40))
     return np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_MOST_COLUMNS]])
 
 

@@ -5,11 +5,13 @@ feature, and one along a learned index w.x, for outcomes and effects that follow
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.gaussian_process import KernelPart, similarity
@@ -17,6 +19,7 @@ from logged_bandits.predictors.gaussian_process import KernelPart, similarity
 Criterion = Literal["likelihood", "risk"]
 
 _LEAST_NOISE = 1e-4
+_STRIP_ROWS = 128
 
 
 class Kernel(NamedTuple):
@@ -63,9 +66,28 @@ class Parameters(NamedTuple):
         return np.repeat(values, [one.size for one in self])
 
 
-def fit_kernel(rows: Sample, criterion: Criterion, iterations: int) -> tuple[tuple[KernelPart, ...], np.ndarray]:
-    """The kernel's parts and each action's noise variance, for standardised features and outcome."""
-    fitted = _minimise(lambda kernel: negative_log_likelihood(kernel, rows), starting_point(rows), iterations)
+class FittedKernel(NamedTuple):
+    columns: np.ndarray  # The scaled columns that it reads.
+    likeliest: Parameters
+
+
+def likeliest_kernel(rows: Sample, iterations: int, near: Parameters | None) -> Parameters:
+    """For standardised features and outcome. A step costs the cube of the rows, so only the last few read them all.
+
+    The others read two thirds of the rows, unless a fit to so many is given as `near`.
+    """
+    start = starting_point(rows)
+    if near is None:
+        near = _minimise(
+            partial(negative_log_likelihood, rows=rows.take(np.arange(len(rows)) % 3 < 2)), start, iterations
+        )
+    return _minimise(partial(negative_log_likelihood, rows=rows), start, iterations // 6, resumed=near)
+
+
+def finished_kernel(
+    fitted: Parameters, rows: Sample, criterion: Criterion, iterations: int
+) -> tuple[tuple[KernelPart, ...], np.ndarray]:
+    """The kernel's parts and each action's noise variance, from the likeliest parameters."""
     scale = 1.0
     if criterion == "risk":
         from logged_bandits.nets.gp_risk import risk_with_gradient
@@ -107,35 +129,53 @@ def starting_point(rows: Sample) -> Parameters:
 def negative_log_likelihood(kernel: Kernel, rows: Sample) -> tuple[float, Kernel]:
     """(y' C^-1 y + log det C) / 2, and its gradient tr((C^-1 - a a') dC) / 2.
 
-    By hand, since LAPACK's inverse and in-place products are several times faster than a compiled gradient.
+    By hand, and on strips of one triangle of C, which is several times faster than a compiled gradient.
     """
     one_hot = np.eye(rows.n_actions)[rows.action]
     points = [rows.x @ projection for projection in kernel.projections]
-    nears = [similarity(np, one, one) for one in points]
-    parts = [one_hot @ between @ one_hot.T for between in kernel.betweens]
+    strips = [slice(start, min(start + _STRIP_ROWS, len(rows))) for start in range(0, len(rows), _STRIP_ROWS)]
     covariance = np.diag(kernel.noise[rows.action] / rows.weight)
-    for part, near in zip(parts, nears, strict=True):
-        part *= near
-        covariance += part
-    root, failed = dpotrf(covariance.T, lower=True, overwrite_a=True)
+    pieces = {}
+    for strip, part in product(strips, range(len(points))):
+        near = similarity(np, points[part][strip], points[part][: strip.stop])
+        covariance[strip, : strip.stop] += (
+            term := near * (kernel.betweens[part][rows.action[strip]] @ one_hot[: strip.stop].T)
+        )
+        pieces[strip.start, part] = near, term
+    root, failed = dpotrf(covariance.T, overwrite_a=True)
     if failed:
         return np.inf, kernel
     log_determinant = np.log(np.diag(root)).sum()
-    triangle = dpotri(root, lower=True, overwrite_c=True)[0]
-    slope = np.ascontiguousarray(triangle + triangle.T)
-    slope[np.diag_indices(len(rows))] /= 2
-    alpha = slope @ rows.outcome
-    slope -= np.outer(alpha, alpha)
-    gradient = Kernel([], [], one_hot.T @ (np.diag(slope) / rows.weight) / 2)
-    for one, near, part in zip(points, nears, parts, strict=True):
-        near *= slope
-        part *= slope
-        gradient.betweens.append(one_hot.T @ near @ one_hot / 2)
-        gradient.projections.append(rows.x.T @ (part @ one - part.sum(axis=1, keepdims=True) * one))
+    alpha = dpotrs(root, rows.outcome)[0]
+    inverse = dpotri(root, overwrite_c=True)[0].T
+    betweens = [np.zeros(one.shape) for one in kernel.betweens]
+    pulls = [np.zeros((len(rows), one.shape[1] + 1)) for one in points]
+    with_ones = [np.column_stack([one, np.ones(len(rows))]) for one in points]
+    for strip in strips:
+        earlier = slice(strip.stop)
+        slope = inverse[strip, earlier] - np.outer(alpha[strip], alpha[earlier])
+        # Each pair of rows is counted once, and a row with itself half.
+        slope[:, strip] *= np.tri(len(slope)) - np.eye(len(slope)) / 2
+        for part, (between, pull, one) in enumerate(zip(betweens, pulls, with_ones, strict=True)):
+            near, term = pieces[strip.start, part]
+            between += one_hot[strip].T @ (np.multiply(near, slope, out=near) @ one_hot[earlier])
+            term *= slope
+            pull[strip] += term @ one[earlier]
+            pull[earlier] += term.T @ one[strip]
+    gradient = Kernel(
+        [rows.x.T @ (pull[:, :-1] - pull[:, -1:] * one) for pull, one in zip(pulls, points, strict=True)],
+        [(one + one.T) / 2 for one in betweens],
+        one_hot.T @ ((inverse.diagonal() - alpha**2) / rows.weight) / 2,
+    )
     return rows.outcome @ alpha / 2 + log_determinant, gradient
 
 
-def _minimise(criterion: Callable[[Kernel], tuple[float, Kernel]], start: Parameters, iterations: int) -> Parameters:
+def _minimise(
+    criterion: Callable[[Kernel], tuple[float, Kernel]],
+    start: Parameters,
+    iterations: int,
+    resumed: Parameters | None = None,
+) -> Parameters:
     # A Gaussian prior about the start: mild, but enough to keep dozens of length scales from fitting noise.
     precision = start.filled(1, 4 * len(start.direction), 0.25, 0.25, 0.1)
     # The index is far more sensitive than the rest, and L-BFGS needs many fewer steps once that is evened out.
@@ -151,5 +191,7 @@ def _minimise(criterion: Callable[[Kernel], tuple[float, Kernel]], start: Parame
         return value + precision @ gap**2 / 2, (parameters.pull_back(gradient).flat() + precision * gap) * unit
 
     options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-5, "maxcor": 30}
-    best = scipy.optimize.minimize(objective, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
+    best = scipy.optimize.minimize(
+        objective, ((resumed or start).flat() - start.flat()) / unit, jac=True, method="L-BFGS-B", options=options
+    )
     return start.like(start.flat() + best.x.clip(-50, 50) * unit)

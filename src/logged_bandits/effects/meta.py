@@ -9,6 +9,7 @@ import numpy as np
 
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.task import EffectTask
+from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.user_models import UserJointOutcomes
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.combined import Crossed, Projected, SideBySide
@@ -20,9 +21,27 @@ from logged_bandits.regression.outcome import OutcomeFit
 Regression = tuple[np.ndarray, np.ndarray, np.ndarray | float]
 
 
-def _regress_each(
+def one_column(sample: Sample, regression: Regression, *, binary: bool = False) -> Sample:
+    """Its rows, as a sample of one action."""
+    rows, target, weight = regression
+    weight = (sample.weight * weight)[rows]
+    return replace(
+        sample.take(rows),
+        action=np.zeros(rows.sum(), int),
+        outcome=target[rows],
+        weight=weight / weight.mean(),
+        available=np.ones((rows.sum(), 1), bool),
+        binary=binary,
+    )
+
+
+def _fit_by(estimator: Any, task: EffectTask) -> Callable[[Sample], OutcomeFit]:
+    return replace(task.models, outcome_model=estimator).fit_outcome
+
+
+def regress_each(
     task: EffectTask,
-    estimator: Any,
+    fit_column: Callable[[Sample], OutcomeFit | Member],
     actions: list[int],
     problem: Callable[[int], Regression],
     *,
@@ -31,7 +50,6 @@ def _regress_each(
 ) -> Member:
     """One regression per action, side by side. Other actions get their column of `otherwise`, or else 0."""
     sample = task.sample
-    models = replace(task.models, outcome_model=estimator)
 
     def regress(action: int) -> Member:
         rows, target, weight = (
@@ -42,16 +60,7 @@ def _regress_each(
             return Member(Projected(otherwise.predictor, column), otherwise.out_of_fold @ column)
         if not rows.any():
             return Member(Constant(np.zeros(1)), np.zeros((len(sample), 1)))
-        weight = (sample.weight * weight)[rows]
-        single = replace(
-            sample.take(rows),
-            action=np.zeros(rows.sum(), int),
-            outcome=target[rows],
-            weight=weight / weight.mean(),
-            available=np.ones((rows.sum(), 1), bool),
-            binary=binary,
-        )
-        fit = models.fit_outcome(single)
+        fit = fit_column(one_column(sample, (rows, target, weight), binary=binary))
         out_of_fold = np.empty((len(sample), 1))
         out_of_fold[rows] = fit.out_of_fold
         if not rows.all():
@@ -67,7 +76,8 @@ class SLearner(EffectLearner):
     """One model of the outcome given the features and the action. A linear `outcome_model` finds no differences."""
 
     name = "s"
-    auto_efforts = ("quick", "normal", "thorough")
+    always_in_auto = True
+    trust_in_auto = 10
 
     def learn(self, task: EffectTask) -> FittedEffects:
         models = task.models
@@ -84,14 +94,13 @@ class TLearner(EffectLearner):
     """One model of the outcome per action. An action of under ten rows gets the joint model's."""
 
     name = "t"
-    auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample
         is_common = sample.common_actions
-        member = _regress_each(
+        member = regress_each(
             task,
-            task.models.outcome_model,
+            task.models.fit_outcome,
             np.flatnonzero(is_common).tolist(),
             lambda action: (sample.action == action, sample.outcome, 1.0),
             binary=sample.binary,
@@ -103,8 +112,6 @@ class TLearner(EffectLearner):
 @dataclass(kw_only=True)
 class _TwoStageLearner(EffectLearner):
     """`effect_model` is a scikit-learn regressor for the second stage, in place of ours."""
-
-    most_cells_in_auto = 150_000  # It fits a regression for each action, which is too slow beyond this.
 
     effect_model: Any = None
 
@@ -119,15 +126,15 @@ class XLearner(_TwoStageLearner):
         sample = task.sample
         reference = task.reference
         outcomes = task.outcome.out_of_fold
-        treated = _regress_each(
+        treated = regress_each(
             task,
-            self.effect_model,
+            _fit_by(self.effect_model, task),
             task.others,
             lambda a: (sample.action == a, sample.outcome - outcomes[:, reference], 1.0),
         )
-        controls = _regress_each(
+        controls = regress_each(
             task,
-            self.effect_model,
+            _fit_by(self.effect_model, task),
             task.others,
             lambda a: (sample.action == reference, outcomes[:, a] - sample.outcome, 1.0),
         )
@@ -146,7 +153,7 @@ class RLearner(_TwoStageLearner):
 
     def learn(self, task: EffectTask) -> FittedEffects:
         problem = partial(residual_problem, task, task.outcome.out_of_fold)
-        member = _regress_each(task, self.effect_model, task.others, problem)
+        member = regress_each(task, _fit_by(self.effect_model, task), task.others, problem)
         return FittedEffects(member, False, {})
 
 
@@ -164,12 +171,13 @@ class DRLearner(_TwoStageLearner):
     """Regress the difference of doubly robust scores on the features."""
 
     name = "dr"
-    auto_efforts = ("thorough",)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         differences = task.pseudo_effects(task.outcome.out_of_fold)
         everyone = np.ones(len(task.sample), bool)
-        member = _regress_each(task, self.effect_model, task.others, lambda a: (everyone, differences[:, a], 1.0))
+        member = regress_each(
+            task, _fit_by(self.effect_model, task), task.others, lambda a: (everyone, differences[:, a], 1.0)
+        )
         return FittedEffects(member, False, {})
 
 

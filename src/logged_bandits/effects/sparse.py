@@ -25,12 +25,9 @@ class SparseEffects(EffectLearner):
     """A sum of curves, one in each feature, most of which are taken to be flat. It suits noisy outcomes."""
 
     name = "sparse"
-    auto_efforts = ("quick", "normal", "thorough")
+    always_in_auto = True
+    trust_in_auto = 4
     most_cells_in_auto = 150_000
-
-    @classmethod
-    def joins_auto(cls, task: EffectTask) -> bool:
-        return task.is_corrected and super().joins_auto(task)
 
     def learn(self, task: EffectTask) -> FittedEffects:
         sample = task.sample

@@ -9,6 +9,7 @@ import numpy as np
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import quoted
+from logged_bandits.effects.kernel_fitting import FittedKernel
 from logged_bandits.logs.log import Log
 from logged_bandits.methods.task import Task
 from logged_bandits.nuisance.estimates import Nuisances
@@ -27,6 +28,7 @@ class EffectTask(Task):
 
     propensities: np.ndarray  # (n, k) cross-fitted or recorded.
     reference: int
+    tested_kernel: FittedKernel | None = None  # Of the training rows, if this is the refit on all.
 
     @classmethod
     def of(cls, log: Log, nuisances: Nuisances, models: NuisanceModels, reference: int) -> Self:

@@ -30,7 +30,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.policies.recommender import NO_ACTION, ActionChances, Recommender
 from logged_bandits.screening.groups import ActionResiduals
 from logged_bandits.screening.repeats import ActionScores, label_scores
-from logged_bandits.tables.labels import Labels, key_of, position_of
+from logged_bandits.tables.labels import key_of, position_of
 from logged_bandits.tables.table import Table
 
 
@@ -71,7 +71,7 @@ class LabelSpace(ActionSpace):
         return AppliedPolicy(log, probabilities[:, :-1], tuple(compress(names, (places < 0) & chances.any(axis=0))))
 
     def from_column(self, log: Log, table: Table, column: str, refuse: Refuse) -> AppliedPolicy:
-        chosen = Labels.of(table.plain_column(column))
+        chosen = table.labels(column)
         if chosen.counts.sum() < log.cases:
             refuse(int(chosen.codes.argmin()))
         action = chosen.recode(log.actions, unknown=-1, missing=-1)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Scorer = TypeVar("Scorer", bound=Predictor)
 
-_LOOSENING = 0.3  # Each tie is this share of the one before, and the last is 0.
+_LOOSER_TIES = {"quick": (0.1,), "normal": (0.2, 0.0), "thorough": (0.3, 0.1, 0.03, 0.0)}
 _LOOSENING_NEEDS = 2.0  # Standard errors, since the same rows pick the best tie and its best round.
 
 
@@ -60,10 +60,7 @@ def train_policy(
     if neural.paper or neural.tie == tie or runs.diverged[:, best].any():
         return tied
 
-    # As many ties as there were settings, so that the compiled training program serves again.
-    ties = np.r_[_LOOSENING ** np.arange(1, len(grid.values)), 0.0].round(3)
-    if neural.tie is not None:
-        ties[:] = neural.tie
+    ties = np.array(_LOOSER_TIES[neural.task.effort] if neural.tie is None else [neural.tie])
     kept = {name: value[best] if np.ndim(value) else value for name, value in settings.items()}
     resumed = schedule._replace(warm_up=0.0, start=IMITATION_SHARE)
     start = runs.repeated(best, len(ties))

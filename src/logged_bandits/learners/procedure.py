@@ -124,6 +124,8 @@ class PolicyProcedure(LearningProcedure):
         return (new if errors_ahead(new.sample, new.scores, own, pooled) > CRITICAL_Z else task).varied()
 
     def learn(self, task: PolicyTask) -> FittedPolicy:
+        if not task.reports:  # An early block of a forward test.
+            task = task.varied(is_brief=True)
         if self._compares_methods:
             return self._fitted(choose(task), task)
         return self._fitted(Choice(self.learner, [Candidate(method=self.learner.name, validation_value=None)]), task)

@@ -128,7 +128,7 @@ def _out_of_fold(task: PolicyTask) -> _Validation:
 def _on_validation_rows(task: PolicyTask, names: list[str]) -> _Validation:
     """These learners, fitted briefly on the other rows."""
     aside = set_aside(task.sample, _VALIDATION_SHARE, seed=task.models.seed, purpose="validation")
-    fitting = replace(task.take(~aside), reports=False, is_candidate=True)
+    fitting = replace(task.take(~aside), reports=False, is_brief=True)
     validation = task.take(aside)
     sample = validation.sample
     # From a model that saw no validation row, or a learner that copies it would look too good.

@@ -47,7 +47,7 @@ class PolicyTask(Task):
     sign: int
     caution: float | None = None  # The gain under which to defer to current practice.
     priced_cases: Cases | None = None  # The cases on which limits are to be met, if not the task's own.
-    is_candidate: bool = False  # Whether the learner is one of many that `auto` tries, and so must be brief.
+    is_brief: bool = False  # Whether what is learned is only tried or tested, and never saved or shown.
     other_outcomes: Sequence[OtherOutcome] = ()  # Those that `--at-most` or `--at-least` limits.
     other_values: np.ndarray | None = None  # (n, other outcomes), as are
     other_responses: np.ndarray | None = None  # the chances of having them.
@@ -115,7 +115,7 @@ class PolicyTask(Task):
 
     @property
     def effort(self) -> Effort:
-        if not self.is_candidate:
+        if not self.is_brief:
             return self.models.effort
         return "normal" if self.models.effort == "thorough" else "quick"
 

@@ -1,9 +1,11 @@
-"""The training loop: every fold and every setting of a model in one compiled run, each stopped early on its own.
+"""The training loop: a run for each fold and setting of a model, side by side, each stopped early on its own.
 
-Rows are padded to a power of two and settings are traced, so one compilation serves many fits.
+Rows are padded and settings are traced, so one compilation serves all the runs of many fits.
 """
 
-from collections.abc import Callable, Mapping
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,11 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from logged_bandits.parallel.threads import parallel_map
+
 Params = Any  # A tree of arrays.
 Rows = Mapping[str, jax.Array]  # Always with "weight", which is 0 on padding.
 Settings = Mapping[str, jax.Array]  # Always with "rate", Adam's step size.
 
 _MOST_VALIDATION_ROWS = 4096
+_FEWEST_PADDED_ROWS = 2**14  # So that the blocks of a forward test have one shape.
 _ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam())
 
 
@@ -32,7 +37,7 @@ class Schedule(NamedTuple):
     batch: int
     rounds: int  # Validation follows each round.
     steps: int = 25  # In a round.
-    patience: int = 8  # Stop when no run has improved for this many rounds.
+    patience: int = 8  # A run stops when it has not improved for this many rounds.
     warm_up: float = 0.0  # The share of the rounds whose parameters are never kept.
     start: float = 0.0  # The progress at which training resumes.
 
@@ -44,7 +49,7 @@ class Runs:
     params: Params  # At each run's best round.
     score: np.ndarray  # There; -inf if the run diverged.
     losses: np.ndarray  # (folds, settings, rounds)
-    scores: np.ndarray  # (folds, settings, rounds)
+    scores: np.ndarray  # Likewise. In both, a run that stopped early repeats its last value.
 
     @property
     def diverged(self) -> np.ndarray:
@@ -80,68 +85,103 @@ def train(
     """
     folds, count = jax.tree.leaves(start)[0].shape[:2]
     rng, size = np.random.default_rng(seed), validating.shape[1]
-    padded = {name: _padded(values, _power_of_two(size + 1)) for name, values in rows.items()}
+    padded = {name: _padded(values, max(_power_of_two(size + 1), _FEWEST_PADDED_ROWS)) for name, values in rows.items()}
     whole = {name: jnp.asarray(values) for name, values in (shared or {}).items()}
-    traced = {name: jnp.broadcast_to(np.asarray(value, np.float32), count) for name, value in settings.items()}
+    traced = {name: np.broadcast_to(np.asarray(value, np.float32), count) for name, value in settings.items()}
     held_out = [rng.permutation(np.flatnonzero(fold))[:_MOST_VALIDATION_ROWS] for fold in validating]
-    check = _index_block(held_out, _power_of_two(max(map(len, held_out))), padding=size)
+    checks = _index_block(held_out, _power_of_two(max(map(len, held_out))), padding=size)
     training = [np.flatnonzero(~fold) for fold in validating]
     batch = min(schedule.batch, _power_of_two(max(map(len, training))))
 
-    params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), start)
-    state = jax.tree.map(
-        lambda leaf: np.broadcast_to(leaf, (folds, count)) if np.ndim(leaf) == 0 else leaf, _ADAM.init(params)
-    )
-    best, best_score = params, np.full((folds, count), -np.inf)
-    losses, scores, last_gain = [], [], 0
-    for done in range(schedule.rounds):
-        batches = np.stack([_batches(indices, schedule.steps, batch, size, rng) for indices in training])
+    def run(place: tuple[int, int]) -> _Run:
+        fold, setting = place
+        order = np.random.default_rng(
+            [seed, fold]
+        )  # Settings share their batches, so that they differ in nothing else.
+        return _run(
+            partial(_round, objective, {name: one[setting] for name, one in traced.items()}, padded, whole),
+            partial(_score, objective, padded, whole, checks[fold]),
+            jax.tree.map(lambda leaf: np.asarray(leaf[place], np.float32), start),
+            (_batches(training[fold], schedule.steps, batch, size, order) for _ in range(schedule.rounds)),
+            schedule,
+        )
+
+    def stacked(*values: Any) -> np.ndarray:
+        return np.reshape(values, (folds, count, *np.shape(values[0])))
+
+    best, best_scores, *curves = zip(*parallel_map(run, itertools.product(range(folds), range(count))), strict=True)
+    rounds = max(map(len, curves[0]))
+    losses, scores = (stacked(*(np.pad(one, (0, rounds - len(one)), "edge") for one in each)) for each in curves)
+    return Runs(jax.tree.map(stacked, *best), stacked(*best_scores), losses, scores)
+
+
+class _Run(NamedTuple):
+    best: Params
+    best_score: float
+    losses: list[float]
+    scores: list[float]
+
+
+def _run(
+    one_round: Callable[..., tuple[Params, Any, jax.Array]],
+    score_of: Callable[[Params], jax.Array],
+    params: Params,
+    rounds: Iterable[np.ndarray],
+    schedule: Schedule,
+) -> _Run:
+    state, run, last_gain = _first_state(params), _Run(params, -math.inf, [], []), 0
+    for done, batches in enumerate(rounds):
         elapsed = (done + np.arange(schedule.steps) / schedule.steps) / schedule.rounds
         progress = (schedule.start + (1 - schedule.start) * elapsed).astype(np.float32)
-        params, state, loss, score = _round(objective, params, state, traced, padded, whole, batches, check, progress)
-        losses.append(np.asarray(loss))
-        scores.append(np.asarray(score))
-        gained = scores[-1] > best_score
+        params, state, loss = one_round(params, state, batches, progress)
+        run.scores.append(score := float(score_of(params)))
+        run.losses.append(float(loss))
+        if not math.isfinite(score + run.losses[-1]):
+            return run._replace(best_score=-math.inf)
         if done + 1 < schedule.warm_up * schedule.rounds:
             last_gain = done
-        elif gained.any():
-            best_score, last_gain = np.where(gained, scores[-1], best_score), done
-            best = jax.tree.map(partial(_pick, gained), params, best)
+        elif score > run.best_score:
+            run, last_gain = run._replace(best=params, best_score=score), done
         elif done - last_gain >= schedule.patience:
             break
-    sound = np.isfinite(losses).all(axis=0) & np.isfinite(scores).all(axis=0)
-    return Runs(best, np.where(sound, best_score, -np.inf), np.stack(losses, axis=-1), np.stack(scores, axis=-1))
+    return run
 
 
 @partial(jax.jit, static_argnums=0)
 def _round(
     objective: Objective,
-    params: Params,
-    state: Any,
     settings: Settings,
     rows: Rows,
     shared: Rows,
+    params: Params,
+    state: Any,
     batches: jax.Array,
-    check: jax.Array,
     progress: jax.Array,
-) -> tuple[Params, Any, jax.Array, jax.Array]:
-    def take(indices: jax.Array) -> Rows:
-        return {name: values[indices] for name, values in rows.items()} | dict(shared)
+) -> tuple[Params, Any, jax.Array]:
+    def step(carry: tuple[Params, Any], inputs: tuple[jax.Array, jax.Array]) -> Any:
+        params, state = carry
+        loss, gradient = jax.value_and_grad(objective.loss)(params, _take(rows, shared, inputs[0]), settings, inputs[1])
+        direction, state = _ADAM.update(gradient, state)
+        rate = settings["rate"] * (1 - 0.9 * inputs[1])
+        return (jax.tree.map(lambda value, move: value - rate * move, params, direction), state), loss
 
-    def one_run(params: Params, state: Any, setting: Settings, batches: jax.Array, check: jax.Array) -> Any:
-        def step(carry: tuple[Params, Any], inputs: tuple[jax.Array, jax.Array]) -> Any:
-            params, state = carry
-            loss, gradient = jax.value_and_grad(objective.loss)(params, take(inputs[0]), setting, inputs[1])
-            direction, state = _ADAM.update(gradient, state)
-            rate = setting["rate"] * (1 - 0.9 * inputs[1])
-            return (jax.tree.map(lambda value, move: value - rate * move, params, direction), state), loss
+    (params, state), losses = jax.lax.scan(step, (params, state), (batches, progress))
+    finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(params)))
+    return params, state, jnp.where(finite, losses.mean(), jnp.nan)
 
-        (params, state), losses = jax.lax.scan(step, (params, state), (batches, progress))
-        finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(params)))
-        return params, state, losses.mean(), jnp.where(finite, objective.score(params, take(check)), jnp.nan)
 
-    over_settings = jax.vmap(one_run, in_axes=(0, 0, 0, None, None))
-    return jax.vmap(over_settings, in_axes=(0, 0, None, 0, 0))(params, state, settings, batches, check)
+@partial(jax.jit, static_argnums=0)
+def _score(objective: Objective, rows: Rows, shared: Rows, check: jax.Array, params: Params) -> jax.Array:
+    return objective.score(params, _take(rows, shared, check))
+
+
+def _take(rows: Rows, shared: Rows, indices: jax.Array) -> Rows:
+    return {name: values[indices] for name, values in rows.items()} | dict(shared)
+
+
+def _first_state(params: Params) -> Any:
+    """Adam starts from zeros. NumPy makes them without compiling anything."""
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_ADAM.init, params))
 
 
 def _power_of_two(size: int) -> int:
@@ -161,8 +201,6 @@ def _index_block(indices: list[np.ndarray], width: int, *, padding: int) -> np.n
 def _batches(indices: np.ndarray, steps: int, batch: int, padding: int, rng: np.random.Generator) -> np.ndarray:
     if len(indices) <= batch:
         return np.tile(_index_block([indices], batch, padding=padding), (steps, 1))
-    return np.array([rng.choice(indices, batch, replace=False, shuffle=False) for _ in range(steps)], np.int32)
-
-
-def _pick(mask: np.ndarray, new: jax.Array, old: np.ndarray) -> np.ndarray:
-    return np.where(mask.reshape(mask.shape + (1,) * (old.ndim - 2)), np.asarray(new), old)
+    needed = steps * batch
+    passes = [rng.choice(indices, min(needed, len(indices)), replace=False) for _ in range(0, needed, len(indices))]
+    return np.concatenate(passes, dtype=np.int32)[:needed].reshape(steps, batch)

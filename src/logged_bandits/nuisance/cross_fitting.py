@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from logged_bandits.base.chunks import CHUNK_ROWS
 from logged_bandits.base.effort import Effort
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.hashing import draws
@@ -15,8 +16,6 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.cluster import distributed_map
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.protocol import Predictor
-
-_BLOCK_ROWS = 32_768
 
 FitModel = Callable[[Sample], Predictor]
 ROWS_FOR_TWO_FOLDS = 50_000  # Half of that already fits the models well, at under a third of the cost.
@@ -135,4 +134,4 @@ def predict_out_of_fold(predictors: Sequence[Predictor], sample: Sample, folds: 
 
 def in_blocks(predictor: Predictor, x: np.ndarray) -> np.ndarray:
     """Its predictions, on all threads."""
-    return np.concatenate(parallel_map(predictor.predict, np.split(x, range(_BLOCK_ROWS, len(x), _BLOCK_ROWS))))
+    return np.concatenate(parallel_map(predictor.predict, np.split(x, range(CHUNK_ROWS, len(x), CHUNK_ROWS))))

@@ -18,11 +18,12 @@ from logged_bandits.predictors.unpooled import WorseExtreme
 @stored("uncertainty")
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """A Gaussian process's posterior variance, plus how far other models stray from the estimate."""
+    """A Gaussian process's posterior variance, plus how far other models, and subgroups, stray from the estimate."""
 
     process: GaussianProcess
     rivals: tuple[Predictor, ...] = ()
     least_variance: np.ndarray | None = None  # (k,) of each action's effect.
+    misfits: tuple[Predictor, ...] = ()  # Each gives the mean error of the effects in a case's subgroup.
 
     def check(self) -> None:
         least = self.least_variance
@@ -35,6 +36,8 @@ class Uncertainty:
         for rival in self.rivals:
             outcomes = rival.predict(x)
             variance += (outcomes - outcomes[:, [reference]] - effects) ** 2 / len(self.rivals)
+        for misfit in self.misfits:  # Twice, since the errors vary within a subgroup by about as much as their mean.
+            variance += 2 * misfit.predict(x) ** 2 / len(self.misfits)
         return CRITICAL_Z * np.sqrt(variance)
 
 

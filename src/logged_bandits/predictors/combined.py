@@ -1,11 +1,13 @@
 """Predictors that are made of other predictors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from logged_bandits.base.stored import ensure, stored
+from logged_bandits.predictors.linear import Expansion
 from logged_bandits.predictors.protocol import Predictor
 
 
@@ -31,6 +33,16 @@ class Blend:
             if self.shared_weights is not None and self.shares is not None:
                 total += self.shared_weights[j] * (predicted @ self.shares)[:, None]
         return total
+
+
+def mean_of(predictors: Sequence[Predictor], outputs: int) -> Predictor:
+    """Expansions in one basis become one, which spares computing the basis for each."""
+    first = predictors[0]
+    alike = [one for one in predictors if isinstance(one, Expansion) and one.basis is getattr(first, "basis", None)]
+    if len(alike) < len(predictors):
+        return Blend(tuple(predictors), np.full(len(predictors), 1 / len(predictors)), np.zeros(outputs))
+    slopes = np.mean([one.slopes for one in alike], axis=0)
+    return Expansion(alike[0].basis, slopes, np.mean([one.intercepts for one in alike], axis=0))
 
 
 @stored("projected")

@@ -1,6 +1,6 @@
 """LightGBM, run reproducibly and stopped early on held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +19,15 @@ class Boosted:
     model: str
     relevance: np.ndarray  # For each scaled column, how much the trees gained from it. Positive where it varies.
 
-    def leading_columns(self, most: int) -> np.ndarray:
-        order = np.argsort(-self.relevance, kind="stable")[:most]
-        return np.sort(order[self.relevance[order] > 0])
+
+def mean_relevance(trees: Sequence[Boosted]) -> np.ndarray:
+    return np.mean([one.relevance for one in trees], axis=0)
+
+
+def leading_columns(trees: Sequence[Boosted], most: int) -> np.ndarray:
+    relevance = mean_relevance(trees)
+    order = np.argsort(-relevance, kind="stable")[:most]
+    return np.sort(order[relevance[order] > 0])
 
 
 def common_settings(fitting: Fitting) -> dict[str, Any]:

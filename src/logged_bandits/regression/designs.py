@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from logged_bandits.base.disclosure import blurred
+from logged_bandits.base.matrices import inverse_root
 from logged_bandits.predictors.bases import (
     AdditiveBasis,
     KernelBasis,
@@ -61,6 +62,18 @@ class AdditiveDesign:
         pairs = np.array(list(combinations(() if paired is None else paired, 2)), int).reshape(-1, 2).T
         return cls(AdditiveBasis(fitting.scaler, columns, np.array(curved, int), *tables, pairs))
 
+    @classmethod
+    def of_folds(
+        cls, fitting: Fitting, target: np.ndarray, most_terms: int, *, curves: int, paired: np.ndarray | None = None
+    ) -> list["AdditiveDesign"]:
+        """They are one and the same, unless each fold must choose among too many columns by its own rows."""
+
+        def of_fold(fold: int) -> AdditiveDesign:
+            columns = fitting.strongest_columns(fold, target, most_terms)
+            return cls.of(fitting, columns, curves=min(curves, most_terms // len(columns) - 1), paired=paired)
+
+        return fitting.each_fold(of_fold) if fitting.varying.sum() > most_terms else [of_fold(0)] * len(fitting.folds)
+
     @property
     def width(self) -> int:
         return len(self.basis.straight) + len(self.basis.curved) + self.basis.pairs.shape[1]
@@ -103,6 +116,10 @@ class TailDesign:
     def width(self) -> int:
         return len(self.basis.straight)
 
+    @property
+    def blocks(self) -> np.ndarray:
+        return np.arange(self.width)
+
     def predictor(self, slopes: np.ndarray, intercepts: np.ndarray) -> Blend:
         """Only the mean over the actions follows the tails, so that a wild value still steers no decision."""
         clipped = replace(self.basis, clips=np.minimum(self.basis.clips, CLIP))
@@ -134,16 +151,17 @@ class KernelDesign:
     whitener: np.ndarray  # (anchors, width)
 
     @classmethod
-    def of(cls, fitting: Fitting, metric: Metric, *, reach: float, anchors: int) -> Self:
-        """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows."""
+    def of(cls, fitting: Fitting, metric: Metric, *, reach: float, anchors: int, saved: bool = True) -> Self:
+        """A Gaussian kernel that falls to exp(-1 / reach) at the root mean square distance between rows.
+
+        One that is never `saved` can have rows for anchors, which is quicker.
+        """
         rows = slice(max(10 * anchors, 1000))
         points = fitting.subsample[rows, metric.columns] @ metric.stretch
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
-        centres = _anchors(fitting, metric, rows, anchors) / unit
-        values, vectors = np.linalg.eigh(gaussian_kernel(centres, centres))
-        kept = values > 1e-7 * values[-1]
+        centres = (_anchors(fitting, metric, rows, anchors) if saved else points[:anchors]) / unit
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
-        return cls(basis, vectors[:, kept] / np.sqrt(values[kept]))
+        return cls(basis, inverse_root(gaussian_kernel(centres, centres), jitter=1e-6).T)
 
     @classmethod
     def on_graph(cls, fitting: Fitting, metric: Metric, *, anchors: int, width: int) -> Self:
@@ -169,6 +187,10 @@ class KernelDesign:
     @property
     def width(self) -> int:
         return self.whitener.shape[1]
+
+    @property
+    def blocks(self) -> np.ndarray:
+        return np.zeros(self.width, int)
 
     def matrix(self, x: np.ndarray) -> np.ndarray:
         return self.basis.expand(x) @ self.whitener
@@ -206,8 +228,8 @@ def learn_metric(basis: KernelBasis, slopes: np.ndarray, z: np.ndarray, *, obliq
     products = gradient_products(basis, slopes, z[:PROBE_ROWS])
     if not products.trace() > 1e-18:
         return Metric(basis.columns, basis.stretch)
-    if oblique:
-        values, vectors = np.linalg.eigh(products)
+    if oblique:  # A share of the diagonal keeps the directions that a first fit missed.
+        values, vectors = np.linalg.eigh(products + np.diag(products.diagonal()) / 4)
         return Metric(basis.columns, vectors * np.sqrt(values.clip(0)))
     relevance = np.zeros(z.shape[1])
     relevance[basis.columns] = products.diagonal().clip(0)

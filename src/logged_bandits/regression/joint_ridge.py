@@ -19,15 +19,15 @@ PRIOR_ROWS = 3  # Rows' worth of belief that an action's intercept is like the o
 POOLING = 0.1  # Degrees of freedom's worth of belief that a block's penalty is like the others'.
 
 
-def product_sums(design: Design | TailDesign, sample: Sample) -> np.ndarray:
+def product_sums(design: Design | TailDesign, sample: Sample, expanded: np.ndarray | None = None) -> np.ndarray:
     """(k, m + 2, m + 2): for each action, the weighted sum of u u' over its rows, where u = (phi(x), y, 1)."""
     size = len(design.whitener) if isinstance(design, KernelDesign) else design.width
     sums = np.zeros((sample.n_actions, size + 2, size + 2))
     by_action = np.argsort(sample.action, kind="stable")
     for chunk in row_chunks(len(sample)):
         rows = by_action[chunk]
-        terms, root = design.basis.expand(sample.x[rows]), np.sqrt(sample.weight[rows, None])
-        terms *= root
+        terms = design.basis.expand(sample.x[rows]) if expanded is None else expanded[rows]
+        terms *= (root := np.sqrt(sample.weight[rows, None]))
         tails = np.column_stack([root * sample.outcome[rows, None], root])
         actions, starts = np.unique(sample.action[rows], return_index=True)
         for action, block, tail in zip(actions, np.split(terms, starts[1:]), np.split(tails, starts[1:]), strict=True):
@@ -57,6 +57,12 @@ class Penalties:
     shared: np.ndarray  # (m,)
     own: np.ndarray  # (m,)
 
+    @classmethod
+    def first(cls, design: Design | TailDesign) -> Self:
+        """A kernel's terms have a variance of 1 together, and other terms each on its own."""
+        shared, own = (3.0, 3.0) if isinstance(design, KernelDesign) else (100.0, 300.0)
+        return cls(np.full(design.width, shared), np.full(design.width, own))
+
 
 @dataclass(frozen=True, eq=False)
 class JointRidge:
@@ -78,7 +84,8 @@ class JointRidge:
         slopes = shared + own
         intercepts = self.means[:, -1] - (self.means[:, :-1] * slopes).sum(axis=1)
         common = np.average(intercepts, weights=self.totals)
-        return slopes.T, common + (intercepts - common) * self.totals / (self.totals + PRIOR_ROWS)
+        rows = (self.totals - 1).clip(min=0)  # One row alone shows nothing of its action.
+        return slopes.T, common + (intercepts - common) * rows / (rows + PRIOR_ROWS)
 
     def tune(self, start: Penalties, blocks: np.ndarray, rounds: int) -> Penalties:
         """Raise the marginal likelihood by MacKay's (1992) updates. Columns in a block share their penalties.

@@ -10,7 +10,7 @@ from logged_bandits.base.disclosure import blurred
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, InverseLink, inverse_link
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.regression.designs import AdditiveDesign
+from logged_bandits.regression.designs import Design
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 
 _LEAST_PILE = 0.1  # The share of rows at one end.
@@ -26,22 +26,24 @@ class Link:
     origin: float
     span: float
 
-    def fit(self, design: AdditiveDesign, sample: Sample, penalties: Penalties) -> Predictor:
+    def fit(self, design: Design, sample: Sample) -> Predictor:
         """By iteratively reweighted least squares, in which the penalties are tuned as well."""
         outcome = (sample.outcome - self.origin) / self.span
         overall = np.average(outcome, weights=sample.weight).clip(1e-9, 1 - 1e-9)
         start = logit(overall) if self.name == "logit" else np.log(overall)
         score = np.full(len(sample), start)
-        for _ in range(_STEPS):
+        expanded, penalties = design.basis.expand(sample.x), Penalties.first(design)
+        for step in range(_STEPS):
             mean = inverse_link(self.name, score)
             slope, precision = self._slope_and_precision(mean)
             # The ridge reads the total weight as the number of rows, so that must stay as it is.
             weight = sample.weight * precision / np.average(precision, weights=sample.weight)
             working = replace(sample, outcome=score + (outcome - mean) / slope, weight=weight)
-            problem = JointRidge.of(product_sums(design, working))
-            penalties = problem.tune(penalties, design.blocks, rounds=2)
+            problem = JointRidge.of(product_sums(design, working, expanded))
+            penalties = problem.tune(penalties, design.blocks, rounds=1 if step else 2)
             scorer = design.predictor(*problem.solve(penalties))
-            score += (scorer.predict(sample.x)[sample.logged] - score).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            fitted = (expanded @ scorer.slopes + scorer.intercepts)[sample.logged]
+            score += (fitted - score).clip(-_LONGEST_STEP, _LONGEST_STEP)
         return Blend((InverseLink(scorer, self.name),), np.array([self.span]), np.full(sample.n_actions, self.origin))
 
     def _slope_and_precision(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,25 +10,21 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.logs.folds import assign_folds
 from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.threads import parallel_map
-from logged_bandits.predictors.combined import Blend
+from logged_bandits.predictors.combined import mean_of
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.predictors.scaler import Scaler
 
 Fit = TypeVar("Fit")
 
 SUBSAMPLE_ROWS = 5000
+MOST_ROWS = 200_000  # For each fold's fit.
 FEWEST_ROWS = 20  # With fewer, no member could be told from noise.
-_MOST_ROWS_TIMES_FOLDS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
     predictor: Predictor
     out_of_fold: np.ndarray  # (n, k), each row's from a fit that did not see its fold.
-
-    def __add__(self, other: "Member") -> "Member":
-        both = Blend((self.predictor, other.predictor), np.ones(2), np.zeros(self.out_of_fold.shape[1]))
-        return Member(both, self.out_of_fold + other.out_of_fold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +41,7 @@ class Fitting:
     def of(cls, sample: Sample, target: np.ndarray, *, folds: int, seed: int, purpose: str) -> Self:
         """`target` (n,) is the thing to predict, from which the dependence within groups is measured."""
         fold = assign_folds(sample, folds, seed=seed, purpose=purpose)
-        rows = _subsample_rows(len(sample), seed)
-        scaler, subsample = _scaled(sample, rows)
+        rows, scaler, subsample = _scaled(sample, seed)
         # Anchors that average ten units cannot tell a few sites apart, so only a saved model's anchors must do so.
         units = rows if sample.is_for_evidence else sample.group[rows]
         weighted = replace(sample, weight=sample.weight / design_effect(sample, target, scaler))
@@ -67,11 +62,11 @@ class Fitting:
 
     def with_features(self, x: np.ndarray) -> Self:
         sample = replace(self.sample, x=x)
-        scaler, subsample = _scaled(sample, _subsample_rows(len(sample), self.seed))
+        _, scaler, subsample = _scaled(sample, self.seed)
         varying = np.ptp(subsample, axis=0) > 0
         return replace(self, sample=sample, scaler=scaler, subsample=subsample, varying=varying)
 
-    def training_rows(self, fold: int, most: int) -> np.ndarray:
+    def training_rows(self, fold: int, most: int = MOST_ROWS) -> np.ndarray:
         return self.thin(np.delete(np.arange(len(self.sample)), self.folds[fold]), most)
 
     def thin(self, rows: np.ndarray, most: int) -> np.ndarray:
@@ -108,28 +103,19 @@ class Fitting:
 
     def bag(self, fits: Sequence[Predictor], *, keep: int | None = None) -> Member:
         """A member from one fit per fold. New rows get the average of the first `keep`, or of all."""
-        kept = tuple(fits[:keep])
-        average = Blend(kept, np.full(len(kept), 1 / len(kept)), np.zeros(self.sample.n_actions))
-        return Member(average, self.predict_held_out(fits))
+        return Member(mean_of(fits[:keep], self.sample.n_actions), self.predict_held_out(fits))
 
 
-def _scaled(sample: Sample, rows: np.ndarray) -> tuple[Scaler, np.ndarray]:
-    """With these rows as a `Fitting.subsample`."""
+def _scaled(sample: Sample, seed: int) -> tuple[np.ndarray, Scaler, np.ndarray]:
+    """Some rows, the scaler, and those rows as a `Fitting.subsample`."""
+    rows = np.random.default_rng(seed).permutation(len(sample))[:SUBSAMPLE_ROWS]
     scaler = Scaler.fit(sample.x, exact=sample.is_for_evidence)
-    return scaler, scaler.transform(sample.x[rows])
+    return rows, scaler, scaler.transform(sample.x[rows])
 
 
-def _subsample_rows(rows: int, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).permutation(rows)[:SUBSAMPLE_ROWS]
-
-
-def fold_count(sample: Sample, usual: int, effort: Effort) -> int:
-    """Fewer folds on a small log, where the time goes on fixed costs per fit, and on a large one, which needs fewer."""
-    if effort == "thorough":
-        return usual
-    if len(sample) <= 2000:
-        return min(usual, 3)
-    return min(usual, max(_MOST_ROWS_TIMES_FOLDS // len(sample), 3)) if len(sample) < 100_000 else 2
+def fold_count(sample: Sample, usual: int, effort: Effort, *, plenty: int = 100_000) -> int:
+    """With `plenty` of rows, the mean of two halves' fits is nearly as good, at half the cost."""
+    return 2 if len(sample) >= plenty and effort != "thorough" else usual
 
 
 def design_effect(sample: Sample, target: np.ndarray, scaler: Scaler) -> float:

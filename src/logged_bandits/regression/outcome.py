@@ -1,7 +1,6 @@
 """The default outcome model: a stack of regressions that pool what the actions have in common."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -9,17 +8,17 @@ from logged_bandits.base.effort import Effort
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend, Clipped
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.predictors.scaler import CLIP
-from logged_bandits.regression.designs import TailDesign
+from logged_bandits.regression.boosting import leading_columns
+from logged_bandits.regression.designs import AdditiveDesign
 from logged_bandits.regression.links import link_for
-from logged_bandits.regression.members import Fitting, Member, fold_count
+from logged_bandits.regression.members import Fitting, fold_count
 from logged_bandits.regression.outcome_members import (
-    adaptive_kernel_member,
+    adaptive_member,
     additive_member,
     boost_outcome,
     graph_member,
-    local_kernel_member,
-    tail_member,
+    line_member,
+    smooth_member,
     tree_member,
 )
 from logged_bandits.regression.propensity_members import rough_propensity
@@ -39,37 +38,34 @@ class _Budget:
     folds: int
     learning_rate: float
     rounds: int
-    additive_terms: int
-    local_anchors: int
+    terms: int  # Of the additive member.
     graph_anchors: int
-    adaptive_anchors: int
+    narrow_anchors: int
+    wide_anchors: int
     metric_steps: int
-    oblique: bool  # Whether to add kernels that may stretch along combinations of features.
 
 
 _BUDGETS = {
-    "quick": _Budget(3, 0.3, 60, 130, 200, 200, 120, 2, oblique=False),
-    "normal": _Budget(5, 0.2, 150, 200, 300, 250, 200, 3, oblique=False),
-    "thorough": _Budget(8, 0.1, 250, 300, 600, 400, 250, 3, oblique=True),
+    "quick": _Budget(3, 0.3, 60, 130, 200, 120, 64, 1),
+    "normal": _Budget(3, 0.3, 120, 160, 200, 160, 72, 2),
+    "thorough": _Budget(6, 0.1, 250, 300, 400, 400, 200, 2),
 }
 
 
 def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> OutcomeFit:
     """Estimate E[outcome | x, action] for every action.
 
-    A held-out row does influence the stacking weights, when boosting stops, two penalties and,
-    slightly, the residuals that later members are fitted to.
+    A held-out row does influence the stacking weights, when boosting stops, two penalties, which features are paired
+    and, slightly, the residuals that later members are fitted to.
     """
     budget, varies = _BUDGETS[effort], np.ptp(sample.outcome) > 0
     centre = np.average(sample.outcome, weights=sample.weight) if varies else sample.outcome[0]
     scale = np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight)) or 1.0
     standard = replace(sample, outcome=(sample.outcome - centre) / scale)
-    fitting = Fitting.of(
-        standard, standard.outcome, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="outcome model"
-    )
-    fitted = (
-        _fit_stack(fitting, budget) if varies and fitting.learnable else stack(fitting.sample, [], sample.available)
-    )
+    folds = fold_count(sample, budget.folds, effort)
+    fitting = Fitting.of(standard, standard.outcome, folds=folds, seed=seed, purpose="outcome model")
+    learns = varies and fitting.learnable
+    fitted = _fit_stack(fitting, budget) if learns else stack(fitting.sample, [], sample.available)
     predictor = Blend((fitted.blend,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre
     if sample.binary:
@@ -80,47 +76,38 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
 def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
     """Fit members to the outcome, then further ones to what is left once the prognosis is taken out.
 
-    Any `Member` fitted to `fitting` can join the list: the stack gives it the weight that it earns.
+    Each comes with how far its contrasts are trusted. Where the action is confounded, a member's contrasts take
+    up its errors in the prognosis, so the later members are trusted most. Rough ones must earn their weight.
     """
     n, k = fitting.sample.available.shape
     widest = max(int(1600 / np.sqrt(k)), 10)  # Ridge members hold a width x width matrix per action.
-    anchors = min(budget.adaptive_anchors, widest, 25 + n // 25)
-    most_fixed = min(widest, 25 * int(fitting.varying.sum()))
+    most_anchors = min(widest, 25 * int(fitting.varying.sum()), n // 4)
     trees = boost_outcome(fitting, rate=budget.learning_rate, rounds=budget.rounds)
-    straight = partial(additive_member, fitting, trees, curves=0, paired=0, most_terms=min(widest, 200))
-    curved = additive_member(fitting, trees, curves=5, paired=8, most_terms=min(widest, budget.additive_terms))
-    members: list[Member] = [
-        tree_member(fitting, trees),
-        straight(),
-        curved,
-        local_kernel_member(fitting, anchors=min(budget.local_anchors, most_fixed, n // 4)),
-        graph_member(fitting, anchors=min(budget.graph_anchors, most_fixed)),
+    outcome, link = fitting.sample.outcome, link_for(fitting.sample)
+    lines = AdditiveDesign.of_folds(fitting, outcome, min(widest, 200), curves=0)
+    paired = leading_columns(trees, 8)
+    curves = AdditiveDesign.of_folds(fitting, outcome, min(widest, budget.terms), curves=5, paired=paired)
+    logit = (
+        link if link and link.name == "logit" else None
+    )  # Under the log link, a kernel overfits a few large outcomes.
+    anchors = min(budget.narrow_anchors, most_anchors)
+    members = [
+        (tree_member(fitting, trees), 1),
+        (graph_member(fitting, anchors=min(budget.graph_anchors, most_anchors)), 1),
+        (line_member(fitting, lines), 3),
+        (curved := additive_member(fitting, curves), 3),
+        (adaptive_member(fitting, trees, (0.7, 0.7), anchors=anchors, contrasts=False, link=logit), 5),
     ]
-    if np.any((clips := TailDesign.clips(fitting)) > CLIP):
-        members.append(tail_member(fitting, clips, most_terms=min(widest, 200)))
-    if link := link_for(fitting.sample):  # Straight lines only: under a link, curves overfit the few events.
-        members.append(straight(link=link))
-    beyond_curves = fitting.with_outcome(fitting.sample.outcome - curved.out_of_fold[fitting.sample.logged])
+    if link:
+        members.append((additive_member(fitting, lines, link), 3))
     if n >= _ROWS_FOR_STEPS:
         # Curves smooth over a step, and trees make stairs of a slope. No blend of them mends both, but their sum does.
+        beyond_curves = fitting.with_outcome(outcome - curved.out_of_fold[fitting.sample.logged])
         steps = boost_outcome(beyond_curves, rate=budget.learning_rate, rounds=budget.rounds, size=0.2)
-        members.append(curved + tree_member(beyond_curves, steps))
-    # A kernel fitted to the curves' residuals, and not to the outcome, leaves less residual confounding.
-    members.append(
-        adaptive_kernel_member(
-            beyond_curves, trees, anchors=anchors, reach=1, steps=budget.metric_steps - 1, contrasts=False
-        )
-    )
-    if budget.oblique:
-        members.append(
-            adaptive_kernel_member(fitting, trees, anchors=anchors, reach=1, steps=2, contrasts=False, oblique=True)
-        )
+        members.append((tree_member(beyond_curves, steps), 1))
     propensity = rough_propensity(fitting)
-    rest = fitting.with_outcome(fitting.sample.outcome - stack(fitting.sample, members, propensity).level)
-    members += [
-        adaptive_kernel_member(
-            rest, trees, anchors=anchors, reach=2, steps=budget.metric_steps, contrasts=True, oblique=oblique
-        )
-        for oblique in sorted({False, budget.oblique})
-    ]
+    rest = fitting.with_outcome(outcome - stack(fitting.sample, members, propensity).level)
+    anchors, reaches = min(budget.wide_anchors, most_anchors, 25 + n // 25), (2, *[1] * budget.metric_steps, 2)
+    members.append((smooth_member(rest, anchors=anchors), 10))
+    members.append((adaptive_member(rest, trees, reaches, anchors=anchors, contrasts=True, link=None), 12))
     return stack(fitting.sample, members, propensity)

@@ -1,79 +1,55 @@
 """The regressions that the outcome model stacks. Each expects an outcome of about unit variance."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from logged_bandits.logs.sample import Sample
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.bases import LongLines
 from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import MOST_LEAVES
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.regression.boosting import Boosted, action_codes, boost
-from logged_bandits.regression.designs import AdditiveDesign, KernelDesign, Metric, TailDesign, learn_metric
+from logged_bandits.predictors.scaler import CLIP
+from logged_bandits.regression.boosting import Boosted, action_codes, boost, mean_relevance
+from logged_bandits.regression.designs import AdditiveDesign, Design, KernelDesign, Metric, TailDesign, learn_metric
 from logged_bandits.regression.joint_ridge import JointRidge, Penalties, product_sums
 from logged_bandits.regression.links import Link
-from logged_bandits.regression.members import Fitting, Member
+from logged_bandits.regression.members import MOST_ROWS, Fitting, Member
 
-MOST_ROWS = 200_000  # For each fold's fit.
 MOST_METRIC_ROWS = 12_000
+MOST_LINKED_CELLS = 8_000_000  # Rows x terms. A fit under a link reads them several times, so it holds them.
 
 
-def additive_member(
-    fitting: Fitting, trees: list[Boosted], *, curves: int, paired: int, most_terms: int, link: Link | None = None
-) -> Member:
-    """A line and a curve in each feature, and products of the `paired` features that the trees used most.
-
-    Each has its own two penalties, so that idle ones drop out.
-    """
-
-    def fit(fold: int) -> Predictor:
-        columns = fitting.strongest_columns(fold, fitting.sample.outcome, most_terms)
-        affordable = min(curves, most_terms // len(columns) - 1)
-        design = AdditiveDesign.of(fitting, columns, curves=affordable, paired=trees[fold].leading_columns(paired))
-        training = fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))
-        if link:
-            return link.fit(design, training, _first_penalties(design.width))
-        return _fit_ridge(design, training, design.blocks)
-
-    return fitting.bag(fitting.each_fold(fit))
+def additive_member(fitting: Fitting, designs: Sequence[AdditiveDesign], link: Link | None = None) -> Member:
+    """From each fold's design. Each line, curve and product has its own two penalties, so that idle ones drop out."""
+    return fitting.bag(
+        fitting.each_fold(lambda fold: _fit(fitting, designs[fold], fitting.training_rows(fold), 4, link))
+    )
 
 
-def tail_member(fitting: Fitting, clips: np.ndarray, *, most_terms: int) -> Member:
-    """A line in each feature, as in least squares, for an outcome that follows a skewed one all the way (Lin 2013)."""
-
-    def fit(fold: int) -> Predictor:
-        columns = fitting.strongest_columns(fold, fitting.sample.outcome, most_terms)
-        design = TailDesign(LongLines(fitting.scaler, columns, clips), fitting.shares)
-        training = fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))
-        return _fit_ridge(design, training, np.arange(design.width))
-
-    return fitting.bag(fitting.each_fold(fit))
-
-
-def _fit_ridge(design: AdditiveDesign | TailDesign, sample: Sample, blocks: np.ndarray) -> Predictor:
-    problem = JointRidge.of(product_sums(design, sample))
-    return design.predictor(*problem.solve(problem.tune(_first_penalties(design.width), blocks, rounds=5)))
-
-
-def _first_penalties(width: int) -> Penalties:
-    return Penalties(np.full(width, 100.0), np.full(width, 300.0))
-
-
-def local_kernel_member(fitting: Fitting, *, anchors: int) -> Member:
-    """A narrow kernel on all features, for outcomes that follow clusters of rows."""
-    return _fixed_kernel_member(fitting, KernelDesign.of(fitting, _even_metric(fitting), reach=0.25, anchors=anchors))
+def line_member(fitting: Fitting, lines: Sequence[AdditiveDesign]) -> Member:
+    """As in least squares, its lines follow a skewed feature all the way (Lin 2013)."""
+    if np.all((clips := TailDesign.clips(fitting)) == CLIP):
+        return additive_member(fitting, lines)
+    tails = [TailDesign(LongLines(fitting.scaler, one.basis.straight, clips), fitting.shares) for one in lines]
+    return fitting.bag(
+        fitting.each_fold(lambda at: tails[at].predictor(*_solve(fitting, tails[at], fitting.training_rows(at), 4)))
+    )
 
 
 def graph_member(fitting: Fitting, *, anchors: int) -> Member:
     """A kernel that follows the clusters' shapes. It learns them from all rows, which helps rare actions most."""
-    design = KernelDesign.on_graph(fitting, _even_metric(fitting), anchors=anchors, width=anchors * 2 // 5)
+    # By ranges rather than standard deviations, which would let a rarely non-zero column dominate distances.
+    metric = Metric.weighted(fitting.varying / np.where(fitting.varying, np.ptp(fitting.subsample, axis=0), 1) ** 2)
+    design = KernelDesign.on_graph(fitting, metric, anchors=anchors, width=anchors * 2 // 5)
     return _fixed_kernel_member(fitting, design)
 
 
-def _even_metric(fitting: Fitting) -> Metric:
-    """By ranges rather than standard deviations, which would let a rarely non-zero column dominate distances."""
-    return Metric.weighted(fitting.varying / np.where(fitting.varying, np.ptp(fitting.subsample, axis=0), 1) ** 2)
+def smooth_member(fitting: Fitting, *, anchors: int) -> Member:
+    """A wide kernel on all features alike. Collinear ones share a slope, where the other members would pick one."""
+    design = KernelDesign.of(fitting, Metric.weighted(1.0 * fitting.varying), reach=4, anchors=anchors)
+    return _fixed_kernel_member(fitting, design)
 
 
 def _fixed_kernel_member(fitting: Fitting, design: KernelDesign) -> Member:
@@ -81,40 +57,51 @@ def _fixed_kernel_member(fitting: Fitting, design: KernelDesign) -> Member:
     sums = fitting.each_fold(lambda fold: product_sums(design, fitting.sample.take(fitting.folds[fold])))
     total = sum(sums[1:], sums[0])
     whole = JointRidge.of(total)
-    penalties = _kernel_penalties(whole, design.width)
+    penalties = whole.tune(Penalties.first(design), design.blocks, rounds=3)
     fits = fitting.each_fold(lambda fold: design.predictor(*JointRidge.of(total - sums[fold]).solve(penalties)))
     return Member(design.predictor(*whole.solve(penalties)), fitting.predict_held_out(fits))
 
 
-def adaptive_kernel_member(
+def adaptive_member(
     fitting: Fitting,
     trees: list[Boosted],
+    reaches: Sequence[float],
     *,
     anchors: int,
-    reach: float,
-    steps: int,
     contrasts: bool,
-    oblique: bool = False,
+    link: Link | None,
 ) -> Member:
-    """A kernel whose metric starts from each fold's trees, then follows its own gradients for `steps` refits.
+    """A kernel for each of `reaches` in turn. Each is stretched along the gradients of the last, or the trees' gains.
 
-    With `contrasts` it follows only the differences between actions, which often rest on few features.
+    It follows combinations of features, and so finds interactions. With `contrasts` it follows only the differences
+    between actions, which are noisier and often rest on few features, so it stretches single features.
     """
     shares = fitting.shares
 
-    def fit(fold: int) -> Predictor:
-        metric = Metric.weighted(trees[fold].relevance)
-        few = fitting.sample.take(fitting.training_rows(fold, MOST_METRIC_ROWS))
-        for step in range(steps):
-            design = KernelDesign.of(fitting, metric, reach=1 if step else 2, anchors=anchors * 3 // 5)
-            slopes = design.whitener @ _fit_kernel(design, few)[0]
-            if contrasts:
-                slopes -= (slopes @ shares)[:, None]
-            metric = learn_metric(design.basis, slopes * np.sqrt(shares), fitting.subsample, oblique=oblique)
-        design = KernelDesign.of(fitting, metric, reach=reach, anchors=anchors)
-        return design.predictor(*_fit_kernel(design, fitting.sample.take(fitting.training_rows(fold, MOST_ROWS))))
+    def fit(rows: np.ndarray, relevance: np.ndarray) -> Predictor:
+        metric, few = Metric.weighted(relevance), fitting.thin(rows, MOST_METRIC_ROWS)
+        for reach in reaches[:-1]:
+            design = KernelDesign.of(fitting, metric, reach=reach, anchors=anchors * 3 // 4, saved=False)
+            slopes = design.whitener @ _solve(fitting, design, few, rounds=2 if contrasts else 1)[0]
+            slopes -= contrasts * (slopes @ shares)[:, None]
+            metric = learn_metric(design.basis, slopes * np.sqrt(shares), fitting.subsample, oblique=not contrasts)
+        return _fit(fitting, KernelDesign.of(fitting, metric, reach=reaches[-1], anchors=anchors), rows, 2, link)
 
-    return fitting.bag(fitting.each_fold(fit))
+    jobs = [(fitting.thin(np.arange(len(fitting.sample)), MOST_ROWS), mean_relevance(trees))]
+    jobs += [(fitting.training_rows(fold), one.relevance) for fold, one in enumerate(trees)]
+    whole, *fits = parallel_map(lambda job: fit(*job), jobs)
+    return Member(whole, fitting.predict_held_out(fits))
+
+
+def _fit(fitting: Fitting, design: Design, rows: np.ndarray, rounds: int, link: Link | None) -> Predictor:
+    if link:
+        return link.fit(design, fitting.sample.take(fitting.thin(rows, MOST_LINKED_CELLS // design.width)))
+    return design.predictor(*_solve(fitting, design, rows, rounds))
+
+
+def _solve(fitting: Fitting, design: Design | TailDesign, rows: np.ndarray, rounds: int) -> tuple[np.ndarray, ...]:
+    problem = JointRidge.of(product_sums(design, fitting.sample.take(rows)))
+    return problem.solve(problem.tune(Penalties.first(design), design.blocks, rounds))
 
 
 def boost_outcome(fitting: Fitting, *, rate: float, rounds: int, size: float = 1.0) -> list[Boosted]:
@@ -147,12 +134,3 @@ def tree_member(fitting: Fitting, trees: list[Boosted]) -> Member:
     # Every tree is walked once per row and action, so on a large log an average would be slow, and gain little.
     keep = 1 if fitting.sample.available.size > 2_000_000 else None
     return fitting.bag([Trees(fit.model, codes, reads_action=True) for fit in trees], keep=keep)
-
-
-def _fit_kernel(design: KernelDesign, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    problem = JointRidge.of(product_sums(design, sample))
-    return problem.solve(_kernel_penalties(problem, design.width))
-
-
-def _kernel_penalties(problem: JointRidge, width: int) -> Penalties:
-    return problem.tune(Penalties(np.full(width, 3.0), np.full(width, 3.0)), np.zeros(width, int), rounds=2)

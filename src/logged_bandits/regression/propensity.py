@@ -36,7 +36,7 @@ class _Budget:
 
 _BUDGETS = {
     "quick": _Budget(3, 0.4, 20, ((0, 0),), 50, 0, 300_000),
-    "normal": _Budget(4, 0.25, 80, ((0, 0), (3, 6)), 120, 1, 1_000_000),
+    "normal": _Budget(3, 0.33, 60, ((0, 0), (3, 6)), 64, 1, 1_000_000),
     "thorough": _Budget(5, 0.15, 200, ((0, 0), (4, 8)), 250, 2, 2_000_000),
 }
 
@@ -53,9 +53,8 @@ def fit_propensity(sample: Sample, *, effort: Effort = "normal", seed: int = 0) 
     """
     budget, codes = _BUDGETS[effort], action_codes(sample)
     commonest = codes[sample.action] == np.bincount(codes[sample.action]).argmax()
-    fitting = Fitting.of(
-        sample, commonest * 1.0, folds=fold_count(sample, budget.folds, effort), seed=seed, purpose="propensity model"
-    )
+    folds = fold_count(sample, budget.folds, effort, plenty=6000)
+    fitting = Fitting.of(sample, commonest * 1.0, folds=folds, seed=seed, purpose="propensity model")
     pooling_rows = fitting.thin(np.arange(len(sample)), most_rows_used(sample.n_actions, effort))
     frequencies = np.log(np.bincount(sample.action, sample.weight / sample.weight.mean(), sample.n_actions) + 1e-3)
     if sample.offset is not None:

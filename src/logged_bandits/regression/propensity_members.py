@@ -11,7 +11,7 @@ from logged_bandits.predictors.boosted_trees import Trees
 from logged_bandits.predictors.lightgbm_text import without_values
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
-from logged_bandits.regression.boosting import Boosted, action_codes, boost, common_settings
+from logged_bandits.regression.boosting import Boosted, action_codes, boost, common_settings, leading_columns
 from logged_bandits.regression.designs import AdditiveDesign, Design, KernelDesign, Metric, learn_metric
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.softmax_regression import fit_softmax, fit_sparse_softmax
@@ -85,7 +85,8 @@ class Classification:
 
         def fit(fold: int) -> Predictor:
             columns = self.fitting.strongest_columns(fold, np.ones(len(self.offset)), MOST_TERMS // (1 + curves))
-            design = AdditiveDesign.of(self.fitting, columns, curves=curves, paired=trees[fold].leading_columns(paired))
+            leading = leading_columns([trees[fold]], paired)
+            design = AdditiveDesign.of(self.fitting, columns, curves=curves, paired=leading)
             data = self._data(design, self.fitting.training_rows(fold, self.most_rows))
             return design.predictor(*fit_sparse_softmax(*data, blocks=design.blocks))
 
@@ -98,7 +99,7 @@ class Classification:
         def fit(fold: int) -> Predictor:
             metric, rows = Metric.weighted(trees[fold].relevance ** 2), fitting.training_rows(fold, self.most_rows)
             for _ in range(steps):
-                design = KernelDesign.of(fitting, metric, reach=1, anchors=anchors * 3 // 5)
+                design = KernelDesign.of(fitting, metric, reach=1, anchors=anchors * 3 // 5, saved=False)
                 slopes = design.whitener @ fit_softmax(*self._data(design, fitting.thin(rows, MOST_METRIC_ROWS)))[0]
                 metric = learn_metric(design.basis, slopes, fitting.subsample, oblique=False)
             design = KernelDesign.of(fitting, metric, reach=1, anchors=anchors)

@@ -12,7 +12,7 @@ def log_loss(logits: np.ndarray, action: np.ndarray, weight: np.ndarray) -> tupl
     total = gradient.sum(axis=0)
     gradient *= weight / total
     gradient[logged] -= weight
-    return float(weight @ (np.log(total) - shifted[logged])), gradient
+    return float(np.sum(weight * (np.log(total) - shifted[logged]), dtype=float)), gradient
 
 
 def fit_softmax(
@@ -39,10 +39,11 @@ def fit_softmax(
     penalty = np.r_[np.full(len(spread), grid.ravel()[np.argmax(fit_term - size_term)]), 1.0]
     # In these units the Hessian starts near the identity, so a few steps suffice.
     unit = 1 / np.sqrt(information + penalty)
+    rotated, offset, weight = (np.asarray(one, np.float32) for one in (rotated, offset, weight))
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = flat.reshape(k, -1) * unit
-        loss, gradient = log_loss(offset + slopes @ rotated, action, weight)
+        loss, gradient = log_loss(offset + slopes.astype(np.float32) @ rotated, action, weight)
         return loss + (penalty * slopes**2).sum() / 2, ((gradient @ rotated.T + penalty * slopes) * unit).ravel()
 
     options = {"maxiter": 30, "gtol": 0.03}

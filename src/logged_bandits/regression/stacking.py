@@ -6,13 +6,16 @@ where level_j is the mean of member f_j over actions. The best model of prognosi
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
-import scipy
 
 from logged_bandits.logs.sample import Sample
 from logged_bandits.predictors.combined import Blend
 from logged_bandits.regression.members import Member
+
+_NEWTON_STEPS = 40
+_LEAST_WEIGHT = 0.03  # A member with less is not worth saving and scoring.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +25,29 @@ class Stack:
     level: np.ndarray  # (n,) its mean over actions.
 
 
-def stack(sample: Sample, members: list[Member], propensity: np.ndarray) -> Stack:
-    """Fit the weights to held-out predictions. A rough (n, k) `propensity` only sharpens the choice of beta."""
+def stack(sample: Sample, trusted: list[tuple[Member, int]], propensity: np.ndarray) -> Stack:
+    """Fit the weights to held-out predictions. Each member comes with a number to which its prior beta is proportional.
+
+    A rough (n, k) `propensity` only sharpens the choice of beta.
+    """
+    members, trust = [member for member, _ in trusted], np.array([share for _, share in trusted])
     totals = np.bincount(sample.action, sample.weight, sample.n_actions)
     shares = totals / totals.sum()
-    alpha, beta = _weights(sample, members, shares, propensity) if members else (np.zeros(0), np.zeros(0))
+    alpha, beta = _weights(sample, members, trust, shares, propensity) if members else (np.zeros(0), np.zeros(0))
+    if not (used := alpha + beta > _LEAST_WEIGHT).all():
+        return stack(sample, list(compress(trusted, used)), propensity)
     predicted = np.zeros(sample.available.shape)
     for member, level_weight, weight in zip(members, alpha - beta, beta, strict=True):
         predicted += weight * member.out_of_fold
         predicted += level_weight * (member.out_of_fold @ shares)[:, None]
     intercepts = _intercepts(sample, predicted, totals)
     predicted += intercepts
-    used = np.flatnonzero(alpha + beta > 0)
-    blend = Blend(tuple(members[j].predictor for j in used), beta[used], intercepts, (alpha - beta)[used], shares)
+    blend = Blend(tuple(member.predictor for member in members), beta, intercepts, alpha - beta, shares)
     return Stack(blend, predicted, predicted @ shares)
 
 
 def _weights(
-    sample: Sample, members: list[Member], shares: np.ndarray, propensity: np.ndarray
+    sample: Sample, members: list[Member], trust: np.ndarray, shares: np.ndarray, propensity: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     def within_actions(columns: list[np.ndarray]) -> np.ndarray:
         centred = [column - _action_means(sample, column)[sample.action] for column in columns]
@@ -54,18 +62,28 @@ def _weights(
     nuisance = np.column_stack([levels, expected])
     columns = np.column_stack([logged - expected, outcome])
     columns -= nuisance @ np.linalg.lstsq(nuisance, columns, rcond=1e-8)[0]
-    beta = _non_negative_ridge(columns[:, :-1], columns[:, -1])
-    return _non_negative_ridge(levels, outcome - (logged - levels) @ beta), beta
+    beta = weights_near(trust, columns[:, :-1], columns[:, -1], concentration=8, spread_of_sum=0.2)
+    rest = outcome - (logged - levels) @ beta
+    return weights_near(np.ones(len(members)), levels, rest, concentration=1, spread_of_sum=np.inf), beta
 
 
-def _non_negative_ridge(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Least squares under a half-normal prior of scale 1, so that a faint member is not blown up to fit noise."""
-    count = columns.shape[1]
+def weights_near(
+    trust: np.ndarray, columns: np.ndarray, target: np.ndarray, *, concentration: float, spread_of_sum: float
+) -> np.ndarray:
+    """Least squares under a Dirichlet prior whose mean is in proportion to `trust`. The sum may stray from 1.
+
+    Effects are faint beside the noise, so plain least squares mostly picks members by luck. With weak evidence this is
+    an average of the members, and with strong evidence it can still give one of them everything.
+    """
     triangle = np.asarray(np.linalg.qr(np.column_stack([columns, target]), mode="r"))
-    noise = max(abs(triangle[-1, -1]) / np.sqrt(len(target)), 1e-4)
-    return scipy.optimize.nnls(
-        np.vstack([triangle[:, :-1], noise * np.eye(count)]), np.r_[triangle[:, -1], np.zeros(count)]
-    )[0]
+    noise = max(triangle[-1, -1] ** 2 / len(target), 1e-8)
+    products = triangle.T @ triangle / noise + 1 / spread_of_sum**2
+    weights, shapes = trust / trust.sum(), concentration * trust / trust.sum()
+    for _ in range(_NEWTON_STEPS):  # On the loss plus sum(concentration * weights - shapes * log(weights)).
+        slope = products[:-1] @ np.r_[weights, -1] + concentration - shapes / weights
+        curvature = products[:-1, :-1] + np.diag(shapes / weights**2 + slope.clip(min=0) / weights)
+        weights = np.maximum(weights - np.linalg.solve(curvature, slope), weights / 10)
+    return weights
 
 
 def _intercepts(sample: Sample, predicted: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -50,14 +50,6 @@ def _ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return np.interp(*places, distinct), np.interp(*places, np.sqrt(3) * ranks)
 
 
-def beyond_lines(values: np.ndarray, sample: Sample) -> np.ndarray:
-    """What the lines leave of (n,) values at these rows."""
-    terms = lines_of(sample).expand(sample.x)
-    terms, values = terms - terms.mean(axis=0), values - values.mean()
-    ridge = _PENALTY * terms.shape[1] * np.eye(terms.shape[1])
-    return values - terms @ np.linalg.solve(terms.T @ terms + ridge, terms.T @ values)
-
-
 @dataclass(frozen=True, eq=False)
 class Unshrinking:
     """A regression of an outcome model's residuals on the lines and the action. It holds no rows."""

@@ -48,8 +48,12 @@ class LogSource:
         *,
         needs_sample: bool = True,
         reads: Callable[[Table], Iterable[object]] = lambda _: (),
+        labels: Collection[object] = (),
     ) -> Self:
-        """`reads` gives, from some rows, the columns that the question needs beside the roles and the features."""
+        """`reads` gives, from some rows, the columns that the question needs beside the roles and the features.
+
+        Without a sample, those that are only read as `labels` need no pass to find how they are written.
+        """
         if needs_sample and isinstance(log, LargeLog):
             log.check_width()  # Before any pass over the files.
         fits = log.census.cases <= most_rows(log, sample_rows)
@@ -61,7 +65,7 @@ class LogSource:
         if fits or needs_sample:
             held, share = large.sample(sample_rows, seed, columns)
         else:
-            held, share = large.first_rows(columns), 0.0
+            held, share = large.first_rows(name for name in columns if name not in map(head.find, labels)), 0.0
         loaded = log if isinstance(log, Log) else held
         return cls(held, loaded, large=None if share == 1 else large, sampled_share=share)
 

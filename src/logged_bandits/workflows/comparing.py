@@ -75,8 +75,18 @@ class Compared:
         return self.by is not None or (self.baseline is not None and self.baseline.kind == "model")
 
     def columns(self, table: Table) -> list[object]:
-        policies = [*self.policies.values(), *([self.baseline.policy] if self.baseline else [])]
-        return [*self.costs, *columns_to_read(policies, table), *([] if self.by is None else [self.by])]
+        return [*self.costs, *columns_to_read(self._with_baseline, table), *([] if self.by is None else [self.by])]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns that hold actions, unless some policy might read them as something else."""
+        if not all(isinstance(policy, PolicyColumn | Always) for policy in self._with_baseline):
+            return []
+        return [policy.column for policy in self._with_baseline if isinstance(policy, PolicyColumn)]
+
+    @property
+    def _with_baseline(self) -> list[Any]:
+        return [*self.policies.values(), *([self.baseline.policy] if self.baseline else [])]
 
     def prepared(self, source: LogSource) -> Prepared:
         policies = {name: prepared(name, policy, source.loaded) for name, policy in self.policies.items()}

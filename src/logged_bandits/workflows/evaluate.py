@@ -129,6 +129,7 @@ def evaluate(
             seed,
             others=others,
             reads=compared.columns,
+            labels=compared.label_columns,
             bandwidth=bandwidth,
             needs_sample=needs_sample,
         )

@@ -45,6 +45,7 @@ def loaded(
     *,
     others: Mapping[str, str] = {},
     reads: Callable[[Table], Iterable[object]] = lambda _: (),
+    labels: Collection[object] = (),
     bandwidth: float | None = None,
     needs_sample: bool = True,
     reference: object = None,
@@ -55,7 +56,9 @@ def loaded(
     kind = log.roles.outcome_kind
     cohort = kind if isinstance(kind, TimeToEvent) and kind.is_cohort else None
     sample_rows = MOST_COHORT_ROWS if cohort else sample_rows
-    source = LogSource.of(log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *reads(top)])
+    source = LogSource.of(
+        log, sample_rows, seed, needs_sample=needs_sample, reads=lambda top: [*others, *reads(top)], labels=labels
+    )
     source = source.with_other_outcomes(others)
     if cohort:
         modelled = cohort.with_cohort_models(source.log, seed)

@@ -1,0 +1,94 @@
+"""Trees on the R loss. They follow an effect that jumps at a threshold, which the other models smooth over."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logged_bandits.effects.base import EffectLearner, FittedEffects
+from logged_bandits.effects.meta import one_column, regress_each, residual_problem
+from logged_bandits.effects.task import EffectTask
+from logged_bandits.logs.sample import Sample
+from logged_bandits.parallel.threads import parallel_map
+from logged_bandits.predictors.boosted_trees import Trees
+from logged_bandits.predictors.combined import Blend, Clipped, SideBySide
+from logged_bandits.predictors.lightgbm_text import without_values
+from logged_bandits.predictors.linear import Constant
+from logged_bandits.predictors.protocol import Predictor
+from logged_bandits.regression.boosting import common_settings
+from logged_bandits.regression.members import Fitting, Member
+from logged_bandits.regression.outcome_members import boost_outcome, tree_member
+
+_FOLDS = 5
+# A split must have a squared z of 10, so that a search of noise seldom finds one.
+_SUBGROUPS = {"objective": "l2", "num_leaves": 8, "min_data_in_leaf": 20, "min_gain_to_split": 10, "lambda_l2": 0}
+_NO_EFFECT = Constant(np.zeros(1))
+
+
+@dataclass(kw_only=True)
+class TreeEffects(EffectLearner):
+    """A member of `auto`, and no method on its own: it makes stairs of a smooth effect."""
+
+    name = "trees"
+    always_in_auto = True
+    trust_in_auto = 3
+
+    def learn(self, task: EffectTask) -> FittedEffects:
+        member = regress_each(
+            task,
+            lambda rows: boosted_column(rows, task.models.seed, rate=0.2, size=0.3),
+            task.others,
+            lambda action: residual_problem(task, task.outcome.out_of_fold, action),
+        )
+        return FittedEffects(member, False, {})
+
+
+def boosted_column(rows: Sample, seed: int, *, rate: float, size: float = 1.0) -> Member:
+    """Boosted trees on a sample of one action; or its mean, if the rows are too few to learn from."""
+    centre = np.average(rows.outcome, weights=rows.weight)
+    scale = np.sqrt(np.average((rows.outcome - centre) ** 2, weights=rows.weight)) or 1.0
+    standard = replace(rows, outcome=(rows.outcome - centre) / scale)
+    fitting = Fitting.of(standard, standard.outcome, folds=_FOLDS, seed=seed, purpose="trees of effects")
+    if not fitting.learnable:
+        return Member(Constant(np.array([centre])), np.full((len(rows), 1), centre))
+    trees = tree_member(fitting, boost_outcome(fitting, rate=rate, rounds=round(15 / rate), size=size))
+    predictor = Blend((trees.predictor,), np.array([scale]), np.array([centre]))
+    return Member(Clipped(predictor, 0.0, 1.0) if rows.binary else predictor, trees.out_of_fold * scale + centre)
+
+
+def subgroup_misfits(task: EffectTask, outcomes: np.ndarray) -> tuple[Predictor, ...]:
+    """How far the effects in these out-of-fold `outcomes` are from those observed, in subgroups whose effects differ.
+
+    A model shrinks a small subgroup's effect towards the others', and the mean error in the subgroup shows by how much.
+    Each predictor has the subgroups that were found without one fold, so together they blur an unsure border.
+    """
+
+    def of_action(action: int) -> list[Predictor]:
+        rows, observed, weight = residual_problem(task, outcomes, action)
+        if action == task.reference or not rows.any():
+            return [_NO_EFFECT] * _FOLDS
+        error = observed - task.against_reference(outcomes)[:, action]
+        return _misfits(one_column(task.sample, (rows, observed, weight)), error[rows], task.models.seed)
+
+    return tuple(map(SideBySide, zip(*parallel_map(of_action, range(task.sample.n_actions)), strict=True)))
+
+
+def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
+    import lightgbm
+
+    fitting = Fitting.of(observed, error, folds=_FOLDS, seed=seed, purpose="trees of effects")
+    noise = np.sqrt(np.average(error**2, weights=observed.weight))
+    if not fitting.learnable or not noise:
+        return [_NO_EFFECT] * _FOLDS
+    x, weight, settings = observed.x, fitting.sample.weight, common_settings(fitting) | _SUBGROUPS
+
+    def without(fold: int) -> Predictor:
+        rows = fitting.training_rows(fold % len(fitting.folds))
+        table = lightgbm.Dataset(x[rows], observed.outcome[rows] / noise, weight=weight[rows], params=settings)
+        booster = lightgbm.Booster(settings, table)
+        booster.update()
+        leaves = np.ravel(booster.predict(x, pred_leaf=True, num_threads=1))
+        for leaf, mean in enumerate(np.bincount(leaves, weight * error) / np.bincount(leaves, weight)):
+            booster.set_leaf_output(0, leaf, mean)
+        return Trees(without_values(booster.model_to_string(), x[rows]), np.zeros(1, int), reads_action=False)
+
+    return list(map(without, range(_FOLDS)))
