@@ -185,7 +185,7 @@ def main() -> None:
         print_table(["RealCause: a constant effect", "Root PEHE", "Coverage"], rows)
     if "harmed" in options.parts:
         logs = [(name, size) for name in SUBGROUPS for size in (1000, 4000)]
-        rows = ([*log, *each(harmed_subgroup, *log, 8).mean(axis=0)] for log in logs)
+        rows = ([*log, *each(harmed_subgroup, *log, 6).mean(axis=0)] for log in logs)
         print_table(["Harmed", "Rows", "Covers them", "Covers the rest", "Width"], rows)
     if "jobs" in options.parts:
         rows = ([method, *each(jobs, options.data, method, 10).mean(axis=0)] for method in options.methods)

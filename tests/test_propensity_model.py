@@ -69,10 +69,10 @@ def test_recovers_the_logging_policy(logits, d, effort, tolerance):
 
 def test_a_randomised_log_gets_its_action_frequencies():
     gaps = []
-    for seed in range(8):
+    for seed in range(40):
         sample, new = logged_by(randomised, 600, seed=seed)
         gaps.append(np.abs(probabilities(sample, new) - np.bincount(sample.action) / 600).max())
-    assert np.sum(np.array(gaps) < 1e-3) >= 7
+    assert np.sum(np.array(gaps) < 1e-3) >= 30  # In about 15% of such logs, chance looks like a faint pattern.
 
 
 def test_repeated_rows_are_not_memorised():

@@ -1,6 +1,8 @@
 """Trees on the R loss. They follow an effect that jumps at a threshold, which the other models smooth over."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +21,8 @@ from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome, tree_member
 
 _FOLDS = 5
-# A split must have a squared z of 10, so that a search of noise seldom finds one.
-_SUBGROUPS = {"objective": "l2", "num_leaves": 8, "min_data_in_leaf": 20, "min_gain_to_split": 10, "lambda_l2": 0}
+_SUBGROUPS = {"objective": "l2", "num_leaves": 8, "min_data_in_leaf": 20, "lambda_l2": 0}
+_PRICE_OF_SPLIT = 9.0  # In squared standard errors, so that a search of noise seldom finds a subgroup.
 _NO_EFFECT = Constant(np.zeros(1))
 
 
@@ -87,8 +89,22 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
         booster = lightgbm.Booster(settings, table)
         booster.update()
         leaves = np.ravel(booster.predict(x, pred_leaf=True, num_threads=1))
-        for leaf, mean in enumerate(np.bincount(leaves, weight * error) / np.bincount(leaves, weight)):
-            booster.set_leaf_output(0, leaf, mean)
+        for subgroup in _pruned(booster.dump_model()["tree_info"][0]["tree_structure"])[0]:
+            inside = np.isin(leaves, subgroup)
+            for leaf in subgroup:
+                booster.set_leaf_output(0, leaf, np.average(error[inside], weights=weight[inside]))
         return Trees(without_values(booster.model_to_string(), x[rows]), np.zeros(1, int), reads_action=False)
 
     return list(map(without, range(_FOLDS)))
+
+
+def _pruned(node: dict[str, Any]) -> tuple[list[list[int]], float]:
+    """The leaves under a node, joined where their splits do not earn their price; and what the other splits earn.
+
+    LightGBM's own least gain would not do, since it drops a feature from all splits below one where it gained little.
+    """
+    if "split_gain" not in node:
+        return [[node.get("leaf_index", 0)]], 0.0
+    (left, of_left), (right, of_right) = _pruned(node["left_child"]), _pruned(node["right_child"])
+    earned = node["split_gain"] - _PRICE_OF_SPLIT + of_left + of_right
+    return (left + right, earned) if earned > 0 else ([list(chain(*left, *right))], 0.0)

@@ -16,7 +16,7 @@ from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.outcome import OutcomeFit
 
 FEW_RARE_ROWS = 0.1
-_MOST_AVERAGED_CELLS = 60_000
+_CELLS_OF_ROW, _AVERAGED_CELLS = 3, (5000, 60_000)
 _MOST_ROWS_SIDE_BY_SIDE = 50_000  # Each fit holds its own copies of the rows.
 
 AnyTask = TypeVar("AnyTask", bound="Task")
@@ -91,7 +91,9 @@ class Task:
         if self.adjusting_x is None:
             return self.outcome
         n, k = self.sample.available.shape
-        cells = np.random.default_rng(self.models.seed).permutation(n * k)[: max(n, _MOST_AVERAGED_CELLS)]
+        # The full model's predictions hold little noise, so a few actions for each row will do.
+        count = max(n, np.clip(_CELLS_OF_ROW * n, *_AVERAGED_CELLS))
+        cells = np.random.default_rng(self.models.seed).permutation(n * k)[:count]
         rows, actions = np.divmod(np.sort(cells), k)
         cases = replace(
             self.sample.take(rows), action=actions, outcome=self.outcome.out_of_fold[rows, actions], binary=False

@@ -139,7 +139,7 @@ class Metric:
     def weighted(cls, relevance: np.ndarray) -> Self:
         """Squared distances weigh scaled column j by relevance_j."""
         strongest = np.argsort(-relevance, kind="stable")[:MOST_KERNEL_COLUMNS]
-        columns = np.sort(strongest[relevance[strongest] >= 1e-4 * relevance.max()])
+        columns = np.sort(strongest[relevance[strongest] >= 1e-3 * relevance.max()])
         return cls(columns, np.diag(np.sqrt(relevance[columns])))
 
 
