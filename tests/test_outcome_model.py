@@ -123,7 +123,7 @@ def test_no_nearby_weights_have_a_higher_posterior(rows, noise, spread):
     rng = np.random.default_rng(rows)
     columns = rng.normal(size=(rows, 1)) + 0.3 * rng.normal(size=(rows, 5))
     target, trust = rng.normal(columns @ [0.9, 0.4, 0, 0, -0.2], noise), np.arange(1, 6)
-    variance = np.linalg.lstsq(columns, target)[1][0] / rows
+    variance = (np.linalg.lstsq(columns, target)[1][0] + 0.25) / rows
 
     def loss(weights):
         misfit = np.sum((target - columns @ weights) ** 2) / variance + ((weights.sum() - 1) / spread) ** 2
@@ -132,6 +132,11 @@ def test_no_nearby_weights_have_a_higher_posterior(rows, noise, spread):
     found = weights_near(trust, columns, target, concentration=8, spread_of_sum=spread)
     best = minimize(lambda logs: loss(np.exp(logs)), np.log(found), method="Nelder-Mead")
     assert loss(found) < best.fun + 1e-3
+
+
+def test_an_exact_fit_to_a_few_rows_does_not_blow_the_weights_up():
+    columns = 1e-3 * np.random.default_rng(0).normal(size=(4, 6))
+    assert weights_near(np.ones(6), columns, 200 * columns[:, 0], concentration=8, spread_of_sum=0.2).max() < 1
 
 
 def test_faint_evidence_leaves_the_weights_near_their_prior():

@@ -80,7 +80,10 @@ class StackedEffects(EffectLearner):
         else:
             trusts = {kind.name: kind.trust_in_auto for kind in kinds}
             prior = np.array([trusts.get(name, 1.0) for name in members])
-            contrast = weights_near(prior, designs, loss.target, concentration=_CONCENTRATION, spread_of_sum=1e-3)
+            unit = sample.outcome.std() or 1.0
+            contrast = weights_near(
+                prior, designs / unit, loss.target / unit, concentration=_CONCENTRATION, spread_of_sum=1e-3
+            )
             contrast /= contrast.sum()
 
         shares = np.full(sample.n_actions, 1 / sample.n_actions)

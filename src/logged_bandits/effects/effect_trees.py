@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.meta import one_column, regress_each, residual_problem
+from logged_bandits.effects.meta import one_column, regress_each, steadied_problem
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.logs.sample import Sample
 from logged_bandits.parallel.threads import parallel_map
@@ -21,7 +21,7 @@ from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome, tree_member
 
 _FOLDS = 5
-_SUBGROUPS = {"objective": "l2", "num_leaves": 8, "min_data_in_leaf": 20, "lambda_l2": 0}
+_SUBGROUPS = {"objective": "l2", "num_leaves": 8, "min_data_in_leaf": 20, "min_sum_hessian_in_leaf": 10}
 _PRICE_OF_SPLIT = 9.0  # In squared standard errors, so that a search of noise seldom finds a subgroup.
 _NO_EFFECT = Constant(np.zeros(1))
 
@@ -39,7 +39,7 @@ class TreeEffects(EffectLearner):
             task,
             lambda rows: boosted_column(rows, task.models.seed, rate=0.2, size=0.3),
             task.others,
-            lambda action: residual_problem(task, task.outcome.out_of_fold, action),
+            lambda action: steadied_problem(task, task.outcome.out_of_fold, action),
         )
         return FittedEffects(member, False, {})
 
@@ -65,7 +65,7 @@ def subgroup_misfits(task: EffectTask, outcomes: np.ndarray) -> tuple[Predictor,
     """
 
     def of_action(action: int) -> list[Predictor]:
-        rows, observed, weight = residual_problem(task, outcomes, action)
+        rows, observed, weight = steadied_problem(task, outcomes, action)
         if action == task.reference or not rows.any():
             return [_NO_EFFECT] * _FOLDS
         error = observed - task.against_reference(outcomes)[:, action]
@@ -91,11 +91,19 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
         leaves = np.ravel(booster.predict(x, pred_leaf=True, num_threads=1))
         for subgroup in _pruned(booster.dump_model()["tree_info"][0]["tree_structure"])[0]:
             inside = np.isin(leaves, subgroup)
+            misfit = _beyond_noise(error[inside], weight[inside])
             for leaf in subgroup:
-                booster.set_leaf_output(0, leaf, np.average(error[inside], weights=weight[inside]))
+                booster.set_leaf_output(0, leaf, misfit)
         return Trees(without_values(booster.model_to_string(), x[rows]), np.zeros(1, int), reads_action=False)
 
     return list(map(without, range(_FOLDS)))
+
+
+def _beyond_noise(error: np.ndarray, weight: np.ndarray) -> float:
+    """The size of the mean, less what its own rows' spread explains. One or two outliers then count for nothing."""
+    shares = weight / weight.sum()
+    mean = shares @ error
+    return float(np.sqrt(max(mean**2 - 2 * shares**2 @ (error - mean) ** 2, 0)))
 
 
 def _pruned(node: dict[str, Any]) -> tuple[list[list[int]], float]:

@@ -72,16 +72,17 @@ class FittedKernel(NamedTuple):
 
 
 def likeliest_kernel(rows: Sample, iterations: int, near: Parameters | None) -> Parameters:
-    """For standardised features and outcome. A step costs the cube of the rows, so only the last few read them all.
+    """For standardised features and outcome. A step costs the cube of the rows, so most are taken on fewer rows.
 
-    The others read two thirds of the rows, unless a fit to so many is given as `near`.
+    `near` is such a fit, if one is at hand. It is given up if it suits all the rows worse than no fit does, as when
+    the fewer rows lack the rare events or the outliers that set the noise.
     """
-    start = starting_point(rows)
+    start, criterion = starting_point(rows), partial(negative_log_likelihood, rows=rows)
     if near is None:
-        near = _minimise(
-            partial(negative_log_likelihood, rows=rows.take(np.arange(len(rows)) % 3 < 2)), start, iterations
-        )
-    return _minimise(partial(negative_log_likelihood, rows=rows), start, iterations // 6, resumed=near)
+        near = _minimise(partial(criterion, rows=rows.take(np.arange(len(rows)) % 3 < 2)), start, iterations)
+    if criterion(near.kernel())[0] > criterion(start.kernel())[0]:
+        return _minimise(criterion, start, iterations)
+    return _minimise(criterion, start, iterations // 6, resumed=near)
 
 
 def finished_kernel(

@@ -17,6 +17,8 @@ from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.members import Member
 from logged_bandits.regression.outcome import OutcomeFit
 
+_PULL = 0.04  # As a share of the mean weight that a row has in a trial.
+
 # The rows of one action's regression, and its target and weight on all rows.
 Regression = tuple[np.ndarray, np.ndarray, np.ndarray | float]
 
@@ -164,6 +166,17 @@ def residual_problem(task: EffectTask, outcomes: np.ndarray, action: int) -> Reg
     surprise = (sample.action == action) - e
     residual = sample.outcome - e * outcomes[:, action] - (1 - e) * outcomes[:, task.reference]
     return np.isin(sample.action, (action, task.reference)), residual / surprise, surprise**2
+
+
+def steadied_problem(task: EffectTask, outcomes: np.ndarray, action: int) -> Regression:
+    """`residual_problem`, in which a row whose action was a foregone conclusion repeats the effect in `outcomes`.
+
+    Such a row's own target is noise without bound, and where a rule chose the actions there are no others.
+    """
+    rows, target, weight = residual_problem(task, outcomes, action)
+    share = np.mean(task.sample.action[rows] == action) if rows.any() else 0.0
+    pull = _PULL * share * (1 - share)
+    return rows, (weight * target + pull * task.against_reference(outcomes)[:, action]) / (weight + pull), weight + pull
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 from logged_bandits.base.chunks import row_chunks
 from logged_bandits.base.softmax import softmax
 from logged_bandits.effects.base import EffectLearner, FittedEffects
-from logged_bandits.effects.meta import residual_problem
+from logged_bandits.effects.meta import steadied_problem
 from logged_bandits.effects.task import EffectTask
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.regression.designs import AdditiveDesign
@@ -45,7 +45,7 @@ class SparseEffects(EffectLearner):
         # With the intercepts last: of the fit to all rows, and then of those without each fold.
         fits = np.zeros((1 + len(fitting.folds), design.width + 1, sample.n_actions))
         for action in task.others:
-            rows, target, weight = residual_problem(task, task.outcome.out_of_fold, action)
+            rows, target, weight = steadied_problem(task, task.outcome.out_of_fold, action)
             root = np.sqrt(precision * weight)
             sums = [_product_sums(design, size, sample.x, target, root, fold[rows[fold]]) for fold in fitting.folds]
             total = np.sum(sums, axis=0)

@@ -13,6 +13,7 @@ from logged_bandits.evaluation.theory import h_divergence
 from logged_bandits.learners.base import Learner
 from logged_bandits.learners.task import PolicyTask
 from logged_bandits.logs.folds import assign_folds
+from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.network import Activation, Layer, Network
 from logged_bandits.predictors.scaler import Scaler
 
@@ -140,8 +141,8 @@ class NeuralTask:
         shares = max(len(sample) // _MOST_DIVERGENCE_ROWS, 1)
         sample = sample.take(assign_folds(sample, shares, seed=seed, purpose="balance") == 0)
         z = replace(network, layers=network.layers[:depth]).member(0).predict(sample.x)
-        before, after = (
-            h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed) for x in (sample.x, z)
+        before, after = parallel_map(
+            lambda x: h_divergence(x, sample.action, sample.n_actions, cluster=sample.group, seed=seed), (sample.x, z)
         )
         return {"adversary_switched_off": switched_off, "divergence_before": before, "divergence_after": after}
 

@@ -76,7 +76,7 @@ def weights_near(
     an average of the members, and with strong evidence it can still give one of them everything.
     """
     triangle = np.asarray(np.linalg.qr(np.column_stack([columns, target]), mode="r"))
-    noise = max(triangle[-1, -1] ** 2 / len(target), 1e-8)
+    noise = (triangle[-1, -1] ** 2 + 0.25) / len(target)  # Few rows may fit exactly. The outcome has variance 1.
     products = triangle.T @ triangle / noise + 1 / spread_of_sum**2
     weights, shapes = trust / trust.sum(), concentration * trust / trust.sum()
     for _ in range(_NEWTON_STEPS):  # On the loss plus sum(concentration * weights - shapes * log(weights)).
