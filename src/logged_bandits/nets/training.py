@@ -22,7 +22,8 @@ Rows = Mapping[str, jax.Array]  # Always with "weight", which is 0 on padding.
 Settings = Mapping[str, jax.Array]  # Always with "rate", Adam's step size.
 
 _MOST_VALIDATION_ROWS = 4096
-_FEWEST_PADDED_ROWS = 2**14  # So that the blocks of a forward test have one shape.
+# A small log is padded further, where that is cheap, so that the blocks of a forward test have one shape.
+_SHARED_ROWS, _SHARED_CELLS = 2**14, 2**22
 _ADAM = optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam())
 
 
@@ -85,7 +86,8 @@ def train(
     """
     folds, count = jax.tree.leaves(start)[0].shape[:2]
     rng, size = np.random.default_rng(seed), validating.shape[1]
-    padded = {name: _padded(values, max(_power_of_two(size + 1), _FEWEST_PADDED_ROWS)) for name, values in rows.items()}
+    fewest = min(_SHARED_ROWS, _SHARED_CELLS // sum(values[:1].size for values in rows.values()))
+    padded = {name: _padded(values, _power_of_two(max(size + 1, fewest))) for name, values in rows.items()}
     whole = {name: jnp.asarray(values) for name, values in (shared or {}).items()}
     traced = {name: np.broadcast_to(np.asarray(value, np.float32), count) for name, value in settings.items()}
     held_out = [rng.permutation(np.flatnonzero(fold))[:_MOST_VALIDATION_ROWS] for fold in validating]
@@ -95,9 +97,8 @@ def train(
 
     def run(place: tuple[int, int]) -> _Run:
         fold, setting = place
-        order = np.random.default_rng(
-            [seed, fold]
-        )  # Settings share their batches, so that they differ in nothing else.
+        # Settings share their batches, so that they differ in nothing else.
+        order = np.random.default_rng([seed, fold])
         return _run(
             partial(_round, objective, {name: one[setting] for name, one in traced.items()}, padded, whole),
             partial(_score, objective, padded, whole, checks[fold]),

@@ -42,7 +42,7 @@ class _Budget:
     graph_anchors: int
     narrow_anchors: int
     wide_anchors: int
-    metric_steps: int
+    metric_steps: int  # Between the first and the last kernel of the contrasts.
 
 
 _BUDGETS = {
@@ -87,9 +87,8 @@ def _fit_stack(fitting: Fitting, budget: _Budget) -> Stack:
     lines = AdditiveDesign.of_folds(fitting, outcome, min(widest, 200), curves=0)
     paired = leading_columns(trees, 8)
     curves = AdditiveDesign.of_folds(fitting, outcome, min(widest, budget.terms), curves=5, paired=paired)
-    logit = (
-        link if link and link.name == "logit" else None
-    )  # Under the log link, a kernel overfits a few large outcomes.
+    # Under the log link, a kernel would overfit the few large outcomes.
+    logit = link if link and link.name == "logit" else None
     anchors = min(budget.narrow_anchors, most_anchors)
     members = [
         (tree_member(fitting, trees), 1),
