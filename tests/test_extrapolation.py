@@ -67,11 +67,9 @@ def test_an_effect_is_carried_over_as_far_as_the_outcomes_follow_the_prognosis(s
 def test_a_scarce_action_is_not_recommended_on_a_guess():
     """It is harmful to all, but those that got it all had the lowest costs to begin with."""
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(1000, 2))
-    action = 1 * (x[:, 0] < -1.7)
-    table = pd.DataFrame(x, columns=["x", "z"]).assign(
-        action=action, outcome=rng.normal(2 * x[:, 0].clip(min=-1) + action)
-    )
+    x = rng.normal(size=(1000, 2)).clip(min=[-1.2, -9])
+    action = (x[:, 0] == -1.2) * rng.integers(2, size=1000)
+    table = pd.DataFrame(x, columns=["x", "z"]).assign(action=action, outcome=rng.normal(2 * x[:, 0] + action))
     log = lb.read_log(table, action="action", outcome="outcome", minimize=True)
     model = EFFECT_LEARNERS["auto"](effort="quick").fit(log).model_
     assert model.effect(FAR).max() < 0

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Scorer = TypeVar("Scorer", bound=Predictor)
 
-_LOOSER_TIES = {"quick": (0.1,), "normal": (0.2, 0.0), "thorough": (0.3, 0.1, 0.03, 0.0)}
+_LOOSER_TIES = {"quick": (0.2, 0.0), "normal": (0.2, 0.0), "thorough": (0.3, 0.1, 0.03, 0.0)}
 _LOOSENING_NEEDS = 2.0  # Standard errors, since the same rows pick the best tie and its best round.
 
 

@@ -78,6 +78,8 @@ def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
 
 def _best(task: PolicyTask, validation: _Validation) -> Choice:
     candidates, winner = _compare(validation)
+    if validation.task is task:  # These rows chose the single action among several, so its lead is partly luck.
+        winner = OutcomePolicy.name
     if winner == OutcomePolicy.name:
         tailors = _tailoring_pays(task)
     else:

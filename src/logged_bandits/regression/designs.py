@@ -161,7 +161,7 @@ class KernelDesign:
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
         centres = (_anchors(fitting, metric, rows, anchors) if saved else points[:anchors]) / unit
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
-        return cls(basis, inverse_root(gaussian_kernel(centres, centres), jitter=1e-6).T)
+        return cls(basis, inverse_root(gaussian_kernel(centres, centres), jitter=1e-5).T)
 
     @classmethod
     def on_graph(cls, fitting: Fitting, metric: Metric, *, anchors: int, width: int) -> Self:
