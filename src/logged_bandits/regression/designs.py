@@ -161,7 +161,7 @@ class KernelDesign:
         unit = np.sqrt(2 * reach * points.var(axis=0).sum()) if np.ptp(points, axis=0).any() else 1.0
         centres = (_anchors(fitting, metric, rows, anchors) if saved else points[:anchors]) / unit
         basis = KernelBasis(fitting.scaler, metric.columns, metric.stretch / unit, centres)
-        return cls(basis, inverse_root(gaussian_kernel(centres, centres), jitter=1e-5).T)
+        return cls(basis, inverse_root(gaussian_kernel(centres, centres), jitter=1e-6).T)
 
     @classmethod
     def on_graph(cls, fitting: Fitting, metric: Metric, *, anchors: int, width: int) -> Self:
@@ -228,6 +228,7 @@ def learn_metric(basis: KernelBasis, slopes: np.ndarray, z: np.ndarray, *, obliq
     products = gradient_products(basis, slopes, z[:PROBE_ROWS])
     if not products.trace() > 1e-18:
         return Metric(basis.columns, basis.stretch)
+    products = (products / products.trace()).round(6)  # Or rounding errors would break ties among the anchors.
     if oblique:  # A share of the diagonal keeps the directions that a first fit missed.
         values, vectors = np.linalg.eigh(products + np.diag(products.diagonal()) / 4)
         return Metric(basis.columns, vectors * np.sqrt(values.clip(0)))
