@@ -91,7 +91,7 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
         leaves = np.ravel(booster.predict(x, pred_leaf=True, num_threads=1))
         for subgroup in _pruned(booster.dump_model()["tree_info"][0]["tree_structure"])[0]:
             inside = np.isin(leaves, subgroup)
-            misfit = _beyond_noise(error[inside], weight[inside])
+            misfit = np.average(error[inside], weights=weight[inside]) * _stands_out(observed, inside)
             for leaf in subgroup:
                 booster.set_leaf_output(0, leaf, misfit)
         return Trees(without_values(booster.model_to_string(), x[rows]), np.zeros(1, int), reads_action=False)
@@ -99,11 +99,11 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
     return list(map(without, range(_FOLDS)))
 
 
-def _beyond_noise(error: np.ndarray, weight: np.ndarray) -> float:
-    """The size of the mean, less what its own rows' spread explains. One or two outliers then count for nothing."""
-    shares = weight / weight.sum()
-    mean = shares @ error
-    return float(np.sqrt(max(mean**2 - 2 * shares**2 @ (error - mean) ** 2, 0)))
+def _stands_out(observed: Sample, inside: np.ndarray) -> bool:
+    """Whether a subgroup's mean is two errors from that of all, by its own rows' spread. A few outliers' is not."""
+    shares, effects = observed.weight[inside] / observed.weight[inside].sum(), observed.outcome[inside]
+    gap = shares @ effects - np.average(observed.outcome, weights=observed.weight)
+    return bool(gap**2 > 4 * shares**2 @ (effects - shares @ effects) ** 2)
 
 
 def _pruned(node: dict[str, Any]) -> tuple[list[list[int]], float]:

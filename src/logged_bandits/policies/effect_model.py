@@ -23,7 +23,7 @@ class Uncertainty:
     process: GaussianProcess
     rivals: tuple[Predictor, ...] = ()
     least_variance: np.ndarray | None = None  # (k,) of each action's effect.
-    misfits: tuple[Predictor, ...] = ()  # Each gives the size of the mean error of the effects in a case's subgroup.
+    misfits: tuple[Predictor, ...] = ()  # Each gives the mean error of the effects in a case's subgroup.
 
     def check(self) -> None:
         least = self.least_variance
