@@ -148,7 +148,13 @@ def _run(
     return run
 
 
-@partial(jax.jit, static_argnums=0)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Left alone, a GPU rounds the factors of products to ten bits, and sums in an order that changes between runs."""
+    exact = jax.default_matmul_precision("float32")(function)
+    return jax.jit(exact, static_argnums=0, compiler_options={"xla_gpu_deterministic_ops": True})
+
+
+@_compiled
 def _round(
     objective: Objective,
     settings: Settings,
@@ -171,7 +177,7 @@ def _round(
     return params, state, jnp.where(finite, losses.mean(), jnp.nan)
 
 
-@partial(jax.jit, static_argnums=0)
+@_compiled
 def _score(objective: Objective, rows: Rows, shared: Rows, check: jax.Array, params: Params) -> jax.Array:
     return objective.score(params, _take(rows, shared, check))
 
