@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -52,15 +53,12 @@ def judged(seed: int, effort: str) -> dict[str, object]:
     except lb.InputError as refusal:
         return found | {"warnings": f"refused: {refusal}"}
     limits = {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-    return (
-        found
-        | limits
-        | {"truth": truth.value, "oracle": truth.oracle_error, "is evidence": is_evidence, "warnings": " ".join(codes)}
-    )
+    known = {"truth": truth.value, "oracle": truth.oracle_error, "oracle's miss": truth.oracle_miss}
+    return found | limits | known | {"is evidence": is_evidence, "warnings": " ".join(codes)}
 
 
 def figures(worlds: pd.DataFrame, comparisons: int) -> list[object]:
-    """A star marks a coverage that is too low to be chance, among that many."""
+    """A star marks a coverage that is too low to be chance, among that many. The oracle's shows the logs' luck."""
     given = worlds[worlds["is evidence"]]
     span = given.high - given.low
     miss = np.maximum(given.low - given.truth, given.truth - given.high)
@@ -71,6 +69,7 @@ def figures(worlds: pd.DataFrame, comparisons: int) -> list[object]:
     return [
         len(worlds),
         f"{covered.mean():.3f}{' *' * int(is_low)}",
+        float(np.mean(given["oracle's miss"].abs() <= CRITICAL_Z * given.oracle + 1e-12)),
         int(np.sum(miss > span / 2 + 1e-12)),
         f"{width.median():.2f}",
         f"{width.quantile(0.9):.2f}",
@@ -83,17 +82,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=600)
+    parser.add_argument("--kind", choices=sorted(set(TRAITS["kind"])), help="only the worlds of this kind")
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--out", type=Path, help="a CSV file for each world's traits and result")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.runs)
+    wanted = (seed for seed in count(options.first_seed) if options.kind in (None, world(seed).traits["kind"]))
+    seeds = islice(wanted, options.runs)
     worlds = pd.DataFrame(in_processes(judged, [(seed, options.effort) for seed in seeds], options.workers))
     if options.out:
         worlds.to_csv(options.out, index=False)
     parts = {f"{trait}: {value}": part for trait in TRAITS for value, part in worlds.groupby(trait)}
     rows = [["All", *figures(worlds, 1)], *([name, *figures(part, len(parts))] for name, part in parts.items())]
-    header = ["Coverage", "Gross misses", "Median width", "Ninth decile", "Clear gains shown", "No verdict"]
+    header = [
+        "Coverage",
+        "The oracle's",
+        "Gross misses",
+        "Median width",
+        "Ninth decile",
+        "Clear gains shown",
+        "No verdict",
+    ]
     print_table(["Trait", "Worlds", *header], rows)
 
 

@@ -33,7 +33,8 @@ _DOSE_SPREAD = 1.6
 
 class Truth(NamedTuple):
     value: float
-    oracle_error: float  # Of the doubly robust estimate with the true models.
+    oracle_error: float  # The standard error of the doubly robust estimate with the true models,
+    oracle_miss: float  # and that estimate less the truth.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,7 +77,8 @@ class World:
         weight = self.weight[rows] / (self.weight[rows] @ among)
         value = weight @ (among * direct)
         terms = weight * (among * (direct - value) + coefficient * self.noise[rows])
-        return Truth(value, np.linalg.norm(np.bincount(self.group[rows], terms - weight * terms.sum() / weight.sum())))
+        error = np.linalg.norm(np.bincount(self.group[rows], terms - weight * terms.sum() / weight.sum()))
+        return Truth(value, error, terms.sum())
 
 
 def drawn_traits(rng: np.random.Generator) -> dict[str, Any]:
@@ -124,9 +126,9 @@ def _observed(
     if traits["kind"] == "censored":
         hazard, losing = -np.log(mean), 0.4 * np.exp(0.4 * frailty)
         event, lost = rng.exponential(1 / hazard), rng.exponential(1 / losing)
-        variance = mean**2 * hazard / (hazard + losing) * np.expm1(hazard + losing)
         columns = {"outcome": np.minimum(np.minimum(event, lost), 2), "event": 1 * (event < np.minimum(lost, 2))}
-        return columns, ((event > 1) - mean) * np.sqrt(variance / (mean * (1 - mean)))
+        growth = np.exp((hazard + losing) * columns["outcome"].clip(max=1))  # Robins and Rotnitzky's, in closed form.
+        return columns, mean * (hazard * (growth - 1) / (hazard + losing) - growth * (event < np.minimum(lost, 1)))
     outcome = {
         "normal": mean + 0.6 * rng.normal(size=rows),
         "heavy": mean + 0.5 * (rng.lognormal(size=rows) - np.exp(0.5)),

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 
 import logged_bandits as lb
 from logged_bandits.effects.cfr import balancing_weights
-from logged_bandits.effects.gp import Posterior
+from logged_bandits.effects.gp import Posterior, _evenly_by_action
 from logged_bandits.effects.kernel_fitting import negative_log_likelihood, starting_point
 from logged_bandits.nets import cfr
 from logged_bandits.nets.gp_risk import risk_with_gradient
@@ -30,7 +30,7 @@ def posterior(rows=ROWS, kernel=KERNEL):
 def process(solved):
     identity = Scaler(np.zeros(2), np.ones(2), np.zeros(0, int))
     points = solved.inducing
-    arrays = solved.solve_without(np.array_split(np.arange(len(solved.rows)), 2))[0]
+    arrays = solved.solve(np.array_split(np.arange(len(solved.rows)), 2))[:2]
     return GaussianProcess(identity, np.arange(2), solved.parts, points.x, points.action, *arrays, np.zeros(2), 1.0)
 
 
@@ -97,6 +97,15 @@ def test_credible_intervals_hold_a_smooth_effect(criterion, rows):
     low, high = lb.CausalGP(criterion=criterion, effort="quick").fit(log).model_.effect_interval(x)
     assert np.mean((low[:, 0] < np.sin(x[:, 0])) & (np.sin(x[:, 0]) < high[:, 0])) > 0.8
     assert np.median(high - low) < 12 / np.sqrt(rows)
+
+
+def test_credible_intervals_allow_for_events_that_the_kernel_rows_lack():
+    rng = np.random.default_rng(1)
+    x, action, outcome = rng.normal(size=(1500, 4)), rng.integers(2, size=1500), np.zeros(1500)
+    outcome[rng.choice(np.setdiff1d(np.arange(1500), _evenly_by_action(action, 448, 0)), 9)] = 1
+    low, high = lb.CausalGP(effort="quick").fit(lb.Log.from_arrays(x, action, outcome, 0.5)).model_.effect_interval(x)
+    assert np.mean((low < 0) & (high > 0)) > 0.9
+    assert np.median(high - low) > 0.8 * 3.92 * outcome.std() * np.sqrt(4 / 1500)  # That of a constant effect.
 
 
 def test_balancing_weights_average_one():

@@ -308,3 +308,9 @@ def test_a_saved_network_scores_without_jax(tmp_path):
         "print(*chosen, {'jax', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "A B set()\n"
+
+
+def test_products_are_compiled_in_full_precision_for_any_device():
+    objective = training.Objective(None, lambda params, rows: (rows["x"] @ params).sum())
+    program = training._score.lower(objective, {"x": np.ones((4, 2))}, {}, np.arange(4), np.ones(2)).as_text()
+    assert "precision = [HIGHEST, HIGHEST]" in program

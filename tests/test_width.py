@@ -1,5 +1,7 @@
 """Intervals are about as narrow as the log allows, and wider where both models miss the confounding."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from benchmarks import catalogue_honesty, designs
 from benchmarks.audit import judged
 from benchmarks.plain_tools import compared
 from benchmarks.random_worlds import world
+from logged_bandits.nuisance.rank_products import LinesAndProducts
 from logged_bandits.nuisance.support import shown_floors
 from tests.tables import codes
 
@@ -58,6 +61,28 @@ def test_many_weak_confounders_leave_little_bias(effort):
     assert found.distance.abs().max() < 1.5
     assert abs(found.distance.mean()) < 0.5  # Nor may the correction overshoot.
     assert found.width.max() < 1.5
+
+
+def hidden_product(seed, rows=3000):
+    """Neither of its two features, among 60, has a slope of its own. The action does nothing."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 60))
+    severity = 0.7 * x[:, 7] * x[:, 41] + 0.3 * x[:, :5].sum(axis=1)
+    x[:, 41] = np.exp(x[:, 41])
+    return table_of(x, rng.random(rows) < expit(severity), 1 * (rng.random(rows) < expit(severity)))
+
+
+def test_the_product_that_sways_the_action_is_found_whatever_the_outcome():
+    sample = lb.read_log(hidden_product(0), action="action", outcome="y").sample
+    found = LinesAndProducts.of(sample)
+    assert found.lines.curved[found.pairs[:, 0] - 60].tolist() == [7, 41]
+    assert (LinesAndProducts.of(replace(sample, outcome=sample.outcome[::-1])).pairs == found.pairs).all()
+
+
+@pytest.mark.slow
+def test_an_interaction_among_many_features_leaves_little_bias():
+    gains = [b_for_all(hidden_product(seed)).policies[0].gain for seed in range(6)]
+    assert abs(np.mean([gain.value / gain.std_error for gain in gains])) < 1
 
 
 @pytest.mark.slow
@@ -230,11 +255,8 @@ def test_a_small_change_to_some_cases_doses_is_no_shift():
 
 def test_a_random_world_is_the_same_for_one_seed_and_its_oracle_is_right():
     pd.testing.assert_frame_equal(world(3).table, world(3).table)
-    z = []
-    for drawn in map(world, range(150)):
-        policy = np.eye(drawn.means.shape[1])[drawn.rule]
-        error = np.average((np.sum(policy * drawn.inverse_chances, axis=1) - 1) * drawn.noise, weights=drawn.weight)
-        z.append(error / drawn.gain(policy).oracle_error)
+    truths = [drawn.gain(np.eye(drawn.means.shape[1])[drawn.rule]) for drawn in map(world, range(150))]
+    z = [truth.oracle_miss / truth.oracle_error for truth in truths]
     assert (np.mean(z), np.std(z)) == (approx(0, abs=0.25), approx(0.97, abs=0.2))
 
 

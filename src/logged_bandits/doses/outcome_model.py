@@ -43,11 +43,9 @@ _BUDGETS = {
 def fit_dose_outcome(sample: Sample, *, effort: Effort, seed: int) -> OutcomeFit:
     """`fit_outcome`, for a sample whose actions are the amounts of its doses' grid."""
     budget = _BUDGETS[effort]
-    centre = np.average(sample.outcome, weights=sample.weight)
-    scale = np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight))
+    standard, centre, scale = sample.standardised()
     if not np.ptp(sample.outcome):
         return OutcomeFit(Constant(np.full(sample.n_actions, centre)), np.full(sample.available.shape, centre))
-    standard = replace(sample, outcome=(sample.outcome - centre) / scale)
     folds = fold_count(sample, budget.folds, effort)
     fitting = Fitting.of(standard, standard.outcome, folds=folds, seed=seed, purpose="outcome model")
     basis = dose_basis(doses_of(sample).grid, _SHAPES)

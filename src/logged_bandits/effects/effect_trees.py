@@ -1,11 +1,12 @@
 """Trees on the R loss. They follow an effect that jumps at a threshold, which the other models smooth over."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from logged_bandits.base.moments import weighted_mean
 from logged_bandits.effects.base import EffectLearner, FittedEffects
 from logged_bandits.effects.meta import one_column, regress_each, steadied_problem
 from logged_bandits.effects.task import EffectTask
@@ -46,9 +47,7 @@ class TreeEffects(EffectLearner):
 
 def boosted_column(rows: Sample, seed: int, *, rate: float, size: float = 1.0) -> Member:
     """Boosted trees on a sample of one action; or its mean, if the rows are too few to learn from."""
-    centre = np.average(rows.outcome, weights=rows.weight)
-    scale = np.sqrt(np.average((rows.outcome - centre) ** 2, weights=rows.weight)) or 1.0
-    standard = replace(rows, outcome=(rows.outcome - centre) / scale)
+    standard, centre, scale = rows.standardised()
     fitting = Fitting.of(standard, standard.outcome, folds=_FOLDS, seed=seed, purpose="trees of effects")
     if not fitting.learnable:
         return Member(Constant(np.array([centre])), np.full((len(rows), 1), centre))
@@ -65,8 +64,10 @@ def subgroup_misfits(task: EffectTask, outcomes: np.ndarray) -> tuple[Predictor,
     """
 
     def of_action(action: int) -> list[Predictor]:
+        if action == task.reference:
+            return [_NO_EFFECT] * _FOLDS
         rows, observed, weight = steadied_problem(task, outcomes, action)
-        if action == task.reference or not rows.any():
+        if not rows.any():
             return [_NO_EFFECT] * _FOLDS
         error = observed - task.against_reference(outcomes)[:, action]
         return _misfits(one_column(task.sample, (rows, observed, weight)), error[rows], task.models.seed)
@@ -100,10 +101,9 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
 
 
 def _stands_out(observed: Sample, inside: np.ndarray) -> bool:
-    """Whether a subgroup's mean is two errors from that of all, by its own rows' spread. A few outliers' is not."""
-    shares, effects = observed.weight[inside] / observed.weight[inside].sum(), observed.outcome[inside]
-    gap = shares @ effects - np.average(observed.outcome, weights=observed.weight)
-    return bool(gap**2 > 4 * shares**2 @ (effects - shares @ effects) ** 2)
+    """Whether a subgroup's mean differs from that of all, by its own rows' spread. A few outliers' does not."""
+    gaps = observed.outcome[inside] - np.average(observed.outcome, weights=observed.weight)
+    return weighted_mean(gaps, observed.weight[inside], observed.group[inside]).sign_shown != 0
 
 
 def _pruned(node: dict[str, Any]) -> tuple[list[list[int]], float]:

@@ -16,6 +16,7 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.base.softmax import softmax
 from logged_bandits.effects.base import FittedEffects
+from logged_bandits.effects.calibration import HeldOutEffects, calibration_slope
 from logged_bandits.effects.effect_trees import boosted_column
 from logged_bandits.effects.meta import one_column
 from logged_bandits.effects.task import EffectTask
@@ -105,13 +106,10 @@ def doubt_of_carrying_over(own: Sample, prognosis: np.ndarray) -> float:
     If it does, their outcomes rise one for one with their `prognosis` under the other actions. If not, that slope is
     taken to lie anywhere from 0 to 1.
     """
-    centred, outcome = (values - np.average(values, weights=own.weight) for values in (prognosis, own.outcome))
-    spread = own.weight @ centred**2
-    if spread <= 1e-12 * (own.weight @ outcome**2) or len(np.unique(own.group)) < FEWEST_CASES:
+    found = calibration_slope([HeldOutEffects(own.outcome, prognosis, own.weight, own.group)])
+    if found.value is None or found.std_error is None or len(np.unique(own.group)) < FEWEST_CASES:
         return 0.5
-    slope = (own.weight * centred) @ outcome / spread
-    sums = np.bincount(np.unique(own.group, return_inverse=True)[1], own.weight * centred * (outcome - slope * centred))
-    error = max(np.sqrt(sums @ sums) / spread, 1e-9)
+    slope, error = found.value, max(found.std_error, 1e-9)
     # The normal mass from 0 to 1 is symmetric about a slope of 1/2, and this side of it keeps its digits.
     upper, lower = log_ndtr((np.array([0.5, -0.5]) - abs(slope - 0.5)) / error)
     anywhere = upper + np.log(-np.expm1(lower - upper))

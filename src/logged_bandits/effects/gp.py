@@ -18,7 +18,7 @@ from logged_bandits.predictors.combined import Clipped
 from logged_bandits.predictors.gaussian_process import GaussianProcess, KernelPart, similarity
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.anchors import summary_points
-from logged_bandits.regression.boosting import action_codes, mean_relevance
+from logged_bandits.regression.boosting import action_codes, leading_columns
 from logged_bandits.regression.members import Fitting, Member
 from logged_bandits.regression.outcome_members import boost_outcome
 
@@ -48,9 +48,7 @@ class CausalGP(EffectLearner):
         sample = task.sample
         effort = task.models.effort
         seed = task.models.seed
-        centre = np.average(sample.outcome, weights=sample.weight)
-        scale = float(np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight))) or 1.0
-        standard = replace(sample, outcome=(sample.outcome - centre) / scale)
+        standard, centre, scale = sample.standardised()
         fitting = Fitting.of(standard, standard.outcome, folds=5, seed=seed, purpose="gaussian process")
         columns = _columns(fitting)
         rows = replace(fitting.sample, x=fitting.scaler.transform(sample.x)[:, columns])
@@ -60,7 +58,6 @@ class CausalGP(EffectLearner):
         kernel = FittedKernel(columns, likeliest_kernel(few, _ITERATIONS[effort], near))
         parts, noise = finished_kernel(kernel.likeliest, few, self.criterion, _ITERATIONS[effort])
         points = _inducing_points(fitting, columns, parts)
-        posterior = Posterior(rows, parts, noise, points)
 
         def process(coefficients: np.ndarray, explained: np.ndarray) -> GaussianProcess:
             centres = np.full(sample.n_actions, centre)
@@ -71,9 +68,19 @@ class CausalGP(EffectLearner):
         def bounded(inner: Predictor) -> Predictor:
             return Clipped(inner, 0.0, 1.0) if sample.binary else inner
 
-        whole, *without_fold = (process(*solved) for solved in posterior.solve_without(fitting.folds))
-        whole = replace(whole, explained=posterior.compressed(whole.explained))
-        member = Member(bounded(whole), fitting.predict_held_out([bounded(one) for one in without_fold]))
+        def solved(noise: np.ndarray) -> tuple[GaussianProcess, np.ndarray]:
+            posterior = Posterior(rows, parts, noise, points)
+            coefficients, explained, without_fold = posterior.solve(fitting.folds)
+            held_out = [bounded(process(one, explained)) for one in without_fold]
+            return process(coefficients, posterior.compressed(explained)), fitting.predict_held_out(held_out)
+
+        whole, out_of_fold = solved(noise)
+        # The kernel's few rows may lack the rare events or the outliers that make most of the noise.
+        squares = rows.weight * ((sample.outcome - out_of_fold[sample.logged]) / scale) ** 2
+        seen = np.bincount(rows.action, squares, len(noise)) / np.bincount(rows.action, None, len(noise)).clip(min=1)
+        if len(few) < len(rows) and np.any(seen > 2 * noise):
+            whole, out_of_fold = solved(noise := np.maximum(noise, seen))
+        member = Member(bounded(whole), out_of_fold)
         settings = {
             "criterion": self.criterion,
             "exact": False,
@@ -89,9 +96,6 @@ def _variance_of_constant_effect(task: EffectTask, weight: np.ndarray, noise: np
     reference = task.propensities[:, [task.reference]]
     information = weight @ (task.propensities * reference / (task.propensities + reference).clip(min=1e-12))
     return np.maximum(noise, noise[task.reference]) / information.clip(min=1)
-
-
-Solution = tuple[np.ndarray, np.ndarray]  # The inducing points' coefficients, and the `explained` matrix.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +117,8 @@ class Posterior:
             axis=0,
         )
 
-    def solve_without(self, folds: list[np.ndarray]) -> list[Solution]:
-        """The posterior from all rows, then from all but each fold."""
+    def solve(self, folds: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """The inducing points' coefficients, the `explained` matrix, and the coefficients without each fold."""
         # Bayesian linear regression on F = K_nm chol(K_mm)^-T, from sums over chunks of rows.
         whitener = inverse_root(self.covariance(self.inducing, self.inducing))
         sums = [reduce(np.add, (self._sums(whitener, fold[rows]) for rows in row_chunks(len(fold)))) for fold in folds]
@@ -125,8 +129,7 @@ class Posterior:
         def coefficients(products: np.ndarray) -> np.ndarray:
             return whitener.T @ np.linalg.solve(products[:-1, :-1] + np.eye(len(whitener)), products[:-1, -1])
 
-        # Only the whole fit gives intervals.
-        return [(coefficients(total), explained), *((coefficients(total - one), explained[:0]) for one in sums)]
+        return coefficients(total), explained, [coefficients(total - one) for one in sums]
 
     def compressed(self, explained: np.ndarray) -> np.ndarray:
         """The few directions of `explained` that matter to the rows. Leaving out the rest only adds variance."""
@@ -152,8 +155,7 @@ def _columns(fitting: Fitting) -> np.ndarray:
     columns = np.flatnonzero(fitting.varying)
     if len(columns) <= _MOST_COLUMNS or not fitting.learnable:
         return columns[:_MOST_COLUMNS]
-    relevance = mean_relevance(boost_outcome(fitting, rate=0.3, rounds=40))
-    return np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_MOST_COLUMNS]])
+    return leading_columns(boost_outcome(fitting, rate=0.3, rounds=40), _MOST_COLUMNS)
 
 
 def _evenly_by_action(action: np.ndarray, most: int, seed: int) -> np.ndarray:

@@ -13,13 +13,12 @@ import numpy as np
 
 from logged_bandits.base.hashing import draws, some_rows
 from logged_bandits.evaluation.evidence import Evidence
-from logged_bandits.logs.sample import Sample
+from logged_bandits.nuisance.rank_products import beyond_lines
 from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.members import SUBSAMPLE_ROWS
 from logged_bandits.regression.unshrinking import lines_of
 
-_PENALTY = 0.1  # For each line.
 _PARTITIONS = 8
 _CELL_ROWS = 24
 _MOST_COLUMNS = 6  # In more dimensions, a cell's rows are hardly alike.
@@ -101,14 +100,6 @@ def _importance(evidence: Evidence, seed: int) -> np.ndarray:
     rows = some_rows(len(evidence.sample), SUBSAMPLE_ROWS)
     sample = evidence.sample.take(rows)
     z = Scaler.fit(sample.x, exact=True).transform(sample.x)[:, : sample.x.shape[1]]
-    bends = _beyond_lines(evidence.predicted[rows].mean(axis=1), sample)
+    bends = beyond_lines(evidence.predicted[rows].mean(axis=1), lines_of(sample).expand(sample.x))
     tree = DecisionTreeRegressor(max_depth=8, min_samples_leaf=5, random_state=seed % 2**32)
     return tree.fit(z, bends / (bends.std() or 1.0)).feature_importances_ + 1e-6 * (np.ptp(z, axis=0) > 0)
-
-
-def _beyond_lines(values: np.ndarray, sample: Sample) -> np.ndarray:
-    """What the lines of `Unshrinking` leave of (n,) values at these rows."""
-    terms = lines_of(sample).expand(sample.x)
-    terms, values = terms - terms.mean(axis=0), values - values.mean()
-    ridge = _PENALTY * terms.shape[1] * np.eye(terms.shape[1])
-    return values - terms @ np.linalg.solve(terms.T @ terms + ridge, terms.T @ values)

@@ -51,6 +51,7 @@ class _Validation(NamedTuple):
     choices: dict[str, np.ndarray]
     notes: Mapping[str, str | None] = {}  # Why a method was left out.
     notices: Sequence[Notice] = ()
+    chose_the_single_action: bool = False  # Then its lead on these rows is partly luck.
 
 
 def choose(task: PolicyTask) -> Choice:
@@ -78,7 +79,7 @@ def choose_again(task: PolicyTask, earlier: Choice) -> Choice:
 
 def _best(task: PolicyTask, validation: _Validation) -> Choice:
     candidates, winner = _compare(validation)
-    if validation.task is task:  # These rows chose the single action among several, so its lead is partly luck.
+    if validation.chose_the_single_action:
         winner = OutcomePolicy.name
     if winner == OutcomePolicy.name:
         tailors = _tailoring_pays(task)
@@ -124,7 +125,7 @@ def _out_of_fold(task: PolicyTask) -> _Validation:
         OutcomePolicy.name: constant.best(task.sign * task.visible_outcome.out_of_fold, sample.permitted),
         CONSTANT: constant.choose(sample.x, sample.permitted),
     }
-    return _Validation(task, task.scores, choices)
+    return _Validation(task, task.scores, choices, chose_the_single_action=True)
 
 
 def _on_validation_rows(task: PolicyTask, names: list[str]) -> _Validation:

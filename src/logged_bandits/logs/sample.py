@@ -137,6 +137,12 @@ class Sample:
         """(k,) bool: the actions with enough rows to store a model of their own without disclosing a case."""
         return np.bincount(self.action, minlength=self.n_actions) >= FEWEST_CASES
 
+    def standardised(self) -> tuple[Self, float, float]:
+        """With an outcome of mean 0 and variance 1, unless it is constant; and the centre and scale that undo that."""
+        centre = float(np.average(self.outcome, weights=self.weight) if np.ptp(self.outcome) else self.outcome[0])
+        scale = float(np.sqrt(np.average((self.outcome - centre) ** 2, weights=self.weight))) or 1.0
+        return replace(self, outcome=(self.outcome - centre) / scale), centre, scale
+
     def without_rare_actions(self) -> Self:
         """For a propensity model that is stored. Its slopes for an action of one row would be that row's features."""
         is_common = self.common_actions[self.action]

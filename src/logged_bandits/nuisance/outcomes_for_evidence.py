@@ -11,6 +11,7 @@ from logged_bandits.logs.sample import Sample
 from logged_bandits.nuisance.carrying import SharedContrasts, TypicalGroup
 from logged_bandits.nuisance.cross_fitting import in_blocks
 from logged_bandits.nuisance.models import NuisanceModels
+from logged_bandits.nuisance.rank_products import LinesAndProducts
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit
@@ -76,7 +77,7 @@ class EvidenceOutcomes:
         unshrinking = None
         if self.unshrinks:
             predicted = _HELD_OUT * fit.out_of_fold + (1 - _HELD_OUT) * in_blocks(fit.predictor, training.x)
-            unshrinking = Unshrinking.of(training, predicted.clip(*self.range))
+            unshrinking = Unshrinking.of(training, predicted.clip(*self.range), LinesAndProducts.of(training))
         return EvidencePredictor(self._sharing(fit.predictor), self.range, unshrinking)
 
     def _sharing(self, outcomes: Predictor) -> Predictor:

@@ -1,6 +1,6 @@
 """The default outcome model: a stack of regressions that pool what the actions have in common."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -58,13 +58,10 @@ def fit_outcome(sample: Sample, *, effort: Effort = "normal", seed: int = 0) -> 
     A held-out row does influence the stacking weights, when boosting stops, two penalties, which features are paired
     and, slightly, the residuals that later members are fitted to.
     """
-    budget, varies = _BUDGETS[effort], np.ptp(sample.outcome) > 0
-    centre = np.average(sample.outcome, weights=sample.weight) if varies else sample.outcome[0]
-    scale = np.sqrt(np.average((sample.outcome - centre) ** 2, weights=sample.weight)) or 1.0
-    standard = replace(sample, outcome=(sample.outcome - centre) / scale)
+    budget, (standard, centre, scale) = _BUDGETS[effort], sample.standardised()
     folds = fold_count(sample, budget.folds, effort)
     fitting = Fitting.of(standard, standard.outcome, folds=folds, seed=seed, purpose="outcome model")
-    learns = varies and fitting.learnable
+    learns = standard.outcome.any() and fitting.learnable
     fitted = _fit_stack(fitting, budget) if learns else stack(fitting.sample, [], sample.available)
     predictor = Blend((fitted.blend,), np.array([scale]), np.full(sample.n_actions, centre))
     out_of_fold = fitted.out_of_fold * scale + centre

@@ -15,13 +15,13 @@ from logged_bandits.base.chunks import in_chunks, row_chunks
 from logged_bandits.base.hashing import some_rows
 from logged_bandits.logs.agreement import plain_residuals
 from logged_bandits.logs.sample import Sample
-from logged_bandits.predictors.bases import AdditiveBasis
+from logged_bandits.predictors.bases import AdditiveBasis, Basis
 from logged_bandits.predictors.scaler import Scaler
 from logged_bandits.regression.members import SUBSAMPLE_ROWS
 
 MOST_FEATURES = 500
 _KNOTS = 17
-_PENALTY = 0.1  # For each term. As a prior, the terms together may explain ten times the residuals' variance.
+PENALTY = 0.1  # For each term. As a prior, the terms together may explain ten times the residuals' variance.
 _PARTS = 10
 
 
@@ -50,26 +50,29 @@ def _ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return np.interp(*places, distinct), np.interp(*places, np.sqrt(3) * ranks)
 
 
+def action_terms(sample: Sample) -> np.ndarray:
+    """(k, q) Related actions, such as amounts, are too many for an intercept each."""
+    k = sample.n_actions
+    return np.vander(np.linspace(-1, 1, k), min(k, 3)) if sample.structure else np.eye(k)
+
+
 @dataclass(frozen=True, eq=False)
 class Unshrinking:
     """A regression of an outcome model's residuals on the lines and the action. It holds no rows."""
 
-    lines: AdditiveBasis
+    lines: Basis
     of_actions: np.ndarray  # (k, q) the terms of each action.
     sums: np.ndarray  # Of the products of the terms and the residual.
 
     @classmethod
-    def of(cls, training: Sample, predicted: np.ndarray) -> Self:
-        k = training.n_actions
-        # Related actions, such as amounts, are too many for an intercept each.
-        of_actions = np.vander(np.linspace(-1, 1, k), min(k, 3)) if training.structure else np.eye(k)
-        lines = lines_of(training)
+    def of(cls, training: Sample, predicted: np.ndarray, lines: Basis) -> Self:
+        of_actions = action_terms(training)
         return cls(lines, of_actions, _sums(lines, of_actions, training, predicted))
 
     def corrections(self, x: np.ndarray) -> np.ndarray:
         """(n, k) to add to the model's predictions."""
         width = len(self.sums) - 1 - self.of_actions.shape[1]
-        penalties = np.r_[np.full(width, _PENALTY * width), np.ones(self.of_actions.shape[1])]
+        penalties = np.r_[np.full(width, PENALTY * width), np.ones(self.of_actions.shape[1])]
         factor = scipy.linalg.cho_factor(self.sums[:-1, :-1] + np.diag(penalties))
         slopes, of_actions = np.split(scipy.linalg.cho_solve(factor, self.sums[:-1, -1]), [width])
         return in_chunks(lambda rows: self.lines.expand(rows) @ slopes[:, None], x) + self.of_actions @ of_actions
@@ -86,7 +89,7 @@ class Unshrinking:
         return corrections
 
 
-def _sums(lines: AdditiveBasis, of_actions: np.ndarray, sample: Sample, predicted: np.ndarray) -> np.ndarray:
+def _sums(lines: Basis, of_actions: np.ndarray, sample: Sample, predicted: np.ndarray) -> np.ndarray:
     residual = sample.outcome - sample.at_logged(predicted)
     taken = np.column_stack([sample.at_logged(np.broadcast_to(one, predicted.shape)) for one in of_actions.T])
     root = np.sqrt(sample.weight * sample.observed)[:, None]

@@ -16,7 +16,7 @@ from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.predictors.linear import Constant
 from logged_bandits.predictors.protocol import Predictor
 from logged_bandits.regression.outcome import OutcomeFit
-from logged_bandits.regression.unshrinking import Unshrinking
+from logged_bandits.regression.unshrinking import Unshrinking, lines_of
 from logged_bandits.sequences.history import Stage
 from logged_bandits.sequences.steps import Steps
 from logged_bandits.sequences.terms import VALUE, Expected, Recursion, Regime
@@ -146,7 +146,9 @@ class ValueFitter:
         errors = recursion.returns[VALUE, rows] - predicted[np.arange(len(rows)), self.steps.action[rows]]
         shift = float(np.average(errors, weights=recursion.weights.seen[rows]))
         has_lines = with_lines and len(rows) >= _ROWS_FOR_EACH_TERM * (stage.width + self.steps.n_actions)
-        lines = Unshrinking.of(self.targets(stage, rows), predicted + shift) if has_lines else None
+        lines = None
+        if has_lines:
+            lines = Unshrinking.of(targets := self.targets(stage, rows), predicted + shift, lines_of(targets))
         return correction._replace(of_actions=shift, lines=lines)
 
     def _keep(self, stage: Stage, fit: OutcomeFit) -> OutcomeFit:
