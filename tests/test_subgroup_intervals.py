@@ -38,3 +38,13 @@ def test_a_few_events_make_no_subgroup(seed):
     rng = np.random.default_rng(seed)
     _, widths = effects_and_widths(rng.normal(size=(1500, 3)), rng.integers(2, size=1500), rng.random(1500) < 0.05)
     assert np.median(widths) < 0.2
+
+
+def test_a_single_site_whose_effect_differs_is_covered():
+    rng = np.random.default_rng(0)
+    site, x, action = np.arange(1800) // 60, rng.normal(size=1800), rng.integers(2, size=1800)
+    effect = np.where(site == 29, 4, 1)
+    table = pd.DataFrame({"x": x, "size": site / 30, "site": site, "a": action, "y": rng.normal(x + action * effect)})
+    log = lb.read_log(table, action="a", outcome="y", cluster="site")
+    low, high = lb.estimate_effects(log, effort="quick", quiet=True).model.effect_interval(table[site == 29])
+    assert np.mean((low < 4) & (high > 4)) > 0.9

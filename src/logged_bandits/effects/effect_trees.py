@@ -101,9 +101,12 @@ def _misfits(observed: Sample, error: np.ndarray, seed: int) -> list[Predictor]:
 
 
 def _stands_out(observed: Sample, inside: np.ndarray) -> bool:
-    """Whether a subgroup's mean differs from that of all, by its own rows' spread. A few outliers' does not."""
+    """Whether a subgroup's mean differs from that of all, by its own rows' spread. A few outliers' does not.
+
+    Clusters are ignored, since the subgroup may be a single one, and a false find only widens its intervals.
+    """
     gaps = observed.outcome[inside] - np.average(observed.outcome, weights=observed.weight)
-    return weighted_mean(gaps, observed.weight[inside], observed.group[inside]).sign_shown != 0
+    return weighted_mean(gaps, observed.weight[inside], None).sign_shown != 0
 
 
 def _pruned(node: dict[str, Any]) -> tuple[list[list[int]], float]:

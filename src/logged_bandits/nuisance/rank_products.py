@@ -1,7 +1,8 @@
 """The products of two features that sway the action, for `Unshrinking` to balance.
 
 Among many features, both models can miss an interaction or a U shape that has no slope to draw them to it. If it
-drives the action and the outcome, it biases the estimate. The search reads no outcome, so a false find is harmless.
+drives the action and the outcome, it biases the estimate. The search reads no outcome, so a false find costs
+only some precision.
 """
 
 from dataclasses import dataclass
