@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import binom
 
 import logged_bandits as lb
-from benchmarks.random_worlds import SHIFT, TRAITS, Truth, World, world
+from benchmarks.random_worlds import SHIFT, TRAITS, Truth, World, kind_of, world
 from benchmarks.running import in_processes, print_table
 from logged_bandits.base.estimate import ALPHA, CRITICAL_Z
 
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="a CSV file for each world's traits and result")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    wanted = (seed for seed in count(options.first_seed) if options.kind in (None, world(seed).traits["kind"]))
+    wanted = (seed for seed in count(options.first_seed) if not options.kind or kind_of(seed) == options.kind)
     seeds = islice(wanted, options.runs)
     worlds = pd.DataFrame(in_processes(judged, [(seed, options.effort) for seed in seeds], options.workers))
     if options.out:

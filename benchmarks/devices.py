@@ -41,7 +41,7 @@ def timed(platform: str, name: str, rows: int, seeds: list[int]) -> list[tuple[f
 
 
 def difference(first: np.ndarray, second: np.ndarray) -> str:
-    """The share of the decisions that differ, or the root mean squared difference of effects over their spread."""
+    """The share of the decisions that differ, or the spread of the effects' differences over their own."""
     return f"{np.std(first - second) / np.std(first) if first.dtype.kind == 'f' else np.mean(first != second):.4f}"
 
 

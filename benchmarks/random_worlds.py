@@ -186,8 +186,17 @@ def _choices(rng: np.random.Generator, traits: dict[str, Any], pull: np.ndarray,
     )
 
 
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, 28])
+
+
+def kind_of(seed: int) -> str:
+    """That of `world(seed)`, without drawing its rows."""
+    return drawn_traits(_generator(seed))["kind"]
+
+
 def world(seed: int) -> World:
-    rng = np.random.default_rng([seed, 28])
+    rng = _generator(seed)
     traits = drawn_traits(rng)
     n, p = traits["rows"], traits["features"]
     x = _features(rng, n, p)
