@@ -83,7 +83,7 @@ def test_one_file_and_one_line_add_a_method(command, package, name, home, code, 
         return subprocess.check_output([sys.executable, "-m", "logged_bandits", command, *arguments], env=environment)
 
     log = saved(noisy_t()), *ROLES, "--json"
-    assert name in run("--help").decode()
+    assert name in run("--help-all").decode()
     assert json.loads(run(*log, "--method", name, "--effort", "quick"))["method"] == name
     by_auto = json.loads(run(*log, "--no-refit", "--effort", "normal" if command == "learn" else "quick"))
     candidates = by_auto["candidates"] if command == "learn" else by_auto["settings"]["candidates"]

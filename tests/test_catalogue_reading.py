@@ -86,7 +86,7 @@ def test_a_fault_in_the_log_is_named_with_its_row(column, cell, cause, cli, save
     assert cause in refusal
 
 
-@pytest.mark.parametrize(("cell", "cause"), [("i3", "the ID of an earlier item"), (None, "is no ID")])
+@pytest.mark.parametrize(("cell", "cause"), [("i3", "the ID of an earlier item"), (None, "is not an ID")])
 def test_a_fault_in_the_items_is_named_with_its_row(cell, cause):
     with pytest.raises(lb.InputError, match=f"In --items: Column 'item', row 9: .*{cause}"):
         WORLD.log(items=WORLD.items.assign(item=WORLD.items.item.where(WORLD.items.index != 8, cell)))

@@ -133,7 +133,7 @@ def test_small_sites_that_sway_the_action_leave_no_verdict(name):
     table, rng = cohort(name), np.random.default_rng(0)
     site = 2 * rng.integers(20, size=len(table)) + ((table.action == "B") ^ (rng.random(len(table)) < 0.25))
     result = always(lb.read_log(table.assign(site=site), **COHORTS[name].options, cluster="site"), "B")
-    assert "groups of 'site' sway the action" in result.no_verdict_reason
+    assert "groups of 'site' influence the action" in result.no_verdict_reason
 
 
 def test_an_action_that_changes_only_after_the_horizon_leaves_the_spells_cases():
@@ -179,7 +179,7 @@ def test_a_flag_of_the_treatment_among_the_features_gives_no_verdict(features):
     table = cohort("Late treatment").rename(columns={"action": "flag"})
     result = always(lb.read_log(table, **WAITS | {"action": None}, features=features), "untreated")
     assert result.verdict is None
-    assert "'flag' gives away whether 'operated' is empty" in result.no_verdict_reason
+    assert "'flag' reveals whether 'operated' is empty" in result.no_verdict_reason
 
 
 def test_another_outcome_must_be_the_same_on_all_of_a_case_s_spells():

@@ -307,7 +307,7 @@ def test_an_amount_that_is_read_without_the_option_is_told_about_it(table):
         ("learn --cost 1 --budget 0.001", "lowest amounts that the log can judge"),
         ("learn --bandwidth 0", "above 0"),
         ("learn --dose-range 0.2,1", "outside --dose-range"),
-        ("learn --dose-range 1,0", "is no range"),
+        ("learn --dose-range 1,0", "is not a range"),
         ("learn --propensity z", "is not a density"),
         ("plan --always 0.5", "plan cannot take --dose"),
         ("evaluate --always high", "no amount"),

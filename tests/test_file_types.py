@@ -183,7 +183,7 @@ def test_other_codes_are_no_amounts(labels, written):
         {"count": "v"},
         {"outcome": "v", "event": "y", "horizon": 2},
     ):
-        with pytest.raises(lb.InputError, match="codes behind them may be no amounts"):
+        with pytest.raises(lb.InputError, match="codes behind them may not be amounts"):
             log_of(path, **options)
 
 

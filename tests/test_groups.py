@@ -147,11 +147,11 @@ def test_an_age_is_no_group_and_recorded_propensities_need_none():
 def test_outcomes_that_sway_later_actions_get_no_verdict():
     result = b_for_all(site_table(400, 5, feedback=1), cluster="site", time="time")
     assert (result.policies[0].verdict, "outcomes_sway_actions" in codes(result)) == (None, True)
-    assert str(result).startswith("Verdict      No verdict: earlier outcomes swayed later actions")
+    assert str(result).startswith("Verdict      No verdict: earlier outcomes influenced later actions")
     # The tests raise a false alarm on about one such log in 100.
     drifting = [b_for_all(site_table(400, 5, seed=seed, trend=2), cluster="site", time="time") for seed in range(5)]
     assert sum(one.policies[0].verdict is None for one in drifting) <= 1
-    assert "no outcome swayed a later action. That was tested" in " ".join(str(drifting[-1]).split())
+    assert "no outcome influenced a later action. That was tested" in " ".join(str(drifting[-1]).split())
 
 
 def trial_table(seed):

@@ -106,7 +106,7 @@ def test_prices_of_loads_reach_the_linear_programmes_best(seed):
     [
         ({"at_most": {"harm": -0.5}}, "cannot be met: the nearest that a learned policy comes is about"),
         ({"at_most": {"harm": -50}}, "outside the values"),
-        ({"at_most": {"harm": "little"}}, "is no limit"),
+        ({"at_most": {"harm": "little"}}, "is not a limit"),
         ({"at_most": {"harm": 0.2}, "at_least": {"harm": 0.4}}, "Loosen one"),
         ({"at_most": {"harms": 1}}, "--at-most"),
         ({"at_most": {"y": 1}}, "has another role"),

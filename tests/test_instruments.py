@@ -177,7 +177,7 @@ def test_the_label_of_going_without_is_known(labels):
 def test_a_copy_of_what_was_received_is_left_out_and_named():
     table = two_groups(600)
     log = lb.read_log(table.assign(sessions=3 * table.took), **OFFERS)
-    assert (list(log.features), "gives away 'took'" in message(log, "action_leak")) == (["keen"], True)
+    assert (list(log.features), "reveals 'took'" in message(log, "action_leak")) == (["keen"], True)
 
 
 def test_a_weak_instrument_gives_no_effect_on_compliers():

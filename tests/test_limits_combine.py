@@ -159,7 +159,9 @@ def test_the_file_that_was_served_with_bars_is_the_next_log(cli, saved, tmp_path
     served = cli("predict", tmp_path, saved(cases), *options, "--out", tmp_path / "out.csv").json
     found = cli("diagnose", tmp_path / "out.csv", *served["log_options"], "--json").json
     assert sorted(found["actions"]) == ["mail", "none"]
-    assert "names no action" in cli("diagnose", tmp_path / "out.csv", *served["log_options"][:-1], "ok_*").refusal
+    assert (
+        "does not name an action" in cli("diagnose", tmp_path / "out.csv", *served["log_options"][:-1], "ok_*").refusal
+    )
     assert "looks_like_uptake" not in [one["code"] for one in found["warnings"]]
 
 
@@ -207,7 +209,7 @@ def test_a_barred_action_gives_way_to_the_next_best(cli, saved, tmp_path):
     for options, message in [
         ({"bar": "cal"}, "'cal', which is not an action"),
         ({"bar": ACTIONS}, "every action"),
-        ({"allowed_prefix": "ok"}, "'ok_call', which names no action"),
+        ({"allowed_prefix": "ok"}, "'ok_call', which does not name an action"),
         ({"allowed_prefix": "ok_", "bar": ["none", "mail"]}, "no action. Bar fewer"),
     ]:
         with pytest.raises(lb.InputError, match=message):

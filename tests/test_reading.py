@@ -178,7 +178,7 @@ def changed(column, row, value):
         (changed("p", 7, ""), {}, "row 8: an empty cell"),
         (changed("y", 2, "inf"), {}, "row 3: 'inf' is not a finite number"),
         (changed("z", 2, -1), {"weight": "z"}, "row 3: '-1' is not a sampling weight"),
-        (changed("z", 2, ""), {"cluster": "z"}, "names no cluster"),
+        (changed("z", 2, ""), {"cluster": "z"}, "does not name a cluster"),
         (text(table_t()) + "1,2,A\n", {}, "this row has 3: '1,2,A'"),
         (text(table_t().rename(columns={"z": "x"})), {}, "More than one column is named 'x'"),
         (text(table_t().assign(day=["01/02/2024", "03/04/2024"] * 200)), {}, "day or the month first"),

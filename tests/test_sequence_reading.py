@@ -96,11 +96,11 @@ def without(table, unit, step):
         (final, {"discount": 0.9}, "--discount needs an outcome at each step"),
         (lambda t: t.assign(y=t.y.where(t.step == 3)), {"max_steps": 2}, "only beyond --max-steps"),
         (lambda t: t.assign(y=t.y * (t.step == 3)), {"max_steps": 2, "measure": "final"}, "only beyond --max-steps"),
-        (lambda t: t.assign(unit=t.unit.mask(t.index == 5)), {}, "row 6: an empty cell names no unit"),
+        (lambda t: t.assign(unit=t.unit.mask(t.index == 5)), {}, "row 6: an empty cell does not name a unit"),
         (lambda t: t[:15], {}, "has 5 units"),
         (lambda t: t, {"outcome_range": (0, 1)}, "range of a whole unit's outcome"),
         (lambda t: t, {"measure": "time"}, "choose 'total' or 'final'"),
-        (lambda t: t, {"discount": 2}, "is no factor"),
+        (lambda t: t, {"discount": 2}, "is not a factor"),
         (lambda t: t, {"max_steps": 0}, "cannot be used"),
         (lambda t: t, {"step": "unit"}, "both --step and --unit"),
     ],
@@ -193,7 +193,7 @@ def test_a_total_of_earlier_rows_is_a_feature_and_a_named_leak_voids_the_verdict
     table = tiring(200)
     so_far = table.groupby("unit").y.cumsum()
     assert read(table.assign(made=so_far - table.y)).features == ["x", "made"]
-    assert "gives away" in regime(read(table.assign(made=so_far), features="x,made"), SEND).no_verdict_reason
+    assert "reveals" in regime(read(table.assign(made=so_far), features="x,made"), SEND).no_verdict_reason
 
 
 def test_a_column_that_may_be_a_confounder_or_may_be_later_needs_the_users_word():

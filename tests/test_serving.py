@@ -186,7 +186,7 @@ def test_a_case_may_be_written_as_a_file_may(model):
         ({}, {"explore": "0.1"}, "explore '0.1' "),
         ({}, {"unit": np.nan}, "unit is missing"),
         ({}, {"unit": ""}, "unit is missing"),
-        ({}, {"unit": pd.NaT}, "names no unit"),
+        ({}, {"unit": pd.NaT}, "does not name a unit"),
         ({}, {"unit": [1]}, "'unit' holds lists"),
     ],
 )
@@ -202,7 +202,7 @@ def test_a_bad_case_is_named(change, options, named, model):
         (["--explore", 0.1], "needs --unit"),
         (["--explore", 10, "--unit", "user"], "--explore 10.0 is not a share"),
         (["--explore", 0.1, "--unit", "person"], "no column 'person' (for --unit)"),
-        (["--explore", 0.1, "--unit", "z"], "an empty cell names no unit"),
+        (["--explore", 0.1, "--unit", "z"], "an empty cell does not name a unit"),
     ],
 )
 def test_bad_options_are_named(options, named, model, cli, saved, tmp_path):

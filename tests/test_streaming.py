@@ -179,7 +179,11 @@ def test_a_function_sees_a_frame_whole_and_a_file_in_batches(tmp_path):
 
 @pytest.mark.parametrize(
     ("column", "cell", "complaint"),
-    [("p", "1.5", "'p', row 1401 of .*log3.csv"), ("y", "high", "'y', row 1401 of"), ("rule", "", "names no action")],
+    [
+        ("p", "1.5", "'p', row 1401 of .*log3.csv"),
+        ("y", "high", "'y', row 1401 of"),
+        ("rule", "", "does not name an action"),
+    ],
 )
 def test_a_bad_cell_deep_in_a_stream_is_named(column, cell, complaint, tmp_path):
     table = visits().astype(str)

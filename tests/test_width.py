@@ -172,7 +172,7 @@ def test_a_clusters_level_biases_nothing_where_only_some_clusters_got_one_action
     assert abs(gain.value) < 3 * gain.std_error
 
 
-@pytest.mark.parametrize("reacting", ["the logger", "the user"])
+@pytest.mark.parametrize("reacting", ["the logging policy", "the user"])
 def test_no_level_is_taken_from_rows_that_a_rows_action_swayed(reacting):
     """The logger repeats an action after a good outcome, or a user with a poor one leaves after B."""
     rng = np.random.default_rng(0)
@@ -182,7 +182,7 @@ def test_no_level_is_taken_from_rows_that_a_rows_action_swayed(reacting):
         b = rng.random(1000) < chance
         y = rng.normal(level + b * effect, 0.5)
         visits.append(table_of(rng.normal(size=1000), b, y, site=range(1000), p=np.where(b, chance, 1 - chance))[stays])
-        if reacting == "the logger":
+        if reacting == "the logging policy":
             chance = np.where(b == (y > 0), 0.8, 0.2)
         else:
             stays = stays & ~(b & (y < 0))

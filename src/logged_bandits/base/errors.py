@@ -1,12 +1,16 @@
 """What we tell the user when the input is wrong, or when we changed or doubt something."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from logged_bandits.base.wording import counted
 
+Level = Literal["warning", "note"]  # A warning asks the user to check or do something. A note needs no action.
+
 _AFFECTS = " This affects "
-_MORE = " Later rows have more of the kind."
+_MORE = " Later rows have other such values."
+_MOST_SUBJECTS_NAMED = 100
 
 
 class InputError(ValueError):
@@ -28,6 +32,12 @@ class Notice:
     no_verdict_reason: str | None = None  # A clause that says why, if the warning invalidates the intervals.
     # The part of the message that quotes a case's cells, and what a saved result has in its place.
     withheld: tuple[str, str] = ("", "")
+    level: Level = "warning"
+    subject: str | None = None  # The policy that the message starts by naming, if any.
+
+    @classmethod
+    def note(cls, code: str, message: str, column: str | None = None) -> "Notice":
+        return cls(code, message, column, level="note")
 
     @classmethod
     def counting(
@@ -37,9 +47,7 @@ class Notice:
 
     def about(self, subject: str) -> "Notice":
         """For a table other than the log. `column` is dropped, since the log may have one of the same name."""
-        return Notice(
-            self.code, f"{subject}: {self.message}", no_verdict_reason=self.no_verdict_reason, withheld=self.withheld
-        )
+        return replace(self, message=f"{subject}: {self.message}", column=None, rows=0)
 
     def __add__(self, other: "Notice") -> "Notice":
         """One notice for two batches of rows."""
@@ -47,7 +55,8 @@ class Notice:
             return self
         text, other_text = (one.message.rpartition(_AFFECTS)[0] for one in (self, other))
         text += _MORE * (text != other_text and not text.endswith(_MORE))
-        return self.counting(self.code, text, self.column, self.rows + other.rows, withheld=self.withheld)
+        rows = self.rows + other.rows
+        return replace(self, message=f"{text}{_AFFECTS}{counted(rows, 'row')}.", rows=rows)
 
 
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
@@ -62,6 +71,26 @@ def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
 def combined(notices: Iterable[Notice]) -> list[Notice]:
     """One notice of each kind, with the affected rows added up."""
     return list(by_kind(notices).values())
+
+
+def one_for_each_cause(notices: Iterable[Notice]) -> list[Notice]:
+    """Notices that say the same of several columns, or of several policies, become one that names them all."""
+    alike: dict[object, list[Notice]] = {}
+    for one in dict.fromkeys(notices):
+        name = _name_in(one)
+        said = one.message.replace(*one.withheld, 1).partition(_AFFECTS)[0]
+        alike.setdefault((one.code, said.replace(name, "")) if name else one, []).append(one)
+    found = []
+    for first, *others in alike.values():
+        names = [name[0].lower() + name[1:].rstrip(",") for name in map(_name_in, others)]
+        rest = len(names) - _MOST_SUBJECTS_NAMED
+        also = f" The same holds for {', '.join(names[:_MOST_SUBJECTS_NAMED])}{f' and {rest:,} more' * (rest > 0)}."
+        found.append(replace(first, message=first.message + also) if others else first)
+    return found
+
+
+def _name_in(notice: Notice) -> str:
+    return notice.subject or ("" if notice.column is None else repr(notice.column))
 
 
 def no_verdict_reason(notices: Iterable[Notice]) -> str | None:

@@ -59,7 +59,9 @@ class Catalogue:
         if not len(table):
             raise InputError("--items has no rows. Give it one row for each item.")
         spellings, code = distinct_ids(table.as_written(column).plain_column(column))
-        refuse_rows(table, column, np.isin(spellings, list(MISSING_LABELS))[code], "is no ID. Give every item its own.")
+        refuse_rows(
+            table, column, np.isin(spellings, list(MISSING_LABELS))[code], "is not an ID. Give every item its own."
+        )
         ids = np.array(spellings, object)[code]
         order = np.array(sorted(range(len(ids)), key=lambda row: _order(ids[row])))
         repeats = np.zeros(len(ids), bool)
@@ -172,8 +174,8 @@ def candidate_lists(table: Table, column: str, whole: np.ndarray | None = None) 
     table = table.as_written(column)
     if not (table.is_text(column) or table.is_nested(column)) and len(table):
         raise InputError(
-            f"Column {column!r} holds one number in each row, and no lists. If commas parted its IDs, they were taken "
-            "for part of a number: read the column as text."
+            f"Column {column!r} holds one number in each row, and not a list. If its IDs were separated by commas, "
+            "they were read as one number: save the column as text."
         )
     lists = read_lists(table, column, whole=np.zeros(len(table), bool) if whole is None else whole)
     if lists.amounts is not None:

@@ -55,30 +55,39 @@ def check_item_overlap(inputs: CheckInputs) -> CheckResult:
     }
     notices = []
     if candidates_of(log) is None:
-        unshown = "The log cannot show that an item was on offer in a row, so every item is taken to have been."
-        guard = (
-            "The estimated propensities rest on that."
-            if log.propensity is None
-            else "Where it was not, only a shortfall in a policy's weights can show it."
+        unshown = (
+            "The log does not say which items were on offer, so every item is assumed to have been on offer in every "
+            "row."
         )
-        notices.append(Notice("candidates_not_logged", f"{unshown} {guard} If you have the lists, give --candidates."))
+        guard = (
+            "If that is wrong, so are the estimated propensities."
+            if log.propensity is None
+            else "If that is wrong, a policy may be credited with items that could not have been shown."
+        )
+        notices.append(
+            Notice(
+                "candidates_not_logged",
+                f"{unshown} {guard} If you have the lists of items on offer, give them as --candidates.",
+            )
+        )
     if supported < 0.5:
         message = (
-            f"The log supports only {supported:.0%} of the candidates: the others were never shown, or practically "
-            "never to such cases. A policy that takes them gets the worst case."
+            f"The log can evaluate only {supported:.0%} of the candidates, since the others were practically never "
+            "shown to similar cases (no overlap). Where a policy takes those, its interval allows any outcome."
         )
         notices.append(Notice("no_overlap", message))
     if estimates.models.hides_unsupported:
         message = (
-            "The recorded propensities account for only some of the candidates, so the logger practically never showed "
-            "the others, and the log cannot say which. Whatever share of a policy its weights fall short by gets the "
-            "worst case. If the logger drew from a shortlist, give that as --candidates."
+            "The recorded propensities show that some candidates could practically never be shown, but not which "
+            "ones. Where a policy's weights fall short for that reason, its interval allows any outcome. If items "
+            "were drawn from a shortlist, give the shortlist as --candidates."
         )
         notices.append(Notice("hidden_shortlist", message))
     if floored := inputs.logging.floored_rows:
         message = (
-            f"In {counted(floored, 'row')} the estimated probability of the logged item is under a tenth of a uniform "
-            "choice's, and under 0.01. It gives no support as evidence. Recorded ones (--propensity) need no floor."
+            f"In {counted(floored, 'row')} the estimated propensity of the logged item is too small to weight by "
+            "(under 0.01, and under a tenth of a uniform choice's), so those rows count as lacking overlap. Recorded "
+            "propensities (--propensity) would avoid that."
         )
         notices.append(Notice("propensities_floored", message))
     return CheckResult(facts, notices)
@@ -114,9 +123,9 @@ def check_item_propensities(inputs: CheckInputs) -> CheckResult:
     if not excess or not (candidates_of(log) or catalogue_of(log).declared):
         return CheckResult(ratios[0], [])
     message = (
-        f"The recorded propensities disagree with how often items were shown: for some, they imply {excess:.2f} times "
-        "the offers that there were. Check that each is the probability of that one item in its slot, and that "
-        "--candidates and --items list all that could have been shown; or leave out --propensity."
+        f"The recorded propensities disagree with how often items were shown: for some items, they imply {excess:.2f} "
+        "times as many offers as there were. Check that each is the probability of that one item in its slot, and "
+        "that --candidates and --items list all that could have been shown; or leave out --propensity."
     )
     reason = CONTRADICTED if log.propensities_testable else None
     return CheckResult(ratios[0], [Notice("propensity_mismatch", message, no_verdict_reason=reason)])
@@ -146,10 +155,11 @@ def check_item_choices(inputs: CheckInputs) -> CheckResult:
     columns = [log.unit_column, *(one.column for one in log.findings if one.kind == "id_column")]
     swaying = [name for name in columns if name and Agreement.of(residuals, read_groups(log.table, name)).z > ALARM]
     message = (
-        f"Rows that share {quoted(swaying)} were shown like items, beyond what the features explain. What the logger "
-        "knew of them may also sway the outcome. Add it to the features, or give recorded propensities."
+        f"Rows that share {quoted(swaying)} were shown similar items, beyond what the features explain. What the "
+        "logging policy knew about them may be an unmeasured confounder. Add it to the features, or give recorded "
+        "propensities."
     )
-    reason = f"something about {quoted(swaying)} that is not among the features swayed which items were shown"
+    reason = f"something about {quoted(swaying)} that is not among the features influenced which items were shown"
     return CheckResult(None, [Notice("items_follow_groups", message, no_verdict_reason=reason)] * bool(swaying))
 
 
@@ -172,10 +182,11 @@ def check_candidate_order(inputs: CheckInputs) -> CheckResult:
     sways_choice = z(inputs.weights[rows] / lists.sizes * place) > ALARM
     sways_outcome = z(inputs.residual[rows] * (place - place.mean())) > _CLEAR_PULL
     message = (
-        f"An item's place in {column!r} foretells both whether it was shown and its outcome, beyond the "
-        "features. So the logger knew more than the log says. Give recorded propensities, or what it ranked by."
+        f"An item's place in {column!r} predicts both whether it was shown and its outcome, beyond the features. So "
+        "the candidates were ranked by an unmeasured confounder. Give recorded propensities, or add what they were "
+        "ranked by to the features."
     )
-    reason = "the order of the candidates shows that something outside the features swayed both choice and outcome"
+    reason = "the order of the candidates shows that something outside the features influenced both choice and outcome"
     notice = Notice("order_of_candidates", message, no_verdict_reason=reason)
     return CheckResult(None, [notice] if sways_choice and sways_outcome else [])
 
@@ -222,8 +233,8 @@ def check_item_features(inputs: CheckInputs) -> CheckResult:
         if left < (1 - _LEAST_EXPLAINED_NOISE) * usual and chdtr(freedom, freedom * left / usual) < _FALSE_ALARM_CHANCE:
             leaking.append(name)
     message = (
-        f"In --items, {quoted(leaking)} explains even the chance in each item's outcomes, so it was worked out from "
-        "this log. Add it to --ignore, or work it out from an earlier period."
+        f"In --items, {quoted(leaking)} predicts even the random noise in each item's outcomes, so it was computed "
+        "from this log and leaks the outcome. Add it to --ignore, or compute it from an earlier period."
     )
-    reason = f"the items' {quoted(leaking)} was worked out from the outcomes that it would be tested on"
+    reason = f"the items' {quoted(leaking)} was computed from the outcomes that it would be tested on"
     return CheckResult(None, [Notice("item_feature_leak", message, no_verdict_reason=reason)] * bool(leaking))

@@ -17,6 +17,7 @@ from logged_bandits.catalogues.catalogue import Catalogue, about_items, candidat
 from logged_bandits.catalogues.space import CatalogueSpace
 from logged_bandits.io.partitions import MOST_ROWS_IN_MEMORY, LargeTable, Partition, batch_rows
 from logged_bandits.logs.encoder import Encoder
+from logged_bandits.logs.feature import of_own_log
 from logged_bandits.logs.role_columns import read_outcome
 from logged_bandits.logs.roles import Roles
 from logged_bandits.parallel.cluster import distributed_map
@@ -63,7 +64,7 @@ def with_catalogue(
     if rates := _rates_of_outcome(catalogue, numbers, checked, log):
         encoder = catalogue.encoder.without([str(one.column) for one in rates])
         catalogue, unread = Catalogue.of_table(table, column, encoder)
-    found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *unread))
+    found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *map(of_own_log, unread)))
     return replace(roles, space=replace(space, catalogue=catalogue, table=table, notices=tuple(found)))
 
 
@@ -110,8 +111,9 @@ def _rates_of_outcome(catalogue: Catalogue, names: list[str], roles: Roles, log:
         is_named = not _RATE_WORDS.isdisjoint(words_of(name)) or (len(stem) > 2 and stem in name.casefold())
         if _is_rate(values[seen], outcome[seen], is_named=is_named):
             message = (
-                f"Left out {name!r}: it looks like a rate or count of the outcome, and if it includes this log's rows, "
-                "the policy sees its own test. If it is from an earlier period, name it in --features."
+                f"Left out {name!r}: it looks like a rate or count of the outcome, and if it includes this log's "
+                "rows, it leaks the outcomes that test the policy. If it is from an earlier period, name it in "
+                "--features."
             )
             found.append(Notice("item_feature_leak", message, name))
     return found

@@ -252,7 +252,9 @@ class CatalogueSpace(ActionSpace):
 
 def _read_slots(table: Table, column: str) -> Labels:
     slots = table.labels(column)
-    refuse_rows(table, column, slots.codes < 0, "names no slot. Give every row the one that its item was shown in.")
+    refuse_rows(
+        table, column, slots.codes < 0, "does not name a slot. Give every row the one that its item was shown in."
+    )
     _check_slots(len(slots.names), column)
     return slots
 

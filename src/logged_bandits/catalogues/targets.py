@@ -52,8 +52,8 @@ class AppliedItems(AppliedPolicy):
 
     def own_notices(self, subject: str, means: Mapping[str, float]) -> list[Notice]:
         message = (
-            f"{subject} gives one item to several slots of the same case. Its value is that of each slot on its own, "
-            "and not of a list that could be shown."
+            f"{subject} gives one item to several slots of the same case. Its value therefore describes each slot on "
+            "its own, and not a list that could be shown."
         )
         return [Notice("repeats_in_slots", message)] if self._repeats_in_slots() else []
 

@@ -19,10 +19,10 @@ class ItemWords(SpaceWords):
     templates: ClassVar = {"choices": "catalogues/choices.html"}
     choice_model = "a penalised conditional logit over the candidates"
     outcome_model = "a penalised model of (case, item) pairs, with item effects and gradient-boosted trees"
-    untailored_label = "one ranking for all"
+    untailored_label = "one ranking for everyone"
 
     def untailored(self) -> str:
-        return "one ranking of the items for all"
+        return "one ranking of the items for everyone"
 
     def choice(self) -> str:
         result = self.result
@@ -46,11 +46,17 @@ class ItemWords(SpaceWords):
             for whose, drivers in (("the case's", found["case_drivers"]), ("the item's", found["item_drivers"]))
             if drivers
         ]
-        new = "None of those choices is an item that it never learned from."
+        new = "The policy recommends only items that it has learned from."
         if result["new_item_share"]:
-            new = f"Of those choices, {percent(result['new_item_share'])} are items that it never learned from."
-        new += " The evidence does not cover items that come later."
-        return [("New items", new), *([("Rests on", f"Mostly {', and '.join(sides)}.")] if sides else [])]
+            new = (
+                f"{percent(result['new_item_share'])} of the policy's recommendations are items that it never learned "
+                "from."
+            )
+        new += " These results do not cover items that are added later."
+        return [
+            ("New items", new),
+            *([("Drivers", f"The choices depend mostly on {', and '.join(sides)}.")] if sides else []),
+        ]
 
 
 class CatalogueWords(ItemWords):
@@ -81,7 +87,7 @@ class CatalogueWords(ItemWords):
         else:
             text += " They are known by their IDs alone."
         if catalogue["candidates"]:
-            text += f" Each row's candidates are in {printable(catalogue['candidates'])}."
+            text += f" The items on offer in each row are in the column {printable(catalogue['candidates'])}."
         return [("Catalogue", text)]
 
     def policy_statements(self) -> list[Statement]:
@@ -100,9 +106,10 @@ class CatalogueWords(ItemWords):
         result = self.result
         found = result["diagnostics"]["item_overlap"]
         return (
-            f"The log supports {percent(found['supported_share'])} of the candidates. The typical row offers "
-            f"{found['median_candidates']:,.0f} items, and has a weight of {found['median_weight']:,.1f}. The typical "
-            f"logged item has {counted(round(found['median_item_rows']), 'row')}."
+            f"The log can evaluate {percent(found['supported_share'])} of the candidates (positivity). The typical "
+            f"row offers {found['median_candidates']:,.0f} items, and has an inverse propensity weight of "
+            f"{found['median_weight']:,.1f}. The typical logged item has "
+            f"{counted(round(found['median_item_rows']), 'row')}."
         )
 
     def overlap_table(self) -> Table:
@@ -114,7 +121,10 @@ class CatalogueWords(ItemWords):
 
 
 def shortlisting(size: int) -> str:
-    return f"Every candidate is scored, and the model's trees then reorder a shortlist of the best {size}."
+    return (
+        "Every candidate is scored by the faster part of the model, and the full model then reorders a shortlist of "
+        f"the best {size}."
+    )
 
 
 def _leading(drivers: Content) -> list[str]:

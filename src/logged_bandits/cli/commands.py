@@ -17,7 +17,7 @@ from logged_bandits.evaluation.policy_kinds import Always, PolicyColumn, PolicyP
 from logged_bandits.io.atomic import Outputs, write_files
 from logged_bandits.io.places import check_outputs, places_read
 from logged_bandits.io.writing import check_table_path, table_writer
-from logged_bandits.report.text import summary
+from logged_bandits.report.text import summary, warning_lines
 from logged_bandits.report.words import paragraph
 from logged_bandits.sequences.fixed import Sequence as FixedSequence
 from logged_bandits.sequences.log import SequenceLog
@@ -47,8 +47,8 @@ def run(options: Namespace, arguments: Sequence[str]) -> None:
         content = export(options.model, options.out, **_keywords(export, options))
     else:
         content = _answer(options, arguments)
-    for notice in content["warnings"]:
-        print(f"warning: {printable(notice['message'])}", file=sys.stderr)
+    for line in warning_lines(content):
+        print(line, file=sys.stderr)
     has_model = "training_rows" in content
     if not has_model and options.out and (options.out / "model.zip").exists():
         print(f"note: {printable(options.out / 'model.zip')} is from an earlier run, and was kept.", file=sys.stderr)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.passwords import scrubbed
 from logged_bandits.cli.parser import build_parser
+from logged_bandits.cli.short_help import program_help
 
 _OUT_OF_MEMORY = "Out of memory. Lower --sample-rows, or name fewer --features."
 
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
         print(__version__)
         return 0
     if options.command is None:
-        parser.print_help()
+        print(program_help())
         return 0
     if own_process:
         from logged_bandits.cli.process import set_up_process  # Here, so that `--help` need not import it.

@@ -1,97 +1,50 @@
-"""The commands, and which options each takes. Nothing heavy is imported here, so `--help` is instant."""
+"""The parser of the command line. Nothing heavy is imported here, so `--help` is instant."""
 
 import argparse
 import os
 import re
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from logged_bandits.base.errors import InputError
 from logged_bandits.base.wording import PER_UNIT
+from logged_bandits.cli.menu import COMMANDS
+from logged_bandits.cli.short_help import PROGRAM, PURPOSE, command_help, program_help, sentence
 from logged_bandits.effects.registry import EFFECT_LEARNERS
 from logged_bandits.learners.registry import LEARNERS
 from logged_bandits.options.declared import ESTIMATORS, OPTIONS, Option, Takes, option_name
 
-_EVERYDAY = {"everyday options": "action outcome success minimize features ignore out effort"}
-_FILE = {"the file": "query format sheet encoding"}
-_RUNNING = {"running": "json seed threads scheduler quiet"}
-_POLICIES = "always policy-column policy-prefix policy"
-_LOG = {
-    "more about the log": "categorical propensity propensity-of propensity-prefix available-prefix allowed-prefix "
-    "outcome-range cluster weight count missing-outcomes time randomised sample-rows",
-    "a time to an event": "event censored horizon measure entry treated-at grace",
-    "people who do not comply": "instrument",
-    "a dose or another amount": "dose dose-range",
-    "a catalogue of items": "items candidates slot",
-    "more evidence": "scores",
-    **_FILE,
-}
-_SEQUENCES = "unit step max-steps finished discount"
-_JUDGED_LOG = _LOG | {
-    "a dose or another amount": "dose dose-range bandwidth",
-    "more evidence": "scores also gamma",
-    "sequences of decisions": f"{_SEQUENCES} follow",
-}
-_COMMANDS = {  # Each one's purpose, and its options by the title of their group.
-    "demo": ("see it work on a log whose truth is known", {"results": "out"}),
-    "learn": (
-        "learn what to do for each case, and test it against current practice",
-        {
-            **_EVERYDAY,
-            "comparing": "against by",
-            "learning": "method objective strength depth min-leaf time-limit holdout no-refit",
-            "limits on the policy": "decide-on cost budget capacity outcome-worth at-most at-least cautious",
-            **_JUDGED_LOG,
-        },
-    ),
-    "evaluate": (
-        "estimate what given policies would have achieved",
-        {
-            **_EVERYDAY,
-            "policies, each repeatable": f"{_POLICIES} sequence shift",
-            "black boxes and estimators, each repeatable": "policy-probability estimator",
-            "a log that grows": "monitor adaptive",
-            "comparing": "against by",
-            **_JUDGED_LOG,
-        },
-    ),
-    "effects": (
-        "estimate what each action changes, on average and for each case",
-        _EVERYDAY | {"effects": "method reference by criterion distance strength holdout no-refit"} | _JUDGED_LOG,
-    ),
-    "diagnose": (
-        "check whether a log can answer such questions at all",
-        _EVERYDAY | _LOG | {"sequences of decisions": _SEQUENCES},
-    ),
-    "plan": (
-        "work out how many rows would show a policy's gain, and what exploring costs",
-        _EVERYDAY | {"the policy: give one": _POLICIES, "planning": "against explore detect"} | _LOG,
-    ),
-    "predict": (
-        "recommend an action for each row of a table",
-        {
-            "results": "out explain",
-            "closing actions": "bar available-prefix allowed-prefix",
-            "for the next log": "explore unit",
-            "for a model of a catalogue": "items top candidates no-candidates",
-            **_FILE,
-        },
-    ),
-    "export": (
-        "write a policy as ONNX, or a tree as SQL, for another program to serve",
-        {"results": "out dialect", "closing actions": "bar available-prefix allowed-prefix", "running": "json"},
-    ),
+_DEMOS = ("clinic", "dose", "kidney", "shop", "trial", "visits")
+_OF_LOG = {"LOG": "a table with a row for each past decision: CSV, Parquet, Excel, Stata and others"}
+_OF_MODEL = {"MODEL": "a model.zip that `learn` or `effects` wrote"}
+_ARGUMENTS = {  # The positional ones, where they are not a log.
+    "demo": {"NAME": f"{', '.join(_DEMOS)} (default: clinic)"},
+    "predict": {**_OF_MODEL, "TABLE": "the new cases; columns are matched by name"},
+    "export": _OF_MODEL,
 }
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break as soon as a similar option is added.
-        super().__init__(allow_abbrev=False, **options)
+        super().__init__(allow_abbrev=False, add_help=False, **options)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # So that `--outcome-range -5,5` is a value.
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def add_help_options(self, short: Callable[[], str], full: Callable[[], str]) -> None:
+        self.add_argument("-h", "--help", action=_Help, nargs=0, const=short, help="show the main options")
+        self.add_argument("--help-all", action=_Help, nargs=0, const=full, help="show every option")
+
+
+class _Help(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        parser._print_message(self.const().rstrip() + "\n", sys.stdout)  # It ignores a pipe that has been closed.
+        parser.exit()
 
 
 class _Once(argparse.Action):
@@ -123,41 +76,29 @@ class _ByLabel(argparse.Action):
 
 def build_parser() -> argparse.ArgumentParser:
     """An option that is not given is None, so that the library's own default applies."""
-    parser = _Parser(
-        prog="logged-bandits",
-        description="Learn a better policy from a log of past decisions, with honest evidence.",
-        epilog="Start with `logged-bandits demo`.",
-    )
+    parser = _Parser(prog=PROGRAM, description=PURPOSE)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
-    for name, (purpose, groups) in _COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        _add_positional_arguments(command, name)
-        for title, flags in (groups if "running" in groups else groups | _RUNNING).items():
+    parser.add_help_options(
+        program_help, lambda: "\n".join(one.format_help() for one in (parser, *commands.choices.values()))
+    )
+    for name, listed in COMMANDS.items():
+        arguments = _ARGUMENTS.get(name, _OF_LOG)
+        command = commands.add_parser(
+            name,
+            help=listed.purpose,
+            description=sentence(listed.purpose),
+            usage=f"%(prog)s {' '.join(arguments)} [options]",
+        )
+        command.add_help_options(partial(command_help, name, arguments), command.format_help)
+        for metavar, text in arguments.items():
+            optional: dict[str, Any] = {"nargs": "?", "default": "clinic", "choices": _DEMOS} if name == "demo" else {}
+            command.add_argument(metavar.lower(), metavar=metavar, help=text, **optional)
+        for title, flags in listed.groups.items():
             group = command.add_argument_group(title)
             for option in (OPTIONS[f"--{flag}"] for flag in flags.split()):
                 group.add_argument(option.flag, **_description(option, name))
     return parser
-
-
-def _add_positional_arguments(parser: argparse.ArgumentParser, command: str) -> None:
-    add = parser.add_argument
-    if command == "demo":
-        add(
-            "name",
-            nargs="?",
-            default="clinic",
-            choices=("clinic", "dose", "kidney", "shop", "trial", "visits"),
-            help="default: clinic",
-        )
-    elif command in ("predict", "export"):
-        add("model", metavar="MODEL", help="a model.zip")
-        if command == "predict":
-            add("table", metavar="TABLE", help="new cases, in any form that a log has; columns are matched by name")
-    else:
-        kinds = "a CSV, Parquet, JSON Lines, Excel, Stata, SPSS or SAS file, a Parquet folder or a quoted glob"
-        kinds += ", here or at s3:// or gs://; or a database, with --query"
-        add("log", metavar="LOG", help=kinds)
 
 
 def _description(option: Option, command: str) -> dict[str, Any]:
@@ -180,7 +121,7 @@ def _description(option: Option, command: str) -> dict[str, Any]:
     return {
         "action": _Once,
         "dest": option.keyword,
-        "help": option.help_in.get(command, option.help).format(choices=", ".join(choices or ())),
+        "help": option.help_for(command).format(choices=", ".join(choices or ())),
         **(
             {"metavar": option.metavar, "choices": choices}
             if isinstance(option.metavar, str)

@@ -47,10 +47,13 @@ def check_drift(inputs: CheckInputs) -> CheckResult:
     if log.time is not None:
         cure = "Recent rows may be the better guide."
     if "the mix of actions" in drifting and log.roles.records_propensities:
-        cure += " If the logger was still learning, use `evaluate --adaptive`."
+        cure += " If the logging policy was still learning, use `evaluate --adaptive`."
     if log.logger_learned:  # Its mix of actions, and so its mean outcome, are meant to change.
         drifting = []
-    message = f"Over {name!r}, there is drift in {' and '.join(drifting)}. {cure}"
+    message = (
+        f"Over {name!r}, there is drift in {' and '.join(drifting)}, so the future may differ from the log as a "
+        f"whole. {cure}"
+    )
     shown = np.where(rows >= FEWEST_CASES, means, np.nan)
     facts = {"column": name, "rows": rows.astype(int), "mean_outcome": shown, "actions_shifted": moved}
     return CheckResult(facts, [Notice("drift", message)] if drifting else [])

@@ -8,10 +8,10 @@ from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, unseen_share
 
 _OF_CENSORING = {
-    "cut short": "grows with the length of follow-up: censoring hides some of it, or it keeps cases from leaving. It "
-    "is corrected for the former",
-    "goes with leaving": "is higher in the cases that were censored early, so others cannot stand in for them. It is "
-    "taken as logged",
+    "cut short": "grows with follow-up. Either censoring hides some of it, or it keeps cases from dropping out. It "
+    "is corrected for censoring",
+    "goes with leaving": "is higher in the cases that were censored early, so censoring cannot be adjusted for. It is taken "
+    "as logged",
 }
 
 
@@ -28,8 +28,9 @@ def check_missing_outcomes(inputs: CheckInputs) -> CheckResult:
     if share <= MOST_UNSEEN_SHARE:
         return CheckResult(facts, [])
     message = (
-        f"{share:.0%} of the rows are of a kind that practically never has an outcome, as the latest rows may not yet. "
-        "No others can stand for them. Remove such rows, or ask about the rest with --missing-outcomes drop."
+        f"For {share:.0%} of the rows, similar cases practically never have an outcome, as happens when the latest "
+        "outcomes have not arrived. Their missing outcomes cannot be adjusted for, so there is no verdict. Remove "
+        "those rows, or analyse the others with --missing-outcomes drop."
     )
     reason = "some kinds of case practically never have an outcome"
     return CheckResult(facts, [Notice("outcomes_never_seen", message, no_verdict_reason=reason)])
@@ -41,13 +42,13 @@ def check_other_outcomes(inputs: CheckInputs) -> CheckResult:
         doubt = inputs.nuisances.others[other.column].doubt
         if doubt in _OF_CENSORING:
             message = (
-                f"{other.column!r} {_OF_CENSORING[doubt]}, and gets no interval. Give it a run of its own as a time to "
-                "an event, or keep to what all cases were followed for."
+                f"{other.column!r} {_OF_CENSORING[doubt]}, and gets no interval. Analyse it separately as a time to "
+                "an event, or count it only over a period for which all cases were followed."
             )
             notices.append(Notice("other_outcome_censored", message))
         if not other.missing:
             continue
-        treatment = "They are adjusted for: rows like them stand in."
+        treatment = "They are adjusted for, as missing at random."
         if doubt == "never seen":
             treatment = "Some kinds of case practically never have one, so this outcome gets no interval."
         message = f"{counted(other.missing, 'row')} had no value in {other.column!r}. {treatment}"

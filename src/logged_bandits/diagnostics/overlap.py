@@ -58,8 +58,8 @@ class Overlap(NamedTuple):
             counted(rows[:, action].sum(), "row") for rows in (self.lacking, self.inputs.logging.supported)
         )
         message = (
-            f"{subject} was {self.who[action]} ({lacking}), so the log cannot say what it does there. It can still be "
-            f"judged on the other {rest}: {cure}."
+            f"No overlap: {subject} was {self.who[action]} ({lacking}), so the log cannot estimate its effect on "
+            f"those cases. It can on the other {rest}: {cure}."
         )
         return Notice("no_overlap", message)
 
@@ -68,26 +68,27 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     log = inputs.log
     logging = inputs.logging
     overlap = Overlap.of(inputs, _MOST_ACTIONS_NAMED)
-    cure = "keep to them, learn with --cautious, or, if that was a rule, declare it with --available-prefix"
+    cure = (
+        "analyse those alone, or learn with --cautious. If a rule barred the action, declare it with --available-prefix"
+    )
     notices = [overlap.notice(action, repr(log.actions[action]), cure) for action in overlap.who]
     thin = overlap.thin
     if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
-        message = f"Many cases also lack {quoted(others)}. Merge similar actions, or log more."
+        message = f"Many cases also lack overlap for {quoted(others)}. Merge similar actions, or log more rows."
         notices.append(Notice("no_overlap", message))
     if thin and log.propensity is not None and 0 < (fixed := np.mean(log.propensity == 1)) < 1:
         message = (
             f"{fixed:.0%} of the rows have a propensity of 1, so they say nothing of other actions. If the other rows "
-            "were picked at random to explore, keep only those (where the propensity is under 1), or record each "
-            "action's overall chance: the share that explores times its chance there, plus the rest for the rule's own."
+            "were picked at random to explore, keep only those rows. Or record each action's overall probability, "
+            "which includes the chance that a row is picked to explore."
         )
         notices.append(Notice("partly_explored", message))
     if logging.floored_rows:
         message = (
-            f"In {counted(logging.floored_rows, 'row')} the estimated probability of the logged action is under the "
-            "floor. It is raised to that for learning, and gives no support as evidence. Recorded probabilities "
-            "(--propensity) need no floor."
+            f"In {counted(logging.floored_rows, 'row')} the estimated propensity of the logged action is too small to "
+            "weight by. It is clipped for learning, and those rows count as lacking overlap in the estimates."
         )
-        notices.append(Notice("propensities_floored", message))
+        notices.append(Notice.note("propensities_floored", message))
     return CheckResult(overlap.facts, notices)
 
 
@@ -98,9 +99,10 @@ def check_allowed(inputs: CheckInputs) -> CheckResult:
         return CheckResult(None, [])
     message = (
         f"{broken:,} of {counted(log.cases, 'row' if log.scope == 'whole' else 'sampled row')} got an action that the "
-        f"{log.roles.allowed_prefix!r} columns do not allow. They count as current practice; no learned policy does so."
+        f"{log.roles.allowed_prefix!r} columns rule out. They count as current practice, and a learned policy never "
+        "does the same."
     )
-    return CheckResult(None, [Notice("log_breaks_allowed", message)])
+    return CheckResult(None, [Notice.note("log_breaks_allowed", message)])
 
 
 def bin_propensities(inputs: CheckInputs) -> CheckResult:

@@ -38,9 +38,10 @@ def check_propensities(inputs: CheckInputs) -> CheckResult:
     may_be_absent = 1.0 if thin is None else sample.weight @ (thin & inputs.logging.supported) / possible.clip(1e-9)
     contradicted = log.propensities_testable and np.any(off & ((ratio > 1) | (1 - ratio - may_be_absent > limit)))
     message = (
-        f"The recorded propensities disagree with how often {quoted(np.array(log.actions)[off])} was taken: they imply "
-        f"{ratio[worst]:.2f} times the rows for {log.actions[worst]!r}. {of_one_action}Check that they are those of "
-        "the logged action and that no rows were filtered by action, or leave out --propensity to have them estimated."
+        f"The recorded propensities disagree with how often {quoted(np.array(log.actions)[off])} was taken: for "
+        f"{log.actions[worst]!r}, they imply {ratio[worst]:.2f} times as many rows as there are. Weighting by them "
+        f"would be biased. {of_one_action}Check that they are those of the logged action and that no rows were "
+        "filtered by action, or leave out --propensity to have them estimated."
     )
     reason = CONTRADICTED if contradicted else None
     return CheckResult(facts, [Notice("propensity_mismatch", message, no_verdict_reason=reason)])

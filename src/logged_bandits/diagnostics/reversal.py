@@ -46,10 +46,11 @@ def check_reversal(inputs: CheckInputs) -> CheckResult:
     if shift <= _CLEAR_SHIFT * moments.std_error(moments.mean("shift")) * moments.units + 1e-9 * np.ptp(outcome):
         return CheckResult(facts, [])
     message = (
-        f"{log.actions[seeming]!r} has the best plain average, but {log.actions[best]!r} is ahead once the features "
-        "are adjusted for: they went to different kinds of case. Quote the adjusted figures, never the plain ones."
+        f"Confounding reverses the ranking (Simpson's paradox): {log.roles.action} = {log.actions[seeming]!r} has the "
+        f"best unadjusted mean, but {log.roles.action} = {log.actions[best]!r} has the best adjusted mean. The "
+        "estimates here are adjusted."
     )
-    return CheckResult(facts, [Notice("ranking_reversed", message)])
+    return CheckResult(facts, [Notice.note("ranking_reversed", message)])
 
 
 def _shown(naive: np.ndarray, inputs: CheckInputs) -> np.ndarray:

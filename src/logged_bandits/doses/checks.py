@@ -15,6 +15,7 @@ from logged_bandits.doses.logged import logged_doses
 from logged_bandits.doses.nuisances import density_at
 from logged_bandits.evaluation.notices import CONTRADICTED
 from logged_bandits.logs.census import Census
+from logged_bandits.screening.identifiers import is_named_like_an_id
 from logged_bandits.tables.table import Table
 
 _LEAST_EXCESS = 0.1
@@ -41,12 +42,12 @@ def check_doses(inputs: CheckInputs) -> CheckResult:
 def check_bands(inputs: CheckInputs) -> CheckResult:
     bands = inputs.log.actions
     overlap = Overlap.of(inputs, len(bands))
-    cure = "a learned policy keeps to those, and so does a small --shift"
-    notices = [overlap.notice(band, f"A dose of {bands[band]}", cure) for band in sorted(overlap.who)]
+    cure = "a learned policy gives that dose only to those, and a small --shift stays near the logged doses"
+    notices = [overlap.notice(band, f"a dose of {bands[band]}", cure) for band in sorted(overlap.who)]
     if np.median(overlap.shares) > 0.5:
         message = (
-            "The features all but fix the dose. If one of them was worked out from it, as a dose per kg or a total "
-            "cost is, add it to --ignore."
+            "The features almost determine the dose, so doses cannot be compared. If a feature was computed from the "
+            "dose, as a dose per kg or a total cost is, add it to --ignore."
         )
         notices.append(Notice("determines_action", message))
     return CheckResult(overlap.facts, notices)
@@ -83,11 +84,12 @@ def looks_like_dose(census: Census) -> list[Notice]:
     except InputError:
         return []
     are_codes = amounts[0] in (0, 1) and np.all(np.diff(amounts) == 1) and len(amounts) <= _MOST_CODES
+    are_codes = are_codes or is_named_like_an_id(roles.action)
     if np.isnan(amounts).any() or (are_codes and not _AMOUNT_NAME.search(roles.action)):
         return []
     message = (
-        f"The {len(actions):,} actions in {roles.action!r} are numbers, and are taken for unrelated labels. If they "
-        "are doses or other amounts, add --dose: neighbouring ones then share their evidence."
+        f"The {len(actions):,} actions in {roles.action!r} are numbers, but are treated as unrelated labels. If they "
+        "are doses or other amounts, add --dose, so that nearby amounts inform each other."
     )
     return [Notice("looks_like_dose", message)]
 

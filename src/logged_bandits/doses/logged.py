@@ -111,6 +111,8 @@ def read_densities(table: Table, recorded: str | float, doses: LoggedDoses) -> n
         return read_probabilities(table, recorded, zero_allowed=False, cure=cure)
     values = table.numbers(recorded).values
     refuse_rows(table, recorded, ~(values > 1 / LARGEST_NUMBER), f"is not a density, which is above 0. {cure}")
-    complaint = "is above 1, but its dose is a spike that many cases share. Give that dose's probability."
+    complaint = (
+        "is above 1, but many cases share exactly its dose, so it must be a probability. Give that dose's probability."
+    )
     refuse_rows(table, recorded, grid.exact[doses.place] & (values > 1), complaint)
     return values * grid.widths[doses.place]

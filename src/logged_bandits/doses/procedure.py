@@ -82,7 +82,7 @@ class DoseProcedure(PolicyProcedure):
     @classmethod
     def of(cls, log: Log, options: LearningOptions) -> Self:
         constraints = UnitCosts.of(log, options)
-        with stage("Finding the amounts that such cases get"):
+        with stage("Finding the amounts that similar cases get"):
             usual = usual_amounts(log, options.learner.models)
             permitted = usual.open_to(log.deciding.x)
         constraints.check_budget(log, permitted, "lowest amounts that the log can judge")

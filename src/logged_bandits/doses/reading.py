@@ -33,7 +33,7 @@ def with_dose_grid(roles: Roles, log: Table | LargeTable, dose_range: tuple[floa
     table = log if isinstance(log, Table) else log.head
     if possible and not float("-inf") < possible[0] < possible[1] < float("inf"):
         raise InputError(
-            f"--dose-range {possible[0]:g},{possible[1]:g} is no range. Give two finite numbers, the lower first."
+            f"--dose-range {possible[0]:g},{possible[1]:g} is not a range. Give two finite numbers, the lower first."
         )
     checked = roles.checked(table)
     counts = _counted(checked.action, possible, log)
@@ -48,7 +48,9 @@ def with_dose_grid(roles: Roles, log: Table | LargeTable, dose_range: tuple[floa
     constant = checked.propensity
     if isinstance(constant, int | float) and not 0 < constant < (1 if grid.has_levels else float("inf")):
         kind = "probability of a level" if grid.has_levels else "density"
-        raise InputError(f"--propensity {constant:g} is no {kind}. Correct it, or leave it out to have it estimated.")
+        raise InputError(
+            f"--propensity {constant:g} is not a {kind}. Correct it, or leave it out to have it estimated."
+        )
     return replace(roles, space=DoseSpace(grid, possible))
 
 
@@ -75,8 +77,8 @@ def with_bandwidth(source: LogSource, given: float | None, seed: int) -> LogSour
     doses = logged_doses(source.log)
     if given is not None and not (0 < given < np.inf or (given == 0 and doses.grid.has_levels)):
         raise InputError(
-            f"--bandwidth {given:g} cannot be used: no case got any one amount exactly, so evidence needs those "
-            "near it. Give a number above 0, in the dose's units, or leave it out."
+            f"--bandwidth {given:g} cannot be used: a continuous dose can only be evaluated from the doses near it. "
+            "Give a number above 0, in the dose's units, or leave it out."
         )
     bandwidth = _usual_bandwidth(source.log, seed) if given is None else float(given)
     return replace(source, log=source.log.with_space(replace(cast(DoseSpace, source.log.space), bandwidth=bandwidth)))

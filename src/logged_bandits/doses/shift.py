@@ -123,8 +123,8 @@ class AppliedShift(AppliedDoses):
             notices.append(Notice("shift_leaves_range", message))
         if log.roles.records_propensities:
             message = (
-                f"{subject} needs the density of doses that were not given. Those were estimated, so it rests on the "
-                "features holding all that swayed both the dose and the outcome."
+                f"{subject} needs the density of doses that were not given. That density was estimated, so the result "
+                "assumes no unmeasured confounding."
             )
             notices.append(Notice("other_propensities_estimated", message))
         return notices

@@ -57,8 +57,8 @@ def amounts_of(labels: Sequence[object], subject: str, log: Log) -> np.ndarray:
         found = read_numbers(pa.chunked_array([[label]]), None)
         if np.isnan(found.values[0]) or found.ambiguous or key_of(found.unit) not in ("", key_of(unit)):
             raise InputError(
-                f"{subject} gives {label!r}, which is no amount of {log.roles.action!r}. Write a plain number, in that "
-                "column's own units, with a decimal point."
+                f"{subject} gives {label!r}, which is not an amount of {log.roles.action!r}. Write a plain number, in "
+                "that column's own units, with a decimal point."
             )
         amounts.append(found.values[0])
     return tidy(np.array(amounts))

@@ -10,7 +10,7 @@ from logged_bandits.report.charts import common_decimals
 from logged_bandits.report.kind_words import Cite, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.tables import Cell, Table, value_cell
-from logged_bandits.report.words import Statement, listed, number, outcome, percent, with_interval
+from logged_bandits.report.words import Statement, listed, number, outcome, percent, the_outcome, with_interval
 
 _ROWS_IN_SUMMARY = 9
 _WELL_SUPPORTED = 0.05
@@ -20,28 +20,28 @@ def curve_headline(result: Content) -> str:
     name = printable(result["action"])
     if not result["dose_matters"]:
         if not any(point["unsupported_share"] <= _WELL_SUPPORTED for point in result["dose_curve"]):
-            return "This log cannot tell: at every amount, many cases are of a kind that practically never got it."
-        return f"No effect of the amount ({name}) is shown."
+            return "This log cannot tell: for every dose, many cases have no similar cases that got it (no overlap)."
+        return f"No effect of {name} on {the_outcome(result)} is shown."
     known = [point for point in result["dose_curve"] if point["value"]["low"] is not None]
     highest = max(known, key=lambda point: point["value"]["low"])
     lowest = min(known, key=lambda point: point["value"]["high"])
     return (
-        f"The amount matters: {printable(result['outcome'])} is shown to be higher at {name} = "
-        f"{amount(highest['dose'])} than at {amount(lowest['dose'])}."
+        f"The dose matters: {the_outcome(result)} is shown to be higher at {name} = {amount(highest['dose'])} than at "
+        f"{name} = {amount(lowest['dose'])}."
     )
 
 
 def curve_statements(result: Content) -> list[Statement]:
     text = (
-        f"{outcome(result)}, had every case been given that amount, by the dr estimator on {result['rows']:,} rows. "
-        "Each interval holds on its own, not all at once. For the best amount for each case, use `learn`."
+        f"{outcome(result)} if every case got that dose (the dose-response curve), by the doubly robust estimator on "
+        f"{result['rows']:,} rows. The intervals are pointwise. For the best dose for each case, use `learn`."
     )
     return [("Curve", text)]
 
 
 def curve_table(result: Content, curve: Sequence[Content], heading: str = "Adjusted") -> Table:
     decimals = _decimals(curve)
-    rows: list[list[str | Cell]] = [[result["action"], f"{heading} ({LEVEL} interval)", "Plain average", "Unsupported"]]
+    rows: list[list[str | Cell]] = [[result["action"], f"{heading} ({LEVEL} CI)", "Unadjusted mean", "Unsupported"]]
     for point in curve:
         value = value_cell(point["value"], decimals)
         rows.append(
@@ -135,7 +135,7 @@ class DoseWords(SpaceWords):
         return self.subject()
 
     def untailored(self) -> str:
-        return f"the best single amount, {printable(self.result['best_action'])}, wherever such cases were given it"
+        return f"the best single dose ({printable(self.result['best_action'])}, wherever similar cases were given it)"
 
     def agreement(self) -> str:
         return super().agreement() + ", to within the bandwidth" * bool(self.result["bandwidth"])
@@ -145,13 +145,13 @@ class DoseWords(SpaceWords):
         found = result["recommended_doses"]
         name = printable(result["action"])
         if found["lowest"] == found["highest"]:
-            return f"Give every case the same amount: {name} = {amount(found['lowest'])}."
+            return f"Give every case the same dose: {name} = {amount(found['lowest'])}."
         lower, median, upper = map(amount, found["quartiles"])
         mean, now = mean_amount(found["mean"]), mean_amount(result["doses"]["mean"])
         return (
-            f"Choose the amount ({name}) case by case, among those that such cases were given: "
-            f"{amount(found['lowest'])} to {amount(found['highest'])}, with a median of {median} and the middle half "
-            f"from {lower} to {upper}. The mean is {mean}, against {now} now."
+            f"Choose {name} case by case, among the doses that similar cases were given. The recommended doses run "
+            f"from {amount(found['lowest'])} to {amount(found['highest'])}, with a median of {median} and quartiles "
+            f"of {lower} and {upper}. Their mean is {mean}, compared with {now} under current practice."
         )
 
     def statements(self) -> list[Statement]:
@@ -168,17 +168,17 @@ class DoseWords(SpaceWords):
         shifts = _are_shifts(result)
         sentences = [given]
         if not result["bandwidth"]:
-            sentences.append("The evidence is for each level exactly.")
+            sentences.append("Each estimate is for exactly that level.")
         elif result["command"] == "effects":
             sentences.append(
-                f"Each point rests on the rows within a bandwidth of {width}. Where the outcome jumps within that "
-                "distance, the curve is blurred, and its interval holds only for the amount give or take the bandwidth."
+                f"Each point rests on the rows within a bandwidth of {width}. A jump in the outcome is blurred over "
+                "that distance, and there the interval holds only for the dose give or take the bandwidth."
             )
         elif not all(shifts):
             drawn = "one of the levels in" if facts["levels"] else "a dose drawn evenly from"
             sentences.append(
-                f"The evidence for an amount is for that amount give or take a bandwidth of {width}: {drawn} that "
-                f"window, within the range.{f' That for {spikes} is exact.' if spikes else ''}"
+                f"A recommended dose is evaluated give or take a bandwidth of {width}: as {drawn} that window, within "
+                f"the logged range.{f' Doses of {spikes} are evaluated exactly.' if spikes else ''}"
             )
         if any(shifts) and facts["levels"]:
             sentences.append(

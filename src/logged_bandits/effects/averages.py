@@ -123,7 +123,7 @@ def average_effects(
     notices = []
     for label, one in intervals.items():
         for policy, name in ((1, label), (2, labels[reference])):
-            notices += evidence_notices(f"Giving {name!r} to all", one, policy, log)
+            notices += evidence_notices(f"The policy of giving everyone {name!r}", one, policy, log)
     reason = obstacle or no_verdict_reason(notices)
 
     def shown(estimates: dict[str, Estimate], *, has_limits: bool = True) -> dict[str, Estimate]:
@@ -241,8 +241,9 @@ def _may_be_a_rule(totals: AverageTotals, action: int, unobservable_share: float
 def _rule_notices(labels: Sequence[str], reference: str) -> list[Notice]:
     message = (
         f"The features explain over {1 - _LEAST_LEFT_OPEN:.0%} of the choice between {quoted(labels)} and "
-        f"{reference!r}, as they would if a fixed rule made it. No case is then shown to have had an open choice, so "
-        "the effect on the overlap gets no interval. Recorded propensities would settle this."
+        f"{reference!r}, as they would if a fixed rule made it. So no case is shown to have had a real chance of "
+        "either action, and the overlap-weighted effect (ATO) gets no interval. Recorded propensities would settle "
+        "this."
     )
     return [Notice("overlap_not_shown", message)] if labels else []
 
@@ -257,8 +258,7 @@ def _propensity_notices(log: Log) -> list[Notice]:
     if log.propensity is None or shows_every_propensity(log):
         return []
     message = (
-        "Only the logged action's propensity is recorded. The other actions' were estimated, for the effect model "
-        "and to say which cases count as the treated, the untreated and the overlap; the average effects use the "
-        "recorded ones alone."
+        "Only the logged action's propensity is recorded. The other actions' propensities were estimated, for the "
+        "ATT, ATU, ATO and each case's effect. The ATE uses the recorded ones alone."
     )
-    return [Notice("other_propensities_estimated", message)]
+    return [Notice.note("other_propensities_estimated", message)]

@@ -80,9 +80,9 @@ def extrapolation_notices(extrapolated: Mapping[int, float], labels: Sequence[st
     return [
         Notice(
             "effects_extrapolated",
-            f"For {share:.0%} of cases, the model's effects are largely a guess, since such cases seldom got "
-            f"{labels[action]!r}. Read each one's interval. The model recommends it to them only if even its worse "
-            "estimate is the best.",
+            f"For {share:.0%} of cases, the predicted effect is largely an extrapolation, since similar cases seldom "
+            f"got {labels[action]!r}. Read each case's interval before you use its prediction. The model recommends "
+            "that action to them only if it is best even on the cautious estimate.",
         )
         for action, share in extrapolated.items()
     ]

@@ -19,7 +19,7 @@ from logged_bandits.logs.log import Log
 BaselineKind = Literal["action", "column", "model", "other"]
 
 _FEWEST_NEW_UNITS = 30
-_TRAINED_ON_THESE_ROWS = "the baseline was learned from rows of this log, so its score here is too kind"
+_TRAINED_ON_THESE_ROWS = "the baseline was learned from rows of this log, so its value here would be too optimistic"
 
 
 class BaselineRows(NamedTuple):
@@ -90,16 +90,10 @@ def assess_baseline(
     subject = f"The baseline, {rows.baseline.name!r},"
     notices = policy_notices(subject, rows.applied, counts.choices, modelled)
     new_rows = log.census.rows - counts.left_out_rows
-    if counts.left_out_rows:
+    if not counts.left_out_rows and saw_these_rows(rows.applied, counts.choices):
         message = (
-            f"{subject} was learned from {counted(counts.left_out_rows, 'row')} of this log. They are left out of "
-            f"every value and gain, which describe the other {new_rows:,}."
-        )
-        notices.append(Notice("baseline_rows_left_out", message))
-    elif saw_these_rows(rows.applied, counts.choices):
-        message = (
-            f"{subject} was learned from rows of this log, and too few others can be told from them, so there is no "
-            "verdict. Compare on new rows alone, or give the same --time when learning and when comparing."
+            f"{subject} was learned from rows of this log, and too few of the log's rows are known to be new, so "
+            "there is no verdict. Compare on new rows alone, or give the same --time when learning and when comparing."
         )
         notices.append(Notice("training_overlap", message, no_verdict_reason=_TRAINED_ON_THESE_ROWS))
     evidence = BaselineEvidence(
@@ -112,3 +106,12 @@ def assess_baseline(
         new_rows=new_rows,
     )
     return evidence, [*notices, *evidence_notices(subject, intervals, position, log)]
+
+
+def left_out_notices(name: str, baseline: BaselineEvidence) -> list[Notice]:
+    """For `evaluate`. `learn` is meant to be given its baseline's rows, and learns from them."""
+    message = (
+        f"The baseline, {name!r}, was learned from {counted(baseline.left_out_rows, 'row')} of this log. They are "
+        f"left out of every value and gain, which describe the other {baseline.new_rows:,}."
+    )
+    return [Notice.note("baseline_rows_left_out", message)] if baseline.left_out_rows else []

@@ -88,8 +88,9 @@ def after_action_notices(column: str, log: Log, weighted: Iterable[tuple[Interva
     if not leaks and not any(gap > max(_CLEAR_EXCESS * error, _ROUNDING) for gap, error in gaps):
         return []
     message = (
-        f"The groups of {column!r} go with the action or the outcome beyond the features, so they get no intervals and "
-        "no test. If it was known before the action, add it to --features; otherwise, name another column for --by."
+        f"{column!r} is associated with the action or the outcome beyond the features, so it may have been recorded "
+        "after the action. Its groups get no intervals and no test. If it was known before the action, add it to "
+        "--features; otherwise, name another column for --by."
     )
     return [Notice("groups_follow_action", message)]
 

@@ -29,12 +29,12 @@ _NEARLY_ALL = 0.998  # Two batches may have one chance by luck.
 def check_looks(roles: Roles, monitor: float | None, *, adaptive: bool) -> None:
     if monitor is not None and not (1 <= monitor < np.inf and monitor == int(monitor)):
         raise InputError(
-            f"--monitor {monitor:g} is no number of rows. Give the rows that you plan to log, such as 10000."
+            f"--monitor {monitor:g} is not a number of rows. Give the rows that you plan to log, such as 10000."
         )
     if adaptive and not roles.records_propensities:
         raise InputError(
-            "--adaptive needs the probabilities that the logger recorded, since no model of the features can recover "
-            "what it had learned. Give --propensity."
+            "--adaptive needs recorded propensities, since no model of the features can recover what an adaptive "
+            "logging policy had learned. Give --propensity."
         )
 
 
@@ -159,7 +159,7 @@ def changing_gain_notices(
         return []
     message = (
         f"{subject} gained {before.value:+.3g} on the earlier rows and {after.value:+.3g} on the later ones, so its "
-        "gain is a mean of unlike periods. For what holds now, evaluate the recent rows alone."
+        "overall gain averages periods that differ. For what holds now, evaluate the recent rows alone."
     )
     turned = (halves[0].gain().sign_shown, halves[1].gain().sign_shown) in ((1, -1), (-1, 1))
     return [

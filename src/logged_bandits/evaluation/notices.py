@@ -32,31 +32,32 @@ def evidence_notices(
     effective = intervals.tally.weights[policy].effective_rows
     lowest, highest = intervals.outcome_range
     if share > 0:
-        declare = "" if log.known_range else ", the range observed; declare it with --outcome-range"
+        declare = "" if log.known_range else ", the range observed; you can declare it with --outcome-range"
         or_unseen = log.roles.outcome_kind.or_unobservable
         message = (
             f"{subject} gives {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of cases an action that the log "
-            f"practically never gives to such cases{or_unseen}. The interval allows them any outcome ({lowest:g} to "
-            f"{highest:g}{declare})."
+            f"practically never gives to similar cases{or_unseen} (no overlap). The interval allows those cases any "
+            f"outcome ({lowest:g} to {highest:g}{declare})."
         )
-        notices.append(Notice("unsupported_rows", message))
+        notices.append(Notice("unsupported_rows", message, subject=subject))
     if intervals.tally.supported_mass(policy).value > 1e-9 and effective < _FEW_EFFECTIVE_ROWS:
         message = (
-            f"{subject} rests on an effective sample size of only {effective:.0f} rows. Log more cases that follow it."
+            f"{subject} rests on an effective sample size of only {effective:.0f} rows, so its estimate is imprecise. "
+            "Log more cases that follow it."
         )
-        notices.append(Notice("few_effective_rows", message))
-    if intervals.is_sparse(policy, with_gain=with_gain):
+        notices.append(Notice("few_effective_rows", message, subject=subject))
+    elif intervals.is_sparse(policy, with_gain=with_gain):
         message = (
-            f"{subject} has too few effective rows, events or clusters, or too skewed an outcome, for a normal "
-            "interval, so a wider one is given."
+            f"{subject} has a wider interval than the normal approximation gives, to allow for few rows, events or "
+            "clusters, or a skewed outcome."
         )
-        notices.append(Notice("sparse_evidence", message))
+        notices.append(Notice("sparse_evidence", message, level="note", subject=subject))
     if intervals.rests_on_unsure_models(policy):
         message = (
-            f"{subject} rests on models that both miss some of the confounding, so the interval is wider, to allow "
-            "for that bias. Recorded propensities, more rows, or features in simpler forms would narrow it."
+            f"{subject} rests on outcome and propensity models that both miss some of the confounding. Its interval "
+            "is widened to allow for that bias. Recorded propensities or more rows would narrow it."
         )
-        notices.append(Notice("models_disagree", message))
+        notices.append(Notice("models_disagree", message, subject=subject))
     notices += _weight_notices(subject, intervals, policy, log)
     value = intervals.value(policy).value
     if value is not None and abs(value - (lowest + highest) / 2) > 0.55 * (highest - lowest) > 0:
@@ -70,14 +71,13 @@ def _weight_notices(subject: str, intervals: Intervals, policy: int, log: Log) -
     """If the propensities are right and nothing lacks support, the weights average to the policy's mass."""
     gap, error = intervals.sampling.weight_gap(policy)
     mean = intervals.tally.mean(Term.WEIGHT, policy).value
-    found = f"{subject} has weights that average {mean:.3f}, not {mean - gap:.3f}"
+    found = f"{subject} has importance weights that average {mean:.3f}, not {mean - gap:.3f}"
     if not abs(gap) > ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error + 1e-9:
         return []
     if missing := intervals.missing_weight(policy):
         message = (
-            f"{found}: no logged row stands in for at least {missing:.1%} of it, so the effective sample misses that "
-            "part, and the interval allows it any outcome. Either such actions were very rare, or the propensities "
-            "are wrong."
+            f"{found}. So no logged row represents at least {missing:.1%} of its decisions, and the interval allows "
+            "those any outcome. Either those actions were very rare, or the propensities are wrong: check them."
         )
         return [Notice("missing_weight", message)]
     if abs(gap) <= _ROUNDING:
@@ -113,7 +113,7 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
     if counts.barred_weight:
         message = (
             f"{subject} gives {max(counts.barred_weight / log.census.cases, 0.001):.1%} of cases an action that the "
-            f"{log.roles.allowed_prefix!r} columns do not allow. It is scored as it stands."
+            f"{log.roles.allowed_prefix!r} columns rule out. It is evaluated as it is, including those decisions."
         )
         notices.append(Notice("policy_breaks_allowed", message))
     if target.origin.training and target.origin.training.rows.has_opposite_aim(log):
@@ -126,11 +126,10 @@ def policy_notices(subject: str, target: AppliedPolicy, counts: PolicyCounts, mo
     can_be_tested = log.scope != "part" and target.shows_label_shares
     if can_be_tested and set(target.origin.held_in) - set(log.features) and _predicts_action(target, modelled):
         message = (
-            f"{subject} predicts the logged action beyond the features. It may rest on something that also "
-            "shaped the outcome, which would bias its value. If it was known before the action, add its columns to "
-            "--features."
+            f"{subject} predicts the logged action beyond the features. It may use an unmeasured confounder, which "
+            "would bias its value. If its inputs were known before the action, add them to --features."
         )
-        reason = "the policy rests on something outside the features that goes with both the action and the outcome"
+        reason = "the policy uses a confounder that is not among the features"
         is_biased = not log.roles.records_propensities and _predicts_outcome(target, modelled)
         notices.append(Notice("policy_predicts_action", message, no_verdict_reason=reason if is_biased else None))
     return notices

@@ -9,7 +9,7 @@ import numpy as np
 from logged_bandits.base.errors import Notice, no_verdict_reason
 from logged_bandits.base.estimate import ALPHA, Estimate
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, BlackBox, saw_these_rows
-from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline
+from logged_bandits.evaluation.baseline import BaselineEvidence, assess_baseline, left_out_notices
 from logged_bandits.evaluation.evidence import Evidence
 from logged_bandits.evaluation.gains import OtherOutcomeEvidence, other_outcomes, side_effects
 from logged_bandits.evaluation.group_gains import group_gains
@@ -25,7 +25,7 @@ from logged_bandits.inference.looks import Fixed
 from logged_bandits.inference.terms import Term
 from logged_bandits.logs.log import Log
 
-_TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its score here is too kind"
+_TRAINED_ON_THESE_ROWS = "the policy was learned from rows of this log, so its value here would be too optimistic"
 _MOST_ROWS_FOR_LIKELIHOOD = 200_000
 
 
@@ -88,6 +88,7 @@ def compare_policies(
     baseline = None
     if rows.baseline and totals.baseline:
         baseline, found = assess_baseline(rows.baseline, totals.baseline, modelled, intervals, position=count)
+        found += left_out_notices(rows.baseline.baseline.name, baseline)
         obstacle = obstacle or no_verdict_reason(found)
         notices += found
     # The intervals of the gains hold for all the policies at once.

@@ -108,12 +108,14 @@ def _from_column(given: str, log: Log) -> AppliedPolicy:
     column = log.table.require(given, "--policy-column")
     if column in log.after_action:
         raise InputError(
-            f"Column {column!r} is the logged action or the outcome, which no rule knows beforehand. "
-            "Current practice is always reported; name a column of recommendations."
+            f"Column {column!r} is the logged action or the outcome, which no policy can know beforehand. Current "
+            "practice is always reported; name a column of recommendations."
         )
 
     def refuse(row: int) -> None:
-        raise InputError(f"{log.table.place(column, row)} names no action. Give the policy's action for every row.")
+        raise InputError(
+            f"{log.table.place(column, row)} does not name an action. Give the policy's action for every row."
+        )
 
     origin = Origin(held_in=(column,), reads=(column,), notices=_of_a_model(column, log))
     return replace(log.space.from_column(log, log.table, column, refuse), origin=origin)
@@ -123,8 +125,8 @@ def _of_a_model(column: str, log: Log) -> list[Notice]:
     if not may_hold_own_outcomes(column, log.table.names, log.roles.action):
         return []
     message = (
-        f"If {column!r} comes from a model that was learned from these rows, its score here is too kind, and a column "
-        "cannot show that. Give the model itself or, if it never saw these rows, rename the column."
+        f"If {column!r} comes from a model that was learned from these rows, its value here is too optimistic, and a "
+        "column cannot show that. Give the model itself or, if it never saw these rows, rename the column."
     )
     reason = f"`predict` made {column!r}, with a model that may have been learned from these very rows"
     return [Notice("column_of_a_model", message, no_verdict_reason=reason)]
@@ -137,8 +139,8 @@ def _from_probability(name: str, given: str, log: Log) -> AppliedPolicy:
     cure = "Give the policy's probability of taking the row's logged action."
     of_logged = read_probabilities(log.table, column, zero_allowed=True, cure=cure)
     message = (
-        f"Policy {name!r} is known only by its probability of the logged action. That it keeps to actions which the "
-        "log supports is checked by its mean weight alone."
+        f"Policy {name!r} is known only by its probability of the logged action. So overlap can be checked only by "
+        "its mean importance weight. For a full check, give its actions or all its probabilities."
     )
     origin = Origin(held_in=(column,), reads=(column,), notices=[Notice("black_box_policy", message)])
     return BlackBox(log, 0, origin=origin, of_logged=of_logged)
@@ -213,5 +215,5 @@ def _from_values(name: str, given: UserArray, log: Log) -> AppliedPolicy:
         ) from error
     totals = matrix @ np.ones(matrix.shape[1])
     if not (matrix.min() >= 0 and (off := np.abs(totals - 1).max()) < 1e-3):
-        raise InputError(f"Policy {name!r} gives no probabilities: each row must be non-negative and sum to 1.")
+        raise InputError(f"Policy {name!r} does not give probabilities: each row must be non-negative and sum to 1.")
     return log.space.from_mixture(log, given.labels, matrix / totals[:, None] if off > 1e-12 else matrix)

@@ -118,9 +118,9 @@ class Estimator:
         if not self.uses_weights:
             return "the direct method has no valid interval, since it ignores the outcome model's error"
         if self.marginal:
-            return "marginal weights are biased unless the outcome model is right within each group of items"
+            return "the marginal estimator is biased unless the outcome model is right within each group of items"
         if self.biased:
-            return "this estimator is biased by design, so its interval covers a shifted target"
+            return "this estimator is biased by design, so its interval may not cover the true value"
         if not self.uses_model and not recorded_propensities:
             return "weighting with estimated propensities has no valid interval"
         return None

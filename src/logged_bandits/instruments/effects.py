@@ -142,7 +142,7 @@ def _notices(label: str, offer: _Offer, modelled: ModelledLog, reference: str) -
     notices = [
         notice
         for policy, name in ((1, label), (2, reference))
-        for notice in evidence_notices(f"Giving {name!r} to all", offer.of_outcome, policy, log)
+        for notice in evidence_notices(f"The policy of giving everyone {name!r}", offer.of_outcome, policy, log)
     ]
     if not modelled.evidence.others[received.name].has_limits:
         message = f"{received.column!r} is empty for whole kinds of case. If that means untreated, write it so."
@@ -152,16 +152,17 @@ def _notices(label: str, offer: _Offer, modelled: ModelledLog, reference: str) -
         ]
     if contradiction := offer.strata.contradiction():
         message = (
-            f"{subject} {contradiction}. So it is not as good as random, acts otherwise than through "
-            f"{received.column!r}, or turns some people against it. For the offer's effect alone, give --action "
-            f"{log.roles.action!r} --ignore {received.column!r}, without --instrument."
+            f"{subject} {contradiction}. So an assumption fails: the offer is not as good as random, or it affects "
+            f"the outcome other than through {received.column!r}, or some people do the opposite of what is offered. "
+            f"For the offer's effect alone, give --action {log.roles.action!r} --ignore {received.column!r}, without "
+            "--instrument."
         )
-        reason = "the log contradicts what an instrument assumes"
+        reason = "the log contradicts the assumptions of an instrument"
         return [*notices, Notice("instrument_contradicted", message, no_verdict_reason=reason)]
     if offer.is_weak:
         message = (
             f"{subject} is not clearly shown to change {received.column!r}, so the effect on compliers could be "
-            "nearly anything, and is not given. That needs more rows, or a stronger offer."
+            "nearly anything, and is not given. A weak instrument needs more rows, or a stronger offer."
         )
         notices.append(Notice("weak_instrument", message))
     return notices

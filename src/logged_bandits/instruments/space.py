@@ -74,8 +74,8 @@ class OfferSpace(LabelSpace):
     def check_census(self, census: Census) -> None:
         if len(census.names) < 2:
             raise InputError(
-                f"The instrument {self.instrument!r} is {census.names[0]!r} in every row, so it sways nothing. Give a "
-                "log that also has cases without the offer, or check --instrument."
+                f"The instrument {self.instrument!r} is {census.names[0]!r} in every row, so it cannot affect the "
+                "treatment. Give a log that also has cases without the offer, or check --instrument."
             )
 
     def facts(self, log: Log) -> dict[str, Any]:

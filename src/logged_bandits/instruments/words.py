@@ -10,7 +10,7 @@ from logged_bandits.report.effect_sentences import change_in_words
 from logged_bandits.report.kind_words import Cite, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.tables import Cell, Table, change_cell, group_effects, value_cell
-from logged_bandits.report.words import Statement, decimals_for, number, percent, the_outcome
+from logged_bandits.report.words import Statement, decimals_for, number, percent
 
 _MOST_OFFERS_IN_WORDS = 3
 _MOST_TRAITS_IN_WORDS = 3
@@ -32,20 +32,23 @@ def _headline(result: Content) -> str:
         offer = _offer(result, label)
         if effect["value"] is None:
             sentences.append(
-                f"{offer} is too weak an instrument: by it, this log cannot tell what {_treatment(result)} does."
+                f"{offer} is too weak an instrument, so this log cannot tell the effect of {_treatment(result)}."
             )
         else:
             share = percent(abs(result["uptake"][label]["value"]))
-            change = change_in_words(_treatment(result), effect, the_outcome(result))
-            sentences.append(f"Among the {share} whose treatment {offer} changes (the compliers), {change}.")
+            change = change_in_words(result, _treatment(result), effect)
+            sentences.append(
+                f"Among the compliers (the {share} of cases whose treatment depends on whether {offer}), {change}."
+            )
     return " ".join(sentences)
 
 
 def _statements(result: Content) -> list[Statement]:
     text = (
-        f"The offer's effect is against {_offer(result, result['reference'])}, whatever was then received (intention "
-        f"to treat). The uptake is its effect on the share with {_treatment(result)}. Their ratio is the effect of "
-        f"that, against {_treatment(result, 'untreated')}, on the compliers."
+        f"The intention-to-treat (ITT) effect compares the offer with {_offer(result, result['reference'])}, whatever "
+        f"was then received. The uptake is the offer's effect on the share with {_treatment(result)}. Their ratio is "
+        f"the local average treatment effect (LATE): the effect of {_treatment(result)}, compared with "
+        f"{_treatment(result, 'untreated')}, among the compliers."
     )
     statements = [("Effect", text)]
     for label in list(result["complier_effects"])[:_MOST_OFFERS_IN_WORDS]:
@@ -53,23 +56,23 @@ def _statements(result: Content) -> list[Statement]:
         if compliers := result["compliers"][label]:
             statements.append(("Compliers", of_offer + _compliers(result, compliers)))
         if bounds := result["effect_bounds"][label]:
-            statements.append(("Everyone", of_offer + _bounds(result, bounds, result["offer_effects"][label])))
+            statements.append(("Bounds", of_offer + _bounds(result, bounds, result["offer_effects"][label])))
     return statements
 
 
 def _compliers(result: Content, compliers: Content) -> str:
     always, never = (percent(compliers[key]) for key in ("always_treated", "never_treated"))
     text = (
-        f"Whatever the offer, {always} of cases have {_treatment(result)}, and {never} have "
-        f"{_treatment(result, 'untreated')}. The effect may differ for them."
+        f"Whatever the offer, {always} of cases have {_treatment(result)} (always-takers), and {never} have "
+        f"{_treatment(result, 'untreated')} (never-takers). The effect may differ for them."
     )
     clear = [
-        f"{_trait_name(one)} averages {_figure(one['compliers']['value'], one)}, against "
-        f"{_figure(one['everyone'], one)}"
+        f"{_trait_name(one)} averages {_figure(one['compliers']['value'], one)} ({_figure(one['everyone'], one)} in "
+        "all cases)"
         for one in compliers["traits"][:_MOST_TRAITS_IN_WORDS]
         if abs(one["difference"]["value"]) > _CLEAR_TRAIT * one["difference"]["std_error"]
     ]
-    return f"{text} Among compliers, {'; '.join(clear)} overall." if clear else text
+    return f"{text} Among compliers, {'; '.join(clear)}." if clear else text
 
 
 def _figure(value: float, trait: Content) -> str:
@@ -87,13 +90,19 @@ def _bounds(result: Content, bounds: Content, like: Content) -> str:
     lowest, highest = result["outcome_range"]
     within = "" if result["binary"] else f", if outcomes lie from {lowest:,.10g} to {highest:,.10g}"
     return (
-        f"The average effect on all cases lies from {lower} to {upper}{within} ({low} to {high} with sampling error)."
+        f"The average treatment effect (ATE) on all cases is only bounded. It lies from {lower} to {upper}{within} "
+        f"({low} to {high} with sampling error)."
     )
 
 
 def _effect_table(result: Content) -> Table:
     decimals = decimals_for(next(iter(result["offer_effects"].values())))
-    heading = [result["instrument"]["column"], f"Offer's effect ({LEVEL} interval)", "Uptake", "Effect on compliers"]
+    heading = [
+        result["instrument"]["column"],
+        f"Offer's effect (ITT, {LEVEL} CI)",
+        "Uptake",
+        "Effect on compliers (LATE)",
+    ]
     rows: list[list[str | Cell]] = [list(heading)]
     for label, effect in result["offer_effects"].items():
         uptake, on_compliers = result["uptake"][label], result["complier_effects"][label]
@@ -102,7 +111,11 @@ def _effect_table(result: Content) -> Table:
 
 
 def _tables(result: Content) -> list[Table]:
-    return [_effect_table(result), *([] if result["by"] is None else [group_effects(result)])]
+    return [_effect_table(result), *([] if result["by"] is None else [group_effects(result, _on_compliers)])]
+
+
+def _on_compliers(result: Content, label: str) -> str:
+    return f"Effect on compliers with {_offer(result, label)}"
 
 
 def _methods(result: Content, cite: Cite) -> list[str]:
@@ -136,21 +149,27 @@ class InstrumentWords(SpaceWords):
 
     def unconfounded(self) -> str:
         given = "Given the features" if self.result["adjusted_for"] else "With nothing adjusted for"
-        return f"{given}, {printable(self.result['action'])} was as good as random. The log cannot confirm this."
+        return (
+            f"{given}, the instrument {printable(self.result['action'])} was as good as random. The log cannot "
+            "confirm this."
+        )
 
     def assumptions(self) -> list[str]:
         if self.result["command"] != "effects":
             return []
         received = printable(self.result["instrument"]["received"])
-        return [f"The offer changed outcomes only through {received}, and moved nobody against itself."]
+        return [
+            f"The offer changed outcomes only through {received} (the exclusion restriction), and made nobody do the "
+            "opposite of what was offered (no defiers)."
+        ]
 
     def statements(self) -> list[Statement]:
         result = self.result
         if result["command"] == "effects":
             return []
         text = (
-            f"The actions are the offers in {printable(result['action'])}. The figures are of making an offer, "
-            f"whether or not it leads to {_treatment(result)}."
+            f"The actions are the offers in {printable(result['action'])}. The figures are intention-to-treat: they "
+            f"describe making an offer, whether or not it leads to {_treatment(result)}."
         )
         return [("Offers", text)]
 
@@ -174,7 +193,7 @@ class InstrumentWords(SpaceWords):
         return rows
 
     def trait_table(self, label: str) -> Table:
-        rows: list[list[str | Cell]] = [["Feature", "Everyone", f"Compliers ({LEVEL} interval)"]]
+        rows: list[list[str | Cell]] = [["Feature", "Everyone", f"Compliers ({LEVEL} CI)"]]
         for one in self.result["compliers"][label]["traits"]:
             decimals = decimals_for(one["compliers"])
             rows.append([_trait_name(one), number(one["everyone"], decimals), value_cell(one["compliers"], decimals)])

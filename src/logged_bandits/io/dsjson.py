@@ -124,7 +124,7 @@ def _counts_from_zero(record: dict[str, Any]) -> bool:
 
 def _whole(value: Any) -> int:
     if float(value) != int(value):
-        raise ValueError(f"{value!r} is no whole number")
+        raise ValueError(f"{value!r} is not a whole number")
     return int(value)
 
 

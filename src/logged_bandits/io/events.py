@@ -105,9 +105,9 @@ def events_table(events: list[Event], name: str, notices: list[Notice]) -> Table
         for at in range(len(actions))
     ):
         message = (
-            "An action here is its position in the event, and what stands at a position varies between events. "
-            "Its features are read as context. `learn` compares the items themselves, with its default method, poem or "
-            "dacpol, and without limits."
+            "An action here is its position in the event, and what stands at a position varies between events. So "
+            "these results compare positions, and not items. To compare the items themselves, use `learn` without "
+            "limits, and with --method auto, poem or dacpol."
         )
         notices.append(Notice("actions_are_positions", message))
     varying = [key for key, one in cells.items() if len(one) < len(events) or len(set(one.values())) > 1]

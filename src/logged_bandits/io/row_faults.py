@@ -50,7 +50,7 @@ def checked_row_count(path: File, encoding: str, dialect: Dialect) -> int:
                 return rows
         complaint = (
             f"the table has {counted(len(dialect.names), 'column')}, but this row has {len(cells)}: {text[:120]!r}. "
-            f"Mend or remove it; a value that holds {dialect.separator!r} needs quotes."
+            f"Correct or remove it; a value that holds {dialect.separator!r} needs quotes."
         )
     except csv.Error:
         complaint = ""

@@ -78,7 +78,7 @@ def typed_times(counts: np.ndarray, shown_as: str, program: Program, column: str
     if (wrong := (moments < np.datetime64("0001")) | (moments >= np.datetime64("10000"))).any():
         raise InputError(
             f"Column {column!r}, row {wrong.argmax() + 1}: in its format {shown_as}, {counts[wrong.argmax()]:.15g} is "
-            "no date from year 1 to 9999. Correct the value or the format, or declare the value missing."
+            "not a date from year 1 to 9999. Correct the value or the format, or declare the value missing."
         )
     return pa.array(moments.astype("datetime64[D]" if form.kind == "date" else "datetime64[us]"), mask=gaps)
 

@@ -107,7 +107,7 @@ def _label_and_tag(head: str, where: str) -> tuple[list[str], str]:
 def _namespace(word: str, where: str) -> tuple[str, float]:
     name, colon, scale = word.partition(":")
     if not name or (colon and not _FINITE.fullmatch(scale)):
-        raise InputError(f"{where}: {word!r} after '|' is no namespace. If it is a feature, put a space before it.")
+        raise InputError(f"{where}: {word!r} after '|' is not a namespace. If it is a feature, put a space before it.")
     return name, float(scale) if colon else 1.0
 
 

@@ -156,8 +156,9 @@ def _untested_notices(gain: Estimate, refit_agreement: float | None) -> list[Not
     if refit_agreement is None or refit_agreement >= 1 - MOST_UNSUPPORTED_SHARE or not gain.low == gain.high == 0:
         return []
     message = (
-        f"Every tested policy did just what the baseline does, while the saved one, which has seen the last rows too, "
-        f"differs for {1 - refit_agreement:.0%} of cases. Test it on newer rows, with `evaluate`."
+        "Every tested policy made the same decisions as the baseline, so the test could only give 0. The saved policy "
+        f"was learned from the last rows too, and differs for {1 - refit_agreement:.0%} of cases. Test it on newer "
+        "rows, with `evaluate`."
     )
     reason = "the tested policies were the baseline itself, so the comparison could only give 0"
     return [Notice("same_as_baseline", message, no_verdict_reason=reason)]

@@ -34,7 +34,7 @@ class Spending:
     def broken_limit(self) -> str | None:
         """A clause that names a limit which is exceeded by more than chance explains, if any is."""
         if self.budget is not None and exceeds(self.per_case, self.budget):
-            return f"spent {self.per_case.value:.4g} a case, over the budget of {self.budget:g}"
+            return f"spent {self.per_case.value:.4g} per case, over the budget of {self.budget:g}"
         for label, limit in self.capacities.items():
             if exceeds(self.shares[label], limit):
                 return f"gave {label!r} to {self.shares[label].value:.1%}, over the capacity of {limit:.1%}"

@@ -78,7 +78,7 @@ def by_action(log: Log, given: Mapping[Any, Any], option: str, default: float) -
         if (position := position_of(label, log.actions)) is None:
             if label == PER_UNIT:
                 raise InputError(
-                    f"{option} {value} names no action. Give LABEL=X or, for one unit of an amount, --dose."
+                    f"{option} {value} does not name an action. Give LABEL=X or, for one unit of an amount, --dose."
                 )
             raise InputError(
                 f"{option} names {str(label)!r}, which is not an action. Name one of {quoted(log.actions)}."

@@ -48,7 +48,7 @@ def read_outcome_limits(log: Log, at_most: Mapping[str, Any], at_least: Mapping[
         for name, written in given.items():
             limit = OutcomeLimit(log.table.require(name, option), number_or_percentage(written), sign)
             if not np.isfinite(limit.bound):
-                raise InputError(f"{option} {name}={written} is no limit. Give a number, such as 0.05 or 5%.")
+                raise InputError(f"{option} {name}={written} is not a limit. Give a number, such as 0.05 or 5%.")
             low, high = others[limit.column].range
             if sign * limit.bound < min(sign * low, sign * high) or (others[limit.column].binary and limit.bound > 1):
                 raise InputError(
@@ -170,7 +170,10 @@ def _unreachable(limit: OutcomeLimit, reached: Estimate, *, alone: bool) -> list
     nearest = f"the nearest that a learned policy comes{within} is about {reached.value:.3g}"
     if upper.low is not None and upper.low > limit.sign * limit.bound:
         raise InputError(f"{limit.option} cannot be met: {nearest}. Loosen it.")
-    message = f"{limit.option} may be out of reach: {nearest}. The policy aims at that alone. Loosen the limit."
+    message = (
+        f"{limit.option} may be out of reach: {nearest}. The policy comes as near as it can, at the expense of the "
+        "main outcome. Loosen the limit."
+    )
     return [Notice("limit_out_of_reach", message)] if upper.value > limit.sign * limit.bound else []
 
 

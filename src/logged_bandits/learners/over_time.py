@@ -53,8 +53,8 @@ def broken_limit_notices(rows: HeldOutRows, constraints: Constraints, latest: np
         spending = constraints.spending(rows.evidence.take(mask), rows.policy.take(mask), None, rows.costs[mask])
         if spending and (broken := spending.broken_limit()):
             message = (
-                f"On the {name} rows, the tested policy {broken}. Those cases differ from the ones that its prices "
-                "were set on, and new cases may too. Learn from recent rows alone."
+                f"On the {name} rows, the tested policy {broken}. Those cases differ from the ones that it was "
+                "learned from, and new cases may too. Learn from recent rows alone."
             )
             reason = f"the tested policy {broken}" if mask.all() else None
             return [Notice("limit_exceeded", message, no_verdict_reason=reason)]
@@ -70,7 +70,7 @@ def late_group_notices(log: Log, rows: HeldOutRows, groups: Subgroups | None) ->
     if means[group].var() < _GOES_WITH_TIME * rows.block.var():
         return []
     message = (
-        f"The groups of {groups.column!r} go with time, so different policies scored them, and the earlier ones had "
-        "learned from fewer rows. Their gains are not compared. To test one policy in all of them, leave out --time."
+        f"The groups of {groups.column!r} lie in different periods, so they tested different policies, and their "
+        "gains are not compared. To test one policy in all of them, leave out --time."
     )
     return [Notice("groups_follow_time", message)]

@@ -67,8 +67,8 @@ def _allowed(table: Table, census: Census, available: np.ndarray) -> tuple[np.nd
     known = {*columns, *map(table.find, census.roles.ignore)}
     if strays := [name for name in census.roles.allowed_columns(table) if name not in known]:
         raise InputError(
-            f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but names no action. Rename it, or "
-            f"name it in --ignore. The actions are {quoted(census.actions)}."
+            f"Column {strays[0]!r} starts with --allowed-prefix {prefix!r}, but does not name an action. Rename it, "
+            f"or name it in --ignore. The actions are {quoted(census.actions)}."
         )
     if not any(columns):
         raise InputError(f"--allowed-prefix {prefix!r} finds only columns that have another role. Give another.")

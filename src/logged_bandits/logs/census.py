@@ -257,17 +257,17 @@ class Census:
         roles = self.roles
         if dropped := sum(self.dropped.values()):
             message = f"Dropped {dropped:,} of {counted(self.rows + dropped, 'row')}: {self._why_dropped}."
-            if self.keeps_missing_outcomes:
-                adjusted = self.cases - self.rows
-                message += f" Of those without an outcome, {adjusted:,} are adjusted for."
-                if adjusted == dropped:
-                    message = (
-                        f"{dropped:,} of {counted(self.cases, 'row')} have no outcome in {_outcome_columns(roles)}. "
-                        "They are adjusted for: rows like them stand in."
-                    )
+            adjusted = (self.cases - self.rows) * self.keeps_missing_outcomes
+            if adjusted == dropped:
+                message = (
+                    f"{dropped:,} of {counted(self.cases, 'row')} have no outcome in {_outcome_columns(roles)}. "
+                    "They are adjusted for, as missing at random."
+                )
+            elif adjusted:
+                message += f" Of those without an outcome, {adjusted:,} are adjusted for, as missing at random."
             elif self.missing:
-                message += " If outcomes are missing for a reason, the rest may mislead."
-            notices.append(Notice("rows_dropped", message))
+                message += " If outcomes are missing for a reason, the remaining rows give a biased answer."
+            notices.append(Notice("rows_dropped", message, level="note" if adjusted == dropped else "warning"))
         labels = dict.fromkeys(commonest_spellings(self.outcome_labels).values())
         if len(others := [label for label in labels if key_of(label) != key_of(roles.success)]) > 1:
             message = f"In {roles.outcome!r}, {quoted(others)} all count as 0, and {roles.success!r} as 1."
@@ -284,13 +284,15 @@ class Census:
         notices = self.roles.space.cautions(self)
         if rare and self.roles.space.compares_labels:
             message = (
-                f"Too rare to judge, with under {FEWEST_ROWS_OF_ACTION} rows: {quoted(rare)}. A learned policy avoids "
-                "such an action. Log more of it, or merge it with a similar one."
+                f"Some actions have under {FEWEST_ROWS_OF_ACTION} rows, which is too few to evaluate: {quoted(rare)}. "
+                "A learned policy avoids them. Log more rows with each, or merge it with a similar action."
             )
             notices.append(Notice("rare_action", message))
         if self.clusters is not None and len(self.clusters) < FEWEST_CLUSTERS:
             message = f"{self.roles.cluster!r} has only {len(self.clusters)} clusters."
-            notices.append(Notice("few_clusters", f"{message} Intervals are rough with under {FEWEST_CLUSTERS}."))
+            notices.append(
+                Notice("few_clusters", f"{message} With under {FEWEST_CLUSTERS}, the intervals are only approximate.")
+            )
         if self.extremes[0] == self.extremes[1]:
             message = f"Every row has the same outcome, {self.extremes[0]:g}, so no action can differ. Check --outcome."
             notices.append(Notice("constant_outcome", message))

@@ -124,9 +124,9 @@ class Feature:
         gaps = np.sum(values == MISSING if self.kind == "category" else np.isnan(values))
         if gaps and not self.marks_missing and all(one.code != "unreadable_cells" for one in notices):
             message = (
-                f"Column {self.name!r} has empty cells, as it never had in the rows that were learned from. "
-                f"{'' if self.typical is None else 'They are read as its median there. '}"
-                "Those decisions are less sure; fill it in if you can."
+                f"Column {self.name!r} has empty cells, but had none in the rows that were learned from. "
+                f"{'' if self.typical is None else 'They are read as its median there. '}Those decisions are less "
+                "reliable, so fill in the cells if you can."
             )
             notices.append(Notice.counting("unexpected_missing", message, self.name, gaps))
         if self.kind == "category":
@@ -195,7 +195,7 @@ class Feature:
         names = [labels.names[code] for code in np.unique(labels.codes[unseen])]
         how = f"as {self.unmarked[0]!r}, the commoner level" if self.unmarked else "as none of the known levels"
         which = f"{quoted(names)} {'is' if len(names) == 1 else 'are'}"
-        message = f"Column {column!r}: {which} too rare or absent in the log for the model to know, and read {how}."
+        message = f"Column {column!r}: {which} too rare in the log to model, or absent from it, and so treated {how}."
         withheld = f": {which}", ": some values are"
         return codes, [Notice.counting("unknown_level", message, column, unseen.sum(), withheld=withheld)]
 
@@ -216,8 +216,8 @@ class Feature:
         style = table.style_shown(column)
         if self.decimal_comma and style.mark == "." and _has_only_doubtful_commas(table.column(column)):
             raise InputError(
-                f"Column {column!r} had a decimal comma in the log, but in this table a comma seems to part thousands. "
-                "Save the numbers with a decimal point and without thousands separators."
+                f"Column {column!r} had a decimal comma in the log, but in this table a comma seems to separate "
+                "thousands. Save the numbers with a decimal point and without thousands separators."
             )
         if self.decimal_comma and style.mark is None:
             style, doubtful, how = style._replace(mark=","), r"\d[.,]\d{3}", "a decimal comma"
@@ -255,3 +255,8 @@ def _century_of(table: Table, name: str, days: np.ndarray) -> Century:
     distinct = np.unique(days[~np.isnan(days)])  # So an open end of 9999 counts only once.
     middle = distinct[(len(distinct) - 1) // 2] if len(distinct) else 0
     return Century.around(1970 + int(middle // 365.25))
+
+
+def of_own_log(notice: Notice) -> Notice:
+    """Most logs have rare levels. An unknown level needs action only in new cases, where it may be misspelt."""
+    return replace(notice, level="note") if notice.code == "unknown_level" else notice

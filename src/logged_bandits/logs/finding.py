@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import Level, Notice
 from logged_bandits.logs.feature import Feature
 
 # Each is also the code of its warning.
@@ -50,7 +50,8 @@ class Finding:
 
     @property
     def notice(self) -> Notice:
-        return Notice(self.kind, self.message, self.column, no_verdict_reason=self.no_verdict_reason)
+        level: Level = "note" if self.kind == "id_column" else "warning"
+        return Notice(self.kind, self.message, self.column, no_verdict_reason=self.no_verdict_reason, level=level)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def refuse_codes(table: Table, name: str) -> None:
     if (codes := table.label_codes.get(name)) and amounts_behind(codes) is None:
         raise InputError(
             f"Column {name!r} has value labels, such as {quoted(codes, 4)}, that are not all numbers in one unit, and "
-            "the codes behind them may be no amounts. Save the amounts themselves, without labels."
+            "the codes behind them may not be amounts. Save the amounts themselves, without labels."
         )
 
 
@@ -94,7 +94,9 @@ def _without_odd_values(
         if np.isnan(code):
             refuse_rows(table, name, np.isnan(values), f"may be one that the file had as {label!r}. That {may_be_zero}")
         elif limits is None:
-            complaint = f"is labelled {label!r}, so it may be no amount. Declare it missing in the file, or unlabel it."
+            complaint = (
+                f"is labelled {label!r}, so it may not be an amount. Declare it missing in the file, or unlabel it."
+            )
             refuse_rows(table, name, values == code, complaint + advice)
         elif not limits[0] <= code <= limits[1]:
             values = np.where(values == code, np.nan, values)
@@ -213,7 +215,7 @@ def read_weights(table: Table, name: str) -> np.ndarray:
 
 def read_clusters(table: Table, name: str) -> np.ndarray:
     ids = read_groups(table, name)
-    complaint = "names no cluster. Fill it in; a row on its own needs a value of its own."
+    complaint = "does not name a cluster. Fill it in; a row on its own needs a value of its own."
     refuse_rows(table, name, ids == NO_GROUP, complaint)
     return ids
 

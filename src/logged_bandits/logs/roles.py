@@ -114,7 +114,9 @@ class Roles:
             raise InputError(f"--missing-outcomes {self.missing_outcomes!r} is not known. Choose 'adjust' or 'drop'.")
         if self.outcome_range and not float("-inf") < self.outcome_range[0] < self.outcome_range[1] < float("inf"):
             low, high = self.outcome_range
-            raise InputError(f"--outcome-range {low:g},{high:g} is no range. Give two finite numbers, the lower first.")
+            raise InputError(
+                f"--outcome-range {low:g},{high:g} is not a range. Give two finite numbers, the lower first."
+            )
         roles = self
         if isinstance(self.propensity, str) and table.find(self.propensity) is None:
             number = _constant(self.propensity)

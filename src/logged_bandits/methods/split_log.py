@@ -152,8 +152,9 @@ def _rare_level_notices(log: Log) -> list[Notice]:
     for name in log.policy_features if is_rare.any() else ():
         rows = int(log.sample.x[:, is_rare & np.equal(log.encoder.owners, name)].any(axis=1).sum())
         message = (
-            f"In {name!r}, many rows have a level that too few cases share for a model to store it. The evidence "
-            "adjusts for those levels, but the model cannot act on them. Merge them into larger ones, if it should."
+            f"In {name!r}, many rows have a level with under ten cases, which a saved model leaves out for privacy. "
+            "The estimates adjust for those levels, but decisions cannot use them. If decisions should, merge them "
+            "into larger levels."
         )
         notices += [Notice.counting("rare_levels", message, name, rows)] * (rows > FEW_RARE_ROWS * log.cases)
     return notices
@@ -165,7 +166,8 @@ def _date_notices(log: Log) -> list[Notice]:
     if log.time is not None or not dates:
         return []
     message = (
-        f"The model reads {quoted(dates)}. If that is when the action was taken, every new case lies beyond the log: "
-        f"give it as --time {dates[0]!r}, which adjusts for it without deciding on it."
+        f"The model uses {quoted(dates)} as a feature. If that is when the action was taken, every new case will be "
+        f"later than the log, and the model will extrapolate. Give it as --time {dates[0]!r}, which adjusts for it "
+        "and keeps it out of the decisions."
     )
     return [Notice("date_as_feature", message)]

@@ -93,7 +93,7 @@ def find_gaps(sample: Sample, all_propensities: np.ndarray | None, propensity: n
 
 
 def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
-    """Regions of one or two conditions in which most rows are marked."""
+    """Regions of one or two conditions in which most rows are marked. None if that is so everywhere."""
     from sklearn.tree import DecisionTreeClassifier
 
     if not x.shape[1]:
@@ -102,7 +102,8 @@ def describe(x: np.ndarray, marked: np.ndarray) -> list[tuple[Condition, ...]]:
     tree = DecisionTreeClassifier(
         max_depth=2, min_samples_leaf=0.01, min_impurity_decrease=0.02 * marked.mean(), random_state=0
     )
-    return list(_paths(tree.fit(some, marked[rows]).tree_, x, centre, lambda share: share > 0.5))
+    regions = list(_paths(tree.fit(some, marked[rows]).tree_, x, centre, lambda share: share > 0.5))
+    return [] if tree.predict(some).all() else regions
 
 
 def regions_by(x: np.ndarray, marked: np.ndarray, fewest_rows: int) -> list[tuple[Condition, ...]]:

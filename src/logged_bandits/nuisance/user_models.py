@@ -83,7 +83,7 @@ class UserLogits:
     def fit(cls, estimator: Any, sample: Sample, seed: int) -> Self:
         if not is_classifier(estimator):
             raise InputError(
-                f"{type(estimator).__name__} is no classifier with predict_proba. Give one as the propensity model."
+                f"{type(estimator).__name__} is not a classifier with predict_proba. Give one as the propensity model."
             )
         inputs = UserInputs.of(estimator, sample)
         model = None

@@ -44,7 +44,7 @@ REFUSALS = (
     Refusal("--step", "--cluster --time", _WITH_STEPS, "Leave it out: --unit and --step take its place."),
     Refusal("--step", "--weight --count", _WITH_STEPS, "Leave it out, and give each unit its own rows."),
     Refusal("--step", "--allowed-prefix", _WITH_STEPS, "If the log keeps to those columns, give --available-prefix."),
-    Refusal("--step", "--also --by", _WITH_STEPS, "Give each outcome, or each group, a run of its own."),
+    Refusal("--step", "--also --by", _WITH_STEPS, "Analyse each outcome, or each group, separately."),
     Refusal(
         "--step",
         f"--missing-outcomes --cost {_LIMITS} --outcome-worth --cautious --decide-on --gamma --estimator "
@@ -64,7 +64,7 @@ REFUSALS = (
     Refusal(
         "--step",
         "--method --holdout --no-refit",
-        "{} would have no effect: with --step, effects tests and saves no model of each case.",
+        "{} would have no effect: with --step, effects fits no model of each case's effect.",
         "Leave it out.",
         "effects",
     ),
@@ -72,7 +72,7 @@ REFUSALS = (
     Refusal(
         "--treated-at",
         f"--step --propensity {_OF_EACH_ACTION} --randomised --adaptive",
-        "{} does not combine with --treated-at, whose chances of starting are estimated.",
+        "{} does not combine with --treated-at, which estimates the probabilities of starting treatment itself.",
         "Leave one out.",
     ),
     *(
@@ -90,7 +90,7 @@ REFUSALS = (
         "--instrument",
         "--method --holdout --no-refit --gamma --also",
         "{} does not combine with --instrument in effects.",
-        "Leave it out, and give any other outcome a run of its own.",
+        "Leave it out, and analyse any other outcome separately.",
         "effects",
     ),
     Refusal(
@@ -99,7 +99,9 @@ REFUSALS = (
         "With --event, the horizon says when a unit has finished.",
         "Leave out {}.",
     ),
-    Refusal("--gamma", "--randomised", "--gamma does not apply to a trial.", "Leave out it or --randomised."),
+    Refusal(
+        "--gamma", "--randomised", "--gamma does not apply to a trial.", "Leave out either --gamma or --randomised."
+    ),
     Refusal(
         "--method",
         _LIMITS,
@@ -110,13 +112,13 @@ REFUSALS = (
     Refusal(
         "--time-limit",
         _LIMITS,
-        "--time-limit would have no effect: under {}, the search of a tree is of a fixed size.",
+        "--time-limit would have no effect: under {}, the search for a tree does a fixed amount of work.",
         "Leave it out.",
     ),
     Refusal(
         "--cautious",
         f"{_LIMITS} --allowed-prefix",
-        "--cautious cannot honour {}: current practice need not keep to it.",
+        "--cautious cannot honour {}: it leaves some cases to current practice, which may break that limit.",
         "Leave one out.",
     ),
     Refusal(
@@ -126,10 +128,18 @@ REFUSALS = (
         "Use that, or leave one out.",
         unless_method="tree",
     ),
-    Refusal("--items", "--event --allowed-prefix", _WITH_ITEMS, "Leave out it, or --items, --candidates and --slot."),
+    Refusal(
+        "--items",
+        "--event --allowed-prefix",
+        _WITH_ITEMS,
+        "Leave it out, or leave out --items, --candidates and --slot.",
+    ),
     Refusal("--items", "--dose", _WITH_ITEMS, "Leave one out."),
     Refusal(
-        "--items", _OF_EACH_ACTION, _WITH_ITEMS, "Give the shown item's --propensity, and its rivals as --candidates."
+        "--items",
+        _OF_EACH_ACTION,
+        _WITH_ITEMS,
+        "Give the shown item's --propensity, and the items on offer as --candidates.",
     ),
     Refusal(
         "--items",
@@ -137,7 +147,7 @@ REFUSALS = (
         _WITH_ITEMS,
         "Leave it out, and take any cost off the outcome beforehand.",
     ),
-    Refusal("--items", "--also --at-most --at-least", _WITH_ITEMS, "Give each outcome a run of its own."),
+    Refusal("--items", "--also --at-most --at-least", _WITH_ITEMS, "Analyse each outcome separately."),
     Refusal("--items", _OWN_MODELS, _WITH_ITEMS, "It fits a model for each action, so leave it out."),
     Refusal(
         "--items",
@@ -169,7 +179,7 @@ REFUSALS = (
     Refusal(
         "--dose",
         "--holdout --no-refit",
-        "{} would have no effect: with --dose, effects tests and saves no model of each case.",
+        "{} would have no effect: with --dose, effects fits no model of each case's effect.",
         "Leave it out.",
         "effects",
     ),
@@ -183,7 +193,7 @@ REFUSALS = (
         "--event",
         "plan",
         "plan cannot take --event: the next log's follow-up is unknown.",
-        "Give as --outcome whether the event happened by some time, for cases that were all followed so far.",
+        "Give as --outcome whether the event happened by some time, for cases that were all followed until then.",
     ),
     Refusal(
         "--format",
@@ -191,7 +201,13 @@ REFUSALS = (
         "--format lists each event's items itself.",
         "Leave out --items, --candidates and --slot.",
     ),
-    Refusal("--format", COLUMN_OPTIONS, "--format says itself which column is what.", "Leave out {}.", "read_log"),
+    Refusal(
+        "--format",
+        COLUMN_OPTIONS,
+        "With --format, the file itself says what the action, the outcome and the propensity are.",
+        "Leave out {}.",
+        "read_log",
+    ),
 )
 # An option, and what needs it.
 NEEDED_BY = {

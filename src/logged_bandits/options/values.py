@@ -36,7 +36,7 @@ def check_numbers(options: Mapping[str, Any]) -> None:
         if _TAKES.get(name) is Takes.WHOLE and not isinstance(given, Integral):
             raise InputError(f"{flag} {given!r:.40} is not a whole number. Give one.")
         if _TAKES.get(name) is Takes.RANGE and np.shape(np.array(given, object)) != (2,):
-            raise InputError(f"{flag} {given!r:.40} is no range. Give two finite numbers, the lower first.")
+            raise InputError(f"{flag} {given!r:.40} is not a range. Give two finite numbers, the lower first.")
         for value in _values(_TAKES.get(name), given):
             _check_number(flag, value)
 

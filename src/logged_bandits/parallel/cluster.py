@@ -59,7 +59,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         yield scheduler
         return
     if not isinstance(scheduler, str) or not scheduler.strip():
-        raise InputError(f"--scheduler {scheduler!r} is no address. Give one such as tcp://host:8786, or a Client.")
+        raise InputError(f"--scheduler {scheduler!r} is not an address. Give one such as tcp://host:8786, or a Client.")
     connection: Future[Any] = Future()
 
     def connect() -> None:

@@ -21,9 +21,10 @@ from logged_bandits.planning.widening import Widening
 
 _LEAST_GAIN = 1e-9
 _NOT_RELEARNED = (
-    "the policy was learned from these rows, which flatter it, and this run cannot learn it again as it was"
+    "the policy was learned from these rows, so they overstate its gain, and it cannot be learned again here for a "
+    "fair test"
 )
-_NO_SUPPORT = "the log lacks support for what the policy or the baseline does"
+_NO_SUPPORT = "the log lacks overlap for what the policy or the baseline does"
 _NO_GAIN = "the log suggests no gain, so there is none to plan for"
 _NEVER_EXPLORED = "the baseline takes actions that the policy never explores"
 

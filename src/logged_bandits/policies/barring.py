@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 BARRED_PAST_LIMIT = "barred_past_limit"
 _BARRED = (
-    "Where the policy's own choice is barred, the case gets the next best action that keeps to any budget or capacity. "
-    "The log's evidence is for the policy without these bars."
+    "Where the policy's own choice is barred, the case gets the next best action that keeps to any budget or "
+    "capacity. The value that `learn` reported is for the policy with no action barred."
 )
 _PAST_LIMIT = (
-    "The bars can break the policy's limits: a case gets an action that uses more of a budget or a capacity, or "
-    "nothing holds a limit on another outcome. To keep them, learn again with --allowed-prefix or --capacity LABEL=0."
+    "Barring an action can break the policy's limits, since the next best action may use more of a budget or a "
+    "capacity, or change another outcome. To keep the limits, learn again with --allowed-prefix or --capacity LABEL=0."
 )
 
 

@@ -78,8 +78,8 @@ class Chooser(Recommender):
                 raise InputError(f"{flag} needs a model of a catalogue. Learn one with --items, or leave it out.")
         if serving.barring and rule.guard:
             raise InputError(
-                f"A cautious policy cannot honour {serving.barring.flag}: current practice need not keep to it. Leave "
-                "it out, or learn without --cautious."
+                f"A cautious policy cannot honour {serving.barring.flag}: it leaves some cases to current practice, "
+                "which may give a barred action. Leave it out, or learn without --cautious."
             )
         limited = policy.limited_exploration
         return cls(
@@ -230,9 +230,10 @@ class Chooser(Recommender):
         if raised or broken_limits(policy.limits, cases.costs, self._chances(cases, share), policy.actions):
             limited = LimitedExploration.of(cases, np.ones(len(cases.rewards)), policy.limits, held.explorer, [share])
             message = (
-                "On these cases, exploring would break the policy's limits. Its chances were set so that they hold."
+                "On these cases, exploring would break the policy's limits. The probabilities were adjusted so that "
+                "the limits hold."
             )
-            held, notices = replace(held, limited=limited), notices or [Notice("exploring_held", message)]
+            held, notices = replace(held, limited=limited), notices or [Notice.note("exploring_held", message)]
         return held, notices
 
     def exploring_within_limits(self, log: Log) -> LimitedExploration:
@@ -367,11 +368,15 @@ class Chooser(Recommender):
     def _exploring_notices(self, share: float) -> list[Notice]:
         notices = self.limited.notices(share) if self.limited else []
         if self.policy.exploration is None:
-            message = "This model is from the first release, so it explores all actions evenly. A new one loses less."
+            message = (
+                "This model is from the first release, so it explores all actions evenly, which costs more. Learn it "
+                "again."
+            )
             notices.append(Notice("explores_evenly", message))
         if rare := list(compress(self.policy.actions, self.rule.avoided)):
             message = (
-                f"The policy never takes {quoted(rare)}, of which its log showed too little, so nor does exploring."
+                f"The policy never takes {quoted(rare)}, which had too few rows in its log. Exploring does not take "
+                "it either."
             )
             notices.append(Notice("rare_action", message))
         return notices

@@ -116,7 +116,9 @@ class Exploration:
     def draws(self, table: Table, column: str, seed: int) -> np.ndarray:
         column = table.require(column, "--unit")
         units = table.labels(column)
-        refuse_rows(table, column, units.codes < 0, "names no unit. Give every case the ID of its user or patient.")
+        refuse_rows(
+            table, column, units.codes < 0, "does not name a unit. Give every case the ID of its user or patient."
+        )
         return np.array([self.draw(unit, seed) for unit in units.names])[units.codes]
 
 

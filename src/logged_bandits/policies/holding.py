@@ -50,7 +50,7 @@ def broken_limits(limits: Limits, costs: np.ndarray, probabilities: np.ndarray, 
         if share - capacity > _CLEAR_EXCESS * np.sqrt(capacity * (1 - capacity) / rows) + 1e-9
     ]
     if limits.budget is not None and spent.mean() - limits.budget > _CLEAR_EXCESS * spent.std() / np.sqrt(rows) + 1e-9:
-        broken.append(f"spend {spent.mean():.4g} a case, over the budget of {limits.budget:g}")
+        broken.append(f"spend {spent.mean():.4g} per case, over the budget of {limits.budget:g}")
     return broken
 
 
@@ -67,8 +67,9 @@ def raised_prices(
     capacities = capacities if capacities.sum() >= 1 else limits.capacities
     rise = Limits(limits.budget, capacities).prices(rewards, costs, np.ones(rows), prices.seed)
     message = (
-        f"These cases differ from the log's, so the policy would {' and '.join(broken)}. Its prices were raised until "
-        "the limits hold on this table. The log's evidence is for the policy at its own prices."
+        f"These cases differ from the log's, so the policy would {' and '.join(broken)}. Its prices were raised, so "
+        "that fewer cases get the limited actions and the limits hold on this table. The value that `learn` reported "
+        "is for the policy before that change."
     )
     raised = replace(rise, per_cost=prices.per_cost + rise.per_cost, per_action=prices.per_action + rise.per_action)
     net = rise.taken_off(rewards, costs)

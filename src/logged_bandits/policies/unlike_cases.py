@@ -52,7 +52,7 @@ class UnlikeCases(NamedTuple):
                 cure = "Learn again with it as --time." if feature.kind == "date" else "Check its unit."
                 message = (
                     f"Column {feature.name!r} is unlike the log, where 98% of its values lay from {low} to {high}. "
-                    f"The evidence does not cover cases outside that. {cure}"
+                    f"The policy was not tested on cases outside that range. {cure}"
                 )
                 notices.append(Notice.counting("unlike_the_log", message, feature.name, count))
         return notices

@@ -23,8 +23,10 @@ class Axis:
         low = min(known)
         high = max(known)
         margin = 0.04 * (high - low) if high - low > 1e-9 * max(abs(low), abs(high)) else abs(low) / 10 or 1.0
-        low = low - margin
-        high = high + margin
+        return cls.between(low - margin, high + margin)
+
+    @classmethod
+    def between(cls, low: float, high: float) -> Self:
         power = 10.0 ** math.floor(math.log10((high - low) / 4))
         step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5)
         decimals = max(-math.floor(math.log10(step) + 1e-9), 0)

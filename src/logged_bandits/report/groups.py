@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from logged_bandits.base.estimate import ALPHA
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.words import Statement, before_costs, listed, p_value, sign_shown
+from logged_bandits.report.words import Statement, before_costs, listed, p_value, sign_shown, the_action
 
 _MOST_NAMED = 4
 
@@ -36,8 +36,17 @@ def group_statements(result: Content) -> list[Statement]:
         return []
     subject = f"The groups of {printable(result['by'])}"
     if result["by_p_value"] is None:
-        return [("Groups", f"{subject} are not tested, for want of two whose intervals hold and can be compared.")]
-    text = f"{subject} are not shown to differ ({p_value(result['by_p_value'])}), so one that stands out may be chance."
+        return [
+            (
+                "Groups",
+                f"{subject} are not tested for a difference, since fewer than two have valid intervals that can be "
+                "compared.",
+            )
+        ]
+    text = (
+        f"{subject} are not shown to differ (test of interaction, {p_value(result['by_p_value'])}), so a group that "
+        "stands out may be chance."
+    )
     return [("Groups", text)]
 
 
@@ -46,7 +55,9 @@ def _signs_of_benefit(result: Content) -> Mapping[str, Mapping[str, int]]:
     if result["command"] == "effects":
         good = -1 if result["minimize"] else 1
         return {
-            printable(label): {one["group"]: good * sign_shown(one["effects"][label]) for one in result["effects_by"]}
+            the_action(result, label): {
+                one["group"]: good * sign_shown(one["effects"][label]) for one in result["effects_by"]
+            }
             for label in result.get("average_effects", result.get("complier_effects", ()))
         }
     policies = {"The policy": result}

@@ -8,7 +8,7 @@ from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import counted, printable
 from logged_bandits.report import log_tables
 from logged_bandits.report.tables import Table
-from logged_bandits.report.words import MOST_ACTIONS_NAMED, Statement, listed, percent
+from logged_bandits.report.words import MOST_ACTIONS_NAMED, Statement, listed, percent, the_action
 
 Cite = Callable[..., str]  # From the keys of some references to their numbers in brackets.
 
@@ -70,16 +70,16 @@ class SpaceWords:
 
     def untailored(self) -> str:
         """What tailoring is compared with."""
-        where = "for all" if self.result["allowed_prefix"] is None else "wherever it is allowed"
-        return f"{printable(self.result['best_action'])} {where}, the best single action"
+        where = "for everyone" if self.result["allowed_prefix"] is None else "wherever it is allowed"
+        return f"the best single action ({the_action(self.result, self.result['best_action'])} {where})"
 
     def agreement(self) -> str:
         """How often the saved policy agrees with the tested one."""
-        return percent(self.result["refit_agreement"] or 0)
+        return f"{percent(self.result['refit_agreement'] or 0)} of cases"
 
     def overlap(self) -> str:
         share = percent(self.result["diagnostics"]["overlap"]["comparable_share"])
-        return f"{share} of cases have support for every {self.every_action}."
+        return f"For {share} of cases, similar cases got every {self.every_action} (positivity)."
 
     def overlap_table(self) -> Table:
         return log_tables.actions(self.result)
@@ -99,13 +99,20 @@ class OutcomeWords:
 
     def name(self) -> str:
         outcome, success = printable(self.result["outcome"]), self.result["success"]
-        return f"Mean {outcome}" if success is None else f"Share with {outcome} = {printable(success)}"
+        if not self.is_proportion():
+            return f"Mean of {outcome}"
+        return f"{'Risk' if self.result['minimize'] else 'Rate'} of {outcome}" + (
+            "" if success is None else f" = {printable(success)}"
+        )
 
-    def short_name(self) -> str:
-        return printable(self.result["outcome"])
+    def is_proportion(self) -> bool:
+        return bool(self.result["binary"] or self.result["success"] is not None)
 
     def ratio_name(self) -> str:
-        return "Risk ratio" if self.result["binary"] else "Ratio"
+        return "Risk ratio" if self.result["binary"] else "Ratio of means"
+
+    def odds_ratio_name(self) -> str:
+        return "Odds ratio"
 
     def assumptions(self) -> list[str]:
         return []

@@ -1,15 +1,15 @@
 """What a result of `learn` says."""
 
-from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
-from logged_bandits.base.wording import printable
-from logged_bandits.report.adjustments import hidden_bias, is_clustered
+from logged_bandits.base.wording import counted, printable
+from logged_bandits.report.adjustments import is_clustered, sensitivity
 from logged_bandits.report.other_outcomes import broken_by_baseline, limit_statements, limits_in_headline, limits_on
 from logged_bandits.report.words import (
     Statement,
     baseline,
     before_costs,
     decimals_for,
+    in_sentence,
     listed,
     number,
     outcome,
@@ -17,6 +17,7 @@ from logged_bandits.report.words import (
     shares,
     sign_shown,
     signed_interval,
+    the_action,
     with_interval,
 )
 
@@ -43,25 +44,25 @@ def _verdict(result: Content) -> str:
         return f"No improvement shown: this policy did worse than {against}{net}.{excess or ' Do not use it.'}"
     if excess:
         return f"No improvement on {against} is shown{net}.{excess}"
-    return f"No improvement shown{net}. This log gives no reason to leave {against} for this policy."
+    return f"No improvement on {against} is shown{net}. This log gives no reason to switch to the learned policy."
 
 
 def learning_statements(result: Content) -> list[Statement]:
     decimals = decimals_for(result["gain"])
-    others = f"{number(result['current_practice']['value'], decimals)} now"
+    others = f"{number(result['current_practice']['value'], decimals)} under current practice"
     if result["baseline"]:
-        others = f"{number(result['baseline']['value']['value'], decimals)} for {baseline(result)} and {others}"
-    gain = f"{signed_interval(result['gain'])} over {baseline(result)}{before_costs(result)}."
+        others = f"{number(result['baseline']['value']['value'], decimals)} under {baseline(result)}, and {others}"
+    gain = f"{in_sentence(result['gain'], signed=True)} over {baseline(result)}{before_costs(result)}."
     return [
         ("Policy", _what_to_do(result)),
         *result["space_words"].policy_statements(),
         *_stability(result),
-        ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {others}."),
+        ("Value", f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the policy, and {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
         *_spending(result),
         *limit_statements(result),
-        *hidden_bias(result, {"the gain": result["sensitivity"]}),
-        ("Evidence", _evidence(result)),
+        *sensitivity(result, {"the gain": result["sensitivity"]}),
+        ("Validation", _validation(result)),
         *_training(result["settings"]),
     ]
 
@@ -76,8 +77,9 @@ def _cannot_tell(result: Content) -> str:
     share = max(result["unsupported_share"], of_baseline)
     subject = baseline(result) if of_baseline > result["unsupported_share"] else "the policy"
     return (
-        f"This log cannot tell: for {percent(share)} of cases {subject} takes an action that such cases practically "
-        f"never got{result['outcome_words'].or_never_observed}. Try it on a few before relying on it."
+        f"This log cannot tell: for {percent(share)} of cases, {subject} takes an action that similar cases "
+        f"practically never got{result['outcome_words'].or_never_observed} (no overlap). Test it on a few cases "
+        "before relying on it."
     )
 
 
@@ -87,7 +89,7 @@ def _broken_limit(result: Content) -> str:
     code = "policy_breaks_allowed" if result["baseline"] else "log_breaks_allowed"
     if sign_shown(result["gain"]) <= 0 and any(one["code"] == code for one in result["warnings"]):
         broken.append("gives actions that are not allowed")
-    return f" The limits rule out {baseline(result)}: it {broken[0]}." if broken else ""
+    return f" Note that {baseline(result)} breaks the limits: it {broken[0]}." if broken else ""
 
 
 def _overspending(result: Content) -> list[str]:
@@ -97,12 +99,12 @@ def _overspending(result: Content) -> list[str]:
     spent = (spending.get("baseline") or spending["current_practice"])["value"]
     used = result["baseline"]["action_shares"] if result["baseline"] else result["logged_shares"]
     broken = [
-        f"gives {printable(label)} to {used[label]:.1%}, over the capacity of {limit:.1%}"
+        f"gives {the_action(result, label)} to {used[label]:.1%}, over the capacity of {limit:.1%}"
         for label, limit in spending["capacities"].items()
         if round(used[label], 3) > round(limit, 3)
     ]
     if spending["budget"] is not None and spent is not None and float(f"{spent:.4g}") > spending["budget"]:
-        broken.insert(0, f"spends {spent:,.4g} a case, over the budget of {spending['budget']:g}")
+        broken.insert(0, f"spends {spent:,.4g} per case, over the budget of {spending['budget']:g}")
     return broken
 
 
@@ -111,20 +113,21 @@ def _what_to_do(result: Content) -> str:
     if result["decide_on"] is not None:
         text += f" It reads only {listed(result['decide_on'])}."
     if result["allowed_prefix"] is not None:
-        text += f" It never gives what the {printable(result['allowed_prefix'])} columns do not allow."
+        text += f" It never gives an action that the {printable(result['allowed_prefix'])}* columns rule out."
     if result["mixes_actions"]:
-        text += " To meet the limits, a seeded draw decides between cases that tie."
+        text += " To meet the limits, it chooses at random among cases that tie."
     return text
 
 
 def _choice(result: Content) -> str:
     if result["deferred_share"]:
         left = f"Leave {percent(result['deferred_share'])} of cases to current practice: "
-        left += "the log is too thin there, or the gain too small."
+        left += "the log has too few similar cases, or the gain is too small."
         return left if result["deferred_share"] == 1 else f"{left} Choose {shares(result['action_shares'])}."
     if result["method"] != "constant":
-        return f"Choose case by case (method: {result['method']}): {shares(result['action_shares'])}."
-    best = printable(result["best_action"])
+        given = shares(result["action_shares"])
+        return f"Choose {printable(result['action'])} case by case (method: {result['method']}): {given}."
+    best = the_action(result, result["best_action"])
     if result["action_shares"][result["best_action"]] < 1 - 1e-9:
         where = "available" if result["allowed_prefix"] is None else "allowed"
         return f"Choose {best} wherever it is {where}, else the next best: {shares(result['action_shares'])}."
@@ -139,22 +142,22 @@ def _stability(result: Content) -> list[Statement]:
         f"{percent(stability['agreement'])} of cases."
     )
     if splits := [f"{one['condition']} in {percent(one['share'])}" for one in stability["splits"]]:
-        text += f" A like split recurs: {'; '.join(splits)}."
+        text += f" How often each split recurs: {'; '.join(splits)}."
     return [("Stability", text)]
 
 
 def _against_best_action(result: Content, decimals: int) -> str:
     if result["method"] == "constant":
-        return "No case-by-case rule beat this one action on the training rows."
+        return "No personalised policy beat this one action on the training rows."
     gain = result["gain_over_best_action"]
-    judgements = {1: "", 0: ", so tailoring is not shown to pay", -1: ", so tailoring is shown to be worse"}
+    judgements = {1: "", 0: ", so personalising is not shown to help", -1: ", so personalising is shown to be worse"}
     # A policy that saves money may rightly give up some of the outcome.
     judgement = before_costs(result) or judgements[sign_shown(gain)]
     other = result["space_words"].untailored()
     if is_limited(result):
-        other = f"{'keeping to' if limits_on(result) else 'spending'} the same limits without targeting"
+        other = "meeting the same limits without targeting"
         if any(isinstance(cost, str) for cost in (result["spending"] or {}).get("costs", {}).values()):
-            other += " by anything but each case's cost"
+            other += " (other than by each case's cost)"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
 
 
@@ -165,15 +168,18 @@ def _spending(result: Content) -> list[Statement]:
         return lines
     if net := result["net_gain"]:
         shown = "a net gain" if sign_shown(net) > 0 else "no net gain shown"
-        text = f"{signed_interval(net)} a case after costs, "
+        text = f"{signed_interval(net)} per case after costs, "
         text += f"with a unit of outcome worth {spending['outcome_worth']:g}: {shown}."
         lines.append(("Net gain", text))
     parts = []
     if spending["costs"]:
         decimals = decimals_for(spending["current_practice"])
-        budget = "" if spending["budget"] is None else f" of a budget of {spending['budget']:g}"
+        budget = "" if spending["budget"] is None else f" (the budget is {spending['budget']:g})"
         now = number(spending["current_practice"]["value"], decimals)
-        parts.append(f"{number(spending['per_case']['value'], decimals)} a case{budget}, against {now} now")
+        parts.append(
+            f"{number(spending['per_case']['value'], decimals)} per case{budget}, compared with {now} under current "
+            "practice"
+        )
     parts += [
         f"{printable(label)} for {spending['shares'][label]['value']:.1%} (at most {limit:.1%})"
         for label, limit in spending["capacities"].items()
@@ -181,26 +187,25 @@ def _spending(result: Content) -> list[Statement]:
     return [*lines, ("Spending", f"On the held-out rows: {'; '.join(parts)}.")]
 
 
-def _evidence(result: Content) -> str:
+def _validation(result: Content) -> str:
     agreement = result["space_words"].agreement()
     if result["test"] == "forward":
         order = "in random order" if result["time"] is None else f"in order of {printable(result['time'])}"
-        order += ", in whole clusters" * is_clustered(result)
-        blocks = f"each of {len(result['blocks'])} blocks" if len(result["blocks"]) > 1 else "one block"
+        order += ", with clusters kept whole" * is_clustered(result)
         typical = f" It was a close call, so {result['orders']} orders were tried, and this is a typical one."
         return (
-            f"Tested forward on {result['holdout_rows']:,} rows, {order}: {blocks} "
-            f"scored a policy learned from the rows before it. The figures are those policies' mean, with {LEVEL} "
-            "intervals. The saved policy was then learned from all rows, and agrees with the last tested one on "
-            f"{agreement}.{typical * (result['orders'] > 1)}"
+            f"Out of sample, on {result['holdout_rows']:,} rows. The rows were put {order}, and each of "
+            f"{counted(len(result['blocks']), 'block')} tested a policy learned from the rows before it. The figures "
+            "pool those tests. The saved policy was then learned from all rows. Its decisions agree with the last "
+            f"tested policy's for {agreement}.{typical * (result['orders'] > 1)}"
         )
-    text = (
-        f"Learned on {result['training_rows']:,} rows and tested once on {result['holdout_rows']:,} others; "
-        f"ranges are {LEVEL} intervals. "
-    )
+    text = f"Learned on {result['training_rows']:,} rows, and tested once on {result['holdout_rows']:,} others. "
     if not result["refit"]:
         return text + "The saved policy is the tested one."
-    return text + f"The saved policy was then refitted on all rows, and agrees with the tested one on {agreement}."
+    return (
+        text
+        + f"The saved policy was then refitted on all rows. Its decisions agree with the tested one's for {agreement}."
+    )
 
 
 def _training(settings: Content) -> list[Statement]:
@@ -209,11 +214,20 @@ def _training(settings: Content) -> list[Statement]:
         return []
     text = f"Objective: {settings['objective']}"
     text += f"; lambda {settings['lambda']:.3g}" if "lambda" in settings else ""
-    text += ": validation switched the adversary off." if settings.get("adversary_switched_off") else "."
+    text += (
+        ". The adversary was switched off, since the policy did better without it on validation rows."
+        if settings.get("adversary_switched_off")
+        else "."
+    )
     if loosened:
-        text += " Loosened from the outcome model's policy, since staying tied to it validated clearly worse."
+        text += (
+            " The policy was allowed further from the outcome model's policy, since that did clearly better on "
+            "validation rows."
+        )
     if "divergence_before" in settings:
         before = settings["divergence_before"]
         after = settings["divergence_after"]
-        text += f" Divergence from a trial: {before:.2f} in the features, {after:.2f} in the representation."
+        text += (
+            f" H-divergence from a randomised trial: {before:.2f} in the features, {after:.2f} in the representation."
+        )
     return [("Training", text)]

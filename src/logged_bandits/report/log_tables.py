@@ -17,7 +17,7 @@ def row_flow(result: Content) -> Table:
     reasons = result["dropped_reasons"]
     steps += [(f"Not scored: {one['reason']}", one["rows"]) for one in reasons if one["rows"]]
     if result["adjusts_missing_outcomes"]:
-        steps.append(("Of those, kept as cases, with similar rows' outcomes", sum(result["missing_outcomes"].values())))
+        steps.append(("Of those, adjusted for as missing at random", sum(result["missing_outcomes"].values())))
     steps.append(("With an action and an outcome", result["rows"]))
     steps += result["outcome_words"].flow()
     if len(result["actions"]) <= _MOST_ACTIONS_LISTED:
@@ -26,12 +26,12 @@ def row_flow(result: Content) -> Table:
     if result["sample_rows"]:
         steps.append(("Sampled for the models and the checks", result["sample_rows"]))
     if left_out := (result["baseline"] or {}).get("left_out_rows"):
-        steps.append(("Of all, never scored, since the baseline was learned from them", left_out))
+        steps.append(("Left out of the comparison, since the baseline was learned from them", left_out))
     if result["test"] == "forward":
-        steps.append(("Only learned from", result["rows"] - result["holdout_rows"]))
-        steps.append(("Scored, and then learned from", result["holdout_rows"]))
+        steps.append(("Used for learning only", result["rows"] - result["holdout_rows"]))
+        steps.append(("Used for testing, and then for learning", result["holdout_rows"]))
     elif "holdout_rows" in result:
-        subject = "policy" if result["command"] == "learn" else "model of each case"
+        subject = "policy" if result["command"] == "learn" else "model of each case's effect"
         steps.append((f"Trained the tested {subject}", result["training_rows"]))
         steps.append((f"Tested the {subject}", result["holdout_rows"]))
     return [["Step", "Rows"], *([step, f"{rows:,}"] for step, rows in steps)]
@@ -40,7 +40,7 @@ def row_flow(result: Content) -> Table:
 def actions(result: Content) -> Table:
     checks = result["diagnostics"]
     decimals = decimals_for(result["current_practice"])
-    rows = [["Action", "Rows", "Effective", "Unsupported", "Plain average", "Adjusted"]]
+    rows = [[result["action"], "Rows", "Effective rows", "Unsupported", "Unadjusted mean", "Adjusted mean"]]
     for label, one in checks["overlap"]["actions"].items():
         means = (number(mean, decimals) for mean in checks["action_means"][label].values())
         counts = f"{one['rows']:,}", number(one["effective_rows"], 0)

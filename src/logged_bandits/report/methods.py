@@ -89,7 +89,7 @@ def _design(result: Content, cite: Cite) -> list[str]:
     treatments = result["space_words"].treatments()
     sentences = [
         f"We analysed {result['rows']:,} records of {design}. The treatment was {result['action']} "
-        f"({treatments}), and the outcome was {the_outcome(result)}.",
+        f"({treatments}), and the outcome was {the_outcome(result)}{' (lower is better)' * result['minimize']}.",
         f"The covariates were {listed(covariates)}." if covariates else "There were no covariates.",
     ]
     if result["propensities"] == "estimated" and not result["randomised"]:

@@ -33,7 +33,7 @@ def broken_by_baseline(result: Content) -> list[str]:
         if value is None or change is None or sign_shown(found["change"]) != -sign:
             continue
         if sign * float(f"{value - change:.3g}") > sign * bound:
-            clauses.append(f"has a mean {printable(column)} of {value - change:.3g}, against {words}")
+            clauses.append(f"has a mean {printable(column)} of {value - change:.3g}, and the limit is {words}")
     return clauses
 
 
@@ -42,8 +42,8 @@ def limit_statements(result: Content) -> list[Statement]:
     if all(one["limit_shown"] or one["value"]["high"] is None for one in found):
         return []
     text = (
-        "A limit is shown to hold when the whole interval is within it. The policy aims at the limit itself, so to "
-        "show one, ask for a tighter one."
+        "A limit is shown to hold only if the whole interval is within it. The policy aims at the limit itself, so "
+        "ask for a tighter limit than the one that you need to show."
     )
     return [("Limits", text)]
 
@@ -74,7 +74,7 @@ def _of_evaluation(result: Content) -> Table:
 
 def _of_effects(result: Content) -> Table:
     found = result["outcome_words"].derived_effects() | result["other_effects"]
-    rows: list[list[str | Cell]] = [["Other outcome", "Action", "Value", "Average effect"]]
+    rows: list[list[str | Cell]] = [["Other outcome", result["action"], "Value", "ATE"]]
     for name, one in found.items():
         effects = one["average_effects"]
         decimals = decimals_for(next(iter(effects.values())))

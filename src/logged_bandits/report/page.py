@@ -8,6 +8,7 @@ from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import adjustments, charts, downloads, log_tables, other_outcomes, questions, tables, words
+from logged_bandits.report.effect_sentences import populations_differ
 from logged_bandits.report.learning_sentences import is_limited, leading_verdict
 from logged_bandits.report.methods import methods
 
@@ -55,6 +56,8 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in _MODULES}
-    environment.globals |= {one.__name__: one for one in (is_limited, leading_verdict, methods, printable)}
+    environment.globals |= {
+        one.__name__: one for one in (is_limited, leading_verdict, methods, populations_differ, printable)
+    }
     environment.globals["level"] = LEVEL
     return environment

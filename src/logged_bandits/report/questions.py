@@ -4,7 +4,7 @@ from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report import methods, tables
 from logged_bandits.report.adjustments import adjustments, conditions, missing_outcomes
-from logged_bandits.report.effect_sentences import effect_headline, effect_statements
+from logged_bandits.report.effect_sentences import effect_headline, effect_statements, populations_differ
 from logged_bandits.report.groups import group_statements, in_headline
 from logged_bandits.report.kind_words import OutcomeWords, Question, SpaceWords
 from logged_bandits.report.learning_sentences import learning_headline, learning_statements
@@ -18,6 +18,8 @@ from logged_bandits.report.sentences import (
 )
 from logged_bandits.report.tables import Table
 from logged_bandits.report.words import Statement, in_families, listed
+
+_SAID_IN_SUMMARY = {"rows_dropped", "baseline_rows_left_out"}
 
 
 def described(result: Content, space_words: type[SpaceWords], outcome_words: type[OutcomeWords]) -> Content:
@@ -53,6 +55,12 @@ def statements(result: Content) -> list[Statement]:
     ]
 
 
+def notes(result: Content) -> list[Statement]:
+    """What needs no action, and is not said elsewhere."""
+    shown = [one for one in result["warnings"] if one["level"] == "note" and one["code"] not in _SAID_IN_SUMMARY]
+    return [("Note", printable(one["message"])) for one in shown]
+
+
 def _size(result: Content) -> list[Statement]:
     """How a streamed log's rows were used."""
     sample = result["sample_rows"]
@@ -67,7 +75,9 @@ def _size(result: Content) -> list[Statement]:
         unused = result["rows"] - result["training_rows"] - result["holdout_rows"]
         text += " The held-out rows were streamed."
         if unused:
-            text += f" {unused:,} others could serve as no evidence, being too early or in a training cluster."
+            text += (
+                f" {unused:,} other rows could not test the policy, since they are too early or in a training cluster."
+            )
     elif result["command"] not in ("diagnose", "plan"):
         text += " Every row was then streamed, and scored by models that were not fitted on it."
     return [("Size", text)]
@@ -78,7 +88,8 @@ def _gains_by_group(result: Content) -> list[Table]:
 
 
 def _effect_tables(result: Content) -> list[Table]:
-    averages = [tables.action_effects(result), tables.population_effects(result)]
+    averages = [tables.action_effects(result)]
+    averages += [tables.population_effects(result)] if populations_differ(result) else []
     return averages if result["by"] is None else [*averages, tables.group_effects(result)]
 
 

@@ -2,8 +2,8 @@
 
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
-from logged_bandits.report.adjustments import hidden_bias
-from logged_bandits.report.words import Statement, baseline, listed, outcome
+from logged_bandits.report.adjustments import sensitivity
+from logged_bandits.report.words import Statement, baseline, listed, outcome, the_outcome
 
 _BLOCKING = {
     "no_overlap",
@@ -11,6 +11,13 @@ _BLOCKING = {
     "propensity_mismatch",
     "constant_outcome",
     "looks_censored",
+}
+_ESTIMATORS = {
+    "dr": "doubly robust (AIPW)",
+    "sndr": "self-normalised doubly robust",
+    "ips": "inverse propensity (IPS)",
+    "snips": "self-normalised inverse propensity (SNIPS)",
+    "dm": "direct (outcome model)",
 }
 
 
@@ -40,13 +47,18 @@ def evaluation_headline(result: Content) -> str:
 
 def evaluation_statements(result: Content) -> list[Statement]:
     policies = result["policies"]
-    together = " The gains' intervals hold for all the policies at once." if len(policies) > 1 else ""
+    together = " The gains' intervals are simultaneous: they hold for all the policies at once." * (len(policies) > 1)
     rows = result["rows"] - (result["baseline"] or {}).get("left_out_rows", 0)
+    estimator = _ESTIMATORS.get(result["estimator"], result["estimator"])
+    better = "A gain above 0 is an improvement."
     return [
-        ("Value", f"{outcome(result)}, by the {result['estimator']} estimator on {rows:,} rows.{together}"),
+        (
+            "Value",
+            f"{outcome(result)} under each policy, by the {estimator} estimator on {rows:,} rows. {better}{together}",
+        ),
         *policy_obstacles(result),
         *result["space_words"].policy_statements(),
-        *hidden_bias(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
+        *sensitivity(result, {f"the gain of {printable(one['name'])}": one["sensitivity"] for one in policies}),
     ]
 
 
@@ -54,9 +66,9 @@ def diagnosis_headline(result: Content) -> str:
     unobservable = max((result["diagnostics"].get("unfollowed_shares") or {}).values(), default=0)
     if unobservable > 0.05 or any(warning["code"] in _BLOCKING for warning in result["warnings"]):
         return "This log can answer only some questions, if any. Read the warnings."
-    return "This log can compare its actions" + (
-        ", with the cautions in the warnings." if result["warnings"] else ". No check raised an alarm."
-    )
+    if any(warning["level"] == "warning" for warning in result["warnings"]):
+        return "This log can compare its actions, with the cautions in the warnings."
+    return "This log can compare its actions. No check raised a warning."
 
 
 def diagnosis_statements(result: Content) -> list[Statement]:
@@ -65,12 +77,12 @@ def diagnosis_statements(result: Content) -> list[Statement]:
     if balance := checks.get("balance"):
         before, after = (max(balance, key=lambda name: balance[name][when]) for when in ("before", "after"))
         text = (
-            f"The largest standardised difference between two actions' cases is {balance[before]['before']:.2f}, in "
-            f"{printable(before)}. After weighting, it is {balance[after]['after']:.2f}, in {printable(after)}."
+            f"The largest standardised mean difference (SMD) between two actions is {balance[before]['before']:.2f}, "
+            f"in {printable(before)}. After inverse propensity weighting it is {balance[after]['after']:.2f}, in "
+            f"{printable(after)}."
         )
         lines.append(("Balance", text))
     if (gain := checks["detectable_gain"]) is not None:
-        what = result["outcome_words"].short_name()
-        text = f"A gain of about {gain:.2g} in {what} would be detected four times in five"
-        lines.append(("Power", f"{text}, or {gain / 0.8**0.5:.2g} on the 80% of rows that `learn` tests forward on."))
+        text = f"This log has 80% power to detect a gain of about {gain:.2g} in {the_outcome(result)}."
+        lines.append(("Power", f"{text} `learn` tests on 80% of the rows, so it needs {gain / 0.8**0.5:.2g}."))
     return lines

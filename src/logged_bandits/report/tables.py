@@ -7,7 +7,7 @@ from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
-from logged_bandits.report.effect_sentences import number_needed
+from logged_bandits.report.effect_sentences import number_needed, populations_differ
 from logged_bandits.report.words import (
     baseline,
     before_costs,
@@ -16,6 +16,7 @@ from logged_bandits.report.words import (
     number,
     percent,
     shares,
+    the_action,
     with_interval,
 )
 
@@ -24,12 +25,12 @@ VERDICTS = {
     "worse": "worse",
     "not_shown": "no gain shown",
     "unsupported": "log cannot tell",
-    None: "none",
+    None: "no verdict",
 }
 POPULATIONS = {
-    "effects_on_treated": "On those who got it",
-    "effects_on_untreated": "On those who got the reference",
-    "effects_on_overlap": "On the overlap",
+    "effects_on_treated": "On the treated (ATT)",
+    "effects_on_untreated": "On the untreated (ATU)",
+    "effects_on_overlap": "Overlap-weighted (ATO)",
 }
 
 
@@ -50,7 +51,7 @@ def text_of(cell: str | Cell) -> str:
 
 def policies(result: Content, heading: str = "Policy") -> Table:
     decimals = decimals_for(result["current_practice"])
-    rows: list[list[str | Cell]] = [[heading, f"Value ({LEVEL} interval)", f"Gain over {baseline(result)}", "Verdict"]]
+    rows: list[list[str | Cell]] = [[heading, f"Value ({LEVEL} CI)", f"Gain over {baseline(result)}", "Verdict"]]
     rows.append(["current practice", value_cell(result["current_practice"], decimals), "", ""])
     if result["baseline"]:
         rows.append([baseline(result), value_cell(result["baseline"]["value"], decimals), "", ""])
@@ -98,9 +99,9 @@ def action_effects(result: Content) -> Table:
     decimals = common_decimals(list(result["average_effects"].items()))
     columns: dict[str, tuple[str, Callable[[Content], Cell]]] = {
         "action_values": ("Value", lambda one: value_cell(one, decimals)),
-        "average_effects": (f"Average effect ({LEVEL} interval)", lambda one: change_cell(one, decimals)),
+        "average_effects": (f"ATE ({LEVEL} CI)", lambda one: change_cell(one, decimals)),
         "ratios": (result["outcome_words"].ratio_name(), ratio_cell),
-        "odds_ratios": ("Odds ratio", ratio_cell),
+        "odds_ratios": (result["outcome_words"].odds_ratio_name(), ratio_cell),
     }
     return _by_action(result, columns, result["actions"] if result["action_values"] else result["average_effects"])
 
@@ -113,18 +114,27 @@ def population_effects(result: Content) -> Table:
 
 def population_rows(result: Content, label: str) -> list[tuple[str, Content]]:
     others = [(name, result[key][label]) for key, name in POPULATIONS.items() if key in result]
-    return [("On all cases", result["average_effects"][label]), *others]
+    others *= populations_differ(result)
+    return [("On all cases (ATE)", result["average_effects"][label]), *others]
 
 
 def numbers_needed(result: Content) -> Table:
     found = result["numbers_needed_to_treat"]
-    return [["Action", "Number needed to treat"], *([label, number_needed(one)] for label, one in found.items())]
+    return [
+        [result["action"], "Number needed to treat"],
+        *([label, number_needed(one)] for label, one in found.items()),
+    ]
 
 
-def group_effects(result: Content) -> Table:
+def _effect_of(result: Content, label: str) -> str:
+    return f"Effect of {the_action(result, label)}"
+
+
+def group_effects(result: Content, heading: Callable[[Content, str], str] = _effect_of) -> Table:
     groups = result["effects_by"]
     decimals = common_decimals([pair for group in groups for pair in group["effects"].items()])
-    rows: list[list[str | Cell]] = [[result["by"], "Rows", *groups[0]["effects"]]]
+    rows: list[list[str | Cell]] = [[result["by"], "Rows"]]
+    rows[0] += [heading(result, label) for label in groups[0]["effects"]]
     for group in groups:
         effects = (change_cell(one, decimals) for one in group["effects"].values())
         rows.append([group["group"], f"{group['rows']:,}", *effects])
@@ -132,7 +142,7 @@ def group_effects(result: Content) -> Table:
 
 
 def action_shares(result: Content) -> Table:
-    columns = {"Now": result["logged_shares"]}
+    columns = {"Current practice": result["logged_shares"]}
     if result["baseline"]:
         columns[f"Under {baseline(result)}"] = result["baseline"]["action_shares"]
     columns["Under the learned policy"] = result["action_shares"]
@@ -144,7 +154,7 @@ def action_shares(result: Content) -> Table:
         rows.append([label, *("under 0.1%" if one is None else Cell(fine_percent(one), bar=one) for one in given)])
     if result["deferred_share"]:
         rows.append(["Left to current practice", *[""] * (len(columns) - 1), share_bar(result["deferred_share"])])
-    return [["Action", *columns], *rows]
+    return [[result["action"], *columns], *rows]
 
 
 def leaves(result: Content) -> Table:
@@ -166,7 +176,7 @@ def methods_compared(result: Content) -> Table:
 
 
 def models_combined(result: Content) -> Table:
-    rows: list[list[str | Cell]] = [["Method", "Weight", "Loss saved against one effect for all"]]
+    rows: list[list[str | Cell]] = [["Method", "Weight", "Loss saved, compared with a constant effect"]]
     for one in result["settings"]["candidates"]:
         saved = f"{number(one['score'], 4, signed=True)} ± {number(one['std_error'], 4, signed=True).lstrip('+')}"
         rows.append([one["method"], share_bar(one["weight"]), saved])
@@ -191,7 +201,7 @@ def _by_action(
     result: Content, columns: Mapping[str, tuple[str, Callable[[Content], Cell]]], labels: Sequence[str]
 ) -> Table:
     present = [(heading, cell, result[key]) for key, (heading, cell) in columns.items() if result.get(key)]
-    rows: list[list[str | Cell]] = [["Action", *(heading for heading, _, _ in present)]]
+    rows: list[list[str | Cell]] = [[result["action"], *(heading for heading, _, _ in present)]]
     for label in labels:
         rows.append([label, *(cell(found[label]) if label in found else "" for _, cell, found in present)])
     return rows

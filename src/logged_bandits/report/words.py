@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.wording import printable
 
 Statement = tuple[str, str]  # A label and its sentences.
 
 WIDTH = 100
+INDENT = " " * 15  # Room for a statement's label.
 MOST_ACTIONS_NAMED = 6
 _MOST_ACTIONS_LISTED = 1000  # In a result.
 _MOST_NAMES_IN_FULL = 40
@@ -27,8 +29,13 @@ def number(value: float | None, decimals: int, *, signed: bool = False) -> str:
     return _fixed(value, decimals if signed else _decimals_of_rate(value, decimals), signed)
 
 
-def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0) -> str:
-    """Rounding never moves a limit onto `neutral`, the value of no effect."""
+def with_interval(
+    estimate: Mapping[str, Any], decimals: int, *, signed: bool = False, neutral: float = 0.0, unit: str | None = None
+) -> str:
+    """Rounding never moves a limit onto `neutral`, the value of no effect.
+
+    For a sentence, give a `unit`, even an empty one. The interval then says what it is, as a table's heading would.
+    """
     value, low, high = (estimate[key] for key in ("value", "low", "high"))
     if not signed and (low is None or low >= 0):
         decimals = _decimals_of_rate(value, decimals)
@@ -41,9 +48,23 @@ def with_interval(estimate: Mapping[str, Any], decimals: int, *, signed: bool = 
             return _fixed(end, decimals, signed)
         return f"just {'over' if end > neutral else 'under'} {neutral:g}"
 
+    estimated = _fixed(value, decimals, signed) + (unit or "")
     if low is None:
-        return _fixed(value, decimals, signed)
-    return f"{_fixed(value, decimals, signed)} ({limit(low)} {'or more' if high is None else f'to {limit(high)}'})"
+        return estimated
+    level = "" if unit is None else f"{LEVEL} CI "
+    return f"{estimated} ({level}{limit(low)} {'or more' if high is None else f'to {limit(high)}'})"
+
+
+def in_sentence(estimate: Mapping[str, Any], decimals: int | None = None, *, signed: bool = False) -> str:
+    return with_interval(estimate, decimals_for(estimate) if decimals is None else decimals, signed=signed, unit="")
+
+
+def difference(result: Mapping[str, Any], estimate: Mapping[str, Any], *, signed: bool = False) -> str:
+    """A change in the outcome. That of a risk or a rate is in points, so that it cannot be read as a relative one."""
+    if not result["outcome_words"].is_proportion():
+        return in_sentence(estimate, signed=signed)
+    points = {key: None if value is None else 100 * value for key, value in estimate.items()}
+    return with_interval(points, decimals_for(points), signed=signed, unit=" percentage points")
 
 
 def signed_interval(estimate: Mapping[str, Any]) -> str:
@@ -92,8 +113,8 @@ def paragraph(label: str, text: str) -> str:
     return textwrap.fill(
         text,
         WIDTH,
-        initial_indent=f"{label:<13}",
-        subsequent_indent=" " * 13,
+        initial_indent=label.ljust(len(INDENT)),
+        subsequent_indent=INDENT,
         break_long_words=False,
         break_on_hyphens=False,
     )
@@ -112,16 +133,21 @@ def outcome(result: Mapping[str, Any]) -> str:
 def free_of_event(result: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
     """The name of a time to an event. `facts` has its `event`, `measure` and `horizon`."""
     time, horizon, success = printable(result["outcome"]), f"{facts['horizon']:,.10g}", result["success"]
-    event = "the event" if success is None else f"{printable(facts['event'])} = {printable(success)}"
+    event = "" if success is None else f" (event: {printable(facts['event'])} = {printable(success)})"
     if facts["measure"] == "time":
-        return f"Mean {time} free of {event} up to {horizon}"
-    return f"Share free of {event} at {time} = {horizon}"
+        return f"Restricted mean event-free time up to {time} = {horizon}{event}"
+    return f"Event-free probability at {time} = {horizon}{event}"
 
 
 def the_outcome(result: Mapping[str, Any]) -> str:
-    """As `outcome`, within a sentence."""
-    text = outcome(result)
-    return f"the {text[0].lower()}{text[1:]}"
+    """Its name within a sentence."""
+    name = result["outcome_words"].name()
+    return f"the {name[0].lower()}{name[1:]}"
+
+
+def the_action(result: Mapping[str, Any], label: str) -> str:
+    """With its column, since a label such as 1 or none cannot stand alone in a sentence."""
+    return printable(f"{result['action']} = {label}")
 
 
 def fallback_rule(order: Sequence[str], allowed_prefix: str | None) -> str:
@@ -140,7 +166,9 @@ def baseline(result: Mapping[str, Any]) -> str:
     """What gains are measured against."""
     if result["against"] is None:
         return "current practice"
-    return printable(result["against"]) + " for all" * (result["baseline"]["kind"] == "action")
+    if result["baseline"]["kind"] == "action":
+        return f"{the_action(result, result['against'])} for everyone"
+    return printable(result["against"])
 
 
 def shares(by_action: Mapping[str, float], most: int = MOST_ACTIONS_NAMED, count: int | None = None) -> str:

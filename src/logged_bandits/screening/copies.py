@@ -60,7 +60,7 @@ def _with_copies_by(encoder: Encoder, log: Log) -> Log | None:
         where = f"lie in different clusters of {log.unit_column!r}" if log.unit_column else "cannot be kept together"
         reason = f"copies of a row {where}"
         return log.with_findings(Finding("copied_rows", f"{cause}. {cure}", no_verdict_reason=reason))
-    message = f"{cause}. Such copies stay on one side of every split, and add no precision. {cure}"
+    message = f"{cause}. Such duplicates are treated as one cluster, so they add no precision. {cure}"
     return (
         log.with_findings(Finding("copied_rows", message))
         .with_units(UnitKey(features=encoder, with_time=True))

@@ -27,8 +27,9 @@ from logged_bandits.screening.columns import (
 from logged_bandits.screening.identifiers import as_identifier, names_a_thing
 from logged_bandits.screening.suspicion import KEEP_IT, Suspicion, say_which
 from logged_bandits.screening.timing import TimingScreen
+from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.lists import holds_lists
-from logged_bandits.tables.served_columns import served_columns
+from logged_bandits.tables.served_columns import CHOSEN_ACTION, served_columns
 from logged_bandits.tables.style import Kind
 from logged_bandits.tables.table import Table
 
@@ -58,10 +59,10 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice
             notices.append(Notice("unusable_column", f"Left out {name!r}: it holds lists or records.", name))
         elif name == roles.cluster:
             message = (
-                f"Left out {name!r}: clusters stay whole in every split, so no model would know a scored one. "
-                "It is adjusted for as a group, if it sways the action."
+                f"Left out {name!r}: it is the --cluster, so a model is always tested on clusters that it never saw. "
+                "It is adjusted for as a group if it influences the action."
             )
-            notices.append(Notice("cluster_not_a_feature", message, name))
+            notices.append(Notice.note("cluster_not_a_feature", message, name))
         elif is_long_text(table, name, roles):
             message = f"Left out {name!r}: it holds long free text. Name it in --features to use its words."
             notices.append(Notice("unusable_column", message, name))
@@ -84,7 +85,7 @@ def choose_features(log: Log) -> tuple[list[Feature], list[Finding], list[Notice
     allowed = roles.allowed_columns(table)
     if constant := [name for name in kinds if name not in examined and name not in allowed]:
         rows = "every row" if log.scope == "whole" else "every sampled row"
-        notices.append(Notice("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
+        notices.append(Notice.note("constant_column", f"Left out {quoted(constant, 100)}: the same in {rows}."))
     return features, findings, notices
 
 
@@ -159,12 +160,14 @@ def _asides_left_out(table: Table, roles: Roles) -> list[Notice]:
     if roles.features is not None:
         return []
     notices = [
-        Notice("not_a_feature", f"Left out {name!r}: {reason}. {KEEP_IT}", name)
+        Notice.note("not_a_feature", f"Left out {name!r}: {reason}. {KEEP_IT}", name)
         for name, reason in table.asides.items()
         if name not in settled
     ]
-    if served := [name for name in served_columns(table.names) if name not in settled]:
-        notices.append(Notice("added_by_predict", f"Left out {quoted(served)}: `predict` adds such columns."))
+    served = [name for name in served_columns(table.names) if name not in settled]
+    if served and key_of(roles.action) != CHOSEN_ACTION:  # A log that `predict` wrote is expected to have them.
+        message = f"Left out {quoted(served)}: `predict` wrote these columns, so they do not describe the case."
+        notices.append(Notice.note("added_by_predict", message))
     return notices
 
 

@@ -87,7 +87,8 @@ def candidates(log: Log) -> list[Candidate]:
         if len(np.unique(group[tested])) < 2 or len(sizes) == log.cases:
             continue
         agreement = Agreement.of(residuals[tested], group[tested], _units(log, column, tested))
-        is_sure = not is_number and (is_unit or bool(np.mean(sizes[group] > 1) > 0.5))
+        # A trial is declared not to depend on its features, so chance alone must not make a group of one.
+        is_sure = not is_number and (is_unit or (not log.roles.randomised and bool(np.mean(sizes[group] > 1) > 0.5)))
         candidate = Candidate(column, group, tested, is_number, is_sure, agreement)
         # A feature can mask a group's pull, so the cluster is always given a model.
         worth_a_model = is_unit or agreement.z > (HINT if is_sure else candidate.needed)
@@ -112,17 +113,17 @@ def findings_of_group(candidate: Candidate, log: Log, *, is_adjusted: bool) -> l
     column = candidate.column
     if is_adjusted and log.roles.weight and _weights_distort_shares(log.sample, candidate.group):
         message = (
-            f"The sampling weights go with the outcome, and the groups of {column!r} are small, so a group's shares of "
-            "the actions depend on its outcomes. Give the rows before sampling, or recorded propensities."
+            f"The sampling weights depend on the outcome, and the groups of {column!r} are small, so adjusting for "
+            "the groups would be biased. Give the rows before sampling, or recorded propensities."
         )
-        reason = f"the groups of {column!r} are too small to adjust for under weights that go with the outcome"
+        reason = f"the groups of {column!r} are too small to adjust for under weights that depend on the outcome"
         return [Finding("weights_within_groups", message, no_verdict_reason=reason)]
     may_be_cluster = column != log.unit_column and not candidate.has_few_levels
     if may_be_cluster and not is_adjusted and got_one_action(candidate.agreement) and left_to_chance(log):
         message = (
-            f"Rows that share {column!r} nearly always got the same action, so they are not independent evidence. If "
-            f"actions were given to whole groups, add --cluster {column!r}. If it only describes the action, add it to "
-            "--ignore."
+            f"Rows that share {column!r} nearly always got the same action, so they are not independent, and the "
+            f"intervals would be too narrow. If actions were given to whole groups, add --cluster {column!r}. If it "
+            "only describes the action, add it to --ignore."
         )
         reason = f"actions were given to whole groups of {column!r}, which needs --cluster"
         return [Finding("actions_by_group", message, no_verdict_reason=reason)]

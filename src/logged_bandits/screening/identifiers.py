@@ -26,6 +26,10 @@ def id_columns(table: Table, roles: Roles) -> list[str]:
     return [name for name in table.names if name not in settled and _ID_NAME.search(name) and not table.is_nested(name)]
 
 
+def is_named_like_an_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
 def is_id(name: str, kind: Kind, values: np.ndarray) -> bool:
     """Whether the column is named like an ID, and has many distinct whole values."""
     seen = values[~np.isnan(values)]
@@ -41,7 +45,7 @@ def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None
     distinct = len(np.unique(seen))
     if kind == "category" and distinct > len(seen) / 2:
         if is_id(name, kind, values):
-            cause, cure = "looks like an ID", "No model can learn from values that seldom repeat."
+            cause, cure = "looks like an ID", "A model cannot learn from values that seldom repeat."
         else:
             cause, cure = "looks like an ID or free text", "If it is text, name it in --features to use its words."
         return Suspicion("id_column", cause, leaves_out=True, cure=cure)

@@ -64,6 +64,6 @@ def _difference(log: Log, later: Sequence[Estimate], confounding: Sequence[Estim
     action = int(np.argmax(np.where(differ, moves, -1)))
     without, adjusted = log.sign * values[:, action]
     return (
-        f" Giving {log.actions[action]!r} to all gains about {without:+.2g} if it is left out, and {adjusted:+.2g} if "
-        "it is adjusted for."
+        f" The answer depends on it: giving everyone {log.actions[action]!r} gains about {without:+.2g} if the column "
+        f"is left out, and {adjusted:+.2g} if it is adjusted for."
     )

@@ -223,18 +223,18 @@ class _Units:
 
             if is_clear(tests.carry_over()).any() or is_clear(feedback(tests)).any():
                 if tests.across_units().carry_over().max() > feedback(tests.across_units()).max():
-                    return [self._carry_over(f"{within} earlier actions go with later outcomes")]
+                    return [self._carry_over(f"{within} earlier actions predict later outcomes")]
                 message = (
-                    f"{within} earlier outcomes predict later actions. Comparing such rows is then biased, and so is "
-                    f"ignoring the units. {self._as_sequences}Or give recorded propensities, or keep each unit's "
-                    "first row alone."
+                    f"{within} earlier outcomes predict later actions. That is time-varying confounding, which biases "
+                    f"a comparison of single rows. {self._as_sequences}Or give recorded propensities, or keep each "
+                    "unit's first row alone."
                 )
-                reason = f"earlier outcomes swayed later actions within {self._subject} (feedback)"
+                reason = f"earlier outcomes influenced later actions within {self._subject} (feedback)"
                 return [Finding("outcomes_sway_actions", message, no_verdict_reason=reason)]
             if tests.carries_over_for_some():
-                return [self._carry_over(f"{within} the last action goes with the outcome, for some kinds of row")]
+                return [self._carry_over(f"{within} the previous action predicts the outcome, for some kinds of row")]
         if is_clear(tests.leaving()).any():
-            return [self._leaving(f"{within} the action goes with whether there is a later row")]
+            return [self._leaving(f"{within} the action predicts whether there is a later row")]
         return []
 
     def _spells(self) -> list[Finding]:
@@ -247,10 +247,10 @@ class _Units:
         if not (never_twice(events, self.unit[sample.observed]) and self._sways_number_of_rows):
             return []
         message = (
-            f"The rows of {self._subject} never hold more than one event, so they are spells of one follow-up, and not "
-            "cases. Give one row for each unit, with its whole follow-up as the outcome, and --event."
+            f"The rows of {self._subject} never hold more than one event, so they are periods of one follow-up, and "
+            "not separate cases. Give one row for each unit, with its whole follow-up as the outcome, and --event."
         )
-        reason = f"the rows of {self._subject} are spells of one follow-up, which an event ends"
+        reason = f"the rows of {self._subject} are periods of one follow-up, which an event ends"
         return [Finding("actions_sway_leaving", message, no_verdict_reason=reason)]
 
     def _without_order(self) -> list[Finding]:
@@ -265,14 +265,20 @@ class _Units:
         tailored = strongest_products(taken[seen], x[seen], sample.outcome[seen])
         regression = Regression(np.hstack([x[seen], taken[seen], surprise[seen], tailored]))
         if is_clear(regression.z(others[seen], sample.outcome[seen, None], self.unit[seen])).any():
-            cause = f"Within {self._subject}, a row's outcome goes with the other rows' actions"
-            return [self._carry_over(cause, "If the rows have an order, --time tells carry-over from feedback. ")]
+            cause = f"Within {self._subject}, a row's outcome is associated with the other rows' actions"
+            return [
+                self._carry_over(
+                    cause,
+                    "If the rows have an order, give it as --time, to tell a carry-over effect from outcomes that "
+                    "influence later actions. ",
+                )
+            ]
         if (is_exact or self.log.roles.randomised) and self._sways_number_of_rows:
-            return [self._leaving(f"The action goes with how many rows {self._subject} has")]
+            return [self._leaving(f"The action is associated with how many rows {self._subject} has")]
         return []
 
     def _carry_over(self, cause: str, advice: str = "") -> Finding:
-        message = f"{cause}. A gain on each row then leaves out what the action does to the others. {advice}"
+        message = f"{cause}. A gain per row would miss that carry-over effect. {advice}"
         message += self._as_sequences + _FIRST_ROWS
         if self._scores.is_exact and Agreement.of(self._scores.surprise, self.unit).z > critical_z(BEYOND_DOUBT):
             message += " But first check the recorded propensities: these rows share their actions more than those say."
@@ -280,7 +286,9 @@ class _Units:
         return Finding("action_carries_over", message, no_verdict_reason=reason)
 
     def _leaving(self, cause: str) -> Finding:
-        message = f"{cause}. A gain on each row then leaves out the rows that the action costs or adds. "
+        message = f"{cause}. A gain per row would miss the rows that the action loses or adds. "
         message += self._as_sequences + _FIRST_ROWS
-        reason = f"the action changes whether {self._subject} stays in the log (leaving), which no row's outcome shows"
+        reason = (
+            f"the action changes whether {self._subject} stays in the log (attrition), which no row's outcome shows"
+        )
         return Finding("actions_sway_leaving", message, no_verdict_reason=reason)

@@ -40,13 +40,13 @@ class TimingScreen:
     def examine(self, name: str, values: np.ndarray, kind: Kind) -> Suspicion | None:
         recorded = self.log.propensity is not None
         if len(self.observed) < len(values) and len(np.unique(values[self.observed])) == 1:
-            cause = "varies only among the rows without an outcome, so it may only record that loss"
+            cause = "varies only among the rows without an outcome, so it may only record the loss to follow-up"
             return Suspicion("outcome_leak", cause, leaves_out=True)
         for what, labels in self.treatments.items():
             if Order.of(values[self.rows]).explains_labels(labels[self.rows]) >= NEARLY_ALL:
                 cure = f"If it only records the treatment, confirm that with --ignore {name!r}."
-                question = f"gives away {what}: either it records the treatment, or it left no choice"
-                return Suspicion("action_leak", f"gives away {what}", True, cure, question, naming_answers=False)
+                question = f"reveals {what}: either it records the treatment, or it left no choice"
+                return Suspicion("action_leak", f"reveals {what}", True, cure, question, naming_answers=False)
         if of_action := self.log.space.suspect(self.log, self.rows, values):
             return of_action
         leak = self.leaks.examine(values[self.rows])
@@ -126,12 +126,18 @@ class LeakTests:
         of_time, of_ending = self._explained_of_history(values, order)
         exact = NEARLY_ALL if self.two_outcomes else _EXACT_FOR_NUMBERS
         if explained >= exact or of_time >= _EXACT_FOR_NUMBERS or of_ending >= NEARLY_ALL:
-            return Suspicion("outcome_leak", "alone gives away the outcome", leaves_out=True)
+            return Suspicion(
+                "outcome_leak",
+                "predicts the outcome almost perfectly, so it was probably recorded afterwards",
+                leaves_out=True,
+            )
         events = self.sample.outcome != 0 if self.ended is None else self.ended
         if max(explained, of_time, of_ending) >= _STRONG or self._settles_some_rows(values, events):
-            cure = "If it was recorded after the action, leave it out with --ignore."
+            cure = (
+                "If it was recorded after the action, adjusting for it biases the answer: leave it out with --ignore."
+            )
             return Suspicion(
-                "strong_predictor", "predicts the outcome very well, or settles it for some rows", cure=cure
+                "strong_predictor", "predicts the outcome very well, or determines it for some rows", cure=cure
             )
         return None
 

@@ -48,7 +48,8 @@ def with_repeated_id(log: Log) -> Log:
     log = log.with_units(key).numbered()
     message = (
         f"{key.column!r} looks like an ID, and it repeats ({log.sample.group.max() + 1:,} units in {log.cases:,} "
-        f"rows). Rows that share it are one unit, as with --cluster {key.column!r}. If they are unrelated, --ignore it."
+        f"rows). Rows that share it are treated as one cluster. Confirm that with --cluster {key.column!r} or, if "
+        "they are unrelated, --ignore it."
     )
     return log.with_findings(Finding("repeated_id", message, key.column))
 
@@ -65,8 +66,8 @@ def with_single_choices(log: Log) -> Log:
         keys = key.keys(head.table, None)[rows]
         if np.sum(np.bincount(numbered(keys)) > 1) >= FEWEST and got_one_action(Agreement.of(residuals[rows], keys)):
             message = (
-                f"Rows that are equal in {quoted(key.names)} nearly always got the same action, as one person's visits "
-                "would. They are one unit in every split and interval. If the log has their ID, give it as --cluster."
+                f"Rows that are equal in {quoted(key.names)} nearly always got the same action, as one person's "
+                "visits would. They are treated as one cluster. If the log has their ID, give it as --cluster."
             )
             return log.with_units(key).numbered().with_findings(Finding("repeated_units", message))
     return log

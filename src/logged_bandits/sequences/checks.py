@@ -68,8 +68,8 @@ def log_notices(source: UnitSource) -> list[Notice]:
         notices.append(replace(finding.notice, no_verdict_reason=reason))
     if not schedule.is_kept:
         message = (
-            f"The units keep to no common steps in {design.step!r}, so each one's rows count as its steps 1, 2, 3, and "
-            "a visit that the log lacks cannot be noticed."
+            f"The units do not share a schedule in {design.step!r}, so each unit's rows are numbered 1, 2, 3 in "
+            "order. A missing visit cannot be detected, so check that none is missing."
         )
         notices.append(Notice("steps_irregular", message))
     elif not schedule.has_one_start:
@@ -116,15 +116,17 @@ def reach_notices(subject: str, reach: Reach, units: int, cure: Callable[[], flo
     # Where most units were lost to a lack of support, that is the cause of the few followers.
     if reach.unsupported[-1] > MOST_UNSUPPORTED_SHARE and (tested == steps or reach.unsupported[tested] > 0.5):
         message = (
-            f"{subject} leads {percent(reach.unsupported[-1])} of units to an action that such histories practically "
-            "never got, or to where they were practically never followed. The intervals allow those any outcome."
+            f"{subject} leads {percent(reach.unsupported[-1])} of units to an action that similar histories "
+            "practically never got, or after which they were practically never followed (no overlap). The intervals "
+            "allow those units any outcome."
         )
         return [Notice("unsupported_rows", message)]
     if tested == steps:
         return []
     options = [f"--max-steps {tested}"] * (tested > 0) + [f"--follow {share:g}" for share in [cure()] if share < 1]
     message = (
-        f"{subject} is followed by too few units from step {tested + 1} of {steps} on, so the intervals allow the rest "
-        f"any outcome. {'Ask a smaller question, with ' + ' or '.join(options) if options else 'Log more units'}."
+        f"{subject} is followed by too few units from step {tested + 1} of {steps} on, so the intervals allow the "
+        "later steps any outcome. "
+        f"{'Ask a smaller question, with ' + ' or '.join(options) if options else 'Log more units'}."
     )
     return [Notice("too_many_steps", message)]

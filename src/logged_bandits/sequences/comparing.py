@@ -25,7 +25,7 @@ from logged_bandits.sequences.regimes import PRACTICE, GivenRegime
 from logged_bandits.sequences.terms import VALUE
 from logged_bandits.sequences.weights import Weights
 
-_TRAINED_ON_THESE_ROWS = "{} was learned from rows of this log, so its score here is too kind"
+_TRAINED_ON_THESE_ROWS = "{} was learned from rows of this log, so its value here would be too optimistic"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,7 +59,9 @@ class SequenceDesign:
         if most is not None and not (1 <= most <= MOST_STEPS and most == int(most)):
             raise InputError(f"--max-steps {most:g} cannot be used. Give a whole number from 1 to {MOST_STEPS:,}.")
         if not 0 < discount <= 1:
-            raise InputError(f"--discount {discount:g} is no factor. Give a number above 0 and up to 1, such as 0.9.")
+            raise InputError(
+                f"--discount {discount:g} is not a factor. Give a number above 0 and up to 1, such as 0.9."
+            )
         if (finished := options.get("finished")) is not None:
             is_word = key_of(finished) in ("all", "none")
             finished = key_of(finished) if is_word else head.require(finished, "--finished")

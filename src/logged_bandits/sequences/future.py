@@ -28,12 +28,16 @@ def without_the_future(log: Log, rows: OrderedRows, measured: np.ndarray) -> Log
     screen = _Screen(log, rows, measured)
     giveaways = dict(screen.giveaways())
     for name, what in giveaways.items():
-        cause = f"gives away {what}, which no decision could know"
+        cause = f"reveals {what}, which no decision could know"
         if name in named:
             reason = f"{name!r} {cause}"
             finding = Finding("after_action", f"{reason}. Take it out of --features.", name, no_verdict_reason=reason)
         else:
-            finding = Finding("after_action", f"Left out {name!r}: it {cause}. The history is built for you.", name)
+            finding = Finding(
+                "after_action",
+                f"Left out {name!r}: it {cause}. Earlier actions and outcomes are added to the history automatically.",
+                name,
+            )
         log = log.without_features([name]).with_findings(finding)
     for name, suspicion in dict(screen.doubts()).items():
         if name not in named and name not in giveaways:
@@ -124,12 +128,12 @@ class _Screen:
         log, table = self.log, self.log.table
         for name, values in self._numbers.items():
             if what := self._seemingly(values):
-                yield name, self._doubt(name, f"gives away {what}", leaves_out=True)
+                yield name, self._doubt(name, f"reveals {what}", leaves_out=True)
         for finding in log.findings:
             name = str(finding.column)
             is_left_out = finding.kind == "outcome_leak" and name not in log.encoder.names
             if is_left_out and self._is_fixed(table.comparable(name, table.kind(name))):
-                yield name, self._doubt(name, "gives away its unit's outcome", leaves_out=True)
+                yield name, self._doubt(name, "reveals its unit's outcome", leaves_out=True)
         for name, other in self._next_values():
             yield name, self._doubt(name, f"is the next row's {other!r}", leaves_out=False)
         for name, cause in self._flags_of_leaving():

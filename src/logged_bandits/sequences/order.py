@@ -100,7 +100,7 @@ class OrderedRows:
 
 def read_units(table: Table, column: str) -> np.ndarray:
     units = read_groups(table, column)
-    refuse_rows(table, column, units == NO_GROUP, "names no unit. Give every row the ID of its unit.")
+    refuse_rows(table, column, units == NO_GROUP, "does not name a unit. Give every row the ID of its unit.")
     return units
 
 

@@ -69,8 +69,8 @@ class OutcomeReader:
         if is_total and not differs and not is_on_last_rows and np.nanstd(outcome.values) > 0:
             rows.refuse(
                 ~rows.is_last & ~np.isnan(outcome.values),
-                f"has the same {roles.outcome!r} on all its rows, as every unit has, so it is no outcome of a step. "
-                "Give --measure final, or write it on each unit's last row alone.",
+                f"has the same {roles.outcome!r} on all its rows, as every unit has, so it is not the outcome of a "
+                "step. Give --measure final, or write it on each unit's last row alone.",
             )
         measure = "total" if is_total and not (is_on_last_rows and longest > 1) else "final"
         if measure == "final" and design.discount < 1:

@@ -110,7 +110,6 @@ class _Function:
         whole, part = self.applied(log, rows), self.applied(log.take(kept), rows.take(kept))
         if not np.allclose(whole.probabilities[kept], part.probabilities):
             raise InputError(
-                f"Policy {self.name!r} changes its choices when later rows are taken away, so it is no rule of the "
-                "history. It may read only a unit's rows so far: give it fixed thresholds, and probabilities in place "
-                "of random draws."
+                f"Policy {self.name!r} changes its choices when later rows are taken away, so it looks ahead. It may "
+                "read only a unit's rows so far: give it fixed thresholds, and probabilities in place of random draws."
             )

@@ -52,8 +52,8 @@ class RegimeRule:
         notices = []
         if self.follow < 1:
             message = (
-                f"This regime was tested where it decides {percent(self.follow)} of the steps, at random, and current "
-                "practice the rest. That it helps when followed throughout was not tested."
+                f"This regime was tested only in part: it decided a random {percent(self.follow)} of the steps, and "
+                "current practice decided the rest. Following it at every step was not tested."
             )
             notices.append(Notice("tested_in_part", message))
         return RegimeChooser.of(policy, self.choice, serving, regime=self, notices=tuple(notices))
@@ -88,7 +88,7 @@ class RegimeChooser(Chooser):
         self._check_steps(rows)
         if rows.is_last.all() and not self.regime.schedule.has_one_start:
             message = (
-                "Every unit has one row, which is taken for its first step. If it had earlier ones, give them too."
+                "Every unit has one row, which is treated as its first step. If it had earlier ones, give them too."
             )
             notices.append(Notice("taken_for_first_steps", message))
         inputs = np.empty((len(table), self.scorer_width()))
@@ -189,7 +189,7 @@ class RegimeChooser(Chooser):
             )
         if beyond := int(np.sum(rows.position >= regime.history.steps)):
             message = (
-                f"The regime was learned for {counted(regime.history.steps, 'step')}. No evidence covers later ones."
+                f"The regime was learned for {counted(regime.history.steps, 'step')}. It was not tested on later steps."
             )
             notices.append(Notice.counting("beyond_last_step", message, None, beyond))
         return regime.history.matrix(RowFacts(x, available, rows.position, rows.elapsed, action, outcome))
@@ -199,8 +199,8 @@ class RegimeChooser(Chooser):
         found = read_outcome(earlier, column, success, None)
         if known and (new := [one for one in found.labels if position_of(one, [*known, str(success)]) is None]):
             message = (
-                f"{column!r} holds {quoted(new)}, which the log seldom or never did. All but {success!r} count as no "
-                f"success. The log had {quoted(known)}."
+                f"{column!r} holds {quoted(new)}, which the log seldom or never did. All but {success!r} count as 0. "
+                f"The log had {quoted(known)}."
             )
             notices.append(Notice.counting("unseen_outcome", message, column, sum(found.labels[one] for one in new)))
         return found.values

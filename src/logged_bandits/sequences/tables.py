@@ -16,7 +16,7 @@ def effect_table(result: Content) -> Table:
     keys = {"average_effects": "Effect throughout", "lasting_effects": "Lasting effect of one step"}
     if has_immediate(result):
         keys["immediate_effects"] = "Immediate effect"
-    rows: list[list[str | Cell]] = [["Action", f"Value throughout ({LEVEL} interval)", *keys.values()]]
+    rows: list[list[str | Cell]] = [[result["action"], f"Value throughout ({LEVEL} CI)", *keys.values()]]
     for label, value in result["action_values"].items():
         changes = (result[key].get(label) for key in keys)
         rows.append(

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import counted, printable
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
+from logged_bandits.report.effect_sentences import change_in_words
 from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.sentences import evaluation_headline, policy_obstacles
@@ -17,17 +17,18 @@ from logged_bandits.report.words import (
     decimals_for,
     fine_percent,
     free_of_event,
+    in_sentence,
     listed,
     number,
     outcome,
     shares,
     sign_shown,
-    signed_interval,
+    the_action,
     the_outcome,
-    with_interval,
 )
 from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, support_table
 
+_MOST_ACTIONS_IN_WORDS = 3
 _THROUGHOUT = "Treatment regimes were evaluated by the sequentially doubly robust estimator"
 
 
@@ -35,8 +36,8 @@ def _where_followed(result: Content) -> str:
     if result["follow"] == 1:
         return ""
     return (
-        f" What was tested is the regime deciding {fine_percent(result['follow'])} of the steps, at random, and "
-        "current practice the rest."
+        f" The regime was tested only in part: it decided a random {fine_percent(result['follow'])} of the steps, and "
+        "current practice decided the rest."
     )
 
 
@@ -56,9 +57,9 @@ def _learning_statements(result: Content) -> list[Statement]:
     methods = listed(dict.fromkeys(result["methods_by_step"]))
     if result["test"] == "forward":
         test = (
-            f"Tested forward on {result['holdout_units']:,} units, in random order: each block scored a "
-            "regime learned from the units before it. The figures are those regimes' mean. The saved regime was then "
-            "learned from all units."
+            f"Out of sample, on {result['holdout_units']:,} units. The units were put in random order, and each block "
+            "tested a regime learned from the units before it. The figures pool those tests. The saved regime was "
+            "then learned from all units."
         )
     else:
         test = f"Learned on {result['training_units']:,} units and tested once on {result['holdout_units']:,} others. "
@@ -71,42 +72,52 @@ def _learning_statements(result: Content) -> list[Statement]:
     return [
         (
             "Regime",
-            f"Choose at each step, from the unit's history (method: {methods}). On the logged histories: "
-            f"{shares(result['action_shares'])}. The log gave {shares(result['logged_shares'])}.",
+            f"Choose {printable(result['action'])} at each step, from the unit's history (method: {methods}). On the "
+            f"logged histories, it chooses {shares(result['action_shares'])} of the steps. Current practice chose "
+            f"{shares(result['logged_shares'])}.",
         ),
-        ("Worth", f"{outcome(result)}: {with_interval(result['value'], decimals)}, against {now} now."),
-        ("Gain", f"{signed_interval(result['gain'])} over {baseline(result)}."),
-        ("Evidence", f"{test} Ranges are {LEVEL} intervals."),
+        (
+            "Value",
+            f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the regime, and {now} under current "
+            "practice.",
+        ),
+        ("Gain", f"{in_sentence(result['gain'], signed=True)} over {baseline(result)}."),
+        ("Validation", test),
     ]
 
 
 def _evaluation_statements(result: Content) -> list[Statement]:
-    together = " The gains' intervals hold for all the regimes at once." * (len(result["policies"]) > 1)
+    together = " The gains' intervals are simultaneous: they hold for all the regimes at once." * (
+        len(result["policies"]) > 1
+    )
     return [
-        ("Value", f"{outcome(result)}, by the sequentially doubly robust estimator.{together}"),
+        (
+            "Value",
+            f"{outcome(result)} under each regime, by the sequentially doubly robust estimator. A gain above 0 is an "
+            f"improvement.{together}",
+        ),
         *policy_obstacles(result),
     ]
 
 
 def _effects_headline(result: Content) -> str:
-    def shown(key: str) -> list[str]:
-        signs = {label: sign_shown(one) for label, one in result[key].items()}
-        return [f"{label} {'raises' if sign > 0 else 'lowers'} it" for label, sign in signs.items() if sign]
+    def shown(key: str) -> str:
+        labels = [label for label, one in result[key].items() if sign_shown(one)][:_MOST_ACTIONS_IN_WORDS]
+        return "; ".join(
+            change_in_words(result, the_action(result, label), result[key][label], is_first=label == labels[0])
+            for label in labels
+        )
 
-    against = f"Against {printable(result['reference'])}, on {the_outcome(result)}"
-    taken = "taken throughout"
-    if result["follow"] < 1:
-        taken = f"taken at a random {fine_percent(result['follow'])} of the steps"
+    compared = f"compared with {the_action(result, result['reference'])}"
+    taken = "at every step" if result["follow"] == 1 else f"at a random {fine_percent(result['follow'])} of the steps"
     if found := shown("average_effects"):
-        return f"{against}: {taken}, {listed(found, 4)}."
-    can_tell = any(one["value"] is not None for one in result["average_effects"].values())
-    of_all = f"no effect is shown of an action {taken}" if can_tell else f"this log cannot judge an action {taken}"
-    of_one = (
-        f"At a single step, {listed(found, 4)}"
-        if (found := shown("lasting_effects"))
-        else "None is shown of a single step"
-    )
-    return f"{against}: {of_all}. {of_one}."
+        return f"Given {taken}, and {compared}, {found}."
+    of_all = f"This log cannot tell the effect of giving one action {taken}."
+    if any(one["value"] is not None for one in result["average_effects"].values()):
+        of_all = f"Given {taken}, and {compared}, no action is shown to change {the_outcome(result)}."
+    if found := shown("lasting_effects"):
+        return f"{of_all} Given at a single step, and {compared}, {found}."
+    return f"{of_all} No effect of a single step's action is shown."
 
 
 def _effects_statements(result: Content) -> list[Statement]:
@@ -117,19 +128,21 @@ def _effects_statements(result: Content) -> list[Statement]:
         )
     immediate = " The immediate effect is on that step's outcome alone." * has_immediate(result)
     ratios = "; ".join(
-        f"{ratio_cell(one).text} for {printable(label)}"
+        f"{ratio_cell(one).text} for {the_action(result, label)}"
         for label, one in result.get("risk_ratios", {}).items()
         if one["value"] is not None
     )
     return [
         (
             "Value",
-            f"{outcome(result)}. Effects are against {printable(result['reference'])}; throughout means {throughout}.",
+            f"{outcome(result)}. Effects are differences from {the_action(result, result['reference'])}. "
+            f"Throughout means {throughout}.",
         ),
         (
             "One step",
-            "The lasting effect is that of one step's action on all that is still to come, with the later steps as "
-            f"logged.{immediate} It is a mean over the rows at which both actions were available.",
+            "The lasting effect is the effect of one step's action on all the outcomes still to come, with the later "
+            f"actions left to current practice.{immediate} Effects of one step are means over the rows at which both "
+            "actions were available.",
         ),
         *[("Risk ratio", f"Of the event, for the action taken throughout: {ratios}.")] * bool(ratios),
     ]
@@ -139,10 +152,13 @@ def _diagnosis_headline(result: Content) -> str:
     if whole := [
         label for label, share in result["testable_follow"].items() if share == 1 and _is_supported(result, label)
     ]:
-        return f"This log can test taking one action throughout, for {listed(whole, 8)}."
+        return (
+            f"This log can test giving one action at every step, for {printable(result['action'])} = "
+            f"{listed(whole, 8)}."
+        )
     return (
-        "This log can hardly test one action throughout. It can test regimes near current practice, or followed in "
-        "part with --follow, and the effects of single steps."
+        "Too few units kept to one action for this log to test an action at every step. It can test the effect of a "
+        "single step, a regime that is near current practice, or a regime that is followed in part (--follow)."
     )
 
 
@@ -152,9 +168,12 @@ def _is_supported(result: Content, label: str) -> bool:
 
 
 def _diagnosis_statements(result: Content) -> list[Statement]:
-    text = "Effective units are what those that followed a regime so far are worth after weighting."
+    text = (
+        "Effective units are the effective sample size of the units that have followed a regime so far, after "
+        "weighting."
+    )
     if in_part := [f"{share:g} for {label}" for label, share in result["testable_follow"].items() if share < 1]:
-        text += f" A --follow that keeps the weights even: {listed(in_part, 8)}."
+        text += f" The largest --follow that keeps the weights stable is {listed(in_part, 8)}."
     return [("Support", text)]
 
 
@@ -218,12 +237,16 @@ class SequenceWords(SpaceWords):
 
     def unconfounded(self) -> str:
         return (
-            "At each step, nothing outside the unit's features, actions and outcomes so far swayed both the choice of "
-            "action and the later outcomes. The log cannot confirm this."
+            "No unmeasured confounding at any step (sequential exchangeability): a unit's features, actions and "
+            "outcomes so far include everything that influenced both the action and the later outcomes. The log "
+            "cannot confirm this."
         )
 
     def assumptions(self) -> list[str]:
-        lost = "Given their histories, the units that were lost would have fared like those still followed."
+        lost = (
+            "Loss to follow-up is independent: given their histories, the units that were lost would have fared like "
+            "those still followed."
+        )
         within = "A unit that was censored within a row had not just come to its next decision."
         facts = self.result["sequence"]
         return [lost, *[within] * bool(facts["event"])] if facts["lost_units"] else []
@@ -231,10 +254,11 @@ class SequenceWords(SpaceWords):
     def statements(self) -> list[Statement]:
         result, facts = self.result, self.result["sequence"]
         text = (
-            f"{result['units']:,}, by {printable(facts['unit'])}, with up to {counted(result['steps'], 'step')} each."
+            f"{result['units']:,} values of {printable(facts['unit'])}, with up to {counted(result['steps'], 'step')} "
+            "each."
         )
         if facts["lost_units"]:
-            text += f" {facts['lost_units']:,} were lost before the end, which is adjusted for."
+            text += f" {facts['lost_units']:,} were lost to follow-up, which is adjusted for."
         return [("Units", text)]
 
     def has_immediate(self) -> bool:
@@ -264,6 +288,12 @@ class ReturnWords(OutcomeWords):
         if facts["event"]:
             return free_of_event(result, facts)
         name += "" if success is None else f" = {printable(success)}"
-        if facts["measure"] == "final":
-            return f"Mean final {name}" if success is None else f"Share with a final {name}"
-        return f"Total {name} per unit" + f", discounted by {facts['discount']:g} a step" * (facts["discount"] < 1)
+        if facts["measure"] == "total":
+            return f"Total of {name} per unit" + f", discounted by {facts['discount']:g} a step" * (
+                facts["discount"] < 1
+            )
+        return f"{super().name()} at the end"
+
+    def is_proportion(self) -> bool:
+        measure = self.result["sequence"]["measure"]
+        return measure == "survival" or (measure == "final" and super().is_proportion())

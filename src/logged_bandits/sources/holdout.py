@@ -192,7 +192,10 @@ def _overrun_notices(log: Log, masks: HoldoutMasks) -> list[Notice]:
     if log.time is None or not masks.held_out.any() or _starts(log, np.ones(log.cases, bool)) is None:
         return []
     overrun = int(np.sum(log.time[masks.training] > log.time[masks.held_out].min()))
-    message = f"To keep clusters whole, {overrun:,} training rows are later than the first row that tests them."
+    message = (
+        f"To keep clusters whole, {overrun:,} training rows are later than the first test row. So the test is not "
+        "strictly forward in time."
+    )
     return [Notice("clusters_span_cut", message)] if overrun else []
 
 

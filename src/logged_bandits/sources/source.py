@@ -95,7 +95,7 @@ class LogSource:
                 raise InputError(f"{option} names {column!r}, which has another role. Name another outcome.")
             if column in map(table.find, roles.features or ()):
                 raise InputError(
-                    f"{option} makes {column!r} an outcome, so it is no feature. Take it out of --features."
+                    f"{option} makes {column!r} an outcome, so it is not a feature. Take it out of --features."
                 )
         source = self.with_derived_outcomes({column: InColumn(column) for column in columns})
         found = source.log.other_outcomes

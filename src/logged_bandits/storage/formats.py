@@ -29,7 +29,7 @@ class StoredFormat:
         if written > self.version:
             raise NewerFileError(f"format version {written}")
         if written not in range(1, self.version + 1):
-            raise ValueError(f"{written!r} is no format version")
+            raise ValueError(f"{written!r} is not a format version")
 
     def upgraded(self, content: Content) -> Content:
         """Content of this or any earlier version, in the shape that this release writes."""
@@ -60,5 +60,5 @@ def refusing_unreadable(path: Path, kind: str) -> Iterator[None]:
         ) from error
     except (*_DAMAGE, *_DAMAGE_OF_ARCHIVE) as error:
         raise InputError(
-            f"{path} is damaged, or is no {kind} ({str(error)[:100]!r}). Copy it again, or make it again."
+            f"{path} is damaged, or is not a {kind} ({str(error)[:100]!r}). Copy it again, or make it again."
         ) from error

@@ -12,7 +12,7 @@ from logged_bandits.base.errors import Notice
 def as_json(item: Any) -> Any:
     """Plain lists, dicts and numbers that are finite or None. Fields marked `compare=False` stay out."""
     if isinstance(item, Notice):
-        return {"code": item.code, "message": item.message.replace(*item.withheld, 1)}
+        return {"code": item.code, "level": item.level, "message": item.message.replace(*item.withheld, 1)}
     if is_dataclass(item):
         return {field.name: as_json(getattr(item, field.name)) for field in fields(item) if field.compare}
     if isinstance(item, dict):

@@ -49,6 +49,9 @@ def completed(content: Content) -> Content:
     result.setdefault("net_verdict", "better" if ((result["net_gain"] or {}).get("low") or 0) > 0 else "not_shown")
     if "policies" in result:
         result["policies"] = [{"other_outcomes": {}} | policy for policy in result["policies"]]
+    result["warnings"] = [{"level": "warning"} | one for one in content["warnings"]]
+    if follow_up := result["follow_up"]:
+        result["follow_up"] = _with_marks(follow_up)
     result["tests_groups"] = "by_p_value" in content
     between_actions = "feature_table" in (content["diagnostics"] or {})
     result["balance_between"] = (
@@ -61,3 +64,11 @@ def completed(content: Content) -> Content:
         codes = {warning["code"] for warning in content["warnings"]}
         result["caveats"] = [compared] * (share < 1) + [text for code, text in _CAVEATS.items() if code in codes]
     return result
+
+
+def _with_marks(follow_up: Content) -> Content:
+    """Earlier releases counted the cases at risk only at the curves' own times."""
+    if "marks" in follow_up:
+        return follow_up
+    curves = {label: {**one, "at_risk_at_marks": one["at_risk"][::5]} for label, one in follow_up["curves"].items()}
+    return {**follow_up, "marks": follow_up["times"][::5], "curves": curves}

@@ -16,8 +16,8 @@ def _strategies(result: Content) -> str:
     cohort = _cohort(result)
     other = next(label for label in result["actions"] if label != cohort["treated"])
     return (
-        f"{printable(cohort['treated'])} means starting by {printable(cohort['treated_at'])} = "
-        f"{cohort['grace']:,.10g}, at the times that like cases did; {printable(other)} means not starting by "
+        f"{printable(cohort['treated'])} means starting treatment by {printable(cohort['treated_at'])} = "
+        f"{cohort['grace']:,.10g}, at the times that similar cases did; {printable(other)} means not starting by "
         "then, with current practice afterwards"
     )
 
@@ -27,18 +27,27 @@ def statements(result: Content) -> list[Statement]:
     if starts := cohort["starts"]:
         text = (
             f"{_strategies(result)}. {starts['in_time']:,} cases started in time, and {starts['later']:,} later. The "
-            f"{starts['undecided']:,} whose follow-up ended before either count under both strategies; the counts by "
-            "action share them out."
+            f"{starts['undecided']:,} whose follow-up ended while they were still waiting count under both "
+            "strategies, and are divided between the two in the counts by action."
         )
         if tied := starts["tied"]:
-            text += f" So do the {tied:,} whose start and event have the same time, which is too coarse to tell more."
+            text += (
+                f" Another {tied:,} started at the same recorded time as their event, so they also count under both."
+            )
         found.append(("Strategies", text))
     if cohort["spells"]:
-        found.append(("Spells", f"{cohort['spells']:,} were joined into cases, each with its first spell's features."))
+        found.append(
+            (
+                "Spells",
+                f"{cohort['spells']:,} start and stop rows were joined into cases. Each case has the features of its "
+                "first row.",
+            )
+        )
     if late := cohort["late_entries"]:
         text = (
             f"{late:,} cases entered late, by {printable(cohort['entry'])}, and are at risk only from then. The "
-            "figures are for the population at time 0, with those who had the event before they could enter."
+            "figures are for the whole population at time 0, including those who had the event before they could "
+            "enter."
         )
         found.append(("Entry", text))
     return found
@@ -46,8 +55,14 @@ def statements(result: Content) -> list[Statement]:
 
 def assumptions(result: Content) -> list[str]:
     cohort = _cohort(result)
-    entry = "Given the features and the action, the time of entry says nothing of the time of the event."
-    start = "Nothing that happened after time 0, such as getting worse, swayed both the start and the outcome."
+    entry = (
+        "Late entry is independent: given the features and the action, the time of entry is unrelated to the time of "
+        "the event."
+    )
+    start = (
+        "No time-varying confounding: nothing after time 0, such as getting worse, influenced both the start of "
+        "treatment and the outcome."
+    )
     return [entry] * bool(cohort["late_entries"]) + [start] * bool(cohort["starts"])
 
 

@@ -11,6 +11,7 @@ from logged_bandits.base.moments import Moments
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.inference.tally import Tally
 from logged_bandits.logs.sample import Sample
+from logged_bandits.report.charts import Axis
 from logged_bandits.survival.censoring import curve_times
 from logged_bandits.survival.endings import CENSORED, COMPETING, EVENT
 from logged_bandits.survival.estimates import FollowUpFit
@@ -23,6 +24,7 @@ MOST_CURVES = 8
 class SurvivalCurve:
     free: list[Estimate]  # The share without the event, had all cases got the action.
     at_risk: list[int]
+    at_risk_at_marks: list[int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,7 @@ class FollowUpFacts:
     events: dict[str, int]
     competing_events: dict[str, int]
     times: list[float]
+    marks: list[float]  # Round times, for the axis.
     curves: dict[str, SurvivalCurve]
     cohort: CohortFacts | None
 
@@ -58,10 +61,12 @@ def follow_up_facts(
     counts = log.census.of_outcomes
     follow_up = follow_up_of(log.sample)
     times, grace = curve_times(follow_up.horizon).tolist(), cohort.grace if cohort else None
+    marks = [tick for tick, _ in Axis.between(0, follow_up.horizon).ticks]
     curves = {
         label: SurvivalCurve(
             free=[one if has_limits else one.without_limits() for one in free],
             at_risk=[_at_risk(log.sample, log.actions.index(label), time, grace) for time in times],
+            at_risk_at_marks=[_at_risk(log.sample, log.actions.index(label), time, grace) for time in marks],
         )
         for label, free in adjusted_curves(modelled, times).free.items()
     }
@@ -75,6 +80,7 @@ def follow_up_facts(
         events=counts.rows(EVENT, log.actions),
         competing_events=counts.rows(COMPETING, log.actions),
         times=times,
+        marks=marks,
         curves=curves,
         cohort=cohort,
     )

@@ -1,10 +1,9 @@
 """What a result says of its ratios of risks and of hazards, its median times, and its E-values."""
 
 from logged_bandits.base.stored import Content
-from logged_bandits.base.wording import printable
 from logged_bandits.report.kind_words import Cite
 from logged_bandits.report.tables import Cell, Table, ratio_cell, value_cell
-from logged_bandits.report.words import Statement, decimals_for, number
+from logged_bandits.report.words import Statement, decimals_for, number, the_action
 
 _MOST_IN_WORDS = 3
 
@@ -12,7 +11,7 @@ _MOST_IN_WORDS = 3
 def figure_table(result: Content) -> Table:
     medians = result["median_times"]
     has_medians = any(one["value"] is not None for one in medians.values())
-    rows: list[list[str | Cell]] = [["Action", "Risk ratio of the event", "Hazard ratio"]]
+    rows: list[list[str | Cell]] = [[result["action"], "Risk ratio of the event", "Hazard ratio"]]
     rows[0] += [f"Median {result['outcome']}"] * has_medians
     for label in result["actions"]:
         ratios = (result[key].get(label) for key in ("risk_ratios", "hazard_ratios"))
@@ -35,8 +34,9 @@ def statements(result: Content) -> list[Statement]:
         return []
     found = [
         (
-            "Hazards",
-            f"The {_hazard_ratio(result)} is between the adjusted curves, and averages over time to the horizon.",
+            "Hazard ratio",
+            f"The {_hazard_ratio(result)} compares the adjusted survival curves. It averages over time up to the "
+            "horizon, so it does not assume proportional hazards.",
         )
     ]
     shown = [
@@ -44,13 +44,13 @@ def statements(result: Content) -> list[Statement]:
     ]
     if shown and result["propensities"] == "estimated" and not result["randomised"]:
         values = "; ".join(
-            f"{result['e_values'][label]:.2f} for {printable(label)} ({result['e_values_of_limits'][label]:.2f} "
-            "for its interval)"
+            f"{result['e_values'][label]:.2f} for {the_action(result, label)} "
+            f"({result['e_values_of_limits'][label]:.2f} for the interval to reach 1)"
             for label in shown[:_MOST_IN_WORDS]
         )
         text = (
-            f"{values}. A confounder needs risk ratios that large, with both the action and the event, to explain "
-            "it away."
+            f"{values}. To explain the effect away, an unmeasured confounder would need risk ratios that large with "
+            "both the action and the event."
         )
         found.append(("E-value", text))
     return found

@@ -112,7 +112,7 @@ def read_entries(table: Table, column: str, time_column: str, time: np.ndarray) 
     cure = f"--entry is the time at which the row came under observation, from the same start as {time_column!r}"
     entry = read_times(table, column, f"{cure}: of dates, take off that start.")
     refuse_rows(
-        table, column, np.isnan(entry) & ~np.isnan(time), f"is no time. {cure}. Write 0 if it was from the start."
+        table, column, np.isnan(entry) & ~np.isnan(time), f"is not a time. {cure}. Write 0 if it was from the start."
     )
     refuse_rows(
         table,

@@ -65,9 +65,9 @@ def immortal_time(log: Log) -> list[Finding]:
     for action, label in enumerate(log.actions):
         if (day := _end_of_immunity(follow_up, actions == action)) is not None:
             message = (
-                f"Under {label!r} there are practically no events up to {day:.6g} in {log.roles.outcome!r}, far beyond "
-                f"chance and its later risk. If only cases that lasted long enough could get it, it is credited with "
-                f"the wait (immortal time). {_LATE_START}"
+                f"Under {label!r} there are practically no events up to {day:.6g} in {log.roles.outcome!r}, far "
+                "beyond chance and its later risk. If only cases that survived long enough could get it, the wait is "
+                f"wrongly credited to it (immortal time bias). {_LATE_START}"
             )
             reason = f"{label!r} lacks early events, as it would if cases had to survive to get it (immortal time)"
             return [Finding("immortal_time", message, no_verdict_reason=reason)]
@@ -87,10 +87,11 @@ def _waited_for(name: str, days: np.ndarray, log: Log, follow_up: FollowUp) -> F
         return None
     if of_treated:
         message = (
-            f"{name!r} looks like the day of treatment: every case that got {log.actions[with_day.argmax()]!r} lasted "
-            f"until it. That action is then credited with the wait (immortal time). {_LATE_START}"
+            f"{name!r} looks like the day of treatment: every case that got {log.actions[with_day.argmax()]!r} "
+            "survived until then. The wait is then wrongly credited to that action (immortal time bias). "
+            f"{_LATE_START}"
         )
-        reason = f"cases had to last until {name!r} to be treated (immortal time)"
+        reason = f"cases had to survive until {name!r} to be treated (immortal time bias)"
         return Finding("immortal_time", message, no_verdict_reason=reason)
     cure = "If cases entered the study then, they could have no event before it: give it as --entry."
     cure += "" if is_entry else " If it is the time of something else that happened later, add it to --ignore."

@@ -62,7 +62,7 @@ class TimeToEvent(OutcomeKind):
         if measure not in get_args(Measure):
             raise InputError(f"--measure {measure!r} is not known. Choose 'survival' or 'time'.")
         if not 0 < horizon < np.inf:
-            raise InputError(f"--horizon {horizon:g} is no time. Give a number above 0, in the units of --outcome.")
+            raise InputError(f"--horizon {horizon:g} is not a time. Give a number above 0, in the units of --outcome.")
         if (grace := options.get("grace")) is not None and not 0 <= grace <= horizon:
             raise InputError(f"--grace {grace:g} cannot be used. Give a time from 0 to the horizon, in the same units.")
         cohort: dict[str, Any] = {name: options.get(name) for name in ("entry", "treated_at", "grace")}
@@ -164,9 +164,8 @@ class TimeToEvent(OutcomeKind):
         where = regions_in_words(describe(sample.x, lacking[:, worst]), log)
         where = where and f", mostly where {where}"
         message = (
-            f"{share} of cases could practically not be followed to the horizon{under}{where}. They lack support, so "
-            "the intervals allow them any outcome. Give an earlier --horizon, or keep to the cases that could be "
-            "followed."
+            f"{share} of cases could practically not be followed to the horizon{under}{where}. So the intervals allow "
+            "those cases any outcome. Give an earlier --horizon, or keep to the cases that could be followed."
         )
         if follow_up_of(sample).entry is not None:
             message += " If the cause is that hardly any had entered at first, count time from a later start."
@@ -181,10 +180,13 @@ class TimeToEvent(OutcomeKind):
             return []
         column = log.groups[0].column
         message = (
-            f"{column!r} sways the action, and its groups are too small to model who lasted until a late entry or "
-            "treatment. Merge them into a few kinds with hundreds of cases each, and name that in --features."
+            f"{column!r} influences the action, and its groups are too small to adjust for with late entry or late "
+            "treatment. Merge them into a few groups with hundreds of cases each, and name that column in --features."
         )
-        reason = f"the groups of {column!r} sway the action, and cannot be adjusted for beside a wait"
+        reason = (
+            f"the groups of {column!r} influence the action, and cannot be adjusted for with late entry or late "
+            "treatment"
+        )
         return [Notice("groups_in_cohort", message, no_verdict_reason=reason)]
 
     def side_effects(self, subject: str, changes: Mapping[str, Estimate], gain: Estimate | None) -> list[Notice]:

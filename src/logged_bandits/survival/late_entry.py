@@ -42,9 +42,9 @@ def with_entry_weights(log: Log, seed: int) -> Log:
     if unused := int(follow_up.never_at_risk.sum()):
         message = (
             f"{counted(unused, 'case')} entered only at the horizon or later, or at the very time of their exit. They "
-            "were never at risk before the horizon, so they count for nothing."
+            "were never at risk before the horizon, so they do not affect the estimates."
         )
-        log = replace(log, notices=(*log.notices, Notice("never_at_risk", message)))
+        log = replace(log, notices=(*log.notices, Notice.note("never_at_risk", message)))
     history = replace(cast(CensoredOutcomes, follow_up), entry_weight=entry_weight)
     log = replace(log, sample=replace(log.sample, weight=weight / weight.mean(), history=history))
     return log.with_findings(*_gone_before_entry(follow_up.entry, found[1], weight / weight.sum()))
@@ -57,9 +57,9 @@ def _gone_before_entry(entry: np.ndarray, gone_by: np.ndarray, share: np.ndarray
     if share @ later <= MOST_UNSUPPORTED_SHARE:
         return []
     message = (
-        "The frailest cases practically never last until the later entries, so the log lacks many of them. Keep to "
+        "The frailest cases practically never survive until the later entries, so the log lacks many of them. Keep to "
         f"the cases that entered before {np.quantile(gone_by, MOST_UNSUPPORTED_SHARE, method='lower'):.2g}, or give "
         "that as --horizon."
     )
-    reason = "the frailest cases had the event before they could enter, and no others can stand for them"
+    reason = "the frailest cases had the event before they could enter, so the log lacks them"
     return [Finding("gone_before_entry", message, no_verdict_reason=reason)]

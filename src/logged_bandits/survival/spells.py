@@ -32,9 +32,9 @@ class Spells:
     def of(cls, table: Table, roles: Roles, kind: TimeToEvent) -> Self:
         unit_column, entry = str(kind.unit), str(kind.entry)
         unit = read_groups(table, unit_column)
-        refuse_rows(table, unit_column, unit == NO_GROUP, "names no unit. Give every spell the ID of its unit.")
+        refuse_rows(table, unit_column, unit == NO_GROUP, "does not name a unit. Give every spell the ID of its unit.")
         stop = read_times(table, roles.outcome, "It is the time at which the spell ended.")
-        refuse_rows(table, roles.outcome, np.isnan(stop), "is no time. Give every spell the time at which it ended.")
+        refuse_rows(table, roles.outcome, np.isnan(stop), "is not a time. Give every spell the time at which it ended.")
         start = read_entries(table, entry, roles.outcome, stop)
         order = np.lexsort((stop, start, unit))
         is_last = np.append(unit[order][1:] != unit[order][:-1], True)

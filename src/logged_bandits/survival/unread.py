@@ -67,8 +67,8 @@ def _as_follow_up(time: str, status: str, log: Log) -> Finding:
     subject = f"{time!r} and {status!r} look like a time to an event"
     if other not in log.features and _is_censored_alike(time, status, log):
         message = (
-            f"{subject}. The actions lose their cases alike, so they can be compared. But the values are only of the "
-            f"follow-up as logged: for risks and times that allow for censoring, {cure}."
+            f"{subject}. Censoring is similar under each action, so the actions can be compared. But the values are "
+            f"only of the follow-up as logged: for risks and times that allow for censoring, {cure}."
         )
         return Finding("looks_censored", message)
     message = (
@@ -125,7 +125,8 @@ def date_of_last_contact(name: str) -> Suspicion:
         "rises with the time to the event, as the day on which follow-up ended would",
         leaves_out=True,
         cure=say_which(name),
-        question="rises with the time to the event: either it is when follow-up ended, or later cases fared better",
+        question="rises with the time to the event: either it is when follow-up ended, or later cases had better "
+        "outcomes",
     )
 
 

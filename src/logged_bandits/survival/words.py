@@ -6,7 +6,7 @@ from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.kind_words import Cite, OutcomeWords
 from logged_bandits.report.tables import Cell, Table, value_cell
-from logged_bandits.report.words import Statement, free_of_event, listed, percent, the_outcome
+from logged_bandits.report.words import Statement, free_of_event, listed, percent, the_action
 from logged_bandits.survival import cohort_words, figure_words
 from logged_bandits.survival.endings import RISK
 
@@ -25,20 +25,26 @@ class FollowUpWords(OutcomeWords):
         "e-value": "VanderWeele TJ, Ding P. Sensitivity analysis in observational research: introducing the E-value. "
         "Ann Intern Med 2017;167(4):268-274.",
     }
-    or_unobservable = ", or follow-up to the horizon"
-    or_never_observed = ", or were never followed to the horizon under"
+    or_unobservable = ", or with follow-up to the horizon"
+    or_never_observed = ", or under which they were never followed to the horizon"
 
     def name(self) -> str:
         return free_of_event(self.result, self.result["follow_up"])
 
-    def short_name(self) -> str:
-        return the_outcome(self.result)
+    def is_proportion(self) -> bool:
+        return bool(self.result["follow_up"]["measure"] == "survival")
 
     def ratio_name(self) -> str:
-        return "Ratio"
+        return "Event-free ratio"
+
+    def odds_ratio_name(self) -> str:
+        return "Event-free odds ratio"
 
     def assumptions(self) -> list[str]:
-        censoring = "Given the features and the action, censored cases would have fared like those still followed."
+        censoring = (
+            "Censoring is independent: given the features and the action, censored cases would have fared like those "
+            "still followed."
+        )
         return [*[censoring] * any(self.result["censored"].values()), *cohort_words.assumptions(self.result)]
 
     def flow(self) -> list[tuple[str, int]]:
@@ -74,19 +80,21 @@ class FollowUpWords(OutcomeWords):
 
         text = f"By {self._horizon()}, {events:,} of {result['rows']:,} cases had the event{labelled('event_labels')}"
         if facts["competing_labels"]:
-            text += f", and {competing:,} a competing one{labelled('competing_labels')}, which counts as free of it"
+            text += (
+                f", and {competing:,} had a competing event{labelled('competing_labels')}, which counts as event-free"
+            )
         censored = result["censored"]
         if not any(censored.values()):
             return [("Follow-up", f"{text}. None was censored{labelled('censored_labels')} before then.")]
         labels = sorted(censored, key=lambda label: -censored[label])[:_MOST_NAMED]
         rows = result["logged_rows"]
         losses = ", ".join(
-            f"{censored[label]:,} ({percent(censored[label] / rows[label])}) of {printable(label)}"
+            f"{censored[label]:,} ({percent(censored[label] / rows[label])}) with {the_action(result, label)}"
             for label in labels
             if rows[label]
         )
         rest = ", and some of the other actions" * (len(censored) > _MOST_NAMED)
-        text += f". Censored{labelled('censored_labels')} before then, and adjusted for: {losses}{rest}."
+        text += f". Censoring before then{labelled('censored_labels')} was adjusted for: {losses}{rest}."
         return [("Follow-up", text)]
 
     def methods(self, cite: Cite) -> list[str]:
@@ -111,7 +119,7 @@ class FollowUpWords(OutcomeWords):
         if facts["competing_labels"]:
             columns["Competing events"] = facts["competing_events"]
         rows = [[label, *(f"{one[label]:,}" for one in columns.values())] for label in result["actions"]]
-        return [["Action", *columns], *rows]
+        return [[result["action"], *columns], *rows]
 
     def curve_table(self) -> Table:
         result = self.result
@@ -123,11 +131,6 @@ class FollowUpWords(OutcomeWords):
             for row, free, at_risk in zip(rows[1:], curve["free"], curve["at_risk"], strict=True):
                 row += [value_cell(free, 3), str(at_risk)]
         return rows
-
-    def ticks(self, times: list[float]) -> range:
-        """The positions of the times at which the numbers at risk are shown: a curve's fifths, or else its quarters."""
-        parts = min((5, 4), key=lambda count: len(f"{times[-1] / count:.10g}"))
-        return range(0, len(times), (len(times) - 1) // parts)
 
     def _horizon(self) -> str:
         return f"{printable(self.result['outcome'])} = {self.result['follow_up']['horizon']:,.10g}"

@@ -249,7 +249,7 @@ class Table:
 
     def column(self, name: str) -> pa.ChunkedArray:
         if name in self.unread:
-            raise InputError(f"Column {name!r} was not read, since it is no feature. Name it in --features.")
+            raise InputError(f"Column {name!r} was not read, since it is not a feature. Name it in --features.")
         return without_infinite_dates(plain(self.cells[name]))
 
     def is_nested(self, name: str) -> bool:

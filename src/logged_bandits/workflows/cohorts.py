@@ -30,7 +30,10 @@ def cohort_log(cases: Table | LargeTable, options: Mapping[str, Any], inputs: tu
     if not len(table):
         raise InputError(NO_ROWS)
     if "action" not in options and table.find(STRATEGY):
-        raise InputError(f"Column {table.find(STRATEGY)!r} has the name that the strategies get. Rename it.")
+        raise InputError(
+            f"Column {table.find(STRATEGY)!r} has the name that --treated-at needs for its own column of strategies. "
+            "Rename it."
+        )
     roles = roles_of({"action": STRATEGY, **options}, table)
     if "treated_at" in options and roles.action == STRATEGY and not table.find(STRATEGY):
         table = with_action_column(table, table.require(options["treated_at"], "--treated-at"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice, by_kind
+from logged_bandits.base.errors import Notice, by_kind, one_for_each_cause
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.feature_strengths import yardstick
@@ -39,6 +39,8 @@ def common_findings(
     comparable = log.comparable
     compared = 1.0 if comparable is None else np.average(comparable.any(axis=1), weights=log.sample.weight)
     about_log = by_kind(checks.notices) | by_kind(unread)
+    if any(one.code == "drift" for one in checks.notices):  # Its cure, --time, is also that of a date as a feature.
+        notices = [one for one in notices if one.code != "date_as_feature"]
     facts = log_facts(command, log, models)
     if modelled.has_own_predictions:
         facts["own_models"]["outcome_model"] = "array"
@@ -50,7 +52,7 @@ def common_findings(
         yardstick=yardstick(log) if with_yardstick else [],
         diagnostics=checks.facts,
         current_practice=current_practice,
-        warnings=list(dict.fromkeys([*about_log.values(), *notices])),
+        warnings=one_for_each_cause([*about_log.values(), *notices]),
     )
 
 

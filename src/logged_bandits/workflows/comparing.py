@@ -168,6 +168,6 @@ def _named(name: str, log: AnyLog) -> Baseline:
     if is_model:
         return Baseline(name, "model", load(name))
     raise InputError(
-        f"--against {name!r} is no action, column or model.zip. The actions are {quoted(log.actions)}, and the "
-        f"columns {quoted(table.names, 20)}."
+        f"--against {name!r} is not an action, a column or a model.zip. The actions are {quoted(log.actions)}, and "
+        f"the columns {quoted(table.names, 20)}."
     )

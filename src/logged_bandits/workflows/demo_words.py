@@ -45,15 +45,13 @@ def demo_summary(result: Content) -> str:
     if demo["name"] == "shop":
         truth = (
             f"Tomorrow, with 400 new items that take {percent(demo['new_item_share'])} of its choices, the saved "
-            f"policy is really worth {demo['true_policy_value']:.3f}. The recommender gets "
+            f"policy has a true value of {demo['true_policy_value']:.3f}. The recommender gets "
             f"{demo['true_practice_value']:.3f}, and the best possible is {demo['true_best_value']:.3f}."
         )
         return "\n\n".join([story, "What `learn` says:", f"{summary(in_words(result))}\n{paragraph('Truth', truth)}"])
     simulated = "true_policy_value" in demo
     heading, decimals = {"dose": ("Dose, mg", 1), "visits": ("Throughout", 1)}.get(demo["name"], ("Treatment", 3))
-    rows = [
-        [heading, "Naive average", f"Adjusted ({LEVEL} interval)", "Truth" if simulated else "By hand, per stone size"]
-    ]
+    rows = [[heading, "Unadjusted mean", f"Adjusted ({LEVEL} CI)", "Truth" if simulated else "By hand, per stone size"]]
     for row in demo["treatments"]:
         naive, true = (f"{row[key]:.{decimals}f}" for key in ("naive", "truth"))
         rows.append([row["label"], naive, with_interval(row["adjusted"], decimals), true])
@@ -62,7 +60,7 @@ def demo_summary(result: Content) -> str:
         return "\n\n".join(
             [*parts, "What `evaluate` says of each against current practice:", summary(in_words(result))]
         )
-    truth = f"On new simulated patients the saved policy is really worth {demo['true_policy_value']:.{decimals}f}"
+    truth = f"On new simulated patients the saved policy has a true value of {demo['true_policy_value']:.{decimals}f}"
     if demo["name"] == "trial":
         truth += f", with severe toxicity in {demo['true_policy_harm']:.1%}."
     elif demo["name"] == "visits":

@@ -90,7 +90,9 @@ def _as_sql(served: Served, dialect: str) -> bytes:
             "tree, or export to a file that ends in .onnx."
         )
     if column := text_read_by(policy):
-        raise InputError(f"The tree reads the words of {column!r}, which SQL cannot part exactly. Export it to ONNX.")
+        raise InputError(
+            f"The tree reads the words of {column!r}, which SQL cannot split in the same way. Export it to ONNX."
+        )
     wording: Wording = sql_text
     if dialect not in ("duckdb", "postgres"):
         required("sqlglot", needed_by=f"--dialect {dialect}", cure=_EXTRA)
@@ -107,9 +109,14 @@ def export_summary(done: Content) -> str:
     else:
         lines = [f"Wrote the policy to {out}. It gives recommended_action, from these inputs of shape (n, 1):"]
         lines += [f"  {printable(one['name'])}: {one['type']}, {printable(one['meaning'])}" for one in done["inputs"]]
-        lines.append('A gap is NaN or "". The action is "" for a case that cannot be read, or has no action open.')
+        lines.append(
+            'A missing value is NaN or "". The action is "" for a case that cannot be read, or has no action open.'
+        )
     if done["mixes_actions"]:
         lines.append("Where two actions tie at the limit, it draws one at random, and also gives the probabilities.")
     if done["has_limits"]:
-        lines.append("Its limits hold on average for cases like the log's. It sees no totals, so watch those yourself.")
+        lines.append(
+            "Its limits hold on average for cases like the log's. The file cannot count what it has spent, so monitor "
+            "the totals yourself."
+        )
     return "\n".join(lines)

@@ -55,7 +55,7 @@ def plan(
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     explore = checked_share(explore)
     if detect is not None and not (isinstance(detect, Real) and 0 < detect < np.inf):
-        raise InputError(f"--detect {detect!r} is no gain. Give a number above 0, also under --minimize.")
+        raise InputError(f"--detect {detect!r} is not a gain. Give a number above 0, also under --minimize.")
     policies = _by_name(policy)
 
     with running(threads, scheduler, quiet):

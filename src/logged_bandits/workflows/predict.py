@@ -53,7 +53,7 @@ from logged_bandits.workflows.options import running
 
 _OWN_KEYS = ("action_shares", "mean_dose", "deferred_share", "recommended_items", "new_item_share", "shortlist")
 _OF_EARLIER_CHOICE = re.compile(r"(recommended|reason|contribution)_\d+|chosen_\w+|runner_up|margin\w*")
-_RENAMED = Notice(
+_RENAMED = Notice.note(
     "columns_renamed", "The table already had columns that predict adds. They are kept as 'previous ...'."
 )
 
@@ -156,7 +156,8 @@ def predict_file(
         "top": top,
         "out": str(out),
         "warnings": [
-            {"code": one.code, "message": one.message} for one in (*done.notices.values(), *about_cases, *notices)
+            {"code": one.code, "level": one.level, "message": one.message}
+            for one in (*done.notices.values(), *about_cases, *notices)
         ],
     }
 
@@ -259,22 +260,24 @@ def predict_summary(done: Content) -> str:
     if done["unit"] is not None:
         command = shlex.join(map(printable, ["logged-bandits", "learn", done["out"], *done["log_options"]]))
         explored = fine_percent(done["explored_share"])
-        if (done["top"] or 1) > 1:
+        if not done["explored_share"]:
+            text += "\nAct on chosen_action. Nothing was explored, so its outcomes cannot test any other policy."
+        elif (done["top"] or 1) > 1:
             text += (
                 f"\nShow chosen_action, chosen_2 and so on, which explore for {explored} of cases. For the next log, "
                 "give each slot a row, with its item as chosen_action, its chosen_probability and its outcome:"
-            )
-        elif done["explore"]:
-            text += (
-                f"\nAct on chosen_action, which explores for {explored} of cases. With the outcomes added, the file is "
-                "the next log:"
+                f"\n  {command}"
             )
         else:
-            text += "\nAct on chosen_action. Nothing was explored, so its outcomes can test no other policy."
-        text += f"\n  {command}" * bool(done["explore"] or (done["top"] or 1) > 1)
+            text += (
+                f"\nAct on chosen_action, which explores for {explored} of cases. With the outcomes added, the file is "
+                f"the next log:\n  {command}"
+            )
     if done["explain"]:
         text += "\nThe reasons explain the model's choices. They are not causes of the outcome."
     if done["new_item_share"] is not None:
         share = percent(done["new_item_share"])
         text += f"\nNew items, which the policy never learned from, come first for {share} of cases."
-    return text + (f"\n{shortlisting(done['shortlist'])}" if done["shortlist"] else "")
+    if done["shortlist"]:
+        text += f"\n{shortlisting(done['shortlist'])}"
+    return text + "".join(f"\n{printable(one['message'])}" for one in done["warnings"] if one["level"] == "note")

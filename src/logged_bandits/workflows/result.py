@@ -24,7 +24,7 @@ from logged_bandits.policies.policy import Policy
 from logged_bandits.report.kind_words import OutcomeWords, SpaceWords
 from logged_bandits.report.page import notebook_view, page
 from logged_bandits.report.questions import described
-from logged_bandits.report.text import summary
+from logged_bandits.report.text import summary, warning_lines
 from logged_bandits.sequences.words import ReturnWords, SequenceWords
 from logged_bandits.storage.formats import RESULT_FORMAT, refusing_unreadable
 from logged_bandits.storage.model_file import foreign_part, model_places, write_model
@@ -72,10 +72,11 @@ class Result:
         write_files(outputs)
 
     def __str__(self) -> str:
-        return summary(in_words(self.to_dict()))
+        content = self.to_dict()
+        return "\n".join([summary(in_words(content)), *warning_lines(content)])
 
     def __repr__(self) -> str:
-        return "\n".join([str(self), *(f"warning: {notice['message']}" for notice in self.to_dict()["warnings"])])
+        return str(self)
 
     def _repr_html_(self) -> str:
         return notebook_view(in_words(self.to_dict()))

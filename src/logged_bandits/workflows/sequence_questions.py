@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logged_bandits.base.errors import InputError, Notice, by_kind
+from logged_bandits.base.errors import InputError, Notice, by_kind, one_for_each_cause
 from logged_bandits.base.estimate import Estimate
 from logged_bandits.effects.task import reference_action
 from logged_bandits.evaluation.baseline import Baseline, BaselineKind
@@ -193,5 +193,5 @@ def _findings(
         "diagnostics": None,
         "logged_rows": {label: int(rows) for label, rows in census.by_name(census.action_rows).items()},
         "current_practice": practice,
-        "warnings": list(dict.fromkeys([*about_log.values(), *(one for one in notices if not one.rows)])),
+        "warnings": one_for_each_cause([*about_log.values(), *(one for one in notices if not one.rows)]),
     }
