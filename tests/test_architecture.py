@@ -17,7 +17,9 @@ from tests.tables import ROLES, noisy_t
 
 SOURCE = Path(lb.__file__).parent
 
-_GUIDE = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+_GUIDE = "".join(
+    (Path(__file__).parents[1] / page).read_text() for page in ("docs/explanation/architecture.md", "CONTRIBUTING.md")
+)
 (_NEW_LEARNER,) = re.findall(r"```python\n(.*?)```", _GUIDE, re.DOTALL)
 _NEW_EFFECT_LEARNER = """
 from logged_bandits.effects.meta import SLearner

@@ -254,7 +254,7 @@ def test_node_serves_the_file(tree, tmp_path):
     cases = messy(50).replace([np.inf, -np.inf], np.nan)
     lb.export(tree, tmp_path / "policy.onnx")
     (tmp_path / "cases.json").write_text(cases.to_json(orient="records", date_format="iso", double_precision=15))
-    script = (ROOT / "docs/production.md").read_text().split("```js\n")[1].split("```")[0]
+    script = (ROOT / "docs/how-to/export.md").read_text().split("```js\n")[1].split("```")[0]
     (tmp_path / "serve.js").write_text(script)
     node = subprocess.run(
         ["node", "serve.js"], cwd=tmp_path, env=os.environ | {"NODE_PATH": modules}, capture_output=True

@@ -32,7 +32,7 @@ def test_every_key_of_a_saved_result_is_still_written(written):
 
 
 def test_one_table_of_the_reference_defines_all_the_keys_of_each_object(written):
-    reference = (TESTS.parent / "docs/reference.md").read_text()
+    reference = (TESTS.parent / "docs/reference/json.md").read_text()
     tables = [
         {key for row in rows.splitlines() for key in re.findall(r"`(\w+)`", row.split("|")[1])}
         for rows in re.findall(r"^\| Key \|.*\n((?:\|.*\n)+)", reference, re.MULTILINE)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import inspect
 import io
 import re
 import shlex
@@ -12,16 +13,25 @@ from pathlib import Path
 
 import pytest
 
+import logged_bandits as lb
 from logged_bandits.cli.parser import build_parser
 from logged_bandits.datasets.clinic import clinic
 
 pytestmark = pytest.mark.usefixtures("shared_fits")
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = ("catalogues", "doses", "guide", "paper", "policies", "production", "serving", "survival")
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+SLOW_PAGES = (
+    *("README", "catalogues", "doses", "first-policy", "paper", "survival", "weekly-loop"),
+    *("explain", "export", "limits", "trees"),
+)
 NUMBER = re.compile(r"([+-]?\d+(?:,\d{3})*(?:\.\d+)?%?)")
 ADDRESS = "tcp://scheduler:8786"
+
+
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
 
 
 def blocks(page):
@@ -32,13 +42,14 @@ def shows(printed, shown):
     """Whether the shown words were printed, with the same counts, and other numbers as near as processors vary."""
     words = NUMBER.split(" ".join(shown.split()))
     found = re.search(NUMBER.pattern.join(map(re.escape, words[::2])), " ".join(printed.split()))
-    return bool(found) and all(map(agree, found.groups(), words[1::2]))
+    scale = 100 if "percentage points" in " ".join(shown.split()) else 1
+    return bool(found) and all(agree(*pair, scale) for pair in zip(found.groups(), words[1::2], strict=True))
 
 
-def agree(printed, shown):
+def agree(printed, shown, scale):
     if "." not in shown and "%" not in shown:
         return printed == shown
-    tolerance = 2 if "%" in shown else 0.005  # A quarter of the guide's usual standard error.
+    tolerance = 2 if "%" in shown else 0.005 * scale  # A quarter of the guide's usual standard error.
     return abs(float(printed.rstrip("%")) - float(shown.rstrip("%"))) <= tolerance
 
 
@@ -55,9 +66,9 @@ def scheduler(needed):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.stem, marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
+        pytest.param(page, id=name_of(page), marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
         for page in PAGES
-        if page.stem != "reference" and blocks(page)
+        if page.parent.name != "reference" and blocks(page)
     ],
 )
 def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
@@ -86,13 +97,15 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch, request):
                 brief = [] if line.startswith(("predict", "export")) else ["--effort", "quick"]
                 run = cli(*shlex.split(line.replace(ADDRESS, address), comments=True), *brief)
                 assert run.status == 0, run.err
+                if page.stem == "weekly-loop":
+                    assert "warning:" not in run.err
 
 
 @pytest.mark.slow
 def test_the_documented_calls_pass_mypy(tmp_path):
     for page in PAGES:
         code = [code for language, code in blocks(page) if language == "python"]
-        (tmp_path / f"page_{page.stem}.py").write_text("\n".join(code))
+        (tmp_path / f"page_{re.sub('[/-]', '_', name_of(page))}.py").write_text("\n".join(code))
     (tmp_path / "calls.py").write_text((ROOT / "tests/documented_calls.txt").read_text())
     options = ["--ignore-missing-imports", "--follow-imports=silent", "--allow-untyped-defs", "--allow-incomplete-defs"]
     run = subprocess.run([sys.executable, "-m", "mypy", *options, tmp_path], cwd=ROOT, capture_output=True, text=True)
@@ -105,9 +118,11 @@ def test_a_wrong_number_in_the_manual_would_be_noticed():
     assert shows(printed, shown)
     for right, wrong in [("1,070", "1,071"), ("27%", "37%"), ("+0.523", "+0.531"), ("+0.470", "-0.470"), ("la", "ba")]:
         assert not shows(printed, shown.replace(right, wrong))
+    assert shows("by 4.7 percentage points", "by 4.9 percentage points")
+    assert not shows("by 4.7 percentage points", "by 5.3 percentage points")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -115,10 +130,55 @@ def test_links_lead_somewhere(page):
         assert anchor in ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
 
 
-def test_the_reference_names_every_flag_and_warning():
-    reference, (commands,) = (ROOT / "docs/reference.md").read_text(), build_parser()._subparsers._group_actions
-    flags = {flag for command in commands.choices.values() for flag in command._option_string_actions}
+def test_every_page_is_in_the_site_s_menu_and_on_its_first_page():
+    menu = re.findall(r'"([\w/-]+\.md)"', (ROOT / "zensical.toml").read_text())
+    pages = {page.relative_to(DOCS).as_posix() for page in PAGES[1:]}
+    assert sorted(menu) == sorted(pages)
+    assert set(re.findall(r"\]\(([\w/-]+\.md)", (DOCS / "index.md").read_text())) == pages - {"index.md"}
+
+
+def test_the_reference_explains_every_warning():
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
-    warnings = set(re.findall(r'(?:Notice|Notice\.counting|Finding|Suspicion)\(\s*"(\w+)"', source))
-    assert len(warnings) > 30
-    assert [name for name in flags - {"-h", "--help"} | warnings if name not in reference] == []
+    codes = set(re.findall(r'(?:Notice(?:\.counting|\.note)?|Finding|Suspicion)\(\s*"(\w+)"', source))
+    assert len(codes) > 100
+    assert [code for code in codes if f"`{code}`" not in (DOCS / "reference/warnings.md").read_text()] == []
+
+
+def option_tables():
+    """One for each group of `--help-all`. A flag is listed once for each meaning that it has."""
+    (commands,) = build_parser()._subparsers._group_actions
+    takers, titles = {}, {}
+    for name, command in sorted(commands.choices.items(), key=lambda pair: pair[0] == "demo"):
+        for group in command._action_groups[2:]:
+            for one in group._group_actions:
+                choices = "/".join(one.choices or ()) if one.metavar is None else one.metavar
+                entry = f"{one.option_strings[0]} {choices}".strip(), one.help.replace("%%", "%").replace("|", "\\|")
+                titles.setdefault(entry, group.title)
+                takers.setdefault(entry, []).append(name)
+    tables = {title: ["| Option | Meaning | Commands |", "|---|---|---|"] for title in titles.values()}
+    for (flag, meaning), names in takers.items():
+        marked = re.sub(r"--[a-z-]+|P<label>", r"`\g<0>`", meaning)
+        tables[titles[flag, meaning]].append(f"| `{flag}` | {marked} | {', '.join(names)} |")
+    return "\n\n".join(f"## {title.capitalize()}\n\n" + "\n".join(rows) for title, rows in tables.items())
+
+
+def test_the_tables_of_options_come_from_the_code():
+    assert option_tables() in (DOCS / "reference/options.md").read_text(), f"Put these in it:\n{option_tables()}"
+
+
+def test_the_python_reference_has_every_public_name():
+    listed = re.findall(r"^::: logged_bandits\.(\w+)$", (DOCS / "reference/python.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == lb.__all__
+    assert [name for name in listed if not inspect.getdoc(getattr(lb, name))] == []
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(lb.read_log, lb.read_table, lb.learn_policy, lb.evaluate, lb.estimate_effects, lb.diagnose, lb.plan),
+        *(lb.export, lb.best_tree, lb.Policy.predict, lb.Policy.decide),
+    ],
+)
+def test_a_docstring_describes_every_argument(function):
+    described = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+    assert described == [name for name in inspect.signature(function).parameters if name != "self"]

@@ -15,7 +15,7 @@ from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.options.declared import OPTIONS
 from logged_bandits.options.refusals import NEEDED_BY, REFUSALS, refusal
 
-REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text()
+REFERENCE = (Path(__file__).parents[1] / "docs/reference/options.md").read_text()
 PAIRS = [(one, other) for one in REFUSALS for other in one.others.split() if other != "--scores"]  # No keyword.
 COMMANDS = ("learn", "evaluate", "effects", "plan", "fit")
 
@@ -188,7 +188,7 @@ def test_a_learner_s_own_settings_and_a_policy_s_kind_count_as_options(table):
 def test_every_declared_option_is_taken_by_some_command_and_is_in_the_manual():
     (commands,) = build_parser()._subparsers._group_actions
     flags = {flag for command in commands.choices.values() for flag in command._option_string_actions}
-    assert flags - {"-h", "--help"} == OPTIONS.keys()
+    assert flags - {"-h", "--help", "--help-all"} == OPTIONS.keys()
     assert [flag for flag in OPTIONS if not re.search(rf"`{flag}[ `]", REFERENCE)] == []
 
 
@@ -219,4 +219,4 @@ def manual_tables():
 
 
 def test_the_manual_s_tables_come_from_the_code():
-    assert manual_tables() in REFERENCE, f"Put these in docs/reference.md:\n{manual_tables()}"
+    assert manual_tables() in REFERENCE, f"Put these in docs/reference/options.md:\n{manual_tables()}"

@@ -56,7 +56,7 @@ COMMANDS = {
         "action outcome minimize features propensity always policy-column policy against out",
         {
             **_EVERYDAY,
-            "policies, each repeatable": f"{_POLICIES} sequence shift",
+            "policies to evaluate, each repeatable": f"{_POLICIES} sequence shift",
             "black boxes and estimators, each repeatable": "policy-probability estimator",
             "a log that grows": "monitor adaptive",
             "comparing": "against by",
@@ -67,7 +67,9 @@ COMMANDS = {
         "estimate treatment effects, on average and for each case",
         f"{_CLINIC} --by smoker",
         f"{_ROLES} reference by out",
-        _EVERYDAY | {"effects": "method reference by criterion distance strength holdout no-refit"} | _JUDGED_LOG,
+        _EVERYDAY
+        | {"treatment effects": "method reference by criterion distance strength holdout no-refit"}
+        | _JUDGED_LOG,
     ),
     "diagnose": Command(
         "check a log's overlap, balance and power",

@@ -10,8 +10,8 @@ from logged_bandits.nuisance.response import MOST_UNSEEN_SHARE, unseen_share
 _OF_CENSORING = {
     "cut short": "grows with follow-up. Either censoring hides some of it, or it keeps cases from dropping out. It "
     "is corrected for censoring",
-    "goes with leaving": "is higher in the cases that were censored early, so censoring cannot be adjusted for. It is taken "
-    "as logged",
+    "goes with leaving": "is higher in the cases that were censored early, so censoring cannot be adjusted for. It "
+    "is taken as logged",
 }
 
 

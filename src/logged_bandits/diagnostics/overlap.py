@@ -1,11 +1,12 @@
 """Overlap: who lacks each action, in the user's terms, and what can still be asked."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logged_bandits.base.errors import Notice
-from logged_bandits.base.wording import counted, quoted
+from logged_bandits.base.wording import counted
 from logged_bandits.diagnostics.check import MOST_ACTIONS_SHOWN, CheckInputs, CheckResult
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.logs.log import Log
@@ -53,15 +54,16 @@ class Overlap(NamedTuple):
         }
         return {"actions": actions, "comparable_share": np.average(~self.lacking.any(axis=1), weights=sample.weight)}
 
-    def notice(self, action: int, subject: str, cure: str) -> Notice:
-        lacking, rest = (
-            counted(rows[:, action].sum(), "row") for rows in (self.lacking, self.inputs.logging.supported)
-        )
-        message = (
-            f"No overlap: {subject} was {self.who[action]} ({lacking}), so the log cannot estimate its effect on "
-            f"those cases. It can on the other {rest}: {cure}."
-        )
-        return Notice("no_overlap", message)
+    def notices(self, name: Callable[[int], str], cure: str) -> list[Notice]:
+        """One for all the actions that many cases lack. `name` puts an action into words."""
+        clauses = [
+            f"{name(action)} was {who} ({counted(self.lacking[:, action].sum(), 'row')})"
+            for action, who in self.who.items()
+        ]
+        if others := self.thin[len(self.who) :]:
+            clauses.append(f"many cases also lack {counted(len(others), 'other action')}")
+        message = f"No overlap: {'; '.join(clauses)}. So the log cannot estimate the effect on those cases. {cure}"
+        return [Notice("no_overlap", message)] if clauses else []
 
 
 def check_overlap(inputs: CheckInputs) -> CheckResult:
@@ -69,13 +71,13 @@ def check_overlap(inputs: CheckInputs) -> CheckResult:
     logging = inputs.logging
     overlap = Overlap.of(inputs, _MOST_ACTIONS_NAMED)
     cure = (
-        "analyse those alone, or learn with --cautious. If a rule barred the action, declare it with --available-prefix"
+        "Analyse the other cases alone, or learn with --cautious. If a rule barred the action, declare it with "
+        "--available-prefix."
     )
-    notices = [overlap.notice(action, repr(log.actions[action]), cure) for action in overlap.who]
     thin = overlap.thin
-    if others := [log.actions[action] for action in thin[_MOST_ACTIONS_NAMED:]]:
-        message = f"Many cases also lack overlap for {quoted(others)}. Merge similar actions, or log more rows."
-        notices.append(Notice("no_overlap", message))
+    if len(thin) > _MOST_ACTIONS_NAMED:
+        cure = "Merge similar actions, or log more rows."
+    notices = overlap.notices(lambda action: repr(log.actions[action]), cure)
     if thin and log.propensity is not None and 0 < (fixed := np.mean(log.propensity == 1)) < 1:
         message = (
             f"{fixed:.0%} of the rows have a propensity of 1, so they say nothing of other actions. If the other rows "

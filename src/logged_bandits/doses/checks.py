@@ -42,8 +42,8 @@ def check_doses(inputs: CheckInputs) -> CheckResult:
 def check_bands(inputs: CheckInputs) -> CheckResult:
     bands = inputs.log.actions
     overlap = Overlap.of(inputs, len(bands))
-    cure = "a learned policy gives that dose only to those, and a small --shift stays near the logged doses"
-    notices = [overlap.notice(band, f"a dose of {bands[band]}", cure) for band in sorted(overlap.who)]
+    cure = "A learned policy avoids those doses for those cases. To evaluate a change, try a small --shift."
+    notices = overlap.notices(lambda band: f"a dose of {bands[band]}", cure)
     if np.median(overlap.shares) > 0.5:
         message = (
             "The features almost determine the dose, so doses cannot be compared. If a feature was computed from the "

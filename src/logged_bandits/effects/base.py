@@ -70,9 +70,10 @@ class FittedEffects(NamedTuple):
 
 @dataclass(kw_only=True)
 class EffectLearner(Method):
-    """A method of estimating each case's effects, in the style of scikit-learn.
+    """A method of estimating each case's effect (CATE), in the style of scikit-learn.
 
-    `fit` uses every row and gives no evidence; for that, pass the learner to `estimate_effects` as `method`.
+    Every effect learner takes `reference`, `effort`, `seed`, `outcome_model`, `propensity_model` and `threads`, as
+    `estimate_effects` does. To test the model too, pass the learner to `estimate_effects` as its `method`.
     """
 
     command = "effects"
@@ -93,6 +94,7 @@ class EffectLearner(Method):
         return task.models.effort == "thorough" or (cls.always_in_auto and is_affordable)
 
     def fit(self, log: ReadLog) -> Self:
+        """Learn from every row, and keep the untested `EffectModel` as `model_`."""
         with using_threads(self.threads):
             log = self._prepared(log)
             reference = reference_action(log, self.reference)
@@ -102,6 +104,7 @@ class EffectLearner(Method):
         return self
 
     def effect(self, table: Any) -> np.ndarray:
+        """(n, k - 1): each other action's expected outcome minus the reference's."""
         return self.model_.effect(table)
 
 

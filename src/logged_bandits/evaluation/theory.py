@@ -54,8 +54,8 @@ def h_divergence(
 def bias_bound(divergence: float, n_actions: int, *, hidden_bias: float = 0.0) -> float:
     """|source value - true value| <= k (divergence + hidden_bias), for every policy.
 
-    The divergence must be over a class rich enough to hold the sets {h(z) = a, E[Y^a | z] > t}, as total variation is.
-    `hidden_bias` is E[1(h = a) |E[Y | z, a] - E[Y^a | z]|]. It is 0 only if z keeps every confounder, and no
+    The divergence must be over a class that holds the sets `{h(z) = a, E[Y^a | z] > t}`, as total variation is.
+    `hidden_bias` is `E[1(h = a) |E[Y | z, a] - E[Y^a | z]|]`. It is 0 only if z keeps every confounder, and no
     statistic of balance can measure it.
     """
     return n_actions * (divergence + hidden_bias)

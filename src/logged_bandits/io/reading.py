@@ -33,7 +33,18 @@ Format = Literal["vw", "dsjson"]
 def read_table(
     source: str | os.PathLike[str], *, sheet: str | None = None, encoding: str = "utf-8", query: str | None = None
 ) -> Any:
-    """Read a file, or a database's answer to `query`, as `read_log` does. `Policy.predict` takes the pandas frame."""
+    """Read new cases by the same rules as `read_log`. It warns of lines that it skips, and of cells that it cannot
+    read.
+
+    Args:
+        source: A path, a glob, or a database.
+        sheet: The sheet to read, in a workbook with several.
+        encoding: The encoding of a text file.
+        query: A SELECT statement, where `source` is a DuckDB or SQLite file, or an address such as `postgresql://`.
+
+    Returns:
+        A pandas frame, which `Policy.predict` takes.
+    """
     check_file_options(source, None, format=None, sheet=sheet, encoding=encoding, query=query)
     if query is None:
         table = whole_table(source, sheet=sheet, encoding=encoding)

@@ -31,7 +31,8 @@ class Learned(NamedTuple):
 class Learner(Method):
     """A method of learning a policy, in the style of scikit-learn.
 
-    `fit` uses every row and gives no evidence; for that, pass the learner to `learn_policy` as `method`.
+    Every learner takes `effort`, `seed`, `outcome_model`, `propensity_model` and `threads`, as `learn_policy` does.
+    To test the policy too, pass the learner to `learn_policy` as its `method`.
     """
 
     command = "learn"
@@ -57,13 +58,16 @@ class Learner(Method):
         return self
 
     def fit(self, log: ReadLog) -> Self:
+        """Learn from every row, or from a sample of large files, and keep the untested policy as `policy_`."""
         with using_threads(self.threads):
             log = self._prepared(log)
             self.policy_ = log.space.fit_policy(log, self)
         return self
 
     def predict(self, table: Any) -> np.ndarray:
+        """The (n,) recommended actions."""
         return self.policy_.predict(table)
 
     def probabilities(self, table: Any) -> np.ndarray:
+        """The (n, k) probability of recommending each action."""
         return self.policy_.probabilities(table)

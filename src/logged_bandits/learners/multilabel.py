@@ -40,7 +40,9 @@ class MultiLabelPOEM:
         propensity: ArrayLike,
         cluster: ArrayLike | None = None,
     ) -> Self:
-        """`labels` (n, q) is the logged 0/1 action, `propensity` its probability; a higher `outcome` is better."""
+        """Learn from (n, p) features, the (n, q) logged labels as 0 or 1, the outcomes, and each logged set's
+        probability.
+        """
         from logged_bandits.nets.poem import LABELS
         from logged_bandits.nets.training import Schedule, train
 

@@ -34,8 +34,7 @@ Scope = Literal["whole", "sample", "part"]
 class Log:
     """Past decisions, checked and encoded. Make one with `read_log` or `Log.from_arrays`.
 
-    `len(log)`, `actions`, `features` and `warnings` are public; the other attributes are the library's own.
-    The rows come in two views: `adjusting` has all that adjusts for confounding, and `deciding` what a policy reads.
+    `len(log)`, `actions`, `features` and `warnings` are public. The other attributes are the library's own.
     """
 
     census: Census  # Of the whole log.
@@ -115,10 +114,12 @@ class Log:
 
     @property
     def actions(self) -> tuple[str, ...]:
+        """The labels of the actions, in the order that every array of them follows."""
         return self.census.names
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
+        """What was found in reading the log. Each has a `code`, a `level` and a `message`."""
         return (*self.notices, *(one.notice for one in self.findings))
 
     @property
@@ -183,6 +184,7 @@ class Log:
 
     @property
     def features(self) -> list[str]:
+        """The columns that describe a case before the action."""
         used = set(self.encoder.names)
         return [name for name in self.table.names if name in used]
 

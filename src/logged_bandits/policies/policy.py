@@ -44,7 +44,7 @@ _MOST_BARRINGS = 32
 class Policy(FieldsOnly):
     """Chooses an action for each row of a table. Get one from `learn_policy` or `load`.
 
-    `predict`, `decide`, `probabilities`, `actions`, `features` and `method` are public.
+    Its `actions` are the labels that it chooses among, and its `method` is the name of the learner that made it.
     """
 
     actions: tuple[str, ...]
@@ -98,6 +98,7 @@ class Policy(FieldsOnly):
 
     @property
     def features(self) -> list[str]:
+        """The columns that describe a case to the policy."""
         return self.encoder.names
 
     @property
@@ -164,18 +165,25 @@ class Policy(FieldsOnly):
         available_prefix: str | None = None,
         allowed_prefix: str | None = None,
     ) -> Any:
-        """The (n,) recommended actions, of the type that the log's actions had. Columns are matched by name.
+        """Recommend an action for each row of a table.
 
         Args:
+            table: The new cases. Columns are matched by name.
             items: For a policy over items, a path or a table of the items to choose from, in place of the log's.
             top: For such a policy, how many distinct items to rank. The result is then (n, top).
             candidates: Another column of the items on offer than the log's, or False to offer every item.
-            explore: As in `decide`, as is `seed`. It needs a `unit`.
-            unit: The column of each case's unit. The result is then a `Decision` of two such arrays.
+            explore: The share of cases that try another action than the best. It needs a `unit`.
+            unit: The column of each case's ID, which fixes its random draw. The result is then a `Decision` of two
+                arrays.
+            seed: Another seed gives every unit another draw.
             explain: How many reasons to give. The result is then a pandas frame, with the command's columns.
-            bar: An action, or a list of them, that no case may get.
-            available_prefix: Columns `<prefix><label>` say whether the case may get that action, though the log had
-                none. `allowed_prefix` does the same.
+            bar: An action, or a list of actions, that no case may get.
+            available_prefix: The columns `<prefix><label>` say whether each action is possible for the case.
+            allowed_prefix: The columns `<prefix><label>` say whether a policy may give each action.
+
+        Returns:
+            The (n,) recommended actions, of the type that the log's actions had. `top`, `unit` and `explain` change
+            that.
         """
         exploring, barring = self.exploring(explore, unit, seed), Barring.of(bar, available_prefix, allowed_prefix)
         serving = Serving(exploring=exploring, items=items, top=top, candidates=candidates, barring=barring)
@@ -204,16 +212,21 @@ class Policy(FieldsOnly):
         available_prefix: str | None = None,
         allowed_prefix: str | None = None,
     ) -> Decision:
-        """The action for one case, with its probability. Any number of threads may call it at once.
+        """Choose the action for one case. Any number of threads may call it at once.
 
         Args:
             case: A value for each of the columns that `predict` reads.
-            explore: The mean probability of leaving the best action.
-            unit: The ID of the user or patient. It fixes the draw, which is then that of `predict`. Without it, each
-                call draws afresh.
-            seed: Another seed gives every unit another draw.
+            explore: The share of cases that try another action than the best.
+            unit: The ID of the user or patient. It fixes the draw, which is then that of `predict`. Without it,
+                each call draws afresh.
+            seed: The seed of every random choice. The default is 0.
             history: For a regime: the unit's earlier cases, from its first, each with its action and outcome.
-            bar: As in `predict`, as are the prefixes.
+            bar: An action, or a list of actions, that no case may get.
+            available_prefix: The columns `<prefix><label>` say whether each action is possible for the case.
+            allowed_prefix: The columns `<prefix><label>` say whether a policy may give each action.
+
+        Returns:
+            The action, with the probability that it had of being chosen.
         """
         share = checked_share(explore)
         self.check_explores(share)

@@ -79,13 +79,16 @@ def led_by_overlap(result: Content) -> list[str]:
     return [label for label, estimand in result["leading_estimands"].items() if estimand == "overlap"]
 
 
-def number_needed(found: Content) -> str:
-    """In Altman's terms. Where the effect may be 0, the number has no upper limit."""
+def number_needed(result: Content, label: str) -> str:
+    """Where the effect may be 0, the number has no upper limit (Altman)."""
+    found = result["numbers_needed_to_treat"][label]
     if found["value"] is None:
         return "unknown"
     value, low, high = (one and f"{one:,.{1 if one < 10 else 0}f}" for one in map(found.get, ("value", "low", "high")))
     limits = "" if low is None else f" ({low} to {high})" if high else f" ({low} or more, or no such effect)"
-    return f"{value}{limits} for one more {'bad' if found['harm'] else 'good'} outcome"
+    change = "more" if result["average_effects"][label]["value"] > 0 else "fewer"
+    harm = " (the number needed to harm)" * found["harm"]
+    return f"{value}{limits} for one {change} {result['outcome_words'].counted_case()}{harm}"
 
 
 def change_in_words(result: Content, action: str, effect: Content, *, is_first: bool = True) -> str:
@@ -120,7 +123,7 @@ def _numbers_needed(result: Content) -> list[Statement]:
     competing = any(one["code"] == "competing_events_changed" for one in result["warnings"])
     if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS or competing:
         return []
-    parts = "; ".join(f"with {the_action(result, label)}, {number_needed(numbers[label])}" for label in shown)
+    parts = "; ".join(f"with {the_action(result, label)}, {number_needed(result, label)}" for label in shown)
     return [("NNT", f"Number needed to treat: {parts}.")]
 
 

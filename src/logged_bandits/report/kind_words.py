@@ -105,6 +105,11 @@ class OutcomeWords:
             "" if success is None else f" = {printable(success)}"
         )
 
+    def counted_case(self) -> str:
+        """A case that counts as 1, where the outcome is a proportion."""
+        success = self.result["success"]
+        return printable(f"case with {self.result['outcome']}{'' if success is None else f' = {success}'}")
+
     def is_proportion(self) -> bool:
         return bool(self.result["binary"] or self.result["success"] is not None)
 

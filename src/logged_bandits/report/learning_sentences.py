@@ -49,15 +49,15 @@ def _verdict(result: Content) -> str:
 
 def learning_statements(result: Content) -> list[Statement]:
     decimals = decimals_for(result["gain"])
-    others = f"{number(result['current_practice']['value'], decimals)} under current practice"
+    others = f"and {number(result['current_practice']['value'], decimals)} under current practice"
     if result["baseline"]:
-        others = f"{number(result['baseline']['value']['value'], decimals)} under {baseline(result)}, and {others}"
+        others = f"{number(result['baseline']['value']['value'], decimals)} under {baseline(result)}, {others}"
     gain = f"{in_sentence(result['gain'], signed=True)} over {baseline(result)}{before_costs(result)}."
     return [
         ("Policy", _what_to_do(result)),
         *result["space_words"].policy_statements(),
         *_stability(result),
-        ("Value", f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the policy, and {others}."),
+        ("Value", f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the policy, {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
         *_spending(result),
         *limit_statements(result),

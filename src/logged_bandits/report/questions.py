@@ -19,8 +19,6 @@ from logged_bandits.report.sentences import (
 from logged_bandits.report.tables import Table
 from logged_bandits.report.words import Statement, in_families, listed
 
-_SAID_IN_SUMMARY = {"rows_dropped", "baseline_rows_left_out"}
-
 
 def described(result: Content, space_words: type[SpaceWords], outcome_words: type[OutcomeWords]) -> Content:
     """What every function of the report takes: a result's content, with the words of its kinds and its question."""
@@ -57,7 +55,8 @@ def statements(result: Content) -> list[Statement]:
 
 def notes(result: Content) -> list[Statement]:
     """What needs no action, and is not said elsewhere."""
-    shown = [one for one in result["warnings"] if one["level"] == "note" and one["code"] not in _SAID_IN_SUMMARY]
+    said = ["baseline_rows_left_out", *["rows_dropped"] * bool(result["adjusts_missing_outcomes"])]
+    shown = [one for one in result["warnings"] if one["level"] == "note" and one["code"] not in said]
     return [("Note", printable(one["message"])) for one in shown]
 
 

@@ -122,7 +122,7 @@ def numbers_needed(result: Content) -> Table:
     found = result["numbers_needed_to_treat"]
     return [
         [result["action"], "Number needed to treat"],
-        *([label, number_needed(one)] for label, one in found.items()),
+        *([label, number_needed(result, label)] for label in found),
     ]
 
 

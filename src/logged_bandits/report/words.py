@@ -171,10 +171,13 @@ def baseline(result: Mapping[str, Any]) -> str:
     return printable(result["against"])
 
 
-def shares(by_action: Mapping[str, float], most: int = MOST_ACTIONS_NAMED, count: int | None = None) -> str:
+def shares(
+    by_action: Mapping[str, float], most: int = MOST_ACTIONS_NAMED, count: int | None = None, *, of: str = "cases"
+) -> str:
     """`count` is the number of actions that are used, if these are only the leading ones."""
     used = sorted(((label, share) for label, share in by_action.items() if share), key=lambda pair: -pair[1])
-    named = ", ".join(f"{printable(label)} for {fine_percent(share)}" for label, share in used[:most])
+    parts = [f"{printable(label)} for {fine_percent(share)}" for label, share in used[:most]]
+    named = ", ".join([f"{part} of {of}" for part in parts[:1]] + parts[1:])
     rest = (count or len(used)) - most
     others = f"{rest:,}" if count or len(used) < _MOST_ACTIONS_LISTED else "many"
     return f"{named}, and {others} more for the rest" if rest > 0 else named

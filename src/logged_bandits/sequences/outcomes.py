@@ -13,6 +13,8 @@ from logged_bandits.sequences.measures import MEASURES, differing, of_unit, refu
 from logged_bandits.sequences.order import OrderedRows
 from logged_bandits.tables.labels import NO, YES, key_of
 
+BEYOND_MAX_STEPS = "a step beyond --max-steps"
+
 
 class Payoffs(NamedTuple):
     """(n,) each. A unit's return is the sum of its rewards, and of `final` on the row where it finishes."""
@@ -87,7 +89,7 @@ class OutcomeReader:
             reason = "a start at or beyond the horizon"
         else:
             payoffs, surplus = self._of_outcomes(rows, no_action), rows.position >= self.steps
-            reason = "a step beyond --max-steps"
+            reason = BEYOND_MAX_STEPS
         # A unit that goes on without an action is lost there.
         is_left = np.append(no_action[1:], False) & ~rows.is_last & ~payoffs.ends
         payoffs = payoffs._replace(lost=payoffs.lost | is_left)

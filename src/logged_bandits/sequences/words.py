@@ -73,8 +73,8 @@ def _learning_statements(result: Content) -> list[Statement]:
         (
             "Regime",
             f"Choose {printable(result['action'])} at each step, from the unit's history (method: {methods}). On the "
-            f"logged histories, it chooses {shares(result['action_shares'])} of the steps. Current practice chose "
-            f"{shares(result['logged_shares'])}.",
+            f"logged histories, it chooses {shares(result['action_shares'], of='steps')}. Current practice chose "
+            f"{shares(result['logged_shares'], of='steps')}.",
         ),
         (
             "Value",

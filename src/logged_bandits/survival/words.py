@@ -31,6 +31,9 @@ class FollowUpWords(OutcomeWords):
     def name(self) -> str:
         return free_of_event(self.result, self.result["follow_up"])
 
+    def counted_case(self) -> str:
+        return "event-free case"
+
     def is_proportion(self) -> bool:
         return bool(self.result["follow_up"]["measure"] == "survival")
 

@@ -41,14 +41,20 @@ def best_tree(
     time_limit: float = USUAL_TIME_LIMIT,
     threads: int | None = None,
 ) -> BestTree:
-    """Maximise the sum of scores[i, h(x_i)] over trees h of at most `depth`, with `min_leaf` rows in each leaf.
+    """Find the decision tree h that maximises the sum of `scores[i, h(x[i])]`.
 
     Args:
         x: (n, p) numbers. Missing values (NaN) go to whichever side is better.
         scores: (n, k), higher is better.
+        depth: The greatest depth, from 1 to 3.
+        min_leaf: The fewest rows in a leaf.
         bins: Cut only at this many quantiles of each feature. By default that is done only where an exact search
             would take too long: 64 bins at depth 2, and 16 at depth 3.
         time_limit: Seconds for the search at depth 3, after which the best tree so far is returned.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+
+    Returns:
+        The tree, with `total`, `exact`, `bins`, `gap` and `predict(x)`.
     """
     check_numbers({"depth": depth, "min_leaf": min_leaf, "bins": bins, "time_limit": time_limit, "threads": threads})
     check_shape(depth, min_leaf, time_limit)

@@ -30,7 +30,23 @@ def diagnose(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Diagnosis | SequenceDiagnosis:
-    """Check overlap, balance, recorded propensities, drift and power. The arguments are those of `evaluate`."""
+    """Check a log's overlap, covariate balance, recorded propensities, drift and power.
+
+    Args:
+        log: The log, from `read_log` or `Log.from_arrays`.
+        outcome_model: A scikit-learn regressor or classifier, in place of the default outcome model.
+        propensity_model: A scikit-learn classifier, in place of the default propensity model.
+        effort: "quick", "normal" (the default) or "thorough".
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log. A larger
+            log is streamed.
+        seed: The seed of every random choice. The default is 0.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers then do the work.
+        quiet: Show no progress.
+
+    Returns:
+        A result with `diagnostics`.
+    """
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     with running(threads, scheduler, quiet):
         if isinstance(log, SequenceLog):

@@ -72,25 +72,41 @@ def estimate_effects(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Effects | DoseEffects | InstrumentEffects | SequenceEffects:
-    """Estimate average effects on all rows, and a model of each case's effects that is tested on held-out ones.
+    """Estimate each action's average treatment effect (ATE), and a model of each case's effect (CATE).
 
-    For a log of doses, the result has the dose-response curve instead, and no model. For a log of sequences, it has
-    the effects of taking one action throughout and those of a single step, and no model. With an instrument, it has the
-    effects of the offer and those on compliers, and no model.
+    For doses, the result has the dose-response curve instead. For sequences, it has the effects of one action at
+    every step, and at a single step. With an instrument, it has the effects of the offer and those on compliers.
+    Those three kinds of result have no model.
 
     Args:
+        log: The log, from `read_log` or `Log.from_arrays`.
         method: "auto", a method's name, or a learner such as `CausalGP(criterion="risk")`.
         reference: The action that effects are measured against. Default: one named like a control, or the first.
-        by: A column for whose groups to give the average effects.
-        also: The columns of other outcomes, such as harms, to give the average effects on. They are no features.
+        by: A column whose subgroups each get an estimate, with a test that they differ.
+        also: The columns of other outcomes to report, such as harms. They are never features.
         criterion: For gp: "likelihood" (the default) or "risk".
         distance: For cfr: "wasserstein" (the default), "mmd" or "linear-mmd".
-        strength: For cfr: alpha, or several to choose from.
-        effect_model: For x, r and dr: a scikit-learn regressor for the second stage.
-        holdout: The share of rows, or of clusters, that is kept for the test of the model of each case.
+        strength: For cfr: the strength of the penalty (alpha), or several to choose from.
+        bandwidth: For doses: each dose is evaluated give or take this much. By default it follows from their
+            spread.
+        follow: For sequences: the share of the steps that a regime decides. Current practice decides the rest.
+        gamma: Further strengths of unmeasured confounding, as odds ratios, to give bounds at.
+        effort: "quick", "normal" (the default) or "thorough".
+        holdout: The share of rows, or of clusters, that is kept to test the model of each case's effect.
         refit: Whether the returned model is fitted again on all rows.
+        outcome_model: A scikit-learn regressor or classifier, in place of the default outcome model.
+        propensity_model: A scikit-learn classifier, in place of the default propensity model.
+        effect_model: For x, r and dr: a scikit-learn regressor for the second stage.
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log. A larger
+            log is streamed.
+        seed: The seed of every random choice. The default is 0.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers then do the work.
+        quiet: Show no progress.
 
-    The other arguments are those of `learn_policy`.
+    Returns:
+        A result with `average_effects` and the `model`, an `EffectModel`; or with `dose_curve`, or
+        `complier_effects`.
     """
     shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
     own = {"criterion": criterion, "distance": distance, "strength": strength, "effect_model": effect_model}

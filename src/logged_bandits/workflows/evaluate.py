@@ -65,28 +65,41 @@ def evaluate(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Evaluation | RegimeEvaluation:
-    """Estimate each policy's value, and its gain over current practice or another baseline.
+    """Estimate each policy's value, and its gain over current practice or another baseline (off-policy evaluation).
 
     Args:
-        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, `Shift`, a learned
-            `Policy`, an array of labels or of (n, k) probabilities, or a function that returns one from the table.
-            For a log of sequences, `Sequence` too.
-        against: A baseline in place of current practice: an action, a column, a model.zip, or any policy.
-        by: A column for whose groups to give each gain, and the shares of the actions.
-        also: The columns of other outcomes, such as harms, to report for the same policies. They are no features.
-        estimator: One name or several. The first gives the value, the gain and the verdict. By default it is "dr" or,
-            with a `PolicyProbability`, "snips".
-        outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of ours.
-        bandwidth: For a dose: an amount is judged give or take this. By default it follows from the doses' spread.
-        follow: For sequences: the share of the steps at which a regime decides. Current practice decides the rest.
-        gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
+        log: The log, from `read_log` or `Log.from_arrays`.
+        policies: By name: `Always`, `PolicyColumn`, `PolicyPrefix`, `PolicyProbability`, `Shift`, `Sequence`, a
+            learned `Policy`, an array of labels or of (n, k) probabilities, or a function that returns such an
+            array. A function gets the table as you gave it (pandas for a file), without the action, outcome and
+            propensity. An array needs a row for each case, also for those whose missing outcome is adjusted for.
+        against: A baseline in place of current practice: an action, a column of actions, a model.zip, or any
+            policy.
+        by: A column whose subgroups each get an estimate, with a test that they differ.
+        also: The columns of other outcomes to report, such as harms. They are never features.
+        estimator: One name or several. The first gives the value, the gain and the verdict. By default it is "dr"
+            or, with a `PolicyProbability`, "snips".
+        outcome_model: A scikit-learn regressor or classifier, in place of the default outcome model.
+        propensity_model: A scikit-learn classifier, in place of the default propensity model.
+        outcome_predictions: (n, k) expected outcomes from a model that was not fitted on these rows, in place of
+            ours.
+        bandwidth: For doses: each dose is evaluated give or take this much. By default it follows from their
+            spread.
+        follow: For sequences: the share of the steps that a regime decides. Current practice decides the rest.
+        gamma: Further strengths of unmeasured confounding, as odds ratios, to give bounds at.
         monitor: The rows that you plan to log, fixed before the first look. The intervals then hold at every look.
-        adaptive: The logger was still learning, so weight the rows over time. It needs `time` and propensities.
-        outcome_model: A scikit-learn regressor or classifier to use in place of ours.
-        propensity_model: A scikit-learn classifier to use in place of ours.
-        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log.
-            A larger log is streamed.
-        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers do the work.
+        adaptive: Whether the logging policy was still learning, as a bandit is. It needs `time` and recorded
+            propensities.
+        effort: "quick", "normal" (the default) or "thorough".
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log. A larger
+            log is streamed.
+        seed: The seed of every random choice. The default is 0.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers then do the work.
+        quiet: Show no progress.
+
+    Returns:
+        A result whose `policies` each have a `verdict`, a `value` and a `gain`.
     """
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))
     gammas = gammas_for(log, gamma)

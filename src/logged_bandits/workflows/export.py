@@ -31,13 +31,19 @@ def export(
     available_prefix: str | None = None,
     allowed_prefix: str | None = None,
 ) -> dict[str, Any]:
-    """Write a policy as ONNX, or a tree as an SQL expression, and return what the command prints with `--json`.
+    """Write a policy as ONNX, or a tree as an SQL expression.
 
     Args:
         model: A policy, or the path of a saved one.
         out: A file that ends in `.onnx` or `.sql`.
         dialect: For SQL, the database that is to run it.
-        bar: As in `Policy.predict`. A prefix makes the file read a column `<prefix><label>` for every action.
+        bar: An action, or a list of actions, that no case may get.
+        available_prefix: The file then reads a column `<prefix><label>` for every action, which says whether the
+            action is possible.
+        allowed_prefix: The same, for columns that say whether the policy may give the action.
+
+    Returns:
+        What the command prints with `--json`, as a dict.
     """
     out = expanded(out)
     dialect = _checked_dialect(out, dialect)

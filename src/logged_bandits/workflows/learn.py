@@ -81,33 +81,53 @@ def learn_policy(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Learning | RegimeLearning:
-    """Learn a policy, and test the learning forward: each block of rows scores what the earlier blocks taught.
+    """Learn the best action for each case, and test that policy out of sample.
 
-    With `holdout` or `refit=False`, for a tree, and for a streamed log, one policy is tested on a single split.
+    By default, each block of rows tests a policy that was learned from the earlier blocks. With `holdout` or
+    `refit=False`, for a tree, and for a streamed log, one policy is tested on a single split. Where `method` is a
+    learner object, its own `effort`, `seed` and models apply unless they are given here.
 
     Args:
+        log: The log, from `read_log` or `Log.from_arrays`.
         method: "auto", a method's name, or a learner such as `LinearPolicy(penalty=1)`.
-        against: As in `evaluate`, as are `by`, `also` and `bandwidth`.
+        against: A baseline in place of current practice: an action, a column of actions, a model.zip, or any
+            policy.
+        by: A column whose subgroups each get an estimate, with a test that they differ.
         objective: For poem, norm-poem, deep-treat and dacpol: "doubly-robust" (the default) or "paper".
-        strength: For the same methods: lambda, or several to choose from.
-        depth: For tree, as are `min_leaf` and `time_limit`: see `TreePolicy`.
-        decide_on: The features that the policy may read. All of them still adjust for confounding.
+        strength: For the same methods: the strength of the penalty (lambda), or several to choose from.
+        depth: For tree: its depth, from 1 to 3. The default is 2.
+        min_leaf: For tree: the fewest training rows in a leaf. The default is 1%, and at least 20.
+        time_limit: For tree: the seconds to search at depth 3. The default is 30.
+        decide_on: The features that the policy may read. All features are still adjusted for.
         cost: By action, a number or a column. Other actions are free. For a dose, the cost of one unit of it.
         budget: The most that the mean cost per case may be.
         capacity: By action, the largest share of cases that may get it.
-        outcome_worth: What a unit of outcome is worth in the costs' units. With it, the policy maximises the net.
-        at_most: By the column of another outcome, the most that its mean may be. `at_least` is the least.
-        cautious: Leave a case to current practice where the log is too thin or the gain too small.
-        follow: As in `evaluate`. By default it is 1 if the log can test that, and is otherwise chosen from the weights.
-        gamma: Strengths of hidden confounding to give bounds at, beside the usual ones.
+        outcome_worth: What a unit of outcome is worth, in the units of `cost`. The policy then maximises net
+            benefit.
+        also: The columns of other outcomes to report, such as harms. They are never features.
+        at_most: By the column of another outcome, the most that its mean may be.
+        at_least: By the column of another outcome, the least that its mean may be.
+        cautious: Leave a case to current practice where overlap is poor or the gain is small.
+        bandwidth: For doses: each dose is evaluated give or take this much. By default it follows from their
+            spread.
+        follow: For sequences: the share of the steps that the tested regime decides. By default it is 1 if the log
+            can test that, and is otherwise chosen from the weights.
+        gamma: Further strengths of unmeasured confounding, as odds ratios, to give bounds at.
         effort: "quick", "normal" (the default) or "thorough".
         holdout: The share of rows, or of clusters, that a single split keeps for the test: by default 0.3.
         refit: Whether the returned policy is fitted again on all rows. By default it is, unless `holdout` is given.
             A tree never is, nor a policy from a streamed log.
-        sample_rows: As in `evaluate`, as is `scheduler`. Rows beyond these are streamed as held-out evidence.
-        outcome_model: A scikit-learn regressor or classifier to use in place of ours.
-        propensity_model: A scikit-learn classifier to use in place of ours.
-        seed: 0 by default. Like `effort` and the models, it is the learner's own unless given here.
+        outcome_model: A scikit-learn regressor or classifier, in place of the default outcome model.
+        propensity_model: A scikit-learn classifier, in place of the default propensity model.
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log. A larger
+            log is streamed.
+        seed: The seed of every random choice. The default is 0.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers then do the work.
+        quiet: Show no progress.
+
+    Returns:
+        A result with the `policy`, and its `verdict`, `value` and `gain`.
     """
     shared = {"effort": effort, "seed": seed, "outcome_model": outcome_model, "propensity_model": propensity_model}
     own = {"objective": objective, "strength": strength, "depth": depth, "min_leaf": min_leaf, "time_limit": time_limit}

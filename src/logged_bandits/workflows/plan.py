@@ -43,13 +43,28 @@ def plan(
     scheduler: Any = None,
     quiet: bool = False,
 ) -> Plan:
-    """The rows that an A/B test, or a log from exploring, needs to show a policy's gain four times in five.
+    """Work out the rows that an A/B test, or a log with exploration, needs to show a policy's gain with 80% power.
 
     Args:
-        policy: Any that `evaluate` takes, but for a black box; alone, or in a dict by its name.
-        against: As in `evaluate`, as are the arguments after `detect`.
+        log: The log, from `read_log` or `Log.from_arrays`.
+        policy: Any policy that `evaluate` takes, except a `PolicyProbability`. Give it alone, or in a dict by its
+            name.
+        against: A baseline in place of current practice: an action, a column of actions, a model.zip, or any
+            policy.
         explore: The share of cases on which the next log would explore.
         detect: The gain to plan for, in the outcome's units. By default it is the one that this log suggests.
+        outcome_model: A scikit-learn regressor or classifier, in place of the default outcome model.
+        propensity_model: A scikit-learn classifier, in place of the default propensity model.
+        effort: "quick", "normal" (the default) or "thorough".
+        sample_rows: The most rows that models are fitted on: by default 400,000, or fewer of a wide log. A larger
+            log is streamed.
+        seed: The seed of every random choice. The default is 0.
+        threads: The number of threads: by default, one for each core. The answer does not depend on it.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, whose workers then do the work.
+        quiet: Show no progress.
+
+    Returns:
+        A result with `rows_needed`.
     """
     log = checked_log(log)
     models = checked_models(NuisanceModels(effort, seed, outcome_model, propensity_model))

@@ -81,29 +81,34 @@ def read_log(
     instrument: str | None = None,
     query: str | None = None,
 ) -> AnyLog | SequenceLog:
-    """Read a log of past decisions, one per row, from files, a database, or a table with Arrow's stream interface.
+    """Read a log of past decisions, with one row for each, and say which column is what.
 
-    Large files are not loaded, but streamed by each question that is asked of the log.
-    Open Bandit Pipeline's `bandit_feedback`, and a file with a `format`, say themselves which column is what.
+    Large files are not loaded. Each question that is asked of the log streams them.
 
     Args:
-        action: The column that says what was done.
+        source: A path, a glob, a database, a frame with Arrow's stream interface (pandas, Polars, DuckDB), or Open
+            Bandit Pipeline's `bandit_feedback`, which needs no column names.
+        action: The column of what was done: the treatment, offer or item.
         outcome: The column that says how it turned out: numbers, yes/no, or text with `success`.
-        propensity: The column with the probability of the logged action, or one number for all rows.
-            Without this or `propensity_prefix`, probabilities are estimated, but for the `chosen_action` of `predict`.
+        propensity: The column with the probability of the logged action, or one number for all rows. Without this
+            or `propensity_prefix`, propensity scores are estimated, unless the action is the `chosen_action` that
+            `predict` wrote.
         propensity_prefix: Columns `<prefix><label>` hold every action's probability.
-        available_prefix: Columns `<prefix><label>` say whether the case may get that action.
+        available_prefix: The columns `<prefix><label>` say whether each action is possible for the case.
         outcome_range: The lowest and highest outcome possible.
-        features: Names or `*` patterns of what was known before the action. Default: every other usable column.
+        features: Names or `*` patterns of the covariates, which must have been known before the action. By default,
+            every other usable column.
         ignore: Names or `*` patterns of columns that are not features.
         minimize: Whether a lower outcome is better.
         success: The outcome's label that counts as 1; the others count as 0.
-        cluster: The column shared by rows that belong together, such as one person's.
+        cluster: The column shared by rows that are not independent, such as one person's or one site's.
         weight: The column of sampling weights.
-        time: The column of dates or numbers by which the latest rows are held out.
-        randomised: Whether the log is a trial, so that nothing hidden can have swayed the actions.
-        format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost, minimised.
-        sheet: The sheet to read, of a workbook with several.
+        time: The column of when each action was taken. It is adjusted for, and `learn_policy` tests on the latest
+            rows.
+        randomised: Whether the log is a randomised trial, so that there is no confounding.
+        format: "vw" for Vowpal Wabbit's --cb or --cb_adf text, or "dsjson". The outcome is then the cost,
+            minimised.
+        sheet: The sheet to read, in a workbook with several.
         encoding: The encoding of a text file.
         categorical: Names or `*` patterns of features that are categories, though they look like numbers or IDs.
         count: The column that says how many cases each row stands for.
@@ -113,14 +118,15 @@ def read_log(
             features. True reads the log's actions as a catalogue without features.
         candidates: The column that lists the items on offer in each row. Without it, every item is.
         slot: The column that says where, in a ranked list, the row's item was shown.
-        event: For a time to an event: the column that is 0 or no where follow-up was censored. `outcome` is then the
-            time observed, and `success` picks one of several kinds of event, with which the others compete.
-        censored: The labels of `event` that mean censored, as a list or parted by commas; or "none".
-        horizon: The time at which to judge such an outcome, in its units.
-        measure: "survival" for the share free of the event at the horizon, or "time" for the mean time free of it.
-            With `step` and no event: "total" for the sum of a unit's outcomes, or "final" for its last. By default
-            it is "final" where they never differ within a unit.
-        allowed_prefix: Columns `<prefix><label>` say whether a policy may give that action. The log may break them.
+        event: For a time to an event: the column that is 0 or no where follow-up was censored. `outcome` is then
+            the time observed, and `success` picks one of several kinds of event, with which the others compete.
+        censored: The labels of `event` that mean censored, as a list or separated by commas; or "none".
+        horizon: The time at which to compare the actions, in the units of `outcome`.
+        measure: With `event`: "survival" for the event-free probability at the horizon, or "time" for the
+            restricted mean event-free time. With `step` and no event: "total" for the sum of a unit's outcomes, or
+            "final" for its last. By default it is "final" where they never differ within a unit.
+        allowed_prefix: The columns `<prefix><label>` say whether a policy may give each action, as
+            contraindications do. The log may break them.
         dose: Whether the action is an amount, such as a dose or a discount. `propensity` is then its density.
         dose_range: The lowest and highest amount possible. By default, those in the log.
         unit: For sequences of decisions: the column of the patient or user that each row belongs to.
@@ -128,15 +134,19 @@ def read_log(
         max_steps: Keep only so many of each unit's first rows.
         finished: Which of the units that end early had really finished: "all", "none", or a column of yes and no.
             The rest were lost, and are adjusted for.
-        discount: What an outcome is worth for each step that it comes later.
-        entry: With `event`: the column of the time at which each row came under observation. With `unit` too, the
-            rows are spells of their units' follow-up (start and stop rows).
-        treated_at: With `event`: the column of the time of a treatment that could come late, empty for the
-            untreated. `action` may then be left out.
-        grace: The time by which that treatment is to start.
+        discount: For sequences: each later step's outcome is multiplied by this factor once more.
+        entry: With `event`: the column of when each case came under observation (late entry). With `unit` too, the
+            rows are start and stop rows.
+        treated_at: With `event`: the column of when each case started treatment, empty for the untreated. `action`
+            may then be left out.
+        grace: The grace period: starting treatment by this time is compared with not starting by then.
         instrument: The column of an offer or an assignment, as good as random, where `action` is what was received.
             Policies then choose among its labels, and `propensity` is the offer's.
         query: A SELECT statement, where `source` is a DuckDB or SQLite file, or an address such as `postgresql://`.
+
+    Returns:
+        The log. Its length is the number of rows that have an outcome, and it has `actions`, `features` and
+        `warnings`.
     """
     items = None if items is False else items
     options = given_options(read_log, dict(locals()))

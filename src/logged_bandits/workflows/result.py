@@ -48,6 +48,12 @@ def in_words(content: Content) -> Content:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
+    """What a question returns. It prints as its summary and warnings, and has the keys of result.json as attributes.
+
+    In a notebook it shows the report's tables and charts. A type checker cannot know the kind of a log, so it
+    accepts the keys of every kind.
+    """
+
     recipe: str = field(default="", compare=False)  # The call or command that made it, for the page.
     inputs: tuple[Path, ...] = field(default=(), compare=False)  # The files and folders that it was made from.
     row_scores: RowScores | None = field(default=None, compare=False)
@@ -142,7 +148,13 @@ def model_files(model: Policy) -> dict[str, Writer | None]:
 
 
 def load_result(path: str | os.PathLike[str]) -> SavedResult:
-    """Open a `result.json` of any release, or the one in a results folder. It prints as a new result does."""
+    """Open a `result.json` of any release, or the one in a results folder.
+
+    The loaded result has the same keys as a new one, and prints in the same way. It has no `scores()`, `policy` or
+    `model`. So its `save` writes only `result.json` and `report.html`, and refuses to put them beside a model. Its
+    objects are dicts whose keys are also attributes, so write `catalogue["items"]` where a dict has a method of
+    that name.
+    """
     file, content = read_result(path)
     with refusing_unreadable(file, "result.json"):
         result = SavedResult(content=json.dumps(content, allow_nan=False), recipe="", inputs=(followed(file),))
