@@ -135,7 +135,7 @@ def test_marginal_weights_give_an_estimate_where_few_rows_follow_the_policy_and_
     )
     assert first.estimators == second.estimators
     assert first.verdict is None
-    assert "marginal weights" in first.no_verdict_reason
+    assert "the marginal estimator" in first.no_verdict_reason
     errors = [abs(one.value.value - world.value(world.best)) for one in (first, second)]
     assert errors[0] < min(errors[1], 0.2 * world.gain(world.best))
     assert first.effective_rows > 20 * second.effective_rows

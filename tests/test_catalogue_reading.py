@@ -168,7 +168,7 @@ def test_ids_in_quotes_may_hold_anything(spell):
     assert log.own_actions.offers.sizes.tolist() == [5, 4, 3, 2, 1]
 
 
-@pytest.mark.parametrize(("cell", "cause"), [("[1 2 3 ... 8 9]", "cut short"), (103121, "read the column as text")])
+@pytest.mark.parametrize(("cell", "cause"), [("[1 2 3 ... 8 9]", "cut short"), (103121, "save the column as text")])
 def test_candidates_that_were_mangled_are_refused(cell, cause):
     with pytest.raises(lb.InputError, match=cause):
         lb.read_log(

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -8,8 +9,10 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 from logged_bandits.cli import parser
+from logged_bandits.cli.menu import COMMANDS
 from logged_bandits.datasets.kidney import kidney_stones
 from logged_bandits.inference.estimators import ESTIMATORS
+from logged_bandits.options.declared import OPTIONS
 from tests.tables import ROLES, table_t
 
 NHEFS_FEATURES = "sex,race,education,exercise,active,age,smokeintensity,smokeyrs,wt71"
@@ -29,6 +32,24 @@ def test_help_imports_nothing_heavy():
         "import sys, logged_bandits.cli.main as m; m.main([]); print({'numpy', 'pyarrow', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_the_help_fits_one_screen_and_its_example_parses(command, capsys):
+    with pytest.raises(SystemExit):
+        parser.build_parser().parse_args([*command.split(), "--help"])
+    text = capsys.readouterr().out
+    assert len(text.splitlines()) <= 24
+    assert max(map(len, text.splitlines())) <= 80
+    assert "--help-all" in text
+    example = re.findall(r"^  logged-bandits (.*)", text.replace("\\\n", ""), re.MULTILINE)[-1]
+    assert parser.build_parser().parse_args(example.split()).command == (command or "learn")
+
+
+def test_the_full_help_has_every_option(capsys):
+    with pytest.raises(SystemExit):
+        parser.build_parser().parse_args(["--help-all"])
+    assert OPTIONS.keys() <= set(capsys.readouterr().out.split())
 
 
 def test_the_help_offers_exactly_the_estimators_that_exist():
@@ -141,11 +162,13 @@ def test_kidney_stones_with_default_models(cli, saved):
     result = cli("evaluate", log, *options, "--json").json
     assert [policy["value"]["value"] for policy in result["policies"]] == approx([0.833, 0.779], abs=0.01)
     assert [warning["code"] for warning in result["warnings"]] == ["ranking_reversed"]
-    assert "0.780" in cli("demo", "kidney").out
+    run = cli("demo", "kidney", "--quiet")
+    assert ("0.780" in run.out, run.err) == (True, "")
 
 
 def test_the_demo_recovers_its_truth(cli, tmp_path):
     result = cli("demo", "--json", "--out", tmp_path).json
+    assert {one["level"] for one in result["warnings"]} == {"note"}
     treatments = result["demo"]["treatments"]
     assert all(row["adjusted"]["low"] < row["truth"] < row["adjusted"]["high"] for row in treatments)
     assert all(row["adjusted"]["high"] - row["adjusted"]["low"] < 0.08 for row in treatments)

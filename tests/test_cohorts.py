@@ -155,7 +155,9 @@ def coarse_waits(rounding, harm=0.0):
 def test_coarse_times_do_not_bring_immortal_time_back(rounding):
     result = coarse_waits(rounding)
     assert is_near(result.hazard_ratios["treated"], 1)
-    assert f"So do the {result.follow_up.cohort.starts['tied']} whose start and event" in " ".join(str(result).split())
+    assert f"Another {result.follow_up.cohort.starts['tied']} started at the same recorded time" in " ".join(
+        str(result).split()
+    )
 
 
 def test_deaths_on_the_day_of_a_treatment_count_against_it():

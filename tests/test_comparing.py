@@ -31,7 +31,7 @@ def test_the_gain_is_the_paired_difference_of_the_rows_scores(log):
     assert (rule.gain.value, rule.gain.std_error) == approx((paired.mean(), paired.sem()), rel=1e-3)
     assert rule.gain.low < 0.5 < rule.gain.high
     assert result.baseline.value.value == approx(scores["score:b"].mean())
-    assert str(result).startswith("Verdict      Better than b for all: rule.")
+    assert str(result).startswith("Verdict        Better than action = b for everyone: rule.")
 
 
 @pytest.mark.parametrize("minimize", [False, True])
@@ -89,7 +89,11 @@ def test_a_model_is_compared_only_on_rows_that_are_new_to_it(cli, saved, tmp_pat
 
 @pytest.mark.parametrize(
     ("against", "words"),
-    [("c", "no action, column or model.zip"), ("site", "none of the actions"), ("a", "the action or the column")],
+    [
+        ("c", "not an action, a column or a model.zip"),
+        ("site", "none of the actions"),
+        ("a", "the action or the column"),
+    ],
 )
 def test_an_unclear_baseline_is_refused(against, words):
     with pytest.raises(lb.InputError, match=words):

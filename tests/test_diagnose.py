@@ -42,22 +42,22 @@ def test_simpsons_paradox_is_named_by_every_command():
     assert result.diagnostics["balance"]["stone_size"] == approx({"before": usual, "after": 0}, abs=0.02)
     assert result.diagnostics["action_means"]["open surgery"] == approx({"naive": 0.78, "adjusted": 0.833}, abs=0.005)
     for other in (lb.learn_policy(log, effort="quick"), lb.estimate_effects(log, method="s", effort="quick")):
-        assert "'percutaneous' has the best plain average" in message(other, "ranking_reversed")
+        assert "'percutaneous' has the best unadjusted mean" in message(other, "ranking_reversed")
 
 
 def test_who_lacks_overlap_is_described_with_what_can_still_be_asked(cli, saved):
     run = cli("diagnose", saved(confounded(strength=4).drop(columns="p")), *ROLES, "--effort", "quick")
     assert "only some questions" in run.out
     assert "given to some cases, mostly where 'x' >" in run.err or "never given where 'x' >" in run.err
-    assert "It can still be judged on the other" in run.err
+    assert "Analyse the other cases alone" in run.err
 
 
 def test_wrong_propensities_are_caught():
     assert "imbalance" in codes(diagnosed(confounded().assign(p=0.5)))
     of_one_action = confounded().assign(p=lambda table: expit(table.x))
     assert "propensity_mismatch" in codes(diagnosed(of_one_action))
-    assert "imply 2.00 times the rows" in message(diagnosed(table_t(), propensity=0.25), "propensity_mismatch")
-    assert "imply 0.56 times the rows" in message(diagnosed(table_t(), propensity=0.9), "propensity_mismatch")
+    assert "imply 2.00 times as many rows" in message(diagnosed(table_t(), propensity=0.25), "propensity_mismatch")
+    assert "imply 0.56 times as many rows" in message(diagnosed(table_t(), propensity=0.9), "propensity_mismatch")
 
 
 def test_drift_in_actions_and_in_outcomes():
@@ -65,9 +65,13 @@ def test_drift_in_actions_and_in_outcomes():
     table = pd.DataFrame(
         {"day": pd.date_range("2020-01-01", periods=2000), "action": rng.integers(2, size=2000), "y": rng.normal(trend)}
     )
-    assert "drift in the outcome. Add --time 'day'" in message(diagnosed(table, propensity=None), "drift")
+    assert "drift in the outcome, so the future may differ from the log as a whole. Add --time 'day'" in message(
+        diagnosed(table, propensity=None), "drift"
+    )
     shifting = table.assign(action=rng.random(2000) < 0.3 + 0.4 * trend, y=rng.normal(size=2000))
-    assert "drift in the mix of actions. Recent" in message(diagnosed(shifting, propensity=None, time="day"), "drift")
+    assert "drift in the mix of actions, so the future" in message(
+        diagnosed(shifting, propensity=None, time="day"), "drift"
+    )
 
 
 @pytest.mark.slow

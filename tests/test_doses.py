@@ -111,7 +111,7 @@ def test_the_curve_undoes_the_confounding_by_group_too(table, log, tmp_path):
         [3 * one.dose for one in curve], abs=0.05
     )
     result.save(tmp_path)
-    assert "Plain average, dashed" in (tmp_path / "report.html").read_text()
+    assert "Unadjusted mean, dashed" in (tmp_path / "report.html").read_text()
     assert not (tmp_path / "model.zip").exists()
 
 
@@ -203,7 +203,7 @@ def test_an_amount_in_another_unit_is_refused(table):
         table[:200].assign(dose=(table.dose * 100).round(1).astype(str) + " mg", rule="0.05 g"), ignore="rule"
     )
     assert evaluated(log, lb.Always("50 mg")).policies[0].mean_dose == 50
-    for policy, cause in ((lb.Always("0.05 g"), "no amount"), (lb.PolicyColumn("rule"), "Convert it")):
+    for policy, cause in ((lb.Always("0.05 g"), "not an amount"), (lb.PolicyColumn("rule"), "Convert it")):
         with pytest.raises(lb.InputError, match=cause):
             evaluated(log, policy)
 
@@ -218,7 +218,7 @@ def test_a_code_for_a_missing_dose_is_pointed_out(code, table):
 def test_diagnose_says_who_never_got_which_amounts(table):
     capped = table.assign(dose=table.dose.mask(table.z > 0.5, table.dose / 2))
     result = lb.diagnose(dose_log(capped), **QUICK)
-    assert f"A dose of {result.actions[-1]} was never given where 'z' > 0.5" in message(result, "no_overlap")
+    assert f"a dose of {result.actions[-1]} was never given where 'z' > 0.5" in message(result, "no_overlap")
 
 
 def test_a_budget_holds_for_the_amounts_and_for_their_windows(table, log):
@@ -310,8 +310,8 @@ def test_an_amount_that_is_read_without_the_option_is_told_about_it(table):
         ("learn --dose-range 1,0", "is not a range"),
         ("learn --propensity z", "is not a density"),
         ("plan --always 0.5", "plan cannot take --dose"),
-        ("evaluate --always high", "no amount"),
-        ("evaluate --shift lots", "no amount"),
+        ("evaluate --always high", "not an amount"),
+        ("evaluate --shift lots", "not an amount"),
         ("evaluate --policy-probability x", "--policy-probability does not combine"),
     ],
 )

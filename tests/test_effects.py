@@ -112,7 +112,7 @@ def test_every_method_takes_a_binary_log_without_features_and_with_a_rare_action
     result = lb.estimate_effects(log_of(table, propensity=None), method=method, effort="quick")
     assert result.average_effects["B"].value == approx(0.5, abs=0.03)
     assert result.model.effect(table[:1])[0, 0] == approx(0.5, abs=0.15)
-    assert "Differences  No heterogeneity shown" in str(result)
+    assert "Heterogeneity  The effect is not shown to differ" in str(result)
     assert result.leading_estimands == {"B": "average", "C": "average"}  # One row makes no better overlap effect.
     assert result.average_effects["C"].low < 0 < result.average_effects["C"].high
 
@@ -161,7 +161,10 @@ def test_a_constant_effect_is_seldom_called_heterogeneous():
 
 def test_the_command_line_predicts_effects_and_evaluates_their_policy(cli, saved, tmp_path):
     options = [*ROLES, "--propensity", "p", "--effort", "quick"]
-    assert "Effects differ" in cli("effects", saved(noisy_t()), *options, "--by", "x", "--out", tmp_path).out
+    assert (
+        "The effect is shown to differ"
+        in cli("effects", saved(noisy_t()), *options, "--by", "x", "--out", tmp_path).out
+    )
     assert (
         cli(
             "predict", tmp_path / "model.zip", saved("x,z\n0,3\n1,3\n", "new.csv"), "--out", tmp_path / "out.csv"

@@ -25,7 +25,10 @@ def test_a_trial_gives_the_textbooks_figures():
     assert (risk.value, risk.low, risk.high) == approx((0.5, 0.427, 0.586), abs=0.008)  # Katz's limits.
     assert (odds.value, odds.low, odds.high) == approx((0.444, 0.370, 0.533), abs=0.008)  # Woolf's.
     assert (needed.value, needed.low, needed.high, needed.harm) == approx((10, 8.2, 12.8, False), abs=0.2)
-    assert str(result).startswith("Finding      On average, against A, B lowers the mean y (lower is better) by 0.100")
+    assert " ".join(str(result).split()).startswith(
+        "Finding On average, compared with action = A, action = B lowers the risk of y by 10.0 percentage points (95% "
+        "CI"
+    )
 
 
 def test_the_limits_of_a_ratio_are_fiellers():
@@ -71,8 +74,10 @@ def test_poor_overlap_leads_with_the_overlap_and_says_whom_it_describes():
     found = result.effects_on_overlap["B"]
     assert found.low < np.average(effect, weights=chance * (1 - chance)) < found.high < found.low + 0.25
     said = " ".join(str(result).split())
-    assert said.startswith("Finding Against A, in the cases that could have got either (29%), ")
-    assert "it describes cases where x is mostly 0." in said
+    assert said.startswith(
+        "Finding Among the cases that could have got either action (about 29%), compared with action = A, "
+    )
+    assert "the ATO describes cases where x is mostly 0." in said
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -42,7 +42,7 @@ def test_the_figures_are_those_of_the_event_whatever_the_measure(options):
     assert median.low < np.log(2) / 0.8 < median.high < 1
     assert result.median_times["B"].value is None
     assert (result.e_values, result.e_values_of_limits) == ({"B": e_value(risks.value)}, {"B": e_value(risks.high)})
-    assert all(words in str(result) for words in ("not reached", "E-value", "averages over time"))
+    assert all(words in " ".join(str(result).split()) for words in ("not reached", "E-value", "averages over time"))
 
 
 @pytest.mark.parametrize("recorded", [lambda time: time**4, lambda time: np.ceil(2 * time) / 2])

@@ -112,7 +112,7 @@ def test_a_workbooks_durations_are_durations(tmp_path):
 
 
 def test_a_number_that_is_no_date_in_its_format_is_refused(written):
-    with pytest.raises(lb.InputError, match=r"'v', row 2: in its format %td, 1e\+300 is no date"):
+    with pytest.raises(lb.InputError, match=r"'v', row 2: in its format %td, 1e\+300 is not a date"):
         lb.read_table(written({"v": [1, 1e300]}, variable_format={"v": "%td"}))
 
 

@@ -302,6 +302,7 @@ def test_each_cases_effect_starts_from_the_sparse_model():
 @pytest.mark.slow
 def test_the_demo_of_a_trial_shows_what_dropout_hides(cli, tmp_path):
     found = cli("demo", "trial", "--json", "--out", tmp_path).json
+    assert {one["level"] for one in found["warnings"]} == {"note"}
     intensive = found["demo"]["treatments"][0]
     assert intensive["adjusted"]["low"] < intensive["truth"] < intensive["adjusted"]["high"] < intensive["naive"]
     assert found["value"]["low"] < found["demo"]["true_policy_value"] < found["value"]["high"]

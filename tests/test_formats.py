@@ -79,7 +79,7 @@ def test_adf_blocks_take_the_labelled_lines_position(saved):
         ("1:1:0.5|f a", "reads it as a tag"),
         ("1:1:0.5\t|f a", "followed by a tab"),
         ("1:1:0.5 | at:12:30 b", "'at:12:30' is not a finite number"),
-        ("1:1:0.5 |:2 a", "no namespace"),
+        ("1:1:0.5 |:2 a", "not a namespace"),
     ],
 )
 def test_what_vw_would_swallow_is_refused(text, cause, saved):

@@ -48,7 +48,7 @@ def test_the_gain_is_the_mean_of_the_blocks_and_of_the_rows_scores():
     rows = result.scores().query("block > 0")
     value = sum(rows[f"policy:{label}"] * rows[f"score:{label}"] for label in "ab")
     assert (len(rows), result.gain.value) == (800, approx((value - rows.outcome).mean()))
-    assert "Tested forward on 800 rows, in random order: each of 8 blocks" in said(result)
+    assert "Out of sample, on 800 rows. The rows were put in random order, and each of 8 blocks" in said(result)
 
 
 def test_an_outcome_changes_nothing_in_its_own_block_or_an_earlier_one():
@@ -137,7 +137,7 @@ def test_a_true_split_recurs_and_one_of_noise_does_not():
     real = lb.learn_policy(log_of(table, features="x,noise*"), **options)
     assert real.stability.splits[0].condition.startswith("x > ")
     assert min(real.stability.splits[0].share, real.stability.agreement) > 0.9
-    assert "A like split recurs: x > " in said(real)
+    assert "How often each split recurs: x > " in said(real)
     noise = lb.learn_policy(log_of(table.assign(y=rng.normal(size=1500)), features="x,noise*"), **options)
     assert noise.stability.splits[0].share < 0.7
 

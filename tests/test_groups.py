@@ -94,7 +94,7 @@ def test_the_saved_models_are_adjusted_too_and_read_no_group():
     log = read(table, cluster="site")
     learned = lb.learn_policy(log, method="outcome", **QUICK)
     assert (learned.policy.features, learned.action_shares["A"]) == (["x0"], approx(1, abs=0.1))
-    assert "For the groups of site" in str(learned)
+    assert "within the groups of site" in " ".join(str(learned).split())
     assert lb.TLearner(effort="quick").fit(log).effect(table[["x0"]]).mean() == approx(-0.3, abs=0.12)
 
 
@@ -107,7 +107,7 @@ def test_with_three_actions_each_is_compared_where_it_occurs():
     found = lb.estimate_effects(read(table, cluster="site"), method="s", **QUICK)
     assert [one.value for one in found.average_effects.values()] == approx([0.5, 0], abs=0.12)
     assert found.unsupported_shares == {"1": 0, "2": 0}
-    assert "whose group got more than one action" in " ".join(str(found).split())
+    assert "the groups that got more than one action" in " ".join(str(found).split())
 
 
 def test_users_who_do_not_sway_the_action_are_not_adjusted_for():
@@ -147,7 +147,7 @@ def test_an_age_is_no_group_and_recorded_propensities_need_none():
 def test_outcomes_that_sway_later_actions_get_no_verdict():
     result = b_for_all(site_table(400, 5, feedback=1), cluster="site", time="time")
     assert (result.policies[0].verdict, "outcomes_sway_actions" in codes(result)) == (None, True)
-    assert str(result).startswith("Verdict      No verdict: earlier outcomes influenced later actions")
+    assert str(result).startswith("Verdict        No verdict: earlier outcomes influenced later actions")
     # The tests raise a false alarm on about one such log in 100.
     drifting = [b_for_all(site_table(400, 5, seed=seed, trend=2), cluster="site", time="time") for seed in range(5)]
     assert sum(one.policies[0].verdict is None for one in drifting) <= 1

@@ -64,7 +64,7 @@ def test_the_policy_is_the_best_within_the_limit(limit, tmp_path):
     assert (np.mean(treated * (1 + new.x)), treated.mean()) == approx((0.25, 0.5), rel=0.1)
     assert result.policy.decide({"x": -0.9, "z": 0}).action == "B"
     assert result.gain_over_best_action.value == approx(0.25, abs=0.06)  # Without targeting, a quarter get it.
-    assert "The limits rule out current practice" in " ".join(str(result).split())
+    assert "Note that current practice breaks the limits" in " ".join(str(result).split())
     assert "Do not use it" not in str(result)
     with pytest.raises(lb.InputError, match="limit on another outcome"):
         result.policy.decide({"x": 0, "z": 0}, explore=0.1)

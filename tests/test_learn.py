@@ -134,7 +134,7 @@ def test_new_cases_with_gaps_and_unseen_levels():
     table = table_t().assign(x=lambda t: np.where(t.x, "south", "north"), z=lambda t: t.z.where(t.index % 5 > 0))
     result = lb.learn_policy(log_of(table), effort="quick")
     assert result.rows == 400
-    with pytest.warns(UserWarning, match="Column 'X': 'west'.* read as 'north'"):
+    with pytest.warns(UserWarning, match="Column 'X': 'west'.* treated as 'north'"):
         chosen = result.policy.predict(pd.DataFrame({"X": ["SOUTH ", "west"], "z": [None, None]}))
     assert chosen.tolist() == ["B", "A"]
     with pytest.warns(UserWarning, match="'x' has empty cells.*1 row"):

@@ -170,7 +170,7 @@ def test_a_column_of_costs_drives_a_policy_and_its_baseline():
     log = lb.read_log(table, action="action", outcome="y", propensity=1 / 3, features="x,z")
     result = lb.learn_policy(log, cost={"call": "price"}, budget=0.3, **QUICK)
     assert result.drivers["price"] > 0.8
-    assert "without targeting by anything but each case's cost" in " ".join(str(result).split())
+    assert "without targeting (other than by each case's cost)" in " ".join(str(result).split())
 
 
 def test_reasons_never_replace_a_feature(cli, saved, tmp_path):
@@ -209,7 +209,7 @@ def test_a_barred_action_gives_way_to_the_next_best(cli, saved, tmp_path):
     for options, message in [
         ({"bar": "cal"}, "'cal', which is not an action"),
         ({"bar": ACTIONS}, "every action"),
-        ({"allowed_prefix": "ok"}, "'ok_call', which does not name an action"),
+        ({"allowed_prefix": "ok"}, "'ok_call', which names no action"),
         ({"allowed_prefix": "ok_", "bar": ["none", "mail"]}, "no action. Bar fewer"),
     ]:
         with pytest.raises(lb.InputError, match=message):

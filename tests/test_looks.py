@@ -52,7 +52,7 @@ def test_monitoring_widens_every_interval_and_moves_no_estimate():
         assert width(pick(always)) / width(pick(once)) == approx(1.55, abs=0.02)
     assert always.policies[0].finite_sample_bounds is None
     assert "hold at every look, as long as the planned size stays at 7,000 rows" in said(always)
-    assert "hold for one look" in said(once)
+    assert "The log is analysed once" in said(once)
 
 
 def test_the_first_few_rows_of_a_huge_plan_give_limits_and_no_verdict():

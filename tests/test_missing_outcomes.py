@@ -49,9 +49,11 @@ def test_the_losses_the_assumption_and_the_bounds_are_stated(table):
     assert result.model.effect(table).mean() == approx(-0.15, abs=0.06)
     assert result.current_practice.value == approx(-0.075, abs=0.04)
     summary = " ".join(str(result).split())
-    assert f"{lost.B:,} (33%) of B" in summary
-    assert "missing outcomes were like the observed ones" in summary
-    assert re.search(r"Whatever their outcomes were from -\S+ to \S+, the effect of B lies from -", summary)
+    assert f"{lost.B:,} (33%) with action = B" in summary
+    assert "the missing ones were like the observed ones" in summary
+    assert re.search(
+        r"those outcomes could be anything from -\S+ to \S+, the effect of action = B lies from -", summary
+    )
 
 
 def test_a_learned_policy_is_not_misled(table):

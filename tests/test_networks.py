@@ -255,7 +255,7 @@ def test_results_carry_lambda_and_the_divergences(learner):
     assert [result.settings[f"divergence_{when}"] for when in ("before", "after")] == approx(
         [total_variation] * 2, abs=0.05
     )
-    assert "lambda 0: validation switched the adversary off" in str(result)
+    assert "lambda 0. The adversary was switched off" in str(result)
 
 
 @pytest.mark.slow
@@ -265,7 +265,7 @@ def test_only_a_wrong_teacher_is_left(teacher, loosens):
     result = lb.learn_policy(log, method="poem", outcome_model=teacher, effort="quick", refit=False)
     cases, truth = wrongly_taught(5000, 0)
     regret = truth.max(axis=1).mean() - np.sum(result.policy.probabilities(cases) * truth, axis=1).mean()
-    assert (result.settings["tie"] < 1, "Loosened" in str(result)) == (loosens, loosens)
+    assert (result.settings["tie"] < 1, "allowed further from" in str(result)) == (loosens, loosens)
     assert regret < 0.04  # The wrong teacher's is 0.1.
 
 

@@ -228,7 +228,7 @@ def test_a_plan_uses_new_rows_and_says_when_it_cannot():
     assert (found.gain_source, found.gain.value) == ("new rows", approx(learned.gain.value, abs=0.01))
     assert found.rows_needed_at_limit.ab_test > found.rows_needed.ab_test
     limited = lb.learn_policy(log, capacity={"b": 0.3}, **QUICK).policy
-    assert "flatter" in lb.plan(log, limited, **QUICK).no_verdict_reason
+    assert "overstate its gain" in lb.plan(log, limited, **QUICK).no_verdict_reason
     found = lb.plan(log, limited, detect=0.05, **QUICK)
     assert (found.rows_needed.ab_test, found.no_exploring_reason) == (approx(3100, rel=0.05), None)
     found = lb.plan(log, lb.learn_policy(log, cautious=True, **QUICK).policy, detect=0.05, **QUICK)

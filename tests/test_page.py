@@ -71,7 +71,7 @@ def pages(cli, tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "sections"),
     [
-        ("learn", ["Who gets what", "The rule", "If something unrecorded"]),
+        ("learn", ["Who gets what", "The rule", "Sensitivity to unmeasured confounding"]),
         ("budget", ["What a budget buys", "Net gain", "block by block", "By &lt;b&gt;x", "Luedtke"]),
         ("network", ["Training loss"]),
         ("evaluate", ["by each estimator", "log cannot tell"]),
@@ -106,7 +106,7 @@ def test_a_saved_table_has_the_results_numbers_and_no_formula():
     result = lb.estimate_effects(log_of(table), reference="A", method="s", effort="quick")
     view = result._repr_html_()
     saved = pd.read_csv(io.BytesIO(base64.b64decode(dict(LINK.findall(view))["average-effects.csv"])))
-    row = saved.set_index("Action").loc["'=1+1"]
+    row = saved.set_index("action").loc["'=1+1"]
     assert row["Risk ratio, lower limit"] == pytest.approx(result.ratios["=1+1"].low)
     assert ("<table" in view, "<svg" in view, "<pre" in view, "<body" in view) == (True, True, False, False)
     selectors = re.findall(
@@ -146,4 +146,4 @@ def test_a_page_fits_in_chromium(name, width, pages, tmp_path):
     ).stdout
     probe = json.loads(re.search(r'data-probe="([^"]*)"', dom)[1].replace("&quot;", '"'))
     assert (probe["scripts"], probe["wide"]) == (1, 0)
-    assert probe["first"].startswith("On average, against" if name == "effects" else "No improvement shown")
+    assert probe["first"].startswith("On average, compared with" if name == "effects" else "No improvement shown")

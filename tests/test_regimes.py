@@ -185,7 +185,7 @@ def test_a_tiring_message_is_sent_far_less_and_the_headline_says_what_was_tested
     design = DESIGNS["Fatigue"]
     result = lb.learn_policy(lb.read_log(design.table(0), **design.roles), quiet=True)
     assert (result.verdict, result.action_shares["1"] < 0.25, result.follow < 0.5) == ("better", True, True)
-    assert "What was tested" in " ".join(str(result).split())
+    assert "tested only in part" in " ".join(str(result).split())
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def weekly(users=400, weeks=6, seed=0):
         ("One outcome on all of a patient's visits", "outcome_of_unit", "the outcome is one number"),
         ("Carry-over", "action_carries_over", "(carry-over)"),
         ("Fatigue, as a feature", "action_carries_over", "(carry-over)"),
-        ("Messages make people leave", "actions_sway_leaving", "leaving"),
+        ("Messages make people leave", "actions_sway_leaving", "attrition"),
         ("A drug follows a painful visit", "outcomes_sway_actions", "feedback"),
         ("Immortal time", "immortal_time", "lacks early events"),
         ("Immortal time, with the day of treatment", "immortal_time", "until 'operated'"),
@@ -59,7 +59,7 @@ def test_the_first_line_says_why_there_is_no_verdict(name, kind, words):
     log, _ = drawn_log(name, 0)
     result = lb.evaluate(log, {"B": lb.Always("B")}, **QUICK)
     assert (result.policies[0].verdict, kind in codes(result)) == (None, True)
-    assert str(result).startswith("Verdict      No verdict: ")
+    assert str(result).startswith("Verdict        No verdict: ")
     assert words in " ".join(str(result).split("\n\n")[0].split())
     assert [obstacles(drawn_log(name, seed)[0]) for seed in (1, 2)] == [[kind]] * 2
 

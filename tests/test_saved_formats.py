@@ -80,9 +80,9 @@ def test_a_saved_result_opens_whole_and_prints(path, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("[1]", "is damaged, or is no result.json"),
-        ("{", "is damaged, or is no result.json"),
-        ('{"format_version": 1, "command": "learn"}', "is damaged, or is no result.json"),
+        ("[1]", "is damaged, or is not a result.json"),
+        ("{", "is damaged, or is not a result.json"),
+        ('{"format_version": 1, "command": "learn"}', "is damaged, or is not a result.json"),
         ('{"format_version": 99}', "from a newer release"),
     ],
 )

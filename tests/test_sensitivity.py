@@ -68,7 +68,7 @@ def test_bounds_at_the_true_strength_hold_the_truth(binary):
     assert result.average_effects["1"].low > 0.15  # The truth is 0.
     assert bounds.low < bounds.lower < 0 < bounds.upper < bounds.high
     assert 1.5 < result.sensitivity["1"].breakdown_gamma_of_limit < result.breakdown_gamma["1"] < gamma
-    assert "something unrecorded" in str(result)
+    assert "an unmeasured confounder" in " ".join(str(result).split())
 
 
 def test_minimizing_mirrors_the_bounds_and_a_trial_has_none():

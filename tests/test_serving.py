@@ -167,7 +167,7 @@ def test_a_case_may_be_written_as_a_file_may(model):
     assert [policy.decide(other, 0.5, f" {unit}.0") for unit in range(20)] == [
         policy.decide(case, 0.5, unit) for unit in range(20)
     ]
-    with pytest.warns(UserWarning, match="'west' is too rare or absent"):
+    with pytest.warns(UserWarning, match="'west' is too rare in the log to model, or absent"):
         policy.decide(case | {"site": "west"})
     with pytest.warns(UserWarning, match="'x' is unlike the log"):
         policy.decide(case | {"x": 500})

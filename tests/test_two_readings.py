@@ -38,7 +38,7 @@ def test_a_column_that_differs_between_arms_waits_for_the_user():
     log, drawn = drawn_log(name, 0)
     result = lb.evaluate(log, {"B": lb.Always("B")}, **QUICK)
     assert result.policies[0].verdict is None
-    assert "if it is left out, and" in message(result, "after_action")
+    assert "if the column is left out, and" in message(result, "after_action")
     told = always(drawn_log(name, 0, ignore="taken")[0], "B")
     assert (told.verdict, told.gain.low < drawn.gain < told.gain.high) == ("better", True)
 
@@ -113,7 +113,7 @@ def test_no_label_competes_unless_it_is_known_to_and_the_summary_names_them_all(
     path = saved(customers.drop(columns="left").assign(status=status))
     command = "diagnose", path, "--action", "action", "--outcome", "outcome", "--event", "status", "--horizon", 365
     words = " ".join(cli(*command, "--censored", "alive, moved away", "--effort", "quick").out.split())
-    assert "had the event (status = died). Censored (status = alive, moved away) before" in words
+    assert "had the event (status = died). Censoring before then (status = alive, moved away)" in words
     facts = cli(*command, "--censored", "alive", "--success", "died", "--effort", "quick", "--json").json["follow_up"]
     assert [facts[f"{kind}_labels"] for kind in ("event", "censored", "competing")] == [
         ["died"],

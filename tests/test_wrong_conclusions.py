@@ -110,7 +110,9 @@ def test_columns_that_describe_the_action_are_called_so():
         {"x": rng.random(6000), "action": np.char.add("i", item.astype(str)), "p": 1 / 30, "y": rng.random(6000)}
     )
     result = lb.diagnose(log_of(table.assign(price=rng.random(30)[item], kind=item % 4)), **QUICK)
-    assert (result.features, codes(result)) == (["x"], ["action_leak"] * 2)
+    assert (result.features, codes(result)) == (["x"], ["action_leak"])
+    assert message(result, "action_leak").startswith("Left out 'price'")
+    assert message(result, "action_leak").endswith("The same holds for 'kind'.")
     assert "describes the action taken" in message(result, "action_leak")
 
 
@@ -168,7 +170,7 @@ def blocks():
 def test_contradicted_propensities_get_no_verdict(command, cli, saved, tmp_path):
     arguments = (command[0], saved(blocks()), *ROLES, *command[1:], "--propensity", "p", "--effort", "quick")
     run = cli(*arguments, "--out", tmp_path / "out")
-    assert run.out.startswith("Verdict      No verdict: the recorded propensities disagree")
+    assert run.out.startswith("Verdict        No verdict: the recorded propensities disagree")
     assert "--propensity-of" in run.err
     assert "No verdict: the recorded" in (tmp_path / "out/report.html").read_text()
     content = cli(*arguments, "--json").json

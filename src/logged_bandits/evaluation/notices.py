@@ -46,7 +46,7 @@ def evidence_notices(
             "Log more cases that follow it."
         )
         notices.append(Notice("few_effective_rows", message, subject=subject))
-    elif intervals.is_sparse(policy, with_gain=with_gain):
+    if intervals.is_sparse(policy, with_gain=with_gain):
         message = (
             f"{subject} has a wider interval than the normal approximation gives, to allow for few rows, events or "
             "clusters, or a skewed outcome."

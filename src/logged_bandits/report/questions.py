@@ -56,6 +56,7 @@ def statements(result: Content) -> list[Statement]:
 def notes(result: Content) -> list[Statement]:
     """What needs no action, and is not said elsewhere."""
     said = ["baseline_rows_left_out", *["rows_dropped"] * bool(result["adjusts_missing_outcomes"])]
+    said += ["sparse_evidence"] * any(one["code"] == "few_effective_rows" for one in result["warnings"])
     shown = [one for one in result["warnings"] if one["level"] == "note" and one["code"] not in said]
     return [("Note", printable(one["message"])) for one in shown]
 
