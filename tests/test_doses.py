@@ -87,7 +87,7 @@ def test_an_amount_a_column_a_function_and_a_shift(table):
     changes = mean_outcome(table.x, moved) - mean_outcome(table.x, table.dose)
     assert all(map(holds, [less.gain, *less.gains_by.values()], [changes.mean(), *changes.groupby(table.x).mean()]))
     assert (less.mean_dose, less.shift, less.sensitivity) == (approx(moved.mean()), -0.1, None)
-    assert f"leaves {np.mean(table.dose < 0.1):.1%}" in message(result, "shift_leaves_range")
+    assert f"would take {np.mean(table.dose < 0.1):.1%}" in message(result, "shift_leaves_range")
 
 
 def test_against_another_amount(table, log):

@@ -273,3 +273,58 @@ def test_a_step_of_the_kernel_s_search_may_overflow_in_silence():
 def test_clean_public_logs_draw_no_warning(file, options, cli, real_data):
     run = cli("diagnose", real_data / file, *options.split(), "--effort", "quick", "--quiet")
     assert (run.status, run.err) == (0, "")
+
+
+def test_a_left_out_column_is_a_warning_unless_it_is_named_like_an_id():
+    table = yes_or_no(severity_rank=np.random.default_rng(1).permutation(2000), patient_id=np.arange(2000))
+    levels = {one.column: one.level for one in lb.read_log(table, action="drug", outcome="died").warnings}
+    assert levels == {"severity_rank": "warning", "patient_id": "note"}
+
+
+def test_a_trial_whose_allocation_differs_between_strata_shows_the_effect_on_the_treated():
+    rng = np.random.default_rng(0)
+    stratum = rng.choice([-1, 1], 2000)
+    treated = rng.random(2000) < 0.5 + 0.35 * stratum
+    table = pd.DataFrame({"x": stratum, "action": treated, "y": rng.normal(2 * stratum * treated)})
+    log = log_of(table.assign(p=0.5 + 0.35 * stratum), randomised=True, propensity_of="True")
+    assert "On the treated" in str(lb.estimate_effects(log, method="s", **QUICK))
+
+
+def test_a_merged_notice_gives_each_column_s_own_count():
+    notices = [Notice.counting("odd", f"{name!r} is odd.", name, rows) for name, rows in (("a", 3), ("b", 1400))]
+    (merged,) = one_for_each_cause(notices)
+    assert merged.message == "'a' is odd. This affects 3 rows. The same holds for 'b' (1,400 rows)."
+
+
+@pytest.mark.parametrize(("dates", "expected"), [(["day"], {"drift"}), (["day", "seen"], {"drift", "date_as_feature"})])
+def test_drift_replaces_only_the_warning_about_its_own_date(dates, expected):
+    table = trial(lambda x: 1)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(2000) // 5, "D")
+    table = table.assign(y=table.y + np.arange(2000) / 1000, day=days, seen=np.random.default_rng(1).permutation(days))
+    result = lb.learn_policy(log_of(table, features=["x", *dates]), holdout=0.3, **QUICK)
+    assert set(codes(result)) & {"drift", "date_as_feature"} == expected
+
+
+def test_where_current_practice_breaks_the_limits_the_headline_says_if_targeting_helps():
+    result = lb.learn_policy(log_of(trial(lambda x: 2 + x, 4000)), capacity={"B": 0.2}, **QUICK)
+    assert (result.verdict, result.gain_over_best_action.low > 0) == ("not_shown", True)
+    assert said(result).startswith("Verdict Within the limits, targeting is shown to help. The policy does worse than")
+    assert "Drivers The choices depend mostly on x." in said(result)
+
+
+def test_the_headline_of_sequences_names_the_largest_effects_and_counts_the_others():
+    rng = np.random.default_rng(0)
+    action = rng.integers(6, size=6000)
+    table = pd.DataFrame({"unit": np.arange(6000) // 2, "step": np.arange(6000) % 2, "action": action})
+    table["y"] = rng.normal(np.array([0, 1, 1, 1, 3, -4])[action])
+    log = lb.read_log(table, action="action", outcome="y", unit="unit", step="step", propensity=1 / 6)
+    headline = str(lb.estimate_effects(log, effort="quick")).partition("\n\n")[0]
+    assert re.search("action = 5 lowers .* action = 4 raises .* shows 2 smaller effects too", said(headline))
+
+
+def test_a_floor_on_the_logged_dose_is_refused():
+    rng = np.random.default_rng(0)
+    dose = rng.gamma(3, 4, 1000)
+    log = lb.read_log(pd.DataFrame({"dose": dose, "y": rng.normal(dose)}), action="dose", outcome="y", dose=True)
+    with pytest.raises(lb.InputError, match="A floor, a cap"):
+        lb.evaluate(log, {"less": np.maximum(dose - 8, dose.min())}, effort="quick")

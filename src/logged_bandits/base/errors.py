@@ -55,8 +55,8 @@ class Notice:
             return self
         text, other_text = (one.message.rpartition(_AFFECTS)[0] for one in (self, other))
         text += _MORE * (text != other_text and not text.endswith(_MORE))
-        rows = self.rows + other.rows
-        return replace(self, message=f"{text}{_AFFECTS}{counted(rows, 'row')}.", rows=rows)
+        rows, level = self.rows + other.rows, self.level if other.level == "note" else other.level
+        return replace(self, message=f"{text}{_AFFECTS}{counted(rows, 'row')}.", rows=rows, level=level)
 
 
 def by_kind(notices: Iterable[Notice]) -> dict[object, Notice]:
@@ -79,10 +79,10 @@ def one_for_each_cause(notices: Iterable[Notice]) -> list[Notice]:
     for one in dict.fromkeys(notices):
         name = _name_in(one)
         said = one.message.replace(*one.withheld, 1).partition(_AFFECTS)[0]
-        alike.setdefault((one.code, said.replace(name, "")) if name else one, []).append(one)
+        alike.setdefault((one.code, one.level, said.replace(name, "")) if name else one, []).append(one)
     found = []
     for first, *others in alike.values():
-        names = [name[0].lower() + name[1:].rstrip(",") for name in map(_name_in, others)]
+        names = list(map(_named_after_another, others))
         rest = len(names) - _MOST_SUBJECTS_NAMED
         also = f" The same holds for {', '.join(names[:_MOST_SUBJECTS_NAMED])}{f' and {rest:,} more' * (rest > 0)}."
         found.append(replace(first, message=first.message + also) if others else first)
@@ -91,6 +91,11 @@ def one_for_each_cause(notices: Iterable[Notice]) -> list[Notice]:
 
 def _name_in(notice: Notice) -> str:
     return notice.subject or ("" if notice.column is None else repr(notice.column))
+
+
+def _named_after_another(notice: Notice) -> str:
+    name = _name_in(notice).rstrip(",")
+    return name[0].lower() + name[1:] + f" ({counted(notice.rows, 'row')})" * bool(notice.rows)
 
 
 def no_verdict_reason(notices: Iterable[Notice]) -> str | None:

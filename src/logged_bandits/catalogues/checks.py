@@ -62,12 +62,13 @@ def check_item_overlap(inputs: CheckInputs) -> CheckResult:
         guard = (
             "If that is wrong, so are the estimated propensities."
             if log.propensity is None
-            else "If that is wrong, a policy may be credited with items that could not have been shown."
+            else "The recorded propensities are checked against that."
         )
         notices.append(
             Notice(
                 "candidates_not_logged",
                 f"{unshown} {guard} If you have the lists of items on offer, give them as --candidates.",
+                level="warning" if log.propensity is None else "note",
             )
         )
     if supported < 0.5:

@@ -64,7 +64,8 @@ def with_catalogue(
     if rates := _rates_of_outcome(catalogue, numbers, checked, log):
         encoder = catalogue.encoder.without([str(one.column) for one in rates])
         catalogue, unread = Catalogue.of_table(table, column, encoder)
-    found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *map(of_own_log, unread)))
+    unread = [of_own_log(one, len(table)) for one in unread]  # Whatever its level, an item has an effect of its own.
+    found = (one.about("In --items") for one in (*table.notices, *notices, *rates, *unread))
     return replace(roles, space=replace(space, catalogue=catalogue, table=table, notices=tuple(found)))
 
 

@@ -6,10 +6,8 @@ from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import counted, printable
 from logged_bandits.report.kind_words import SpaceWords
 from logged_bandits.report.tables import Table
-from logged_bandits.report.words import Statement, fine_percent, in_families, listed, percent, shares
+from logged_bandits.report.words import Statement, fine_percent, in_families, leading, listed, percent, shares
 
-_NOTABLE_SHARE = 0.1  # Of a driver.
-_MOST_DRIVERS_NAMED = 3
 _MOST_LISTED = 12
 
 
@@ -128,5 +126,4 @@ def shortlisting(size: int) -> str:
 
 
 def _leading(drivers: Content) -> list[str]:
-    notable = [name for name, share in drivers.items() if share >= _NOTABLE_SHARE] or list(drivers)
-    return ["ID" if name == "(ID)" else name for name in notable[:_MOST_DRIVERS_NAMED]]
+    return ["ID" if name == "(ID)" else name for name in leading(drivers)]

@@ -116,8 +116,8 @@ def check_balance(inputs: CheckInputs) -> CheckResult:
         takes_own = not refusal("diagnose", inputs.log.space.options | {"propensity_model": True})
         cure = "Try --effort thorough" + ", or your own propensity model" * takes_own + "."
     message = (
-        f"After inverse propensity weighting, {quoted(dict.fromkeys(unbalanced))} is still imbalanced between the "
-        f"actions, so the answers depend more on the outcome model. {cure}"
+        "After inverse propensity weighting, the actions are still imbalanced in "
+        f"{quoted(dict.fromkeys(unbalanced))}, so the answers depend more on the outcome model. {cure}"
     )
     return CheckResult(facts, [Notice("imbalance", message)] if unbalanced else [])
 

@@ -42,7 +42,10 @@ def check_doses(inputs: CheckInputs) -> CheckResult:
 def check_bands(inputs: CheckInputs) -> CheckResult:
     bands = inputs.log.actions
     overlap = Overlap.of(inputs, len(bands))
-    cure = "A learned policy avoids those doses for those cases. To evaluate a change, try a small --shift."
+    cure = (
+        "Keep to the other cases, or to policies that stay near the logged doses, as a learned one and a small "
+        "--shift do."
+    )
     notices = overlap.notices(lambda band: f"a dose of {bands[band]}", cure)
     if np.median(overlap.shares) > 0.5:
         message = (

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import InputError, Notice
 from logged_bandits.doses.grid import DoseGrid, tidy
 from logged_bandits.doses.logged import LoggedDoses, doses_of, logged_doses
 from logged_bandits.doses.nuisances import density_at
@@ -61,6 +61,12 @@ class Move(SpacePolicy):
         # Rounding keeps the doses' order, which a change that reads the features does not.
         in_order = np.all(np.diff(policy.means[np.lexsort((-policy.means, doses.given))]) >= -last_digits)
         if factor <= 0 or not in_order or np.abs(fitted - policy.means).max() > tolerance:
+            if in_order and len(np.unique(policy.means)) > 2:
+                raise InputError(
+                    "A policy's amounts follow from the logged doses, but not as one shift or multiple of them. A "
+                    "floor, a cap or coarse rounding piles cases on amounts that few got, which cannot be evaluated. "
+                    "Use --shift, which leaves a dose as it was where it would leave the range."
+                )
             return None
         return cls(round(float(factor), 6), round(float(amount), 6) + 0.0, False, policy.origin)
 
@@ -113,12 +119,10 @@ class AppliedShift(AppliedDoses):
             )
             notices.append(Notice("policy_moves_dose", message))
         if means["unshifted"]:
-            declare = (
-                "" if "dose_range" in log.space.options else " If others are possible, declare them with --dose-range."
-            )
             message = (
-                f"{subject} leaves {max(means['unshifted'], 0.001):.1%} of cases as they were, "
-                f"since it would take them outside the doses from {grid.low:g} to {grid.high:g}.{declare}"
+                f"{subject} would take {max(means['unshifted'], 0.001):.1%} of cases outside the range of the doses, "
+                f"{grid.low:g} to {grid.high:g}. Those cases keep their logged dose, so the gain comes from the "
+                "others. Report that with the result, or use a smaller shift."
             )
             notices.append(Notice("shift_leaves_range", message))
         if log.roles.records_propensities:

@@ -21,7 +21,11 @@ def curve_headline(result: Content) -> str:
     if not result["dose_matters"]:
         if not any(point["unsupported_share"] <= _WELL_SUPPORTED for point in result["dose_curve"]):
             return "This log cannot tell: for every dose, many cases have no similar cases that got it (no overlap)."
-        return f"No effect of {name} on {the_outcome(result)} is shown."
+        unsupported = sum(point["unsupported_share"] > _WELL_SUPPORTED for point in result["dose_curve"])
+        but = (
+            f" But this log cannot tell for {unsupported} of the {len(result['dose_curve'])} doses, which lack overlap."
+        )
+        return f"No effect of {name} on {the_outcome(result)} is shown.{but * bool(unsupported)}"
     known = [point for point in result["dose_curve"] if point["value"]["low"] is not None]
     highest = max(known, key=lambda point: point["value"]["low"])
     lowest = min(known, key=lambda point: point["value"]["high"])
@@ -180,6 +184,8 @@ class DoseWords(SpaceWords):
                 f"A recommended dose is evaluated give or take a bandwidth of {width}: as {drawn} that window, within "
                 f"the logged range.{f' Doses of {spikes} are evaluated exactly.' if spikes else ''}"
             )
+        if any(shifts):
+            sentences.append("A --shift leaves a dose as it was where it would leave the range.")
         if any(shifts) and facts["levels"]:
             sentences.append(
                 "A shift that lands between two levels draws one of them, with the new amount as the mean."

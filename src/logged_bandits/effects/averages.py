@@ -123,7 +123,7 @@ def average_effects(
     notices = []
     for label, one in intervals.items():
         for policy, name in ((1, label), (2, labels[reference])):
-            notices += evidence_notices(f"The policy of giving everyone {name!r}", one, policy, log)
+            notices += evidence_notices(f"The value of {log.roles.action} = {name!r}", one, policy, log)
     reason = obstacle or no_verdict_reason(notices)
 
     def shown(estimates: dict[str, Estimate], *, has_limits: bool = True) -> dict[str, Estimate]:

@@ -35,15 +35,15 @@ def evidence_notices(
         declare = "" if log.known_range else ", the range observed; you can declare it with --outcome-range"
         or_unseen = log.roles.outcome_kind.or_unobservable
         message = (
-            f"{subject} gives {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of cases an action that the log "
-            f"practically never gives to similar cases{or_unseen} (no overlap). The interval allows those cases any "
-            f"outcome ({lowest:g} to {highest:g}{declare})."
+            f"{subject} lacks overlap for {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of cases: the log "
+            f"practically never gives similar cases the action in question{or_unseen}. The interval allows those "
+            f"cases any outcome ({lowest:g} to {highest:g}{declare})."
         )
         notices.append(Notice("unsupported_rows", message, subject=subject))
     if intervals.tally.supported_mass(policy).value > 1e-9 and effective < _FEW_EFFECTIVE_ROWS:
         message = (
             f"{subject} rests on an effective sample size of only {effective:.0f} rows, so its estimate is imprecise. "
-            "Log more cases that follow it."
+            "Log more rows with the actions in question."
         )
         notices.append(Notice("few_effective_rows", message, subject=subject))
     if intervals.is_sparse(policy, with_gain=with_gain):
@@ -75,9 +75,10 @@ def _weight_notices(subject: str, intervals: Intervals, policy: int, log: Log) -
     if not abs(gap) > ndtri(1 - 0.00135 / len(intervals.tally.weights)) * error + 1e-9:
         return []
     if missing := intervals.missing_weight(policy):
+        cure = "Check the propensities" if log.roles.records_propensities else "Try a policy nearer to current practice"
         message = (
             f"{found}. So no logged row represents at least {missing:.1%} of its decisions, and the interval allows "
-            "those any outcome. Either those actions were very rare, or the propensities are wrong: check them."
+            f"those any outcome. Either those actions were very rare, or the propensities are off. {cure}."
         )
         return [Notice("missing_weight", message)]
     if abs(gap) <= _ROUNDING:

@@ -142,7 +142,7 @@ def _notices(label: str, offer: _Offer, modelled: ModelledLog, reference: str) -
     notices = [
         notice
         for policy, name in ((1, label), (2, reference))
-        for notice in evidence_notices(f"The policy of giving everyone {name!r}", offer.of_outcome, policy, log)
+        for notice in evidence_notices(f"The value of {log.roles.action} = {name!r}", offer.of_outcome, policy, log)
     ]
     if not modelled.evidence.others[received.name].has_limits:
         message = f"{received.column!r} is empty for whole kinds of case. If that means untreated, write it so."

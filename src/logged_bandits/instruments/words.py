@@ -38,7 +38,8 @@ def _headline(result: Content) -> str:
             share = percent(abs(result["uptake"][label]["value"]))
             change = change_in_words(result, _treatment(result), effect)
             sentences.append(
-                f"Among the compliers (the {share} of cases whose treatment depends on whether {offer}), {change}."
+                f"Among the compliers (the {share} of cases whose treatment is changed by the offer, {offer}), "
+                f"{change}."
             )
     return " ".join(sentences)
 
@@ -115,7 +116,7 @@ def _tables(result: Content) -> list[Table]:
 
 
 def _on_compliers(result: Content, label: str) -> str:
-    return f"Effect on compliers with {_offer(result, label)}"
+    return f"Effect on compliers (offer: {_offer(result, label)})"
 
 
 def _methods(result: Content, cite: Cite) -> list[str]:

@@ -24,6 +24,7 @@ from logged_bandits.tables.table import Table
 from logged_bandits.tables.units import in_unit_of_log
 
 MOST_LEVELS = 100
+FEW_RARE_ROWS = 0.1  # A share of the rows.
 FEW_LEVELS = 12  # Up to this many, each level has its indicator however rare it is.
 MISSING = -1
 _OTHER = -2
@@ -257,6 +258,6 @@ def _century_of(table: Table, name: str, days: np.ndarray) -> Century:
     return Century.around(1970 + int(middle // 365.25))
 
 
-def of_own_log(notice: Notice) -> Notice:
-    """Most logs have rare levels. An unknown level needs action only in new cases, where it may be misspelt."""
-    return replace(notice, level="note") if notice.code == "unknown_level" else notice
+def of_own_log(notice: Notice, harmless_rows: float) -> Notice:
+    """Most logs have a few rows with a rare level. In new cases, an unknown level may be misspelt, so it warns."""
+    return replace(notice, level="note") if notice.code == "unknown_level" and notice.rows <= harmless_rows else notice

@@ -47,11 +47,11 @@ class Finding:
     column: str | None = None  # If the column later gets another role, the finding is dropped.
     no_verdict_reason: str | None = None
     doubt: Doubt | None = None
+    level: Level = "warning"
 
     @property
     def notice(self) -> Notice:
-        level: Level = "note" if self.kind == "id_column" else "warning"
-        return Notice(self.kind, self.message, self.column, no_verdict_reason=self.no_verdict_reason, level=level)
+        return Notice(self.kind, self.message, self.column, no_verdict_reason=self.no_verdict_reason, level=self.level)
 
 
 @dataclass(frozen=True)

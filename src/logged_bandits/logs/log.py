@@ -16,7 +16,7 @@ from logged_bandits.base.wording import counted, quoted
 from logged_bandits.logs.action_space import ActionSpace
 from logged_bandits.logs.census import FEWEST_ROWS_OF_ACTION, Census
 from logged_bandits.logs.encoder import Encoder, Level
-from logged_bandits.logs.feature import of_own_log
+from logged_bandits.logs.feature import FEW_RARE_ROWS, of_own_log
 from logged_bandits.logs.finding import Finding, Repeats
 from logged_bandits.logs.group_shares import GroupShares, RowShares
 from logged_bandits.logs.other_outcomes import OtherOutcome
@@ -335,7 +335,8 @@ class Log:
         x, unread = encoder.transform(self.table)
         types = {field.name: field.type for field in self.table.cells.schema}
         sample = replace(self.sample, x=x, layout=Layout(encoder.features, tuple(encoder.columns), types))
-        return replace(self, encoder=encoder, sample=sample, notices=(*self.notices, *map(of_own_log, unread)))
+        unread = [of_own_log(one, FEW_RARE_ROWS * len(x)) for one in unread]
+        return replace(self, encoder=encoder, sample=sample, notices=(*self.notices, *unread))
 
     def without_features(self, names: Collection[str]) -> Self:
         """Leave these columns out of the features, unless the user named them there in full."""

@@ -15,8 +15,9 @@ from logged_bandits.base.errors import Notice
 from logged_bandits.base.merging import Summary
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.modelled_log import ModelledLog, Scorer
+from logged_bandits.logs.feature import FEW_RARE_ROWS
 from logged_bandits.logs.log import Log
-from logged_bandits.methods.task import FEW_RARE_ROWS, AnyTask, Task, with_outcome_models
+from logged_bandits.methods.task import AnyTask, Task, with_outcome_models
 from logged_bandits.nuisance.models import NuisanceModels
 from logged_bandits.parallel.progress import stage
 from logged_bandits.parallel.threads import parallel_map
@@ -166,8 +167,8 @@ def _date_notices(log: Log) -> list[Notice]:
     if log.time is not None or not dates:
         return []
     message = (
-        f"The model uses {quoted(dates)} as a feature. If that is when the action was taken, every new case will be "
-        f"later than the log, and the model will extrapolate. Give it as --time {dates[0]!r}, which adjusts for it "
-        "and keeps it out of the decisions."
+        f"The model's features include {quoted(dates)}. If such a date is when the action was taken, every new case "
+        f"will be later than the log, and the model will extrapolate. Give it as --time {dates[0]!r}, which adjusts "
+        "for it and keeps it out of the decisions."
     )
-    return [Notice("date_as_feature", message)]
+    return [Notice("date_as_feature", message, dates[0] if len(dates) == 1 else None)]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from logged_bandits.logs.feature import FEW_RARE_ROWS
 from logged_bandits.logs.log import Log
 from logged_bandits.logs.sample import Layout, Sample
 from logged_bandits.nuisance.estimates import Nuisances
@@ -15,7 +16,6 @@ from logged_bandits.parallel.threads import parallel_map
 from logged_bandits.predictors.combined import Clipped
 from logged_bandits.regression.outcome import OutcomeFit
 
-FEW_RARE_ROWS = 0.1
 _CELLS_OF_ROW, _AVERAGED_CELLS = 3, (5000, 60_000)
 _MOST_ROWS_SIDE_BY_SIDE = 50_000  # Each fit holds its own copies of the rows.
 

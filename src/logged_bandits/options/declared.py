@@ -186,7 +186,7 @@ _DECLARED = (
         "--gamma",
         NUMBERS,
         "X",
-        "also give bounds for unmeasured confounding of this strength, an odds ratio; repeatable",
+        "add bounds for unmeasured confounding of this odds ratio to the JSON and the page; repeatable",
     ),
     Option(
         "--monitor",

@@ -86,6 +86,8 @@ def adjustments(result: Content) -> list[Statement]:
         sentences.append(
             f"Rows are compared within the groups of {listed(groups)}, since the mix of actions differs between them."
         )
+    if result["weight"] is not None:
+        sentences.append(f"Rows are weighted by the sampling weights in {printable(result['weight'])}.")
     if result["compared_share"] < 1:
         share = percent(result["compared_share"])
         sentences.append(

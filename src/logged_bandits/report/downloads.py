@@ -18,7 +18,7 @@ def csv_link(table: Table) -> str:
     columns = []
     for heading, *cells in zip(*table, strict=True):
         estimates = [cell.estimate if isinstance(cell, Cell) else None for cell in cells]
-        name = text_of(heading).removesuffix(f" ({LEVEL} CI)")
+        name = text_of(heading).removesuffix(f" ({LEVEL} CI)").replace(f", {LEVEL} CI)", ")")
         if not any(estimates):
             names.append(name)
             columns.append(pa.array([text_of(cell).strip() for cell in cells], pa.string()))

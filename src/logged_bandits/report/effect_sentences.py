@@ -8,6 +8,7 @@ from logged_bandits.report.groups import groups_differ
 from logged_bandits.report.words import (
     Statement,
     difference,
+    leading,
     listed,
     outcome,
     percent,
@@ -30,8 +31,9 @@ def effect_headline(result: Content) -> str:
         known = [one["value"] for label, one in averages.items() if label not in on_overlap and sign_shown(one)]
         raising = sum(value > 0 for value in known if value is not None)
         text = (
-            f"Of {len(averages):,} actions {compared}, {raising:,} are shown to raise {the_outcome(result)} and "
-            f"{len(known) - raising:,} to lower it. By chance alone, one in twenty would seem to have an effect."
+            f"Of {len(averages):,} actions {compared}, the number shown to raise {the_outcome(result)} is "
+            f"{raising:,}, and the number shown to lower it is {len(known) - raising:,}. By chance alone, one in "
+            "twenty would seem to have an effect."
         )
         return f"{text} {useless} Read their effects in the overlap population (ATO)." if on_overlap else text
     sentences = []
@@ -41,6 +43,8 @@ def effect_headline(result: Content) -> str:
             for label in usual
         ]
         sentences.append(f"On average, {compared}, {'; '.join(changes)}.")
+        if any(_lacks_overlap(result, label) and not sign_shown(averages[label]) for label in usual):
+            sentences.append("Poor overlap keeps this log from telling more.")
     for label in on_overlap:
         share = percent(result["overlap_populations"][label]["share"])
         change = change_in_words(result, the_action(result, label), result["effects_on_overlap"][label])
@@ -49,7 +53,7 @@ def effect_headline(result: Content) -> str:
 
 
 def effect_statements(result: Content) -> list[Statement]:
-    thin = [the_action(result, label) for label, share in result["unsupported_shares"].items() if share > 0.05]
+    thin = [the_action(result, label) for label in result["unsupported_shares"] if _lacks_overlap(result, label)]
     cannot_tell = (
         f"For {listed(thin)}, this log cannot tell the effect on all cases. Too many of them have no similar cases "
         f"with one of the two actions{result['outcome_words'].or_unobservable} (a positivity violation)."
@@ -70,9 +74,22 @@ def effect_statements(result: Content) -> list[Statement]:
     ]
 
 
+def _lacks_overlap(result: Content, label: str) -> bool:
+    return bool(result["unsupported_shares"][label] > 0.05)
+
+
 def populations_differ(result: Content) -> bool:
-    """In a trial, the treated, the untreated and the overlap only repeat the average, unless some lack support."""
-    return not result["randomised"] or bool(led_by_overlap(result))
+    """In a trial, the other populations only repeat the average, unless the allocation differed between strata."""
+    return (
+        not result["randomised"]
+        or bool(led_by_overlap(result))
+        or any(
+            abs((result[key][label]["value"] or 0) - (average["value"] or 0)) > (average["std_error"] or 0)
+            for key in ("effects_on_treated", "effects_on_untreated", "effects_on_overlap")
+            if key in result
+            for label, average in result["average_effects"].items()
+        )
+    )
 
 
 def led_by_overlap(result: Content) -> list[str]:
@@ -129,9 +146,7 @@ def _numbers_needed(result: Content) -> list[Statement]:
 
 def _heterogeneity(result: Content) -> str:
     if result["calibration"]["heterogeneity_shown"]:
-        drivers = result["drivers"]
-        leading = [name for name, share in drivers.items() if share >= 0.1][:3] or list(drivers)[:1]
-        return f"The effect is shown to differ between cases, mostly with {listed(leading)}."
+        return f"The effect is shown to differ between cases, mostly with {listed(leading(result['drivers']))}."
     if result["no_verdict_reason"]:
         return "Differences between cases are not tested."
     if groups_differ(result):
@@ -149,6 +164,7 @@ def _method(result: Content) -> str:
         f"{result['training_rows']:,} rows, tested on {result['holdout_rows']:,} others, and "
         f"{'then refitted on all rows' if result['refit'] else 'saved as tested'}."
     )
-    if (slope := result["calibration"]["slope"])["value"] is not None:
-        text += f" Its calibration slope is {with_interval(slope, 2)}, where 0 is noise and 1 is well calibrated."
+    if result["calibration"]["heterogeneity_shown"]:
+        slope = with_interval(result["calibration"]["slope"], 2)
+        text += f" Its calibration slope is {slope}, where 0 is noise and 1 is well calibrated."
     return text

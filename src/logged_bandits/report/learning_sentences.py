@@ -10,6 +10,7 @@ from logged_bandits.report.words import (
     before_costs,
     decimals_for,
     in_sentence,
+    leading,
     listed,
     number,
     outcome,
@@ -40,6 +41,9 @@ def _verdict(result: Content) -> str:
         return f"Better than {against}{net}.{excess}"
     if verdict == "unsupported":
         return _cannot_tell(result) + excess
+    if excess and not net and sign_shown(result["gain_over_best_action"]) > 0:
+        judged = "does worse than" if sign_shown(result["gain"]) < 0 else "is not shown to improve on"
+        return f"Within the limits, targeting is shown to help. The policy {judged} {against}.{excess}"
     if sign_shown(result["net_gain"] or result["gain"]) < 0:
         return f"No improvement shown: this policy did worse than {against}{net}.{excess or ' Do not use it.'}"
     if excess:
@@ -56,6 +60,7 @@ def learning_statements(result: Content) -> list[Statement]:
     return [
         ("Policy", _what_to_do(result)),
         *result["space_words"].policy_statements(),
+        *_drivers(result),
         *_stability(result),
         ("Value", f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the policy, {others}."),
         ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
@@ -134,6 +139,13 @@ def _choice(result: Content) -> str:
     return f"Choose {best} for every case."
 
 
+def _drivers(result: Content) -> list[Statement]:
+    """A tree's rule already shows them."""
+    if not result["drivers"] or result["rules"]:
+        return []
+    return [("Drivers", f"The choices depend mostly on {listed(leading(result['drivers']))}.")]
+
+
 def _stability(result: Content) -> list[Statement]:
     if not (stability := result["stability"]):
         return []
@@ -155,9 +167,9 @@ def _against_best_action(result: Content, decimals: int) -> str:
     judgement = before_costs(result) or judgements[sign_shown(gain)]
     other = result["space_words"].untailored()
     if is_limited(result):
-        other = "meeting the same limits without targeting"
-        if any(isinstance(cost, str) for cost in (result["spending"] or {}).get("costs", {}).values()):
-            other += " (other than by each case's cost)"
+        by_cost = any(isinstance(cost, str) for cost in (result["spending"] or {}).get("costs", {}).values())
+        how = "other than by each case's cost" if by_cost else "the best mix of actions, given out at random"
+        other = f"meeting the same limits without targeting ({how})"
     return f"{with_interval(gain, decimals, signed=True)} over {other}{judgement}."
 
 

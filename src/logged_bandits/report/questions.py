@@ -56,9 +56,17 @@ def statements(result: Content) -> list[Statement]:
 def notes(result: Content) -> list[Statement]:
     """What needs no action, and is not said elsewhere."""
     said = ["baseline_rows_left_out", *["rows_dropped"] * bool(result["adjusts_missing_outcomes"])]
-    said += ["sparse_evidence"] * any(one["code"] == "few_effective_rows" for one in result["warnings"])
     shown = [one for one in result["warnings"] if one["level"] == "note" and one["code"] not in said]
-    return [("Note", printable(one["message"])) for one in shown]
+    return [("Note", text) for text in [*(printable(one["message"]) for one in shown), *_out_of_range(result)]]
+
+
+def _out_of_range(result: Content) -> list[str]:
+    """A doubly robust estimate is not clipped, which would bias it."""
+    values = [one["value"] for one in result.get("policies", [result]) if "value" in one]
+    values += result["action_values"].values()
+    if result["outcome_words"].is_proportion() and any(not 0 <= (one["value"] or 0) <= 1 for one in values):
+        return ["An estimate lies outside 0 to 1, as a weighted one can by chance. Rely on its interval."]
+    return []
 
 
 def _size(result: Content) -> list[Statement]:

@@ -109,6 +109,11 @@ def listed(names: Iterable[object], most: int | None = None) -> str:
     return ", ".join(shown[:most]) + (f" and {rest:,} more" if rest else "")
 
 
+def leading(drivers: Mapping[str, float]) -> list[str]:
+    """The few that account for most, from shares that come largest first."""
+    return [name for name, share in drivers.items() if share >= 0.1][:3] or list(drivers)[:1]
+
+
 def paragraph(label: str, text: str) -> str:
     return textwrap.fill(
         text,
@@ -180,7 +185,7 @@ def shares(
     named = ", ".join([f"{part} of {of}" for part in parts[:1]] + parts[1:])
     rest = (count or len(used)) - most
     others = f"{rest:,}" if count or len(used) < _MOST_ACTIONS_LISTED else "many"
-    return f"{named}, and {others} more for the rest" if rest > 0 else named
+    return f"{named}, and {others} other {'choice' if rest == 1 else 'choices'} for the rest" if rest > 0 else named
 
 
 def in_families(names: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from logged_bandits.base.errors import Level
 from logged_bandits.logs.feature import MOST_LEVELS
 from logged_bandits.logs.roles import Roles
 from logged_bandits.screening.chance import FEW_VALUES, FEWEST
@@ -16,7 +17,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|mrn)($|[\W_]))|[a-z](Id|ID)$"
     r"|(?i:^(user|patient|customer|subject|person|client|member|account|participant|visitor|unit|pt|pat|cust)"
     r"[\W_]?(id|no|num|number)?$)"
-    r"|(?i:^(index|seqn|pid(num)?|u?subjid|row|e-?mail|unnamed: \d+|__index_level_\d+__)$)"
+    r"|(?i:^(index|seqn|pid(num)?|u?subjid|row|e-?mail|unnamed: \d+|\.\.\.1|__index_level_\d+__)$)"
 )
 
 
@@ -43,15 +44,17 @@ def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None
     if kind == "date" or len(seen) < FEWEST or not is_whole(seen):
         return None
     distinct = len(np.unique(seen))
+    # Under another name it may be a rank or a clinical note, and so a confounder.
+    level: Level = "note" if is_named_like_an_id(name) else "warning"
     if kind == "category" and distinct > len(seen) / 2:
         if is_id(name, kind, values):
             cause, cure = "looks like an ID", "A model cannot learn from values that seldom repeat."
         else:
             cause, cure = "looks like an ID or free text", "If it is text, name it in --features to use its words."
-        return Suspicion("id_column", cause, leaves_out=True, cure=cure)
+        return Suspicion("id_column", cause, leaves_out=True, cure=cure, level=level)
     is_running_number = kind == "number" and distinct == len(seen) and np.ptp(seen) < 2 * len(seen)
     if is_running_number or is_id(name, kind, values):
-        return Suspicion("id_column", "looks like an ID", leaves_out=True)
+        return Suspicion("id_column", "looks like an ID", leaves_out=True, level=level)
     return None
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from logged_bandits.base.errors import Level
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.finding import Doubt, Finding, FindingKind
 
@@ -16,6 +17,7 @@ class Suspicion:
     cure: str = KEEP_IT
     question: str | None = None  # Also a clause after the name, if the column can be read in two ways.
     naming_answers: bool = True  # Whether naming the column in --features answers that question.
+    level: Level = "warning"
 
     def is_left_out(self, *, named: bool) -> bool:
         return self.leaves_out and not named
@@ -26,7 +28,12 @@ class Suspicion:
         if self.question and not (named and self.naming_answers):
             doubt = Doubt(f"{name!r} {self.question}", feature)
         if self.is_left_out(named=named):
-            return Finding(self.kind, f"Left out {name!r}: it {self.cause}. {self.cure}", name, doubt=doubt)
+            return Finding(
+                self.kind, f"Left out {name!r}: it {self.cause}. {self.cure}", name, doubt=doubt, level=self.level
+            )
+        if named and self.kind == "strong_predictor":
+            message = f"{name!r} {self.cause}. It is taken to be known before the action, since --features names it."
+            return Finding(self.kind, message, name, level="note")
         cure = "It is used, as --features asks." if self.leaves_out and not doubt else self.cure
         return Finding(self.kind, f"{name!r} {self.cause}. {cure}", name, doubt=doubt)
 

@@ -123,7 +123,8 @@ def reach_notices(subject: str, reach: Reach, units: int, cure: Callable[[], flo
         return [Notice("unsupported_rows", message)]
     if tested == steps:
         return []
-    options = [f"--max-steps {tested}"] * (tested > 0) + [f"--follow {share:g}" for share in [cure()] if share < 1]
+    options = [f"--follow {share:g}" for share in [cure()] if share < 1]
+    options += [f"--max-steps {tested} (if each step has an outcome)"] * (tested > 0)
     message = (
         f"{subject} is followed by too few units from step {tested + 1} of {steps} on, so the intervals allow the "
         "later steps any outcome. "

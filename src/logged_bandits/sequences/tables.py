@@ -13,10 +13,10 @@ _MOST_REGIMES_PRINTED = 4
 
 def effect_table(result: Content) -> Table:
     decimals = decimals_for(result["current_practice"])
-    keys = {"average_effects": "Effect throughout", "lasting_effects": "Lasting effect of one step"}
+    keys = {"average_effects": f"Effect {how_taken(result)}", "lasting_effects": "Lasting effect of one step"}
     if has_immediate(result):
         keys["immediate_effects"] = "Immediate effect"
-    rows: list[list[str | Cell]] = [[result["action"], f"Value throughout ({LEVEL} CI)", *keys.values()]]
+    rows: list[list[str | Cell]] = [[result["action"], f"Value {how_taken(result)} ({LEVEL} CI)", *keys.values()]]
     for label, value in result["action_values"].items():
         changes = (result[key].get(label) for key in keys)
         rows.append(
@@ -27,6 +27,10 @@ def effect_table(result: Content) -> Table:
             ]
         )
     return rows
+
+
+def how_taken(result: Content) -> str:
+    return "throughout" if result["follow"] == 1 else "in part"
 
 
 def has_immediate(result: Content) -> bool:

@@ -26,7 +26,7 @@ from logged_bandits.report.words import (
     the_action,
     the_outcome,
 )
-from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, support_table
+from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, how_taken, support_table
 
 _MOST_ACTIONS_IN_WORDS = 3
 _THROUGHOUT = "Treatment regimes were evaluated by the sequentially doubly robust estimator"
@@ -102,30 +102,37 @@ def _evaluation_statements(result: Content) -> list[Statement]:
 
 def _effects_headline(result: Content) -> str:
     def shown(key: str) -> str:
-        labels = [label for label, one in result[key].items() if sign_shown(one)][:_MOST_ACTIONS_IN_WORDS]
-        return "; ".join(
+        labels = [label for label, one in result[key].items() if sign_shown(one)]
+        labels.sort(key=lambda label: -abs(result[key][label]["value"] or 0))
+        clauses = [
             change_in_words(result, the_action(result, label), result[key][label], is_first=label == labels[0])
-            for label in labels
-        )
+            for label in labels[:_MOST_ACTIONS_IN_WORDS]
+        ]
+        rest = counted(len(labels) - len(clauses), "smaller effect")
+        return "; ".join(clauses + [f"the table shows {rest} too"] * (len(labels) > len(clauses)))
 
     compared = f"compared with {the_action(result, result['reference'])}"
     taken = "at every step" if result["follow"] == 1 else f"at a random {fine_percent(result['follow'])} of the steps"
     if found := shown("average_effects"):
         return f"Given {taken}, and {compared}, {found}."
-    of_all = f"This log cannot tell the effect of giving one action {taken}."
-    if any(one["value"] is not None for one in result["average_effects"].values()):
+    of_all = f"This log cannot tell the effect of giving one action {taken}, since too few units got that."
+    regimes = result["support_by_step"][-1]["regimes"]
+    if all(one["unsupported_share"] <= MOST_UNSUPPORTED_SHARE for one in regimes) and not _has_few_followers(result):
         of_all = f"Given {taken}, and {compared}, no action is shown to change {the_outcome(result)}."
     if found := shown("lasting_effects"):
         return f"{of_all} Given at a single step, and {compared}, {found}."
     return f"{of_all} No effect of a single step's action is shown."
 
 
+def _has_few_followers(result: Content) -> bool:
+    return any(one["code"] == "too_many_steps" for one in result["warnings"])
+
+
 def _effects_statements(result: Content) -> list[Statement]:
-    throughout = "the action at every step"
+    meaning = "Throughout means the action at every step."
     if result["follow"] < 1:
-        throughout = (
-            f"the action at a random {fine_percent(result['follow'])} of the steps, and current practice at the rest"
-        )
+        share = fine_percent(result["follow"])
+        meaning = f"In part means the action at a random {share} of the steps, and current practice at the rest."
     immediate = " The immediate effect is on that step's outcome alone." * has_immediate(result)
     ratios = "; ".join(
         f"{ratio_cell(one).text} for {the_action(result, label)}"
@@ -135,8 +142,7 @@ def _effects_statements(result: Content) -> list[Statement]:
     return [
         (
             "Value",
-            f"{outcome(result)}. Effects are differences from {the_action(result, result['reference'])}. "
-            f"Throughout means {throughout}.",
+            f"{outcome(result)}. Effects are differences from {the_action(result, result['reference'])}. {meaning}",
         ),
         (
             "One step",
@@ -144,7 +150,7 @@ def _effects_statements(result: Content) -> list[Statement]:
             f"actions left to current practice.{immediate} Effects of one step are means over the rows at which both "
             "actions were available.",
         ),
-        *[("Risk ratio", f"Of the event, for the action taken throughout: {ratios}.")] * bool(ratios),
+        *[("Risk ratio", f"Of the event, for the action taken {how_taken(result)}: {ratios}.")] * bool(ratios),
     ]
 
 

@@ -15,7 +15,7 @@ _ABSENT: dict[str, Any] = {
     **dict.fromkeys(("against", "allowed_prefix", "baseline", "binary", "by", "by_p_value", "catalogue", "doses")),
     **dict.fromkeys(("fallback_order", "follow_up", "item_choices", "net_gain", "no_verdict_reason", "own_models")),
     **dict.fromkeys(("repeats", "stability", "test", "time", "adjusts_missing_outcomes", "monitor", "adaptive")),
-    **dict.fromkeys(("sequence", "instrument")),
+    **dict.fromkeys(("sequence", "instrument", "weight")),
     "orders": 1,
     **{key: {} for key in ("action_values", "at_least", "at_most", "leading_estimands", "logged_rows")},
     **{key: {} for key in ("missing_outcomes", "numbers_needed_to_treat", "other_effects", "other_outcomes")},

@@ -40,7 +40,7 @@ class TimeToEvent(OutcomeKind):
     """`read_log` describes each field."""
 
     derived_names = (COMPETING_EVENTS, RISK)
-    or_unobservable = ", or under which it does not follow them to the horizon"
+    or_unobservable = ", or does not follow them to the horizon under it"
 
     event: str
     censored: tuple[str, ...] | None

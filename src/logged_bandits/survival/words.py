@@ -25,7 +25,7 @@ class FollowUpWords(OutcomeWords):
         "e-value": "VanderWeele TJ, Ding P. Sensitivity analysis in observational research: introducing the E-value. "
         "Ann Intern Med 2017;167(4):268-274.",
     }
-    or_unobservable = ", or with follow-up to the horizon"
+    or_unobservable = ", or cannot be followed to the horizon"
     or_never_observed = ", or under which they were never followed to the horizon"
 
     def name(self) -> str:

@@ -39,8 +39,9 @@ def common_findings(
     comparable = log.comparable
     compared = 1.0 if comparable is None else np.average(comparable.any(axis=1), weights=log.sample.weight)
     about_log = by_kind(checks.notices) | by_kind(unread)
-    if any(one.code == "drift" for one in checks.notices):  # Its cure, --time, is also that of a date as a feature.
-        notices = [one for one in notices if one.code != "date_as_feature"]
+    if any(one.code == "drift" for one in checks.notices):  # Its cure, --time, also stops a model reading that date.
+        date = checks.facts["drift"]["column"]
+        notices = [one for one in notices if (one.code, one.column) != ("date_as_feature", date)]
     facts = log_facts(command, log, models)
     if modelled.has_own_predictions:
         facts["own_models"]["outcome_model"] = "array"
