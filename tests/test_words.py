@@ -328,3 +328,11 @@ def test_a_floor_on_the_logged_dose_is_refused():
     log = lb.read_log(pd.DataFrame({"dose": dose, "y": rng.normal(dose)}), action="dose", outcome="y", dose=True)
     with pytest.raises(lb.InputError, match="A floor, a cap"):
         lb.evaluate(log, {"less": np.maximum(dose - 8, dose.min())}, effort="quick")
+
+
+def test_a_leaf_s_condition_has_no_needless_test():
+    table = trial(lambda x: np.select([x < -0.5, x < 0.5], [3, -3], 3))
+    result = lb.learn_policy(log_of(table), method="tree", **QUICK)
+    conditions = [leaf.condition for leaf in result.leaves]
+    assert sorted(one.count("x ") for one in conditions) == [1, 1, 2]
+    assert sum(len(table.query(one)) for one in conditions) == len(table)

@@ -220,8 +220,8 @@ def _support_notices(curve: Sequence[DosePoint], log: Log) -> list[Notice]:
     where = (" to ".join(dict.fromkeys(f"{curve[at].dose:g}" for at in (start, end - 1))) for start, end in runs)
     lowest, highest = log.outcome_range
     message = (
-        f"At doses of {', '.join(where)}, over {MOST_UNSUPPORTED_SHARE:.0%} of cases have no similar cases that got "
-        "such a dose (no overlap). For those cases the curve is an extrapolation, and its interval allows any outcome "
+        f"At doses of {' and of '.join(where)}, over {MOST_UNSUPPORTED_SHARE:.0%} of cases have no similar cases that "
+        "got such a dose (no overlap). For those cases the curve is extrapolated, and its interval allows any outcome "
         f"({lowest:g} to {highest:g})."
     )
     return [Notice("unsupported_rows", message)]

@@ -21,11 +21,11 @@ def curve_headline(result: Content) -> str:
     if not result["dose_matters"]:
         if not any(point["unsupported_share"] <= _WELL_SUPPORTED for point in result["dose_curve"]):
             return "This log cannot tell: for every dose, many cases have no similar cases that got it (no overlap)."
-        unsupported = sum(point["unsupported_share"] > _WELL_SUPPORTED for point in result["dose_curve"])
-        but = (
-            f" But this log cannot tell for {unsupported} of the {len(result['dose_curve'])} doses, which lack overlap."
-        )
-        return f"No effect of {name} on {the_outcome(result)} is shown.{but * bool(unsupported)}"
+        unshown = f"No effect of {name} on {the_outcome(result)} is shown"
+        if lacking := sum(point["unsupported_share"] > _WELL_SUPPORTED for point in result["dose_curve"]):
+            doses = len(result["dose_curve"])
+            return f"This log cannot tell for {lacking} of the {doses} doses, which lack overlap. {unshown} elsewhere."
+        return f"{unshown}."
     known = [point for point in result["dose_curve"] if point["value"]["low"] is not None]
     highest = max(known, key=lambda point: point["value"]["low"])
     lowest = min(known, key=lambda point: point["value"]["high"])

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import ndtri
 
-from logged_bandits.base.errors import Notice
+from logged_bandits.base.errors import Level, Notice
 from logged_bandits.base.moments import Moments
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, PolicyCounts
 from logged_bandits.evaluation.modelled_log import ModelledLog
 from logged_bandits.inference.estimators import ESTIMATORS
-from logged_bandits.inference.intervals import Intervals
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE, Intervals
 from logged_bandits.inference.terms import Term
 from logged_bandits.logs.agreement import plain_residuals
 from logged_bandits.logs.log import Log
@@ -21,6 +21,11 @@ _FEW_EFFECTIVE_ROWS = 100
 _CONTRADICTION = 4.5  # Standard errors.
 _ROUNDING = 0.02  # A mean weight may be off by this much because the propensities were rounded.
 _MENDED_BY_MODEL = 0.1  # And by this much, where an outcome model corrects for it.
+
+
+def level_of_unsupported(share: float) -> Level:
+    """A share that is too small to affect the verdict needs no action."""
+    return "warning" if share > MOST_UNSUPPORTED_SHARE else "note"
 
 
 def evidence_notices(
@@ -39,7 +44,7 @@ def evidence_notices(
             f"practically never gives similar cases the action in question{or_unseen}. The interval allows those "
             f"cases any outcome ({lowest:g} to {highest:g}{declare})."
         )
-        notices.append(Notice("unsupported_rows", message, subject=subject))
+        notices.append(Notice("unsupported_rows", message, level=level_of_unsupported(share), subject=subject))
     if intervals.tally.supported_mass(policy).value > 1e-9 and effective < _FEW_EFFECTIVE_ROWS:
         message = (
             f"{subject} rests on an effective sample size of only {effective:.0f} rows, so its estimate is imprecise. "

@@ -140,7 +140,7 @@ def _notices(best: BestTree) -> list[Notice]:
     if best.gap > 0:
         causes.append("the search reached --time-limit")
     causes = causes or ["within limits, only the most promising trees were compared"]
-    return [Notice("tree_not_exact", f"A better tree may exist: {' and '.join(causes)}.")]
+    return [Notice.note("tree_not_exact", f"A better tree may exist: {' and '.join(causes)}.")]
 
 
 def _subsets(owners: tuple[str, ...], x: np.ndarray) -> list[tuple[int, ...]]:

@@ -15,7 +15,16 @@ from logged_bandits.tables.dates import MILLISECONDS_A_DAY
 
 
 def path_in_words(path: Path, encoder: Encoder) -> str:
-    return " and ".join(_in_words(split, left, encoder) for split, left in path) or "every case"
+    needed = [test for at, test in enumerate(path) if not any(_implies(later, test) for later in path[at + 1 :])]
+    return " and ".join(_in_words(split, left, encoder) for split, left in needed) or "every case"
+
+
+def _implies(later: tuple[Split, bool], earlier: tuple[Split, bool]) -> bool:
+    """Whether the later test is a tighter cut on the same side of the same column, also for a missing value."""
+    (one, left), (other, same_side) = later, earlier
+    is_tighter = one.threshold <= other.threshold if left else one.threshold >= other.threshold
+    adds_missing = one.missing_goes_left == left != other.missing_goes_left
+    return one.columns == other.columns and left == same_side and is_tighter and not adds_missing
 
 
 def tested_feature(split: Split, encoder: Encoder) -> tuple[Feature, list[str | None]]:

@@ -62,6 +62,7 @@ def effect_statements(result: Content) -> list[Statement]:
         f"{outcome(result)} if everyone got that action. The average treatment effect (ATE) is that value minus the "
         f"value of {the_action(result, result['reference'])}."
     )
+    meaning += result["outcome_words"].of_other_scale()
     bounds = {f"the effect of {the_action(result, label)}": one for label, one in result["sensitivity"].items()}
     return [
         ("Value", meaning),
@@ -164,6 +165,8 @@ def _method(result: Content) -> str:
         f"{result['training_rows']:,} rows, tested on {result['holdout_rows']:,} others, and "
         f"{'then refitted on all rows' if result['refit'] else 'saved as tested'}."
     )
+    if result["effort"] == "quick":
+        text = f"Effort was quick, so the estimates vary more with the seed: use the default to publish. {text}"
     if result["calibration"]["heterogeneity_shown"]:
         slope = with_interval(result["calibration"]["slope"], 2)
         text += f" Its calibration slope is {slope}, where 0 is noise and 1 is well calibrated."

@@ -105,6 +105,10 @@ class OutcomeWords:
             "" if success is None else f" = {printable(success)}"
         )
 
+    def of_other_scale(self) -> str:
+        """A sentence that relates an effect to the other scale that readers may have in mind."""
+        return ""
+
     def counted_case(self) -> str:
         """A case that counts as 1, where the outcome is a proportion."""
         success = self.result["success"]

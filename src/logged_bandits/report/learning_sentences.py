@@ -37,13 +37,16 @@ def _verdict(result: Content) -> str:
     against = baseline(result)
     net = ", net of costs" * bool(result["net_gain"])
     excess = _broken_limit(result)
+    # Against a baseline that breaks the limits, the fairer comparison is with not targeting.
+    targeting = "Within the limits, targeting is shown to help."
+    targeting *= bool(excess) and not net and sign_shown(result["gain_over_best_action"]) > 0
     if verdict == "better":
-        return f"Better than {against}{net}.{excess}"
+        return f"Better than {against}{net}.{excess} {targeting}".rstrip()
     if verdict == "unsupported":
         return _cannot_tell(result) + excess
-    if excess and not net and sign_shown(result["gain_over_best_action"]) > 0:
+    if targeting:
         judged = "does worse than" if sign_shown(result["gain"]) < 0 else "is not shown to improve on"
-        return f"Within the limits, targeting is shown to help. The policy {judged} {against}.{excess}"
+        return f"{targeting} The policy {judged} {against}.{excess}"
     if sign_shown(result["net_gain"] or result["gain"]) < 0:
         return f"No improvement shown: this policy did worse than {against}{net}.{excess or ' Do not use it.'}"
     if excess:
@@ -57,13 +60,14 @@ def learning_statements(result: Content) -> list[Statement]:
     if result["baseline"]:
         others = f"{number(result['baseline']['value']['value'], decimals)} under {baseline(result)}, {others}"
     gain = f"{in_sentence(result['gain'], signed=True)} over {baseline(result)}{before_costs(result)}."
+    falls = " A gain above 0 is a fall in the outcome." * result["minimize"]
     return [
         ("Policy", _what_to_do(result)),
         *result["space_words"].policy_statements(),
         *_drivers(result),
         *_stability(result),
         ("Value", f"{outcome(result)}: {in_sentence(result['value'], decimals)} under the policy, {others}."),
-        ("Gain", f"{gain} {_against_best_action(result, decimals)}"),
+        ("Gain", f"{gain} {_against_best_action(result, decimals)}{falls}"),
         *_spending(result),
         *limit_statements(result),
         *sensitivity(result, {"the gain": result["sensitivity"]}),

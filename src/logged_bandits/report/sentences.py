@@ -50,7 +50,7 @@ def evaluation_statements(result: Content) -> list[Statement]:
     together = " The gains' intervals are simultaneous: they hold for all the policies at once." * (len(policies) > 1)
     rows = result["rows"] - (result["baseline"] or {}).get("left_out_rows", 0)
     estimator = _ESTIMATORS.get(result["estimator"], result["estimator"])
-    better = "A gain above 0 is an improvement."
+    better = f"A gain above 0 is {'a fall in the outcome' if result['minimize'] else 'an improvement'}."
     return [
         (
             "Value",

@@ -34,7 +34,7 @@ def rules_text(leaves: Sequence[Content], fallback_order: Sequence[str] | None, 
     """One rule a leaf, with its share of the held-out cases and its gain on them."""
     rules = [
         f"If {leaf['condition']}: {printable(leaf['action'])}\n"
-        f"    {percent(leaf['share'])} of cases; held-out gain {signed_interval(leaf['gain'])}"
+        f"    {percent(leaf['share'])} of cases; held-out gain over the baseline {signed_interval(leaf['gain'])}"
         for leaf in leaves
     ]
     if fallback_order:

@@ -13,6 +13,7 @@ from logged_bandits.sequences.measures import MEASURES, differing, of_unit, refu
 from logged_bandits.sequences.order import OrderedRows
 from logged_bandits.tables.labels import NO, YES, key_of
 
+BEYOND_HORIZON = "a start at or beyond the horizon"
 BEYOND_MAX_STEPS = "a step beyond --max-steps"
 
 
@@ -86,7 +87,7 @@ class OutcomeReader:
         no_action = rows.since(rows.table.labels(self.roles.action).codes < 0)
         if self.design.events:
             payoffs, surplus = self._to_event(rows, self.design.events, no_action)
-            reason = "a start at or beyond the horizon"
+            reason = BEYOND_HORIZON
         else:
             payoffs, surplus = self._of_outcomes(rows, no_action), rows.position >= self.steps
             reason = BEYOND_MAX_STEPS

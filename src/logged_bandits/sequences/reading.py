@@ -21,7 +21,7 @@ from logged_bandits.sequences.design import SequenceDesign
 from logged_bandits.sequences.future import without_the_future
 from logged_bandits.sequences.history import History, RowFacts
 from logged_bandits.sequences.order import OrderedRows, Schedule
-from logged_bandits.sequences.outcomes import BEYOND_MAX_STEPS, KeptRows, OutcomeReader
+from logged_bandits.sequences.outcomes import BEYOND_HORIZON, BEYOND_MAX_STEPS, KeptRows, OutcomeReader
 from logged_bandits.sequences.steps import Steps, range_ahead
 from logged_bandits.tables.labels import key_of
 from logged_bandits.tables.table import Table
@@ -196,7 +196,7 @@ def _with_features(log: Log, kept: KeptRows) -> Log:
     features, findings, notices = choose_features(log if shows_every_propensity(log) else replace(log, propensity=None))
     of_census = replace(log.census, dropped={}).notices  # Its own words on dropped rows are about missing outcomes.
     if reasons := [f"{counted(rows, 'row')} with {reason}" for reason, rows in log.census.dropped.items()]:
-        was_asked_for = log.census.dropped.keys() == {BEYOND_MAX_STEPS}
+        was_asked_for = log.census.dropped.keys() <= {BEYOND_HORIZON, BEYOND_MAX_STEPS}
         message = f"Left out {' and '.join(reasons)}."
         of_census.append(Notice("rows_dropped", message, level="note" if was_asked_for else "warning"))
     log = replace(log, notices=(*of_census, *notices)).with_findings(*findings).encoded_by(Encoder.of(features))

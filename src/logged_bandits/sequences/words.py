@@ -150,18 +150,24 @@ def _effects_statements(result: Content) -> list[Statement]:
             f"actions left to current practice.{immediate} Effects of one step are means over the rows at which both "
             "actions were available.",
         ),
+        ("Support", f"The effective number of units that kept to each action to the last step: {_followers(result)}."),
         *[("Risk ratio", f"Of the event, for the action taken {how_taken(result)}: {ratios}.")] * bool(ratios),
     ]
+
+
+def _followers(result: Content) -> str:
+    _, *regimes = result["support_by_step"][-1]["regimes"]  # The first is current practice.
+    return listed((f"{number(one['effective_units'], 0)} for {one['name']}" for one in regimes), 8)
 
 
 def _diagnosis_headline(result: Content) -> str:
     if whole := [
         label for label, share in result["testable_follow"].items() if share == 1 and _is_supported(result, label)
     ]:
-        return (
-            f"This log can test giving one action at every step, for {printable(result['action'])} = "
-            f"{listed(whole, 8)}."
-        )
+        name = printable(result["action"])
+        others = [label for label in result["testable_follow"] if label not in whole]
+        but = f" It cannot for {name} = {listed(others, 8)}, which too few units kept to." * bool(others)
+        return f"This log can test giving one action at every step, for {name} = {listed(whole, 8)}.{but}"
     return (
         "Too few units kept to one action for this log to test an action at every step. It can test the effect of a "
         "single step, a regime that is near current practice, or a regime that is followed in part (--follow)."

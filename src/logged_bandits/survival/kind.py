@@ -12,6 +12,7 @@ from logged_bandits.base.hashing import draws
 from logged_bandits.diagnostics.check import CheckInputs, CheckResult
 from logged_bandits.diagnostics.overlap import regions_in_words
 from logged_bandits.evaluation.modelled_log import ModelledLog
+from logged_bandits.evaluation.notices import level_of_unsupported
 from logged_bandits.logs.census import Census, UsableRows
 from logged_bandits.logs.finding import Finding
 from logged_bandits.logs.log import Log
@@ -169,7 +170,8 @@ class TimeToEvent(OutcomeKind):
         )
         if follow_up_of(sample).entry is not None:
             message += " If the cause is that hardly any had entered at first, count time from a later start."
-        return CheckResult(facts, [Notice("not_followed", message), *self._small_groups(log)])
+        notice = Notice("not_followed", message, level=level_of_unsupported(shares[worst]))
+        return CheckResult(facts, [notice, *self._small_groups(log)])
 
     @staticmethod
     def _small_groups(log: Log) -> list[Notice]:

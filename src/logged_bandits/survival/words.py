@@ -31,6 +31,9 @@ class FollowUpWords(OutcomeWords):
     def name(self) -> str:
         return free_of_event(self.result, self.result["follow_up"])
 
+    def of_other_scale(self) -> str:
+        return " The effect on the risk of the event has the opposite sign." * self.is_proportion()
+
     def counted_case(self) -> str:
         return "event-free case"
 
