@@ -6,7 +6,7 @@ from typing import Literal
 
 from logged_bandits.base.wording import counted
 
-Level = Literal["warning", "note"]  # A warning asks the user to check or do something. A note needs no action.
+NoticeLevel = Literal["warning", "note"]  # A warning asks the user to check or do something. A note needs no action.
 
 _AFFECTS = " This affects "
 _MORE = " Later rows have other such values."
@@ -32,7 +32,7 @@ class Notice:
     no_verdict_reason: str | None = None  # A clause that says why, if the warning invalidates the intervals.
     # The part of the message that quotes a case's cells, and what a saved result has in its place.
     withheld: tuple[str, str] = ("", "")
-    level: Level = "warning"
+    level: NoticeLevel = "warning"
     subject: str | None = None  # The policy that the message starts by naming, if any.
 
     @classmethod

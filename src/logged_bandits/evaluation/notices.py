@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from logged_bandits.base.errors import Level, Notice
+from logged_bandits.base.errors import Notice, NoticeLevel
 from logged_bandits.base.moments import Moments
 from logged_bandits.base.wording import quoted
 from logged_bandits.evaluation.applied_policy import AppliedPolicy, PolicyCounts
@@ -23,7 +23,7 @@ _ROUNDING = 0.02  # A mean weight may be off by this much because the propensiti
 _MENDED_BY_MODEL = 0.1  # And by this much, where an outcome model corrects for it.
 
 
-def level_of_unsupported(share: float) -> Level:
+def level_of_unsupported(share: float) -> NoticeLevel:
     """A share that is too small to affect the verdict needs no action."""
     return "warning" if share > MOST_UNSUPPORTED_SHARE else "note"
 

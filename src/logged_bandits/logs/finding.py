@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from logged_bandits.base.errors import Level, Notice
+from logged_bandits.base.errors import Notice, NoticeLevel
 from logged_bandits.logs.feature import Feature
 
 # Each is also the code of its warning.
@@ -47,7 +47,7 @@ class Finding:
     column: str | None = None  # If the column later gets another role, the finding is dropped.
     no_verdict_reason: str | None = None
     doubt: Doubt | None = None
-    level: Level = "warning"
+    level: NoticeLevel = "warning"
 
     @property
     def notice(self) -> Notice:

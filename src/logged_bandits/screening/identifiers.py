@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from logged_bandits.base.errors import Level
+from logged_bandits.base.errors import NoticeLevel
 from logged_bandits.logs.feature import MOST_LEVELS
 from logged_bandits.logs.roles import Roles
 from logged_bandits.screening.chance import FEW_VALUES, FEWEST
@@ -45,7 +45,7 @@ def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None
         return None
     distinct = len(np.unique(seen))
     # Under another name it may be a rank or a clinical note, and so a confounder.
-    level: Level = "note" if is_named_like_an_id(name) else "warning"
+    level: NoticeLevel = "note" if is_named_like_an_id(name) else "warning"
     if kind == "category" and distinct > len(seen) / 2:
         if is_id(name, kind, values):
             cause, cure = "looks like an ID", "A model cannot learn from values that seldom repeat."

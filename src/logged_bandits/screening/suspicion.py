@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from logged_bandits.base.errors import Level
+from logged_bandits.base.errors import NoticeLevel
 from logged_bandits.logs.feature import Feature
 from logged_bandits.logs.finding import Doubt, Finding, FindingKind
 
@@ -17,7 +17,7 @@ class Suspicion:
     cure: str = KEEP_IT
     question: str | None = None  # Also a clause after the name, if the column can be read in two ways.
     naming_answers: bool = True  # Whether naming the column in --features answers that question.
-    level: Level = "warning"
+    level: NoticeLevel = "warning"
 
     def is_left_out(self, *, named: bool) -> bool:
         return self.leaves_out and not named
