@@ -146,4 +146,4 @@ def test_a_page_fits_in_chromium(name, width, pages, tmp_path):
     ).stdout
     probe = json.loads(re.search(r'data-probe="([^"]*)"', dom)[1].replace("&quot;", '"'))
     assert (probe["scripts"], probe["wide"]) == (1, 0)
-    assert probe["first"].startswith("On average, compared with" if name == "effects" else "No improvement shown")
+    assert probe["first"].startswith("On average, compared with" if name == "effects" else "No improvement on")
