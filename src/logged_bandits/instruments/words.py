@@ -10,7 +10,7 @@ from logged_bandits.report.effect_sentences import change_in_words
 from logged_bandits.report.kind_words import Cite, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.tables import Cell, Table, change_cell, group_effects, value_cell
-from logged_bandits.report.words import Statement, decimals_for, number, percent
+from logged_bandits.report.words import Statement, decimals_for, number, percent, the_action
 
 _MOST_OFFERS_IN_WORDS = 3
 _MOST_TRAITS_IN_WORDS = 3
@@ -22,14 +22,10 @@ def _treatment(result: Content, side: str = "treated") -> str:
     return printable(f"{facts['received']} = {facts[side]}")
 
 
-def _offer(result: Content, label: str) -> str:
-    return printable(f"{result['instrument']['column']} = {label}")
-
-
 def _headline(result: Content) -> str:
     sentences = []
     for label, effect in list(result["complier_effects"].items())[:_MOST_OFFERS_IN_WORDS]:
-        offer = _offer(result, label)
+        offer = the_action(result, label)
         if effect["value"] is None:
             sentences.append(
                 f"{offer} is too weak an instrument, so this log cannot tell the effect of {_treatment(result)}."
@@ -46,14 +42,14 @@ def _headline(result: Content) -> str:
 
 def _statements(result: Content) -> list[Statement]:
     text = (
-        f"The intention-to-treat (ITT) effect compares the offer with {_offer(result, result['reference'])}, whatever "
-        f"was then received. The uptake is the offer's effect on the share with {_treatment(result)}. Their ratio is "
-        f"the local average treatment effect (LATE): the effect of {_treatment(result)}, compared with "
+        f"The intention-to-treat (ITT) effect compares the offer with {the_action(result, result['reference'])}, "
+        f"whatever was then received. The uptake is the offer's effect on the share with {_treatment(result)}. Their "
+        f"ratio is the local average treatment effect (LATE): the effect of {_treatment(result)}, compared with "
         f"{_treatment(result, 'untreated')}, among the compliers."
     )
     statements = [("Effect", text)]
     for label in list(result["complier_effects"])[:_MOST_OFFERS_IN_WORDS]:
-        of_offer = f"With {_offer(result, label)}: " * (len(result["complier_effects"]) > 1)
+        of_offer = f"With {the_action(result, label)}: " * (len(result["complier_effects"]) > 1)
         if compliers := result["compliers"][label]:
             statements.append(("Compliers", of_offer + _compliers(result, compliers)))
         if bounds := result["effect_bounds"][label]:
@@ -116,7 +112,7 @@ def _tables(result: Content) -> list[Table]:
 
 
 def _on_compliers(result: Content, label: str) -> str:
-    return f"Effect on compliers (offer: {_offer(result, label)})"
+    return f"Effect on compliers (offer: {the_action(result, label)})"
 
 
 def _methods(result: Content, cite: Cite) -> list[str]:
@@ -177,7 +173,7 @@ class InstrumentWords(SpaceWords):
     def flow(self) -> list[tuple[str, int]]:
         counts = self.result["instrument"]["treated_rows"]
         return [
-            (f"Had {_treatment(self.result)} under {_offer(self.result, label)}", rows)
+            (f"Had {_treatment(self.result)} under {the_action(self.result, label)}", rows)
             for label, rows in counts.items()
         ]
 

@@ -3,6 +3,7 @@
 from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
+from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
 from logged_bandits.report.adjustments import sensitivity
 from logged_bandits.report.groups import groups_differ
 from logged_bandits.report.words import (
@@ -18,16 +19,21 @@ from logged_bandits.report.words import (
     with_interval,
 )
 
-_MOST_ACTIONS_IN_WORDS = 3
+MOST_ACTIONS_IN_WORDS = 3
+POPULATIONS = {
+    "effects_on_treated": "On the treated (ATT)",
+    "effects_on_untreated": "On the untreated (ATU)",
+    "effects_on_overlap": "Overlap-weighted (ATO)",
+}
 
 
 def effect_headline(result: Content) -> str:
     averages = result["average_effects"]
     compared = f"compared with {the_action(result, result['reference'])}"
     on_overlap = led_by_overlap(result)
-    unknown = listed((the_action(result, label) for label in on_overlap), _MOST_ACTIONS_IN_WORDS)
+    unknown = listed((the_action(result, label) for label in on_overlap), MOST_ACTIONS_IN_WORDS)
     useless = f"Overlap is too poor for a useful average treatment effect of {unknown}."
-    if len(averages) > _MOST_ACTIONS_IN_WORDS:
+    if len(averages) > MOST_ACTIONS_IN_WORDS:
         known = [one["value"] for label, one in averages.items() if label not in on_overlap and sign_shown(one)]
         raising = sum(value > 0 for value in known if value is not None)
         text = (
@@ -38,11 +44,7 @@ def effect_headline(result: Content) -> str:
         return f"{text} {useless} Read their effects in the overlap population (ATO)." if on_overlap else text
     sentences = []
     if usual := [label for label in averages if label not in on_overlap]:
-        changes = [
-            change_in_words(result, the_action(result, label), averages[label], is_first=label == usual[0])
-            for label in usual
-        ]
-        sentences.append(f"On average, {compared}, {'; '.join(changes)}.")
+        sentences.append(f"On average, {compared}, {changes_in_words(result, averages, usual)}.")
         if any(_lacks_overlap(result, label) and not sign_shown(averages[label]) for label in usual):
             sentences.append("Poor overlap keeps this log from telling more.")
     for label in on_overlap:
@@ -76,7 +78,7 @@ def effect_statements(result: Content) -> list[Statement]:
 
 
 def _lacks_overlap(result: Content, label: str) -> bool:
-    return bool(result["unsupported_shares"][label] > 0.05)
+    return bool(result["unsupported_shares"][label] > MOST_UNSUPPORTED_SHARE)
 
 
 def populations_differ(result: Content) -> bool:
@@ -86,7 +88,7 @@ def populations_differ(result: Content) -> bool:
         or bool(led_by_overlap(result))
         or any(
             abs((result[key][label]["value"] or 0) - (average["value"] or 0)) > (average["std_error"] or 0)
-            for key in ("effects_on_treated", "effects_on_untreated", "effects_on_overlap")
+            for key in POPULATIONS
             if key in result
             for label, average in result["average_effects"].items()
         )
@@ -109,6 +111,14 @@ def number_needed(result: Content, label: str) -> str:
     return f"{value}{limits} for one {change} {result['outcome_words'].counted_case()}{harm}"
 
 
+def changes_in_words(result: Content, effects: Content, labels: list[str]) -> str:
+    """A clause for each of those actions."""
+    return "; ".join(
+        change_in_words(result, the_action(result, label), effects[label], is_first=label == labels[0])
+        for label in labels
+    )
+
+
 def change_in_words(result: Content, action: str, effect: Content, *, is_first: bool = True) -> str:
     """A clause. After the first of a sentence, the outcome is "it"."""
     what = the_outcome(result) if is_first else "it"
@@ -129,7 +139,7 @@ def _populations(result: Content) -> list[Statement]:
         "The ATT is the effect among the cases that got the action, and the ATU among those that got the reference. "
         "The ATO gives most weight to the cases that could have got either."
     ]
-    for label in led_by_overlap(result)[:_MOST_ACTIONS_IN_WORDS]:
+    for label in led_by_overlap(result)[:MOST_ACTIONS_IN_WORDS]:
         if traits := result["overlap_populations"][label]["traits"]:
             sentences.append(f"For {the_action(result, label)}, the ATO describes cases where {'; '.join(traits)}.")
     return [("Populations", " ".join(sentences))]
@@ -139,7 +149,7 @@ def _numbers_needed(result: Content) -> list[Statement]:
     numbers = result["numbers_needed_to_treat"]
     shown = [label for label in numbers if sign_shown(result["average_effects"][label])]
     competing = any(one["code"] == "competing_events_changed" for one in result["warnings"])
-    if not shown or len(numbers) > _MOST_ACTIONS_IN_WORDS or competing:
+    if not shown or len(numbers) > MOST_ACTIONS_IN_WORDS or competing:
         return []
     parts = "; ".join(f"with {the_action(result, label)}, {number_needed(result, label)}" for label in shown)
     return [("NNT", f"Number needed to treat: {parts}.")]

@@ -98,12 +98,14 @@ class OutcomeWords:
     result: Content
 
     def name(self) -> str:
-        outcome, success = printable(self.result["outcome"]), self.result["success"]
         if not self.is_proportion():
-            return f"Mean of {outcome}"
-        return f"{'Risk' if self.result['minimize'] else 'Rate'} of {outcome}" + (
-            "" if success is None else f" = {printable(success)}"
-        )
+            return f"Mean of {self.column()}"
+        return f"{'Risk' if self.result['minimize'] else 'Rate'} of {self.column()}"
+
+    def column(self) -> str:
+        """The outcome's column, with any label that counts as 1."""
+        success = self.result["success"]
+        return printable(self.result["outcome"] + ("" if success is None else f" = {success}"))
 
     def of_other_scale(self) -> str:
         """A sentence that relates an effect to the other scale that readers may have in mind."""
@@ -111,8 +113,7 @@ class OutcomeWords:
 
     def counted_case(self) -> str:
         """A case that counts as 1, where the outcome is a proportion."""
-        success = self.result["success"]
-        return printable(f"case with {self.result['outcome']}{'' if success is None else f' = {success}'}")
+        return f"case with {self.column()}"
 
     def is_proportion(self) -> bool:
         return bool(self.result["binary"] or self.result["success"] is not None)

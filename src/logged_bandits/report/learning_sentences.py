@@ -38,8 +38,8 @@ def _verdict(result: Content) -> str:
     net = ", net of costs" * bool(result["net_gain"])
     excess = _broken_limit(result)
     # Against a baseline that breaks the limits, the fairer comparison is with not targeting.
-    targeting = "Within the limits, targeting is shown to help."
-    targeting *= bool(excess) and not net and sign_shown(result["gain_over_best_action"]) > 0
+    targeting_helps = excess and not net and sign_shown(result["gain_over_best_action"]) > 0
+    targeting = "Within the limits, targeting is shown to help." if targeting_helps else ""
     if verdict == "better":
         return f"Better than {against}{net}.{excess} {targeting}".rstrip()
     if verdict == "unsupported":

@@ -7,7 +7,7 @@ from logged_bandits.base.estimate import LEVEL
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import printable
 from logged_bandits.report.charts import common_decimals
-from logged_bandits.report.effect_sentences import number_needed, populations_differ
+from logged_bandits.report.effect_sentences import POPULATIONS, number_needed, populations_differ
 from logged_bandits.report.words import (
     baseline,
     before_costs,
@@ -26,11 +26,6 @@ VERDICTS = {
     "not_shown": "no gain shown",
     "unsupported": "log cannot tell",
     None: "no verdict",
-}
-POPULATIONS = {
-    "effects_on_treated": "On the treated (ATT)",
-    "effects_on_untreated": "On the untreated (ATU)",
-    "effects_on_overlap": "Overlap-weighted (ATO)",
 }
 
 

@@ -24,7 +24,9 @@ _ID_NAME = re.compile(
 def id_columns(table: Table, roles: Roles) -> list[str]:
     """The columns named like an ID, features or not, unless the user gave them a role or set them aside."""
     settled = {*roles.columns(table), *ignored_columns(table, roles)}
-    return [name for name in table.names if name not in settled and _ID_NAME.search(name) and not table.is_nested(name)]
+    return [
+        name for name in table.names if name not in settled and is_named_like_an_id(name) and not table.is_nested(name)
+    ]
 
 
 def is_named_like_an_id(name: str) -> bool:
@@ -34,7 +36,7 @@ def is_named_like_an_id(name: str) -> bool:
 def is_id(name: str, kind: Kind, values: np.ndarray) -> bool:
     """Whether the column is named like an ID, and has many distinct whole values."""
     seen = values[~np.isnan(values)]
-    if kind == "date" or len(seen) < FEWEST or not (_ID_NAME.search(name) and is_whole(seen)):
+    if kind == "date" or len(seen) < FEWEST or not (is_named_like_an_id(name) and is_whole(seen)):
         return False
     return len(np.unique(seen)) > min(MOST_LEVELS, max(FEW_VALUES, len(seen) / 10))
 
@@ -60,7 +62,7 @@ def as_identifier(name: str, kind: Kind, values: np.ndarray) -> Suspicion | None
 
 def names_a_thing(name: str, kind: Kind, values: np.ndarray) -> bool:
     """The number of a site or a product is a category."""
-    if kind != "number" or not _ID_NAME.search(name):
+    if kind != "number" or not is_named_like_an_id(name):
         return False
     return len(np.unique(values)) <= MOST_LEVELS and is_whole(values)
 

@@ -18,6 +18,7 @@ class Suspicion:
     question: str | None = None  # Also a clause after the name, if the column can be read in two ways.
     naming_answers: bool = True  # Whether naming the column in --features answers that question.
     level: NoticeLevel = "warning"
+    note_if_named: str | None = None  # In place of the cure, if naming the column in --features settles the matter.
 
     def is_left_out(self, *, named: bool) -> bool:
         return self.leaves_out and not named
@@ -31,9 +32,8 @@ class Suspicion:
             return Finding(
                 self.kind, f"Left out {name!r}: it {self.cause}. {self.cure}", name, doubt=doubt, level=self.level
             )
-        if named and self.kind == "strong_predictor":
-            message = f"{name!r} {self.cause}. It is taken to be known before the action, since --features names it."
-            return Finding(self.kind, message, name, level="note")
+        if named and self.note_if_named:
+            return Finding(self.kind, f"{name!r} {self.cause}. {self.note_if_named}", name, level="note")
         cure = "It is used, as --features asks." if self.leaves_out and not doubt else self.cure
         return Finding(self.kind, f"{name!r} {self.cause}. {cure}", name, doubt=doubt)
 

@@ -137,7 +137,10 @@ class LeakTests:
                 "If it was recorded after the action, adjusting for it biases the answer: leave it out with --ignore."
             )
             return Suspicion(
-                "strong_predictor", "predicts the outcome very well, or determines it for some rows", cure=cure
+                "strong_predictor",
+                "predicts the outcome very well, or determines it for some rows",
+                cure=cure,
+                note_if_named="It is taken to be known before the action, since --features names it.",
             )
         return None
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from logged_bandits.base.stored import Content
 from logged_bandits.base.wording import counted, printable
 from logged_bandits.inference.intervals import MOST_UNSUPPORTED_SHARE
-from logged_bandits.report.effect_sentences import change_in_words
+from logged_bandits.report.effect_sentences import MOST_ACTIONS_IN_WORDS, changes_in_words
 from logged_bandits.report.kind_words import Cite, OutcomeWords, Question, SpaceWords
 from logged_bandits.report.methods import AIPW
 from logged_bandits.report.sentences import evaluation_headline, policy_obstacles
@@ -28,7 +28,6 @@ from logged_bandits.report.words import (
 )
 from logged_bandits.sequences.tables import effect_curve, effect_table, has_immediate, how_taken, support_table
 
-_MOST_ACTIONS_IN_WORDS = 3
 _THROUGHOUT = "Treatment regimes were evaluated by the sequentially doubly robust estimator"
 
 
@@ -104,12 +103,10 @@ def _effects_headline(result: Content) -> str:
     def shown(key: str) -> str:
         labels = [label for label, one in result[key].items() if sign_shown(one)]
         labels.sort(key=lambda label: -abs(result[key][label]["value"] or 0))
-        clauses = [
-            change_in_words(result, the_action(result, label), result[key][label], is_first=label == labels[0])
-            for label in labels[:_MOST_ACTIONS_IN_WORDS]
-        ]
-        rest = counted(len(labels) - len(clauses), "smaller effect")
-        return "; ".join(clauses + [f"the table shows {rest} too"] * (len(labels) > len(clauses)))
+        named = labels[:MOST_ACTIONS_IN_WORDS]
+        rest = len(labels) - len(named)
+        others = f"; the table shows {counted(rest, 'smaller effect')} too" if rest else ""
+        return changes_in_words(result, result[key], named) + others
 
     compared = f"compared with {the_action(result, result['reference'])}"
     taken = "at every step" if result["follow"] == 1 else f"at a random {fine_percent(result['follow'])} of the steps"
@@ -296,12 +293,10 @@ class ReturnWords(OutcomeWords):
 
     def name(self) -> str:
         result, facts = self.result, self.result["sequence"]
-        name, success = printable(result["outcome"]), result["success"]
         if facts["event"]:
             return free_of_event(result, facts)
-        name += "" if success is None else f" = {printable(success)}"
         if facts["measure"] == "total":
-            return f"Total of {name} per unit" + f", discounted by {facts['discount']:g} a step" * (
+            return f"Total of {self.column()} per unit" + f", discounted by {facts['discount']:g} a step" * (
                 facts["discount"] < 1
             )
         return f"{super().name()} at the end"
